@@ -1,0 +1,1 @@
+"""Files to typed modules, variables and resources; module sources."""

@@ -1,0 +1,1 @@
+"""Settings, scheduling, the loop of one stack, history, metrics and notifications."""

@@ -1,0 +1,1 @@
+"""Graph, plan and apply. Emits typed events; logs, metrics and history subscribe."""

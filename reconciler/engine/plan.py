@@ -1,0 +1,219 @@
+"""A plan: what would change, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from reconciler.configuration.model import Configuration, When
+from reconciler.engine.secrets import Secrets
+from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress, Target
+from reconciler.language.diagnostics import AttributePath, Diagnostic
+from reconciler.language.values import Value
+from reconciler.providers.base import ResourceSchema
+from reconciler.state.model import ObjectKey, Record, Records, Snapshot, State, Teardown
+
+
+class PlanMode(StrEnum):
+    NORMAL = "normal"
+    DESTROY = "destroy"
+    REFRESH_ONLY = "refresh-only"
+
+
+class PlanOptions(Struct, frozen=True, kw_only=True):
+    mode: PlanMode = PlanMode.NORMAL
+    targets: tuple[Target, ...] = ()
+    replace: tuple[InstanceAddress, ...] = ()
+    refresh: bool = True
+    settled_at: datetime | None = None
+    """When this revision was planned and then applied in full. Given that, `timestamp()`, `uuid()`
+    and their like cause no change by themselves, and `plantimestamp()` keeps that value."""
+    heal_drift: bool = True
+    """If not, drift is reported, and planned around as if it had not happened."""
+    leave: frozenset[InstanceAddress] = frozenset()
+    """Existing objects to plan no change for. Their drift is still reported."""
+
+
+class Action(StrEnum):
+    NO_OP = "no-op"
+    CREATE = "create"
+    READ = "read"
+    UPDATE = "update"
+    DELETE = "delete"
+    DELETE_THEN_CREATE = "delete-then-create"
+    CREATE_THEN_DELETE = "create-then-delete"
+    FORGET = "forget"
+
+    @property
+    def replaces(self) -> bool:
+        return self in (Action.DELETE_THEN_CREATE, Action.CREATE_THEN_DELETE)
+
+    @property
+    def destroys(self) -> bool:
+        return self is Action.DELETE or self.replaces
+
+    @property
+    def creates(self) -> bool:
+        return self is Action.CREATE or self.replaces
+
+
+class Reason(StrEnum):
+    """The values are those of `action_reason` in Terraform's JSON plan."""
+
+    TAINTED = "replace_because_tainted"
+    CANNOT_UPDATE = "replace_because_cannot_update"
+    REQUESTED = "replace_by_request"
+    TRIGGERED = "replace_by_triggers"
+    NO_BLOCK = "delete_because_no_resource_config"
+    WRONG_REPETITION = "delete_because_wrong_repetition"
+    COUNT_INDEX = "delete_because_count_index"
+    EACH_KEY = "delete_because_each_key"
+    DISABLED = "delete_because_enabled_false"
+    NO_MODULE = "delete_because_no_module"
+    NO_MOVE_TARGET = "delete_because_no_move_target"
+    CONFIG_UNKNOWN = "read_because_config_unknown"
+    DEPENDENCY_PENDING = "read_because_dependency_pending"
+    CHECK_NESTED = "read_because_check_nested"
+
+
+class PlannedProvisioner(Struct, frozen=True):
+    type: str
+    when: When
+    source: str
+    """Its arguments and connection as expressions. They may hold literal secrets: do not show."""
+    recorded: bool = False
+    """Comes from the teardown record, since its block is gone."""
+    skipped: str = ""
+    """Why it will not run, if it will not."""
+
+
+class Change(Struct, frozen=True, eq=False, kw_only=True):
+    key: ObjectKey
+    action: Action
+    provider: ProviderConfigAddress
+    schema: ResourceSchema
+    before: Value
+    """An object with its marks, as just read, or null."""
+    after: Value
+    reason: Reason | None = None
+    replace_paths: Sequence[AttributePath] = ()
+    moved_from: InstanceAddress | None = None
+    importing: str | None = None
+    provisioners: Sequence[PlannedProvisioner] = ()
+    """Those that this change runs or skips, in order."""
+    record: Record | None = None
+    """Of the existing object, as last applied."""
+    teardown: Teardown | None = None
+    """What its block, or a `removed` block, now says should run at a destroy."""
+    block_gone: bool = False
+    """Neither a `resource` nor a `removed` block speaks for the object."""
+    private: bytes = b""
+
+    @property
+    def address(self) -> InstanceAddress:
+        return self.key.address
+
+    @property
+    def does_something(self) -> bool:
+        return (
+            self.action is not Action.NO_OP
+            or self.moved_from is not None
+            or self.importing is not None
+        )
+
+
+class OutputChange(Struct, frozen=True, eq=False):
+    name: str
+    action: Action
+    before: Value
+    after: Value
+    """Both sides are marked as a whole where the output is sensitive."""
+
+
+class DriftKind(StrEnum):
+    CHANGED = "changed"
+    DELETED = "deleted"
+
+
+class OutsideChange(Struct, frozen=True, eq=False):
+    """An object that does not read as the state has it."""
+
+    key: ObjectKey
+    kind: DriftKind
+    provider: ProviderConfigAddress
+    schema: ResourceSchema
+    stored: Value
+    found: Value
+    """Null if the provider reports it gone."""
+    is_drift: bool = False
+    """The configuration would undo it. Ignored and computed attributes are not drift."""
+    attributes: tuple[str, ...] = ()
+    """The top-level attributes that drifted."""
+
+
+class CheckStatus(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNKNOWN = "unknown"
+
+
+class CheckResult(Struct, frozen=True):
+    kind: str
+    """`resource`, `output_value`, `var` or `check`."""
+    block: str
+    instance: str
+    status: CheckStatus
+    messages: tuple[str, ...] = ()
+
+
+class Plan(Struct, frozen=True, eq=False, kw_only=True):
+    options: PlanOptions
+    time: datetime
+    configuration: Configuration
+    variables: Mapping[str, Value]
+    snapshot: Snapshot
+    """What the backend held. The plan is stale once that changes."""
+    prior: State
+    """The snapshot's state after moves, imports, the refresh and data reads."""
+    records: Records
+    """What the records become before the first operation."""
+    changes: Sequence[Change]
+    """One for each managed object, no-ops included, and each deferred read. In no order."""
+    data: Sequence[Change] = ()
+    """The data sources that were read while planning, as no-ops."""
+    outputs: Sequence[OutputChange] = ()
+    outside_changes: Sequence[OutsideChange] = ()
+    checks: Sequence[CheckResult] = ()
+    served_by: Mapping[str, str] = {}
+    """For each provider address, which implementation serves it and why, in words."""
+    needs_apply: bool = False
+    """Applying would write something, if only a record or a refreshed attribute."""
+    paths_read: frozenset[Path] = frozenset()
+    secrets: Secrets
+    warnings: Sequence[Diagnostic] = ()
+
+    @property
+    def pending(self) -> list[Change]:
+        """The changes that do something, in the order of their addresses."""
+        doing = [change for change in self.changes if change.does_something]
+        return sorted(doing, key=lambda change: (change.address.order, change.key.deposed))
+
+    @property
+    def drift(self) -> list[OutsideChange]:
+        return [change for change in self.outside_changes if change.is_drift]
+
+
+class ApplyResult(Struct, frozen=True, eq=False):
+    snapshot: Snapshot
+    """What the backend holds now."""
+    diagnostics: Sequence[Diagnostic]
+    interrupted: bool = False
+    """A stop request kept some operations from starting."""
+
+    @property
+    def failed(self) -> bool:
+        return any(diagnostic.is_error for diagnostic in self.diagnostics)

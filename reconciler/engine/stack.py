@@ -1,0 +1,53 @@
+"""What the engine is told about a stack. It looks at no working directory and no environment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from reconciler.configuration.inputs import Input
+from reconciler.configuration.model import Variable
+from reconciler.state.model import Script
+
+DEFAULT_PARALLELISM = 10
+DEFAULT_PROVISIONER_TIME_LIMIT = 3600.0
+
+
+class FileHistory(Protocol):
+    """Where a teardown finds the files that were deleted together with its block."""
+
+    def remember(self, folders: Iterable[Path]) -> str:
+        """Names the files as they are now. The same files get the same name."""
+
+    def deleted_since(self, revision: str) -> Iterable[Script]:
+        """The files of that revision that are gone now, or none if it cannot be had."""
+
+
+class Stack(Struct, frozen=True, kw_only=True):
+    directory: Path
+    """The root module."""
+    private_directory: Path
+    """For the journal, downloaded modules and file snapshots."""
+    cache_directory: Path
+    """Shared by all stacks, and safe to delete."""
+    environment: Mapping[str, str]
+    """For `TF_VAR_*`, backends, providers and provisioners."""
+    workspace: str = "default"
+    inputs: Sequence[Input] = ()
+    """Variables and variable files. Later ones win."""
+    ask: Callable[[Variable], str] | None = None
+    """Asks for a required variable that nothing sets."""
+    backend_config: Sequence[Input] = ()
+    state_directory: Path | None = None
+    """Where local state is kept, if not in `directory`."""
+    lock_timeout: float = 0.0
+    parallelism: int = DEFAULT_PARALLELISM
+    provisioner_time_limit: float = DEFAULT_PROVISIONER_TIME_LIMIT
+    always_run_destroy_provisioners: bool = False
+    provider_choices: Mapping[str, str] = {}
+    """By provider type or address: `builtin` or `plugin`."""
+    file_history: FileHistory | None = None
+    """By default, snapshots in `private_directory`."""

@@ -1,0 +1,1 @@
+"""The Terraform language: syntax, values and types, evaluation, functions, diagnostics."""

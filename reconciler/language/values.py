@@ -1,0 +1,228 @@
+"""Terraform's values, as close to Python's own as they can be.
+
+A known primitive is a plain `str`, `bool`, `int` or `Decimal` (never a `Decimal` that is whole).
+Containers subclass `list` and `dict`, and remember their type and whether anything inside is
+unknown or sensitive, so asking again is free. Nobody changes a value after building it: the
+engine takes the same object to mean the same value.
+
+Python's `==` takes `true` for `1` and a list for a tuple. Use `identical`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from reconciler.language.diagnostics import AttributePath
+from reconciler.language.types import (
+    BOOL,
+    DYNAMIC,
+    NUMBER,
+    STRING,
+    Type,
+    list_of,
+    map_of,
+    object_of,
+    set_of,
+    tuple_of,
+)
+
+Number: TypeAlias = int | Decimal
+Value: TypeAlias = (
+    "str | bool | Number | Null | Unknown | Sensitive | Tuple | List | Set | Object | Map"
+)
+
+
+class Null(Struct, frozen=True, gc=False):
+    type: Type = DYNAMIC
+
+
+class Unknown(Struct, frozen=True, gc=False):
+    """A value that only apply will tell, with what is already certain about it."""
+
+    type: Type = DYNAMIC
+    not_null: bool = False
+    prefix: str = ""
+    low: Number | None = None
+    """Inclusive bound of a number, or of a collection's length."""
+    high: Number | None = None
+
+
+class Sensitive(Struct, frozen=True):
+    """The mark around a value. Never directly around another mark, never inside a set."""
+
+    value: Value
+
+    def __repr__(self) -> str:
+        return "Sensitive(...)"
+
+
+class Tuple(list["Value"]):
+    __slots__ = ("_flags", "_type")
+
+
+class List(list["Value"]):
+    __slots__ = ("_flags", "_type", "element")
+
+    def __init__(self, element: Type, items: Iterable[Value] = ()) -> None:
+        list.__init__(self, items)
+        self.element = element
+
+
+class Set(list["Value"]):
+    """Holds its items in Terraform's order, without repeats. `sets.make_set` sees to both."""
+
+    __slots__ = ("_flags", "_type", "element")
+
+    def __init__(self, element: Type, items: Iterable[Value] = ()) -> None:
+        list.__init__(self, items)
+        self.element = element
+
+
+class Object(dict[str, "Value"]):
+    """Keys are in no particular order; whoever iterates for users sorts them."""
+
+    __slots__ = ("_flags", "_type")
+
+
+class Map(dict[str, "Value"]):
+    __slots__ = ("_flags", "_type", "element")
+
+    def __init__(
+        self, element: Type, items: Mapping[str, Value] | Iterable[tuple[str, Value]] = ()
+    ) -> None:
+        dict.__init__(self, items)
+        self.element = element
+
+
+NULL = Null()
+UNKNOWN = Unknown()
+
+_PRIMITIVE_TYPES: dict[type, Type] = {str: STRING, bool: BOOL, int: NUMBER, Decimal: NUMBER}
+_COLLECTION_TYPES = {List: list_of, Set: set_of, Map: map_of}
+_PLAIN = frozenset({*_PRIMITIVE_TYPES, Null})
+HAS_UNKNOWN, HAS_SENSITIVE = 1, 2
+
+
+def type_of(value: Value) -> Type:
+    item: Any = value
+    cls = type(item)
+    found: Type | None = _PRIMITIVE_TYPES.get(cls)
+    if found is not None:
+        return found
+    if cls is Null or cls is Unknown:
+        found = item.type
+    elif cls is Sensitive:
+        return type_of(item.value)
+    else:
+        found = getattr(item, "_type", None)
+    if found is None:
+        if cls is Object:
+            found = object_of({name: type_of(v) for name, v in item.items()})
+        elif cls is Tuple:
+            found = tuple_of(map(type_of, item))
+        else:
+            found = _COLLECTION_TYPES[cls](item.element)
+        item._type = found
+    return found
+
+
+def flags(value: Value) -> int:
+    """HAS_UNKNOWN and HAS_SENSITIVE, for the value and all that is in it."""
+    item: Any = value
+    cls = type(item)
+    if cls in _PLAIN:
+        return 0
+    if cls is Unknown:
+        return HAS_UNKNOWN
+    if cls is Sensitive:
+        return HAS_SENSITIVE | flags(item.value)
+    found: int | None = getattr(item, "_flags", None)
+    if found is None:
+        found = 0
+        for inner in item.values() if isinstance(item, dict) else item:
+            if type(inner) not in _PLAIN:
+                found |= flags(inner)
+        item._flags = found
+    return found
+
+
+def has_unknown(value: Value) -> bool:
+    return bool(flags(value) & HAS_UNKNOWN)
+
+
+def has_sensitive(value: Value) -> bool:
+    return bool(flags(value) & HAS_SENSITIVE)
+
+
+def identical(left: Value, right: Value) -> bool:
+    """Same type, same content, same marks. Two unknowns of one type count as identical."""
+    if left is right:
+        return True
+    a: Any = left
+    b: Any = right
+    cls = type(a)
+    if cls is not type(b):
+        return False
+    if cls in _PLAIN or cls is Unknown:
+        return bool(a == b)
+    if cls is Sensitive:
+        return identical(a.value, b.value)
+    if len(a) != len(b) or (cls in _COLLECTION_TYPES and a.element is not b.element):
+        return False
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(map(identical, a.values(), map(b.__getitem__, a)))
+    return all(map(identical, a, b))
+
+
+def rebuilt(like: Value, items: Any) -> Value:
+    """A container of the same kind and element type as `like`, holding `items`."""
+    cls: Any = type(like)
+    value: Value = cls(like.element, items) if isinstance(like, List | Set | Map) else cls(items)
+    return value
+
+
+def mark(value: Value) -> Value:
+    return value if isinstance(value, Sensitive) else Sensitive(value)
+
+
+def unmark(value: Value) -> Value:
+    """Without its outer mark."""
+    return value.value if isinstance(value, Sensitive) else value
+
+
+def unmark_deep(value: Value) -> Value:
+    if not flags(value) & HAS_SENSITIVE:
+        return value
+    if isinstance(value, Sensitive):
+        return unmark_deep(value.value)
+    if isinstance(value, dict):
+        return rebuilt(value, {key: unmark_deep(item) for key, item in value.items()})
+    assert isinstance(value, list)
+    return rebuilt(value, map(unmark_deep, value))
+
+
+def sensitive_paths(value: Value, path: AttributePath = ()) -> Iterator[AttributePath]:
+    """Where the outermost marks are."""
+    if isinstance(value, Sensitive):
+        yield path
+    elif isinstance(value, dict | list) and flags(value) & HAS_SENSITIVE:
+        for step, item in sorted(value.items()) if isinstance(value, dict) else enumerate(value):
+            yield from sensitive_paths(item, (*path, step))
+
+
+def mark_paths(value: Value, paths: Iterable[AttributePath]) -> Value:
+    """Marks each path that exists. A path into a set marks the whole set."""
+    below: dict[Any, list[AttributePath]] = {}
+    for path in paths:
+        if not path or isinstance(value, Set | Sensitive):
+            return mark(value)
+        below.setdefault(path[0], []).append(path[1:])
+    if below and isinstance(value, dict):
+        return rebuilt(value, {k: mark_paths(v, below.get(k, ())) for k, v in value.items()})
+    if below and isinstance(value, list):
+        return rebuilt(value, [mark_paths(v, below.get(i, ())) for i, v in enumerate(value)])
+    return value

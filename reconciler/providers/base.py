@@ -1,0 +1,158 @@
+"""The one protocol that built-in and plugin providers both speak.
+
+It is shaped like the plugin protocol. Values cross it without sensitivity marks, complete, and in
+their schema's type. A failure is a DiagnosticError whose diagnostics may carry an attribute path;
+the engine finds the source line. Calls to a blocking provider come from several threads at once.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from reconciler.language.addresses import Mode, ProviderAddress
+from reconciler.language.diagnostics import AttributePath, Diagnostic, DiagnosticError, error
+from reconciler.language.schema import BlockSchema
+from reconciler.language.values import NULL, Null, Object, Value
+
+
+class ResourceSchema(Struct, frozen=True, eq=False):
+    block: BlockSchema
+    version: int = 0
+
+
+class ProviderSchema(Struct, frozen=True, eq=False):
+    """The mappings may convert a type only when it is first asked for."""
+
+    config: BlockSchema
+    resources: Mapping[str, ResourceSchema]
+    data_sources: Mapping[str, ResourceSchema]
+    meta: BlockSchema | None = None
+
+
+class Identity(Struct, frozen=True):
+    """A resource identity, as the state holds it."""
+
+    version: int
+    attributes: Mapping[str, Any]
+
+
+class Remote(Struct, frozen=True, eq=False):
+    """An object as its provider knows it."""
+
+    value: Object
+    private: bytes = b""
+    identity: Identity | None = None
+
+
+class ReadRequest(Struct, frozen=True, eq=False):
+    prior: Remote
+    configured: frozenset[str] = frozenset()
+    """The arguments and nested block types that its block sets."""
+    meta: Value = NULL
+
+
+class ReadResult(Struct, frozen=True, eq=False):
+    current: Remote | None
+    """None only if the object is certainly gone. The request's own `prior`, if nothing changed."""
+    altered: bool = False
+    """Reported as gone because it was changed, as `local_file` does."""
+    diagnostics: Sequence[Diagnostic] = ()
+
+
+class PlanRequest(Struct, frozen=True, eq=False):
+    type: str
+    prior: Remote | None
+    proposed: Object | Null
+    """Null, like `config`, for a delete."""
+    config: Object | Null
+    meta: Value = NULL
+
+
+class PlanResult(Struct, frozen=True, eq=False):
+    planned: Remote | None
+    requires_replace: Sequence[AttributePath] = ()
+    legacy_types: bool = False
+    """The provider's SDK cannot keep the plan's promises exactly, so they are not enforced."""
+    diagnostics: Sequence[Diagnostic] = ()
+
+
+class ApplyRequest(Struct, frozen=True, eq=False):
+    type: str
+    prior: Remote | None
+    planned: Remote | None
+    config: Object | Null
+    token: str = ""
+    """Names one create. It is durable beforehand, and `find_created` gets it after a crash."""
+    meta: Value = NULL
+
+
+class ApplyResult(Struct, frozen=True, eq=False):
+    current: Remote | None
+    """What exists now. Beside an error, that is a partial object or the prior one."""
+    legacy_types: bool = False
+    diagnostics: Sequence[Diagnostic] = ()
+
+
+class OutcomeUnknownError(DiagnosticError):
+    """Nobody can tell whether an operation took effect."""
+
+
+class Provider(ABC):
+    blocking: bool = True
+    """Calls wait for a network or a process, so the engine makes them on other threads."""
+    reads_in_batches: bool = False
+    """`read` should get all objects of a type at once, and not one per call."""
+    pure_plans: bool = False
+    """`validate` and `plan` depend on their arguments alone, so their results can be reused."""
+
+    @abstractmethod
+    def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
+        """Also called without a provider configuration, and with unknowns."""
+
+    @abstractmethod
+    def upgrade(self, type_name: str, version: int, attributes: Mapping[str, Any]) -> Object:
+        """Stored attributes, as a value of the current schema."""
+
+    @abstractmethod
+    def read(self, type_name: str, requests: Sequence[ReadRequest]) -> Sequence[ReadResult]: ...
+
+    @abstractmethod
+    def plan(self, request: PlanRequest) -> PlanResult: ...
+
+    @abstractmethod
+    def apply(self, request: ApplyRequest) -> ApplyResult:
+        """Raises OutcomeUnknownError if the provider was lost in the middle."""
+
+    @abstractmethod
+    def read_data(self, type_name: str, config: Object, meta: Value) -> Object: ...
+
+    def import_object(self, type_name: str, import_id: str | Object) -> Remote:
+        """Finds an object by its id or identity. The engine reads it next."""
+        raise error("Import is not supported", f"Objects of type {type_name} cannot be imported.")
+
+    def move(
+        self,
+        type_name: str,
+        source: ProviderAddress,
+        source_type: str,
+        version: int,
+        attributes: Mapping[str, Any],
+        private: bytes,
+    ) -> Remote:
+        """Takes over an object of another type, for a `moved` block."""
+        raise error("Move is not supported", f"A {source_type} cannot become a {type_name}.")
+
+    def find_created(self, type_name: str, token: str) -> Remote | None:
+        """What an interrupted create made, or None if it is safe to create again."""
+        raise OutcomeUnknownError(Diagnostic("The provider cannot look up an interrupted create"))
+
+    def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
+        """Converts the arguments itself, and gives an unknown where they call for one."""
+        raise error("Unknown provider function", f'The provider has no function "{name}".')
+
+    def stop(self) -> None:  # noqa: B027
+        """Asks running calls to end early. Comes from any thread."""

@@ -1,0 +1,1 @@
+"""The provisioner protocol, with its implementations beside it."""

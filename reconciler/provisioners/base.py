@@ -1,0 +1,58 @@
+"""The provisioner protocol.
+
+Arguments arrive known, without marks and in their schema's type. The engine decides what may be
+shown, so a provisioner's own messages hold no command text, content or credential.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event
+
+from msgspec import Struct, field
+
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.schema import BlockSchema
+from reconciler.language.values import Object
+
+
+class Session(Struct, eq=False):
+    """Shared by all the provisioners of one object, which run in turn on one thread."""
+
+    directory: Path
+    environment: Mapping[str, str]
+    time_limit: float
+    """Seconds, for each provisioner."""
+    aborted: Event
+    """Once set, whatever runs is ended at once."""
+    host_keys: MutableMapping[str, str]
+    """The keys pinned for this object, by host. The engine stores what is added."""
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    """Closed after the last provisioner."""
+    links: dict[object, object] = field(default_factory=dict)
+    """Open connections, for the next provisioner to use."""
+
+
+class Invocation(Struct, frozen=True, eq=False):
+    config: Object
+    connection: Object | None
+    output: Callable[[str], None]
+    """Takes each line of the command's output, and any line that quotes the arguments."""
+    progress: Callable[[str], None]
+    """Takes lines of our own, such as why a connection is being retried."""
+
+
+class Provisioner(ABC):
+    schema: BlockSchema
+    needs_connection: bool = False
+
+    def validate(self, config: Object) -> Sequence[Diagnostic]:
+        """Checks what the schema cannot say. Arguments may still be unknown."""
+        return ()
+
+    @abstractmethod
+    def run(self, invocation: Invocation, session: Session) -> None:
+        """Raises DiagnosticError unless it certainly succeeded."""

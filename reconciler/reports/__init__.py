@@ -1,0 +1,1 @@
+"""Plans and states as people and other tools read them."""

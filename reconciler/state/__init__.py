@@ -1,0 +1,1 @@
+"""State, teardown records and the journal, in each backend and under its lock."""

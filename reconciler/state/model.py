@@ -1,0 +1,129 @@
+"""Terraform's state, and the records that we keep beside it.
+
+Nothing here changes once built, and an unchanged object stays the same Python object from one
+snapshot to the next. Work on an object, encoding included, is therefore done once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress
+from reconciler.language.values import Value
+
+
+class ObjectKey(NamedTuple):
+    address: InstanceAddress
+    deposed: str = ""
+    """Empty for the current object."""
+
+    def __str__(self) -> str:
+        return f"{self.address} (deposed {self.deposed})" if self.deposed else str(self.address)
+
+
+class StoredObject(Struct, frozen=True, kw_only=True):
+    provider: ProviderConfigAddress
+    attributes: Mapping[str, Any]
+    """As JSON, with `int` and `Decimal` for numbers. Only the provider can give it types."""
+    schema_version: int = 0
+    tainted: bool = False
+    sensitive_attributes: Any = ()
+    """As JSON. `state.paths` converts it from and to attribute paths."""
+    private: bytes = b""
+    identity: Mapping[str, Any] | None = None
+    identity_schema_version: int = 0
+    dependencies: tuple[str, ...] = ()
+    create_before_destroy: bool = False
+    unknown_fields: Mapping[str, Any] = {}
+
+
+class StoredOutput(Struct, frozen=True, eq=False):
+    value: Value
+    """Known, and without marks."""
+    sensitive: bool = False
+
+
+class State(Struct, frozen=True, eq=False, kw_only=True):
+    lineage: str = ""
+    """Empty if no state has been written yet."""
+    serial: int = 0
+    objects: Mapping[ObjectKey, StoredObject] = {}
+    outputs: Mapping[str, StoredOutput] = {}
+    unknown_fields: Mapping[str, Any] = {}
+
+
+class RecordedProvisioner(Struct, frozen=True):
+    type: str
+    arguments: tuple[tuple[str, str], ...]
+    """Each name with its expression, as source text in native syntax."""
+    connection: tuple[tuple[str, str], ...] | None = None
+    continue_on_failure: bool = False
+
+
+class Script(Struct, frozen=True):
+    path: str
+    """Relative to the root module."""
+    content: bytes
+    mode: int
+
+
+class Teardown(Struct, frozen=True):
+    """The destroy-time provisioners of an object, as last applied."""
+
+    provisioners: tuple[RecordedProvisioner, ...]
+    module_directory: str
+    origin: str
+    """The file that declared them."""
+    scripts: tuple[Script, ...] = ()
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    """What Terraform's state has no place for. Most objects need none."""
+
+    teardown: Teardown | None = None
+    prevent_destroy: bool = False
+    host_keys: tuple[tuple[str, str], ...] = ()
+    replace_pending: bool = False
+    """`replace_triggered_by` fired, and the replacement has not been made yet."""
+    failed_creation: bool = False
+    """Tainted by its own failed creation, and not by a person."""
+
+
+class Records(Struct, frozen=True, eq=False, kw_only=True):
+    objects: Mapping[ObjectKey, Record] = {}
+    revision: str = ""
+    """Names the files as they were when the teardowns were last applied."""
+    writers: Mapping[str, str] = {}
+    """By provider address: `builtin` while our own implementation wrote all of its objects."""
+
+
+class Operation(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    DELETE = "delete"
+
+
+class Intent(Struct, frozen=True):
+    """An operation that is about to start."""
+
+    key: ObjectKey
+    operation: Operation
+    provider: ProviderConfigAddress
+    token: str = ""
+
+
+class Snapshot(Struct, frozen=True, eq=False):
+    """All that a backend and its journal hold at one moment."""
+
+    state: State
+    records: Records
+    version: str
+    """Differs whenever anything else here does. It holds across processes."""
+    unsettled: tuple[Intent, ...] = ()
+    """Creates that started in a run that died, and whose outcome nobody recorded."""
+    recovered: bool = False
+    """Includes results from a journal that are not in the backend yet."""
