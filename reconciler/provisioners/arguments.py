@@ -1,0 +1,31 @@
+"""Reading a block's arguments, where null and absent mean the same."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.values import NULL, Null, Object, Unknown, unmark
+
+
+def text(config: Object, name: str) -> str:
+    value = config.get(name)
+    return value if isinstance(value, str) else ""
+
+
+def texts(config: Object, name: str) -> list[str]:
+    value = config.get(name)
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+
+
+def exactly_one(config: Object, provisioner: str, names: Sequence[str]) -> Sequence[Diagnostic]:
+    """An unknown argument may still turn out null, so it is given the benefit of the doubt."""
+    values = {name: unmark(config.get(name, NULL)) for name in names}
+    possible = [name for name, value in values.items() if not isinstance(value, Null)]
+    certain = [name for name in possible if not isinstance(values[name], Unknown)]
+    if possible and len(certain) <= 1:
+        return ()
+    choices = f"{', '.join(names[:-1])} or {names[-1]}"
+    found = f"has {' and '.join(certain)}" if certain else "has none"
+    detail = f"It takes exactly one of {choices}, and {found}."
+    return [Diagnostic(f"Invalid {provisioner} provisioner", detail, path=tuple(certain[1:2]))]

@@ -1,0 +1,39 @@
+"""When a provisioner has to stop: at its time limit, or as soon as the run is aborted."""
+
+from __future__ import annotations
+
+from time import monotonic
+
+from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.provisioners.base import Session
+
+GLANCE = 0.1
+"""Seconds between looks at the abort flag, which cannot be awaited together with a descriptor."""
+
+
+class Deadline:
+    def __init__(self, session: Session) -> None:
+        self._limit = session.time_limit
+        self._end = monotonic() + session.time_limit
+        self._aborted = session.aborted
+
+    @property
+    def passed(self) -> bool:
+        return self._aborted.is_set() or monotonic() >= self._end
+
+    def failure(self) -> DiagnosticError:
+        if self._aborted.is_set():
+            return error("Provisioner interrupted", "The run was aborted before it finished.")
+        return error(
+            "Provisioner timed out",
+            f"It was still running at its time limit of {self._limit:g}s, and was ended. "
+            "If it needs longer, raise the provisioner time limit.",
+        )
+
+    def check(self) -> None:
+        if self.passed:
+            raise self.failure()
+
+    def sleep(self, seconds: float) -> None:
+        self._aborted.wait(min(seconds, self._end - monotonic()))
+        self.check()

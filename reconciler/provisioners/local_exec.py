@@ -1,0 +1,118 @@
+"""`local-exec`: a command on this machine, in a process group of its own."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import signal
+from pathlib import Path
+from subprocess import DEVNULL, Popen
+
+from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.language.schema import AttributeSchema, BlockSchema
+from reconciler.language.types import BOOL, STRING, list_of, map_of
+from reconciler.language.values import Object
+from reconciler.provisioners.arguments import text, texts
+from reconciler.provisioners.base import Invocation, Provisioner, Session
+from reconciler.provisioners.deadline import Deadline
+from reconciler.provisioners.output import Output
+from reconciler.provisioners.process import follow
+
+_FAILED = "local-exec provisioner error"
+_SHELL = ["/bin/sh", "-c"]
+
+
+class LocalExec(Provisioner):
+    schema = BlockSchema(
+        {
+            "command": AttributeSchema(STRING, required=True),
+            "working_dir": AttributeSchema(STRING, optional=True),
+            "interpreter": AttributeSchema(list_of(STRING), optional=True),
+            "environment": AttributeSchema(map_of(STRING), optional=True),
+            "quiet": AttributeSchema(BOOL, optional=True),
+        }
+    )
+
+    def run(self, invocation: Invocation, session: Session) -> None:
+        config = invocation.config
+        command = text(config, "command")
+        if not command:
+            raise error(_FAILED, "The command must not be empty.", path=("command",))
+        arguments = [*(texts(config, "interpreter") or _SHELL), command]
+        if config.get("quiet") is True:
+            invocation.progress("Executing: Suppressed by quiet=true")
+        else:
+            quoted = json.dumps(arguments, ensure_ascii=False, separators=(" ", ":"))
+            invocation.output(f"Executing: {quoted}")
+
+        deadline = Deadline(session)
+        deadline.check()
+        ours, theirs = os.pipe()
+        try:
+            process = _start(arguments, config, session, theirs)
+            with Output(invocation) as output:
+                status = follow(process, ours, output, deadline)
+        finally:
+            os.close(ours)
+        if status:
+            raise error(_FAILED, f"Error running command: {_describe(status)}.")
+
+
+def _start(arguments: list[str], config: Object, session: Session, pipe: int) -> Popen[bytes]:
+    """Closes `pipe`, whatever happens."""
+    directory = session.directory / text(config, "working_dir")
+    try:
+        added = _added_environment(config)
+        program = None
+        if "PATH" in added and os.sep not in arguments[0]:
+            # As in Terraform, the command's own PATH does not hide its interpreter.
+            from shutil import which
+
+            program = which(arguments[0], path=session.environment.get("PATH", os.defpath))
+        return Popen(
+            arguments,
+            executable=program,
+            stdin=DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=directory,
+            env={**session.environment, "PWD": str(directory), **added},
+            start_new_session=True,
+        )
+    except ValueError:
+        raise error(_FAILED, "A command's arguments cannot hold a NUL character.") from None
+    except OSError as problem:
+        raise _not_started(problem, directory) from None
+    finally:
+        os.close(pipe)
+
+
+def _added_environment(config: Object) -> dict[str, str]:
+    given = config.get("environment")
+    if not isinstance(given, dict):
+        return {}
+    if any("=" in name or not name for name in given):
+        detail = 'The name of an environment variable cannot be empty or hold "=".'
+        raise error(_FAILED, detail, path=("environment",))
+    return {name: value for name, value in given.items() if isinstance(value, str)}
+
+
+def _not_started(problem: OSError, directory: Path) -> DiagnosticError:
+    if problem.errno == errno.E2BIG:
+        detail = (
+            "The command or its environment is larger than the system allows (128 KiB for one "
+            "value, on Linux). Write it to a file, and run that."
+        )
+        return error(_FAILED, detail, path=("command",))
+    if str(problem.filename) == str(directory):
+        detail = f"The working_dir cannot be entered: {problem.strerror}."
+        return error(_FAILED, detail, path=("working_dir",))
+    detail = f"The interpreter cannot be started: {problem.strerror}."
+    return error(_FAILED, detail, path=("interpreter",))
+
+
+def _describe(status: int) -> str:
+    if status > 0:
+        return f"exit status {status}"
+    return f"ended by signal {-status} ({signal.strsignal(-status)})"

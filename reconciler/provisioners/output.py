@@ -1,0 +1,58 @@
+"""A command's bytes as lines of text, in bounded memory and to a bounded total."""
+
+from __future__ import annotations
+
+from reconciler.language.limits import (
+    PROVISIONER_LINE_BYTES,
+    PROVISIONER_OUTPUT_BYTES,
+    PROVISIONER_OUTPUT_LINES,
+)
+from reconciler.provisioners.base import Invocation
+
+_ENDING_BYTES = 4096
+"""Shown even past the limit, because a command's last words say why it failed."""
+
+
+class Output:
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self._unfinished: dict[str, bytes] = {}
+        self._bytes = self._lines = 0
+        self._ending: bytes | None = None
+
+    def __enter__(self) -> Output:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.flush()
+
+    def write(self, data: bytes, stream: str = "stdout") -> None:
+        if self._ending is not None:
+            self._ending = (self._ending + data)[-_ENDING_BYTES:]
+            return
+        *lines, rest = (self._unfinished.pop(stream, b"") + data).split(b"\n")
+        for at, line in enumerate(lines):
+            if self._bytes >= PROVISIONER_OUTPUT_BYTES or self._lines >= PROVISIONER_OUTPUT_LINES:
+                self._invocation.progress("Too much output: only its end will be shown.")
+                self._ending = b"\n".join([*lines[at:], rest])[-_ENDING_BYTES:]
+                return
+            self._show(line)
+        if rest:
+            self._unfinished[stream] = rest[: PROVISIONER_LINE_BYTES + 1]
+
+    def flush(self) -> None:
+        """Shows what is held back, at the end of a command."""
+        while self._unfinished:
+            self._show(self._unfinished.popitem()[1])
+        if self._ending:
+            # A line without its start could hold the end of a secret, which nobody would know.
+            for line in self._ending.splitlines()[len(self._ending) == _ENDING_BYTES :]:
+                self._show(line)
+            self._ending = b""
+
+    def _show(self, line: bytes) -> None:
+        cut = " [cut]" if len(line) > PROVISIONER_LINE_BYTES else ""
+        line = line[:PROVISIONER_LINE_BYTES]
+        self._bytes += len(line)
+        self._lines += 1
+        self._invocation.output(line.rstrip(b"\r").decode(errors="replace") + cut)
