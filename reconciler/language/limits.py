@@ -10,3 +10,21 @@ PROVISIONER_OUTPUT_BYTES = 16 * MIB
 
 PROVISIONER_OUTPUT_LINES = 100_000
 """The lines shown for one provisioner. Past them the command runs on, and only its end is shown."""
+
+MAX_REGISTRY_RESPONSE_BYTES = 32 * MIB
+"""Size of one answer from a module or provider registry."""
+
+MAX_DOWNLOAD_SECONDS = 900
+"""Time for one download of a module or provider."""
+
+MAX_MODULE_BYTES = 1024 * MIB
+"""Size of a downloaded module package, packed and unpacked."""
+
+MAX_MODULE_FILES = 100_000
+"""Files and folders in a module's archive."""
+
+MAX_MODULE_DEPTH = 32
+"""Modules that call modules, counted from the root."""
+
+MAX_MODULE_CALLS = 20_000
+"""Module calls in one configuration, at all depths and not counting instances."""

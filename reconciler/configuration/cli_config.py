@@ -1,0 +1,164 @@
+"""The user's settings for OpenTofu or Terraform: `.tofurc`, `.terraformrc` and `tofu login`'s file.
+
+They hold tokens, so an error in one gives its position and never its text.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from pathlib import Path
+from string import Template
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
+from reconciler.language.body import Attribute, Block, Body
+from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.language.parsing import ParseCache, read_source
+from reconciler.language.plain import to_plain
+from reconciler.language.scope import Scope, Surroundings
+
+T = TypeVar("T")
+_TOKEN_PREFIX = "TF_TOKEN_"
+_BLOCKS = {"credentials": 1, "credentials_helper": 1, "host": 1, "provider_installation": 0}
+
+
+class MethodKind(StrEnum):
+    DIRECT = "direct"
+    FILESYSTEM_MIRROR = "filesystem_mirror"
+    NETWORK_MIRROR = "network_mirror"
+
+
+class InstallationMethod(Struct, frozen=True):
+    kind: MethodKind
+    location: str = ""
+    """The path or URL of a mirror."""
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+
+    def serves(self, address: ProviderAddress) -> bool:
+        included = not self.include or any(_matches(p, address) for p in self.include)
+        return included and not any(_matches(p, address) for p in self.exclude)
+
+
+class CliConfig(Struct):
+    tokens: dict[str, str] = field(default_factory=dict)
+    """By host. Use `token`."""
+    services: dict[str, Mapping[str, str]] = field(default_factory=dict)
+    """By host: `host` blocks, which stand in for service discovery."""
+    provider_installation: Sequence[InstallationMethod] | None = None
+    """None without such a block, when the implied mirrors and the registries apply."""
+    plugin_cache_dir: Path | None = None
+    credentials_helper: str = ""
+    """Named so that a refusal can say that it is not run."""
+
+    def token(self, host: str) -> str | None:
+        return self.tokens.get(canonical_host(host))
+
+    def __repr__(self) -> str:
+        return "CliConfig(...)"
+
+
+def canonical_host(host: str) -> str:
+    host = host.lower().removesuffix(":443")
+    try:
+        return host if host.isascii() else host.encode("idna").decode()
+    except UnicodeError:
+        return host
+
+
+def load_cli_config(environment: Mapping[str, str], cache: ParseCache | None = None) -> CliConfig:
+    """With a `cache`, files that were parsed before do not cost the import of the parser."""
+    config = CliConfig()
+    scope = Scope(Surroundings(Path("/")), names=environment)
+    for path in _files(environment):
+        source = read_source(path, str(path), secret=True)
+        # A syntax tree with a token in it must not be copied to the shared cache.
+        parser = cache if cache and "credentials" not in source.text else ParseCache(None)
+        _read(parser.parse(source), scope, config)
+    if directory := environment.get("TF_PLUGIN_CACHE_DIR"):
+        config.plugin_cache_dir = Path(directory)
+    for name, token in environment.items():
+        if name.startswith(_TOKEN_PREFIX):
+            host = name.removeprefix(_TOKEN_PREFIX).replace("__", "-").replace("_", ".")
+            config.tokens[canonical_host(host)] = token
+    return config
+
+
+def _files(environment: Mapping[str, str]) -> list[Path]:
+    if named := environment.get("TF_CLI_CONFIG_FILE") or environment.get("TERRAFORM_CONFIG"):
+        return [Path(named)] if Path(named).is_file() else []
+    mains, folders = [], []
+    if home := environment.get("HOME"):
+        mains += [Path(home, ".tofurc"), Path(home, ".terraformrc")]
+        folders.append(Path(home, ".terraform.d"))
+    if xdg := environment.get("XDG_CONFIG_HOME"):
+        mains.append(Path(xdg, "opentofu", "tofurc"))
+        folders.append(Path(xdg, "opentofu"))
+    files = [path for path in mains if os.path.isfile(path)][:1]
+    for folder in [path for path in folders if os.path.isdir(path)][:1]:
+        files += sorted([*folder.glob("*.tfrc"), *folder.glob("*.tfrc.json")])
+    return files
+
+
+def _read(body: Body, scope: Scope, config: CliConfig) -> None:
+    content, _ = body.split(("plugin_cache_dir",), _BLOCKS)
+    if content.problems:
+        raise DiagnosticError(*content.problems)
+    directory = _setting(content.attributes, "plugin_cache_dir", str, scope)
+    if directory and config.plugin_cache_dir is None:
+        config.plugin_cache_dir = Path(Template(directory).safe_substitute(scope.names))
+    for block in content.blocks:
+        if block.type == "provider_installation":
+            config.provider_installation = list(_methods(block, scope))
+            continue
+        settings = block.body.split(("token", "services"), {})[0].attributes
+        host = canonical_host(block.labels[0])
+        if block.type == "credentials_helper":
+            config.credentials_helper = block.labels[0]
+        elif block.type == "host":
+            services = _setting(settings, "services", dict[str, Any], scope) or {}
+            config.services[host] = {k: v for k, v in services.items() if isinstance(v, str)}
+        elif token := _setting(settings, "token", str, scope):
+            config.tokens[host] = token
+
+
+def _methods(block: Block, scope: Scope) -> Iterator[InstallationMethod]:
+    content = block.body.content((), dict.fromkeys([*MethodKind, "oci_mirror", "dev_overrides"], 0))
+    if content.problems:
+        raise DiagnosticError(*content.problems)
+    for method in content.blocks:
+        if method.type not in list(MethodKind):
+            raise error(
+                "Unsupported provider installation method",
+                f"{method.type} is not supported. Use {', '.join(MethodKind)}.",
+                method.range,
+            )
+        kind = MethodKind(method.type)
+        key = "url" if kind is MethodKind.NETWORK_MIRROR else "path"
+        settings = method.body.split((key, "include", "exclude"), {})[0].attributes
+        location = _setting(settings, key, str, scope) or ""
+        if not location and kind is not MethodKind.DIRECT:
+            raise error("Missing required argument", f'{kind} needs "{key}".', method.range)
+        include, exclude = (_setting(settings, n, list[str], scope) for n in ("include", "exclude"))
+        yield InstallationMethod(kind, location, include or (), exclude or ())
+
+
+def _setting(settings: Mapping[str, Attribute], name: str, kind: type[T], scope: Scope) -> T | None:
+    attribute = settings.get(name)
+    if attribute is None:
+        return None
+    try:
+        return msgspec.convert(to_plain(attribute.expression.evaluate(scope)), kind)
+    except msgspec.ValidationError as mismatch:
+        raise error(f'Invalid value for "{name}"', f"{mismatch}.", attribute.range) from None
+
+
+def _matches(pattern: str, address: ProviderAddress) -> bool:
+    parts = [DEFAULT_REGISTRY, *pattern.split("/")][-3:]
+    return len(parts) == 3 and all(map(fnmatchcase, address, ProviderAddress.of(*parts)))

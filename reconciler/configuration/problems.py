@@ -1,0 +1,51 @@
+"""Gathers diagnostics, so that one run reports every mistake and not only the first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import TracebackType
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, warning
+
+
+class Problems:
+    """As a context manager, it notes a DiagnosticError and carries on after the block."""
+
+    __slots__ = ("found",)
+
+    def __init__(self) -> None:
+        self.found: list[Diagnostic] = []
+
+    def error(self, summary: str, detail: str, where: Range | None) -> None:
+        self.found.append(Diagnostic(summary, detail, where))
+
+    def warn(self, summary: str, detail: str, where: Range | None) -> None:
+        self.found.append(warning(summary, detail, where))
+
+    def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.found.extend(diagnostics)
+
+    @property
+    def failed(self) -> bool:
+        return any(diagnostic.is_error for diagnostic in self.found)
+
+    def settle(self) -> list[Diagnostic]:
+        """Raises the errors if there are any, and otherwise returns the warnings."""
+        distinct = list(dict.fromkeys(self.found))
+        if self.failed:
+            raise DiagnosticError(*[diagnostic for diagnostic in distinct if diagnostic.is_error])
+        return distinct
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        raised: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        if isinstance(raised, DiagnosticError):
+            self.found.extend(raised.diagnostics)
+            return True
+        return False
