@@ -1,0 +1,68 @@
+"""What the daemon tells people outside, and where."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class ForgeKind(StrEnum):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+    GITEA = "gitea"
+
+
+class Forge(Struct, frozen=True, kw_only=True):
+    kind: ForgeKind
+    repository: str
+    """`owner/name`, or a GitLab project's full path."""
+    token: str
+    api_url: str
+    """The API's root, such as `https://gitea.example.com/api/v1`."""
+
+    def __repr__(self) -> str:
+        return f"Forge({self.kind}, {self.repository})"
+
+
+class CommitState(StrEnum):
+    PENDING = "pending"
+    """Held or waiting too."""
+    SUCCESS = "success"
+    FAILURE = "failure"
+
+
+class CommitStatus(Struct, frozen=True, kw_only=True):
+    commit: str
+    stack: str
+    state: CommitState
+    description: str
+    link: str = ""
+
+
+class Event(StrEnum):
+    HELD = "held"
+    DENIED = "denied"
+    FAILED = "failed"
+    STALLED = "stalled"
+    DRIFTED = "drifted"
+    APPLIED = "applied"
+
+
+class Receiver(Struct, frozen=True, kw_only=True):
+    name: str
+    """For the log, since the URL is a secret."""
+    url: str
+    """In Apprise's notation."""
+    events: frozenset[Event] = frozenset(Event) - {Event.APPLIED}
+
+    def __repr__(self) -> str:
+        return f"Receiver({self.name})"
+
+
+class Notice(Struct, frozen=True, kw_only=True):
+    event: Event
+    stack: str
+    text: str
+    """Plain, and already free of secrets."""
+    link: str = ""

@@ -1,0 +1,127 @@
+"""What an operator allows, and what that means for one plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+DEFAULT_MAX_DESTROY = 10
+DISPOSABLE_TYPES = frozenset(
+    {"terraform_data", "null_resource", "local_file", "local_sensitive_file"}
+)
+"""They hold no data of their own."""
+
+
+class Mode(StrEnum):
+    AUTO = "auto"
+    APPROVE = "approve"
+    OBSERVE = "observe"
+
+
+class Effect(StrEnum):
+    ALLOW = "allow"
+    HOLD = "hold"
+    DENY = "deny"
+
+
+class RuleAction(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    DELETE = "delete"
+    REPLACE = "replace"
+    IMPORT = "import"
+    MOVE = "move"
+    FORGET = "forget"
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    then: Effect
+    resources: tuple[str, ...] = ()
+    """Address globs. None means all."""
+    actions: tuple[RuleAction, ...] = ()
+
+
+class Window(Struct, frozen=True, kw_only=True):
+    allow: bool
+    cron: str
+    """When it opens."""
+    duration: float
+    """Seconds that really pass, whatever the clocks do."""
+    zone: str = "UTC"
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    command: tuple[str, ...]
+    """Gets the JSON plan on standard input. Any status but 0 refuses."""
+    timeout: float = 60.0
+    directory: Path | None = None
+    """By default, the stack's folder."""
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    mode: Mode = Mode.AUTO
+    max_destroy: int | None = None
+    """None is the default limit, which a trailer can lift. An operator's own, it cannot."""
+    rules: tuple[Rule, ...] = ()
+    windows: tuple[Window, ...] = ()
+    check: Check | None = None
+
+
+class Occasion(Struct, frozen=True, kw_only=True):
+    """All that a verdict depends on, beside the plan and the policy."""
+
+    stack: str
+    key: bytes
+    """Keys the plan's id, so that the id gives no secret away. The same across restarts."""
+    now: datetime
+    directory: Path
+    environment: Mapping[str, str] = {}
+    """For the check."""
+    new_revision: bool = False
+    """The stack has not been in sync since a revision changed its inputs."""
+    allowed_destroys: tuple[str, ...] = ()
+    has_commits: bool = True
+    """If not, no trailer is offered as a way on."""
+    approved: str = ""
+    """The id of the plan that someone approved."""
+    folder_gone: bool = False
+
+
+class Decision(StrEnum):
+    APPLY = "apply"
+    HOLD = "hold"
+    DENY = "deny"
+    WAIT = "wait"
+    OBSERVE = "observe"
+
+
+class Finding(Struct, frozen=True):
+    """One reason not to apply. It holds no secret."""
+
+    cause: str
+    """`default`, `rule`, `mode`, `window`, `check`, or the name of a guard."""
+    decision: Decision
+    message: str
+    way_on: str = ""
+    addresses: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.way_on}" if self.way_on else self.message
+
+
+class Verdict(Struct, frozen=True):
+    decision: Decision
+    plan_id: str
+    findings: tuple[Finding, ...] = ()
+    opens_at: datetime | None = None
+    """When waiting: the next moment at which the windows allow an apply, if there is one."""
+    by_approval: bool = False
+    """It would be held but for the approval."""
+
+    @property
+    def explanation(self) -> str:
+        return "\n".join(map(str, self.findings))

@@ -1,0 +1,113 @@
+"""What a source is to the daemon: a git repository or a directory in, revisions out.
+
+The main process fetches, and copies what is new into the source's content store. A revision
+names a tree in that store, so a worker needs neither git nor the source to check it out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+
+
+class GitSettings(Struct, frozen=True, kw_only=True):
+    url: str
+    ref: str = ""
+    """A branch, tag or commit. By default, the remote's default branch."""
+    username: str = ""
+    token: str = ""
+    ssh_key: str = ""
+    """The text of a private key without a passphrase."""
+    known_hosts: Path | None = None
+    ca_file: Path | None = None
+    submodules: bool = True
+    allowed_signers: Path | None = None
+    """OpenSSH's list. With this or `gpg_keys`, the ref's commit must be signed by a listed key."""
+    gpg_keys: Path | None = None
+    timeout: float = 120.0
+    """Seconds, for each call of git."""
+
+    def __repr__(self) -> str:
+        return "GitSettings(...)"
+
+
+class DirectorySettings(Struct, frozen=True, kw_only=True):
+    path: Path
+    in_place: bool | None = None
+    """By default, unless the directory is read-only or a link that gets swapped."""
+
+
+class Revision(Struct, frozen=True, kw_only=True):
+    id: str
+    """A commit, or a digest of a directory's inputs."""
+    tree: str
+    """Names the files in the source's store."""
+    home: str
+    """The directory that the source keeps its store and working trees in."""
+    time: datetime
+    author: str = ""
+    subject: str = ""
+    in_place: str = ""
+    """The user's directory, if stacks work right there."""
+    is_commit: bool = False
+
+
+class SourceError(DiagnosticError):
+    """The source cannot be read. The last revision stays in force."""
+
+    def __init__(self, summary: str, detail: str = "") -> None:
+        super().__init__(Diagnostic(summary, detail))
+
+
+class UnsignedError(SourceError):
+    commit: str = ""
+
+
+class Source(Protocol):
+    """Lives in the main process. Any thread may call any method."""
+
+    identity: str
+    """Says without secrets where the files come from."""
+
+    def fetch(self) -> Revision:
+        """The newest revision. Blocks, and raises SourceError."""
+
+    def last(self) -> Revision | None:
+        """What `fetch` last returned, before a restart too."""
+
+    def watch(self, wake: Callable[[], None]) -> None:
+        """Calls `wake` when a fetch is worthwhile. The caller still polls."""
+
+    def changed(self, old: Revision, new: Revision) -> frozenset[str] | None:
+        """The files that differ, or None if that cannot be told."""
+
+    def allowed_destroys(self, since: str | None, revision: Revision) -> tuple[str, ...]:
+        """The globs in the trailers of the commits after `since`."""
+
+    def discover(self, revision: Revision, pattern: str) -> list[str]:
+        """The folders that match the glob and hold configuration files, sorted."""
+
+    def close(self) -> None:
+        """Also ends a fetch that is under way."""
+
+
+def with_folders(paths: Iterable[str]) -> frozenset[str]:
+    """The paths and every folder above them, for `touches`. The root is `.`."""
+    found: set[str] = set()
+    for path in paths:
+        while path and path not in found:
+            found.add(path)
+            path = path.rpartition("/")[0]
+        found.add(".")
+    return frozenset(found)
+
+
+def touches(changed_with_folders: frozenset[str], inputs: Collection[str]) -> bool:
+    """Whether a change lies at or below one of a stack's inputs."""
+    return not changed_with_folders.isdisjoint(inputs)
