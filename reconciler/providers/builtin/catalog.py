@@ -1,0 +1,41 @@
+"""The table of built-in providers. Each is imported only when a stack uses it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from importlib import import_module
+from typing import ClassVar
+
+from reconciler.language.addresses import ProviderAddress
+from reconciler.providers.request import Implementation, ProviderRequest
+from reconciler.providers.usage import Usage
+
+_BUILTINS = {
+    ProviderAddress.implied("terraform"): ("builtin.terraform", "Terraform"),
+    ProviderAddress.implied("null"): ("builtin.null", "NullProvider"),
+    ProviderAddress.implied("local"): ("builtin.local", "Local"),
+}
+
+
+class Builtin(Implementation):
+    """One object serves one stack, from run to run."""
+
+    yields_to_plugin: ClassVar[bool] = False
+    """Steps aside if a lock file pins the provider, or if its plugin wrote any stored object."""
+
+    def __init__(self, request: ProviderRequest) -> None:
+        self.request = request
+        """That of the current run."""
+
+    @classmethod
+    @abstractmethod
+    def objection(cls, usage: Usage) -> str:
+        """Why it cannot serve the stack, as a clause to follow "because". Empty if it can."""
+
+
+def builtin_for(address: ProviderAddress) -> type[Builtin] | None:
+    if address not in _BUILTINS:
+        return None
+    module, name = _BUILTINS[address]
+    found: type[Builtin] = getattr(import_module(f"reconciler.providers.{module}"), name)
+    return found

@@ -1,0 +1,65 @@
+"""Whether a built-in or the plugin serves a provider. One of them does so for a whole stack."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.diagnostics import error, suggest
+from reconciler.providers.builtin.catalog import Builtin, builtin_for
+from reconciler.providers.install.lock_file import LockFile
+from reconciler.providers.request import ProviderRequest
+from reconciler.providers.usage import Usage
+
+BUILTIN, PLUGIN = "builtin", "plugin"
+_TERRAFORM = ProviderAddress.implied("terraform")
+
+
+class Choice(Struct, frozen=True):
+    builtin: type[Builtin] | None
+    reason: str = ""
+    """A clause to follow "because". Empty where there was nothing to choose."""
+
+
+def choose(usage: Usage, request: ProviderRequest, lock_file: LockFile) -> Choice:
+    address = usage.address
+    builtin = builtin_for(address)
+    forced = _forced(address, request)
+    if address[:2] == _TERRAFORM[:2] and (builtin is None or forced == PLUGIN):
+        detail = f"{address} has no plugin, and the only provider in its namespace is {_TERRAFORM}."
+        raise error("Provider is not available", detail, usage.where)
+    if forced == PLUGIN:
+        return Choice(None, "the settings ask for it")
+    objection = builtin.objection(usage) if builtin else "there is none"
+    if forced == BUILTIN:
+        if objection:
+            raise error(
+                f"The built-in provider cannot serve {address}",
+                f"The settings ask for the built-in provider, but {objection}. "
+                "Remove that setting to use the plugin.",
+                usage.where,
+            )
+        return Choice(builtin, "the settings ask for it")
+    if builtin is None:
+        return Choice(None)
+    if not objection and builtin.yields_to_plugin:
+        if lock_file.entry(address):
+            objection = "the lock file pins it"
+        elif usage.stored_types and request.writers.get(str(address)) != BUILTIN:
+            objection = "the plugin wrote objects in the state"
+    return Choice(None, objection) if objection else Choice(builtin)
+
+
+def _forced(address: ProviderAddress, request: ProviderRequest) -> str:
+    """The setting that names the provider most fully."""
+    by_length: dict[int, str] = {}
+    for name, choice in request.choices.items():
+        if choice not in (BUILTIN, PLUGIN):
+            raise error(
+                f'Invalid choice for the provider "{name}"',
+                f'It must be "{BUILTIN}" or "{PLUGIN}".{suggest(choice, (BUILTIN, PLUGIN))}',
+            )
+        parts = name.split("/")
+        if len(parts) <= 3 and ProviderAddress.of(*address[: -len(parts)], *parts) == address:
+            by_length[len(parts)] = choice
+    return by_length[max(by_length)] if by_length else ""

@@ -1,0 +1,120 @@
+"""The way in to providers: one host for the process, and from it one set for each run.
+
+The host keeps what is worth keeping between runs: each stack's built-in providers, and everything
+about plugins. The plugin side is imported only when some stack needs a plugin.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.diagnostics import error
+from reconciler.language.values import Object
+from reconciler.providers.base import Provider, ProviderSchema
+from reconciler.providers.builtin.catalog import Builtin
+from reconciler.providers.choosing import choose
+from reconciler.providers.install.lock_file import LockFile
+from reconciler.providers.request import Implementation, ProviderRequest
+from reconciler.providers.usage import usages
+
+if TYPE_CHECKING:
+    from reconciler.providers.plugins.service import Plugins
+
+__all__ = ["ProviderHost", "ProviderRequest", "ProviderSet"]
+
+
+class ProviderSet:
+    """The providers of one stack, for one run."""
+
+    def __init__(
+        self, serving: Mapping[ProviderAddress, Implementation], served_by: Mapping[str, str]
+    ) -> None:
+        self._serving = serving
+        self.served_by = served_by
+        """By provider address, for people: what serves it, and why."""
+
+    def _implementation(self, address: ProviderAddress) -> Implementation:
+        if address not in self._serving:
+            detail = f"Nothing in the configuration or the state requires {address}."
+            raise error("Provider is not available", f"{detail} Add it to required_providers.")
+        return self._serving[address]
+
+    def schema(self, address: ProviderAddress) -> ProviderSchema:
+        return self._implementation(address).schema
+
+    def unconfigured(self, address: ProviderAddress) -> Provider:
+        return self._implementation(address).unconfigured()
+
+    def configured(self, address: ProviderAddress, config: Object) -> Provider:
+        return self._implementation(address).configured(config)
+
+    def is_builtin(self, address: ProviderAddress) -> bool:
+        return isinstance(self._implementation(address), Builtin)
+
+    def blocking(self, address: ProviderAddress) -> bool:
+        return self._implementation(address).blocking
+
+    def release(self) -> None:
+        """Gives the run's processes back to the pool."""
+        for implementation in self._serving.values():
+            implementation.release()
+
+
+class ProviderHost:
+    def __init__(self, cache_directory: Path) -> None:
+        self._cache_directory = cache_directory
+        self._builtins: dict[tuple[Path, Path, ProviderAddress], Builtin] = {}
+        self._plugins: Plugins | None = None
+        self._lock = Lock()
+
+    def open(self, request: ProviderRequest) -> ProviderSet:
+        """Chooses an implementation for each provider, and installs what is missing."""
+        lock_file = LockFile(request.directory, self._cache_directory)
+        needed = usages(request.configuration, request.stored_types)
+        choices = {usage.address: choose(usage, request, lock_file) for usage in needed}
+        serving: dict[ProviderAddress, Implementation] = {}
+        names: dict[ProviderAddress, str] = {}
+        for address, choice in choices.items():
+            if choice.builtin:
+                serving[address] = self._builtin(choice.builtin, address, request)
+                names[address] = "built in"
+        if wanted := [usage for usage in needed if usage.address not in serving]:
+            for plugin in self._plugin_side().open(request, wanted, lock_file):
+                serving[plugin.package.address] = plugin
+                names[plugin.package.address] = f"plugin {plugin.package.version}"
+        served_by = {
+            str(address): names[address] + (f", because {choice.reason}" if choice.reason else "")
+            for address, choice in choices.items()
+        }
+        return ProviderSet(serving, served_by)
+
+    def end_idle(self) -> None:
+        """Ends the plugins that have been idle for too long, or are too old."""
+        if self._plugins:
+            self._plugins.pool.end_idle()
+
+    def close(self) -> None:
+        """Ends every plugin, in use or not."""
+        if self._plugins:
+            self._plugins.pool.close()
+
+    def _builtin(
+        self, kind: type[Builtin], address: ProviderAddress, request: ProviderRequest
+    ) -> Builtin:
+        key = (request.directory, request.private_directory, address)
+        with self._lock:
+            if key not in self._builtins:
+                self._builtins[key] = kind(request)
+            self._builtins[key].request = request
+            return self._builtins[key]
+
+    def _plugin_side(self) -> Plugins:
+        from reconciler.providers.plugins.service import Plugins
+
+        with self._lock:
+            self._plugins = self._plugins or Plugins(self._cache_directory)
+            return self._plugins

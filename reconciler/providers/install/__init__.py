@@ -1,0 +1,1 @@
+"""Finding, fetching and verifying the packages of plugins."""

@@ -1,0 +1,112 @@
+"""`.terraform.lock.hcl`: the versions and package hashes that a stack has pinned.
+
+The two public registries name the same providers but ship different builds, so a file may hold an
+entry under each. Entries keep their host as written, and a package is checked against the entry
+of the registry that it came from.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from reconciler.configuration.versions import Version
+from reconciler.language.addresses import ProviderAddress, quote
+from reconciler.language.body import Block
+from reconciler.language.diagnostics import DiagnosticError, Range, error
+from reconciler.language.parsing import ParseCache, read_source
+from reconciler.language.static import as_list, as_string_literal
+
+NAME = ".terraform.lock.hcl"
+_HEADER = """\
+# This file is maintained automatically by "reconciler init" and "tofu init".
+# Manual edits may be lost in future updates.
+"""
+
+
+class LockEntry(Struct, frozen=True):
+    source: ProviderAddress
+    """With its host as written."""
+    version: str
+    constraints: str = ""
+    hashes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [f"provider {quote(str(self.source))} {{"]
+        if self.constraints:
+            lines.append(f"  version     = {quote(self.version)}")
+            lines.append(f"  constraints = {quote(self.constraints)}")
+        else:
+            lines.append(f"  version = {quote(self.version)}")
+        lines += ["  hashes = [", *(f"    {quote(h)}," for h in sorted(self.hashes)), "  ]", "}\n"]
+        return "\n".join(lines)
+
+
+class LockFile:
+    """Read when first asked, so a stack of built-ins never parses it."""
+
+    def __init__(self, directory: Path, cache_directory: Path) -> None:
+        self.path = directory / NAME
+        self._cache_directory = cache_directory
+        self.ranges: dict[ProviderAddress, Range] = {}
+        """Of the entries, by source."""
+
+    @cached_property
+    def entries(self) -> dict[ProviderAddress, LockEntry]:
+        if not self.path.exists():
+            return {}
+        body = ParseCache(self._cache_directory / "syntax").parse(read_source(self.path, NAME))
+        content = body.content((), {"provider": 1})
+        if content.problems:
+            raise DiagnosticError(*content.problems)
+        entries: dict[ProviderAddress, LockEntry] = {}
+        for block in content.blocks:
+            entry = _entry(block)
+            if entry.source in entries:
+                raise _invalid(f"{entry.source} is listed twice.", block.range)
+            entries[entry.source] = entry
+            self.ranges[entry.source] = block.range
+        return entries
+
+    def entry(self, address: ProviderAddress) -> LockEntry | None:
+        """The default registry's entry, else the other public registry's."""
+        aliases = (e for e in self.entries.values() if ProviderAddress.of(*e.source) == address)
+        return self.entries.get(address) or next(aliases, None)
+
+    def update(self, entries: Sequence[LockEntry]) -> None:
+        """Adds or replaces entries, and leaves the others, which another tool may need."""
+        from reconciler.providers.install.files import write_atomically
+
+        merged = self.entries | {entry.source: entry for entry in entries}
+        if merged != self.entries:
+            text = "\n".join([_HEADER, *(str(merged[source]) for source in sorted(merged))])
+            write_atomically(self.path, text.encode(), 0o644)
+            self.entries = merged
+
+
+def _entry(block: Block) -> LockEntry:
+    content = block.body.content(("version", "constraints", "hashes"), {})
+    if content.problems:
+        raise DiagnosticError(*content.problems)
+    parts = block.labels[0].lower().split("/")
+    if len(parts) != 3:
+        raise _invalid("A provider's address has the form host/namespace/type.", block.range)
+    given = {name: attribute.expression for name, attribute in content.attributes.items()}
+    texts = {name: as_string_literal(expression) or "" for name, expression in given.items()}
+    version = Version.read(texts.get("version", ""))
+    if version is None:
+        raise _invalid('An entry needs an exact version, such as "1.2.3".', block.range)
+    listed = as_list(given["hashes"]) if "hashes" in given else ()
+    hashes = [as_string_literal(item) or "" for item in listed or ()]
+    if listed is None or not all(":" in item for item in hashes):
+        raise _invalid('Hashes are a list of strings such as "h1:...".', block.range)
+    source = ProviderAddress(*parts)
+    return LockEntry(source, str(version), texts.get("constraints", ""), tuple(sorted(hashes)))
+
+
+def _invalid(detail: str, where: Range) -> DiagnosticError:
+    way_out = "Mend the file, or delete it and run `reconciler init`."
+    return error("Invalid dependency lock file", f"{detail} {way_out}", where)

@@ -1,0 +1,1 @@
+"""Real provider plugins: their protocol, schemas and processes."""

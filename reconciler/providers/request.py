@@ -1,0 +1,59 @@
+"""What a stack asks of the provider host, and what it gets for each provider."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from reconciler.configuration.model import Configuration
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.values import Object, Value
+from reconciler.providers.base import Provider, ProviderSchema
+
+Progress: TypeAlias = Callable[[str, int, int | None], None]
+"""Told what is being downloaded, the bytes so far, and the total if it is known."""
+
+RemoteStateReader: TypeAlias = Callable[[str, Value, str], Mapping[str, Value] | None]
+"""From a backend's kind, settings and workspace to its outputs, or None if it has no state."""
+
+
+class ProviderRequest(Struct, frozen=True, eq=False):
+    directory: Path
+    private_directory: Path
+    environment: Mapping[str, str]
+    configuration: Configuration
+    stored_types: Mapping[ProviderAddress, frozenset[str]] = {}
+    """The types that the state holds."""
+    writers: Mapping[str, str] = {}
+    """By provider address: `builtin` while our own implementation wrote all of its objects."""
+    choices: Mapping[str, str] = {}
+    """By provider type or address: `builtin` or `plugin`."""
+    upgrade: bool = False
+    write_lock_file: bool = False
+    progress: Progress | None = None
+    read_remote_state: RemoteStateReader | None = None
+
+
+class Implementation(ABC):
+    """What serves one provider for one stack."""
+
+    blocking: bool = True
+
+    @property
+    @abstractmethod
+    def schema(self) -> ProviderSchema: ...
+
+    @abstractmethod
+    def unconfigured(self) -> Provider:
+        """For validation and functions. Starts nothing until it is called."""
+
+    @abstractmethod
+    def configured(self, config: Object) -> Provider:
+        """Validates and configures. Called from several threads at once."""
+
+    def release(self) -> None:  # noqa: B027
+        """The run is over."""

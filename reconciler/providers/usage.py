@@ -1,0 +1,69 @@
+"""Which providers a stack needs, and what it asks of each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from reconciler.configuration.model import Configuration, Import, ProviderConfig, Resource
+from reconciler.configuration.versions import Constraints, Version
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.diagnostics import Range
+
+
+class Usage(Struct, eq=False):
+    """Complete once `usages` returns it."""
+
+    address: ProviderAddress
+    where: Range | None = None
+    """Its declaration, else its first use. None if only the state needs it."""
+    constraints: list[str] = []
+    configs: list[ProviderConfig] = []
+    resources: list[Resource] = []
+    """Data sources too."""
+    imports: list[Import] = []
+    stored_types: frozenset[str] = frozenset()
+
+    @property
+    def constraint_text(self) -> str:
+        return ", ".join(self.constraints)
+
+    def allows(self, version: str) -> bool:
+        parsed = Version.parse(version)
+        return Constraints.parse(self.constraint_text).allows(parsed)
+
+    def constrain(self, text: str) -> None:
+        if text and text not in self.constraints:
+            self.constraints.append(text)
+
+
+def usages(
+    configuration: Configuration, stored_types: Mapping[ProviderAddress, frozenset[str]]
+) -> list[Usage]:
+    found: dict[ProviderAddress, Usage] = {}
+
+    def usage(address: ProviderAddress, where: Range | None) -> Usage:
+        if address not in found:
+            found[address] = Usage(address, where)
+        return found[address]
+
+    modules = dict.fromkeys(tree.module for tree in configuration.root.walk())
+    for module in modules:
+        for requirement in module.requirements.values():
+            usage(requirement.address, requirement.range).constrain(requirement.version)
+    for module in modules:
+        for config in module.providers.values():
+            used = usage(module.provider_address(config.name.name), config.range)
+            used.configs.append(config)
+            used.constrain(config.version)
+        for resource in module.resources.values():
+            address = module.provider_address(resource.provider.name)
+            usage(address, resource.range).resources.append(resource)
+        for block in module.imports:
+            for used in found.values():
+                if any(resource.type == block.type for resource in used.resources):
+                    used.imports.append(block)
+    for address, types in stored_types.items():
+        usage(address, None).stored_types = types
+    return [found[address] for address in sorted(found)]
