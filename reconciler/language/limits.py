@@ -28,3 +28,21 @@ MAX_MODULE_DEPTH = 32
 
 MAX_MODULE_CALLS = 20_000
 """Module calls in one configuration, at all depths and not counting instances."""
+
+MAX_NUMBER_EXPONENT = 4_000
+"""Digits that a number may have before its point, and zeros that may follow the point."""
+
+MAX_SOURCE_BYTES = 16 * MIB
+"""Size of one configuration, variable or template file."""
+
+MAX_NESTING = 100
+"""Levels of brackets, blocks, templates or values inside one another."""
+
+MAX_ELEMENTS = 2_000_000
+"""Elements of one computed value, at all depths, and loop turns of one expression."""
+
+MAX_STRING_LENGTH = 64 * MIB
+"""Characters in one computed value, and bytes in a file that a function reads whole."""
+
+MAX_TEMPLATE_DEPTH = 32
+"""Calls of `templatefile` and `templatestring` inside one another."""
