@@ -1,0 +1,119 @@
+"""The data directory: what lies where, and how commands find the daemon that holds it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from reconciler.language.diagnostics import error
+
+DATA_DIRECTORY_VARIABLE = "RECONCILER_DATA_DIR"
+TOKEN_VARIABLE = "RECONCILER_TOKEN"
+_VERSION = 1
+
+
+class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a daemon was started, so that `--stack` can work out the same settings."""
+
+    config: str = ""
+    source: str = ""
+    """Without credentials."""
+    name: str = ""
+    ref: str = ""
+    path: str = ""
+
+
+class Presence(Struct, frozen=True, kw_only=True):
+    version: int = _VERSION
+    url: str = ""
+    """Empty once the daemon has stopped."""
+    launch: Launch = Launch()
+
+
+class DataDirectory(Struct, frozen=True):
+    path: Path
+
+    @staticmethod
+    def default(environment: Mapping[str, str]) -> DataDirectory:
+        if chosen := environment.get(DATA_DIRECTORY_VARIABLE):
+            return DataDirectory(Path(chosen).absolute())
+        from platformdirs import user_state_path
+
+        return DataDirectory(user_state_path("reconciler"))
+
+    @property
+    def database(self) -> Path:
+        return self.path / "reconciler.db"
+
+    @property
+    def token_file(self) -> Path:
+        return self.path / "token"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+    def source_home(self, source: str) -> Path:
+        return self.path / "sources" / source
+
+    def stack_home(self, stack: str) -> Path:
+        """Holds the state and the journal of a stack that is not worked on in place."""
+        return self.path / "stacks" / stack
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps other daemons out. The lock ends with the process, however that ends."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(self.path / "daemon.lock", "a+", opener=_private) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock.seek(0)
+                raise error(
+                    f"Another daemon is using the data directory {self.path}",
+                    f"It is process {lock.read()}. Stop it, or choose another with --data-dir.",
+                ) from None
+            lock.truncate(0)
+            lock.write(str(os.getpid()))
+            lock.flush()
+            yield
+
+    def token(self) -> str:
+        """The operator's token, made on first use."""
+        if not self.token_file.exists() or not self.token_file.read_text().strip():
+            _replace(self.token_file, secrets.token_urlsafe(32).encode() + b"\n")
+        return self.token_file.read_text().strip()
+
+    def presence(self) -> Presence | None:
+        """What the last daemon here said about itself."""
+        file = self.path / "daemon.json"
+        try:
+            presence = msgspec.json.decode(file.read_bytes(), type=Presence)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError:
+            raise error(f"{file} is damaged", "Restart the daemon to write it again.") from None
+        if presence.version > _VERSION:
+            raise error(f"{file} was written by a newer reconciler", "Use that version.")
+        return presence
+
+    def announce(self, presence: Presence) -> None:
+        _replace(self.path / "daemon.json", msgspec.json.encode(presence))
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _replace(file: Path, content: bytes) -> None:
+    draft = file.with_name(file.name + ".new")
+    with open(draft, "wb", opener=_private) as stream:
+        stream.write(content)
+    draft.replace(file)

@@ -1,0 +1,47 @@
+"""The words in which the daemon says where a stack stands, why it ran and what came of it."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """In order of urgency: trouble comes first."""
+
+    STALLED = "stalled"
+    FAILED = "failed"
+    DENIED = "denied"
+    HELD = "held"
+    DRIFTED = "drifted"
+    WAITING = "waiting"
+    APPLYING = "applying"
+    PENDING = "pending"
+    PAUSED = "paused"
+    ORPHANED = "orphaned"
+    SYNCED = "synced"
+
+
+class Trigger(StrEnum):
+    """When several arrive before a run starts, the run is named after the first in this list."""
+
+    SYNC = "sync"
+    APPROVAL = "approval"
+    REVISION = "revision"
+    SETTINGS = "settings"
+    DEPENDENCY = "dependency"
+    START = "start"
+    RETRY = "retry"
+    TIMER = "timer"
+
+
+class RunOutcome(StrEnum):
+    APPLIED = "applied"
+    UNCHANGED = "unchanged"
+    DEFERRED = "deferred"
+    """There is something to do, and it was left for later. The stack's status says why."""
+    FAILED = "failed"
+
+
+class Role(StrEnum):
+    READ_ONLY = "read-only"
+    OPERATOR = "operator"

@@ -1,0 +1,168 @@
+"""What the daemon shows of itself. No view holds a secret, and each encodes as JSON by msgspec.
+
+Names, messages and output are users' text: whoever puts them in a page escapes them.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from reconciler.daemon.status import Role, RunOutcome, Status, Trigger
+from reconciler.policy.model import Verdict
+from reconciler.reports.lines import Line
+
+
+class RevisionView(Struct, frozen=True):
+    id: str
+    author: str = ""
+    subject: str = ""
+    time: datetime | None = None
+
+
+class StackSummary(Struct, frozen=True, kw_only=True):
+    name: str
+    source: str
+    path: str
+    status: Status
+    reason: str = ""
+    """Why it has that status, and how to go on. The first line can stand alone."""
+    since: datetime | None = None
+    revision: RevisionView | None = None
+    """The newest that the stack has looked at."""
+    synced_revision: str = ""
+    plan_id: str = ""
+    """Of the pending plan, if there is one."""
+    pending_changes: dict[str, int] = {}
+    """By action."""
+    drifted_resources: int = 0
+    managed_resources: int = 0
+    tainted_resources: int = 0
+    failed_attempts: int = 0
+    last_success: datetime | None = None
+    last_drift_check: datetime | None = None
+    last_run: str = ""
+    """The id of the newest run in the history. While `applying`, that run is under way."""
+    depends_on: tuple[str, ...] = ()
+
+
+class ChangeView(Struct, frozen=True):
+    address: str
+    action: str
+    """`create`, `update`, `replace`, `delete`, `read`, `import`, `move` or `forget`."""
+    headline: str
+    lines: tuple[Line, ...]
+
+
+class PlanView(Struct, frozen=True, kw_only=True):
+    id: str
+    summary: str
+    verdict: Verdict
+    changes: tuple[ChangeView, ...] = ()
+    outputs: tuple[Line, ...] = ()
+    providers: tuple[Line, ...] = ()
+
+
+class DriftView(Struct, frozen=True):
+    address: str
+    resource_type: str
+    kind: str
+    """`changed` or `deleted`."""
+    attributes: tuple[str, ...] = ()
+    lines: tuple[Line, ...] = ()
+    """What is wanted against what was found."""
+
+
+class ResourceView(Struct, frozen=True, omit_defaults=True, gc=False):
+    address: str
+    block: str
+    """The address without keys."""
+    dependencies: tuple[str, ...] = ()
+    """Blocks, as the state lists them: indirect ones too."""
+    tainted: bool = False
+    deposed: str = ""
+
+
+class OutputView(Struct, frozen=True):
+    name: str
+    value: str
+    sensitive: bool = False
+
+
+class Inventory(Struct, frozen=True):
+    resources: tuple[ResourceView, ...] = ()
+    outputs: tuple[OutputView, ...] = ()
+
+
+class StackDetail(Struct, frozen=True, kw_only=True):
+    summary: StackSummary
+    plan: PlanView | None
+    """The plan that has not been applied, if there is one."""
+    drift: tuple[DriftView, ...]
+    resources: tuple[ResourceView, ...]
+    outputs: tuple[OutputView, ...]
+    left_alone: tuple[str, ...]
+    """Addresses that someone else keeps changing."""
+
+
+class RunSummary(Struct, frozen=True, kw_only=True):
+    id: str
+    stack: str
+    trigger: Trigger
+    revision: RevisionView | None
+    started: datetime
+    finished: datetime | None = None
+    outcome: RunOutcome | None = None
+    """None while the run is under way."""
+    status: Status = Status.APPLYING
+    """What the run left the stack in."""
+    reason: str = ""
+    summary: str = ""
+    """Of its plan: `1 to add, 0 to change, 0 to destroy`."""
+    plan_id: str = ""
+    verdict: str = ""
+    approver: str = ""
+
+
+class TimelineEntry(Struct, frozen=True, omit_defaults=True, gc=False):
+    at: float
+    """Seconds since the run started."""
+    kind: str
+    """`started`, `finished` or `output`."""
+    address: str
+    step: str
+    """An operation (`create`, `read`, `update`, `delete`) or a provisioner's type."""
+    when: str = ""
+    """`create` or `destroy`, where a provisioner starts or finishes."""
+    outcome: str = ""
+    """`success`, `failure` or `skipped`, where something finishes."""
+    seconds: float = 0.0
+    text: str = ""
+    """A line of output, or why a provisioner failed or was skipped."""
+
+
+class Timeline(Struct, frozen=True):
+    entries: tuple[TimelineEntry, ...]
+    cursor: int
+    """Pass it as `after` to get only what comes next."""
+    finished: bool
+
+
+class RunDetail(Struct, frozen=True):
+    summary: RunSummary
+    plan: PlanView | None
+    timeline: Timeline
+
+
+class SourceView(Struct, frozen=True, kw_only=True):
+    name: str
+    location: str
+    revision: RevisionView | None = None
+    error: str = ""
+    """Why the last fetch failed, if it did."""
+
+
+class Caller(Struct, frozen=True):
+    name: str
+    role: Role
