@@ -1,0 +1,131 @@
+"""The table of commands, and the one place where a failure becomes a message and an exit code.
+
+A command's module is imported only when that command runs, so that help and completion are quick
+and `plan` does not pay for the daemon.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import click
+
+from reconciler import __version__
+from reconciler.cli.flags import Flags, TerraformFlags, chdir_option
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+SECTIONS = {
+    "The daemon": {
+        "run": ("run:run", "Keep infrastructure equal to a git repository or a directory."),
+        "status": ("remote:status", "Show the daemon's stacks."),
+        "history": ("remote:history", "Show past runs."),
+        "approve": ("remote:approve", "Let a held plan be applied."),
+        "reject": ("remote:reject", "Turn a held plan down."),
+        "sync": ("remote:sync", "Fetch and run now."),
+        "pause": ("remote:pause", "Stop running a stack."),
+        "resume": ("remote:resume", "Run a paused or stopped stack again."),
+    },
+    "A configuration": {
+        "init": ("setup:init", "Install modules and providers, and set up the backend."),
+        "validate": ("setup:validate", "Check the configuration without reading any state."),
+        "plan": ("planning:plan", "Show the changes that the configuration calls for."),
+        "apply": ("planning:apply", "Make those changes."),
+        "destroy": ("planning:destroy", "Destroy all that the configuration manages."),
+        "show": ("viewing:show", "Show the state or a saved plan."),
+        "output": ("viewing:output", "Show the root module's outputs."),
+        "console": ("console:console", "Try out expressions."),
+        "graph": ("viewing:graph", "Print the dependencies between blocks, for Graphviz."),
+        "version": ("setup:version", "Show this program's version."),
+    },
+    "Its state": {
+        "state": ("state:state", "List, show, move and remove stored objects."),
+        "workspace": ("workspace:workspace", "Keep several states for one configuration."),
+        "taint": ("repair:taint", "Mark an object to be replaced."),
+        "untaint": ("repair:untaint", "Take that mark away."),
+        "force-unlock": ("repair:force_unlock", "Release a lock whose holder is gone."),
+        "forget-host-keys": ("repair:forget_host_keys", "Trust a server's next SSH host key."),
+    },
+}
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+_LEFT_OUT = {
+    "import": "Use an import block.",
+    "refresh": 'Use "reconciler apply --refresh-only".',
+    "get": 'Use "reconciler init".',
+    **dict.fromkeys(
+        ("fmt", "login", "logout", "metadata", "providers", "test"),
+        "OpenTofu's works on the same files.",
+    ),
+}
+FAILED, INTERRUPTED, BROKEN_PIPE = 1, 128 + signal.SIGINT, 128 + signal.SIGPIPE
+
+
+class _Table(TerraformFlags, click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            module, name = COMMANDS[cmd_name][0].split(":")
+            command: click.Command = getattr(import_module(f"reconciler.cli.{module}"), name)
+            return command
+        if ctx.resilient_parsing:
+            return None
+        if cmd_name in _LEFT_OUT:
+            ctx.fail(f'The command "{cmd_name}" is not supported. {_LEFT_OUT[cmd_name]}')
+        ctx.fail(f'There is no command "{cmd_name}".{suggest(cmd_name, COMMANDS)}')
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:<16}", text) for name, (_, text) in section.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=COMMANDS[name][1]) for name in names] + options
+
+
+@click.group(cls=_Table, context_settings={"help_option_names": ["-h", "--help"]})
+@chdir_option
+@click.version_option(__version__, message="reconciler %(version)s")
+def reconciler() -> None:
+    """A GitOps daemon for Terraform configuration, with its own engine."""
+
+
+def run_command_line() -> int:
+    flags = Flags()
+    try:
+        code = reconciler.main(prog_name="reconciler", standalone_mode=False, obj=flags)
+        sys.stdout.flush()
+    except click.ClickException as problem:
+        # Not click's own 2, which would read as "there are changes" under --detailed-exitcode.
+        problem.show()
+        return FAILED
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except DiagnosticError as problem:
+        return _fail(flags, *problem.diagnostics)
+    except OSError as problem:
+        where = f": {problem.filename}" if problem.filename else ""
+        return _fail(flags, Diagnostic(f"{problem.strerror or problem}{where}"))
+    return code if isinstance(code, int) else 0
+
+
+def _fail(flags: Flags, *diagnostics: Diagnostic) -> int:
+    from reconciler.cli.terminal import Terminal
+
+    (flags.reporter or Terminal(flags.no_color).diagnostics)(diagnostics)
+    return FAILED
