@@ -46,3 +46,27 @@ MAX_STRING_LENGTH = 64 * MIB
 
 MAX_TEMPLATE_DEPTH = 32
 """Calls of `templatefile` and `templatestring` inside one another."""
+
+MAX_INSTANCES = 200_000
+"""Instances of resources and modules in one stack."""
+
+MAX_RECORDED_SCRIPT_BYTES = MIB
+"""Size of a script that is stored with a teardown record, or of a file in a local snapshot."""
+
+MAX_SNAPSHOT_FILES = 5_000
+"""Files in the local snapshot from which a teardown restores what was deleted; nearest first."""
+
+MAX_WEBHOOK_BYTES = 25 * MIB
+"""Body of one webhook delivery."""
+
+MAX_SOURCE_FILES = 500_000
+"""Files and folders in one revision of a source, submodules included."""
+
+MAX_SOURCE_FILE_BYTES = 256 * MIB
+"""Size of one file of a source."""
+
+MAX_SOURCE_DEPTH = 100
+"""Folders within folders in a source, submodules included."""
+
+MAX_QUEUED_ANNOUNCEMENTS = 2_000
+"""Messages that wait for one forge or notification receiver. Past it the oldest are dropped."""

@@ -1,0 +1,74 @@
+"""The files of earlier revisions, for teardowns.
+
+A name depends only on what the configuration's folders hold, so an unrelated commit writes no
+record. It pins whole revisions all the same, since a key or a script may lie anywhere: the first
+and the latest that bore the name. They live in the store, beyond the reach of a force push.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from reconciler.sources.base import SourceError
+from reconciler.sources.ledger import read_note, write_note
+from reconciler.sources.store import Kind, Store, object_id
+from reconciler.state.model import Script
+
+_KEPT = 20
+_MODES = {Kind.FILE: 0o644, Kind.PROGRAM: 0o755}
+
+
+class Pin(Struct, frozen=True):
+    first: str
+    latest: str
+
+
+def pinned_trees(home: Path) -> Iterator[str]:
+    for path in home.glob("stacks/*/history/*"):
+        if pin := read_note(path, Pin):
+            yield from (pin.first, pin.latest)
+
+
+class StoredHistory:
+    def __init__(self, store: Store, tree: str, root: Path, path: str) -> None:
+        self._store, self._tree, self._root, self._path = store, tree, root, path
+        self._pins = root.parent / "history"
+
+    def remember(self, folders: Iterable[Path]) -> str:
+        paths = sorted({os.path.relpath(folder, self._root) for folder in folders})
+        found = [(path, self._store.find(self._tree, path.removesuffix("."))) for path in paths]
+        name = object_id(ascii([(path, entry.id) for path, entry in found if entry]).encode())
+        pin = read_note(self._pins / name, Pin)
+        if pin is None or pin.latest != self._tree:
+            self._pins.mkdir(exist_ok=True)
+            write_note(self._pins / name, Pin(pin.first if pin else self._tree, self._tree))
+        if pin is None:
+            self._prune()
+        return name
+
+    def _prune(self) -> None:
+        """Counts back from the last apply, so held revisions never push out the one in force."""
+        pins = sorted(self._pins.iterdir(), key=os.path.getmtime)
+        if len(pins) > _KEPT and (applied := self._root.parent / "applied").exists():
+            older = [pin for pin in pins if pin.stat().st_mtime < applied.stat().st_mtime]
+            for pin in older[:-_KEPT]:
+                pin.unlink()
+
+    def deleted_since(self, revision: str) -> Iterator[Script]:
+        is_ours = re.fullmatch("[0-9a-f]{64}", revision)
+        pin = read_note(self._pins / revision, Pin) if is_ours else None
+        store, seen = self._store, set()
+        for tree in dict.fromkeys((pin.latest, pin.first) if pin else ()):
+            with suppress(SourceError):
+                for path, old, new in store.differences(store.tree(tree), store.tree(self._tree)):
+                    if old and old.kind in _MODES and new is None and path not in seen:
+                        seen.add(path)
+                        relative = posixpath.relpath(f"/{path}", f"/{self._path}")
+                        yield Script(relative, store.read(old.id), _MODES[old.kind])

@@ -1,0 +1,112 @@
+"""Where a repository is, and how git gets its credentials without anyone else seeing them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from reconciler.sources.base import GitSettings, SourceError
+
+_URL = re.compile(r"(?P<scheme>\w+)://(?:(?P<user>.*)@)?(?P<host>[^/@]*)(?P<path>/.*)?")
+_SCP = re.compile(r"(?:(?P<user>[^/@:]+)@)?(?P<host>\[[^]]+\]|[^/:]+):(?P<path>(?!:).*)")
+_SCHEMES = ("https", "http", "ssh", "git", "file")
+_HELPER = (
+    '!f() { test "$1" != get || printf "username=%s\\npassword=%s\\n"'
+    ' "$RECONCILER_GIT_USER" "$RECONCILER_GIT_TOKEN"; }; f'
+)
+
+
+class Remote(Struct, frozen=True):
+    url: str
+    """Without credentials."""
+    scheme: str
+    host: str = ""
+    path: str = ""
+    user: str = ""
+    password: str = ""
+
+    def __repr__(self) -> str:
+        return f"Remote({self.url})"
+
+    def joined(self, url: str) -> Remote:
+        """A submodule's remote, which may be relative to this one."""
+        if url.startswith(("./", "../")):
+            url = self.url.removesuffix(self.path) + posixpath.normpath(f"{self.path}/{url}")
+        found = parse_remote(url)
+        if found.scheme == "file" and self.scheme != "file":
+            raise SourceError(f"The submodule at {url!r} is on this machine", "Give it a URL.")
+        return found
+
+
+def parse_remote(url: str) -> Remote:
+    remote = None
+    if url.isprintable() and url[:1] not in ("", "-") and not re.match(r"\w+::", url):
+        remote = _split(url)
+    if remote is None or remote.scheme not in _SCHEMES or remote.host.startswith("-"):
+        # The URL is left out, as it may hold a password.
+        detail = "Give an https, http, ssh, git or file URL, USER@HOST:PATH, or a path."
+        raise SourceError("Not a git URL", detail)
+    return remote
+
+
+def _split(url: str) -> Remote:
+    if url.startswith("file://"):
+        return Remote(url, "file", path=url.removeprefix("file://"))
+    if parts := _URL.fullmatch(url):
+        scheme, host, path = parts["scheme"].lower(), parts["host"], parts["path"] or ""
+        user, _, password = (parts["user"] or "").partition(":")
+        login = f"{user}@" if user and scheme == "ssh" else ""
+        clean = f"{scheme}://{login}{host}{path}"
+        return Remote(clean, scheme, host, path, unquote(user), unquote(password))
+    if parts := _SCP.fullmatch(url):
+        return Remote(url, "ssh", parts["host"], parts["path"])
+    path = str(Path(url).absolute())
+    return Remote(path, "file", path=path)
+
+
+class Access(Struct, frozen=True):
+    """What one call of git gets beside its arguments."""
+
+    config: tuple[tuple[str, str], ...] = ()
+    environment: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()
+
+
+@contextmanager
+def access_to(settings: GitSettings, origin: Remote, home: Path) -> Iterator[Access]:
+    """A token goes to the origin's host alone, whatever a redirect or a submodule names."""
+    config: list[tuple[str, str]] = []
+    environment = {"GIT_ALLOW_PROTOCOL": ":".join(_SCHEMES)}
+    token = ""
+    if origin.scheme in ("http", "https"):
+        token = settings.token.strip() or origin.password or origin.user
+    if token:
+        named = origin.user if settings.token or origin.password else ""
+        environment["RECONCILER_GIT_USER"] = settings.username or named or "x-access-token"
+        environment["RECONCILER_GIT_TOKEN"] = token
+        # The empty value drops the machine's own helpers, which would store the token.
+        config += [("credential.helper", "")]
+        config += [(f"credential.{origin.scheme}://{origin.host}.helper", _HELPER)]
+    if settings.ca_file:
+        environment["GIT_SSL_CAINFO"] = str(settings.ca_file)
+    ssh = ["ssh", "-oBatchMode=yes", "-oStrictHostKeyChecking=yes"]
+    if settings.known_hosts:
+        known = str(settings.known_hosts).replace("%", "%%")
+        ssh += [f'-oUserKnownHostsFile="{known}"', "-oGlobalKnownHostsFile=/dev/null"]
+        ssh += ["-oUpdateHostKeys=no"]
+    with tempfile.NamedTemporaryFile("w", prefix="key-", dir=home) as key:
+        if settings.ssh_key:
+            # OpenSSH refuses a key as secret stores mount it: readable, or with its lines changed.
+            key.write("\n".join(settings.ssh_key.lstrip("\ufeff").strip().splitlines()) + "\n")
+            key.flush()
+            ssh += ["-oIdentitiesOnly=yes", "-i", key.name]
+        environment |= {"GIT_SSH_COMMAND": shlex.join(ssh), "GIT_SSH_VARIANT": "ssh"}
+        yield Access(tuple(config), environment, (token,) if token else ())
