@@ -92,7 +92,7 @@ class GitSource(StoredSource):
         )
 
     def _repack_when_due(self, commit: str) -> None:
-        """On a poll that found nothing. Unreachable commits stay: trailers are counted from them."""
+        """On a poll that found nothing. Unreachable commits stay, as trailers count from them."""
         if self._last is None or self._last.id != commit:
             self._arrivals += 1
         elif self._arrivals >= _REPACK_EVERY:
