@@ -70,3 +70,9 @@ MAX_SOURCE_DEPTH = 100
 
 MAX_QUEUED_ANNOUNCEMENTS = 2_000
 """Messages that wait for one forge or notification receiver. Past it the oldest are dropped."""
+
+MAX_PROVIDER_BYTES = 4096 * MIB
+"""Size of a provider's package, packed and unpacked."""
+
+MAX_PROVIDER_FILES = 10_000
+"""Files and folders in a provider's package."""

@@ -12,7 +12,8 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from reconciler.language.addresses import ProviderAddress
-from reconciler.language.diagnostics import error
+from reconciler.language.diagnostics import Diagnostic, error
+from reconciler.language.parsing import ParseCache
 from reconciler.language.values import Object
 from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
@@ -31,11 +32,16 @@ class ProviderSet:
     """The providers of one stack, for one run."""
 
     def __init__(
-        self, serving: Mapping[ProviderAddress, Implementation], served_by: Mapping[str, str]
+        self,
+        serving: Mapping[ProviderAddress, Implementation],
+        served_by: Mapping[str, str],
+        warnings: list[Diagnostic],
     ) -> None:
         self._serving = serving
         self.served_by = served_by
         """By provider address, for people: what serves it, and why."""
+        self.warnings = warnings
+        """Grows during the run, by those of calls whose results have no place for them."""
 
     def _implementation(self, address: ProviderAddress) -> Implementation:
         if address not in self._serving:
@@ -58,6 +64,16 @@ class ProviderSet:
     def blocking(self, address: ProviderAddress) -> bool:
         return self._implementation(address).blocking
 
+    def stop(self) -> None:
+        """Asks running calls to end early. Comes from any thread, and does not wait."""
+        for implementation in self._serving.values():
+            implementation.stop()
+
+    def abort(self) -> None:
+        """Kills the run's processes. A change that was running has an unknown outcome."""
+        for implementation in self._serving.values():
+            implementation.abort()
+
     def release(self) -> None:
         """Gives the run's processes back to the pool."""
         for implementation in self._serving.values():
@@ -67,13 +83,14 @@ class ProviderSet:
 class ProviderHost:
     def __init__(self, cache_directory: Path) -> None:
         self._cache_directory = cache_directory
+        self._parser = ParseCache(cache_directory / "syntax")
         self._builtins: dict[tuple[Path, Path, ProviderAddress], Builtin] = {}
         self._plugins: Plugins | None = None
         self._lock = Lock()
 
     def open(self, request: ProviderRequest) -> ProviderSet:
         """Chooses an implementation for each provider, and installs what is missing."""
-        lock_file = LockFile(request.directory, self._cache_directory)
+        lock_file = LockFile(request.directory, self._parser)
         needed = usages(request.configuration, request.stored_types)
         choices = {usage.address: choose(usage, request, lock_file) for usage in needed}
         serving: dict[ProviderAddress, Implementation] = {}
@@ -82,15 +99,16 @@ class ProviderHost:
             if choice.builtin:
                 serving[address] = self._builtin(choice.builtin, address, request)
                 names[address] = "built in"
+        warnings: list[Diagnostic] = []
         if wanted := [usage for usage in needed if usage.address not in serving]:
-            for plugin in self._plugin_side().open(request, wanted, lock_file):
+            for plugin in self._plugin_side().open(request, wanted, lock_file, warnings):
                 serving[plugin.package.address] = plugin
                 names[plugin.package.address] = f"plugin {plugin.package.version}"
         served_by = {
             str(address): names[address] + (f", because {choice.reason}" if choice.reason else "")
             for address, choice in choices.items()
         }
-        return ProviderSet(serving, served_by)
+        return ProviderSet(serving, served_by, warnings)
 
     def end_idle(self) -> None:
         """Ends the plugins that have been idle for too long, or are too old."""

@@ -55,5 +55,11 @@ class Implementation(ABC):
     def configured(self, config: Object) -> Provider:
         """Validates and configures. Called from several threads at once."""
 
+    def stop(self) -> None:  # noqa: B027
+        """Asks running calls to end early. Comes from any thread."""
+
+    def abort(self) -> None:  # noqa: B027
+        """Ends running calls by force."""
+
     def release(self) -> None:  # noqa: B027
         """The run is over."""

@@ -1,8 +1,7 @@
 """`.terraform.lock.hcl`: the versions and package hashes that a stack has pinned.
 
 The two public registries name the same providers but ship different builds, so a file may hold an
-entry under each. Entries keep their host as written, and a package is checked against the entry
-of the registry that it came from.
+entry under each. Entries keep their host as written, which is where their package is fetched.
 """
 
 from __future__ import annotations
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reconciler.configuration.versions import Version
+from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.addresses import ProviderAddress, quote
 from reconciler.language.body import Block
 from reconciler.language.diagnostics import DiagnosticError, Range, error
@@ -21,6 +20,7 @@ from reconciler.language.parsing import ParseCache, read_source
 from reconciler.language.static import as_list, as_string_literal
 
 NAME = ".terraform.lock.hcl"
+_OPERATOR_ORDER = (">", ">=", "=", "~>", "<=", "<", "!=")
 _HEADER = """\
 # This file is maintained automatically by "reconciler init" and "tofu init".
 # Manual edits may be lost in future updates.
@@ -48,9 +48,9 @@ class LockEntry(Struct, frozen=True):
 class LockFile:
     """Read when first asked, so a stack of built-ins never parses it."""
 
-    def __init__(self, directory: Path, cache_directory: Path) -> None:
+    def __init__(self, directory: Path, parser: ParseCache) -> None:
         self.path = directory / NAME
-        self._cache_directory = cache_directory
+        self.parser = parser
         self.ranges: dict[ProviderAddress, Range] = {}
         """Of the entries, by source."""
 
@@ -58,7 +58,7 @@ class LockFile:
     def entries(self) -> dict[ProviderAddress, LockEntry]:
         if not self.path.exists():
             return {}
-        body = ParseCache(self._cache_directory / "syntax").parse(read_source(self.path, NAME))
+        body = self.parser.parse(read_source(self.path, NAME))
         content = body.content((), {"provider": 1})
         if content.problems:
             raise DiagnosticError(*content.problems)
@@ -76,6 +76,14 @@ class LockFile:
         aliases = (e for e in self.entries.values() if ProviderAddress.of(*e.source) == address)
         return self.entries.get(address) or next(aliases, None)
 
+    def hashes(self, address: ProviderAddress, version: str) -> set[str]:
+        return {
+            item
+            for entry in self.entries.values()
+            if (ProviderAddress.of(*entry.source), entry.version) == (address, version)
+            for item in entry.hashes
+        }
+
     def update(self, entries: Sequence[LockEntry]) -> None:
         """Adds or replaces entries, and leaves the others, which another tool may need."""
         from reconciler.providers.install.files import write_atomically
@@ -85,6 +93,18 @@ class LockFile:
             text = "\n".join([_HEADER, *(str(merged[source]) for source in sorted(merged))])
             write_atomically(self.path, text.encode(), 0o644)
             self.entries = merged
+
+
+def normalized(constraints: Constraints) -> str:
+    """The one spelling that OpenTofu accepts in a lock file."""
+    terms = set()
+    for term in constraints.terms:
+        version, operator = term.version, term.operator
+        short = operator == "~>" and term.fixed == 1
+        text = f"{version.major}.{version.minor}" if short else str(version)
+        rank = _OPERATOR_ORDER.index(operator) + short / 2
+        terms.add((version, rank, text if operator == "=" else f"{operator} {text}"))
+    return ", ".join(text for _, _, text in sorted(terms))
 
 
 def _entry(block: Block) -> LockEntry:

@@ -1,0 +1,262 @@
+"""From a stack's requirements to verified packages on disk.
+
+The version comes from the lock file, else from the stack's earlier choice, else it is the newest
+that the constraints allow. With a version known and its package at hand, no network is touched.
+Whatever its origin, a package runs only if it matches the lock file's hashes.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reconciler.configuration.cli_config import CliConfig, MethodKind, load_cli_config
+from reconciler.configuration.versions import Constraints
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
+from reconciler.language.limits import MAX_PROVIDER_BYTES
+from reconciler.providers.install.lock_file import NAME, LockEntry, LockFile, normalized
+from reconciler.providers.install.packages import PLATFORM, Package, Receipt, Store, unpack, zh
+from reconciler.providers.install.pins import Pin, read_pins, write_pins
+from reconciler.providers.install.sources import (
+    PUBLIC_REGISTRIES,
+    FilesystemMirror,
+    Offer,
+    Source,
+    implied_mirrors,
+)
+from reconciler.providers.request import ProviderRequest
+from reconciler.providers.usage import Usage
+
+if TYPE_CHECKING:
+    from reconciler.configuration.registry import Registry
+
+
+class Installer:
+    """For one request."""
+
+    def __init__(
+        self,
+        request: ProviderRequest,
+        lock_file: LockFile,
+        store: Store,
+        warnings: list[Diagnostic],
+    ) -> None:
+        self._request, self._lock_file, self._store = request, lock_file, store
+        self._warnings = warnings
+        self._cleanup = ExitStack()
+
+    def install(self, wanted: Sequence[Usage]) -> list[Package]:
+        try:
+            with self._cleanup:
+                return self._install_all(wanted)
+        except OSError as problem:
+            detail = f"{problem.filename or 'Writing the package'}: {problem.strerror}."
+            raise error("Cannot install providers", detail) from None
+
+    def _install_all(self, wanted: Sequence[Usage]) -> list[Package]:
+        before = read_pins(self._request.private_directory)
+        pins, packages, entries = dict(before), [], []
+        for usage in wanted:
+            try:
+                package, entry = self._install(usage, pins)
+            except DiagnosticError as failure:
+                raise DiagnosticError(*(d.at(usage.where) for d in failure.diagnostics)) from None
+            packages.append(package)
+            entries.append(entry)
+        if pins != before:
+            write_pins(self._request.private_directory, pins)
+        if self._request.write_lock_file:
+            self._lock_file.update(entries)
+        return packages
+
+    def _install(self, usage: Usage, pins: dict[str, Pin]) -> tuple[Package, LockEntry]:
+        address = usage.address
+        locked, pin = self._lock_file.entry(address), pins.get(str(address))
+        origin = locked.source if locked else address
+        constraints = normalized(Constraints.parse(usage.constraint_text))
+        if pin and usage.where is None:
+            # Only the state still needs it, and the version that made its objects deletes them.
+            constraints = pin.constraints
+        if locked and not self._request.upgrade:
+            version = self._locked_version(usage, locked)
+        elif pin and pin.constraints == constraints and not self._request.upgrade:
+            version = pin.version
+        else:
+            version = self._newest(usage, origin)
+        trusted = self._lock_file.hashes(address, version)
+        folder, hashes = self._obtain(origin, version, trusted)
+        package = Package.at(folder, address, version)
+        pins[str(address)] = Pin(version, constraints)
+        if self._request.write_lock_file:
+            hashes = {*trusted, *hashes, self._store.h1(folder)}
+        return package, LockEntry(origin, version, constraints, tuple(sorted(hashes)))
+
+    def _locked_version(self, usage: Usage, locked: LockEntry) -> str:
+        if usage.constraints and not usage.allows(locked.version):
+            raise error(
+                "Inconsistent dependency lock file",
+                f"{NAME} pins {usage.address} to {locked.version}, but the configuration wants "
+                f'"{usage.constraint_text}". Run `reconciler init --upgrade`, and commit the file.',
+            )
+        return locked.version
+
+    def _newest(self, usage: Usage, origin: ProviderAddress) -> str:
+        sources = self._sources(origin)
+        versions = sorted({version for source in sources for version in source.versions()})
+        if newest := Constraints.parse(usage.constraint_text).newest(versions):
+            return str(newest)
+        if versions:
+            detail = f'No release of {origin} matches "{usage.constraint_text}".'
+            raise error("No such provider version", f"{detail} The newest is {versions[-1]}.")
+        raise error(
+            "Provider not found",
+            f"{origin} is not in {_names(sources)}. Check the spelling, and give the source of any "
+            "provider outside the hashicorp namespace in required_providers.",
+        )
+
+    def _obtain(
+        self, origin: ProviderAddress, version: str, trusted: Collection[str]
+    ) -> tuple[Path, Collection[str]]:
+        """The package's folder, and the hashes that are known for its release."""
+        address = ProviderAddress.of(*origin)
+        if trusted and (found := self._at_hand(origin, version, trusted)):
+            return found
+        sources = self._sources(origin)
+        if not trusted:
+            # An earlier download serves without asking the sources before it, which may be down.
+            for source in sources:
+                if not source.remote and source.offer(version):
+                    break
+                for receipt in self._store.receipts(address, version, source.name):
+                    return self._store.folder(receipt), receipt.signed
+        for source in sources:
+            offer = source.offer(version)
+            if offer is None:
+                continue
+            if isinstance(offer.location, Path) and offer.location.is_dir():
+                if trusted:
+                    self._enforce(origin, source, trusted, self._store.h1(offer.location))
+                return offer.location, ()
+            receipt = self._fetch(origin, version, source, offer, trusted)
+            return self._store.folder(receipt), receipt.signed
+        detail = f"{origin} {version} has no package for {PLATFORM} in {_names(sources)}."
+        raise error("Provider not found", f"{detail} `reconciler init --upgrade` chooses anew.")
+
+    def _at_hand(
+        self, origin: ProviderAddress, version: str, trusted: Collection[str]
+    ) -> tuple[Path, Collection[str]] | None:
+        """A package that the lock file vouches for, wherever we or OpenTofu got it."""
+        for receipt in self._store.receipts(ProviderAddress.of(*origin), version):
+            if receipt.h1 in trusted or receipt.zh in trusted:
+                return self._store.folder(receipt), receipt.signed
+        directory = self._request.directory
+        data = self._request.environment.get("TF_DATA_DIR") or ".terraform"
+        for root in filter(None, (Path(data, "providers"), self._cli_config.plugin_cache_dir)):
+            folder = directory.joinpath(root, *origin, version, PLATFORM)
+            if os.path.isdir(folder) and self._store.h1(folder) in trusted:
+                return folder.resolve(), ()
+        return None
+
+    def _fetch(
+        self,
+        origin: ProviderAddress,
+        version: str,
+        source: Source,
+        offer: Offer,
+        trusted: Collection[str],
+    ) -> Receipt:
+        address, name = ProviderAddress.of(*origin), f"{origin} {version}"
+        label = source.name
+        if isinstance(offer.location, Path):
+            stat = offer.location.stat()
+            label = f"{offer.location} {stat.st_size} {stat.st_ctime_ns}"
+        with self._store.workbench(address, version) as bench:
+            for receipt in self._store.receipts(address, version, label):
+                if not trusted or receipt.h1 in trusted or receipt.zh in trusted:
+                    return receipt
+            archive = offer.location
+            if isinstance(archive, str):
+                url, archive, report = archive, bench / "package.zip", self._request.progress
+                progress = partial(report, name) if report else None
+                self._client.download(
+                    url, archive, MAX_PROVIDER_BYTES, offer.token_host, progress=progress
+                )
+            packed = zh(archive)
+            if not any(promised.startswith("h1:") for promised in offer.hashes):
+                _check_promise(name, source, offer, packed)
+            receipt = Receipt(unpack(archive, bench / "package", name), packed, offer.signed)
+            _check_promise(name, source, offer, receipt.h1, receipt.zh)
+            if trusted:
+                self._enforce(origin, source, trusted, receipt.h1, receipt.zh)
+            self._store.add(address, version, label, bench / "package", receipt)
+        if offer.unsigned:
+            detail = f"{source.name} has no key for {name}, so only its checksum was checked."
+            self._warnings.append(warning("Provider is not signed", detail))
+        return receipt
+
+    def _enforce(
+        self, origin: ProviderAddress, source: Source, trusted: Collection[str], *actual: str
+    ) -> None:
+        if set(actual).isdisjoint(trusted):
+            raise error(
+                "Provider does not match the lock file",
+                f"The package of {origin} in {source.name} matches none of the checksums in {NAME}, "
+                "and was not run. If they were recorded on another platform, add this one's with "
+                f"`tofu providers lock -platform={PLATFORM}`. Otherwise the package was altered.",
+                self._lock_file.ranges.get(origin),
+            )
+
+    def _sources(self, origin: ProviderAddress) -> list[Source]:
+        # A mirror may file a public provider under either registry's name.
+        hosts = PUBLIC_REGISTRIES if origin.host in PUBLIC_REGISTRIES else ()
+        names = [origin._replace(host=host) for host in dict.fromkeys((origin.host, *hosts))]
+        directory, environment = self._request.directory, self._request.environment
+        methods = self._cli_config.provider_installation
+        if methods is None:
+            roots = implied_mirrors(directory, environment)
+            mirrors: list[Source] = [FilesystemMirror(at, name) for at in roots for name in names]
+            return [mirror for mirror in mirrors if mirror.versions()] or [self._direct(origin)]
+        sources: list[Source] = []
+        for method in methods:
+            if not method.serves(ProviderAddress.of(*origin)):
+                continue
+            if method.kind is MethodKind.FILESYSTEM_MIRROR:
+                sources += [FilesystemMirror(directory / method.location, name) for name in names]
+            elif method.kind is MethodKind.NETWORK_MIRROR:
+                from reconciler.providers.install.remote import NetworkMirror
+
+                sources += [NetworkMirror(method.location, n, lambda: self._client) for n in names]
+            else:
+                sources.append(self._direct(origin))
+        return sources
+
+    def _direct(self, origin: ProviderAddress) -> Source:
+        from reconciler.providers.install.remote import RegistrySource
+
+        enforce = self._request.environment.get("OPENTOFU_ENFORCE_GPG_VALIDATION") == "true"
+        return RegistrySource(origin, lambda: self._client, enforce)
+
+    @cached_property
+    def _cli_config(self) -> CliConfig:
+        return load_cli_config(self._request.environment, self._lock_file.parser)
+
+    @cached_property
+    def _client(self) -> Registry:
+        from reconciler.configuration.registry import Registry
+
+        return self._cleanup.enter_context(Registry(self._cli_config, self._request.environment))
+
+
+def _check_promise(name: str, source: Source, offer: Offer, *actual: str) -> None:
+    if offer.hashes and set(actual).isdisjoint(offer.hashes):
+        detail = f"The download of {name} does not have the checksum that {source.name} gives."
+        raise error("Provider checksum mismatch", f"{detail} Nothing was installed.")
+
+
+def _names(sources: Sequence[Source]) -> str:
+    return " or ".join(s.name for s in sources) or "any place that provider_installation allows"

@@ -1,0 +1,180 @@
+"""Unpacked provider packages, and the one store of them that all stacks share.
+
+The store is addressed by content, so one stack's mirror can never change what another stack runs.
+A package appears there by one rename. A hash is remembered for as long as the inode, size and
+change time of every file stay the same, which spares reading a gigabyte in each run.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import sys
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec import DecodeError, Struct, json
+
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.language.limits import MAX_PROVIDER_BYTES, MAX_PROVIDER_FILES
+from reconciler.providers.install.files import exclusively, write_atomically
+
+_MACHINE = os.uname().machine
+OS = sys.platform.rstrip("0123456789")
+ARCH = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}.get(
+    _MACHINE, _MACHINE
+)
+PLATFORM = f"{OS}_{ARCH}"
+
+
+class Package(Struct, frozen=True):
+    address: ProviderAddress
+    version: str
+    executable: Path
+    fingerprint: str
+    """Changes whenever any of its files does."""
+
+    @staticmethod
+    def at(folder: Path, address: ProviderAddress, version: str) -> Package:
+        name = f"terraform-provider-{address.type}"
+        for path in sorted(folder.iterdir()):
+            if re.match(rf"{re.escape(name)}($|[_.])", path.name) and path.is_file():
+                return Package(address, version, path, _fingerprint(folder))
+        raise error("Invalid provider package", f"{folder} has no program named {name}.")
+
+
+class Receipt(Struct, frozen=True):
+    """What was verified about an archive that is now unpacked in the store."""
+
+    h1: str
+    zh: str
+    signed: tuple[str, ...] = ()
+    """The hashes for every platform, if their list was signed."""
+
+
+class Store:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory / "v1"
+
+    def folder(self, receipt: Receipt) -> Path:
+        return self._directory / "packages" / b64decode(receipt.h1.removeprefix("h1:")).hex()
+
+    def h1(self, folder: Path) -> str:
+        """The hash of a package's file names and contents, as in a lock file."""
+        memo = self._directory / "hashes" / _fingerprint(folder)
+        with suppress(OSError):
+            return memo.read_text()
+        found = _h1(folder)
+        with suppress(DiagnosticError):
+            write_atomically(memo, found.encode())
+        return found
+
+    def receipts(
+        self, address: ProviderAddress, version: str, origin: str = ""
+    ) -> Iterator[Receipt]:
+        """Of the packages that are still intact: from one origin, or from any."""
+        pattern = f"{_digest(origin) if origin else '*'}.json"
+        for path in sorted(self._shelf(address, version).glob(pattern)):
+            with suppress(OSError, DecodeError):
+                receipt = json.decode(path.read_bytes(), type=Receipt)
+                if self.h1(self.folder(receipt)) == receipt.h1:
+                    yield receipt
+
+    @contextmanager
+    def workbench(self, address: ProviderAddress, version: str) -> Iterator[Path]:
+        """An empty folder. Whoever else wants this version waits, and then finds it installed."""
+        shelf = self._shelf(address, version)
+        with exclusively(shelf / "lock"):
+            bench = shelf / "incoming"
+            shutil.rmtree(bench, ignore_errors=True)
+            bench.mkdir()
+            try:
+                yield bench
+            finally:
+                shutil.rmtree(bench, ignore_errors=True)
+
+    def add(
+        self, address: ProviderAddress, version: str, origin: str, folder: Path, receipt: Receipt
+    ) -> None:
+        target = self.folder(receipt)
+        with exclusively(target.parent / "lock"):
+            if target.exists() and self.h1(target) != receipt.h1:
+                shutil.rmtree(target)
+            if not target.exists():
+                folder.rename(target)
+                memo = self._directory / "hashes" / _fingerprint(target)
+                write_atomically(memo, receipt.h1.encode())
+        path = self._shelf(address, version) / f"{_digest(origin)}.json"
+        write_atomically(path, json.encode(receipt))
+
+    def _shelf(self, address: ProviderAddress, version: str) -> Path:
+        return self._directory / "receipts" / _digest(f"{address} {version} {PLATFORM}")
+
+
+def zh(archive: Path) -> str:
+    """The hash of an archive, as in a lock file."""
+    return f"zh:{_sha256(archive)}"
+
+
+def unpack(archive: Path, folder: Path, name: str) -> str:
+    """Gives the `h1` hash of what was unpacked."""
+    import zipfile
+    import zlib
+
+    def invalid(reason: str) -> DiagnosticError:
+        return error("Invalid provider package", f"The archive of {name} {reason}.")
+
+    try:
+        with zipfile.ZipFile(archive) as package:
+            members = package.infolist()
+            if len(members) > MAX_PROVIDER_FILES:
+                raise invalid(f"has more than {MAX_PROVIDER_FILES:,} files")
+            if sum(member.file_size for member in members) > MAX_PROVIDER_BYTES:
+                raise invalid(f"unpacks to more than {MAX_PROVIDER_BYTES:,} bytes")
+            folder.mkdir()
+            for member in members:
+                if re.search(r"^/|(^|/)\.\.(/|$)|\n", member.filename):
+                    raise invalid(f"has a file with the unsafe name {member.filename!r}")
+                path = Path(package.extract(member, folder))
+                program = path.name.startswith("terraform-provider-")
+                runs = program or member.is_dir() or member.external_attr >> 16 & 0o111
+                path.chmod(0o755 if runs else 0o644)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as problem:
+        raise invalid(f"cannot be read: {problem}") from None
+    return _h1(folder)
+
+
+def _files(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        raise FileNotFoundError(2, "No such directory", str(folder))
+    walk = os.walk(folder)
+    return sorted(
+        os.path.relpath(f"{at}/{name}", folder) for at, _, names in walk for name in names
+    )
+
+
+def _fingerprint(folder: Path) -> str:
+    stats = [(name, os.stat(folder / name)) for name in _files(folder)]
+    facts = [
+        (name, s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats
+    ]
+    return _digest(repr(facts))
+
+
+def _h1(folder: Path) -> str:
+    listing = "".join(f"{_sha256(folder / name)}  {name}\n" for name in _files(folder))
+    return "h1:" + b64encode(hashlib.sha256(os.fsencode(listing)).digest()).decode()
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

@@ -1,0 +1,151 @@
+"""Reading what a plugin answered: its diagnostics, its paths and its objects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from reconciler.language.convert import ConversionError
+from reconciler.language.diagnostics import (
+    AttributePath,
+    Diagnostic,
+    DiagnosticError,
+    Severity,
+    error,
+)
+from reconciler.language.plain import decode_typed, loads
+from reconciler.language.schema import BlockSchema, NestedSchema, Nesting
+from reconciler.language.sets import make_set
+from reconciler.language.types import DYNAMIC, Type
+from reconciler.language.values import (
+    List,
+    Map,
+    Null,
+    Object,
+    Set,
+    Tuple,
+    Unknown,
+    Value,
+    has_unknown,
+    rebuilt,
+)
+from reconciler.providers.plugins import wire
+
+_WARNING = 2
+PROVIDER_FAULT = "This is a fault in the provider."
+
+
+def path_of(path: Any) -> AttributePath:
+    """As far as it goes: plugins have no way to name an element of a set."""
+    steps = []
+    for step in path.steps:
+        if (kind := step.WhichOneof("choice")) is None:
+            break
+        steps.append(getattr(step, kind))
+    return tuple(steps)
+
+
+def diagnostics_of(answer: Any) -> list[Diagnostic]:
+    found = [
+        Diagnostic(
+            item.summary.decode(errors="replace"),
+            item.detail.decode(errors="replace"),
+            severity=Severity.WARNING if item.severity == _WARNING else Severity.ERROR,
+            path=path_of(item.attribute),
+        )
+        for item in answer.diagnostics
+    ]
+    if hasattr(answer, "deferred") and answer.HasField("deferred"):
+        detail = (
+            "It cannot answer until something else exists, usually what its own configuration "
+            "refers to. Apply that first, with --target or as a stack of its own."
+        )
+        found.append(Diagnostic("Provider deferred the operation", detail))
+    return found
+
+
+def has_errors(diagnostics: list[Diagnostic]) -> bool:
+    return any(diagnostic.is_error for diagnostic in diagnostics)
+
+
+def checked(answer: Any) -> Any:
+    """The answer, unless it holds an error."""
+    if has_errors(diagnostics := diagnostics_of(answer)):
+        raise DiagnosticError(*diagnostics)
+    return answer
+
+
+def value_of(dynamic: Any, type_: Type) -> Value:
+    try:
+        if dynamic.msgpack:
+            return wire.decode(dynamic.msgpack, type_)
+        return decode_typed(loads(dynamic.json), type_) if dynamic.json else Null(type_)
+    except (ValueError, ConversionError) as problem:
+        detail = f"A value does not match the provider's own schema: {problem}. {PROVIDER_FAULT}"
+        raise error("Provider gave an invalid answer", detail) from None
+
+
+def object_of_answer(dynamic: Any, block: BlockSchema) -> Object | None:
+    value = value_of(dynamic, block.type)
+    if isinstance(value, Unknown):
+        raise error(
+            "Provider gave an invalid answer", f"A whole object is unknown. {PROVIDER_FAULT}"
+        )
+    return _tidy(value, block) if isinstance(value, Object) else None
+
+
+def without_unknowns(value: Value) -> Value:
+    if isinstance(value, Unknown):
+        return Null(value.type)
+    if not has_unknown(value):
+        return value
+    if isinstance(value, dict):
+        return rebuilt(value, {key: without_unknowns(item) for key, item in value.items()})
+    assert isinstance(value, list)
+    return _like(value, list(map(without_unknowns, value)))
+
+
+def _like(sequence: Value, items: list[Value]) -> Value:
+    return (
+        make_set(sequence.element, items) if isinstance(sequence, Set) else rebuilt(sequence, items)
+    )
+
+
+def _tidy(value: Object, block: BlockSchema) -> Object:
+    """Old SDKs send null for no blocks, and a write-only value must never reach a state."""
+    result = Object(value)
+    for name, attribute in block.attributes.items():
+        if attribute.write_only:
+            result[name] = Null(attribute.type)
+    for name, nested in block.children.items():
+        inner = result[name]
+        if not isinstance(inner, Null):
+            result[name] = _tidy_nested(inner, nested)
+        elif name in block.blocks:
+            result[name] = _no_blocks(nested, inner.type)
+    return result
+
+
+def _tidy_nested(value: Value, nested: NestedSchema) -> Value:
+    def tidy(item: Value) -> Value:
+        return _tidy(item, nested.block) if isinstance(item, Object) else item
+
+    if nested.nesting in (Nesting.SINGLE, Nesting.GROUP):
+        return tidy(value)
+    if isinstance(value, dict):
+        return rebuilt(value, {key: tidy(item) for key, item in value.items()})
+    return _like(value, list(map(tidy, value))) if isinstance(value, list) else value
+
+
+def _no_blocks(nested: NestedSchema, type_: Type) -> Value:
+    inner = nested.block.type
+    match nested.nesting:
+        case Nesting.SINGLE:
+            return Null(type_)
+        case Nesting.GROUP:
+            return _tidy(Object({n: Null(t) for n, t in inner.attributes.items()}), nested.block)
+        case Nesting.SET:
+            return Set(inner)
+        case Nesting.LIST:
+            return Tuple() if type_ is DYNAMIC else List(inner)
+        case Nesting.MAP:
+            return Object() if type_ is DYNAMIC else Map(inner)

@@ -1,0 +1,340 @@
+"""The provider protocol, as calls to a plugin."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from reconciler.language.addresses import Mode, ProviderAddress
+from reconciler.language.convert import ConversionError, convert
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
+from reconciler.language.plain import dumps, from_plain, to_plain
+from reconciler.language.schema import BlockSchema
+from reconciler.language.types import Type, object_of
+from reconciler.language.values import NULL, Null, Object, Unknown, Value, has_unknown, identical
+from reconciler.providers.base import (
+    ApplyRequest,
+    ApplyResult,
+    Identity,
+    OutcomeUnknownError,
+    PlanRequest,
+    PlanResult,
+    Provider,
+    ReadRequest,
+    ReadResult,
+    Remote,
+)
+from reconciler.providers.plugins import wire
+from reconciler.providers.plugins.answers import (
+    PROVIDER_FAULT,
+    checked,
+    diagnostics_of,
+    has_errors,
+    object_of_answer,
+    path_of,
+    value_of,
+    without_unknowns,
+)
+from reconciler.providers.plugins.pool import Member
+from reconciler.providers.plugins.schemas import Parameter
+
+if TYPE_CHECKING:
+    from reconciler.providers.plugins.plugin import Plugin
+
+CAPABILITIES = {"write_only_attributes_allowed": True}
+
+
+def _sent(value: Value | Remote | None, type_: Type) -> dict[str, bytes]:
+    given = value.value if isinstance(value, Remote) else NULL if value is None else value
+    return {"msgpack": wire.encode(given, type_)}
+
+
+def _invalid(detail: str) -> DiagnosticError:
+    return error("Provider gave an invalid answer", f"{detail} {PROVIDER_FAULT}")
+
+
+class Client(Provider):
+    def __init__(self, plugin: Plugin, config: bytes | None) -> None:
+        self._plugin = plugin
+        self._config = config
+
+    def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
+        if mode is Mode.DATA:
+            call, block = "ValidateDataResourceConfig", self._data_block(type_name)
+        else:
+            call, block = "ValidateResourceConfig", self._block(type_name)
+        sent = _sent(config, block.type)
+        return diagnostics_of(
+            self._call(call, type_name=type_name, config=sent, client=CAPABILITIES)
+        )
+
+    def upgrade(self, type_name: str, version: int, attributes: Mapping[str, Any]) -> Object:
+        schema = self._plugin.schema.resources[type_name]
+        if version > schema.version:
+            raise error(
+                "Object was written by a newer provider",
+                f"This {type_name} has schema version {version}, and release "
+                f"{self._plugin.package.version} knows only {schema.version}. Use a newer release.",
+            )
+        raw = {"json": dumps(attributes)}
+        answer = self._call("UpgradeResourceState", type_name=type_name, version=version, raw=raw)
+        return self._known(checked(answer).state, schema.block)
+
+    def read(self, type_name: str, requests: Sequence[ReadRequest]) -> Sequence[ReadResult]:
+        results = []
+        for request in requests:
+            member = self._member()
+            result = self._read(type_name, request)
+            if member.wrote and result.current is not request.prior:
+                # What it cached before its own writes would look like drift, and be "healed".
+                self._plugin.member(self._config, replacing=member)
+                result = self._read(type_name, request)
+            results.append(result)
+        return results
+
+    def _read(self, type_name: str, request: ReadRequest) -> ReadResult:
+        prior = request.prior
+        state = _sent(prior, self._block(type_name).type)
+        answer = self._call(
+            "ReadResource",
+            type_name=type_name,
+            state=state,
+            private=prior.private,
+            meta=self._meta(request.meta),
+            client=CAPABILITIES,
+            identity=self._sent_identity(type_name, prior),
+        )
+        diagnostics = diagnostics_of(answer)
+        if has_errors(diagnostics):
+            return ReadResult(prior, diagnostics=diagnostics)
+        if not answer.state.msgpack and not answer.state.json:
+            raise _invalid("It said neither that the object exists nor that it is gone.")
+        current = self._remote(type_name, answer)
+        if current and has_unknown(current.value):
+            raise _invalid("It read an object with unknown values.")
+        if current and identical(current.value, prior.value):
+            same = (current.private, current.identity) == (prior.private, prior.identity)
+            current = prior if same else Remote(prior.value, current.private, current.identity)
+        return ReadResult(current, diagnostics=diagnostics)
+
+    def plan(self, request: PlanRequest) -> PlanResult:
+        deleting = isinstance(request.proposed, Null)
+        if deleting and not self._plugin.schemas.encoded.plans_deletes:
+            return PlanResult(None)
+        type_ = self._block(request.type).type
+        answer = self._call(
+            "PlanResourceChange",
+            type_name=request.type,
+            prior=_sent(request.prior, type_),
+            proposed=_sent(request.proposed, type_),
+            config=_sent(request.config, type_),
+            private=request.prior.private if request.prior else b"",
+            meta=self._meta(request.meta),
+            client=CAPABILITIES,
+            identity=self._sent_identity(request.type, request.prior),
+        )
+        planned = self._remote(request.type, checked(answer))
+        if deleting != (planned is None):
+            raise _invalid(f"It planned to {'keep' if deleting else 'delete'} the object.")
+        paths = [path_of(path) for path in answer.requires_replace]
+        return PlanResult(planned, paths, answer.legacy_types, diagnostics_of(answer))
+
+    def apply(self, request: ApplyRequest) -> ApplyResult:
+        type_ = self._block(request.type).type
+        # A delete still needs the private data, which holds its timeout.
+        carried = request.planned or request.prior
+        try:
+            member = self._member()
+            if not member.process.alive:
+                raise error("Provider failed", "It had ended before this change could start.")
+            identity = self._sent_identity(request.type, request.planned)
+        except DiagnosticError as failure:
+            return ApplyResult(request.prior, diagnostics=failure.diagnostics)
+        member.wrote = True
+        try:
+            answer = self._call(
+                "ApplyResourceChange",
+                type_name=request.type,
+                prior=_sent(request.prior, type_),
+                planned=_sent(request.planned, type_),
+                config=_sent(request.config, type_),
+                private=carried.private if carried else b"",
+                meta=self._meta(request.meta),
+                identity=identity,
+            )
+            current = self._remote(request.type, answer)
+        except DiagnosticError as failure:
+            raise OutcomeUnknownError(*failure.diagnostics) from None
+        diagnostics = diagnostics_of(answer)
+        if current and has_unknown(current.value):
+            if not has_errors(diagnostics):
+                diagnostics += _invalid("It left values unknown after the change.").diagnostics
+            value = without_unknowns(current.value)
+            assert isinstance(value, Object)
+            current = Remote(value, current.private, current.identity)
+        if current is None and has_errors(diagnostics):
+            current = request.prior
+        return ApplyResult(current, answer.legacy_types, diagnostics)
+
+    def read_data(self, type_name: str, config: Object, meta: Value) -> Object:
+        block = self._data_block(type_name)
+        answer = self._call(
+            "ReadDataSource",
+            type_name=type_name,
+            config=_sent(config, block.type),
+            meta=self._meta(meta),
+            client=CAPABILITIES,
+        )
+        return self._known(self._keep_warnings(answer).state, block)
+
+    def import_object(self, type_name: str, import_id: str | Object) -> Remote:
+        if isinstance(import_id, str):
+            by: dict[str, Any] = {"id": import_id}
+        else:
+            by = {"identity": {"identity_data": self._import_identity(type_name, import_id)}}
+        answer = self._call("ImportResourceState", type_name=type_name, client=CAPABILITIES, **by)
+        found = [
+            item for item in self._keep_warnings(answer).objects if item.type_name == type_name
+        ]
+        remote = self._remote(type_name, found[0]) if len(found) == 1 else None
+        if remote is None:
+            detail = f"The provider found {len(found)} objects of type {type_name} for that id."
+            raise error("Cannot import the object", detail)
+        return remote
+
+    def _import_identity(self, type_name: str, given: Object) -> dict[str, bytes]:
+        schema = self._plugin.schemas.identities.get(type_name)
+        if schema is None:
+            raise error("Import by identity is not supported", f"Give the id of the {type_name}.")
+        names = schema.type.attributes
+        for name in given.keys() - names:
+            raise error("Invalid identity", f'It has no attribute "{name}".{suggest(name, names)}')
+        try:
+            value = convert(given, object_of(names, names.keys() - schema.required))
+        except ConversionError as problem:
+            raise error("Invalid identity", f"For {type_name}: {problem}.") from None
+        return _sent(value, schema.type)
+
+    def move(
+        self,
+        type_name: str,
+        source: ProviderAddress,
+        source_type: str,
+        version: int,
+        attributes: Mapping[str, Any],
+        private: bytes,
+    ) -> Remote:
+        if not self._plugin.schemas.encoded.moves:
+            return super().move(type_name, source, source_type, version, attributes, private)
+        answer = self._call(
+            "MoveResourceState",
+            source_provider=str(source),
+            source_type=source_type,
+            version=version,
+            raw={"json": dumps(attributes)},
+            type_name=type_name,
+            private=private,
+        )
+        moved = self._remote(type_name, self._keep_warnings(answer))
+        if moved is None:
+            raise _invalid("It moved an object to nothing.")
+        return moved
+
+    def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
+        functions = self._plugin.schemas.functions
+        if name not in functions:
+            detail = f'The provider has no function "{name}".{suggest(name, functions)}'
+            raise error("Unknown provider function", detail)
+        signature = functions[name]
+        parameters = list(signature.parameters)
+        if signature.variadic:
+            parameters += [signature.variadic] * (len(arguments) - len(parameters))
+        if len(arguments) != len(parameters):
+            count = f"{'at least ' if signature.variadic else ''}{len(signature.parameters)}"
+            raise error("Wrong number of arguments", f'Function "{name}" takes {count}.')
+        pairs = [(_argument(a, p), p) for a, p in zip(arguments, parameters, strict=True)]
+        if any(has_unknown(value) and not p.allow_unknown for value, p in pairs):
+            return Unknown(signature.result)
+        sent = [_sent(value, parameter.type) for value, parameter in pairs]
+        answer = self._call("CallFunction", name=name, arguments=sent)
+        if answer.HasField("error"):
+            text = answer.error.text.decode(errors="replace")
+            raise error("Error in function call", f'Call to function "{name}" failed: {text}')
+        return value_of(answer.result, signature.result)
+
+    def stop(self) -> None:
+        self._plugin.stop()
+
+    def _member(self) -> Member:
+        return self._plugin.member(self._config)
+
+    def _call(self, call: str, /, **fields: Any) -> Any:
+        """After any error but a mistake in the configuration, the next run gets a new process.
+
+        Errors carry no code, and one of them may mean that the credentials have expired.
+        """
+        member = self._member()
+        try:
+            answer = member.process.call(call, **fields)
+        except BaseException:
+            member.spent = True
+            raise
+        if not call.startswith(("Validate", "Call")) and has_errors(diagnostics_of(answer)):
+            member.spent = True
+        return answer
+
+    def _keep_warnings(self, answer: Any) -> Any:
+        self._plugin.warnings.extend(diagnostics_of(checked(answer)))
+        return answer
+
+    def _block(self, type_name: str) -> BlockSchema:
+        return self._plugin.schema.resources[type_name].block
+
+    def _data_block(self, type_name: str) -> BlockSchema:
+        return self._plugin.schema.data_sources[type_name].block
+
+    def _meta(self, meta: Value) -> dict[str, bytes] | None:
+        block = self._plugin.schema.meta
+        return None if block is None else _sent(meta, block.type)
+
+    def _known(self, dynamic: Any, block: BlockSchema) -> Object:
+        value = object_of_answer(dynamic, block)
+        if value is None or has_unknown(value):
+            raise _invalid("The object is null, or has unknown values.")
+        return value
+
+    def _remote(self, type_name: str, answer: Any) -> Remote | None:
+        value = object_of_answer(answer.state, self._block(type_name))
+        if value is None:
+            return None
+        identity = None
+        if schema := self._plugin.schemas.identities.get(type_name):
+            found = value_of(answer.identity.identity_data, schema.type)
+            if isinstance(found, Object) and not has_unknown(found):
+                identity = Identity(schema.version, to_plain(found))
+        return Remote(value, answer.private, identity)
+
+    def _sent_identity(self, type_name: str, remote: Remote | None) -> Any:
+        schema = self._plugin.schemas.identities.get(type_name)
+        if schema is None or remote is None or remote.identity is None:
+            return None
+        stored = remote.identity
+        if stored.version != schema.version:
+            raw = {"json": dumps(stored.attributes)}
+            call = "UpgradeResourceIdentity"
+            answer = self._call(call, type_name=type_name, version=stored.version, raw=raw)
+            return checked(answer).identity
+        try:
+            return {"identity_data": _sent(from_plain(stored.attributes, schema.type), schema.type)}
+        except ConversionError as problem:
+            raise error("Invalid identity in the state", f"{problem}.") from None
+
+
+def _argument(value: Value, parameter: Parameter) -> Value:
+    problem = "it must not be null"
+    if parameter.allow_null or not isinstance(value, Null):
+        try:
+            return convert(value, parameter.type)
+        except ConversionError as failure:
+            problem = str(failure)
+    raise error("Invalid function argument", f'Invalid value for "{parameter.name}": {problem}.')

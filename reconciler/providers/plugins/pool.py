@@ -1,0 +1,105 @@
+"""Plugin processes, kept running between runs.
+
+A run has its processes to itself, and gets a warm one only if binary, directory, environment and
+configuration are all the same. A process that failed, was told to stop, or has reached its age is
+ended and never reused. The age bounds how long a provider's own caches can hide drift.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.providers.install.packages import Package
+from reconciler.providers.plugins.process import Process
+
+MAX_IDLE_PROCESSES = 16
+MAX_IDLE_SECONDS = 300
+MAX_AGE_SECONDS = 600
+
+
+class Launch(NamedTuple):
+    """All that a process is started with."""
+
+    package: Package
+    directory: Path
+    environment: frozenset[tuple[str, str]]
+
+
+class Member(Struct, eq=False):
+    launch: Launch
+    process: Process
+    started: float
+    idle_since: float = 0.0
+    config: bytes | None = None
+    """As encoded for the plugin. None until it is claimed for a configuration."""
+    warnings: Sequence[Diagnostic] = ()
+    """Of its configuration, to be repeated in each run."""
+    asked_for_schema: bool = False
+    wrote: bool = False
+    """Has applied a change, so anything that it cached before may be out of date."""
+    spent: bool = False
+
+
+class Pool:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._idle: list[Member] = []
+        """Longest idle first."""
+        self._lent: set[Member] = set()
+        self._lock = Lock()
+
+    def take(self, launch: Launch, wanted: Callable[[Member], bool]) -> Member | None:
+        self.end_idle()
+        with self._lock:
+            for member in reversed(self._idle):
+                if member.launch == launch and wanted(member):
+                    self._idle.remove(member)
+                    self._lent.add(member)
+                    return member
+        return None
+
+    def start(self, launch: Launch) -> Member:
+        process = Process(launch.package, launch.directory, dict(launch.environment))
+        member = Member(launch, process, self._clock())
+        with self._lock:
+            self._lent.add(member)
+        return member
+
+    def give_back(self, members: Sequence[Member]) -> None:
+        with self._lock:
+            for member in self._lent.intersection(members):
+                self._lent.remove(member)
+                member.idle_since = self._clock()
+                self._idle.append(member)
+        self.end_idle()
+
+    def end_idle(self) -> None:
+        now = self._clock()
+        with self._lock:
+            usable = [
+                member
+                for member in self._idle
+                if not member.spent
+                and member.process.alive
+                and now - member.started < MAX_AGE_SECONDS
+                and now - member.idle_since < MAX_IDLE_SECONDS
+            ]
+            kept = usable[-MAX_IDLE_PROCESSES:]
+            ended = [member for member in self._idle if member not in kept]
+            self._idle = kept
+        for member in ended:
+            member.process.end()
+
+    def close(self) -> None:
+        with self._lock:
+            ended = [*self._idle, *self._lent]
+            self._idle, self._lent = [], set()
+        for member in ended:
+            member.process.end()

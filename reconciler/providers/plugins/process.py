@@ -1,0 +1,214 @@
+"""One plugin process, from handshake to exit.
+
+Beside each plugin runs a guard: a shell that waits on a pipe from us, and kills the plugin's
+process group when the pipe closes. So no plugin outlives us, however we die. Linux's parent-death
+signal would do so too, but it fires when the starting *thread* ends, and needs code to run between
+fork and exec, which breaks gRPC.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock, Thread
+from typing import IO, Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.providers.install.packages import Package
+from reconciler.providers.plugins.messages import CALLS, PROTOCOLS, message, method_path
+
+_COOKIE = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
+_GUARD = 'read _; kill -s KILL -- "-$1"; rm -rf -- "$2"'
+_START_SECONDS = 60
+_EXIT_SECONDS = 2
+_LINE_BYTES = 4096
+_SHOWN_LINES = 40
+_SOCKET_DIRECTORY_BYTES = 60
+"""A socket's whole path has to fit in about 100."""
+_CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.max_send_message_length", -1),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.default_authority", "localhost"),
+)
+
+
+class UnimplementedError(DiagnosticError):
+    """The plugin is older than the call."""
+
+
+class Process:
+    def __init__(self, package: Package, directory: Path, environment: Mapping[str, str]) -> None:
+        self._name = f"{package.address} {package.version}"
+        self._output: deque[str] = deque(maxlen=_SHOWN_LINES)
+        self._methods: dict[str, Any] = {}
+        self._channel: Any = None
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._ending = Lock()
+        short = len(os.fsencode(tempfile.gettempdir())) < _SOCKET_DIRECTORY_BYTES
+        self._sockets = tempfile.mkdtemp(prefix="plugin-", dir=None if short else "/tmp")
+        try:
+            self._child = subprocess.Popen(
+                [package.executable],
+                cwd=directory,
+                env=_environment(environment, package.address.type, self._sockets),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as problem:
+            shutil.rmtree(self._sockets, ignore_errors=True)
+            detail = f"{problem.filename or package.executable}: {problem.strerror}."
+            raise error(f"Cannot start the provider {self._name}", detail) from None
+        try:
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD, "plugin-guard", str(self._child.pid), self._sockets],
+                cwd="/",
+                env={"PATH": os.defpath},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            self._stderr = _in_background(self._collect, self._child.stderr)
+            self._connect()
+        except BaseException:
+            self.kill()
+            self.end()
+            raise
+
+    @property
+    def alive(self) -> bool:
+        return self._child.poll() is None
+
+    def call(self, call: str, /, **fields: Any) -> Any:
+        """Raises DiagnosticError if no answer came."""
+        request, response = (message(self.protocol, name) for name in CALLS[call])
+        try:
+            return response.FromString(self._method(call)(request(**fields).SerializeToString()))
+        except grpc.RpcError as failure:
+            if failure.code() is grpc.StatusCode.UNIMPLEMENTED:
+                detail = f"{self._name} does not implement {call}."
+                raise UnimplementedError(Diagnostic("Provider is too old", detail)) from None
+            raise self._lost(f"during {call}", failure.details() or "") from None
+        except (DecodeError, ValueError) as failure:
+            # gRPC raises the second for a channel that another thread has closed.
+            raise self._lost(f"during {call}", str(failure)) from None
+
+    def stop(self) -> None:
+        """Asks running calls to end early, without waiting."""
+
+        def ask() -> None:
+            with suppress(DiagnosticError):
+                self.call("StopProvider")
+
+        _in_background(ask)
+
+    def kill(self) -> None:
+        if self.alive:
+            with suppress(ProcessLookupError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+
+    def end(self) -> None:
+        with self._ending:
+            if self._channel and self.alive:
+                # The plugin exits without answering, so success looks like an error.
+                with suppress(grpc.RpcError):
+                    shutdown = self._channel.unary_unary("/plugin.GRPCController/Shutdown")
+                    shutdown(b"", timeout=_EXIT_SECONDS)
+                with suppress(subprocess.TimeoutExpired):
+                    self._child.wait(_EXIT_SECONDS)
+            self.kill()
+            self._child.wait()
+            if self._guard:
+                self._guard.kill()
+                self._guard.communicate()
+                self._guard = None
+            if self._channel:
+                self._channel.close()
+            shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def _connect(self) -> None:
+        stdout = self._child.stdout
+        assert stdout
+        waiting = select.poll()
+        waiting.register(stdout, select.POLLIN)
+        ready = waiting.poll(_START_SECONDS * 1000)
+        line = os.read(stdout.fileno(), _LINE_BYTES).decode(errors="replace") if ready else ""
+        _in_background(self._collect, stdout)
+        match line.partition("\n")[0].strip().split("|"):
+            case ["1", version, "unix", socket, "grpc", *_] if version in map(str, PROTOCOLS):
+                self.protocol = int(version)
+            case _ if line:
+                reason = f"It answered {line.strip()[:200]!r}, which is not protocol 5 or 6."
+                raise self._lost("to start", reason)
+            case _:
+                raise self._lost("to start", "It did not answer.")
+        self._channel = grpc.insecure_channel(f"unix:{socket}", _CHANNEL_OPTIONS)
+        # What a plugin prints goes to this stream, and blocks the plugin if nobody takes it.
+        _in_background(_discard, self._channel.unary_stream("/plugin.GRPCStdio/StreamStdio")(b""))
+
+    def _method(self, call: str) -> Any:
+        if call not in self._methods:
+            self._methods[call] = self._channel.unary_unary(method_path(self.protocol, call))
+        return self._methods[call]
+
+    def _collect(self, pipe: IO[bytes]) -> None:
+        """Keeps the last lines, or the first of a panic. Log lines may hold secrets, so not them."""
+        panicked = logging = False
+        with pipe:
+            while line := pipe.readline(_LINE_BYTES):
+                logging = logging or line.startswith(b'{"@')
+                if not panicked and line.startswith((b"panic:", b"fatal error:")):
+                    panicked = True
+                    self._output.clear()
+                if not logging and not (panicked and len(self._output) == _SHOWN_LINES):
+                    self._output.append(line.decode(errors="replace").rstrip())
+                logging = logging and not line.endswith(b"\n")
+
+    def _lost(self, when: str, reason: str) -> DiagnosticError:
+        with suppress(subprocess.TimeoutExpired):
+            status = self._child.wait(_EXIT_SECONDS)
+            self._stderr.join(_EXIT_SECONDS)
+            ended = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            reason = f"It {ended}." + (f" {reason}" if when == "to start" else "")
+        output = "\n".join(self._output.copy()).strip()
+        detail = f"{self._name} failed {when}. {reason}"
+        return error("Provider failed", f"{detail} Its output:\n\n{output}" if output else detail)
+
+
+def _environment(given: Mapping[str, str], type_name: str, sockets: str) -> dict[str, str]:
+    # We show no plugin's log, and writing it doubles the cost of a call.
+    quiet = ("TF_LOG_SDK", f"TF_LOG_PROVIDER_{type_name.upper().replace('-', '_')}")
+    unwanted = ("PLUGIN_CLIENT_CERT", "PLUGIN_MULTIPLEX_GRPC")
+    return {
+        **dict.fromkeys(quiet, "off"),
+        **{name: value for name, value in given.items() if name not in unwanted},
+        "TF_PLUGIN_MAGIC_COOKIE": _COOKIE,
+        "PLUGIN_PROTOCOL_VERSIONS": ",".join(map(str, PROTOCOLS)),
+        "PLUGIN_UNIX_SOCKET_DIR": sockets,
+    }
+
+
+def _in_background(function: Any, *arguments: Any) -> Thread:
+    thread = Thread(target=function, args=arguments, name="plugin", daemon=True)
+    thread.start()
+    return thread
+
+
+def _discard(stream: Iterable[bytes]) -> None:
+    with suppress(grpc.RpcError):
+        deque(stream, maxlen=0)

@@ -1,0 +1,202 @@
+"""A plugin's schemas: fetched once for each binary, kept on disk, and converted type by type.
+
+The AWS provider takes seconds to send its schemas and a stack uses a hundredth of them, so each
+stays in the plugin's own encoding until it is asked for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from msgspec import DecodeError, Struct, json, msgpack
+
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.language.schema import AttributeSchema, BlockSchema, NestedSchema, Nesting
+from reconciler.language.types import Type, object_of, type_from_json
+from reconciler.providers.base import ProviderSchema, ResourceSchema
+from reconciler.providers.install.files import write_atomically
+from reconciler.providers.plugins.answers import checked
+from reconciler.providers.plugins.messages import message
+from reconciler.providers.plugins.process import Process, UnimplementedError
+
+T = TypeVar("T")
+_FORMAT = 1
+_NESTINGS = {1: Nesting.SINGLE, 2: Nesting.LIST, 3: Nesting.SET, 4: Nesting.MAP, 5: Nesting.GROUP}
+
+
+class Encoded(Struct, frozen=True):
+    protocol: int
+    provider: bytes
+    meta: bytes
+    resources: dict[str, bytes]
+    data_sources: dict[str, bytes]
+    functions: dict[str, bytes]
+    identities: dict[str, bytes]
+    plans_deletes: bool
+    schema_optional: bool
+    """Else each process must be asked for its schema before anything else."""
+    moves: bool
+
+
+class IdentitySchema(Struct, frozen=True):
+    version: int
+    type: Type
+    required: frozenset[str]
+
+
+class Parameter(Struct, frozen=True):
+    name: str
+    type: Type
+    allow_null: bool
+    allow_unknown: bool
+
+
+class Signature(Struct, frozen=True):
+    parameters: tuple[Parameter, ...]
+    variadic: Parameter | None
+    result: Type
+
+
+class _Lazy(Mapping[str, T], Generic[T]):
+    def __init__(self, encoded: Mapping[str, bytes], kind: Any, convert: Callable[[Any], T]):
+        self._encoded, self._kind, self._convert = encoded, kind, convert
+        self._converted: dict[str, T] = {}
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._converted:
+            # Of two threads' results, both must get the same one.
+            converted = self._convert(self._kind.FromString(self._encoded[name]))
+            self._converted.setdefault(name, converted)
+        return self._converted[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._encoded
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._encoded)
+
+    def __len__(self) -> int:
+        return len(self._encoded)
+
+
+class Schemas:
+    def __init__(self, encoded: Encoded) -> None:
+        self.encoded = encoded
+        schema, function, identity = (
+            message(encoded.protocol, name) for name in ("Schema", "Function", "IdentitySchema")
+        )
+        self.provider = ProviderSchema(
+            _resource(schema.FromString(encoded.provider)).block,
+            _Lazy(encoded.resources, schema, _resource),
+            _Lazy(encoded.data_sources, schema, _resource),
+            _resource(schema.FromString(encoded.meta)).block if encoded.meta else None,
+        )
+        self.functions: Mapping[str, Signature] = _Lazy(encoded.functions, function, _signature)
+        self.identities: Mapping[str, IdentitySchema] = _Lazy(
+            encoded.identities, identity, _identity
+        )
+
+
+class SchemaCache:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._loaded: dict[str, Schemas] = {}
+
+    def get(self, fingerprint: str, fetch: Callable[[], Encoded]) -> Schemas:
+        if fingerprint not in self._loaded:
+            path = self._directory / f"{fingerprint}.v{_FORMAT}"
+            try:
+                encoded = msgpack.decode(path.read_bytes(), type=Encoded)
+            except (OSError, DecodeError, UnicodeError):
+                encoded = fetch()
+                with suppress(DiagnosticError):
+                    write_atomically(path, msgpack.encode(encoded))
+            self._loaded.setdefault(fingerprint, Schemas(encoded))
+        return self._loaded[fingerprint]
+
+
+def fetch_schemas(process: Process) -> Encoded:
+    def trimmed(entries: Iterable[Any], kind: str) -> dict[str, bytes]:
+        """Without descriptions, which can be most of a schema."""
+        result = {}
+        for entry in entries:
+            parsed = message(process.protocol, kind).FromString(entry.value)
+            parsed.DiscardUnknownFields()
+            result[entry.key] = parsed.SerializeToString()
+        return result
+
+    answer = checked(process.call("GetProviderSchema"))
+    try:
+        identities = checked(process.call("GetResourceIdentitySchemas")).identities
+    except UnimplementedError:
+        identities = ()
+    return Encoded(
+        process.protocol,
+        answer.provider,
+        answer.meta,
+        trimmed(answer.resources, "Schema"),
+        trimmed(answer.data_sources, "Schema"),
+        trimmed(answer.functions, "Function"),
+        trimmed(identities, "IdentitySchema"),
+        answer.capabilities.plan_destroy,
+        answer.capabilities.schema_optional,
+        answer.capabilities.move_resource_state,
+    )
+
+
+def _type(text: bytes) -> Type:
+    return type_from_json(json.decode(text))
+
+
+def _resource(schema: Any) -> ResourceSchema:
+    return ResourceSchema(_block(schema.block), schema.version)
+
+
+def _block(block: Any) -> BlockSchema:
+    blocks = {
+        nested.type_name: NestedSchema(
+            _NESTINGS[nested.nesting], _block(nested.block), nested.min_items, nested.max_items
+        )
+        for nested in block.block_types
+    }
+    return BlockSchema({item.name: _attribute(item) for item in block.attributes}, blocks)
+
+
+def _attribute(item: Any) -> AttributeSchema:
+    nested = None
+    if item.type:
+        type_ = _type(item.type)
+    else:
+        inner = BlockSchema({each.name: _attribute(each) for each in item.nested.attributes})
+        nested = NestedSchema(_NESTINGS[item.nested.nesting], inner)
+        type_ = nested.nesting.around(inner.type)
+    return AttributeSchema(
+        type_,
+        required=item.required,
+        optional=item.optional,
+        computed=item.computed,
+        sensitive=item.sensitive,
+        write_only=item.write_only,
+        deprecated=item.deprecated,
+        nested=nested,
+    )
+
+
+def _signature(function: Any) -> Signature:
+    def parameter(item: Any) -> Parameter:
+        return Parameter(item.name, _type(item.type), item.allow_null, item.allow_unknown)
+
+    variadic = parameter(function.variadic) if function.HasField("variadic") else None
+    parameters = tuple(map(parameter, function.parameters))
+    return Signature(parameters, variadic, _type(function.result.type))
+
+
+def _identity(schema: Any) -> IdentitySchema:
+    return IdentitySchema(
+        schema.version,
+        object_of({item.name: _type(item.type) for item in schema.attributes}),
+        frozenset(item.name for item in schema.attributes if item.required_for_import),
+    )

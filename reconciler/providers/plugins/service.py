@@ -1,0 +1,35 @@
+"""All that a process keeps about plugins: packages, schemas and the pool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.providers.install.installer import Installer
+from reconciler.providers.install.lock_file import LockFile
+from reconciler.providers.install.packages import Store
+from reconciler.providers.plugins.plugin import Plugin
+from reconciler.providers.plugins.pool import Launch, Pool
+from reconciler.providers.plugins.schemas import SchemaCache
+from reconciler.providers.request import ProviderRequest
+from reconciler.providers.usage import Usage
+
+
+class Plugins:
+    def __init__(self, cache_directory: Path) -> None:
+        self.pool = Pool()
+        self._store = Store(cache_directory / "providers")
+        self._schemas = SchemaCache(cache_directory / "providers" / "schemas")
+
+    def open(
+        self,
+        request: ProviderRequest,
+        wanted: Sequence[Usage],
+        lock_file: LockFile,
+        warnings: list[Diagnostic],
+    ) -> list[Plugin]:
+        packages = Installer(request, lock_file, self._store, warnings).install(wanted)
+        environment = frozenset(request.environment.items())
+        launches = [Launch(package, request.directory, environment) for package in packages]
+        return [Plugin(launch, self.pool, self._schemas, warnings) for launch in launches]
