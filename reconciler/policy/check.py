@@ -1,0 +1,69 @@
+"""The operator's own command, which reads the JSON plan and may refuse it."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+
+from reconciler.engine.plan import Plan
+from reconciler.language.plain import dumps
+from reconciler.policy.model import Check, Decision, Finding, Occasion
+from reconciler.reports.json_plan import plan_json
+from reconciler.reports.lines import printable
+
+_READ_BYTES = 64 * 1024
+_SHOWN = 4000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def run_check(check: Check, plan: Plan, occasion: Occasion) -> Finding | None:
+    """Whatever keeps the command from passing the plan refuses it."""
+    try:
+        status, output = _run(check, dumps(plan_json(plan)), occasion)
+    except subprocess.TimeoutExpired:
+        message = f"The check did not end within {check.timeout:g} seconds."
+        return Finding("check", Decision.DENY, message, "Mend it, or raise its `timeout`.")
+    except (OSError, ValueError) as failure:
+        message = f"The check could not run: {failure}"
+        return Finding("check", Decision.DENY, message, "Mend the policy's `check`.")
+    if status == 0:
+        return None
+    for change in plan.changes:
+        plan.secrets.learn(change.before)
+        plan.secrets.learn(change.after)
+    lines = plan.secrets.redact(_COLOUR.sub("", output)).strip()[:_SHOWN].splitlines()
+    message = "\n  ".join(
+        [f"The check refused the plan (status {status}).", *map(printable, lines)]
+    )
+    return Finding("check", Decision.DENY, message, "Change the configuration, or the check.")
+
+
+def _run(check: Check, document: bytes, occasion: Occasion) -> tuple[int, str]:
+    if not check.command:
+        raise ValueError("its command is empty")
+    directory = check.directory or occasion.directory
+    # Output goes to a file: a pipe could be filled without end, or held open by a child.
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(
+            check.command,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            cwd=directory if check.directory or directory.is_dir() else directory.anchor,
+            env={**occasion.environment, "RECONCILER_STACK": occasion.stack},
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            process.communicate(document, timeout=check.timeout)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+        output.seek(0)
+        return process.returncode, output.read(_READ_BYTES).decode(errors="replace")

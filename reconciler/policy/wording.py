@@ -1,0 +1,68 @@
+"""How a hold reads: why, for which objects, and the way on."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from reconciler.engine.plan import Change
+from reconciler.language.addresses import InstanceAddress
+from reconciler.policy.model import Decision, Finding, Occasion
+from reconciler.reports.lines import printable
+
+_LISTED = 20
+
+
+def listing(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
+    return "".join([f"\n  {printable(line)}" for line in (*lines[:_LISTED], *more)])
+
+
+def about(
+    cause: str, why: str, changes: Sequence[Change], way_on: str = "", *, deny: bool = False
+) -> Finding:
+    return Finding(
+        cause,
+        Decision.DENY if deny else Decision.HOLD,
+        why + listing([f"{_verb(change)} {change.key}" for change in changes]),
+        way_on,
+        tuple([str(change.address) for change in changes]),
+    )
+
+
+def _verb(change: Change) -> str:
+    if change.action.replaces:
+        return "replace"
+    idle = "import" if change.importing is not None else "move"
+    return idle if change.action.value == "no-op" else change.action.value
+
+
+def approval(occasion: Occasion, plan_id: str) -> str:
+    return f"To apply this plan, run: reconciler approve {shlex.quote(occasion.stack)} {plan_id}"
+
+
+def trailers(addresses: Iterable[InstanceAddress]) -> str:
+    """Complete, since a part of them would release nothing. Many are named by their blocks."""
+    unique = list(dict.fromkeys(addresses))
+    globs = [printable(str(address)) for address in unique]
+    if len(globs) > _LISTED:
+        globs = list(dict.fromkeys(address.block for address in unique))
+    if len(globs) > _LISTED:
+        globs = list(dict.fromkeys(a.block.rpartition(".")[0] + ".*" for a in unique))
+    lines = "".join([f"\n  Reconciler-Allow-Destroy: {glob}" for glob in globs])
+    return f"Or push a commit, which may be empty, whose message ends with:{lines}"
+
+
+def moved_blocks(pairs: Sequence[tuple[Change, Change]]) -> str:
+    moves: dict[tuple[InstanceAddress, InstanceAddress], None] = {}
+    for old, new in pairs:
+        source, target = old.address, new.address
+        if old.block_gone and source.key == target.key and len(pairs) > 1:
+            source, target = source._replace(key=None), target._replace(key=None)
+        moves[source, target] = None
+    blocks = [
+        f"\n  moved {{\n    from = {source}\n    to   = {target}\n  }}"
+        for source, target in list(moves)[:_LISTED]
+    ]
+    more = f"\n  and {len(moves) - _LISTED} more" if len(moves) > _LISTED else ""
+    return f"To keep what exists, add to the root module:{''.join(blocks)}{more}"
