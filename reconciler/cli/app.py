@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING
 import click
 
 from reconciler import __version__
-from reconciler.cli.flags import Flags, TerraformFlags, chdir_option
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest
+from reconciler.cli.flags import Flags, TerraformGroup, chdir_option
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 SECTIONS = {
     "The daemon": {
-        "run": ("run:run", "Keep infrastructure equal to a git repository or a directory."),
+        "run": ("run:run", "Keep infrastructure equal to a repository or directory."),
         "status": ("remote:status", "Show the daemon's stacks."),
         "history": ("remote:history", "Show past runs."),
         "approve": ("remote:approve", "Let a held plan be applied."),
@@ -54,19 +54,10 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
-_LEFT_OUT = {
-    "import": "Use an import block.",
-    "refresh": 'Use "reconciler apply --refresh-only".',
-    "get": 'Use "reconciler init".',
-    **dict.fromkeys(
-        ("fmt", "login", "logout", "metadata", "providers", "test"),
-        "OpenTofu's works on the same files.",
-    ),
-}
 FAILED, INTERRUPTED, BROKEN_PIPE = 1, 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
-class _Table(TerraformFlags, click.Group):
+class _Table(TerraformGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -75,11 +66,7 @@ class _Table(TerraformFlags, click.Group):
             module, name = COMMANDS[cmd_name][0].split(":")
             command: click.Command = getattr(import_module(f"reconciler.cli.{module}"), name)
             return command
-        if ctx.resilient_parsing:
-            return None
-        if cmd_name in _LEFT_OUT:
-            ctx.fail(f'The command "{cmd_name}" is not supported. {_LEFT_OUT[cmd_name]}')
-        ctx.fail(f'There is no command "{cmd_name}".{suggest(cmd_name, COMMANDS)}')
+        return super().get_command(ctx, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in SECTIONS.items():

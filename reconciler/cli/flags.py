@@ -17,11 +17,12 @@ from typing import Any, TypeVar
 import click
 from msgspec import Struct
 
-from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.diagnostics import Diagnostic, suggest
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _LOCAL_PATH = 'Set "path" in a backend "local" block.'
+_OPENTOFU = "OpenTofu's works on the same files."
 _BACKUP = 'Copy the state with "reconciler state pull".'
 UNSUPPORTED = {
     "state": _LOCAL_PATH,
@@ -39,6 +40,13 @@ UNSUPPORTED = {
     **dict.fromkeys(("draw-cycles", "from-module", "generate-config-out", "get", "type"), ""),
     **dict.fromkeys(("ignore-remote-version", "json-into", "lockfile", "module-depth"), ""),
     **dict.fromkeys(("no-tests", "suppress-forget-errors", "test-directory"), ""),
+}
+UNSUPPORTED_COMMANDS = {
+    "import": "Use an import block.",
+    "refresh": 'Use "reconciler apply --refresh-only".',
+    "get": 'Use "reconciler init".',
+    **dict.fromkeys(("fmt", "login", "logout", "metadata", "providers", "test"), _OPENTOFU),
+    **dict.fromkeys(("state push", "state replace-provider", "workspace delete"), _OPENTOFU),
 }
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
@@ -119,6 +127,15 @@ class TerraformCommand(TerraformFlags):
 
 class TerraformGroup(TerraformFlags, click.Group):
     command_class = TerraformCommand
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        found = super().get_command(ctx, cmd_name)
+        if found is None and not ctx.resilient_parsing:
+            name = f"{ctx.command_path} {cmd_name}".partition(" ")[2]
+            if name in UNSUPPORTED_COMMANDS:
+                ctx.fail(f'The command "{name}" is not supported. {UNSUPPORTED_COMMANDS[name]}')
+            ctx.fail(f'There is no command "{name}".{suggest(cmd_name, self.list_commands(ctx))}')
+        return found
 
 
 def _from_environment(ctx: click.Context, variable: str) -> list[str]:

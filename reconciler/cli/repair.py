@@ -1,4 +1,4 @@
-"""`taint`, `untaint`, `force-unlock` and `forget-host-keys`: small corrections to what is stored."""
+"""`taint`, `untaint`, `force-unlock` and `forget-host-keys`: corrections to what is stored."""
 
 from __future__ import annotations
 

@@ -10,12 +10,15 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from reconciler.engine.secrets import MASK, Secrets
-from reconciler.language.diagnostics import AttributePath, DiagnosticError
+from reconciler.language.convert import ConversionError
+from reconciler.language.diagnostics import AttributePath
 from reconciler.language.plain import from_plain, loads
 from reconciler.language.schema import BlockSchema, NestedSchema, Nesting
+from reconciler.language.types import DYNAMIC
 from reconciler.language.values import (
     Map,
     Null,
+    Object,
     Sensitive,
     Set,
     Unknown,
@@ -35,6 +38,8 @@ Side: TypeAlias = "Value | None"
 _IDENTIFYING = frozenset({"id", "name", "tags"})
 """Shown even when unchanged, since they tell a reader which object this is."""
 _SIGNS = {LineKind.ADD: "+ ", LineKind.REMOVE: "- ", LineKind.CHANGE: "~ "}
+_DEEPEST_DOCUMENT = 30
+"""JSON that is nested deeper than this is shown as the string that it is."""
 
 
 class Place(NamedTuple):
@@ -60,15 +65,20 @@ class Diff:
         self._replace_paths = replace_paths
         self._whole = whole
 
-    def resource(self, schema: BlockSchema, before: Value, after: Value, depth: int = 1) -> None:
+    def resource(self, schema: BlockSchema, before: Value, after: Value) -> None:
         """The inside of a resource's block."""
-        old, new = (_present(self._secrets.mark(side)) for side in (before, after))
-        self._body(Place(depth - 1), schema, old, new)
+        self._body(Place(0), schema, self._screened(before), self._screened(after))
 
     def named(self, label: str, before: Side, after: Side) -> None:
         """One value at the left margin, such as an output."""
         old, new = (side if side is None else self._secrets.mark(side) for side in (before, after))
         self._value(Place(0, label=label), old, new, arrow=True)
+
+    def _screened(self, resource: Value) -> Side:
+        """Attribute by attribute, since their names are no secret whatever text they contain."""
+        if isinstance(resource, dict):
+            return Object({name: self._secrets.mark(item) for name, item in resource.items()})
+        return _present(resource)
 
     def _write(self, depth: int, kind: LineKind, text: str) -> None:
         self.lines.append(Line(kind, f"{'    ' * depth}  {_SIGNS.get(kind, '  ')}{text}"))
@@ -217,9 +227,7 @@ class Diff:
         is_map = isinstance(before, Map) or isinstance(after, Map)
         sides = {key: (old.get(key), new.get(key)) for key in sorted(old.keys() | new.keys())}
         if not is_map:
-            sides = {
-                k: pair for k, pair in sides.items() if (*map(_present, pair),) != (None, None)
-            }
+            sides = {key: pair for key, pair in sides.items() if not all(map(_unset, pair))}
         if not self._open(at, kind, "{}", not sides):
             return
         if nested and nested.nesting is Nesting.SINGLE:
@@ -301,6 +309,11 @@ def _present(value: Side) -> Side:
     return None if value is None or isinstance(unmark(value), Null) else value
 
 
+def _unset(value: Side) -> bool:
+    """An attribute that only its type brings along. A null that someone wrote has no type."""
+    return value is None or (isinstance(value, Null) and value.type is not DYNAMIC)
+
+
 def _masked(before: Side, after: Side) -> tuple[Side, Side]:
     return (None if before is None else mark(before), None if after is None else mark(after))
 
@@ -336,7 +349,7 @@ def _block_pairs(
         return [(key, f" {scalar_text(key)}", was.get(key), now.get(key)) for key in keys]
     old, new = _items(before), _items(after)
     align = align_sets if nesting is Nesting.SET else align_by_position
-    return [(index, "", *sides) for index, *sides in _rows(align(old, new), old, new)]  # type: ignore[misc]
+    return [(index, "", a, b) for index, a, b in _rows(align(old, new), old, new)]
 
 
 def _is_name(key: str) -> bool:
@@ -347,6 +360,12 @@ def _parsed(value: Side) -> Side:
     if not (isinstance(value, str) and value.startswith(("{", "["))):
         return None
     try:
-        return from_plain(loads(value.encode()))
-    except (ValueError, RecursionError, DiagnosticError):
+        parsed = from_plain(loads(value))
+    except (ValueError, ConversionError):
         return None
+    level = [parsed]
+    for _ in range(_DEEPEST_DOCUMENT):
+        level = [inner for item in level for inner in (*_entries(item).values(), *_items(item))]
+        if not level:
+            return parsed
+    return None

@@ -173,16 +173,18 @@ def _widening(reference: Reference) -> Iterator[str]:
     steps = reference.steps
     shortest = {"self": 1, "data": 3}.get(str(steps[0]), 2)
     for length in range(len(steps), min(shortest, len(steps)) - 1, -1):
-        yield _traversal(steps[:length])
+        yield _traversal(reference, length)
 
 
 def _target(reference: Reference) -> str:
-    return _traversal(reference.steps)
+    return _traversal(reference, len(reference.steps))
 
 
-def _traversal(steps: tuple[str | int, ...]) -> str:
-    names = (
-        f".{step}" if str(step).replace("-", "_").isidentifier() else key_text(step)
-        for step in steps
-    )
-    return "".join(names)[1:]
+def _traversal(reference: Reference, length: int) -> str:
+    """A step does not say whether it was written as a name or as a key, but the source does."""
+    source = reference.range.text
+    text = str(reference.steps[0])
+    for step in reference.steps[1:length]:
+        is_name = str(step).replace("-", "_").isidentifier() and f".{step}" in source
+        text += f".{step}" if is_name else key_text(step)
+    return text
