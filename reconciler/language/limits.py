@@ -76,3 +76,18 @@ MAX_PROVIDER_BYTES = 4096 * MIB
 
 MAX_PROVIDER_FILES = 10_000
 """Files and folders in a provider's package."""
+
+MAX_STATE_BYTES = 1024 * MIB
+"""Size of a state, or of the records beside it."""
+
+MAX_SETTINGS_BYTES = 4 * MIB
+"""The daemon's settings file, and each file that holds one of its secrets."""
+
+MAX_SETTINGS_VALUES = 500_000
+"""Values in the settings file, with every YAML alias expanded."""
+
+MAX_RUN_OUTPUT_BYTES = 8 * MIB
+"""Provisioner output that one run of the daemon logs and keeps. The rest is dropped."""
+
+REMOTE_SCRIPT_BYTES = 64 * MIB
+"""One script of `remote-exec`. The `file` provisioner takes any size."""

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress
+from reconciler.language.addresses import InstanceAddress, ProviderAddress, ProviderConfigAddress
+from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import Value
 
 
@@ -45,6 +46,7 @@ class StoredOutput(Struct, frozen=True, eq=False):
     value: Value
     """Known, and without marks."""
     sensitive: bool = False
+    unknown_fields: Mapping[str, Any] = {}
 
 
 class State(Struct, frozen=True, eq=False, kw_only=True):
@@ -54,6 +56,10 @@ class State(Struct, frozen=True, eq=False, kw_only=True):
     objects: Mapping[ObjectKey, StoredObject] = {}
     outputs: Mapping[str, StoredOutput] = {}
     unknown_fields: Mapping[str, Any] = {}
+    unknown_resource_fields: Mapping[InstanceAddress, Mapping[str, Any]] = {}
+    """By the address of the resource, which has no key."""
+    provider_hosts: Mapping[ProviderAddress, str] = {}
+    """Which name of the public registry the file uses. Terraform reads back only its own."""
 
 
 class RecordedProvisioner(Struct, frozen=True):
@@ -91,6 +97,10 @@ class Record(Struct, frozen=True, kw_only=True):
     """`replace_triggered_by` fired, and the replacement has not been made yet."""
     failed_creation: bool = False
     """Tainted by its own failed creation, and not by a person."""
+    revision: str = ""
+    """Once its block is gone: the files that its teardown was last applied with."""
+    torn_down: bool = False
+    """Its teardown has run, and the delete that follows was cut short."""
 
 
 class Records(Struct, frozen=True, eq=False, kw_only=True):
@@ -127,3 +137,5 @@ class Snapshot(Struct, frozen=True, eq=False):
     """Creates that started in a run that died, and whose outcome nobody recorded."""
     recovered: bool = False
     """Includes results from a journal that are not in the backend yet."""
+    warnings: tuple[Diagnostic, ...] = ()
+    """Where those results clash with what someone else wrote since, and what was kept."""

@@ -1,0 +1,76 @@
+"""What the store needs from a place that keeps state. Backends move bytes and never read them."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from reconciler.language.diagnostics import error
+from reconciler.language.limits import MAX_STATE_BYTES, MIB
+from reconciler.state.locks import LockInfo
+
+DEFAULT_WORKSPACE = "default"
+
+
+class Part(StrEnum):
+    STATE = "state"
+    RECORDS = "records"
+
+
+class Blob(Struct, frozen=True):
+    data: bytes
+    """Empty if nothing is stored."""
+    tag: str
+    """The backend's own name for this content."""
+
+
+class Backend(Protocol):
+    """Any method may raise `StorageError`."""
+
+    identity: str
+    """Where this workspace's state lives, for people and for comparing. It holds no secret."""
+    location: str
+    """Where all workspaces live. It stays the same if the stack's folder moves."""
+    workspace: str
+    backup_path: Path | None
+    """Where the previous state is kept, if the backend has a place for it."""
+
+    def workspaces(self) -> list[str]: ...
+
+    def read(self, part: Part, known: str | None) -> Blob | None:
+        """None if the content still has the tag `known`. It takes no lock and creates nothing."""
+
+    def lock(self, info: LockInfo) -> None:
+        """Tries once. Raises `LockedError`."""
+
+    def holder(self) -> LockInfo | None: ...
+
+    def check_lock(self) -> None:
+        """Raises `LostLockError` unless our lock still stands."""
+
+    def write(self, part: Part, data: bytes, replaces: str) -> str:
+        """Returns the new tag. Empty records are deleted.
+
+        Raises `LostLockError` unless our lock stands and the content has the tag `replaces`.
+        """
+
+    def unlock(self) -> None:
+        """Releases our own lock, and never anyone else's."""
+
+    def reclaim(self, dead: LockInfo) -> None:
+        """Frees the lock of a run that is known to be dead, if it outlives its holder."""
+
+    def force_unlock(self, lock_id: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def check_size(size: int, where: str) -> None:
+    if size > MAX_STATE_BYTES:
+        raise error(
+            "The state is too large",
+            f"{where} is over the limit of {MAX_STATE_BYTES // MIB} MiB. Split the stack.",
+        )

@@ -1,0 +1,120 @@
+"""Remembers which backend a stack last used.
+
+An edited `backend` block points at an empty place, and planning there would create everything
+again. So the backend is noted once it is seen to hold a state, and a different one stops the stack.
+The default local backend needs no note, which lets a plain `plan` leave no file behind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, convert
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error
+from reconciler.language.plain import dumps, from_plain, loads, to_plain
+from reconciler.language.values import Value
+from reconciler.state import files
+from reconciler.state.backends.base import Backend, Part
+from reconciler.state.backends.catalog import open_backend
+from reconciler.state.backends.local import DEFAULT_LOCATION
+from reconciler.state.format import decode_state
+from reconciler.state.model import State
+
+_VERSION = 1
+
+
+class BackendChangedError(DiagnosticError):
+    """The stack waits for a person to move the state, or to accept the new place."""
+
+
+class BackendChoice(Struct, frozen=True):
+    kind: str = "local"
+    settings: Mapping[str, Value] = {}
+
+    @staticmethod
+    def of(
+        kind: str | None, settings: Mapping[str, Value], fallback: BackendChoice | None
+    ) -> BackendChoice:
+        if kind is None and fallback is not None:
+            return fallback
+        return BackendChoice(kind or "local", settings)
+
+
+class _Note(Struct):
+    version: int
+    kind: str
+    location: str
+    settings: dict[str, Any]
+
+
+class LastBackend:
+    def __init__(self, private_directory: Path) -> None:
+        self._path = private_directory / "state" / "backend.json"
+
+    def choice(self) -> BackendChoice:
+        note = self._read()
+        if note is None:
+            return BackendChoice()
+        return BackendChoice(note.kind, {k: from_plain(v) for k, v in note.settings.items()})
+
+    def remember(self, choice: BackendChoice, backend: Backend) -> None:
+        """The settings may hold credentials, which moving the state away will need."""
+        with files.reporting(f"write {self._path}"):
+            if backend.location == DEFAULT_LOCATION:
+                if self._path.exists():
+                    self._path.unlink()
+                return
+            settings = {name: to_plain(value) for name, value in sorted(choice.settings.items())}
+            note = {"version": _VERSION, "kind": choice.kind, "location": backend.location}
+            data = dumps({**note, "settings": settings})
+            if not self._path.exists() or self._path.read_bytes() != data:
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                files.replace_file(self._path, data)
+
+    def check(self, backend: Backend, directory: Path, where: Range | None) -> None:
+        note = self._read()
+        before = DEFAULT_LOCATION if note is None else note.location
+        if before == backend.location:
+            return
+        if note is None:
+            local = _state(
+                open_backend(
+                    "local", {}, directory=directory, environment={}, workspace=backend.workspace
+                )
+            )
+            if not local.objects or _state(backend).lineage == local.lineage != "":
+                return
+        raise BackendChangedError(
+            Diagnostic(
+                "The backend has changed",
+                f"The state was in {before}, and the configuration now says {backend.location}. "
+                "Move it with `init --migrate-state`. If it is there already, or this is meant "
+                "to be another state, use `init --reconfigure`.",
+                where,
+            )
+        )
+
+    def _read(self) -> _Note | None:
+        with files.reporting(f"read {self._path}"):
+            if not self._path.exists():
+                return None
+            data = self._path.read_bytes()
+        try:
+            note = convert(loads(data), _Note)
+        except (ValueError, DiagnosticError):
+            note = None
+        if note is None or note.version != _VERSION:
+            raise error(
+                "Cannot tell which backend was last used",
+                f"{self._path} is damaged, or from a newer release. Check the backend block, and "
+                "accept it with `init --reconfigure`.",
+            )
+        return note
+
+
+def _state(backend: Backend) -> State:
+    blob = backend.read(Part.STATE, None)
+    return decode_state(blob.data if blob else b"", backend.identity)

@@ -1,0 +1,50 @@
+"""Failures whose type says what happens next."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+
+if TYPE_CHECKING:
+    from reconciler.state.locks import LockInfo
+
+
+class LockedError(DiagnosticError):
+    """Someone else holds the lock. Wait."""
+
+    def __init__(self, where: str, holder: LockInfo | None) -> None:
+        who = "a holder that did not name itself" if holder is None else holder.describe()
+        super().__init__(
+            Diagnostic(
+                "The state is locked",
+                f"{where} is locked by {who}. Wait for it, or use --lock-timeout. "
+                "If that run is dead and the lock stays, `force-unlock ID` releases it.",
+            )
+        )
+        self.where = where
+        self.holder = holder
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return LockedError, (self.where, self.holder)
+
+
+class StaleError(DiagnosticError):
+    """The state is no longer the one planned on. Plan again."""
+
+
+class StorageError(DiagnosticError):
+    """The backend or the journal cannot be reached or written. Try again."""
+
+
+class LostLockError(DiagnosticError):
+    """The lock was taken away, or someone wrote in spite of it. Write nothing more."""
+
+
+def lost_lock(where: str, why: str) -> LostLockError:
+    return LostLockError(Diagnostic("The lock on the state was lost", f"{where}: {why}."))
+
+
+def storage_error(what: str, cause: object) -> StorageError:
+    reason = cause.strerror or cause if isinstance(cause, OSError) else cause
+    return StorageError(Diagnostic(f"Cannot {what}", f"{str(reason).strip().rstrip('.')}."))

@@ -1,0 +1,106 @@
+"""Private files that are written whole or not at all, and locks on open files.
+
+The locks are open file description locks. They conflict with the POSIX locks that Terraform takes,
+but belong to one descriptor and not to the process: reading the file elsewhere does not drop them,
+and two stacks in one process exclude each other.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from reconciler.state.errors import storage_error
+
+PRIVATE = 0o600
+
+if sys.platform == "darwin":
+    _SET_LOCK, _GET_LOCK = 90, 92
+    _FLOCK, _TYPE_AT = struct.Struct("qqihh"), 3
+else:
+    _SET_LOCK, _GET_LOCK = fcntl.F_OFD_SETLK, fcntl.F_OFD_GETLK
+    _FLOCK, _TYPE_AT = struct.Struct("hhqqi4x"), 0
+_WHOLE_FILE = _FLOCK.pack(*[fcntl.F_WRLCK if field == _TYPE_AT else 0 for field in range(5)])
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.fcntl(descriptor, _SET_LOCK, _WHOLE_FILE)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def is_locked(path: Path) -> bool:
+    """Asks without taking the lock, so that asking never makes anyone else fail."""
+    try:
+        with path.open("rb") as file:
+            answer = fcntl.fcntl(file, _GET_LOCK, _WHOLE_FILE)
+    except FileNotFoundError:
+        return False
+    return bool(_FLOCK.unpack(answer)[_TYPE_AT] != fcntl.F_UNLCK)
+
+
+def is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def write_at(descriptor: int, data: bytes, offset: int = 0) -> None:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
+
+
+def sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def beside(path: Path, suffix: str) -> Path:
+    """A hidden neighbour. Only the holder of a lock uses it, so one name for each will do."""
+    return path.with_name(f".{path.name.removeprefix('.')}.{suffix}")
+
+
+def write_new(path: Path, data: bytes) -> int:
+    """Returns the open file. A failure leaves none behind."""
+    path.unlink(missing_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, PRIVATE)
+    try:
+        if os.geteuid() == 0:
+            # A daemon that runs as root must not lock people out of their own directory's state.
+            owner = path.parent.stat()
+            with suppress(OSError):
+                os.fchown(descriptor, owner.st_uid, owner.st_gid)
+        write_at(descriptor, data)
+        os.fsync(descriptor)
+    except OSError:
+        os.close(descriptor)
+        path.unlink(missing_ok=True)
+        raise
+    return descriptor
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    staged = beside(path, "new")
+    os.close(write_new(staged, data))
+    staged.replace(path)
+    sync_directory(path.parent)
+
+
+@contextmanager
+def reporting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as cause:
+        raise storage_error(what, cause) from None

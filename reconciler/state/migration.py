@@ -1,0 +1,102 @@
+"""`init --migrate-state`: moves every workspace's state and records to another backend.
+
+Each is copied under both locks, and the new backend is noted only after the last. A move that was
+interrupted is therefore simply run again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from reconciler.language.diagnostics import Range, error
+from reconciler.language.values import Value
+from reconciler.state import files
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
+from reconciler.state.backends.catalog import open_backend
+from reconciler.state.choice import BackendChoice, LastBackend
+from reconciler.state.store import ALONE, Hosting, StateStore
+
+
+def migrate(
+    kind: str | None,
+    settings: Mapping[str, Value],
+    *,
+    directory: Path,
+    private_directory: Path,
+    environment: Mapping[str, str],
+    where: Range | None = None,
+    hosting: Hosting = ALONE,
+    lock_timeout: float = 0.0,
+) -> list[str]:
+    """From the backend last used to the one given. Returns the workspaces that moved."""
+
+    def backend(choice: BackendChoice, workspace: str = DEFAULT_WORKSPACE) -> Backend:
+        return open_backend(
+            choice.kind,
+            choice.settings,
+            directory=directory,
+            environment=environment,
+            workspace=workspace,
+            where=where,
+        )
+
+    last = LastBackend(private_directory)
+    old, new = last.choice(), BackendChoice.of(kind, settings, hosting.fallback)
+    with closing(backend(old)) as listing:
+        workspaces = listing.workspaces()
+    moved = {}
+    for workspace in workspaces:
+        with (
+            closing(StateStore(backend(old, workspace), private_directory, hosting)) as source,
+            closing(StateStore(backend(new, workspace), private_directory, hosting)) as target,
+        ):
+            if copy_state(source, target, lock_timeout):
+                moved[workspace] = source.backend.identity
+    with closing(backend(new)) as chosen:
+        last.remember(new, chosen)
+    if old.kind == "local":
+        for path in moved.values():
+            _set_aside(Path(path))
+    return list(moved)
+
+
+def copy_state(source: StateStore, target: StateStore, lock_timeout: float = 0.0) -> bool:
+    """Overwrites only an empty state, or an earlier one of the same lineage."""
+    if source.backend.identity == target.backend.identity:
+        return False
+    with source.begin("migrate", None, lock_timeout) as reading:
+        ours = source.documents
+        if reading.snapshot.unsettled:
+            names = ", ".join(str(intent.key) for intent in reading.snapshot.unsettled)
+            raise error(
+                "The state cannot move while a create is unsettled",
+                f"A run was interrupted while it created {names}. Apply once with the old "
+                "backend block, then change it.",
+            )
+        if not (ours.state.lineage or ours.state.objects):
+            return False
+        with target.begin("migrate", None, lock_timeout):
+            theirs = target.documents
+            earlier = theirs.state.lineage == ours.state.lineage and (
+                theirs.state.serial < ours.state.serial
+                or theirs.digest(Part.STATE) == ours.digest(Part.STATE)
+            )
+            if theirs.state.objects and not earlier:
+                raise error(
+                    "The new backend already holds a state",
+                    f"{target.backend.identity} is not an earlier version of "
+                    f"{source.backend.identity}, so neither was changed. Choose another place, "
+                    "or use the state that is there with `init --reconfigure`.",
+                )
+            theirs.copy_from(ours)
+    return True
+
+
+def _set_aside(state: Path) -> None:
+    """As Terraform does, so that nobody takes the local file for the current state."""
+    with files.reporting(f"set aside {state}"):
+        for path in (state, Path(f"{state}.records")):
+            if path.exists():
+                path.replace(f"{path}.backup")

@@ -1,0 +1,100 @@
+"""The file of records that lives beside a state.
+
+A thousand instances of one block share one teardown, scripts included, so each distinct teardown
+is stored once and named by its number. Addresses are stored as arrays, which need no parser.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec import Struct, json
+
+from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.state.model import ObjectKey, Record, Records, Teardown
+
+RECORDS_VERSION = 1
+
+
+class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
+    teardown: int | None = None
+    prevent_destroy: bool = False
+    host_keys: tuple[tuple[str, str], ...] = ()
+    replace_pending: bool = False
+    failed_creation: bool = False
+    revision: str = ""
+    torn_down: bool = False
+
+    @staticmethod
+    def of(record: Record, numbers: dict[Teardown, int]) -> PackedRecord:
+        """Gives a teardown that is not in `numbers` the next one."""
+        teardown = record.teardown
+        return PackedRecord(
+            None if teardown is None else numbers.setdefault(teardown, len(numbers)),
+            record.prevent_destroy,
+            record.host_keys,
+            record.replace_pending,
+            record.failed_creation,
+            record.revision,
+            record.torn_down,
+        )
+
+    def unpack(self, teardowns: Mapping[int, Teardown]) -> Record:
+        return Record(
+            teardown=None if self.teardown is None else teardowns[self.teardown],
+            prevent_destroy=self.prevent_destroy,
+            host_keys=self.host_keys,
+            replace_pending=self.replace_pending,
+            failed_creation=self.failed_creation,
+            revision=self.revision,
+            torn_down=self.torn_down,
+        )
+
+
+class _Version(Struct):
+    reconciler_records: int
+
+
+class _File(_Version):
+    revision: str
+    writers: dict[str, str]
+    teardowns: list[Teardown]
+    objects: list[tuple[ObjectKey, PackedRecord]]
+
+
+def encode_records(records: Records) -> bytes:
+    """Empty if there is nothing to record."""
+    if not (records.objects or records.writers or records.revision):
+        return b""
+    numbers: dict[Teardown, int] = {}
+    objects = [(key, PackedRecord.of(record, numbers)) for key, record in records.objects.items()]
+    file = _File(RECORDS_VERSION, records.revision, dict(records.writers), list(numbers), objects)
+    return json.encode(file) + b"\n"
+
+
+def decode_records(data: bytes, where: str) -> Records:
+    if not data:
+        return Records()
+    try:
+        version = json.decode(data, type=_Version).reconciler_records
+        if version > RECORDS_VERSION:
+            raise error(
+                "The teardown records are in a newer format",
+                f"Those of {where} have format {version}, and this release reads format "
+                f"{RECORDS_VERSION}. They were left as they are. Upgrade reconciler.",
+            )
+        file = json.decode(data, type=_File)
+        teardowns = dict(enumerate(file.teardowns))
+        objects = {key: packed.unpack(teardowns) for key, packed in file.objects}
+    except (ValueError, KeyError, RecursionError) as cause:
+        raise _damaged(where, cause) from None
+    return Records(objects=objects, revision=file.revision, writers=file.writers)
+
+
+def _damaged(where: str, cause: Exception) -> DiagnosticError:
+    why = "a teardown is missing" if isinstance(cause, KeyError) else cause
+    return error(
+        "The teardown records are damaged",
+        f"Those beside {where} cannot be read ({why}), and were left as they are. Restore their "
+        "backup. If you delete them, the next apply records the blocks that still exist.",
+    )

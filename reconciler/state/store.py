@@ -1,0 +1,227 @@
+"""A stack's state as the engine sees it: snapshots to plan on, and transactions to apply in."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from threading import Lock
+
+from msgspec import Struct, json
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range
+from reconciler.language.values import Value
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
+from reconciler.state.backends.catalog import open_backend
+from reconciler.state.choice import BackendChoice, LastBackend
+from reconciler.state.documents import Documents
+from reconciler.state.entries import digest
+from reconciler.state.errors import LockedError, StaleError
+from reconciler.state.journal import FileJournal, Journal
+from reconciler.state.locks import LockInfo
+from reconciler.state.model import Intent, Snapshot
+from reconciler.state.recovery import Recovery, recover
+from reconciler.state.transaction import Transaction
+
+__all__ = ["Hosting", "LockedError", "StaleError", "StateStore", "Transaction", "open_store"]
+
+_FIRST_LOCK_PAUSE, _LONGEST_LOCK_PAUSE = 0.05, 1.0
+
+
+class Hosting(Struct, frozen=True, kw_only=True):
+    """What replicas that share a database do differently from a single process."""
+
+    journal: Callable[[Backend], Journal] | None = None
+    """By default, a file in the private directory."""
+    fallback: BackendChoice | None = None
+    """The backend of a stack that has no `backend` block. By default, `local`."""
+    holder: str = ""
+    """Names us in locks. By default, user and host."""
+
+
+ALONE = Hosting()
+
+
+class StateStore:
+    """Long-lived. `read` may be called from any thread, also during a transaction."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        private_directory: Path,
+        hosting: Hosting = ALONE,
+        on_use: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_use` is called before each transaction, and whenever a new state is read."""
+        self.backend = backend
+        name = digest(f"{backend.location}\0{backend.workspace}".encode())[:16]
+        base = private_directory / "state" / name
+        self.documents = Documents(backend, backend.backup_path or base.with_suffix(".backup"))
+        self._journal = (
+            hosting.journal(backend)
+            if hosting.journal
+            else FileJournal(base.with_suffix(".journal"))
+        )
+        self._holder, self._on_use = hosting.holder, on_use
+        self._mutex = Lock()
+        self._running: Snapshot | None = None
+        """What the open transaction began on."""
+        self._unsaved: list[bytes] = []
+        """Groups that neither the journal nor the backend would take."""
+        self._last: Snapshot | None = None
+        self._read_from: object = None
+
+    def read(self) -> Snapshot:
+        """Takes no lock, and changes neither backend nor journal."""
+        with self._mutex:
+            return self._running or self._read()[0]
+
+    def _read(self) -> tuple[Snapshot, bool]:
+        """Also tells whether a journal was left behind."""
+        # The journal is emptied after the backend is written, so this order misses nothing.
+        groups = [*self._journal.read(), *self._unsaved]
+        documents = self.documents
+        documents.refresh()
+        source = (documents.state, documents.records, groups)
+        if self._last is None or source != self._read_from:
+            if documents.state.lineage:
+                self._on_use()
+            found = documents.state, documents.digest(Part.STATE), documents.records
+            self._remember(recover(*found, groups, self._journal.identity), groups)
+            self._read_from = source
+        assert self._last is not None
+        return self._last, bool(groups)
+
+    def _remember(self, found: Recovery, groups: list[bytes]) -> Snapshot:
+        documents = self.documents
+        recovered = found.state is not documents.state or found.records is not documents.records
+        journal = digest(b"".join(groups)) if recovered else ""
+        version = digest(json.encode([*map(documents.digest, Part), journal, found.unsettled]))
+        last = self._last
+        if not (
+            last is not None
+            and last.version == version
+            and (recovered or (last.state, last.records) == (found.state, found.records))
+        ):
+            last = self._last = Snapshot(
+                found.state, found.records, version, found.unsettled, recovered, found.warnings
+            )
+        return last
+
+    def begin(
+        self, operation: str, planned_on: str | None = None, lock_timeout: float = 0.0
+    ) -> Transaction:
+        """Locks, and first writes what a dead run left in the journal."""
+        self._lock(operation, lock_timeout)
+        with ExitStack() as undo, self._mutex:
+            undo.callback(self._unlock)
+            snapshot, left_behind = self._read()
+            if planned_on not in (None, snapshot.version):
+                detail = f"{self.backend.identity} has changed since the plan was made. Plan again."
+                raise StaleError(Diagnostic("The plan is stale", detail))
+            self._on_use()
+            self.documents.begin()
+            transaction = Transaction(
+                snapshot, self.backend, self._journal, self.documents, self._committed, self._finish
+            )
+            if left_behind:
+                transaction.fold_recovered()
+                self._unsaved = []
+            self._running = snapshot
+            undo.pop_all()
+        return transaction
+
+    def _committed(self, unsettled: tuple[Intent, ...]) -> Snapshot:
+        with self._mutex:
+            documents = self.documents
+            self._read_from = None
+            self._running = self._remember(
+                Recovery(documents.state, documents.records, unsettled), []
+            )
+            return self._running
+
+    def _finish(self, unsaved: list[bytes]) -> None:
+        with self._mutex:
+            self._running, self._unsaved = None, unsaved
+            self._unlock()
+
+    def _lock(self, operation: str, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        pause = _FIRST_LOCK_PAUSE
+        while True:
+            try:
+                return self._try_lock(operation)
+            except LockedError:
+                left = deadline - time.monotonic()
+                if left <= 0:
+                    raise
+            time.sleep(min(pause, left))
+            pause = min(2 * pause, _LONGEST_LOCK_PAUSE)
+
+    def _try_lock(self, operation: str) -> None:
+        backend = self.backend
+        with self._mutex, ExitStack() as undo:
+            token = None if self._running else self._journal.claim()
+            if token is None:
+                raise LockedError(backend.identity, backend.holder())
+            undo.callback(self._journal.release)
+            info = LockInfo.new(operation, self._holder, f"reconciler {token}", backend.identity)
+            try:
+                backend.lock(info)
+            except LockedError as locked:
+                # Only a run that holds the journal's claim locks with its token, and we hold it.
+                if locked.holder is None or locked.holder.info != info.info:
+                    raise
+                backend.reclaim(locked.holder)
+                backend.lock(info)
+            undo.pop_all()
+
+    def _unlock(self) -> None:
+        # A lock that cannot be released now is taken back by the next run, as a dead run's is.
+        with suppress(DiagnosticError):
+            self.backend.unlock()
+        self._journal.release()
+
+    def force_unlock(self, lock_id: str) -> None:
+        self.backend.force_unlock(lock_id)
+
+    def close(self) -> None:
+        self.backend.close()
+
+
+def open_store(
+    kind: str | None,
+    settings: Mapping[str, Value],
+    *,
+    directory: Path,
+    private_directory: Path,
+    environment: Mapping[str, str],
+    workspace: str = DEFAULT_WORKSPACE,
+    where: Range | None = None,
+    hosting: Hosting = ALONE,
+    reconfigure: bool = False,
+) -> StateStore:
+    """`kind` is None without a `backend` block.
+
+    Raises `BackendChangedError` if the stack's state was last somewhere else. `reconfigure`
+    accepts the new place as it is, and `migration.migrate` moves the state there.
+    """
+    choice = BackendChoice.of(kind, settings, hosting.fallback)
+    backend = open_backend(
+        choice.kind,
+        choice.settings,
+        directory=directory,
+        environment=environment,
+        workspace=workspace,
+        where=where,
+    )
+    last = LastBackend(private_directory)
+    if reconfigure:
+        last.remember(choice, backend)
+    else:
+        with ExitStack() as undo:
+            undo.callback(backend.close)
+            last.check(backend, directory, where)
+            undo.pop_all()
+    return StateStore(backend, private_directory, hosting, lambda: last.remember(choice, backend))

@@ -1,0 +1,263 @@
+"""One run's changes to the state, from taking the lock to giving it back.
+
+Changes go to the journal in groups, one for each `sync`, which costs the same however large the
+state is. The backend gets the whole state every few seconds and at the end, and only then is the
+journal emptied. So whatever moment a kill picks, backend and journal together hold every result
+that was synced.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+from msgspec import Raw, json, structs
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+from reconciler.state import entries
+from reconciler.state.backends.base import Backend, Part
+from reconciler.state.documents import Documents
+from reconciler.state.encoding import encode_outputs
+from reconciler.state.entries import Entry, Notes, Trace, digest
+from reconciler.state.errors import LostLockError, StorageError
+from reconciler.state.journal import Journal
+from reconciler.state.model import (
+    Intent,
+    ObjectKey,
+    Operation,
+    Record,
+    Records,
+    Snapshot,
+    StoredObject,
+    StoredOutput,
+    Teardown,
+)
+from reconciler.state.records import PackedRecord
+from reconciler.state.recovery import same_object
+
+FOLD_SECONDS = 3.0
+FOLD_SHARE = 0.05
+"""Folds get rarer as they get slower, so that they take no more than this share of a run."""
+COMMIT_PAUSES = (0.5, 2.0, 5.0)
+"""Seconds between the tries of a commit whose backend fails."""
+
+_NO_RECORD = Record()
+_GONE = Raw(b"null")
+
+
+class Transaction:
+    """Made by `StateStore.begin`, and used by one thread."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        backend: Backend,
+        journal: Journal,
+        documents: Documents,
+        snapshot_of: Callable[[tuple[Intent, ...]], Snapshot],
+        finish: Callable[[list[bytes]], None],
+    ) -> None:
+        self.snapshot = snapshot
+        self._backend, self._journal, self._documents = backend, journal, documents
+        self._snapshot_of, self._finish = snapshot_of, finish
+        self._objects = dict(snapshot.state.objects)
+        self._outputs = snapshot.state.outputs
+        self._records = dict(snapshot.records.objects)
+        self._notes = Notes(snapshot.records.revision, dict(snapshot.records.writers))
+        self._intents = {intent.key: intent for intent in snapshot.unsettled}
+        self._changed = {
+            Part.STATE: snapshot.state is not documents.state,
+            Part.RECORDS: snapshot.records is not documents.records,
+        }
+        self._buffer: list[Entry] = []
+        self._groups: list[bytes] = []
+        """All that was synced since the last fold. The first `_durable` are in the journal."""
+        self._durable = 0
+        self._numbers: dict[Teardown, int] = {}
+        self._fold_at = time.monotonic() + FOLD_SECONDS
+        self._failure: DiagnosticError | None = None
+        self._open = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        """What was not synced is dropped, as by a kill: it may be half of a change."""
+        if self._open:
+            self._open = False
+            self._finish(self._groups if self._durable < len(self._groups) else [])
+
+    def intend(self, intent: Intent) -> None:
+        self._intents[intent.key] = intent
+        self._buffer.append(entries.Intended(intent))
+
+    def settle(self, key: ObjectKey) -> None:
+        if self._intents.pop(key, None) is not None:
+            self._buffer.append(entries.Settled(key))
+
+    def put(self, key: ObjectKey, stored: StoredObject | None, record: Record | None) -> None:
+        """Sets both the object and its record. None removes."""
+        record = None if record == _NO_RECORD else record
+        was, was_record = self._objects.get(key), self._records.get(key)
+        if record != was_record:
+            _assign(self._records, key, record)
+            self._changed[Part.RECORDS] = True
+        if was is stored or (was and stored and same_object(key, was, stored)):
+            self.settle(key)
+            if record != was_record:
+                self._buffer.append(
+                    entries.Recorded(key, self._pack(was_record), self._pack(record))
+                )
+            return
+        _assign(self._objects, key, stored)
+        self._changed[Part.STATE] = True
+        self._intents.pop(key, None)
+        data = Raw(self._documents.encoder.encode_object(key, stored)) if stored else _GONE
+        records = self._pack(was_record), self._pack(record)
+        provider = stored.provider if stored else None
+        self._buffer.append(entries.Put(key, Trace.of(was), *records, provider, data))
+
+    def _pack(self, record: Record | None) -> PackedRecord | None:
+        if record is None:
+            return None
+        defined = len(self._numbers)
+        packed = PackedRecord.of(record, self._numbers)
+        if record.teardown is not None and len(self._numbers) > defined:
+            self._buffer.append(entries.Defined(defined, record.teardown))
+        return packed
+
+    def put_outputs(self, outputs: Mapping[str, StoredOutput]) -> None:
+        """Sets all of the outputs."""
+        kept = dict(outputs)
+        for name, old in self._outputs.items():
+            if old.unknown_fields and name in kept:
+                kept[name] = structs.replace(kept[name], unknown_fields=old.unknown_fields)
+        was, data = encode_outputs(self._outputs), encode_outputs(kept)
+        if data != was:
+            self._outputs = kept
+            self._changed[Part.STATE] = True
+            self._buffer.append(entries.Outputs(digest(was), Raw(data)))
+
+    def put_notes(self, revision: str, writers: Mapping[str, str]) -> None:
+        notes = Notes(revision, dict(writers))
+        if notes != self._notes:
+            self._buffer.append(entries.Noted(self._notes, notes))
+            self._notes = notes
+            self._changed[Part.RECORDS] = True
+
+    def create_state(self) -> None:
+        """Has the commit write a state even if it is empty, which makes its workspace exist."""
+        self._changed[Part.STATE] |= not self.snapshot.state.lineage
+
+    def sync(self) -> None:
+        """Makes all changes so far durable. Cheap when there are none, so call it now and then.
+
+        Once it has raised it always raises, and nothing new may start. Go on putting and syncing
+        the results of what is under way: they are kept wherever that is still possible.
+        """
+        try:
+            self._append()
+            if self._failure is None:
+                if time.monotonic() >= self._fold_at:
+                    self._backend.check_lock()
+                    self._fold()
+                self._journal.reserve()
+        except DiagnosticError as failure:
+            self._failure = self._failure or failure
+            if self._durable < len(self._groups) and not isinstance(failure, LostLockError):
+                with suppress(DiagnosticError):
+                    self._fold()
+        if self._failure is not None:
+            raise self._failure
+
+    def commit(self) -> Snapshot:
+        """Writes to the backend, unless nothing changed. Creates still open stay unsettled."""
+        for key, intent in list(self._intents.items()):
+            if intent.operation is not Operation.CREATE:
+                self.settle(key)
+        pauses = iter(COMMIT_PAUSES)
+        while True:
+            try:
+                with suppress(StorageError):
+                    self._append()
+                self._fold()
+                return self._snapshot_of(tuple(self._intents.values()))
+            except (StorageError, LostLockError) as failure:
+                pause = next(pauses, None)
+                if pause is None or isinstance(failure, LostLockError):
+                    raise type(failure)(*failure.diagnostics, *self._what_is_kept()) from None
+                time.sleep(pause)
+
+    def fold_recovered(self) -> None:
+        """Starts from an empty journal, so that a journal never mixes the results of two runs."""
+        self._save()
+        self._restart_journal()
+
+    def _append(self) -> None:
+        if self._buffer:
+            based = [] if self._groups else [entries.Based(self._documents.digest(Part.STATE))]
+            self._groups.append(json.encode([*based, *self._buffer]))
+            self._buffer.clear()
+        for group in self._groups[self._durable :]:
+            self._journal.append(group)
+            self._durable += 1
+
+    def _fold(self) -> None:
+        if isinstance(self._failure, LostLockError):
+            raise self._failure
+        started = time.monotonic()
+        self._save()
+        if self._groups:
+            self._restart_journal()
+        now = time.monotonic()
+        self._fold_at = now + max(FOLD_SECONDS, (now - started) / FOLD_SHARE)
+
+    def _save(self) -> None:
+        state, records = self._documents.state, self._documents.records
+        if self._changed[Part.STATE]:
+            state = structs.replace(state, objects=dict(self._objects), outputs=self._outputs)
+        if self._changed[Part.RECORDS]:
+            revision, writers = self._notes.revision, self._notes.writers
+            records = Records(objects=dict(self._records), revision=revision, writers=writers)
+        if any(self._changed.values()):
+            self._documents.save(state, records)
+            self._changed = dict.fromkeys(Part, False)
+
+    def _restart_journal(self) -> None:
+        still_open = [entries.Intended(intent) for intent in self._intents.values()]
+        based = entries.Based(self._documents.digest(Part.STATE))
+        groups = [json.encode([based, *still_open])] if still_open else []
+        self._journal.replace(groups)
+        self._groups, self._durable = groups, len(groups)
+        self._numbers = {}
+
+    def _what_is_kept(self) -> list[Diagnostic]:
+        if not any(self._changed.values()):
+            return []
+        if self._durable == len(self._groups):
+            detail = (
+                f"They are safe in the journal, {self._journal.identity}. "
+                "The next apply from here writes them to the state."
+            )
+            return [Diagnostic("This run's results are not in the state yet", detail)]
+        unsaved = {
+            str(entry.key): None
+            for group in self._groups[self._durable :]
+            for entry in json.decode(group, type=list[Entry])
+            if isinstance(entry, entries.Put)
+        }
+        detail = (
+            "Neither the state nor the journal could be written. A daemon holds the results and "
+            "writes them when it can: do not restart it. Otherwise check these objects, and import "
+            f"those that were created: {', '.join(unsaved) or 'none'}."
+        )
+        return [Diagnostic("Some of this run's results are saved nowhere", detail)]
+
+
+def _assign(mapping: dict[ObjectKey, Any], key: ObjectKey, value: object) -> None:
+    if value is None:
+        mapping.pop(key, None)
+    else:
+        mapping[key] = value
