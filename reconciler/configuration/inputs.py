@@ -1,13 +1,37 @@
-"""Values for variables: where they come from, which one wins, and what they become."""
+"""Values for variables: where they come from, which one wins, and what they become.
+
+Any of them may be a secret. So their syntax trees stay out of the cache on disk, and an error gives
+a position and never the text.
+"""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from msgspec import Struct
 
-from reconciler.language.values import Value
+from reconciler.configuration.model import Module, Variable
+from reconciler.configuration.problems import Problems
+from reconciler.configuration.static_symbols import StaticSymbols
+from reconciler.language.body import Expression
+from reconciler.language.convert import ConversionError
+from reconciler.language.diagnostics import (
+    Diagnostic,
+    DiagnosticError,
+    Range,
+    SourceFile,
+    error,
+    suggest,
+)
+from reconciler.language.parsing import parse_expression, parse_file, read_source
+from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.static import constant
+from reconciler.language.types import PRIMITIVES
+from reconciler.language.values import Null, Value, unmark, unmark_deep
 
 
 class Assignment(Struct, frozen=True):
@@ -36,3 +60,181 @@ class VariableValue(Struct, frozen=True):
 
 
 Input: TypeAlias = Assignment | VariableFile | VariableText | VariableValue
+
+_PREFIX = "TF_VAR_"
+_AUTOMATIC = ("terraform.tfvars", "terraform.tfvars.json")
+_AUTOMATIC_ENDINGS = (".auto.tfvars", ".auto.tfvars.json")
+_DROPPINGS = (".#", "._")
+
+
+class _Offer(Struct, frozen=True):
+    """A value for a variable, or the text of one. Text is read only if its offer wins."""
+
+    where: Range
+    value: Value | None = None
+
+
+def root_values(
+    module: Module,
+    directory: Path,
+    environment: Mapping[str, str],
+    inputs: Sequence[Input],
+    ask: Callable[[Variable], str] | None = None,
+) -> tuple[dict[str, Value], list[Diagnostic]]:
+    """The value of every variable of the root module, unmarked, and the warnings."""
+    problems = Problems()
+    offers = _offers(module, directory, environment, inputs, problems)
+    problems.settle()
+    values = {}
+    for name, variable in module.variables.items():
+        offer = offers.get(name)
+        if offer is None and variable.default is None and ask is not None:
+            offer = _text_offer(f"the answer for var.{name}", ask(variable))
+        elif offer is not None and variable.deprecated:
+            problems.warn(f'The variable "{name}" is deprecated', variable.deprecated, offer.where)
+        with problems:
+            values[name] = _accept(variable, offer)
+    return values, problems.settle()
+
+
+def prepare(variable: Variable, value: Value | None, where: Range) -> Value:
+    """What the variable holds when given `value`, or nothing. It adds no mark of its own."""
+    if value is not None and variable.constraint is not None:
+        try:
+            value = variable.constraint.apply(value)
+        except ConversionError as mismatch:
+            # The path to the mismatch is made of the value's keys.
+            hidden = variable.sensitive and mismatch.path
+            reason = f"a {variable.constraint.type} is required" if hidden else mismatch
+            detail = f"It does not fit the type declared at {variable.range}: {reason}."
+            raise error(f'Invalid value for variable "{variable.name}"', detail, where) from None
+    if value is not None and (variable.nullable or not isinstance(unmark(value), Null)):
+        return value
+    if variable.default is not None:
+        return variable.default
+    if value is not None:
+        detail = f"It cannot be null: {variable.range} has nullable = false and no default."
+        raise error(f'Invalid value for variable "{variable.name}"', detail, where)
+    raise error(
+        f'No value for required variable "{variable.name}"',
+        f"It has no default. Set it with --var, a variable file or {_PREFIX}{variable.name}.",
+        where,
+    )
+
+
+def static_scope(
+    module: Module,
+    directory: Path,
+    environment: Mapping[str, str],
+    inputs: Sequence[Input],
+    workspace: str,
+) -> Scope:
+    """For `backend` blocks and module sources. A sensitive variable carries its mark."""
+
+    def value_of(variable: Variable) -> Value:
+        problems = Problems()
+        offers = _offers(module, directory, environment, inputs, problems)
+        problems.settle()
+        return _accept(variable, offers.get(variable.name))
+
+    return StaticSymbols(
+        module, ".", workspace, Surroundings(directory, environment), value_of
+    ).scope
+
+
+def _offers(
+    module: Module,
+    directory: Path,
+    environment: Mapping[str, str],
+    inputs: Sequence[Input],
+    problems: Problems,
+) -> dict[str, _Offer]:
+    """The last offer for each variable."""
+    offers = {
+        name: _text_offer(_PREFIX + name, environment[_PREFIX + name])
+        for name in module.variables
+        if _PREFIX + name in environment
+    }
+    for item in (*_automatic_files(directory), *inputs):
+        in_file = isinstance(item, VariableFile | VariableText)
+        with problems:
+            for name, offer in _read(item, directory).items():
+                offers[name] = offer
+                if name not in module.variables:
+                    near = suggest(name, module.variables)
+                    detail = f'The root module has no variable "{name}".{near}'
+                    report = problems.warn if in_file else problems.error
+                    report(
+                        "Value for undeclared variable", detail, offer.where if in_file else None
+                    )
+    return offers
+
+
+def _automatic_files(directory: Path) -> Iterator[VariableFile]:
+    try:
+        names = os.listdir(directory)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as fault:
+        raise error("Cannot look for variable files", f"{directory}: {fault.strerror}.") from None
+    later = [n for n in names if n.endswith(_AUTOMATIC_ENDINGS) and not n.startswith(_DROPPINGS)]
+    for name in [name for name in _AUTOMATIC if name in names] + sorted(later):
+        yield VariableFile(Path(name))
+
+
+def _read(item: Input, directory: Path) -> Mapping[str, _Offer]:
+    match item:
+        case Assignment(name, text):
+            return {name: _text_offer(f"--var {name}", text)}
+        case VariableValue(name, value):
+            origin = SourceFile(f"the setting for var.{name}", "", secret=True)
+            return {name: _Offer(Range(origin, 0, 0), unmark_deep(value))}
+        case VariableText(name, text):
+            return _file_offers(SourceFile(name, text, secret=True))
+        case VariableFile(path):
+            return _file_offers(read_source(directory / path, str(path), secret=True))
+
+
+def _text_offer(origin: str, text: str) -> _Offer:
+    return _Offer(Range(SourceFile(origin, text, secret=True), 0, len(text)))
+
+
+@lru_cache(maxsize=1024)
+def _file_offers(file: SourceFile) -> Mapping[str, _Offer]:
+    content = parse_file(file).attributes()
+    problems = Problems()
+    for problem in content.problems:
+        detail = "It holds only NAME = VALUE lines. Variables are declared in .tf files."
+        problems.error("Invalid variable file", detail, problem.range)
+    offers = {}
+    for name, attribute in content.attributes.items():
+        with problems:
+            offers[name] = _Offer(attribute.range, _literal(attribute.expression))
+    problems.settle()
+    return offers
+
+
+def _literal(expression: Expression) -> Value:
+    try:
+        return constant(expression)
+    except DiagnosticError as failure:
+        # Its message would name the words that were meant as a string.
+        where = failure.diagnostics[0].range or expression.range
+        detail = (
+            f"The value at column {where.column} is not a valid constant. "
+            "Strings need quotes, and references and functions are not allowed here."
+        )
+        raise error("Invalid value for variable", detail, where) from None
+
+
+def _accept(variable: Variable, offer: _Offer | None) -> Value:
+    if offer is None:
+        return prepare(variable, None, variable.range)
+    value = offer.value
+    if value is None:
+        value = text = offer.where.file.text
+        if not text.isascii() and text.encode(errors="replace").decode() != text:
+            raise error("Invalid value for variable", "It is not valid UTF-8.", offer.where)
+        if variable.constraint and variable.constraint.type.kind not in PRIMITIVES:
+            value = _literal(parse_expression(offer.where.file))
+    return prepare(variable, value, offer.where)

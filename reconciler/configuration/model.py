@@ -15,7 +15,7 @@ from msgspec import Struct
 from reconciler.language.addresses import Mode, ModulePath, ProviderAddress, Target
 from reconciler.language.body import Attribute, Body, Expression, Reference
 from reconciler.language.constraints import Constraint
-from reconciler.language.diagnostics import AttributePath, Diagnostic, Range
+from reconciler.language.diagnostics import AttributePath, Diagnostic, Range, SourceFile
 from reconciler.language.values import Value
 
 
@@ -72,6 +72,8 @@ class ProviderConfig(Declaration, frozen=True, kw_only=True):
     name: ProviderName
     body: Body
     version: str = ""
+    empty: bool = False
+    """Sets nothing. In a called module it gives way to a configuration that the caller passes."""
 
 
 class When(StrEnum):
@@ -132,7 +134,10 @@ class Resource(Repeated, frozen=True, kw_only=True):
 
 class ModuleCall(Repeated, frozen=True, kw_only=True):
     source: str
+    """As written: the text of the expression, if it is not a plain string."""
     version: str = ""
+    source_expression: Expression
+    version_expression: Expression | None = None
     arguments: Mapping[str, Attribute] = {}
     providers: Mapping[ProviderName, ProviderName] = {}
     """From the name in the child to the name in the caller."""
@@ -187,6 +192,7 @@ class Module(Struct, frozen=True, eq=False, kw_only=True):
     removed: Sequence[Removed]
     imports: Sequence[Import]
     backend: BackendBlock | None
+    files: Sequence[SourceFile] = ()
 
     def provider_address(self, local_name: str) -> ProviderAddress:
         declared = self.requirements.get(local_name)

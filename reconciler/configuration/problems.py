@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from types import TracebackType
 
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, warning
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error, warning
 
 
 class Problems:
@@ -49,3 +49,9 @@ class Problems:
             self.found.extend(raised.diagnostics)
             return True
         return False
+
+
+def unsupported(features: str, where: Range, instead: str = "") -> DiagnosticError:
+    """For a part of the language that is left out. `features` is plural."""
+    detail = instead or "Remove it, or manage this configuration with another tool."
+    return error(f"{features} are not supported", detail, where)

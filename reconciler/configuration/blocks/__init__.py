@@ -1,0 +1,1 @@
+"""Each kind of top-level block, read into the model."""

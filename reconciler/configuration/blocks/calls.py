@@ -1,0 +1,65 @@
+"""`module` blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from reconciler.configuration.blocks.arguments import Arguments, check_name
+from reconciler.configuration.blocks.resources import check_repetition
+from reconciler.configuration.blocks.traversals import provider_name
+from reconciler.configuration.model import ModuleCall, ProviderName
+from reconciler.configuration.problems import Problems
+from reconciler.language.body import Block, Expression
+from reconciler.language.static import as_pairs, as_string_literal
+
+CALL_ARGUMENTS = ("source", "version", "count", "for_each", "depends_on", "providers")
+CALL_BLOCKS = {"_": 0, "lifecycle": 0, "locals": 0, "provider": 1}
+
+
+def read_call(block: Block, problems: Problems) -> ModuleCall:
+    (name,) = block.labels
+    check_name(name, "module", block.range, problems)
+    arguments, rest = Arguments.split(block, CALL_ARGUMENTS, CALL_BLOCKS, problems)
+    arguments.refuse_reserved(("locals", "provider"))
+    enabled = None
+    if lifecycle := arguments.single("lifecycle"):
+        enabled = Arguments.of(lifecycle, ("enabled",), {}, problems).expression("enabled")
+    check_repetition(arguments, enabled)
+    source, version = arguments.required("source"), arguments.expression("version")
+    return ModuleCall(
+        range=block.range,
+        name=name,
+        count=arguments.expression("count"),
+        for_each=arguments.expression("for_each"),
+        enabled=enabled,
+        depends_on=arguments.depends_on(),
+        source=_written(source),
+        version=_written(version) if version else "",
+        source_expression=source,
+        version_expression=version,
+        arguments=Arguments(rest.attributes(), block.range, problems).attributes,
+        providers=_passed(arguments.expression("providers"), problems),
+    )
+
+
+def _written(expression: Expression) -> str:
+    return as_string_literal(expression) or expression.range.text
+
+
+def _passed(
+    expression: Expression | None, problems: Problems
+) -> Mapping[ProviderName, ProviderName]:
+    if expression is None:
+        return {}
+    pairs = as_pairs(expression)
+    if pairs is None:
+        detail = '"providers" takes a map that is written out, as in { aws = aws.west }.'
+        problems.error("Invalid providers", detail, expression.range)
+    passed: dict[ProviderName, ProviderName] = {}
+    for key, value in pairs or ():
+        with problems:
+            inner = provider_name(key, problems)
+            if inner in passed:
+                problems.error("Duplicate provider address", f"{inner} is passed twice.", key.range)
+            passed[inner] = provider_name(value, problems)
+    return passed

@@ -1,0 +1,273 @@
+"""Loads a root module and all that it calls.
+
+A Loader lives as long as its stack. Each load reads every file again and compares the text, which
+no timestamp can fool, and hands back the very same objects for whatever did not change.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from reconciler.configuration import frozen
+from reconciler.configuration.files import read_files
+from reconciler.configuration.folder import Folder
+from reconciler.configuration.inputs import Input, prepare, static_scope
+from reconciler.configuration.model import Configuration, Module, ModuleCall, ModuleTree, Variable
+from reconciler.configuration.problems import Problems
+from reconciler.configuration.static_symbols import StaticSymbols
+from reconciler.configuration.tree_checks import check_arguments, check_tree
+from reconciler.configuration.urls import without_credentials
+from reconciler.language.addresses import ModulePath
+from reconciler.language.body import Expression
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
+from reconciler.language.limits import MAX_MODULE_CALLS, MAX_MODULE_DEPTH
+from reconciler.language.parsing import ParseCache
+from reconciler.language.scope import Scope
+from reconciler.language.values import Null, Sensitive, Value
+
+if TYPE_CHECKING:
+    from reconciler.configuration.packages.installer import Installer
+
+_LOCAL_PREFIXES = ("./", "../", ".\\", "..\\")
+
+
+class NoConfigurationError(DiagnosticError):
+    """The root folder is missing, or holds no configuration file."""
+
+
+class Loader:
+    def __init__(
+        self,
+        directory: Path,
+        private_directory: Path,
+        cache_directory: Path,
+        environment: Mapping[str, str],
+    ) -> None:
+        self.directory = directory
+        self.private_directory = private_directory
+        self.cache_directory = cache_directory
+        self.environment = environment
+        self.parser = ParseCache(cache_directory)
+        self._folders: dict[str, Folder] = {}
+        self._last: Configuration | None = None
+
+    def load(
+        self, inputs: Sequence[Input] = (), workspace: str = "default", upgrade: bool = False
+    ) -> Configuration:
+        """Installs remote modules as needed. Raises DiagnosticError with every error found."""
+        walk = _Walk(self, self._folders, workspace, upgrade)
+        root = walk.run(inputs, self._last.root if self._last else None)
+        self._folders = {directory: self._folders[directory] for directory in walk.modules}
+        problems, folders = walk.problems, frozenset(walk.editable)
+        if not problems.failed:
+            if self._last and root is self._last.root and folders == self._last.folders:
+                return self._last
+            check_tree(root, problems)
+        problems.found = [without_credentials(found) for found in problems.found]
+        self._last = Configuration(root, folders, problems.settle())
+        return self._last
+
+    def freeze(self, configuration: Configuration) -> bytes:
+        return frozen.freeze(configuration)
+
+    def thaw(self, data: bytes) -> Configuration:
+        """The configuration as it was frozen, whatever the files say now."""
+        return frozen.thaw(data, self.directory, self.parser)
+
+
+class _Place(Struct, frozen=True):
+    """Where the walk is."""
+
+    path: ModulePath
+    directory: str
+    package: str = ""
+    """The folder of the installed package that it is in, if any."""
+    callers: tuple[str, ...] = ()
+    """The folders or remote sources of this module and of those that lead to it."""
+
+
+class _Walk:
+    """One load."""
+
+    def __init__(
+        self, loader: Loader, folders: dict[str, Folder], workspace: str, upgrade: bool
+    ) -> None:
+        self.problems = Problems()
+        self.modules: dict[str, Module] = {}
+        self.editable: set[Path] = {loader.directory}
+        self._loader = loader
+        self._folders = folders
+        self._workspace = workspace
+        self._upgrade = upgrade
+        self._broken: set[str] = set()
+        self._resolved: dict[str, str] = {}
+        self._local_calls: list[tuple[ModulePath, str, str]] = []
+        self._calls = 0
+        self._installer: Installer | None = None
+
+    def run(self, inputs: Sequence[Input], previous: ModuleTree | None) -> ModuleTree:
+        loader = self._loader
+        try:
+            module = self._module(".")
+        except (FileNotFoundError, NotADirectoryError):
+            module = None
+        except OSError as fault:
+            raise error(
+                "Cannot read the folder", f"{loader.directory}: {fault.strerror}."
+            ) from None
+        if module is None or not (module.files or self._broken):
+            state = "has no .tf, .tf.json or .tofu file" if module else "is not a folder"
+            detail = f"{loader.directory} {state}."
+            raise NoConfigurationError(Diagnostic("No configuration files", detail))
+        scope = static_scope(module, loader.directory, loader.environment, inputs, self._workspace)
+        try:
+            return self._tree(_Place((), ".", callers=(".",)), module, scope, previous)
+        finally:
+            if self._installer is not None:
+                with self.problems:
+                    self._installer.finish(self._local_calls)
+
+    def _module(self, directory: str) -> Module:
+        """Raises OSError."""
+        if directory not in self.modules:
+            problems = Problems()
+            sources = read_files(self._loader.directory, directory, problems)
+            reading = self._folders.setdefault(directory, Folder(self._loader.parser)).read(sources)
+            problems.extend(reading.diagnostics)
+            if problems.failed:
+                self._broken.add(directory)
+            self.problems.extend(problems.found)
+            self.modules[directory] = reading.module
+        return self.modules[directory]
+
+    def _tree(
+        self, place: _Place, module: Module, scope: Scope, previous: ModuleTree | None
+    ) -> ModuleTree:
+        children = {}
+        for name, call in module.calls.items():
+            self._calls += 1
+            if self._calls > MAX_MODULE_CALLS:
+                detail = f"The limit is {MAX_MODULE_CALLS:,}, counted at all depths."
+                if self._calls == MAX_MODULE_CALLS + 1:
+                    self.problems.error("Too many module calls", detail, call.range)
+                break
+            try:
+                children[name] = self._child(
+                    place, call, scope, previous and previous.children.get(name)
+                )
+            except DiagnosticError as failure:
+                self.problems.extend(found.at(call.range) for found in failure.diagnostics)
+        unchanged = previous and previous.module is module and previous.children == children
+        if previous and unchanged:
+            return previous
+        for name, child in children.items():
+            if child.directory not in self._broken:
+                check_arguments(module.calls[name], child.module, self.problems)
+        return ModuleTree(place.path, place.directory, module, children)
+
+    def _child(
+        self, caller: _Place, call: ModuleCall, scope: Scope, previous: ModuleTree | None
+    ) -> ModuleTree:
+        if len(caller.path) >= MAX_MODULE_DEPTH:
+            raise error("Modules nested too deeply", f"The limit is {MAX_MODULE_DEPTH} levels.")
+        source = _static_text(call.source_expression, scope, "source")
+        version = _static_text(call.version_expression, scope, "version")
+        path = (*caller.path, call.name)
+        if source.startswith(_LOCAL_PREFIXES) or source in (".", ".."):
+            if version:
+                raise error("Invalid version", "Only a module from a registry has versions.")
+            directory, package = self._local(caller, source), caller.package
+            identity = directory
+            self._local_calls.append((path, source, directory))
+        else:
+            identity = f"{source} {version}"
+            _refuse_cycle(identity, caller, call)
+            package, directory = self._remote().install(path, source, version)
+        _refuse_cycle(identity, caller, call)
+        module = self._called_module(directory)
+
+        def value_of(variable: Variable) -> Value:
+            argument = call.arguments.get(variable.name)
+            return prepare(variable, argument and argument.expression.evaluate(scope), call.range)
+
+        symbols = StaticSymbols(module, directory, self._workspace, scope.surroundings, value_of)
+        place = _Place(path, directory, package, (*caller.callers, identity))
+        return self._tree(place, module, symbols.scope, previous)
+
+    def _called_module(self, directory: str) -> Module:
+        try:
+            return self._module(directory)
+        except OSError as fault:
+            above, name = posixpath.split(directory)
+            near = suggest(name, next(os.walk(self._loader.directory / above), ("", (), ()))[1])
+            detail = f"{directory}: {fault.strerror}.{near}"
+            raise error("Unreadable module directory", detail) from None
+
+    def _local(self, caller: _Place, source: str) -> str:
+        if "\0" in source:
+            raise error("Invalid module source address", "A path cannot hold a null character.")
+        joined = posixpath.normpath(posixpath.join(caller.directory, source.replace("\\", "/")))
+        if caller.package and not f"{joined}/".startswith(f"{caller.package}/"):
+            detail = f"{source} leads out of the package that this module was installed from."
+            raise error("Local module path escapes module package", detail)
+        if caller.package:
+            return joined
+        if joined not in self._resolved:
+            self._resolved[joined] = _follow_links(self._loader.directory, joined)
+            self.editable.add(
+                Path(os.path.normpath(self._loader.directory / self._resolved[joined]))
+            )
+        return self._resolved[joined]
+
+    def _remote(self) -> Installer:
+        if self._installer is None:
+            from reconciler.configuration.packages.installer import Installer
+
+            loader = self._loader
+            self._installer = Installer(
+                loader.directory,
+                loader.private_directory,
+                loader.cache_directory,
+                loader.environment,
+                self._upgrade,
+            )
+        return self._installer
+
+
+def _refuse_cycle(identity: str, caller: _Place, call: ModuleCall) -> None:
+    if identity in caller.callers:
+        path = ".".join(f"module.{name}" for name in (*caller.path, call.name))
+        raise error("Module cycle", f"{path} calls a module that leads to this call again.")
+
+
+def _static_text(expression: Expression | None, scope: Scope, name: str) -> str:
+    if expression is None:
+        return ""
+    value = expression.evaluate(scope)
+    if isinstance(value, str):
+        return value
+    if name == "version" and isinstance(value, Null):
+        return ""
+    if name == "version" and isinstance(value, int | Decimal):
+        return str(value)
+    reason = "It cannot be sensitive." if isinstance(value, Sensitive) else "It must be a string."
+    raise error(f"Invalid module {name}", reason, expression.range)
+
+
+def _follow_links(root: Path, directory: str) -> str:
+    """As OpenTofu does for `path.module`: the result stays relative unless a link is absolute."""
+    steps = directory.split("/")
+    prefixes = [os.path.join(root, *steps[: end + 1]) for end in range(len(steps))]
+    links = [os.readlink(prefix) for prefix in prefixes if os.path.islink(prefix)]
+    if not links:
+        return directory
+    real = os.path.realpath(root / directory)
+    absolute = any(map(os.path.isabs, [directory, *links]))
+    return real if absolute else os.path.relpath(real, os.path.realpath(root))

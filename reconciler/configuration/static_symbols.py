@@ -1,0 +1,61 @@
+"""What is known before any provider runs: variables, locals, paths and the workspace.
+
+Each is worked out when first asked for, so a configuration that does not use them pays nothing, and
+a variable without a value matters only if something needs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from reconciler.configuration.model import Module, Variable
+from reconciler.language.diagnostics import error, suggest
+from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.values import Value, mark
+
+
+class StaticSymbols(dict[str, Value]):
+    def __init__(
+        self,
+        module: Module,
+        directory: str,
+        workspace: str,
+        surroundings: Surroundings,
+        value_of: Callable[[Variable], Value],
+    ) -> None:
+        self.update({"path.module": directory, "path.root": "."})
+        self.update({"path.cwd": str(surroundings.directory)})
+        self.update({"terraform.workspace": workspace, "tofu.workspace": workspace})
+        self.scope = Scope(surroundings, self)
+        self._module = module
+        self._value_of = value_of
+        self._started: set[str] = set()
+
+    def __missing__(self, subject: str) -> Value:
+        if subject in self._started:
+            raise error("Circular reference", f"{subject} depends on itself.")
+        self._started.add(subject)
+        try:
+            value = self[subject] = self._work_out(subject)
+        except RecursionError:
+            raise error("Reference chain too long", f"{subject} depends on too many.") from None
+        finally:
+            self._started.remove(subject)
+        return value
+
+    def _work_out(self, subject: str) -> Value:
+        root, _, name = subject.partition(".")
+        variables, local_values = self._module.variables, self._module.locals
+        if root == "var" and name in variables:
+            value = self._value_of(variables[name])
+            return mark(value) if variables[name].sensitive else value
+        if root == "local" and name in local_values:
+            return local_values[name].expression.evaluate(self.scope)
+        if root in ("var", "local"):
+            near = suggest(name, variables if root == "var" else local_values)
+            raise error("Undeclared reference", f"{subject} is not declared.{near}")
+        raise error(
+            "Value not known in time",
+            f"A backend or a module source is needed before {subject} is known. "
+            "Only variables, locals, path and terraform.workspace can be used in them.",
+        )
