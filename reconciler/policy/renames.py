@@ -6,6 +6,7 @@ yet. Candidates are indexed by which parts those are, so no two objects are comp
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 
 from reconciler.engine.plan import Action, Change
@@ -15,6 +16,7 @@ from reconciler.policy.model import DISPOSABLE_TYPES
 from reconciler.state.model import Teardown
 
 _Unknowns = frozenset[AttributePath]
+_KEYED = re.compile(r"each\.(key|value)|count\.index")
 _SHAPES = 64
 """Patterns of unknown parts that are tried for one type. It keeps the search linear."""
 
@@ -38,13 +40,21 @@ def find_renames(
         teardown = old.record.teardown if old.record else None
         for unknown in () if old.key.deposed else shapes[old.address.type]:
             likeness = _likeness(old, old.before, teardown, unknown)
-            if likeness is not None and (alike := created.get(likeness)):
+            alike = created.get(likeness, {})
+            if alike and likeness is not None:
                 key = old.address.key if old.address.key in alike else next(reversed(alike))
-                pairs.append((old, alike[key].pop()))
+                if not _runs_by_key(old, new := alike[key].pop()):
+                    pairs.append((old, new))
                 if not alike[key]:
                     del alike[key]
                 break
     return pairs
+
+
+def _runs_by_key(old: Change, new: Change) -> bool:
+    """Two instances of one block, whose provisioners differ by the key."""
+    same_block = old.address.block == new.address.block
+    return same_block and any(_KEYED.search(one.source) for one in new.provisioners)
 
 
 def _likeness(
@@ -56,8 +66,7 @@ def _likeness(
     if not arguments and not provisioners and change.address.type in DISPOSABLE_TYPES:
         return None
     # The same expression is another command under another key.
-    text = repr(provisioners)
-    key = change.address.key if "each.key" in text or "count.index" in text else None
+    key = change.address.key if _KEYED.search(repr(provisioners)) else None
     provider = change.provider.provider, change.provider.alias
     return change.address.type, provider, unknown, arguments, provisioners, key
 

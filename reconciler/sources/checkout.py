@@ -9,17 +9,20 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from msgspec import structs
 
-from reconciler.engine.stack import FileHistory
 from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.history import StoredHistory
 from reconciler.sources.ledger import Activity, Fetched, read_note, write_note
 from reconciler.sources.mirrors import Mirror, borrow_mirror
 from reconciler.sources.store import Kind, remove, store_of
 from reconciler.sources.working_tree import MIRROR_LINK, WorkingTree
+
+if TYPE_CHECKING:
+    from reconciler.engine.stack import FileHistory
 
 
 def last_revision(home: Path) -> Revision | None:

@@ -69,6 +69,9 @@ class DirectorySource(StoredSource):
                 f"The directory {self._path} is empty",
                 "That is what a missing mount looks like, so nothing changes. Put a file in it.",
             )
+        for path in scan.unreadable:
+            if last and self.store.find(last.tree, path):
+                raise SourceError(f"Cannot read {self._path / path}", "Restore its permissions.")
         if last and self._known and scan.files == {p: s for p, (s, _) in self._known.items()}:
             return last
         time.sleep(_QUIET_SECONDS)
@@ -85,6 +88,8 @@ class DirectorySource(StoredSource):
         )
         if last and last.in_place == revision.in_place and not self._is_news(last, revision, scan):
             revision = structs.replace(last, tree=tree)
+        elif last and last.id == revision.id:  # An input is gone that the id never covered.
+            revision = structs.replace(revision, id=object_id(f"{last.tree}{tree}".encode())[:40])
         self._known = known
         return revision
 
@@ -136,7 +141,13 @@ class DirectorySource(StoredSource):
             return known
         refuse_excess(path, size=stamp.size)
         whole = Path(root, path)
-        content = os.fsencode(os.readlink(whole)) if stamp.kind is Kind.LINK else whole.read_bytes()
+        if stamp.kind is Kind.LINK:
+            # A link that leaves the source has to lead to the same place from the copy.
+            target = os.path.realpath(whole)
+            inside = Path(target).is_relative_to(root)
+            content = os.fsencode(os.path.relpath(target, whole.parent) if inside else target)
+        else:
+            content = whole.read_bytes()
         return stamp, Entry(stamp.kind, object_id(content) if in_place else self.store.put(content))
 
     def _put_tree(self, files: Mapping[str, Entry]) -> str:

@@ -48,6 +48,7 @@ class Scan:
         self.files: dict[str, Stamp] = {}
         self.names: set[str] = set()
         """Of all files, wanted or not."""
+        self.unreadable: list[str] = []
 
     def add_folder(self, prefix: str) -> None:
         refuse_excess(prefix, files=len(self.names))
@@ -62,8 +63,9 @@ class Scan:
                 try:
                     self.add_folder(path + "/")
                 except PermissionError:
-                    if entry.name != "lost+found":
+                    if self._wanted is None and entry.name != "lost+found":
                         raise
+                    self.unreadable.append(path)
             else:
                 self.names.add(path)
                 if self._wanted is None or self._wanted(path):

@@ -91,7 +91,6 @@ class GitCache:
     def run(self, *arguments: str, access: Access = _NO_ACCESS) -> bytes:
         started = self._start(arguments, access)
         with self._deadline(started.proc, arguments[0]):
-            output: bytes
             output, complaint = started.proc.communicate()
         if started.proc.returncode:
             text = complaint.decode(errors="replace").strip()
@@ -99,7 +98,7 @@ class GitCache:
                 text = text.replace(secret, "(hidden)")
             text = re.sub(r"://[^/\s]*@", "://", text)
             raise GitError(f"git {arguments[0]} failed", text[-2000:])
-        return output
+        return bytes(output)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

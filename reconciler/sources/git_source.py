@@ -19,9 +19,9 @@ from reconciler.sources.stored_source import StoredSource
 
 _BAD_REF = re.compile(r"^[-+/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$|\.lock$")
 _DAMAGE = re.compile(
-    r"^(?!remote:).*(corrupt|bad object|bad config|is empty|not a git repository: |cannot lock ref"
-    r"|broken|did not send all necessary|unresolved deltas|packed-refs|inflate|packfile"
-    r"|index file|unable to (read|unpack)|could not read [0-9a-f]{40})",
+    r"^(?!remote:).*(corrupt|bad object|bad config|not a git repository: |cannot lock ref"
+    r"|object file .* is empty|broken ref|did not send all necessary|unresolved deltas|packed-refs"
+    r"|packfile .* (cannot|does not)|index file|unable to unpack|(to|not) read [0-9a-f]{40})",
     re.MULTILINE | re.IGNORECASE,
 )
 _REPACK_EVERY = 200

@@ -107,7 +107,7 @@ class WorkingTree:
                 files[path] = self._place_file(path, entry, old.files.get(path))
             elif entry is FOLDER:
                 self._place_folder(path)
-            elif not (old.tree and path in linked):
+            elif not (old.tree and path in linked and os.path.islink(self._prefix + path)):
                 self._place_link(path, fresh)
         self._manifest = Manifest(tree, stack, files, folders, borrowed, old.adopted)
         write_note(self._note, self._manifest)

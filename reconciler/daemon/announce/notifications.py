@@ -19,8 +19,9 @@ _MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>|users/)|(?<=@)(?=\w)|(?<=\])(?=\(
 def _client(receiver: Receiver) -> Any:
     import apprise
 
-    # Apprise logs URLs and answers, in which tokens lie.
-    logging.getLogger("apprise").disabled = True
+    # These log URLs and answers, in which tokens lie.
+    for name in ("apprise", "urllib3.connectionpool"):
+        logging.getLogger(name).disabled = True
     client = apprise.Apprise(asset=apprise.AppriseAsset(app_id="reconciler", async_mode=False))
     if not client.add(receiver.url.strip()):
         raise ValueError(f"the URL of {receiver.name!r} is not one that Apprise knows")

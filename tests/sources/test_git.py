@@ -1,0 +1,227 @@
+import os
+import pickle
+import shutil
+
+import pytest
+
+from reconciler.language import limits
+from reconciler.sources.base import SourceError, touches, with_folders
+from reconciler.sources.checkout import check_out, last_revision
+from tests.rigs.git import Repository
+
+
+def read(revision, name, path="."):
+    with check_out(revision, "s", path) as tree:
+        return (tree.directory / name).read_text()
+
+
+def test_a_revision_describes_its_commit_and_outlasts_a_restart(repo, git_source, tmp_path):
+    commit = repo.commit({"main.tf": "1"}, "Größe \x1b[31mändern\n\nBody")
+    revision = git_source().fetch()
+    assert (revision.id, revision.subject) == (commit, "Größe  [31mändern")
+    assert revision.author == "Test Author <author@example.com>"
+    assert revision.time.timestamp() == int(repo.git("log", "-1", "--format=%ct"))
+    assert pickle.loads(pickle.dumps(revision)) == revision
+    shutil.rmtree(repo.path)
+    restarted = git_source()
+    with pytest.raises(SourceError, match="Cannot fetch"):
+        restarted.fetch()
+    assert restarted.last() == last_revision(tmp_path / "home") == revision
+    assert read(revision, "main.tf") == "1"
+    assert git_source(url="/another/repository").last() is None
+
+
+def test_branches_tags_and_commits(repo, git_source):
+    first = repo.commit({"main.tf": "1"})
+    repo.git("tag", "-a", "-m", "Release", "v1")
+    repo.git("tag", "main")
+    second = repo.commit({"main.tf": "2"})
+    refs = {"": second, "main": second, "v1": first, "refs/tags/main": first}
+    for index, (ref, commit) in enumerate({**refs, first: first, first[:9]: first}.items()):
+        assert git_source(f"home{index}", ref=ref).fetch().id == commit
+    with pytest.raises(SourceError, match="has no 'mian'"):
+        git_source(ref="mian").fetch()
+
+
+def test_a_tag_does_not_take_over_from_a_deleted_branch(repo, git_source):
+    repo.commit({"main.tf": "1"})
+    repo.git("branch", "live")
+    source = git_source(ref="live")
+    source.fetch()
+    repo.git("branch", "-D", "live")
+    repo.git("tag", "live")
+    with pytest.raises(SourceError, match="has no 'live'"):
+        source.fetch()
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"ref": "--upload-pack=x"},
+        {"ref": "a:b"},
+        {"ref": "a\nb"},
+        {"url": "--upload-pack=x"},
+        {"url": "ext::true"},
+        {"url": "ssh://-oProxyCommand=true/x"},
+    ],
+)
+def test_refs_and_urls_never_become_options(git_source, given):
+    with pytest.raises(SourceError, match=r"not a ref|Not a git URL"):
+        git_source(**given)
+
+
+def test_an_empty_repository_is_an_error(git_source):
+    with pytest.raises(SourceError):
+        git_source().fetch()
+
+
+def test_changed_paths_and_discovery(repo, git_source):
+    files = ["apps/a/main.tf", "apps/b/x.tf.json", "apps/docs/README", "apps/.c/x.tf", "m/n/x.tf"]
+    repo.commit(dict.fromkeys(files, ""))
+    source = git_source()
+    old = source.fetch()
+    assert source.discover(old, "apps/*") == ["apps/a", "apps/b"]
+    assert source.discover(old, "**") == ["apps/a", "apps/b", "m/n"]
+    repo.commit({"apps/a": None, "m/n/x.tf": "1", "apps/bb/main.tf": ""})
+    changed = source.changed(old, source.fetch())
+    assert changed == {"apps/a/main.tf", "m/n/x.tf", "apps/bb/main.tf"}
+    assert touches(with_folders(changed), {"apps/b", "m/n"})
+    assert touches(with_folders(changed), {"."})
+    assert not touches(with_folders(changed), {"apps/b"})
+
+
+def allow(glob):
+    return f"Remove\n\nReconciler-Allow-Destroy: {glob}\n"
+
+
+def test_trailers_of_all_commits_since(repo, git_source):
+    synced = repo.commit({"main.tf": ""}, allow("spent.x"))
+    repo.commit({}, allow('a.b["x y"]'))
+    repo.commit({}, "Squashed\r\n\r\nreconciler-allow-destroy: c.*\r\n\r\n* Another commit")
+    source = git_source()
+    revision = source.fetch()
+    assert set(source.allowed_destroys(synced, revision)) == {'a.b["x y"]', "c.*"}
+    assert source.allowed_destroys(revision.id, revision) == ()
+    for unknown in (None, "0" * 40, "--all"):
+        assert source.allowed_destroys(unknown, revision) == ("c.*",)
+
+
+def test_a_force_push_revives_no_trailer(repo, git_source):
+    base = repo.commit({"main.tf": "1"}, allow("old.x"))
+    synced = repo.commit({"main.tf": "2"}, allow("spent.x"))
+    source = git_source()
+    source.fetch()
+    repo.git("reset", "--hard", base)
+    assert source.allowed_destroys(synced, source.fetch()) == ()
+    repo.commit({"other": ""}, allow("new.x"))
+    repo.git("cherry-pick", synced)
+    assert source.allowed_destroys(synced, source.fetch()) == ("new.x",)
+
+
+def test_submodules_follow_their_pinned_commits(repo, git_source, tmp_path):
+    library = Repository(tmp_path / "library")
+    library.commit({"x.tf": "1"})
+    repo.git("submodule", "add", "../library", "modules/lib")
+    repo.commit({"main.tf": ""})
+    library.commit({"x.tf": "2"})
+    source = git_source()
+    old = source.fetch()
+    assert read(old, "modules/lib/x.tf") == "1"
+    repo.git("submodule", "update", "--remote")
+    repo.commit()
+    assert source.changed(old, source.fetch()) == {"modules/lib/x.tf"}
+    shutil.rmtree(library.path)
+    with pytest.raises(SourceError, match="library"):
+        git_source("second").fetch()
+    with check_out(git_source("third", submodules=False).fetch(), "s", ".") as tree:
+        assert os.listdir(tree.directory / "modules/lib") == []
+
+
+def scramble(pattern):
+    def damage(home):
+        for path in [path for path in home.glob(pattern) if path.is_file()]:
+            path.unlink()
+            path.write_bytes(b"junk")
+
+    return damage
+
+
+def leave_locks(home):
+    for ref in list(home.glob("cache.git/refs/fetched/*")):
+        ref.with_suffix(".lock").touch()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        scramble("cache.git/objects/**/*"),
+        scramble("cache.git/refs/**/*"),
+        scramble("cache.git/HEAD"),
+        scramble("cache.git/config"),
+        leave_locks,
+        lambda home: shutil.rmtree(home / "cache.git/objects"),
+        lambda home: shutil.rmtree(home / "cache.git"),
+        lambda home: shutil.rmtree(home / "store-1"),
+    ],
+)
+def test_a_damaged_cache_is_rebuilt(repo, git_source, tmp_path, damage, restart):
+    repo.commit({"main.tf": "1", "kept/x": "x"})
+    source = git_source()
+    with check_out(source.fetch(), "s", ".") as tree:
+        (tree.directory / "generated").write_text("mine")
+    damage(tmp_path / "home")
+    repo.commit({"main.tf": "2"})
+    revision = (git_source() if restart else source).fetch()
+    assert [read(revision, name) for name in ("main.tf", "generated")] == ["2", "mine"]
+
+
+def test_a_damaged_store_is_never_checked_out(repo, git_source, tmp_path):
+    repo.commit({"main.tf": "1"})
+    source = git_source()
+    revision = source.fetch()
+    scramble("store-1/*")(tmp_path / "home")
+    with pytest.raises(SourceError, match="damaged"):
+        read(revision, "main.tf")
+    assert read(source.fetch(), "main.tf") == "1"
+
+
+def test_a_repository_of_another_owner(repo, git_source, monkeypatch):
+    commit = repo.commit({"main.tf": ""})
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert git_source(url=str(repo.path)).fetch().id == commit
+
+
+def test_sha256_and_shallow_repositories(git_source, tmp_path):
+    modern = Repository(tmp_path / "modern", "--object-format=sha256")
+    modern.commit({"a/main.tf": "1"})
+    assert read(git_source(url=modern.url).fetch(), "a/main.tf") == "1"
+    modern.commit({"a/main.tf": "2"})
+    modern.git("clone", "--depth=1", modern.url, "../shallow")
+    assert read(git_source("second", url=str(tmp_path / "shallow")).fetch(), "a/main.tf") == "2"
+
+
+def test_a_tree_that_names_its_parent_is_refused(repo, git_source):
+    repo.commit({"main.tf": ""})
+    inner = repo.git("rev-parse", "HEAD^{tree}")
+    outer = repo.git("mktree", feed=f"040000 tree {inner}\t..\n".encode())
+    repo.git("update-ref", "HEAD", repo.git("commit-tree", "-m", "Up", outer))
+    with pytest.raises(SourceError, match="forbidden path"):
+        git_source().fetch()
+
+
+def test_limits(repo, git_source, monkeypatch):
+    repo.commit({"a": "12345", "b": "", "c": ""})
+    source = git_source()
+    for name in ("MAX_SOURCE_FILE_BYTES", "MAX_SOURCE_FILES"):
+        with monkeypatch.context() as patch, pytest.raises(SourceError, match="too large"):
+            patch.setattr(limits, name, 2)
+            source.fetch()
+    assert read(source.fetch(), "a") == "12345"
+
+
+def test_a_pointer_to_large_file_storage_is_not_taken_for_the_file(repo, git_source):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    repo.commit({"code.zip": pointer})
+    with pytest.raises(FileNotFoundError):
+        read(git_source().fetch(), "code.zip")
