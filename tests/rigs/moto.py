@@ -19,6 +19,7 @@ from tests.rigs.programs import free_port
 
 REGION = "us-east-1"
 START_SECONDS = 120
+SERVER = os.path.join(os.path.dirname(__file__), "moto_mended.py")
 
 
 class Moto:
@@ -51,7 +52,7 @@ class Moto:
 def running_moto():
     server = Moto(free_port())
     process = subprocess.Popen(
-        [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(server.port)],
+        [sys.executable, "-P", SERVER, "-H", "127.0.0.1", "-p", str(server.port)],
         env={**os.environ, "AWS_EC2_METADATA_DISABLED": "true"},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

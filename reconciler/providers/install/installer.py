@@ -205,8 +205,8 @@ class Installer:
         if set(actual).isdisjoint(trusted):
             raise error(
                 "Provider does not match the lock file",
-                f"The package of {origin} in {source.name} matches none of the checksums in {NAME}, "
-                "and was not run. If they were recorded on another platform, add this one's with "
+                f"The package of {origin} in {source.name} matches no checksum in {NAME}, "
+                "and was not run. If the file is from another platform, add this one with "
                 f"`tofu providers lock -platform={PLATFORM}`. Otherwise the package was altered.",
                 self._lock_file.ranges.get(origin),
             )

@@ -167,7 +167,7 @@ class Process:
         return self._methods[call]
 
     def _collect(self, pipe: IO[bytes]) -> None:
-        """Keeps the last lines, or the first of a panic. Log lines may hold secrets, so not them."""
+        """Keeps the last lines, or the first of a panic. No log lines: they may hold secrets."""
         panicked = logging = False
         with pipe:
             while line := pipe.readline(_LINE_BYTES):
