@@ -11,10 +11,15 @@ from msgspec import Struct
 
 from reconciler.configuration.model import Configuration, When
 from reconciler.engine.secrets import Secrets
-from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress, Target
+from reconciler.language.addresses import (
+    InstanceAddress,
+    ProviderAddress,
+    ProviderConfigAddress,
+    Target,
+)
 from reconciler.language.diagnostics import AttributePath, Diagnostic
 from reconciler.language.values import Value
-from reconciler.providers.base import ResourceSchema
+from reconciler.providers.base import ProviderSchema, ResourceSchema
 from reconciler.state.model import ObjectKey, Record, Records, Snapshot, State, Teardown
 
 
@@ -111,7 +116,8 @@ class Change(Struct, frozen=True, eq=False, kw_only=True):
     """What its block, or a `removed` block, now says should run at a destroy."""
     block_gone: bool = False
     """Neither a `resource` nor a `removed` block speaks for the object."""
-    private: bytes = b""
+    triggered_by: tuple[InstanceAddress, ...] = ()
+    """The changes that fired its `replace_triggered_by`."""
 
     @property
     def address(self) -> InstanceAddress:
@@ -190,6 +196,7 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True):
     checks: Sequence[CheckResult] = ()
     served_by: Mapping[str, str] = {}
     """For each provider address, which implementation serves it and why, in words."""
+    schemas: Mapping[ProviderAddress, ProviderSchema] = {}
     needs_apply: bool = False
     """Applying would write something, if only a record or a refreshed attribute."""
     paths_read: frozenset[Path] = frozenset()

@@ -11,6 +11,7 @@ from msgspec import Struct
 from reconciler.configuration.inputs import Input
 from reconciler.configuration.model import Variable
 from reconciler.state.model import Script
+from reconciler.state.store import ALONE, Hosting
 
 DEFAULT_PARALLELISM = 10
 DEFAULT_PROVISIONER_TIME_LIMIT = 3600.0
@@ -43,6 +44,7 @@ class Stack(Struct, frozen=True, kw_only=True):
     backend_config: Sequence[Input] = ()
     state_directory: Path | None = None
     """Where local state is kept, if not in `directory`."""
+    hosting: Hosting = ALONE
     lock_timeout: float = 0.0
     parallelism: int = DEFAULT_PARALLELISM
     provisioner_time_limit: float = DEFAULT_PROVISIONER_TIME_LIMIT

@@ -1,0 +1,95 @@
+"""Comparisons between the values that one object has before, in and after a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from reconciler.language.addresses import key_text
+from reconciler.language.diagnostics import AttributePath
+from reconciler.language.values import (
+    NULL,
+    Null,
+    Object,
+    Set,
+    Unknown,
+    Value,
+    has_unknown,
+    identical,
+    rebuilt,
+    unmark,
+)
+
+
+def at_path(value: Value, path: AttributePath) -> Value:
+    """Null where the path leads nowhere, unknown where it leads into an unknown."""
+    for step in path:
+        value = unmark(value)
+        if isinstance(value, Unknown | Set):
+            break
+        if isinstance(value, dict):
+            value = value.get(str(step), NULL)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return NULL
+    return value
+
+
+def differs(before: Value, after: Value) -> bool:
+    """Two nulls are the same whatever their types, and an unknown differs from everything."""
+    if before is after and not has_unknown(after):
+        return False
+    if isinstance(before, Null) and isinstance(after, Null):
+        return False
+    if isinstance(before, Object) and isinstance(after, Object) and before.keys() == after.keys():
+        return any(differs(before[name], item) for name, item in after.items())
+    return has_unknown(after) or not identical(before, after)
+
+
+def broken_promises(planned: Value, actual: Value, path: AttributePath = ()) -> Iterator[str]:
+    """The places where something that was known in a plan has turned out otherwise."""
+    if isinstance(planned, Unknown) or planned is actual:
+        return
+    if isinstance(planned, Set) and isinstance(actual, Set) and has_unknown(planned):
+        # Unknown elements may turn out equal, so only the known ones can be held to anything.
+        known = (item for item in planned if not has_unknown(item))
+        if not all(any(identical(item, other) for other in actual) for item in known):
+            yield path_text(path)
+    elif isinstance(planned, dict) and isinstance(actual, dict) and planned.keys() == actual.keys():
+        for name, item in planned.items():
+            yield from broken_promises(item, actual[name], (*path, name))
+    elif isinstance(planned, list) and isinstance(actual, list) and len(planned) == len(actual):
+        for index, item in enumerate(planned):
+            yield from broken_promises(item, actual[index], (*path, index))
+    elif differs(planned, actual):
+        yield path_text(path)
+
+
+def undoes(stored: Value, found: Value, planned: Value) -> bool:
+    """Something changed outside, and the plan does not leave it as it was found."""
+    if not differs(stored, found) or not differs(found, planned):
+        return False
+    if isinstance(stored, dict) and isinstance(found, dict) and isinstance(planned, dict):
+        return any(
+            undoes(*(side.get(name, NULL) for side in (stored, found, planned)))
+            for name in stored.keys() | found.keys()
+        )
+    sides = [side for side in (stored, found, planned) if isinstance(side, list)]
+    if len(sides) == 3 and len(set(map(len, sides))) == 1 and not isinstance(found, Set):
+        return any(map(undoes, *sides))
+    return True
+
+
+def unknown_as_null(value: Value) -> Value:
+    if not has_unknown(value):
+        return value
+    if isinstance(value, dict):
+        return rebuilt(value, {key: unknown_as_null(item) for key, item in value.items()})
+    if isinstance(value, list):
+        return rebuilt(value, map(unknown_as_null, value))
+    return Null(value.type) if isinstance(value, Unknown) else NULL
+
+
+def path_text(path: AttributePath) -> str:
+    steps = [f".{s}" if isinstance(s, str) and s.isidentifier() else key_text(s) for s in path]
+    return "".join(steps).removeprefix(".")

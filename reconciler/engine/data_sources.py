@@ -1,0 +1,143 @@
+"""Reads a data source while planning where that is safe, and otherwise leaves it to the apply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from reconciler.engine.comparing import unknown_as_null
+from reconciler.engine.diffing import checked
+from reconciler.engine.draft import Draft
+from reconciler.engine.expansion import Names
+from reconciler.engine.frames import Frame
+from reconciler.engine.nodes import ResourceNode
+from reconciler.engine.objects import Known, encode, mark_schema, with_marks
+from reconciler.engine.plan import Action, Change, PlanMode, Reason
+from reconciler.engine.proposal import with_computed_unknown
+from reconciler.engine.steps import plain
+from reconciler.engine.walk import Walk, as_warnings, placed
+from reconciler.language.addresses import Mode
+from reconciler.language.convert import ConversionError
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+from reconciler.language.plain import decode_typed
+from reconciler.language.values import (
+    Null,
+    Object,
+    Unknown,
+    Value,
+    has_unknown,
+    identical,
+    mark_paths,
+    unmark_deep,
+)
+from reconciler.providers.base import Remote, ResourceSchema
+from reconciler.state.model import ObjectKey, StoredObject
+from reconciler.state.paths import decode_paths
+
+
+async def plan_read(
+    draft: Draft, node: ResourceNode, frame: Frame, key: ObjectKey, names: Names
+) -> Value:
+    walk, address, schema = draft.walk, key.address, node.body.schema
+    walk.require(node, frame, address, names)
+    config = walk.arguments(node, frame, address.key, names)
+    reason = _reason_to_wait(draft, node, frame, config)
+    old = draft.prior.objects.get(key)
+    value: Value | None = None
+    if reason is None:
+        known = await read(walk, node, frame, key, config)
+        value = known.value
+        if old is None or old.attributes != known.stored.attributes:
+            draft.reread.add(node.id)
+        if known.stored != old:
+            draft.prior.objects[key] = known.stored
+        if node.resource.check and draft.options.settled_at is None:
+            reason = Reason.CHECK_NESTED
+    elif old and (draft.is_settled(node) or draft.options.mode is not PlanMode.NORMAL):
+        value, reason = stored_value(old, schema), None
+
+    if value is None:
+        value = with_marks(schema.block, with_computed_unknown(schema.block, plain(config)), config)
+    deferred = reason is not None and draft.options.mode is PlanMode.NORMAL
+    change = Change(
+        key=key,
+        action=Action.READ if deferred else Action.NO_OP,
+        provider=node.provider.address,
+        schema=schema,
+        before=Null(schema.block.type) if deferred else value,
+        after=value,
+        reason=reason if deferred else None,
+    )
+    if deferred:
+        draft.add(node.id, change)
+    elif not has_unknown(value):
+        draft.data.append(change)
+    walk.require(node, frame, address, names, value)
+    return value
+
+
+async def read(
+    walk: Walk, node: ResourceNode, frame: Frame, key: ObjectKey, config: Object
+) -> Known:
+    provider, schema, meta = walk.configured[node.provider], node.body.schema, walk.meta(node)
+    arguments, type_name = plain(config), key.address.type
+    like = StoredObject(provider=node.provider.address, attributes={})
+
+    def validate_and_read() -> Object:
+        warnings.extend(checked(provider.validate(Mode.DATA, type_name, arguments)))
+        return provider.read_data(type_name, arguments, meta)
+
+    warnings: list[Diagnostic] = []
+    walk.scheduler.check_may_start()
+    try:
+        result = await walk.scheduler.call(provider.blocking, validate_and_read)
+    except DiagnosticError as failure:
+        if not node.resource.check:
+            raise
+        # What a check cannot read is a warning, and leaves its assertions undecided.
+        walk.diagnostics.extend(placed(as_warnings(failure), key, node.body.decoder))
+        empty = unknown_as_null(arguments)
+        assert isinstance(empty, Object)
+        known = encode(like, schema, Remote(empty), config)
+        return Known(known.stored, schema, known.remote, Unknown(schema.block.type))
+    walk.diagnostics.extend(placed(warnings, key, node.body.decoder))
+    known = encode(like, schema, Remote(plain(result)), with_marks(schema.block, result, config))
+    walk.secrets.learn(known.value)
+    return frame.keep(
+        key,
+        None,
+        known,
+        lambda old, new: identical(old.value, new.value) and old.stored == new.stored,
+    )
+
+
+def stored_value(stored: StoredObject, schema: ResourceSchema) -> Value | None:
+    """What a data source last read, unless its schema has changed since."""
+    try:
+        value = unmark_deep(decode_typed(stored.attributes, schema.block.type))
+    except ConversionError:
+        return None
+    return mark_schema(schema.block, mark_paths(value, decode_paths(stored.sensitive_attributes)))
+
+
+def _reason_to_wait(
+    draft: Draft, node: ResourceNode, frame: Frame, config: Object
+) -> Reason | None:
+    if has_unknown(config):
+        return Reason.CONFIG_UNKNOWN
+    if not draft.pending:
+        return None
+    lifecycle, resources = node.resource.lifecycle, draft.walk.graph.resources
+    blocks: Iterable[str] = node.upstream
+    if not lifecycle.preconditions and not lifecycle.postconditions:
+        blocks = [
+            block
+            for need in node.waits_for
+            for block in ([need.id] if isinstance(need, ResourceNode) else need.upstream)
+        ]
+    for block in blocks:
+        other = resources[block]
+        changing = draft.pending.get(block) if other.resource.mode is Mode.MANAGED else None
+        # Another instance of the same module has nothing to do with this one.
+        if changing and (other.tree is not node.tree or frame.address in changing):
+            return Reason.DEPENDENCY_PENDING
+    return None

@@ -1,0 +1,146 @@
+"""Asks a provider what it takes to bring one object in line with its block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from reconciler.configuration.model import Lifecycle
+from reconciler.engine.comparing import at_path, differs
+from reconciler.engine.nodes import ResourceNode
+from reconciler.engine.objects import Known, with_marks
+from reconciler.engine.plan import Action, Reason
+from reconciler.engine.proposal import ignore, ignore_all, propose, unknown_paths
+from reconciler.engine.steps import plain
+from reconciler.language.addresses import Mode
+from reconciler.language.diagnostics import AttributePath, Diagnostic, DiagnosticError, error
+from reconciler.language.schema import BlockSchema
+from reconciler.language.values import Object, Value, has_sensitive, sensitive_paths
+from reconciler.providers.base import PlanRequest, PlanResult, Provider, Remote
+
+
+class Question(Struct, frozen=True, eq=False):
+    node: ResourceNode
+    provider: Provider
+    prior: Known | None
+    config: Object
+    meta: Value
+    forced: bool = False
+    """Replace the object even if nothing about it changed."""
+    keep_unknown: bool = False
+    """Take whatever is unknown in the configuration to be what it was."""
+
+
+class Diff(Struct, frozen=True, eq=False):
+    action: Action
+    reason: Reason | None
+    planned: Remote
+    after: Value
+    """`planned`, with its marks."""
+    config: Object
+    """As the provider was given it."""
+    in_place: Value
+    """What the provider planned for the existing object, even if that is then replaced."""
+    replace_paths: Sequence[AttributePath]
+    warnings: Sequence[Diagnostic]
+
+
+def diff(question: Question) -> Diff:
+    node, known, config = question.node, question.prior, plain(question.config)
+    warnings = checked(question.provider.validate(Mode.MANAGED, node.resource.type, config))
+    paths: list[AttributePath] = []
+    in_place: Value = config
+    if known is not None and not known.stored.tainted:
+        kept, result = _plan_update(question, known.remote, config)
+        warnings += checked(result.diagnostics)
+        planned = _planned(result)
+        before, in_place = known.remote.value, planned.value
+        paths = [
+            p for p in result.requires_replace if differs(at_path(before, p), at_path(in_place, p))
+        ]
+        if not paths and not question.forced:
+            after = with_marks(node.body.schema.block, in_place, question.config)
+            if differs(before, in_place) or _marks_differ(known.value, after):
+                return Diff(Action.UPDATE, None, planned, after, kept, in_place, (), warnings)
+            return Diff(Action.NO_OP, None, known.remote, known.value, kept, before, (), warnings)
+
+    # A new object takes the configuration as written: `ignore_changes` is about existing ones.
+    result = question.provider.plan(
+        PlanRequest(node.resource.type, None, config, config, question.meta)
+    )
+    warnings += checked(result.diagnostics)
+    planned = _planned(result)
+    after = with_marks(node.body.schema.block, planned.value, question.config)
+    if known is None:
+        return Diff(Action.CREATE, None, planned, after, config, in_place, (), warnings)
+    action = Action.CREATE_THEN_DELETE if node.create_before_destroy else Action.DELETE_THEN_CREATE
+    reason = Reason.REQUESTED if question.forced else Reason.CANNOT_UPDATE
+    if known.stored.tainted:
+        reason, in_place = Reason.TAINTED, known.remote.value
+    return Diff(action, reason, planned, after, config, in_place, paths, warnings)
+
+
+def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """The warnings, unless there is an error to raise."""
+    if any(diagnostic.is_error for diagnostic in diagnostics):
+        raise DiagnosticError(*diagnostics)
+    return list(diagnostics)
+
+
+def _plan_update(question: Question, prior: Remote, config: Object) -> tuple[Object, PlanResult]:
+    resource, block = question.node.resource, question.node.body.schema.block
+    lifecycle = resource.lifecycle
+    paths = [path for path, _ in lifecycle.ignore_changes]
+    if question.keep_unknown:
+        paths += unknown_paths(config)
+    kept = _as_configuration(block, lifecycle, prior.value, config, paths)
+    proposed = propose(block, prior.value, kept)
+    assert isinstance(proposed, Object)
+    result = question.provider.plan(
+        PlanRequest(resource.type, prior, proposed, kept, question.meta)
+    )
+    if result.legacy_types and result.planned and (paths or lifecycle.ignore_all):
+        # The older SDK may plan a change even to what it was told is unchanged.
+        value = (
+            prior.value
+            if lifecycle.ignore_all
+            else _ignoring(prior.value, result.planned.value, paths)
+        )
+        planned = Remote(value, result.planned.private, result.planned.identity)
+        result = PlanResult(planned, result.requires_replace, True, result.diagnostics)
+    return kept, result
+
+
+def _as_configuration(
+    block: BlockSchema,
+    lifecycle: Lifecycle,
+    prior: Object,
+    config: Object,
+    paths: Sequence[AttributePath],
+) -> Object:
+    if not paths and not lifecycle.ignore_all:
+        return config
+    settable = ignore_all(block, prior)
+    assert isinstance(settable, Object)
+    return settable if lifecycle.ignore_all else _ignoring(settable, config, paths)
+
+
+def _ignoring(prior: Object, value: Value, paths: Sequence[AttributePath]) -> Object:
+    for path in paths:
+        value = ignore(prior, value, path)
+    assert isinstance(value, Object)
+    return value
+
+
+def _planned(result: PlanResult) -> Remote:
+    if result.planned is None:
+        detail = "It planned no object where the configuration asks for one."
+        raise error("Provider produced an invalid plan", detail)
+    return result.planned
+
+
+def _marks_differ(before: Value, after: Value) -> bool:
+    if not has_sensitive(before) and not has_sensitive(after):
+        return False
+    return list(sensitive_paths(before)) != list(sensitive_paths(after))

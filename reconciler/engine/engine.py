@@ -1,0 +1,305 @@
+"""The engine of one stack, as the command line and the daemon both use it.
+
+It lives for as long as its stack does, and keeps what makes the next run quick: parsed files, the
+graph, decoded objects and evaluated values. None of that changes an answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from threading import Event, Timer
+
+from msgspec import structs
+
+from reconciler.configuration.inputs import root_values
+from reconciler.configuration.loader import Loader, NoConfigurationError
+from reconciler.configuration.model import Configuration
+from reconciler.engine import inspection, storage
+from reconciler.engine.assembly import assemble
+from reconciler.engine.context import Context, Memory
+from reconciler.engine.events import Observer
+from reconciler.engine.graph import Graph
+from reconciler.engine.inventory import Inventory, stored_types
+from reconciler.engine.plan import ApplyResult, Change, Plan, PlanOptions
+from reconciler.engine.planner import Planner
+from reconciler.engine.remains import Remains
+from reconciler.engine.stack import Stack
+from reconciler.engine.validation import Validator
+from reconciler.language.addresses import InstanceAddress
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.language.scope import Surroundings
+from reconciler.language.types import DYNAMIC
+from reconciler.language.values import Unknown, Value, unmark
+from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
+from reconciler.providers.request import Progress
+from reconciler.state.model import NO_RECORD, Records, Snapshot, State
+from reconciler.state.store import StateStore
+
+_NO_STATE = Snapshot(State(), Records(), "")
+_DEFAULT_OPTIONS = PlanOptions()
+_SECONDS_FOR_PLUGINS_TO_STOP = 5
+
+
+class Engine:
+    def __init__(
+        self, stack: Stack, providers: ProviderHost, clock: Callable[[], datetime]
+    ) -> None:
+        self.stack = stack
+        self.paths_read: frozenset[Path] = frozenset()
+        """By the last plan, even if it failed."""
+        self._host = providers
+        self._clock = clock
+        self._memory = Memory()
+        self.secrets = self._memory.secrets
+        self._storage = storage.Storage()
+        self._loader: tuple[object, Loader] | None = None
+        self._graph: Graph | None = None
+        self._in_use: ProviderSet | None = None
+        self._stopping, self._aborted = Event(), Event()
+
+    def plan(self, options: PlanOptions = _DEFAULT_OPTIONS, allow_empty: bool = False) -> Plan:
+        """Takes no lock and writes nothing. `allow_empty` plans a folder that is gone as empty."""
+        with self._without_secrets():
+            try:
+                configuration = self.load()
+            except NoConfigurationError:
+                if not allow_empty:
+                    raise
+                store = self._storage.open(self.stack, None)
+                configuration, variables = Remains(self.stack, self.loader).recall()
+                warnings: list[Diagnostic] = []
+            else:
+                store = self._storage.open(self.stack, configuration.root.module)
+                variables, warnings = self._variables(configuration)
+            snapshot = store.read()
+            time = options.settled_at or self._clock()
+            with self._running(configuration, snapshot, variables, time) as context:
+                try:
+                    draft = Planner(context, self._inventory(snapshot, context), options).plan()
+                finally:
+                    self.paths_read = frozenset(context.surroundings.paths_read)
+                early = [*configuration.warnings, *warnings, *snapshot.warnings]
+                return assemble(draft, [*early, *context.providers.warnings])
+
+    def apply(self, plan: Plan, observer: Observer) -> ApplyResult:
+        """Raises only before it has changed anything; later failures are in the result."""
+        from reconciler.engine.applier import Applier
+
+        stack, configuration = self.stack, plan.configuration
+        variables = {name: unmark(value) for name, value in plan.variables.items()}
+        gone = not configuration.folders
+        store = self._storage.open(stack, None if gone else configuration.root.module)
+        with (
+            self._without_secrets(),
+            store.begin("apply", plan.snapshot.version, stack.lock_timeout) as transaction,
+            self._running(configuration, plan.snapshot, variables, plan.time) as context,
+        ):
+            context.surroundings.now = self._clock
+            if not gone:
+                Remains(stack, self.loader).keep(context)
+            applier = Applier(context, plan, transaction, observer)
+            try:
+                applier.apply()
+            finally:
+                snapshot = applier.commit()
+            found = dict.fromkeys(map(self.secrets.clean, applier.diagnostics))
+            return ApplyResult(snapshot, list(found), applier.scheduler.interrupted)
+
+    def load(self, upgrade: bool = False) -> Configuration:
+        return self.loader.load(self.stack.inputs, self.stack.workspace, upgrade)
+
+    def store(self) -> StateStore:
+        try:
+            module = self.load().root.module
+        except NoConfigurationError:
+            return self._storage.open(self.stack, None)
+        return self._storage.open(self.stack, module)
+
+    def init(
+        self,
+        upgrade: bool = False,
+        migrate_state: bool = False,
+        reconfigure: bool = False,
+        backend: bool = True,
+        progress: Progress | None = None,
+    ) -> Mapping[str, str]:
+        """Installs modules and providers, and says which implementation serves each provider."""
+        configuration, snapshot = self.load(upgrade), _NO_STATE
+        module = configuration.root.module
+        if backend:
+            if migrate_state:
+                self._storage.migrate(self.stack, module)
+            snapshot = self._storage.open(self.stack, module, reconfigure).read()
+            storage.remember_partial_configuration(self.stack, module, reconfigure)
+        request = self._request(configuration, snapshot)
+        providers = self._host.open(
+            structs.replace(request, upgrade=upgrade, write_lock_file=True, progress=progress)
+        )
+        providers.release()
+        return providers.served_by
+
+    def validate(self) -> Sequence[Diagnostic]:
+        configuration = self.load()
+        variables = {
+            name: Unknown(variable.constraint.type if variable.constraint else DYNAMIC)
+            for name, variable in configuration.root.module.variables.items()
+        }
+        with self._running(configuration, _NO_STATE, variables, None) as context:
+            validator = Validator(structs.replace(context, memory=Memory()))
+            return [*configuration.warnings, *validator.validate()]
+
+    def save_plan(self, plan: Plan, path: Path) -> None:
+        from reconciler.engine import plan_file
+
+        plan_file.save(plan, path, self.loader, self.stack.workspace)
+
+    def load_plan(self, path: Path) -> Plan:
+        from reconciler.engine.plan_file import SavedPlan
+
+        saved = SavedPlan.read(path)
+        if saved.workspace != self.stack.workspace:
+            detail = f'It was made in the workspace "{saved.workspace}". Select that one.'
+            raise error("The saved plan is for another workspace", detail)
+        snapshot = saved.snapshot()
+        with self._running(self.loader.thaw(saved.configuration), snapshot, {}, None) as context:
+            return saved.plan(snapshot, context.graph, context.providers, self.secrets)
+
+    def stored_values(self) -> Sequence[Change]:
+        """The state's objects, typed and marked."""
+        snapshot = self.store().read()
+        try:
+            configuration = self.load()
+        except NoConfigurationError:
+            configuration, _ = Remains(self.stack, self.loader).recall()
+        with self._running(configuration, snapshot, {}, None) as context:
+            return list(inspection.stored_values(snapshot.state, context))
+
+    @contextmanager
+    def console(self) -> Iterator[Callable[[str], Value]]:
+        """Evaluates expressions against the state, without reading anything from providers."""
+        configuration, snapshot = self.load(), self.store().read()
+        variables, _ = self._variables(configuration, required=False)
+        with self._running(configuration, snapshot, variables, self._clock()) as context:
+            context.surroundings.now = self._clock
+            yield inspection.Console(
+                structs.replace(context, memory=Memory(secrets=self.secrets)), snapshot
+            ).evaluate_text
+
+    def graph(self) -> Mapping[str, Sequence[str]]:
+        """Each resource and data source, with those that it depends on directly."""
+        with self._running(self.load(), _NO_STATE, {}, None) as context:
+            return inspection.direct_dependencies(context.graph)
+
+    def accept_unsettled(self) -> None:
+        """Takes a person's word that the interrupted creates have been seen to."""
+        with self.store().begin("recover", None, self.stack.lock_timeout) as transaction:
+            for intent in transaction.snapshot.unsettled:
+                transaction.settle(intent.key)
+            transaction.commit()
+
+    def forget_host_keys(self, address: InstanceAddress) -> None:
+        with self.store().begin("forget host keys", None, self.stack.lock_timeout) as transaction:
+            snapshot = transaction.snapshot
+            for key, record in snapshot.records.objects.items():
+                if key.address == address and key in snapshot.state.objects:
+                    rest = structs.replace(record, host_keys=())
+                    transaction.put(
+                        key, snapshot.state.objects[key], None if rest == NO_RECORD else rest
+                    )
+            transaction.commit()
+
+    def stop(self) -> None:
+        """Starts nothing new, now or later. Safe in any thread and in a signal handler."""
+        self._stopping.set()
+
+    def abort(self) -> None:
+        """Also ends what is running. Plugins get a moment to say what they have done."""
+        self._stopping.set()
+        self._aborted.set()
+        if providers := self._in_use:
+            providers.stop()
+            timer = Timer(_SECONDS_FOR_PLUGINS_TO_STOP, providers.abort)
+            timer.daemon = True
+            timer.start()
+
+    def close(self) -> None:
+        self._storage.close()
+
+    @property
+    def loader(self) -> Loader:
+        stack = self.stack
+        key = stack.directory, stack.private_directory, stack.cache_directory, stack.environment
+        if self._loader is None or self._loader[0] != key:
+            self._loader = key, Loader(*key)
+        return self._loader[1]
+
+    def _variables(
+        self, configuration: Configuration, required: bool = True
+    ) -> tuple[Mapping[str, Value], list[Diagnostic]]:
+        stack, module = self.stack, configuration.root.module
+        if not required:
+            module = inspection.with_unknown_defaults(module)
+        return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
+
+    def _inventory(self, snapshot: Snapshot, context: Context) -> Inventory:
+        found = self._memory.inventory
+        if found is None or found.snapshot is not snapshot or found.graph is not context.graph:
+            found = self._memory.inventory = Inventory(snapshot, context.graph)
+        return found
+
+    def _request(self, configuration: Configuration, snapshot: Snapshot) -> ProviderRequest:
+        stack, inventory = self.stack, self._memory.inventory
+        unchanged = inventory is not None and inventory.snapshot is snapshot
+        return ProviderRequest(
+            stack.directory,
+            stack.private_directory,
+            stack.environment,
+            configuration,
+            stored_types=inventory.types if inventory and unchanged else stored_types(snapshot),
+            writers=snapshot.records.writers,
+            choices=stack.provider_choices,
+            read_remote_state=partial(storage.read_remote_outputs, stack),
+        )
+
+    @contextmanager
+    def _running(
+        self,
+        configuration: Configuration,
+        snapshot: Snapshot,
+        variables: Mapping[str, Value],
+        time: datetime | None,
+    ) -> Iterator[Context]:
+        stack = self.stack
+        providers = self._in_use = self._host.open(self._request(configuration, snapshot))
+        try:
+            graph = self._graph
+            if graph is None or not graph.fits(configuration, providers):
+                graph = self._graph = Graph(
+                    configuration, providers, graph.bodies if graph else None
+                )
+            yield Context(
+                stack=stack,
+                graph=graph,
+                providers=providers,
+                variables=variables,
+                surroundings=Surroundings(stack.directory, stack.environment, plan_time=time),
+                memory=self._memory,
+                stopping=self._stopping,
+                aborted=self._aborted,
+            )
+        finally:
+            self._in_use = None
+            providers.release()
+
+    @contextmanager
+    def _without_secrets(self) -> Iterator[None]:
+        try:
+            yield
+        except DiagnosticError as failure:
+            failure.diagnostics = tuple(dict.fromkeys(map(self.secrets.clean, failure.diagnostics)))
+            failure.args = failure.diagnostics
+            raise

@@ -1,0 +1,125 @@
+"""An object in its three forms: as the state holds it, as its provider does, as expressions do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec import Struct, structs
+
+from reconciler.configuration.decoding import empty_object
+from reconciler.language.diagnostics import error
+from reconciler.language.plain import encode_typed
+from reconciler.language.schema import BlockSchema, NestedSchema, Nesting
+from reconciler.language.sets import make_set
+from reconciler.language.values import (
+    Null,
+    Object,
+    Set,
+    Unknown,
+    Value,
+    has_sensitive,
+    mark,
+    mark_paths,
+    rebuilt,
+    sensitive_paths,
+)
+from reconciler.providers.base import Identity, Provider, Remote, ResourceSchema
+from reconciler.state.model import ObjectKey, StoredObject
+from reconciler.state.paths import decode_paths, encode_paths
+
+
+class Known(Struct, frozen=True, eq=False):
+    stored: StoredObject
+    schema: ResourceSchema
+    remote: Remote
+    value: Value
+    """With its marks."""
+
+
+def decode(
+    key: ObjectKey, stored: StoredObject, schema: ResourceSchema, provider: Provider
+) -> Known:
+    if stored.schema_version > schema.version:
+        detail = "A newer version of its provider wrote this object. Use that version or a later."
+        raise error("Object is newer than its provider", detail)
+    value = provider.upgrade(key.address.type, stored.schema_version, stored.attributes)
+    remote = remote_of(stored, normalized(schema.block, value))
+    marked = mark_schema(
+        schema.block, mark_paths(remote.value, decode_paths(stored.sensitive_attributes))
+    )
+    if stored.schema_version < schema.version:
+        return encode(stored, schema, remote, marked)
+    return Known(stored, schema, remote, marked)
+
+
+def remote_of(stored: StoredObject, value: Object) -> Remote:
+    identity = stored.identity and Identity(stored.identity_schema_version, stored.identity)
+    return Remote(value, stored.private, identity or None)
+
+
+def encode(like: StoredObject, schema: ResourceSchema, remote: Remote, marks: Value) -> Known:
+    """What a provider returned, with the bookkeeping of `like` and the marks of `marks`."""
+    value = with_marks(schema.block, remote.value, marks)
+    stored = structs.replace(
+        like,
+        attributes=encode_typed(remote.value, schema.block.type),
+        schema_version=schema.version,
+        sensitive_attributes=encode_paths(value),
+        private=remote.private,
+        identity=remote.identity.attributes if remote.identity else None,
+        identity_schema_version=remote.identity.version if remote.identity else 0,
+    )
+    return Known(stored, schema, remote, value)
+
+
+def with_marks(block: BlockSchema, value: Value, marks: Value) -> Value:
+    """The value, marked wherever `marks` is and wherever the schema says."""
+    if has_sensitive(marks):
+        value = mark_paths(value, sensitive_paths(marks))
+    return mark_schema(block, value)
+
+
+def mark_schema(block: BlockSchema, value: Value) -> Value:
+    if not block.has_sensitive or not isinstance(value, Object):
+        return value
+    marked = Object(value)
+    for name, nested in block.children.items():
+        if nested.block.has_sensitive:
+            marked[name] = map_nested(nested, value[name], mark_schema)
+    for name, attribute in block.attributes.items():
+        if attribute.sensitive:
+            marked[name] = mark(marked[name])
+    return marked
+
+
+def map_nested(
+    nested: NestedSchema, value: Value, change: Callable[[BlockSchema, Value], Value]
+) -> Value:
+    """Changes each of the objects that nested blocks or attributes make up."""
+    if nested.nesting in (Nesting.SINGLE, Nesting.GROUP):
+        return change(nested.block, value)
+    if isinstance(value, dict):
+        return rebuilt(value, {key: change(nested.block, item) for key, item in value.items()})
+    if not isinstance(value, list):
+        return value
+    items = [change(nested.block, item) for item in value]
+    return make_set(value.element, items) if isinstance(value, Set) else rebuilt(value, items)
+
+
+def normalized(block: BlockSchema, value: Object) -> Object:
+    """The older SDK gives null where there are no blocks; the language has an empty collection."""
+    result = _without_null_blocks(block, value)
+    assert isinstance(result, Object)
+    return result
+
+
+def _without_null_blocks(block: BlockSchema, value: Value) -> Value:
+    if not block.blocks or not isinstance(value, Object):
+        return value
+    result = Object(value)
+    for name, nested in block.blocks.items():
+        if isinstance(value[name], Null | Unknown):
+            result[name] = empty_object(block)[name]
+        elif nested.block.blocks:
+            result[name] = map_nested(nested, value[name], _without_null_blocks)
+    return result

@@ -1,0 +1,174 @@
+"""From a `backend` block and its partial configuration to the stack's state store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from reconciler.configuration.inputs import (
+    Assignment,
+    Input,
+    VariableFile,
+    VariableValue,
+    static_scope,
+)
+from reconciler.configuration.model import Module
+from reconciler.engine.stack import Stack
+from reconciler.language.body import Body
+from reconciler.language.diagnostics import DiagnosticError, SourceFile, error
+from reconciler.language.parsing import parse_file, read_source
+from reconciler.language.plain import dumps, from_plain, loads, to_plain
+from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.values import Object, Value, mark, unmark_deep
+from reconciler.state import files
+from reconciler.state.backends.base import Part
+from reconciler.state.backends.catalog import open_backend
+from reconciler.state.choice import LastBackend
+from reconciler.state.format import decode_state
+from reconciler.state.store import StateStore, open_store
+
+_NESTED = dict.fromkeys(("assume_role", "assume_role_with_web_identity", "endpoints"), 0)
+_OURS = Path(".terraform/reconciler-backend.json")
+_TERRAFORMS = Path(".terraform/terraform.tfstate")
+
+
+class Storage:
+    """Keeps one store open for as long as its settings stay the same."""
+
+    def __init__(self) -> None:
+        self._store: StateStore | None = None
+        self._opened_with: object = None
+
+    def open(self, stack: Stack, module: Module | None, reconfigure: bool = False) -> StateStore:
+        """Without a module, the backend is the one last used."""
+        kind, settings, arguments = _backend(stack, module)
+        key = kind, dumps(to_plain(Object(settings))), stack.workspace, {**arguments, "where": None}
+        if self._store is None or key != self._opened_with or reconfigure:
+            self.close()
+            self._store = open_store(
+                kind, settings, workspace=stack.workspace, reconfigure=reconfigure, **arguments
+            )
+            self._opened_with = key
+        return self._store
+
+    def migrate(self, stack: Stack, module: Module) -> None:
+        from reconciler.state.migration import migrate
+
+        self.close()
+        kind, settings, arguments = _backend(stack, module)
+        migrate(kind, settings, lock_timeout=stack.lock_timeout, **arguments)
+
+    def close(self) -> None:
+        if self._store is not None:
+            self._store.close()
+        self._store = None
+
+
+def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bool) -> None:
+    """What `init` is given holds for later commands."""
+    path = stack.directory / _OURS
+    if module.backend and (stack.backend_config or reconfigure):
+        config = to_plain(Object(_given(stack, stack.backend_config)))
+        with files.reporting(f"write {path}"):
+            path.parent.mkdir(exist_ok=True)
+            document = {"version": 1, "backend": {"type": module.backend.type, "config": config}}
+            files.replace_file(path, dumps(document))
+
+
+def read_remote_outputs(
+    stack: Stack, kind: str, config: Value, workspace: str
+) -> Mapping[str, Value] | None:
+    backend = open_backend(
+        kind,
+        config if isinstance(config, dict) else {},
+        directory=stack.directory,
+        environment=stack.environment,
+        workspace=workspace,
+    )
+    with closing(backend):
+        blob = backend.read(Part.STATE, None)
+    if blob is None or not blob.data:
+        return None
+    outputs = decode_state(blob.data, backend.identity).outputs
+    return {
+        name: mark(each.value) if each.sensitive else each.value for name, each in outputs.items()
+    }
+
+
+def _backend(
+    stack: Stack, module: Module | None
+) -> tuple[str | None, Mapping[str, Value], dict[str, Any]]:
+    block = module.backend if module else None
+    kind: str | None = None
+    settings: Mapping[str, Value] = {}
+    if module is None:
+        last = LastBackend(stack.private_directory).choice()
+        kind, settings = (
+            (last.kind, last.settings) if last.settings or last.kind != "local" else (None, {})
+        )
+    elif block is not None:
+        scope = static_scope(
+            module, stack.directory, stack.environment, stack.inputs, stack.workspace
+        )
+        kind, written = block.type, _evaluate(block.body, scope)
+        settings = _completed(stack, kind, written)
+    elif stack.backend_config:
+        detail = "Backend settings were given, but the configuration has no backend block."
+        raise error("Missing backend block", detail)
+    local = kind in (None, "local")
+    arguments = {
+        "directory": (stack.state_directory if local else None) or stack.directory,
+        "private_directory": stack.private_directory,
+        "environment": stack.environment,
+        "where": block.range if block else None,
+        "hosting": stack.hosting,
+    }
+    return kind, settings, arguments
+
+
+def _completed(stack: Stack, kind: str, written: Mapping[str, Value]) -> Mapping[str, Value]:
+    if stack.backend_config:
+        return {**written, **_given(stack, stack.backend_config)}
+    if (ours := _remembered(stack.directory / _OURS, kind)) is not None:
+        return {**written, **ours}
+    # Terraform's own note holds the block's settings too, so it only fills what the block omits.
+    return {**(_remembered(stack.directory / _TERRAFORMS, kind) or {}), **written}
+
+
+def _remembered(path: Path, kind: str) -> Mapping[str, Value] | None:
+    with suppress(OSError, ValueError, DiagnosticError):
+        match loads(path.read_bytes()):
+            case {"backend": {"type": str(type_), "config": dict(config)}} if type_ == kind:
+                return {name: from_plain(each) for name, each in config.items() if each is not None}
+    return None
+
+
+def _given(stack: Stack, inputs: Sequence[Input]) -> dict[str, Value]:
+    settings: dict[str, Value] = {}
+    for given in inputs:
+        if isinstance(given, Assignment):
+            settings[given.name] = given.text
+        elif isinstance(given, VariableValue):
+            settings[given.name] = given.value
+        else:
+            source = (
+                read_source(stack.directory / given.path, str(given.path), secret=True)
+                if isinstance(given, VariableFile)
+                else SourceFile(given.name, given.text, secret=True)
+            )
+            settings |= _evaluate(parse_file(source), Scope(Surroundings(stack.directory)))
+    return settings
+
+
+def _evaluate(body: Body, scope: Scope) -> dict[str, Value]:
+    nested, rest = body.split(_NESTED, _NESTED)
+    flat = rest.attributes()
+    if problems := [*nested.problems, *flat.problems]:
+        raise DiagnosticError(*problems)
+    arguments = {**nested.attributes, **flat.attributes}
+    settings = {
+        name: unmark_deep(each.expression.evaluate(scope)) for name, each in arguments.items()
+    }
+    return settings | {block.type: Object(_evaluate(block.body, scope)) for block in nested.blocks}

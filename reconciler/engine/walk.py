@@ -1,0 +1,376 @@
+"""Evaluates a graph. Plan, apply and validate differ only in what they do at a resource."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec import structs
+
+from reconciler.configuration.decoding import Decoder, empty_object
+from reconciler.configuration.inputs import prepare
+from reconciler.configuration.model import Condition, ModuleCall, ModuleTree, Repeated
+from reconciler.engine.conditions import Conditions, Subject
+from reconciler.engine.context import Context
+from reconciler.engine.expansion import (
+    NO_NAMES,
+    SINGLE,
+    Expansion,
+    Names,
+    expand,
+    is_repeated,
+    shaped,
+)
+from reconciler.engine.frames import Frame
+from reconciler.engine.nodes import (
+    CallNode,
+    CheckNode,
+    LocalNode,
+    ModuleNode,
+    Node,
+    OutputNode,
+    ProviderNode,
+    ResourceNode,
+    VariableNode,
+)
+from reconciler.engine.scheduler import Scheduler
+from reconciler.engine.steps import plain
+from reconciler.language import limits
+from reconciler.language.addresses import (
+    InstanceAddress,
+    InstanceKey,
+    ModuleInstance,
+    ModulePath,
+    ModuleStep,
+    module_text,
+)
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, Severity, error
+from reconciler.language.scope import Scope
+from reconciler.language.values import NULL, UNKNOWN, Object, Value, has_sensitive, identical, mark
+from reconciler.providers.base import Provider
+
+
+class Walk:
+    condition_severity = Severity.ERROR
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.graph = context.graph
+        self.secrets = context.memory.secrets
+        self.scheduler = Scheduler(context.stack.parallelism, context.stopping)
+        self.conditions = Conditions(self.scheduler.diagnostics)
+        self.configured: dict[ProviderNode, Provider] = {}
+        self.outputs: dict[str, Value] = {}
+        self._instances = 0
+        tree = self.graph.configuration.root
+        self.root = self._frame(tree, (), None, NO_NAMES)
+        self.frames: dict[ModulePath, list[Frame]] = {(): [self.root]}
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return self.scheduler.diagnostics
+
+    def evaluate(self, node: Node) -> None:
+        """Gives a value to anything but a resource or a provider."""
+        frames = self.frames[node.tree.path]
+        match node:
+            case LocalNode():
+                self._local(node, frames)
+            case VariableNode():
+                self._variable(node, frames)
+            case OutputNode():
+                self._output(node, frames)
+            case CallNode():
+                self._call(node, frames)
+            case ModuleNode():
+                outputs = node.tree.children[node.call.name].module.outputs
+                self._expose(node.call, frames, node.subject, list(outputs))
+            case CheckNode():
+                self._check(node, frames)
+
+    async def configure(self, node: ProviderNode) -> Provider:
+        providers, address = self.context.providers, node.address.provider
+        frames = self.frames[node.tree.path]
+        if node.decoder is None or not frames:
+            config = empty_object(providers.schema(address).config)
+        else:
+            config = node.decoder.evaluate(frames[0].scope)
+            self.secrets.learn(config)
+        try:
+            provider = await self.scheduler.call(
+                providers.blocking(address), providers.configured, address, plain(config)
+            )
+        except DiagnosticError as failure:
+            raise DiagnosticError(*placed(failure.diagnostics, node.id, node.decoder)) from None
+        self.configured[node] = provider
+        return provider
+
+    def instances(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+        if not is_repeated(block):
+            return SINGLE
+        key = "instances", node.id
+        if key in frame.memo:
+            found: Expansion = frame.memo[key][1]
+            return found
+        causes = frame.causes(node.inputs, block)
+        found = frame.recall(key, causes)
+        if found is None:
+            found = frame.keep(key, causes, expand(block, frame.scope), _same_expansion)
+        return found
+
+    def expansion(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+        """A block's instances, counted against the limit."""
+        found = self.instances(node, block, frame)
+        self._instances += len(found)
+        if self._instances > limits.MAX_INSTANCES:
+            detail = f"A stack may have {limits.MAX_INSTANCES:,}. Split it into several."
+            raise error("Too many instances", detail, block.range)
+        return found
+
+    def arguments(self, node: ResourceNode, frame: Frame, key: InstanceKey, names: Names) -> Object:
+        """An instance's evaluated block, with its marks."""
+        causes = frame.causes(node.inputs, node.body, names)
+        config: Object | None = frame.recall((node.subject, key), causes)
+        if config is None:
+            config = node.body.decoder.evaluate(frame.scope_with(names))
+            self.secrets.learn(config)
+            config = frame.keep((node.subject, key), causes, config, identical)
+        return config
+
+    def meta(self, node: ResourceNode | None) -> Value:
+        if node is None or node.meta is None:
+            return NULL
+        return node.meta.evaluate(Scope(self.context.surroundings))
+
+    def publish(
+        self, node: ResourceNode, frame: Frame, values: Mapping[InstanceKey, Value]
+    ) -> None:
+        """Makes a resource's value visible to its module."""
+        if not is_repeated(node.resource):
+            frame.symbols[node.subject] = shaped(node.resource, values)
+            return
+        causes = [node.resource, *map(_interned, values), *values.values()]
+        value = frame.recall(node.subject, causes)
+        if value is None:
+            value = frame.keep(node.subject, causes, shaped(node.resource, values), identical)
+        frame.symbols[node.subject] = value
+
+    def publish_stored(
+        self, node: ResourceNode, frame: Frame, values: Mapping[InstanceKey, Value] | None
+    ) -> None:
+        """For a walk that does not plan, and so cannot tell no instances from none made yet."""
+        if values:
+            self.publish(node, frame, values)
+        else:
+            frame.symbols[node.subject] = UNKNOWN
+
+    def require(
+        self,
+        node: ResourceNode,
+        frame: Frame,
+        address: InstanceAddress,
+        names: Names,
+        result: Value | None = None,
+    ) -> None:
+        """Checks an instance's preconditions or, given its result, its postconditions."""
+        lifecycle = node.resource.lifecycle
+        conditions = lifecycle.preconditions if result is None else lifecycle.postconditions
+        if conditions:
+            summary = f"Resource {'pre' if result is None else 'post'}condition failed"
+            scope = frame.scope_with(names if result is None else {**names, "self": result})
+            subject = Subject("resource", node.id, str(address))
+            self.conditions.check(subject, summary, conditions, scope, self.condition_severity)
+
+    def _frame(
+        self, tree: ModuleTree, address: ModuleInstance, parent: Frame | None, names: Names
+    ) -> Frame:
+        stack = self.context.stack
+        symbols: dict[str, Value] = {
+            "path.module": tree.directory,
+            "path.root": ".",
+            "path.cwd": sys.intern(str(stack.directory)),
+            "terraform.workspace": stack.workspace,
+            "tofu.workspace": stack.workspace,
+        }
+        call_provider = partial(self._call_provider, tree)
+        scope = Scope(self.context.surroundings, symbols, NO_NAMES, call_provider)
+        old = self.context.memory.memos.get(address, {})
+        return Frame(address, parent, names, symbols, scope, old)
+
+    def _call_provider(
+        self, tree: ModuleTree, name: str, function: str, arguments: Sequence[Value]
+    ) -> Value:
+        requirement = tree.module.requirements.get(name.partition("::")[0])
+        if requirement is None:
+            detail = f'Add "{name}" to this module\'s required_providers.'
+            raise error("Unknown function provider", detail)
+        provider = self.context.providers.unconfigured(requirement.address)
+        return provider.call_function(function, arguments)
+
+    def _local(self, node: LocalNode, frames: Sequence[Frame]) -> None:
+        subject, expression = node.subject, node.local.expression
+        for frame in frames:
+            causes = frame.causes(node.inputs, expression)
+            value = frame.recall(subject, causes)
+            if value is None:
+                value = self._keep(frame, subject, causes, expression.evaluate(frame.scope))
+            frame.symbols[subject] = value
+
+    def _variable(self, node: VariableNode, frames: Sequence[Frame]) -> None:
+        variable, argument, subject = node.variable, node.argument, node.subject
+        for frame in frames:
+            caller = frame.parent
+            causes = caller.causes(node.inputs, variable, argument, frame.names) if caller else None
+            value = frame.recall(subject, causes)
+            if value is None:
+                if caller is None:
+                    value = self.context.variables[variable.name]
+                elif argument is None:
+                    value = prepare(variable, None, variable.range)
+                else:
+                    given = argument.evaluate(caller.scope_with(frame.names))
+                    value = prepare(variable, given, argument.range)
+                value = self._keep(
+                    frame, subject, causes, mark(value) if variable.sensitive else value
+                )
+            frame.symbols[subject] = value
+            if variable.validations:
+                summary = "Invalid value for variable"
+                self._conditions("var", node, frame, summary, variable.validations, Severity.ERROR)
+
+    def _output(self, node: OutputNode, frames: Sequence[Frame]) -> None:
+        output, subject = node.output, node.subject
+        for frame in frames:
+            if output.preconditions:
+                summary, severity = "Output precondition failed", self.condition_severity
+                self._conditions(
+                    "output_value", node, frame, summary, output.preconditions, severity
+                )
+            causes = frame.causes(node.inputs, output)
+            value = frame.recall(subject, causes)
+            if value is None:
+                value = output.value.evaluate(frame.scope)
+                if not frame.address and not output.sensitive and has_sensitive(value):
+                    detail = "To export a sensitive value, set sensitive = true on the output."
+                    raise error("Output refers to sensitive values", detail, output.range)
+                value = self._keep(
+                    frame, subject, causes, mark(value) if output.sensitive else value
+                )
+            frame.symbols[subject] = value
+        if not node.tree.path:
+            self.outputs[output.name] = self.root.symbols[subject]
+        elif node.wanted and (callers := self.frames[node.tree.path[:-1]]):
+            call = self._call_of(node.tree.path)
+            self._expose(call, callers, f"module.{call.name}.{output.name}", [output.name])
+
+    def _call(self, node: CallNode, frames: Sequence[Frame]) -> None:
+        name = node.call.name
+        tree = node.tree.children[name]
+        called: list[Frame] = []
+        self.frames[tree.path] = called
+        for frame in frames:
+            frame.called[name] = {
+                key: self._frame(tree, (*frame.address, ModuleStep(name, key)), frame, names)
+                for key, names in self.expansion(node, node.call, frame).items()
+            }
+            called += frame.called[name].values()
+
+    def _call_of(self, path: ModulePath) -> ModuleCall:
+        tree = self.graph.configuration.root
+        for name in path[:-1]:
+            tree = tree.children[name]
+        return tree.module.calls[path[-1]]
+
+    def _expose(
+        self, call: ModuleCall, callers: Sequence[Frame], subject: str, outputs: Sequence[str]
+    ) -> None:
+        """Gives each caller the called module's value, with these outputs in it."""
+        keys = {name: f"output.{name}" for name in outputs}
+        for caller in callers:
+            called = caller.called[call.name]
+            values = [frame.symbols[key] for frame in called.values() for key in keys.values()]
+            causes = [call, *map(_interned, (*called, *outputs)), *values]
+            value = caller.recall(subject, causes)
+            if value is None:
+                instances: dict[InstanceKey, Value] = {
+                    key: Object({name: frame.symbols[symbol] for name, symbol in keys.items()})
+                    for key, frame in called.items()
+                }
+                value = caller.keep(subject, causes, self.whole(call, instances), identical)
+            caller.symbols[subject] = value
+
+    def whole(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
+        return shaped(call, instances)
+
+    def _check(self, node: CheckNode, frames: Sequence[Frame]) -> None:
+        for frame in frames:
+            try:
+                summary = "Check block assertion failed"
+                self._conditions(
+                    "check", node, frame, summary, node.check.assertions, Severity.WARNING
+                )
+            except DiagnosticError as failure:
+                self.diagnostics.extend(as_warnings(failure))
+
+    def _conditions(
+        self,
+        kind: str,
+        node: Node,
+        frame: Frame,
+        summary: str,
+        conditions: Sequence[Condition],
+        severity: Severity,
+    ) -> None:
+        name = ".".join(node.id.split(".")[-2:])
+        instance = f"{module_text(frame.address)}.{name}" if frame.address else name
+        self.conditions.check(
+            Subject(kind, node.id, instance), summary, conditions, frame.scope, severity
+        )
+
+    def _keep(self, frame: Frame, key: str, causes: Sequence[object] | None, value: Value) -> Value:
+        self.secrets.learn(value)
+        return frame.keep(key, causes, value, identical)
+
+    def remember(self, whole: bool) -> None:
+        """Hands this walk's results to the next. One that saw only a part adds to what is there."""
+        memos = self.context.memory.memos
+        if whole:
+            memos.clear()
+        for frames in self.frames.values():
+            for frame in frames:
+                memos.setdefault(frame.address, {}).update(frame.memo)
+                # Frames and their callers refer to each other; this frees them without a collector.
+                frame.called.clear()
+
+
+def placed(
+    diagnostics: Sequence[Diagnostic], address: object, source: Decoder | Range | None
+) -> list[Diagnostic]:
+    """The diagnostics with the object that they are about, and its source where they have none."""
+    return [
+        structs.replace(
+            each.at(source.range_of(each.path) if isinstance(source, Decoder) else source),
+            address=each.address or str(address),
+        )
+        for each in diagnostics
+    ]
+
+
+def as_warnings(failure: DiagnosticError) -> list[Diagnostic]:
+    return [structs.replace(each, severity=Severity.WARNING) for each in failure.diagnostics]
+
+
+def _interned(key: InstanceKey) -> object:
+    """Equal keys as one object, since causes are compared by identity. Positions need none."""
+    return sys.intern(key) if isinstance(key, str) else key is None
+
+
+def _same_expansion(old: Expansion, new: Expansion) -> bool:
+    """Also gives `new` the old names of each instance that has not changed."""
+    assert isinstance(new, dict)
+    for key, names in new.items():
+        before = old.get(key)
+        if before is not None and all(identical(before[name], names[name]) for name in names):
+            new[key] = before
+    return old.keys() == new.keys() and all(new[key] is old[key] for key in new)
