@@ -26,7 +26,7 @@ from reconciler.policy.model import (
     Verdict,
 )
 from reconciler.policy.plan_id import plan_id
-from reconciler.policy.rules import Defaults, Rules
+from reconciler.policy.rules import Rules, held_by_default
 from reconciler.reports.summary import has_changes
 
 
@@ -66,11 +66,10 @@ def _objections(
     if policy.mode is Mode.APPROVE and visible:
         firm.append(Finding("mode", Decision.HOLD, "Every change to this stack needs an approval."))
     liftable = list(liftable_guards(plan, policy, occasion, pending, unreleased))
-    if risky := [change for change in unreleased if change in undecided]:
-        defaults = Defaults(plan, occasion, pending)
-        if held := [change for change in risky if not defaults.allow_destroying(change)]:
-            why = "Deleting or replacing what may hold data is held by default:"
-            liftable.insert(0, (wording.about("default", why, held), held))
+    risky = [change for change in unreleased if change in undecided]
+    if risky and (held := held_by_default(plan, occasion, pending, risky)):
+        why = "Deleting or replacing what may hold data is held by default:"
+        liftable.insert(0, (wording.about("default", why, held), held))
     offer = ""
     if liftable and not firm and occasion.has_commits:
         offer = wording.trailers(change.address for _, changes in liftable for change in changes)

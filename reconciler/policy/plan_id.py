@@ -59,7 +59,9 @@ def _canonical(value: Value) -> object:
     return None if isinstance(value, Null) else value
 
 
-def declaration(modules: dict[ModulePath, ModuleTree], address: InstanceAddress) -> Resource | None:
+def _declaration(
+    modules: dict[ModulePath, ModuleTree], address: InstanceAddress
+) -> Resource | None:
     tree = modules.get(address.module_path)
     return tree.module.resources.get(resource_subject(*address[1:4])) if tree else None
 
@@ -74,7 +76,7 @@ class _Deferred:
 
     def behind(self, change: Change) -> Iterator[object]:
         module = change.address.module_path
-        block = declaration(self._modules, change.address)
+        block = _declaration(self._modules, change.address)
         sources = []
         for provisioner in change.provisioners:
             yield provisioner.type, provisioner.when.value, provisioner.source, provisioner.skipped

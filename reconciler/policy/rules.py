@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from reconciler.engine.plan import Action, Change, Plan, Reason
-from reconciler.language.addresses import module_prefix
+from reconciler.language.addresses import InstanceAddress
 from reconciler.policy.globs import Globs, names_of
 from reconciler.policy.model import DISPOSABLE_TYPES, Effect, Occasion, Rule, RuleAction
-from reconciler.policy.plan_id import declaration
 
 _ACTIONS = {
     Action.CREATE: RuleAction.CREATE,
@@ -47,25 +46,36 @@ class Rules:
         return None
 
 
-class Defaults:
-    def __init__(self, plan: Plan, occasion: Occasion, pending: Sequence[Change]) -> None:
-        self._new_revision = occasion.new_revision
-        self._modules = {tree.path: tree for tree in plan.configuration.root.walk()}
-        self._drifted = {found.key.address.block for found in plan.drift}
-        self._edited = {change.address.block for change in pending} - self._drifted
+def held_by_default(
+    plan: Plan, occasion: Occasion, pending: Sequence[Change], destroying: Sequence[Change]
+) -> list[Change]:
+    by_drift = _caused_by_drift(plan, pending)
 
-    def allow_destroying(self, change: Change) -> bool:
+    def is_allowed(change: Change) -> bool:
         if change.address.type in DISPOSABLE_TYPES:
             return True
         if change.record and change.record.failed_creation:
             return True
         triggered = change.action.replaces and change.reason is Reason.TRIGGERED
-        return triggered and self._new_revision and not self._triggered_by_drift(change)
+        return triggered and occasion.new_revision and change.address not in by_drift
 
-    def _triggered_by_drift(self, change: Change) -> bool:
-        """A commit that merely arrives while a trigger has drifted is not the cause."""
-        block = declaration(self._modules, change.address)
-        prefix = module_prefix(change.address.module_path)
-        triggers = block.lifecycle.replace_triggered_by if block else ()
-        blocks = {f"{prefix}{trigger.type}.{trigger.name}" for trigger in triggers}
-        return not blocks.isdisjoint(self._drifted) and blocks.isdisjoint(self._edited)
+    return [change for change in destroying if not is_allowed(change)]
+
+
+def _caused_by_drift(plan: Plan, pending: Sequence[Change]) -> set[InstanceAddress]:
+    """What drift alone sets off. A commit that merely arrives meanwhile is not its cause."""
+    causes = {change.address: set(change.triggered_by) for change in pending}
+    effects: dict[InstanceAddress, list[InstanceAddress]] = {}
+    for address, triggers in causes.items():
+        for trigger in triggers:
+            effects.setdefault(trigger, []).append(address)
+    found: set[InstanceAddress] = set()
+    due = [drifted.key.address for drifted in plan.drift]
+    while due:
+        trigger = due.pop()
+        for address in effects.pop(trigger, ()):
+            causes[address].discard(trigger)
+            if not causes[address]:
+                found.add(address)
+                due.append(address)
+    return found

@@ -165,7 +165,6 @@ class _Copy(Checkout):
         mirror.give_back(spoilt=any(self._store.find(tree, path) for path in written))
 
     def will_write(self) -> None:
-        (self._place / "applied").touch()
         if self._mirror:
             self._mirror.writer = self._place.name
 

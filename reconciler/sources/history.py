@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from reconciler.sources.ledger import read_note, write_note
 from reconciler.sources.store import Kind, Store, object_id
 from reconciler.state.model import Script
 
-_KEPT = 20
 _MODES = {Kind.FILE: 0o644, Kind.PROGRAM: 0o755}
 
 
@@ -49,16 +48,12 @@ class StoredHistory:
         if pin is None or pin.latest != self._tree:
             self._pins.mkdir(exist_ok=True)
             write_note(self._pins / name, Pin(pin.first if pin else self._tree, self._tree))
-        if pin is None:
-            self._prune()
         return name
 
-    def _prune(self) -> None:
-        """Counts back from the last apply, so held revisions never push out the one in force."""
-        pins = sorted(self._pins.iterdir(), key=os.path.getmtime)
-        if len(pins) > _KEPT and (applied := self._root.parent / "applied").exists():
-            older = [pin for pin in pins if pin.stat().st_mtime < applied.stat().st_mtime]
-            for pin in older[:-_KEPT]:
+    def keep_only(self, revisions: Collection[str]) -> None:
+        """Lets the source's next sweep delete what only other names need."""
+        for pin in self._pins.glob("*"):
+            if pin.name not in revisions:
                 pin.unlink()
 
     def deleted_since(self, revision: str) -> Iterator[Script]:

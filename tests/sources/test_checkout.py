@@ -188,3 +188,5 @@ def test_history_outlasts_unrelated_commits_force_pushes_and_sweeps(repo, git_so
         found = {(s.path, s.content, s.mode) for s in tree.file_history.deleted_since(name)}
         assert found == {("down.sh", b"#!/bin/sh", 0o755), ("../keys/id", b"key", 0o644)}
         assert list(tree.file_history.deleted_since("../unknown")) == []
+        tree.file_history.keep_only(())
+        assert list(tree.file_history.deleted_since(name)) == []

@@ -1,5 +1,5 @@
 import logging
-import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -81,15 +81,12 @@ def test_a_hanging_server_meets_the_deadline(server, git_source):
 
 def test_a_fetch_shows_no_token_and_ends_on_close(server, git_source):
     server.answering.clear()
-    source, failures = git_source(url=f"{server.url}/repo", token=TOKEN), []
-    thread = threading.Thread(
-        target=lambda: failures.append(pytest.raises(SourceError, source.fetch))
-    )
-    thread.start()
-    while not server.logins and thread.is_alive():
-        thread.join(0.01)
-    ours = [line for line in command_lines() if server.url.encode() in line]
+    source = git_source(url=f"{server.url}/repo", token=TOKEN)
+    with ThreadPoolExecutor() as pool:
+        fetching = pool.submit(source.fetch)
+        while not server.logins and not fetching.done():
+            wait([fetching], 0.01)
+        ours = [line for line in command_lines() if server.url.encode() in line]
+        source.close()
     assert ours and not any(TOKEN.encode() in line for line in ours)
-    source.close()
-    thread.join()
-    assert failures
+    assert isinstance(fetching.exception(), SourceError)
