@@ -65,7 +65,7 @@ class Loader:
         walk = _Walk(self, self._folders, workspace, upgrade)
         root = walk.run(inputs, self._last.root if self._last else None)
         self._folders = {directory: self._folders[directory] for directory in walk.modules}
-        problems, folders = walk.problems, frozenset(walk.editable)
+        problems, folders = walk.problems, walk.editable_folders
         if not problems.failed:
             if self._last and root is self._last.root and folders == self._last.folders:
                 return self._last
@@ -87,8 +87,8 @@ class _Place(Struct, frozen=True):
 
     path: ModulePath
     directory: str
-    package: str = ""
-    """The folder of the installed package that it is in, if any."""
+    subdirectory: str | None = None
+    """Within the installed package that it is in, if any."""
     callers: tuple[str, ...] = ()
     """The folders or remote sources of this module and of those that lead to it."""
 
@@ -101,7 +101,7 @@ class _Walk:
     ) -> None:
         self.problems = Problems()
         self.modules: dict[str, Module] = {}
-        self.editable: set[Path] = {loader.directory}
+        self._editable: set[str] = set()
         self._loader = loader
         self._folders = folders
         self._workspace = workspace
@@ -183,22 +183,25 @@ class _Walk:
         if source.startswith(_LOCAL_PREFIXES) or source in (".", ".."):
             if version:
                 raise error("Invalid version", "Only a module from a registry has versions.")
-            directory, package = self._local(caller, source), caller.package
+            directory, subdirectory = self._local(caller, source)
             identity = directory
             self._local_calls.append((path, source, directory))
         else:
             identity = f"{source} {version}"
             _refuse_cycle(identity, caller, call)
-            package, directory = self._remote().install(path, source, version)
+            installed = self._remote().install(path, source, version)
+            directory, subdirectory = installed.directory, installed.subdirectory
         _refuse_cycle(identity, caller, call)
         module = self._called_module(directory)
+        if subdirectory is None:
+            self._editable.add(directory)
 
         def value_of(variable: Variable) -> Value:
             argument = call.arguments.get(variable.name)
             return prepare(variable, argument and argument.expression.evaluate(scope), call.range)
 
         symbols = StaticSymbols(module, directory, self._workspace, scope.surroundings, value_of)
-        place = _Place(path, directory, package, (*caller.callers, identity))
+        place = _Place(path, directory, subdirectory, (*caller.callers, identity))
         return self._tree(place, module, symbols.scope, previous)
 
     def _called_module(self, directory: str) -> Module:
@@ -210,21 +213,33 @@ class _Walk:
             detail = f"{directory}: {fault.strerror}.{near}"
             raise error("Unreadable module directory", detail) from None
 
-    def _local(self, caller: _Place, source: str) -> str:
+    def _local(self, caller: _Place, source: str) -> tuple[str, str | None]:
+        """The folder, and where it is in the caller's package."""
         if "\0" in source:
             raise error("Invalid module source address", "A path cannot hold a null character.")
-        joined = posixpath.normpath(posixpath.join(caller.directory, source.replace("\\", "/")))
-        if caller.package and not f"{joined}/".startswith(f"{caller.package}/"):
-            detail = f"{source} leads out of the package that this module was installed from."
-            raise error("Local module path escapes module package", detail)
-        if caller.package:
-            return joined
+        source, subdirectory = source.replace("\\", "/"), caller.subdirectory
+        if subdirectory is not None:
+            subdirectory = posixpath.normpath(posixpath.join(subdirectory, source))
+            if subdirectory.split("/")[0] == "..":
+                detail = f"{source} leads out of the package that this module was installed from."
+                raise error("Local module path escapes module package", detail)
+        joined = posixpath.normpath(posixpath.join(caller.directory, source))
         if joined not in self._resolved:
             self._resolved[joined] = _follow_links(self._loader.directory, joined)
-            self.editable.add(
-                Path(os.path.normpath(self._loader.directory / self._resolved[joined]))
-            )
-        return self._resolved[joined]
+        return self._resolved[joined], subdirectory
+
+    @property
+    def editable_folders(self) -> frozenset[Path]:
+        root = self._loader.directory
+        return frozenset(
+            [
+                root,
+                *[
+                    Path(os.path.realpath(root / d) if d.startswith("..") else root / d)
+                    for d in self._editable
+                ],
+            ]
+        )
 
     def _remote(self) -> Installer:
         if self._installer is None:
@@ -264,7 +279,7 @@ def _static_text(expression: Expression | None, scope: Scope, name: str) -> str:
 def _follow_links(root: Path, directory: str) -> str:
     """As OpenTofu does for `path.module`: the result stays relative unless a link is absolute."""
     steps = directory.split("/")
-    prefixes = [os.path.join(root, *steps[: end + 1]) for end in range(len(steps))]
+    prefixes = [os.path.join(root, "/".join(steps[: end + 1])) for end in range(len(steps))]
     links = [os.readlink(prefix) for prefix in prefixes if os.path.islink(prefix)]
     if not links:
         return directory

@@ -9,23 +9,24 @@ from __future__ import annotations
 import re
 import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 from urllib.parse import urljoin
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 import msgspec
 from msgspec import Struct
 
 from reconciler.configuration.cli_config import CliConfig, canonical_host
-from reconciler.configuration.urls import public_url
+from reconciler.configuration.urls import proxy_for, public_url
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.limits import MAX_DOWNLOAD_SECONDS, MAX_REGISTRY_RESPONSE_BYTES
 
 T = TypeVar("T")
+Progress: TypeAlias = Callable[[int, int | None], None]
+"""Is told the bytes so far, and the total if the server gave it."""
 _SILENCE_SECONDS = 30.0
 _RETRY_DELAYS = (0.2, 1.0)
 _PASSING_STATUSES = frozenset({429, 500, 502, 503, 504})
@@ -90,26 +91,31 @@ class Registry:
     def get(self, url: str, host: str | None = None) -> Reply:
         """Raises HttpError for any status but 2xx."""
         content = BytesIO()
-        reply = self._fetch(url, host, content, MAX_REGISTRY_RESPONSE_BYTES)
+        reply = self._fetch(url, host, _Sink(content, MAX_REGISTRY_RESPONSE_BYTES))
         return msgspec.structs.replace(reply, content=content.getvalue())
 
-    def download(self, url: str, target: Path, limit: int, host: str | None = None) -> Reply:
-        with target.open("wb") as sink:
-            return self._fetch(url, host, sink, limit)
+    def download(
+        self,
+        url: str,
+        target: Path,
+        limit: int,
+        host: str | None = None,
+        progress: Progress | None = None,
+    ) -> Reply:
+        with target.open("wb") as file:
+            return self._fetch(url, host, _Sink(file, limit, progress))
 
-    def _fetch(self, url: str, host: str | None, sink: BinaryIO, limit: int) -> Reply:
+    def _fetch(self, url: str, host: str | None, sink: _Sink) -> Reply:
         for delay in _RETRY_DELAYS:
             try:
-                return self._attempt(url, host, sink, limit)
+                return self._attempt(url, host, sink)
             except HttpError as failure:
                 if failure.status and failure.status not in _PASSING_STATUSES:
                     raise
             time.sleep(delay)
-            sink.seek(0)
-            sink.truncate()
-        return self._attempt(url, host, sink, limit)
+        return self._attempt(url, host, sink)
 
-    def _attempt(self, url: str, host: str | None, sink: BinaryIO, limit: int) -> Reply:
+    def _attempt(self, url: str, host: str | None, sink: _Sink) -> Reply:
         token = (self._config.token(host) or "").strip() if host else ""
         if not re.fullmatch(r"[ -~]*", token):
             raise error("Invalid token", f"The token for {host} has characters that HTTP forbids.")
@@ -122,7 +128,7 @@ class Registry:
             with self._client.stream("GET", bare, headers=headers, auth=auth) as response:
                 if not response.is_success:
                     raise HttpError(url, self._refusal(response, host), response.status_code)
-                sink.writelines(_bounded(response, limit))
+                sink.fill(response)
                 return Reply(str(response.url), response.status_code, response.headers)
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
             raise error("Invalid URL", f"{public_url(url)} is not an HTTP URL.") from None
@@ -147,16 +153,28 @@ def join(base: str, link: str) -> str:
         raise error("Invalid URL", f"{public_url(base)} answered with a malformed link.") from None
 
 
-def _bounded(response: httpx.Response, limit: int) -> Iterator[bytes]:
-    deadline = time.monotonic() + MAX_DOWNLOAD_SECONDS
-    size = 0
-    for chunk in response.iter_bytes():
-        size += len(chunk)
-        if size > limit or time.monotonic() > deadline:
-            bound = f"{limit:,} bytes" if size > limit else f"{MAX_DOWNLOAD_SECONDS} seconds"
-            reason = f"the download passed the limit of {bound}."
-            raise HttpError(str(response.url), reason, response.status_code)
-        yield chunk
+class _Sink(Struct, frozen=True):
+    file: BinaryIO
+    limit: int
+    progress: Progress | None = None
+
+    def fill(self, response: httpx.Response) -> None:
+        self.file.seek(0)
+        self.file.truncate()
+        deadline = time.monotonic() + MAX_DOWNLOAD_SECONDS
+        length = response.headers.get("content-length", "")
+        size = 0
+        for chunk in response.iter_bytes():
+            size += len(chunk)
+            if size > self.limit or time.monotonic() > deadline:
+                bound = (
+                    f"{self.limit:,} bytes" if size > self.limit else f"{MAX_DOWNLOAD_SECONDS} s"
+                )
+                reason = f"the download passed the limit of {bound}."
+                raise HttpError(str(response.url), reason, response.status_code)
+            self.file.write(chunk)
+            if self.progress is not None:
+                self.progress(size, int(length) if length.isdecimal() else None)
 
 
 class _StackTransport(httpx.BaseTransport):
@@ -167,7 +185,7 @@ class _StackTransport(httpx.BaseTransport):
         self._transports: dict[str, httpx.HTTPTransport] = {}
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        proxy = self._proxy(request.url)
+        proxy = proxy_for(request.url.scheme, request.url.netloc.decode(), self._environment)
         if proxy not in self._transports:
             self._transports[proxy] = httpx.HTTPTransport(self._trust(), proxy=proxy or None)
         return self._transports[proxy].handle_request(request)
@@ -176,20 +194,8 @@ class _StackTransport(httpx.BaseTransport):
         for transport in self._transports.values():
             transport.close()
 
-    def _variable(self, name: str) -> str:
-        return self._environment.get(name.upper()) or self._environment.get(name, "")
-
-    def _proxy(self, url: httpx.URL) -> str:
-        proxy = self._variable(f"{url.scheme}_proxy")
-        exempt = {"no": self._variable("no_proxy")}
-        if url.host in ("localhost", "127.0.0.1", "::1"):
-            return ""
-        if not proxy or proxy_bypass_environment(url.netloc.decode(), exempt):
-            return ""
-        return proxy if "://" in proxy else f"http://{proxy}"
-
     def _trust(self) -> ssl.SSLContext:
-        file, folder = self._variable("ssl_cert_file"), self._variable("ssl_cert_dir")
+        file, folder = map(self._environment.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
         try:
             return ssl.create_default_context(cafile=file or None, capath=folder or None)
         except OSError as fault:

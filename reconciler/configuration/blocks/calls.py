@@ -18,7 +18,10 @@ CALL_BLOCKS = {"_": 0, "lifecycle": 0, "locals": 0, "provider": 1}
 
 def read_call(block: Block, problems: Problems) -> ModuleCall:
     (name,) = block.labels
-    check_name(name, "module", block.range, problems)
+    # The name becomes a folder's, so a call with a bad one must not be followed.
+    naming = Problems()
+    check_name(name, "module", block.range, naming)
+    naming.settle()
     arguments, rest = Arguments.split(block, CALL_ARGUMENTS, CALL_BLOCKS, problems)
     arguments.refuse_reserved(("locals", "provider"))
     enabled = None

@@ -1,0 +1,1 @@
+"""Remote modules: their addresses, fetching them, and installing them."""

@@ -1,0 +1,69 @@
+"""Modules in S3 or a service like it: one archive, or all objects below a prefix."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from reconciler.configuration.aws_session import AwsSession
+from reconciler.configuration.packages.archives import TreeWriter
+from reconciler.configuration.packages.sources import PackageSource
+from reconciler.configuration.urls import public_url
+from reconciler.language.diagnostics import error
+
+_AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-]([a-z0-9-]+))?\.amazonaws\.com(?:\.cn)?")
+_KEYS = ("aws_access_key_id", "aws_access_key_secret", "aws_access_token")
+
+
+class S3Module:
+    def __init__(self, source: PackageSource, environment: Mapping[str, str]) -> None:
+        url, parameters = urlsplit(source.url), source.parameters
+        amazon = _AMAZON.fullmatch(url.netloc)
+        bucket, region = amazon.groups() if amazon else (None, None)
+        path = f"/{bucket}{url.path}" if bucket else url.path
+        self._bucket, _, self._key = unquote(path).lstrip("/").partition("/")
+        self._version = {"VersionId": parameters["version"]} if "version" in parameters else {}
+        self._shown = public_url(source.url)
+        if not self._key:
+            raise error("Invalid module source address", f"{self._shown} names no bucket and key.")
+        with self._plain_errors():
+            if profile := parameters.get("aws_profile"):
+                environment = {**environment, "AWS_PROFILE": profile, "AWS_ACCESS_KEY_ID": ""}
+            session = AwsSession(environment, region or parameters.get("region") or "us-east-1")
+            if _KEYS[0] in parameters:
+                session.use_keys(*[parameters.get(name, "") for name in _KEYS])
+            self._client = session.client("s3", "" if amazon else f"{url.scheme}://{url.netloc}")
+
+    def copy_object(self, target: Path) -> None:
+        with self._plain_errors(), closing(self._client):
+            self._copy(self._key, TreeWriter(target.parent), target.name, self._version)
+
+    def copy_folder(self, tree: Path) -> None:
+        prefix, writer = self._key.rstrip("/") + "/", TreeWriter(tree)
+        with self._plain_errors(), closing(self._client):
+            listing = self._client.get_paginator("list_objects_v2")
+            for page in listing.paginate(Bucket=self._bucket, Prefix=prefix):
+                for key in [entry["Key"] for entry in page.get("Contents", ())]:
+                    if not key.endswith("/"):
+                        self._copy(key, writer, key.removeprefix(prefix), {})
+        if not any(tree.iterdir()):
+            detail = f"{self._shown} is not an archive, and has no objects below it."
+            raise error("Cannot fetch the module", detail)
+
+    def _copy(self, key: str, writer: TreeWriter, name: str, version: Mapping[str, str]) -> None:
+        with closing(
+            self._client.get_object(Bucket=self._bucket, Key=key, **version)["Body"]
+        ) as body:
+            writer.file(name, body)
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (BotoCoreError, ClientError, ValueError) as fault:
+            raise error("Cannot fetch the module", f"{self._shown}: {fault}") from None

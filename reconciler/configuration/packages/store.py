@@ -1,0 +1,74 @@
+"""The cache of module packages that all stacks share.
+
+An entry is named after its content (a git commit, or a digest of the files) and appears by one
+rename, so it needs no lock and is never seen half written.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from reconciler.configuration.packages.archives import check_size
+
+
+class PackageStore:
+    def __init__(self, cache_directory: Path) -> None:
+        self._root = cache_directory.absolute() / "modules-v1"
+
+    def path(self, name: str) -> Path:
+        return self._root / name
+
+    @contextmanager
+    def scratch(self) -> Iterator[tuple[Path, Path]]:
+        """A private folder, and in it an empty one that `keep` can take."""
+        self._root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with TemporaryDirectory(prefix=".", dir=self._root) as made:
+            tree = Path(made, "tree")
+            tree.mkdir()
+            yield tree.parent, tree
+
+    def keep(self, tree: Path, name: str) -> None:
+        sizes = [path.lstat().st_size for path in _entries(tree)]
+        check_size(len(sizes), sum(sizes))
+        make_durable(tree)
+        try:
+            tree.rename(self.path(name))
+        except OSError:
+            if not self.path(name).is_dir():
+                raise
+
+
+def tree_digest(tree: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(_entries(tree)):
+        if path.is_symlink():
+            content = b"link " + os.fsencode(os.readlink(path))
+        elif path.is_file():
+            with path.open("rb") as file:
+                content = hashlib.file_digest(file, "sha256").hexdigest().encode()
+            content += b" executable" if path.stat().st_mode & 0o100 else b""
+        else:
+            content = b"folder"
+        digest.update(os.fsencode(path.relative_to(tree)) + b"\0" + content + b"\0")
+    return digest.hexdigest()
+
+
+def make_durable(tree: Path) -> None:
+    """After a power cut, an emptied `.tf` file would read as a wish to destroy its resources."""
+    for path in (*_entries(tree), tree):
+        if not path.is_symlink():
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _entries(tree: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(tree):
+        yield from [Path(folder, name) for name in folders + files]
