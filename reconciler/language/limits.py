@@ -38,11 +38,14 @@ MAX_SOURCE_BYTES = 16 * MIB
 MAX_NESTING = 100
 """Levels of brackets, blocks, templates or values inside one another."""
 
-MAX_ELEMENTS = 2_000_000
-"""Elements of one computed value, at all depths, and loop turns of one expression."""
+MAX_ELEMENTS = 5_000_000
+"""Elements of one computed value, at all depths. Every 16 characters of text count as one."""
+
+MAX_LOOP_TURNS = 10_000_000
+"""Turns that a `for` and all loops inside it may make together."""
 
 MAX_STRING_LENGTH = 64 * MIB
-"""Characters in one computed value, and bytes in a file that a function reads whole."""
+"""Characters in one computed string, and bytes in a file that a function reads whole."""
 
 MAX_TEMPLATE_DEPTH = 32
 """Calls of `templatefile` and `templatestring` inside one another."""
@@ -91,3 +94,6 @@ MAX_RUN_OUTPUT_BYTES = 8 * MIB
 
 REMOTE_SCRIPT_BYTES = 64 * MIB
 """One script of `remote-exec`. The `file` provisioner takes any size."""
+
+UPLOAD_ENTRIES = 500_000
+"""Files and directories in one source of the `file` provisioner, with links followed."""

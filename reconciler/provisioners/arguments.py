@@ -29,3 +29,12 @@ def exactly_one(config: Object, provisioner: str, names: Sequence[str]) -> Seque
     found = f"has {' and '.join(certain)}" if certain else "has none"
     detail = f"It takes exactly one of {choices}, and {found}."
     return [Diagnostic(f"Invalid {provisioner} provisioner", detail, path=tuple(certain[1:2]))]
+
+
+def unix_lines(script: str) -> str:
+    """Mends a script saved with CRLF, in which a Unix shell would take each CR for part of a word.
+
+    A CRLF among other line endings, or in a last line that has none, was put there on purpose.
+    """
+    whole = script.endswith("\r\n") and script.count("\n") == script.count("\r\n")
+    return script.replace("\r\n", "\n") if whole else script

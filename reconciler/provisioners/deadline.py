@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from threading import Event
 from time import monotonic
 
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.provisioners.base import Session
 
 GLANCE = 0.1
 """Seconds between looks at the abort flag, which cannot be awaited together with a descriptor."""
 
 
 class Deadline:
-    def __init__(self, session: Session) -> None:
-        self._limit = session.time_limit
-        self._end = monotonic() + session.time_limit
-        self._aborted = session.aborted
+    def __init__(self, seconds: float, aborted: Event | None = None) -> None:
+        self._limit = seconds
+        self._end = monotonic() + seconds
+        self._aborted = aborted or Event()
 
     @property
     def passed(self) -> bool:

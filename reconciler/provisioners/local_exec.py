@@ -13,7 +13,7 @@ from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import BOOL, STRING, list_of, map_of
 from reconciler.language.values import Object
-from reconciler.provisioners.arguments import text, texts
+from reconciler.provisioners.arguments import text, texts, unix_lines
 from reconciler.provisioners.base import Invocation, Provisioner, Session
 from reconciler.provisioners.deadline import Deadline
 from reconciler.provisioners.output import Output
@@ -36,7 +36,7 @@ class LocalExec(Provisioner):
 
     def run(self, invocation: Invocation, session: Session) -> None:
         config = invocation.config
-        command = text(config, "command")
+        command = unix_lines(text(config, "command"))
         if not command:
             raise error(_FAILED, "The command must not be empty.", path=("command",))
         arguments = [*(texts(config, "interpreter") or _SHELL), command]
@@ -46,7 +46,7 @@ class LocalExec(Provisioner):
             quoted = json.dumps(arguments, ensure_ascii=False, separators=(" ", ":"))
             invocation.output(f"Executing: {quoted}")
 
-        deadline = Deadline(session)
+        deadline = Deadline(session.time_limit, session.aborted)
         deadline.check()
         ours, theirs = os.pipe()
         try:

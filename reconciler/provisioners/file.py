@@ -1,0 +1,56 @@
+"""`file`: copies a file, a directory or some text to another machine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.language.schema import AttributeSchema, BlockSchema
+from reconciler.language.types import STRING
+from reconciler.language.values import Object
+from reconciler.provisioners.arguments import exactly_one, text
+from reconciler.provisioners.base import Invocation, Provisioner, Session
+from reconciler.provisioners.remote import Remote
+from reconciler.provisioners.transport import Transport
+from reconciler.provisioners.uploads import Source, Tree, find_source
+
+
+class File(Provisioner):
+    needs_connection = True
+    schema = BlockSchema(
+        {
+            "source": AttributeSchema(STRING, optional=True),
+            "content": AttributeSchema(STRING, optional=True),
+            "destination": AttributeSchema(STRING, required=True),
+        }
+    )
+
+    def validate(self, config: Object) -> Sequence[Diagnostic]:
+        return exactly_one(config, "file", ("source", "content"))
+
+    def run(self, invocation: Invocation, session: Session) -> None:
+        config = invocation.config
+        if faults := self.validate(config):
+            raise DiagnosticError(*faults)
+        remote = Remote("file", invocation, session)
+        destination = _path(config, "destination")
+        if isinstance(content := config.get("content"), str):
+            source: Source | Tree = Source.of("tf-file-content", content.encode())
+        else:
+            source = find_source(_path(config, "source"), session, remote.deadline)
+
+        def upload(transport: Transport) -> None:
+            if isinstance(source, Tree):
+                transport.upload_tree(source, destination, remote.deadline)
+            else:
+                transport.upload_file(source, destination, remote.deadline)
+
+        remote.do("The upload", upload)
+
+
+def _path(config: Object, name: str) -> str:
+    path = text(config, name)
+    if not path or "\0" in path:
+        detail = f"The {name} must be a path: not empty, and without a NUL character."
+        raise error("Invalid file provisioner", detail, path=(name,))
+    return path

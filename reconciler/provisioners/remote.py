@@ -1,0 +1,116 @@
+"""What the remote provisioners share: getting a link, and holding work to its time limit.
+
+The clients have waits that nothing ends, from name lookup to a write that is never acknowledged.
+So the work runs on a thread of its own, and the caller keeps the time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from threading import Event, Thread
+from time import monotonic
+
+from reconciler.language.diagnostics import error
+from reconciler.provisioners.base import Invocation, Session
+from reconciler.provisioners.connection import Connection, read_connection
+from reconciler.provisioners.deadline import GLANCE, Deadline
+from reconciler.provisioners.transport import Transport, TransportError
+
+_FIRST_DELAY, _LONGEST_DELAY = 0.25, 5.0
+_LEAST_PATIENCE, _MOST_PATIENCE = 3.0, 30.0
+"""Seconds that one attempt waits for an answer. Even the last attempt gets a fair chance."""
+_TIDYING = 5.0
+"""Seconds that work gets to see the deadline, end its command and remove its script."""
+
+
+class Remote:
+    """One provisioner's use of a machine."""
+
+    def __init__(self, name: str, invocation: Invocation, session: Session) -> None:
+        self.connection, self.usage = read_connection(invocation.connection)
+        self.deadline = Deadline(session.time_limit, session.aborted)
+        self._failed = f"{name} provisioner error"
+        self._progress = invocation.progress
+        self._session = session
+
+    def do(self, what: str, work: Callable[[Transport], None]) -> None:
+        """Connects, with retries, and does the work, without any. `what` names it in an error."""
+        transport = self._transport()
+        connected, finished = Event(), Event()
+        failures: list[BaseException] = []
+
+        def attend() -> None:
+            try:
+                self._connect(transport)
+                connected.set()
+                self.deadline.check()
+                work(transport)
+            except BaseException as failure:
+                failures.append(failure)
+            finally:
+                if self.deadline.passed:
+                    transport.close()
+                finished.set()
+
+        Thread(target=attend, name="remote provisioner", daemon=True).start()
+        while not finished.wait(GLANCE):
+            if self.deadline.passed:
+                # The thread may be inside a call for a while yet, so it keeps this transport.
+                del self._session.links[self.connection]
+                finished.wait(_TIDYING if connected.is_set() else 0)
+                transport.interrupt()
+                raise self.deadline.failure()
+        for failure in failures:
+            if isinstance(failure, TransportError):
+                self.deadline.check()
+                address = self.connection.target.address
+                raise error(self._failed, f"{what} on {address} failed: {failure}.")
+            raise failure
+
+    def _transport(self) -> Transport:
+        found = self._session.links.get(self.connection)
+        if not isinstance(found, Transport):
+            found = self._session.links[self.connection] = _make(self.connection, self._session)
+            self._session.cleanup.callback(self._release)
+        return found
+
+    def _release(self) -> None:
+        if isinstance(found := self._session.links.pop(self.connection, None), Transport):
+            found.close()
+
+    def _connect(self, transport: Transport) -> None:
+        if transport.resume():
+            return
+        target = self.connection.target
+        route = f"{target.address} as {target.user} over {self.connection.type}"
+        if self.connection.bastion:
+            route += f", through {self.connection.bastion.address}"
+        self._progress(f"Connecting to {route}")
+        end, delay = monotonic() + self.usage.timeout, _FIRST_DELAY
+        while True:
+            transport.close()
+            self.deadline.check()
+            try:
+                transport.connect(min(max(end - monotonic(), _LEAST_PATIENCE), _MOST_PATIENCE))
+                return
+            except TransportError as reason:
+                self.deadline.check()
+                if (left := end - monotonic()) <= 0:
+                    raise error(
+                        self._failed,
+                        f"Could not connect to {route} within the connection's timeout of "
+                        f"{self.usage.timeout:g}s: {reason}.",
+                    ) from None
+                self._progress(f"Not connected: {reason}. Retrying for up to {left:.0f}s more.")
+            self.deadline.sleep(min(delay, left))
+            delay = min(delay * 2, _LONGEST_DELAY)
+
+
+def _make(connection: Connection, session: Session) -> Transport:
+    if connection.type == "winrm":
+        from reconciler.provisioners.winrm.transport import WinRM
+
+        return WinRM(connection, session)
+    from reconciler.provisioners.ssh.transport import Ssh
+
+    return Ssh(connection, session)

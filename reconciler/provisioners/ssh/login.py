@@ -1,0 +1,123 @@
+"""From a byte stream to a logged-in SSH connection, for the target and the bastion alike."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import paramiko
+
+from reconciler.provisioners.base import Session
+from reconciler.provisioners.connection import Endpoint
+from reconciler.provisioners.ssh.agent import Agent
+from reconciler.provisioners.ssh.host_keys import CERTIFICATE_ALGORITHMS, HostKeys
+from reconciler.provisioners.ssh.keys import private_key
+from reconciler.provisioners.transport import TransportError, reason_of
+
+LINK_FAILURES = (OSError, EOFError, paramiko.SSHException)
+_FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
+"""One pass over the data, where the others need a second one for the MAC."""
+
+# paramiko logs a traceback for each failure that it also raises.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except LINK_FAILURES as failure:
+        raise TransportError(reason_of(failure)) from None
+
+
+class _Client(paramiko.Transport):
+    preferred_keys: tuple[str, ...] = ()
+    """Here it can be set, and so can put certificates first."""
+
+
+class Login:
+    def __init__(self, endpoint: Endpoint, agent: Agent, session: Session) -> None:
+        self.endpoint = endpoint
+        self._agent = agent
+        self._key = private_key(endpoint)
+        self._host_keys = HostKeys(endpoint, session.host_keys)
+
+    def open(
+        self, dial: Callable[[], Any], patience: float, stack: ExitStack
+    ) -> paramiko.Transport:
+        """`dial` gives a new stream to the endpoint. `stack` gets what has to be closed."""
+        host_keys = self._host_keys
+        client = _greet(dial(), host_keys.algorithms, patience, stack)
+        shown = client.get_remote_server_key()
+        if not host_keys.accepts(shown):
+            client.close()
+            if not host_keys.configured:
+                raise host_keys.mismatch(shown)
+            # The configured key may be an authority's, and a certificate is shown only on request.
+            try:
+                client = _greet(dial(), CERTIFICATE_ALGORITHMS, patience, stack)
+            except (TransportError, *LINK_FAILURES):
+                raise host_keys.mismatch(shown) from None
+            if not host_keys.accepts(client.get_remote_server_key()):
+                raise host_keys.mismatch(shown)
+        self._authenticate(client)
+        host_keys.pin(shown)
+        return client
+
+    def _authenticate(self, client: paramiko.Transport) -> None:
+        user = self.endpoint.user
+        ways: list[tuple[str, Callable[[], list[str]]]] = []
+        if self._key:
+            ways.append(("the private key", partial(client.auth_publickey, user, self._key)))
+        if password := self.endpoint.password:
+            ways.append(("the password", partial(client.auth_password, user, password)))
+        with self._agent.identities() as keys:
+            ways += [("the agent's keys", partial(client.auth_publickey, user, k)) for k in keys]
+            _try_each([way for _, way in ways] or [partial(client.auth_none, user)], client)
+        if not client.is_authenticated():
+            tried = " and ".join(dict.fromkeys(name for name, _ in ways))
+            lacking = "the connection has no password, private_key or agent"
+            raise TransportError(
+                f"the login of {user} was refused"
+                + (f" with {tried}" if tried else f", and {lacking}")
+            )
+
+
+def _try_each(ways: list[Callable[[], list[str]]], client: paramiko.Transport) -> None:
+    for way in ways:
+        if client.is_authenticated() or not client.is_active():
+            return
+        with suppress(*LINK_FAILURES):
+            if way():
+                # It was accepted, and the server wants a second factor too.
+                _try_each([other for other in ways if other is not way], client)
+                return
+
+
+def _greet(
+    stream: Any, algorithms: tuple[str, ...], patience: float, stack: ExitStack
+) -> paramiko.Transport:
+    stack.callback(_close, stream)
+    client = _Client(stream)
+    stack.callback(_close, client)
+    client.preferred_keys = algorithms
+    client.banner_timeout = client.handshake_timeout = patience
+    client.auth_timeout = max(patience, client.auth_timeout or 0)
+    options = client.get_security_options()
+    options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FAST_CIPHERS)
+    try:
+        client.start_client(timeout=patience)
+    except (ValueError, KeyError, IndexError):
+        raise TransportError("the answer was not valid SSH") from None
+    if not client.initial_kex_done:
+        raise TimeoutError
+    return client
+
+
+def _close(link: Any) -> None:
+    with suppress(*LINK_FAILURES):
+        link.close()

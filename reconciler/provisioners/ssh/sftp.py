@@ -1,0 +1,202 @@
+"""The writing half of SFTP version 3, with many requests in flight.
+
+paramiko's client waits out several round trips for each file and sends each request as a packet
+of its own. Here requests are sent in bulk, and a whole batch of files costs one round trip.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import struct
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import count, groupby
+
+import paramiko
+
+from reconciler.provisioners.deadline import Deadline
+from reconciler.provisioners.ssh.files import Files, send
+from reconciler.provisioners.transport import TransportError
+from reconciler.provisioners.uploads import DIRECTORY_MODE, FILE_MODE, SCRIPT_MODE, Source, Tree
+
+_WRITE_BYTES = 32 * 1024
+"""The most that every server must accept."""
+_BUFFER_BYTES = 256 * 1024
+_IN_FLIGHT = 256
+_OPEN_FILES = 32
+_LONGEST_REPLY = 256 * 1024
+
+_WRITE_ONLY, _CREATE, _TRUNCATE, _EXCLUSIVE = 0x02, 0x08, 0x10, 0x20
+_HAS_SIZE, _HAS_OWNER, _HAS_MODE = 1, 2, 4
+_REASONS = {2: "No such file or directory", 3: "Permission denied"}
+
+
+class _Kind(IntEnum):
+    INIT = 1
+    VERSION = 2
+    OPEN = 3
+    CLOSE = 4
+    WRITE = 6
+    REMOVE = 13
+    MKDIR = 14
+    STAT = 17
+    STATUS = 101
+    HANDLE = 102
+    ATTRS = 105
+
+
+def _string(data: bytes) -> bytes:
+    return len(data).to_bytes(4) + data
+
+
+def _path(path: str) -> bytes:
+    return _string(os.fsencode(path))
+
+
+class Sftp(Files):
+    def __init__(self, channel: paramiko.Channel) -> None:
+        """Raises one of paramiko's errors, or EOFError, if the server has no SFTP."""
+        self.channel = channel
+        self._numbers = count()
+        self._outgoing = bytearray()
+        self._incoming = bytearray()
+        self._replies: dict[int, tuple[int, bytes]] = {}
+        self._unchecked: list[tuple[int, str]] = []
+        channel.invoke_subsystem("sftp")
+        send(channel, struct.pack(">IBI", 5, _Kind.INIT, 3))
+        if self._packet()[0] != _Kind.VERSION:
+            raise EOFError
+
+    def put(self, source: Source, destination: str, deadline: Deadline) -> None:
+        if self._is_directory(self._ask(_Kind.STAT, _path(destination))):
+            destination = f"{destination.rstrip('/')}/{source.name}"
+        elif destination.endswith("/"):
+            raise TransportError(f"{destination}: No such directory")
+        self._write([(source, destination)], _TRUNCATE, FILE_MODE, deadline)
+
+    def put_script(self, source: Source, path: str, deadline: Deadline) -> None:
+        # A file left there would keep its mode and its owner, and a link would be followed.
+        self.remove(path)
+        self._write([(source, path)], _EXCLUSIVE, SCRIPT_MODE, deadline)
+
+    def put_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None:
+        if not self._is_directory(self._ask(_Kind.STAT, _path(destination))):
+            self._make_directories([destination])
+        elif tree.name:
+            destination = f"{destination.rstrip('/')}/{tree.name}"
+            self._make_directories([destination])
+        root = destination.rstrip("/")
+        # A server may reorder requests about different paths, so each depth waits for the last.
+        directories = sorted((len(e.steps), e.path) for e in tree.entries if e.file is None)
+        for _, level in groupby(directories, key=lambda item: item[0]):
+            self._make_directories([f"{root}/{path}" for _, path in level])
+        files = [(entry.file, f"{root}/{entry.path}") for entry in tree.entries if entry.file]
+        self._write(files, _TRUNCATE, FILE_MODE, deadline)
+
+    def remove(self, path: str) -> None:
+        self._reply(self._ask(_Kind.REMOVE, _path(path)))
+
+    def _make_directories(self, paths: Sequence[str]) -> None:
+        mode = struct.pack(">II", _HAS_MODE, DIRECTORY_MODE)
+        for at in range(0, len(paths), _IN_FLIGHT):
+            asked = [
+                (p, self._ask(_Kind.MKDIR, _path(p) + mode)) for p in paths[at : at + _IN_FLIGHT]
+            ]
+            # Version 3 has no status for "it exists".
+            refused = [(p, why) for p, number in asked if (why := _refusal(*self._reply(number)))]
+            looks = [self._ask(_Kind.STAT, _path(path)) for path, _ in refused]
+            for (path, why), look in zip(refused, looks, strict=True):
+                if not self._is_directory(look):
+                    raise TransportError(f"the directory {path} cannot be made: {why}")
+
+    def _write(
+        self, files: Sequence[tuple[Source, str]], flag: int, mode: int, deadline: Deadline
+    ) -> None:
+        how = struct.pack(">III", _WRITE_ONLY | _CREATE | flag, _HAS_MODE, mode)
+        for at in range(0, len(files), _OPEN_FILES):
+            batch = files[at : at + _OPEN_FILES]
+            opens = [self._ask(_Kind.OPEN, _path(path) + how) for _, path in batch]
+            replies = [self._reply(number) for number in opens]
+            # Opening has emptied these files, so each is written even if another was refused.
+            for (source, path), (kind, handle) in zip(batch, replies, strict=True):
+                if kind == _Kind.HANDLE:
+                    self._fill(handle, source, path, deadline)
+            for (_, path), (kind, body) in zip(batch, replies, strict=True):
+                if kind != _Kind.HANDLE:
+                    self._check(0)
+                    raise TransportError(f"{path}: {_refusal(kind, body)}")
+        self._check(0)
+
+    def _fill(self, handle: bytes, source: Source, path: str, deadline: Deadline) -> None:
+        offset = 0
+        for piece in source.pieces(_WRITE_BYTES):
+            deadline.check()
+            place = handle + struct.pack(">QI", offset, len(piece))
+            self._unchecked.append((self._ask(_Kind.WRITE, place, piece), path))
+            offset += len(piece)
+            if len(self._unchecked) >= _IN_FLIGHT:
+                self._check(_IN_FLIGHT // 2)
+        self._unchecked.append((self._ask(_Kind.CLOSE, handle), path))
+        if len(self._unchecked) >= _IN_FLIGHT:
+            self._check(_IN_FLIGHT // 2)
+
+    def _check(self, leaving: int) -> None:
+        """Sees that the oldest writes and closes succeeded."""
+        due = len(self._unchecked) - leaving
+        for number, path in self._unchecked[:due]:
+            if why := _refusal(*self._reply(number)):
+                raise TransportError(f"{path}: {why}")
+        del self._unchecked[:due]
+
+    def _is_directory(self, look: int) -> bool:
+        kind, body = self._reply(look)
+        flags = int.from_bytes(body[:4])
+        at = 4 + 8 * bool(flags & _HAS_SIZE) + 8 * bool(flags & _HAS_OWNER)
+        known = kind == _Kind.ATTRS and bool(flags & _HAS_MODE)
+        return known and stat.S_ISDIR(int.from_bytes(body[at : at + 4]) & 0xFFFF)
+
+    def _ask(self, kind: _Kind, body: bytes, data: bytes = b"") -> int:
+        number = next(self._numbers)
+        self._outgoing += struct.pack(">IBI", 5 + len(body) + len(data), kind, number) + body
+        self._outgoing += data
+        if len(self._outgoing) >= _BUFFER_BYTES:
+            self._flush()
+        return number
+
+    def _flush(self) -> None:
+        send(self.channel, bytes(self._outgoing))
+        self._outgoing.clear()
+
+    def _reply(self, number: int) -> tuple[int, bytes]:
+        while number not in self._replies:
+            self._flush()
+            packet = self._packet()
+            self._replies[int.from_bytes(packet[1:5])] = packet[0], packet[5:]
+        return self._replies.pop(number)
+
+    def _packet(self) -> bytes:
+        size = int.from_bytes(self._read(4))
+        if not 5 <= size <= _LONGEST_REPLY:
+            raise EOFError("the answer is not SFTP; the login shell may be printing something")
+        return self._read(size)
+
+    def _read(self, size: int) -> bytes:
+        while len(self._incoming) < size:
+            if not (data := self.channel.recv(_LONGEST_REPLY)):
+                raise EOFError
+            self._incoming += data
+        data = bytes(self._incoming[:size])
+        del self._incoming[:size]
+        return data
+
+
+def _refusal(kind: int, body: bytes) -> str:
+    """Empty for a success."""
+    if kind != _Kind.STATUS:
+        return "the answer is not SFTP"
+    code = int.from_bytes(body[:4])
+    said = body[8 : 8 + int.from_bytes(body[4:8])].decode(errors="replace")
+    if said == "Failure":
+        said = "Failure (the disk may be full, or the name be taken by another kind of file)"
+    return (_REASONS.get(code) or said or f"SFTP status {code}") if code else ""

@@ -1,0 +1,228 @@
+"""One SSH connection, and the commands and uploads that share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from shlex import quote
+from threading import Event, Lock, Thread, Timer
+from time import monotonic, sleep
+
+import paramiko
+
+from reconciler.provisioners.base import Session
+from reconciler.provisioners.connection import Connection
+from reconciler.provisioners.deadline import GLANCE, Deadline
+from reconciler.provisioners.output import Output
+from reconciler.provisioners.ssh.agent import Agent
+from reconciler.provisioners.ssh.files import Files
+from reconciler.provisioners.ssh.login import LINK_FAILURES, Login, explained
+from reconciler.provisioners.ssh.scp import Scp
+from reconciler.provisioners.ssh.sftp import Sftp
+from reconciler.provisioners.ssh.sockets import Stream, dial
+from reconciler.provisioners.transport import Transport, TransportError
+from reconciler.provisioners.uploads import Source, Tree
+from reconciler.provisioners.windows import execution
+
+HEARTBEAT, SILENCE = 5.0, 60.0
+"""Seconds between signs of life, and without an answer to one before the link counts as dropped."""
+_RESUME_PATIENCE = 5.0
+_LINGER = 3.0
+"""Seconds to go on reading after the exit status. A background child may hold the channel open."""
+
+_RUN_AND_REMOVE = """(trap "rm -f \\"\\$0\\"" EXIT; trap "exit 129" HUP TERM; "$0"); exit $?"""
+"""The far end removes the script, so that it goes even if the link does. The traps are in a
+subshell because a hang-up reaches the script only once the session's leader has died of it."""
+
+
+class Ssh(Transport):
+    def __init__(self, connection: Connection, session: Session) -> None:
+        self._connection = connection
+        self._environment = session.environment
+        self._agent = Agent(connection, session)
+        self._target = Login(connection.target, self._agent, session)
+        bastion = connection.bastion
+        self._bastion = Login(bastion, self._agent, session) if bastion else None
+        self._resources = ExitStack()
+        self._client: paramiko.Transport | None = None
+        self._stream: Stream | None = None
+        self._files: Files | None = None
+        self._asking = Lock()
+
+    def connect(self, patience: float) -> None:
+        def reach(login: Login) -> Stream:
+            self._stream = dial(login.endpoint, self._connection, self._environment, patience)
+            return self._stream
+
+        def forward(bastion: paramiko.Transport) -> paramiko.Channel:
+            to = self._connection.target.host, self._connection.target.port
+            try:
+                return bastion.open_channel("direct-tcpip", to, ("127.0.0.1", 0), timeout=patience)
+            except paramiko.ChannelException as refusal:
+                raise TransportError(f"the bastion could not reach it: {refusal.text}") from None
+
+        with explained():
+            if self._bastion is None:
+                client = self._target.open(partial(reach, self._target), patience, self._resources)
+            else:
+                bastion = self._open_bastion(self._bastion, partial(reach, self._bastion), patience)
+                client = self._target.open(partial(forward, bastion), patience, self._resources)
+        self._client = client
+        closed = Event()
+        self._resources.callback(closed.set)
+        Thread(
+            target=self._beat,
+            args=(client, self._stream, closed),
+            name="ssh heartbeat",
+            daemon=True,
+        ).start()
+
+    def resume(self) -> bool:
+        # The last provisioner may have rebooted the machine, and no packet need have told us so.
+        client, stream = self._client, self._stream
+        return bool(client and stream and self._answers(client, stream, _RESUME_PATIENCE))
+
+    def upload_file(self, source: Source, destination: str, deadline: Deadline) -> None:
+        with self._uploading() as files:
+            files.put(source, self._remote_path(destination), deadline)
+
+    def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None:
+        with self._uploading() as files:
+            files.put_tree(tree, self._remote_path(destination), deadline)
+
+    def run_script(self, script: bytes, path: str, output: Output, deadline: Deadline) -> int:
+        path = self._remote_path(path)
+        windows = self._connection.windows
+        command = (
+            execution(path) if windows else f"/bin/sh -c {quote(_RUN_AND_REMOVE)} {quote(path)}"
+        )
+        status = None
+        try:
+            with self._uploading() as files:
+                files.put_script(Source.of("script", script), path, deadline)
+            with explained(), self._command_channel() as channel:
+                deadline.check()
+                channel.exec_command(command)
+                channel.shutdown_write()
+                status = _follow(channel, output, deadline)
+            return status
+        finally:
+            # Only a success shows that the far end got as far as setting its trap.
+            if windows or status != 0:
+                with suppress(TransportError), self._uploading() as files:
+                    files.remove(path)
+
+    def interrupt(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+
+    def close(self) -> None:
+        self.interrupt()
+        self._resources.close()
+        self._client = self._stream = self._files = None
+
+    def _open_bastion(
+        self, login: Login, reach: Callable[[], Stream], patience: float
+    ) -> paramiko.Transport:
+        try:
+            with explained():
+                return login.open(reach, patience, self._resources)
+        except TransportError as reason:
+            raise TransportError(f"the bastion {login.endpoint.address}: {reason}") from None
+
+    def _beat(self, client: paramiko.Transport, stream: Stream, closed: Event) -> None:
+        while not closed.wait(HEARTBEAT) and self._answers(client, stream, SILENCE):
+            pass
+
+    def _answers(self, client: paramiko.Transport, stream: Stream, patience: float) -> bool:
+        """Closes a link that does not, which wakes whoever waits on it."""
+        timer = Timer(patience, stream.close)
+        timer.daemon = True
+        timer.start()
+        try:
+            with self._asking:
+                client.global_request("keepalive@openssh.com")
+        except LINK_FAILURES:
+            return False
+        finally:
+            timer.cancel()
+        return client.is_active()
+
+    def _remote_path(self, path: str) -> str:
+        """Never taken for an option, nor looked up in PATH. Sessions start at home."""
+        if self._connection.windows:
+            path = path.replace("\\", "/")
+        if path.partition("/")[0] == "~":
+            return f".{path[1:]}"
+        absolute = path.startswith("/") or (self._connection.windows and path[1:2] == ":")
+        return path if absolute else f"./{path}"
+
+    @contextmanager
+    def _uploading(self) -> Iterator[Files]:
+        with explained():
+            if self._files is None or (
+                isinstance(self._files, Sftp) and self._files.channel.closed
+            ):
+                self._files = self._choose_files()
+            try:
+                yield self._files
+            except BaseException:
+                # Requests may be unanswered and files open.
+                self._end_sftp()
+                raise
+
+    def _choose_files(self) -> Files:
+        channel = self._open_channel()
+        try:
+            return Sftp(channel)
+        except LINK_FAILURES:
+            channel.close()
+            return Scp(self._open_channel, self._connection.windows)
+
+    def _end_sftp(self) -> None:
+        if isinstance(files := self._files, Sftp):
+            self._files = None
+            files.channel.close()
+
+    def _open_channel(self) -> paramiko.Channel:
+        """A server with `MaxSessions 1` refuses a second one until the first has wound down."""
+        if self._client is None:
+            raise EOFError
+        for delay in (0.01, 0.05, 0.25, 1):
+            with suppress(paramiko.ChannelException):
+                return self._client.open_session(timeout=SILENCE)
+            self._end_sftp()
+            sleep(delay)
+        return self._client.open_session(timeout=SILENCE)
+
+    def _command_channel(self) -> paramiko.Channel:
+        channel = self._open_channel()
+        if not self._connection.windows:
+            try:
+                channel.get_pty("xterm", 80, 40)
+            except paramiko.SSHException:
+                channel = self._open_channel()
+        channel.set_combine_stderr(True)
+        self._agent.offer(channel)
+        return channel
+
+
+def _follow(channel: paramiko.Channel, output: Output, deadline: Deadline) -> int:
+    channel.settimeout(GLANCE)
+    end = None
+    while end is None or channel.closed or monotonic() < end:
+        deadline.check()
+        with suppress(TimeoutError):
+            if not (data := channel.recv(1 << 20)):
+                break
+            output.write(data)
+        if end is None and channel.exit_status_ready():
+            end = monotonic() + _LINGER
+    status = channel.recv_exit_status()
+    if status < 0:
+        raise TransportError(
+            "the link was lost or the script was killed, and there is no exit status. "
+            "It may have run in part or in full, and was not sent again"
+        )
+    return status

@@ -1,0 +1,60 @@
+"""What `remote-exec` and `file` need from a way to reach a machine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from reconciler.provisioners.deadline import Deadline
+from reconciler.provisioners.output import Output
+from reconciler.provisioners.uploads import Source, Tree
+
+
+class TransportError(Exception):
+    """The machine or the link failed. The text is a reason that completes a sentence."""
+
+
+class Transport(ABC):
+    """A link to one machine. Making one checks the settings and sends nothing."""
+
+    @abstractmethod
+    def connect(self, patience: float) -> None:
+        """One attempt, waiting `patience` seconds for each answer.
+
+        After a TransportError another attempt may succeed; after a DiagnosticError none is made.
+        """
+
+    @abstractmethod
+    def resume(self) -> bool:
+        """Whether an earlier provisioner's link still answers, and is ready for the next."""
+
+    @abstractmethod
+    def upload_file(self, source: Source, destination: str, deadline: Deadline) -> None:
+        """Into `destination` if that is a directory, and otherwise as `destination`."""
+
+    @abstractmethod
+    def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None: ...
+
+    @abstractmethod
+    def run_script(self, script: bytes, path: str, output: Output, deadline: Deadline) -> int:
+        """Uploads it, runs it at most once, removes it, and gives its exit status."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """From another thread, once the deadline has passed: wakes a call that is waiting."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Never fails. The transport may be connected again."""
+
+
+def reason_of(failure: BaseException) -> str:
+    """The innermost cause, which clients wrap in layers that say nothing."""
+    while not getattr(failure, "errno", None) and (inner := failure.__context__):
+        if isinstance(inner, TransportError):
+            break
+        failure = inner
+    if isinstance(failure, TimeoutError):
+        return "there was no answer in time"
+    if problem := getattr(failure, "verify_message", None):
+        return f"its certificate is not trusted: {problem.rstrip('.')}"
+    return getattr(failure, "strerror", None) or str(failure).rstrip(".") or "the link was closed"

@@ -1,0 +1,1 @@
+"""WinRM, on pywinrm."""
