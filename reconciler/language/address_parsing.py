@@ -19,7 +19,8 @@ from reconciler.language.addresses import (
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.strings import EscapeError, nfc, unescape
 
-_STEP = r'\s*((?![0-9-])[^\x00-,./:-@\[-^`{-\x7f]+)\s*(?:\[\s*(?:([0-9]{1,18})|"((?:[^"\\]|\\.)*)")\s*\])?'
+_NAME = r"(?![0-9-])[^\x00-,./:-@\[-^`{-\x7f]+"
+_STEP = rf'\s*({_NAME})\s*(?:\[\s*(?:([0-9]{{1,18}})|"((?:[^"\\]|\\.)*)")\s*\])?'
 _RESOURCE_EXAMPLE = 'aws_instance.web, data.aws_ami.base or module.app["a"].aws_instance.web[0]'
 _PROVIDER_EXAMPLE = 'provider["registry.opentofu.org/hashicorp/aws"].west'
 

@@ -92,7 +92,7 @@ def convert(value: Value, target: Type) -> Value:
 
 
 def make_collection(kind: Kind, items: Sequence[Value], keys: Iterable[str] = ()) -> Value:
-    """A list, set or map of one or more items of one type, apart from untyped nulls and unknowns."""
+    """A list, set or map of items of one type, apart from untyped nulls and unknowns."""
     types = set(map(type_of, items))
     element = next((t for t in types if t is not DYNAMIC), DYNAMIC)
     if len(types - {DYNAMIC}) > 1:

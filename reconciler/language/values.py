@@ -1,6 +1,6 @@
 """Terraform's values, as close to Python's own as they can be.
 
-A known primitive is a plain `str`, `bool`, `int` or `Decimal` (never a `Decimal` that is whole).
+A known primitive is a plain `str`, `bool`, `int` or `Decimal` (`numbers` says when it is which).
 Containers subclass `list` and `dict`, and remember their type and whether anything inside is
 unknown or sensitive, so asking again is free. Nobody changes a value after building it: the
 engine takes the same object to mean the same value.
@@ -61,11 +61,11 @@ class Sensitive(Struct, frozen=True):
 
 
 class Tuple(list["Value"]):
-    __slots__ = ("_flags", "_type")
+    __slots__ = ("_flags", "_size", "_type")
 
 
 class List(list["Value"]):
-    __slots__ = ("_flags", "_type", "element")
+    __slots__ = ("_flags", "_size", "_type", "element")
 
     def __init__(self, element: Type, items: Iterable[Value] = ()) -> None:
         list.__init__(self, items)
@@ -75,7 +75,7 @@ class List(list["Value"]):
 class Set(list["Value"]):
     """Holds its items in Terraform's order, without repeats. `sets.make_set` sees to both."""
 
-    __slots__ = ("_flags", "_type", "element")
+    __slots__ = ("_flags", "_size", "_type", "element")
 
     def __init__(self, element: Type, items: Iterable[Value] = ()) -> None:
         list.__init__(self, items)
@@ -85,11 +85,11 @@ class Set(list["Value"]):
 class Object(dict[str, "Value"]):
     """Keys are in no particular order; whoever iterates for users sorts them."""
 
-    __slots__ = ("_flags", "_type")
+    __slots__ = ("_flags", "_size", "_type")
 
 
 class Map(dict[str, "Value"]):
-    __slots__ = ("_flags", "_type", "element")
+    __slots__ = ("_flags", "_size", "_type", "element")
 
     def __init__(
         self, element: Type, items: Mapping[str, Value] | Iterable[tuple[str, Value]] = ()
@@ -166,7 +166,8 @@ def identical(left: Value, right: Value) -> bool:
     b: Any = right
     cls = type(a)
     if cls is not type(b):
-        return False
+        # Negative zero is a Decimal, and comes back from a state or a provider as 0.
+        return {cls, type(b)} == {int, Decimal} and bool(a == b)
     if cls in _PLAIN or cls is Unknown:
         return bool(a == b)
     if cls is Sensitive:
@@ -187,6 +188,10 @@ def rebuilt(like: Value, items: Any) -> Value:
 
 def mark(value: Value) -> Value:
     return value if isinstance(value, Sensitive) else Sensitive(value)
+
+
+def mark_if(marked: bool, value: Value) -> Value:
+    return Sensitive(value) if marked and not isinstance(value, Sensitive) else value
 
 
 def unmark(value: Value) -> Value:

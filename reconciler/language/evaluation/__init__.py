@@ -1,0 +1,1 @@
+"""From syntax trees to values: each expression compiles once, to closures."""

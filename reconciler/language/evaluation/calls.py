@@ -1,0 +1,169 @@
+"""Function calls, and the three that take expressions and not values: try, can and convert."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from reconciler.language import functions
+from reconciler.language.convert import ConversionError
+from reconciler.language.diagnostics import DiagnosticError, Range, suggest
+from reconciler.language.evaluation.failures import Compiler, Failure, Run
+from reconciler.language.functions.signature import FunctionError
+from reconciler.language.scope import Scope
+from reconciler.language.syntax import nodes
+from reconciler.language.types import BOOL, DYNAMIC, Kind
+from reconciler.language.values import (
+    UNKNOWN,
+    Sensitive,
+    Unknown,
+    Value,
+    has_sensitive,
+    has_unknown,
+    mark_if,
+    type_of,
+    unmark,
+)
+
+_Invoke = Callable[[list[Value], Scope], Value]
+
+
+def compile_call(compiler: Compiler, node: nodes.Call) -> Run:
+    name, where = node.name.removeprefix("core::"), compiler.place(node)
+    if name == "convert":
+        return _convert(compiler, node)
+    arguments = [compiler.compile(argument) for argument in node.arguments]
+    if name in ("try", "can"):
+        return _guard(name, arguments, node.expand, where)
+    if name in functions.IMPURE or name not in functions.NAMES:
+        compiler.depends_on_scope()
+    invoke = _provider_function(name, where) if name.startswith("provider::") else _built_in(name)
+    expand, place = node.expand, compiler.place
+
+    def run(scope: Scope) -> Value:
+        try:
+            if invoke is None:
+                raise Failure("Call to unknown function", lambda: _no_function(name), where)
+            values = []
+            for argument in arguments:
+                values.append(argument(scope))
+            if expand and not _expand_last(values, place(node.arguments[-1])):
+                return UNKNOWN
+            return invoke(values, scope)
+        except Failure as failure:
+            raise failure.giving(UNKNOWN) from None
+        except FunctionError as problem:
+            position = problem.position
+            blamed = node if position is None else node.arguments[min(position, len(arguments) - 1)]
+            raise _explained(problem, name, values, place(blamed)) from None
+        except DiagnosticError as problem:
+            raise DiagnosticError(*[d.at(where) for d in problem.diagnostics]) from None
+
+    return run
+
+
+def _built_in(name: str) -> _Invoke | None:
+    return functions.find(name).call if name in functions.NAMES else None
+
+
+def _no_function(name: str) -> str:
+    if name in ("list", "map"):
+        return f"There is no {name}() any more. Write the value out, inside to{name}() if need be."
+    return f'There is no function named "{name}".{suggest(name, functions.NAMES)}'
+
+
+def _explained(problem: FunctionError, name: str, values: list[Value], where: Range) -> Failure:
+    def detail() -> str:
+        hidden = any(map(has_sensitive, values))
+        return f"In {name}(): {problem.reason}{'' if hidden else problem.particulars}."
+
+    return Failure(problem.summary, detail, where)
+
+
+def _expand_last(values: list[Value], where: Range) -> bool:
+    """Replaces the last value by its elements. False if they are not yet known."""
+    last = values.pop()
+    items = unmark(last)
+    if isinstance(items, list):
+        values += [mark_if(isinstance(last, Sensitive), item) for item in items]
+        return True
+    kinds = (Kind.LIST, Kind.SET, Kind.TUPLE)
+    if isinstance(items, Unknown) and (items.type is DYNAMIC or type_of(items).kind in kinds):
+        return False
+    detail = 'The argument before "..." must be a list, set or tuple, and not null.'
+    raise Failure("Invalid expanding argument value", detail, where)
+
+
+def _provider_function(name: str, where: Range) -> _Invoke:
+    provider, _, function = name.removeprefix("provider::").rpartition("::")
+
+    def invoke(values: list[Value], scope: Scope) -> Value:
+        if scope.call_provider is None or not provider:
+            detail = f"{name} is not available here. It is written provider::NAME::FUNCTION."
+            raise Failure("Call to unknown function", detail, where)
+        try:
+            return scope.call_provider(provider, function, values)
+        except DiagnosticError as problem:
+            first = problem.diagnostics[0]
+            hidden = any(map(has_sensitive, values))
+            detail = f"{name} failed on a sensitive argument." if hidden else first.detail
+            raise Failure(first.summary, detail, first.range or where) from None
+
+    return invoke
+
+
+def _guard(name: str, arguments: Sequence[Run], expand: bool, where: Range) -> Run:
+    """`try` and `can`. A result with an unknown in it might yet fail, so nothing is certain."""
+    is_try = name == "try"
+
+    def run(scope: Scope) -> Value:
+        if not arguments or (len(arguments) > 1 and not is_try):
+            wanted = "at least one argument" if is_try else "one argument"
+            raise Failure("Wrong number of function arguments", f"{name}() takes {wanted}.", where)
+        failures = []
+        for argument in _expanded(arguments, scope, where) if expand else arguments:
+            try:
+                value = argument(scope)
+            except Failure as failure:
+                failures.append(failure.with_traceback(None))
+                continue
+            if has_unknown(value):
+                return UNKNOWN if is_try else Unknown(BOOL)
+            return value if is_try else True
+        if not is_try:
+            return False
+        raise Failure("Error in function call", lambda: _none_succeeded(failures), where)
+
+    return run
+
+
+def _expanded(arguments: Sequence[Run], scope: Scope, where: Range) -> list[Run]:
+    values = [arguments[-1](scope)]
+    if not _expand_last(values, where):
+        values = [UNKNOWN]
+    return [*arguments[:-1], *[lambda _, value=value: value for value in values]]  # type: ignore[misc]
+
+
+def _none_succeeded(failures: Sequence[Failure]) -> str:
+    reasons = [f"\n- {d.summary}: {d.detail}" for f in failures for d in f.diagnostics()[:1]]
+    return "In try(): no expression succeeded." + "".join(reasons)
+
+
+def _convert(compiler: Compiler, node: nodes.Call) -> Run:
+    # Constraints are read from expressions, which are compiled here.
+    from reconciler.language.constraints import parse_constraint
+    from reconciler.language.expressions import NativeExpression
+
+    where = compiler.place(node)
+    if len(node.arguments) != 2 or node.expand:
+        detail = "convert() takes a value and a type, as in convert(x, list(string))."
+        raise DiagnosticError(*Failure("Invalid function call", detail, where).diagnostics())
+    argument = compiler.compile(node.arguments[0])
+    constraint = parse_constraint(NativeExpression(node.arguments[1], compiler.file))
+
+    def run(scope: Scope) -> Value:
+        try:
+            return constraint.apply(argument(scope))
+        except ConversionError as problem:
+            raise Failure("Invalid function argument", f"In convert(): {problem}.", where) from None
+
+    return run

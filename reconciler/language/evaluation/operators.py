@@ -1,0 +1,202 @@
+"""Arithmetic, comparison and logic."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from reconciler.language import numbers
+from reconciler.language.convert import ConversionError, convert
+from reconciler.language.diagnostics import Range, error
+from reconciler.language.equality import equal
+from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt
+from reconciler.language.evaluation.literals import required
+from reconciler.language.scope import Scope
+from reconciler.language.syntax import nodes
+from reconciler.language.types import BOOL, NUMBER
+from reconciler.language.unknowns import UNKNOWN_BOOL, UNKNOWN_NUMBER, number_bounds
+from reconciler.language.values import (
+    HAS_SENSITIVE,
+    Null,
+    Number,
+    Sensitive,
+    Unknown,
+    Value,
+    flags,
+    mark_if,
+    unmark,
+    unmark_deep,
+)
+
+_Apply: TypeAlias = Callable[[Any, Any], Value]
+_Link: TypeAlias = Callable[[Any, Failure | None, Scope], Value]
+"""Combines what is to its left, which may have failed, with its own operand."""
+
+_ARITHMETIC: dict[str, tuple[Callable[[Number, Number], Number], _Apply | None]] = {
+    "+": (numbers.add, operator.add),
+    "-": (numbers.subtract, operator.sub),
+    "*": (numbers.multiply, operator.mul),
+    "/": (numbers.divide, None),
+    "%": (numbers.remainder, operator.mod),
+}
+"""Each with the operator that agrees with it on small positive integers."""
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_SMALL = 1 << 128
+
+
+def compile_unary(compiler: Compiler, node: nodes.Unary) -> Run:
+    operand, where = compiler.compile(node.operand), compiler.place(node.operand)
+    type_, unknown = (BOOL, UNKNOWN_BOOL) if node.operator == "!" else (NUMBER, UNKNOWN_NUMBER)
+    apply: Callable[[Any], Value] = operator.not_ if type_ is BOOL else numbers.negate
+
+    def run(scope: Scope) -> Value:
+        try:
+            given = operand(scope)
+            if type(given) is bool and type_ is BOOL:
+                return not given
+            value = required(given, type_, "Invalid operand", where)
+        except Failure as failure:
+            raise failure.giving(Unknown(type_)) from None
+        result = unknown if isinstance(value, Unknown) else apply(value)
+        return mark_if(isinstance(given, Sensitive), result)
+
+    return run
+
+
+def compile_operation(compiler: Compiler, node: nodes.Operation) -> Run:
+    first, links = compiler.compile(node.operands[0]), []
+    for symbol, before, operand in zip(
+        node.operators, node.operands, node.operands[1:], strict=False
+    ):
+        places = Range(compiler.file, node.start, before.end), compiler.place(operand)
+        make = _logical_link if symbol in ("&&", "||") else _link
+        links.append(make(symbol, compiler.compile(operand), *places))
+
+    def run(scope: Scope) -> Value:
+        failed = None
+        try:
+            value = first(scope)
+        except Failure as failure:
+            value, failed = failure.partial, failure
+        for link in links:
+            try:
+                value, failed = link(value, failed, scope), None
+            except Failure as failure:
+                value, failed = failure.partial, failure
+        if failed:
+            raise failed
+        return value
+
+    return run
+
+
+def _link(symbol: str, operand: Run, left_place: Range, right_place: Range) -> _Link:
+    if symbol in ("==", "!="):
+        apply = _equality(symbol == "==")
+    else:
+        apply = _numeric(symbol, left_place, right_place)
+    partial = Unknown(NUMBER if symbol in _ARITHMETIC else BOOL)
+
+    def link(left: Value, failed: Failure | None, scope: Scope) -> Value:
+        try:
+            right = operand(scope)
+            if failed is None:
+                return apply(left, right)
+        except Failure as failure:
+            right, failed = failure.partial, failure.after(failed)
+        marked = isinstance(left, Sensitive) or isinstance(right, Sensitive)
+        raise failed.giving(mark_if(marked, partial))
+
+    return link
+
+
+def _equality(wanted: bool) -> _Apply:
+    def apply(left: Value, right: Value) -> Value:
+        cls = type(left)
+        if cls is type(right) and (cls is str or cls is int or cls is bool):
+            return (left == right) is wanted
+        marked = bool((flags(left) | flags(right)) & HAS_SENSITIVE)
+        same = equal(unmark_deep(left), unmark_deep(right)) if marked else equal(left, right)
+        return mark_if(marked, UNKNOWN_BOOL if same is None else same is wanted)
+
+    return apply
+
+
+def _numeric(symbol: str, left_place: Range, right_place: Range) -> _Apply:
+    compare = _COMPARISONS.get(symbol)
+    calculate, quick = (compare, compare) if compare else _ARITHMETIC[symbol]
+
+    def apply(left: Value, right: Value) -> Value:
+        if (
+            type(left) is int
+            and type(right) is int
+            and quick
+            and (compare or (0 <= left < _SMALL and 0 < right < _SMALL))
+        ):
+            return quick(left, right)
+        a: Any = required(left, NUMBER, "Invalid operand", left_place)
+        b: Any = required(right, NUMBER, "Invalid operand", right_place)
+        where = Range(left_place.file, left_place.start, right_place.end)
+        result: Value
+        if isinstance(a, Unknown) or isinstance(b, Unknown):
+            result = _compare_bounds(symbol, a, b) if compare else UNKNOWN_NUMBER
+        else:
+            try:
+                result = calculate(a, b)
+            except numbers.NumberRangeError as problem:
+                raise error("Number out of range", f"{str(problem).capitalize()}.", where) from None
+            except ValueError as problem:
+                raise Failure("Operation failed", f"{str(problem).capitalize()}.", where) from None
+        return mark_if(isinstance(left, Sensitive) or isinstance(right, Sensitive), result)
+
+    return apply
+
+
+def _compare_bounds(symbol: str, left: Value, right: Value) -> Value:
+    small, large = (left, right) if symbol.startswith("<") else (right, left)
+    (small_low, small_high), (large_low, large_high) = number_bounds(small), number_bounds(large)
+    if small_high < large_low:
+        return True
+    if small_low > large_high and (len(symbol) == 1 or equal(left, right) is False):
+        return False
+    return UNKNOWN_BOOL
+
+
+def _logical_link(symbol: str, operand: Run, left_place: Range, right_place: Range) -> _Link:
+    """Both sides are evaluated, for their marks. One that decides hides the other's error."""
+    decisive = symbol == "||"
+
+    def link(left: Value, left_failed: Failure | None, scope: Scope) -> Value:
+        right, right_failed = attempt(operand, scope)
+        if type(left) is bool and type(right) is bool and not (left_failed or right_failed):
+            return left if left is decisive else right
+        a, b = _as_bool(left, left_failed, left_place), _as_bool(right, right_failed, right_place)
+        result: Value = UNKNOWN_BOOL
+        # Terraform reads a null as false while it looks for a side that decides.
+        known_a, known_b = (False if isinstance(side, Null) else side for side in (a, b))
+        if known_a is decisive or known_b is decisive:
+            result, failed = decisive, left_failed if known_a is decisive else right_failed
+        elif isinstance(a, Unknown) or isinstance(b, Unknown):
+            failed = left_failed if isinstance(a, Unknown) else right_failed
+        else:
+            failed = left_failed or right_failed
+            try:
+                required(a, BOOL, "Invalid operand", left_place)
+                result = required(b, BOOL, "Invalid operand", right_place)
+            except Failure as failure:
+                failed = failed or failure
+        result = mark_if(isinstance(left, Sensitive) or isinstance(right, Sensitive), result)
+        if failed:
+            raise failed.giving(result)
+        return result
+
+    return link
+
+
+def _as_bool(value: Value, failed: Failure | None, where: Range) -> Value:
+    try:
+        return convert(unmark(value), BOOL)
+    except ConversionError as problem:
+        failure = failed or Failure("Invalid operand", f"Unsuitable value: {problem}.", where)
+        raise failure.giving(Unknown(BOOL)) from None

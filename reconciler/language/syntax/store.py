@@ -1,0 +1,47 @@
+"""Files that only save time: any of them may be missing, damaged or impossible to write."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from zlib import crc32
+
+_CHECKSUM_BYTES = 4
+
+
+@cache
+def syntax_version() -> str:
+    """A digest of the code that makes trees and tables, so that none outlives its maker."""
+    here = Path(__file__).parent
+    names = sorted(name for name in os.listdir(here) if name.endswith((".py", ".lark")))
+    sources = [*(here / name for name in names), here.parent / "strings.py"]
+    return blake2b(b"".join(map(Path.read_bytes, sources)), digest_size=8).hexdigest()
+
+
+def read_entry(path: Path) -> bytes | None:
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    content = data[_CHECKSUM_BYTES:]
+    return content if data[:_CHECKSUM_BYTES] == _checksum(content) else None
+
+
+def write_entry(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """All or nothing. Raises OSError."""
+    path.parent.mkdir(mode | (mode & 0o444) >> 2, parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(_checksum(content) + content)
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _checksum(content: bytes) -> bytes:
+    return crc32(content).to_bytes(_CHECKSUM_BYTES)
