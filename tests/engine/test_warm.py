@@ -1,0 +1,39 @@
+"""A warm engine gives the plan that a cold one gives, whatever happened in between."""
+
+import random
+
+import pytest
+
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.reports.json_plan import plan_json
+from tests.rigs.engine import Lab
+from tests.rigs.graphs import Graph
+
+
+def outcome(engine):
+    try:
+        plan = engine.plan()
+    except DiagnosticError as failure:
+        return None, str(failure)
+    document = {key: value for key, value in plan_json(plan).items() if key != "timestamp"}
+    return plan, (document, plan.records.objects, plan.prior.objects, plan.needs_apply)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_edits_outside_changes_and_applies(seed, tmp_path):
+    lab, graph, chance = Lab(tmp_path), Graph(seed), random.Random(seed)
+    for _ in range(8):
+        graph.write(tmp_path)
+        for file in sorted(tmp_path.glob("out/*")):
+            if chance.random() < 0.1:
+                file.write_text("tampered") if chance.random() < 0.5 else file.unlink()
+        plan, warm = outcome(lab.engine)
+        cold_engine = lab.cold_engine()
+        cold_plan, cold = outcome(cold_engine)
+        assert warm == cold
+        if plan and (roll := chance.random()) < 0.8:
+            # Now and then someone else applies, behind the warm engine's back.
+            engine, plan = (lab.engine, plan) if roll < 0.65 else (cold_engine, cold_plan)
+            engine.apply(plan, lab.events.append)
+        if chance.random() < 0.8:
+            graph.edit()
