@@ -2,7 +2,7 @@
 
 It covers what the plan would do and nothing else, so it outlasts a restart and an unrelated
 commit. Provisioners and unknown values are worked out only during the apply. For those it covers
-the expressions, the variables and locals behind them, and the scripts that they name.
+the expressions, all that those refer to, and the scripts that they name.
 """
 
 from __future__ import annotations
@@ -12,16 +12,22 @@ import hmac
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from reconciler.configuration.model import ModuleTree, Resource
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
-from reconciler.language.addresses import InstanceAddress, ModulePath, resource_subject
-from reconciler.language.values import Null, Sensitive, Unknown, Value, has_unknown, unmark
+from reconciler.language.addresses import (
+    InstanceAddress,
+    ModulePath,
+    module_prefix,
+    resource_subject,
+)
+from reconciler.language.values import NULL, Null, Sensitive, Unknown, Value, has_unknown, unmark
 from reconciler.policy.model import Occasion
 from reconciler.reports.summary import visible_changes
 
-_NAME = re.compile(r"\b(var|local)\.([\w-]+)")
+_SUBJECT = re.compile(r"(?<![\w.])(?:data\.)?\w[\w-]*\.\w[\w-]*")
 _PATH = re.compile(r"(?<![\w./}-])(\$\{path\.\w+\}/)?([\w.][\w./-]*)")
 _SCRIPTS = (".sh", ".bash", ".py", ".ps1", ".rb", ".pl", ".bat", ".cmd", ".tpl", ".tftpl")
 
@@ -70,7 +76,7 @@ class _Deferred:
     """Each expression is given once, however many instances share it."""
 
     def __init__(self, plan: Plan, directory: Path) -> None:
-        self._variables, self._directory = plan.variables, directory
+        self._plan, self._directory = plan, directory
         self._modules = {tree.path: tree for tree in plan.configuration.root.walk()}
         self._seen: set[object] = set()
 
@@ -102,21 +108,43 @@ class _Deferred:
             if tree is None or not self._is_new(item):
                 continue
             yield text
+            text = text.replace("\\n", " ")  # A provisioner's source has its line breaks spelt out.
             yield from self._scripts(tree, text)
-            for kind, name in _NAME.findall(text):
-                if kind == "local":
-                    if local := tree.module.locals.get(name):
-                        due.append((path, local.expression.range.text))
-                elif not path:
-                    yield _canonical(self._variables.get(name, ""))
-                else:
-                    call = self._modules[path[:-1]].module.calls[path[-1]]
-                    if argument := call.arguments.get(name):
-                        given = argument.expression.range.text
-                        each = call.for_each if "each." in given else None
-                        due.append((path[:-1], given + (each.range.text if each else "")))
-                    elif (known := tree.module.variables.get(name)) and known.default is not None:
-                        yield _canonical(known.default)
+            for subject in _SUBJECT.findall(text):
+                if self._is_new((path, subject, None)):
+                    yield self._value_of(tree, subject)
+                    due += self._expressions_of(tree, subject)
+
+    def _value_of(self, tree: ModuleTree, subject: str) -> object:
+        kind, _, name = subject.partition(".")
+        if kind != "var":
+            found = self._objects.get(module_prefix(tree.path) + subject, ())
+            return sorted(ascii((str(one.key), _canonical(one.after))) for one in found)
+        if not tree.path:
+            return _canonical(self._plan.variables.get(name, NULL))
+        declared = tree.module.variables.get(name)
+        return _canonical(declared.default) if declared and declared.default is not None else None
+
+    def _expressions_of(self, tree: ModuleTree, subject: str) -> Iterator[tuple[ModulePath, str]]:
+        kind, _, name = subject.partition(".")
+        if kind == "local" and (local := tree.module.locals.get(name)):
+            yield tree.path, local.expression.range.text
+        elif kind == "module" and (child := tree.children.get(name)):
+            yield from ((child.path, o.value.range.text) for o in child.module.outputs.values())
+        elif kind == "var" and tree.path:
+            above = tree.path[:-1]
+            call = self._modules[above].module.calls[tree.path[-1]]
+            if argument := call.arguments.get(name):
+                yield above, (text := argument.expression.range.text)
+                if call.for_each and "each." in text:
+                    yield above, call.for_each.range.text
+
+    @cached_property
+    def _objects(self) -> dict[str, list[Change]]:
+        by_block: dict[str, list[Change]] = {}
+        for change in (*self._plan.changes, *self._plan.data):
+            by_block.setdefault(change.address.block, []).append(change)
+        return by_block
 
     def _scripts(self, tree: ModuleTree, text: str) -> Iterator[object]:
         for anchor, name in _PATH.findall(text):

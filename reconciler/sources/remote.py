@@ -84,7 +84,7 @@ class Access(Struct, frozen=True):
 def access_to(settings: GitSettings, origin: Remote, home: Path) -> Iterator[Access]:
     """A token goes to the origin's host alone, whatever a redirect or a submodule names."""
     config: list[tuple[str, str]] = []
-    environment = {"GIT_ALLOW_PROTOCOL": ":".join(_SCHEMES)}
+    environment = {"GIT_ALLOW_PROTOCOL": ":".join(_SCHEMES), "SSH_ASKPASS_REQUIRE": "never"}
     token = ""
     if origin.scheme in ("http", "https"):
         token = settings.token.strip() or origin.password or origin.user
@@ -108,5 +108,6 @@ def access_to(settings: GitSettings, origin: Remote, home: Path) -> Iterator[Acc
             key.write("\n".join(settings.ssh_key.lstrip("\ufeff").strip().splitlines()) + "\n")
             key.flush()
             ssh += ["-oIdentitiesOnly=yes", "-i", key.name]
-        environment |= {"GIT_SSH_COMMAND": shlex.join(ssh), "GIT_SSH_VARIANT": "ssh"}
+        if settings.ssh_key or settings.known_hosts:  # Else the machine's own set-up applies.
+            environment |= {"GIT_SSH_COMMAND": shlex.join(ssh), "GIT_SSH_VARIANT": "ssh"}
         yield Access(tuple(config), environment, (token,) if token else ())

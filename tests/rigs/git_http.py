@@ -56,11 +56,14 @@ class Backend(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve_http(root, token=""):
+def serve_http(root, token="", tls=None):
     """Serves each repository under `root` at `server.url/NAME`. Clear `answering` to hang it."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Backend) as server:
         server.root, server.token, server.logins, server.redirect = root, token, [], ""
         server.url = f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
         server.answering = threading.Event()
         server.answering.set()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -1,4 +1,6 @@
 import logging
+import ssl
+import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from reconciler.sources.base import SourceError
 from reconciler.sources.checkout import check_out
 from tests.rigs.git import Repository
 from tests.rigs.git_http import serve_http
+from tests.rigs.programs import require
 
 TOKEN = "t0ken-%s-$(x)-'quoted'"
 
@@ -46,6 +49,21 @@ def test_a_password_in_the_url_is_taken_out_of_it(server, git_source):
     with pytest.raises(SourceError, match="token or an SSH key") as refusal:
         source.fetch()
     assert "s3cret" not in str(refusal.value)
+
+
+def test_https_needs_a_trusted_certificate(repo, git_source, tmp_path):
+    commit = repo.commit({"main.tf": "1"})
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [require("openssl"), *options.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with serve_http(tmp_path, TOKEN, tls) as server:
+        given = {"url": f"{server.url}/repo", "token": TOKEN}
+        with pytest.raises(SourceError, match="certificate"):
+            git_source(**given).fetch()
+        assert git_source(**given, ca_file=certificate).fetch().id == commit
 
 
 def test_without_a_token_git_does_not_ask(server, git_source):

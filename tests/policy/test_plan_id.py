@@ -1,0 +1,58 @@
+import random
+
+from reconciler.configuration.model import When
+from reconciler.engine.plan import PlannedProvisioner
+from reconciler.language.values import UNKNOWN, mark
+
+
+def test_order_and_idle_objects_do_not_count(bench):
+    changes = [bench.change("create", f"aws_db.a[{n}]") for n in range(20)]
+    name = bench.judge(changes).plan_id
+    random.Random(1).shuffle(changes)
+    bench.configure('resource "terraform_data" "unrelated" {}')
+    assert bench.judge([*changes, bench.change("no-op", "aws_db.b")]).plan_id == name
+
+
+def test_every_difference_counts(bench):
+    values = ["1", 1, True, mark("secret"), mark("another"), UNKNOWN]
+    changes = [bench.change("create", "aws_db.a", value) for value in values]
+    changes += [bench.change(action, "aws_db.a", "1") for action in ("update", "replace", "delete")]
+    names = [bench.judge([change]).plan_id for change in changes]
+    names += [
+        bench.judge(changes[:1], **other).plan_id for other in ({"key": b"2"}, {"stack": "b"})
+    ]
+    assert len(set(names)) == len(names)
+
+
+def test_what_a_provisioner_would_run_counts(bench):
+    def name(
+        command='"sh ${path.module}/up.sh ${local.a}"', local="var.v", v="1", script="1", other=1
+    ):
+        bench.configure(f'variable "v" {{}}\nlocals {{\n a = {local}\n other = {other}\n}}')
+        (bench.directory / "up.sh").write_text(script)
+        provisioners = [PlannedProvisioner("local-exec", When.CREATE, command)]
+        change = bench.change("create", "null_resource.a", provisioners=provisioners)
+        return bench.judge(bench.plan(change, variables={"v": v})).plan_id
+
+    assert name() == name(other=2)
+    assert len({name(), name('"true"'), name(local="2"), name(v="2"), name(script="2")}) == 5
+
+
+def test_an_unchanged_object_counts_if_a_provisioner_reads_it(bench):
+    def name(host, other):
+        provisioners = [PlannedProvisioner("local-exec", When.CREATE, "data.aws_db.host.name")]
+        data = [
+            bench.change("no-op", f"data.aws_db.{n}", v) for n, v in (("host", host), ("b", other))
+        ]
+        change = bench.change("create", "null_resource.a", provisioners=provisioners)
+        return bench.judge(bench.plan(change, data=data)).plan_id
+
+    assert name("1", "1") == name("1", "2") != name("2", "1")
+
+
+def test_the_expression_behind_an_unknown_argument_counts(bench):
+    def name(suffix):
+        bench.configure(f'resource "aws_db" "a" {{ name = "${{uuid()}}-{suffix}" }}')
+        return bench.judge([bench.change("create", "aws_db.a", UNKNOWN)]).plan_id
+
+    assert name("x") == name("x") != name("y")
