@@ -61,6 +61,11 @@ class ProviderSet:
     def is_builtin(self, address: ProviderAddress) -> bool:
         return isinstance(self._implementation(address), Builtin)
 
+    def notes_its_writes(self, address: ProviderAddress) -> bool:
+        """A built-in that serves only while it has written all of the provider's objects."""
+        found = self._implementation(address)
+        return isinstance(found, Builtin) and found.yields_to_plugin
+
     def blocking(self, address: ProviderAddress) -> bool:
         return self._implementation(address).blocking
 
@@ -83,7 +88,7 @@ class ProviderSet:
 class ProviderHost:
     def __init__(self, cache_directory: Path) -> None:
         self._cache_directory = cache_directory
-        self._parser = ParseCache(cache_directory / "syntax")
+        self._parser = ParseCache(cache_directory)
         self._builtins: dict[tuple[Path, Path, ProviderAddress], Builtin] = {}
         self._plugins: Plugins | None = None
         self._lock = Lock()

@@ -101,7 +101,7 @@ def test_files_are_written_and_read_as_the_real_provider_does(ours, real, kind, 
         (side.directory / "source.bin").write_bytes(b"\xff\x00e\xcc\x81")
         result = side.create(kind, filename=name, **given)
         if result.current is None:
-            return [diagnostic.summary for diagnostic in result.diagnostics]
+            return [diagnostic.severity for diagnostic in result.diagnostics]
         provider, path, made = side.provider(kind), side.directory / name, result.current
         modes = [stat.S_IMODE(at.stat().st_mode) for at in (path, *path.parents[:2])]
         data = provider.read_data(kind, side.config(kind, {"filename": name}, Mode.DATA), NULL)

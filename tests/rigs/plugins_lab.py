@@ -141,7 +141,7 @@ class Lab:
         return self.config["token_file"] and Path(self.config["token_file"]).read_text()
 
     def upgrade_resource_state(self, request):
-        stored = json.loads(request.raw.json)
+        stored = json.loads(request.raw.json, parse_float=str, parse_int=str)
         if request.version == 0:
             stored["name"] = stored.pop("title")
         if typed := stored.get("anything"):

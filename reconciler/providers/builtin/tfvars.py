@@ -16,6 +16,13 @@ def _is_name(text: str) -> bool:
     return text[:1] != "-" and text.replace("-", "_").isidentifier()
 
 
+def _quoted(text: str) -> str:
+    def escaped(code: int) -> str:
+        return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
+
+    return "".join(c if c.isprintable() else escaped(ord(c)) for c in quote(text))
+
+
 def _assignments(pairs: Iterable[tuple[str, Value]], indent: str) -> str:
     """Equals signs line up within each run of one-line values."""
     lines: list[str] = []
@@ -44,11 +51,11 @@ def encode_expr(value: Value, indent: str = "") -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, str):
-        return quote(value)
+        return _quoted(value)
     if isinstance(value, list):
         return f"[{', '.join(encode_expr(item, indent) for item in value)}]"
     if isinstance(value, dict):
-        pairs = [(key if _is_name(key) else quote(key), value[key]) for key in sorted(value)]
+        pairs = [(key if _is_name(key) else _quoted(key), value[key]) for key in sorted(value)]
         return f"{{\n{_assignments(pairs, indent + '  ')}{indent}}}" if pairs else "{}"
     return number_text(value)
 

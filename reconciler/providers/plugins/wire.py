@@ -25,7 +25,17 @@ from reconciler.language.types import (
     type_from_json,
     type_to_json,
 )
-from reconciler.language.values import List, Map, Null, Object, Tuple, Unknown, Value, type_of
+from reconciler.language.values import (
+    List,
+    Map,
+    Null,
+    Number,
+    Object,
+    Tuple,
+    Unknown,
+    Value,
+    type_of,
+)
 
 _REFINED = 12
 _IS_NULL, _PREFIX, _LOW, _HIGH, _SHORTEST, _LONGEST = range(1, 7)
@@ -43,7 +53,7 @@ def decode(data: bytes, type_: Type) -> Value:
     """Raises ValueError, which never quotes a value, if the data does not have that type."""
     try:
         packed = msgpack.decode(data)
-    except UnicodeDecodeError:
+    except ValueError:
         packed = _decode_with_bad_text(data)
     return _unpacked(packed, type_)
 
@@ -100,7 +110,7 @@ def _unpacked(data: Any, type_: Type) -> Value:
     if type_ is BOOL and cls is bool:
         return bool(data)
     if type_ is NUMBER and cls in (int, float, str):
-        return parse_number(data) if cls is str else normal(data)
+        return _number(data)
     if cls is dict and type_.kind is Kind.OBJECT:
         return Object({name: _unpacked(data.get(name), t) for name, t in type_.attributes.items()})
     if cls is dict and type_.kind is Kind.MAP:
@@ -129,6 +139,10 @@ def _element(collection: Type, items: list[Value]) -> Type:
     return next((t for t in map(type_of, items) if t is not DYNAMIC), collection.element)
 
 
+def _number(data: int | float | str) -> Number:
+    return parse_number(data) if isinstance(data, str) else normal(data)
+
+
 def _text(text: str) -> str:
     return text if text.isascii() else normalize("NFC", text)
 
@@ -142,13 +156,13 @@ def _unpacked_unknown(data: msgpack.Ext, type_: Type) -> Value:
     # An exclusive bound is also true as an inclusive one.
     low = facts[_LOW][0] if _LOW in facts else facts.get(_SHORTEST)
     high = facts[_HIGH][0] if _HIGH in facts else facts.get(_LONGEST)
-    low, high = (None if bound is None else _unpacked(bound, NUMBER) for bound in (low, high))
+    low, high = (None if bound is None else _number(bound) for bound in (low, high))
     return Unknown(type_, _IS_NULL in facts, facts.get(_PREFIX, ""), low, high)
 
 
 def _decode_with_bad_text(data: bytes) -> Any:
     """A Go string may hold any bytes. As in a state file, the invalid ones become U+FFFD."""
-    tag = data[0]
+    tag = data[0] if data else 0
     if 0x80 <= tag <= 0x8F or tag in (0xDE, 0xDF):
         pairs = msgpack.decode(data, type=dict[str, Raw]).items()
         return {key: _decode_with_bad_text(bytes(item)) for key, item in pairs}
