@@ -18,6 +18,7 @@ from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.history import StoredHistory
 from reconciler.sources.ledger import Activity, Fetched, read_note, write_note
 from reconciler.sources.mirrors import Mirror, borrow_mirror
+from reconciler.sources.settling import await_stillness
 from reconciler.sources.store import Kind, remove, store_of
 from reconciler.sources.working_tree import MIRROR_LINK, WorkingTree
 
@@ -94,8 +95,9 @@ class _InPlace(Checkout):
     def enter(self, held: ExitStack) -> None:
         if not self.root.is_dir() or not os.listdir(self.root):
             raise SourceError(f"The directory {self.root} is gone or empty", "Restore it.")
-        self.folder_gone = not self.directory.is_dir()
         self._activity = read_note(self._place / "activity.json", Activity) or Activity()
+        await_stillness(self._revision, {self._path or ".", *self._activity.folders})
+        self.folder_gone = not self.directory.is_dir()
         self._end_writing()
         held.callback(self._end_writing)
 
@@ -131,7 +133,7 @@ class _Copy(Checkout):
         if self._tree.borrows:
             self._borrow(held)
         self._tree.make_folder(self._path)
-        self.file_history = StoredHistory(store, tree, self.root, self._path)
+        self.file_history = StoredHistory(self._revision, self.root, self._path)
 
     def _is_gone(self) -> bool:
         path = self._path

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from reconciler.sources import settling
 from reconciler.sources.base import DirectorySettings, Revision, SourceError
 from reconciler.sources.directory_scan import Scan, Stamp, can_work_in, current_root
 from reconciler.sources.names import is_configuration, is_script
@@ -26,9 +27,7 @@ from reconciler.sources.stored_source import StoredSource
 if TYPE_CHECKING:
     from reconciler.sources.watching import Watcher
 
-_QUIET_SECONDS = 0.15
-"""A burst of writes counts as over once the inputs have stood still for this long."""
-_LOOKS = 60
+_LOOKS = 30
 
 
 class DirectorySource(StoredSource):
@@ -59,12 +58,12 @@ class DirectorySource(StoredSource):
             with suppress(FileNotFoundError):  # It went while we looked.
                 if revision := self._read_if_still(root, in_place):
                     return revision
-            time.sleep(_QUIET_SECONDS / 3)
+            time.sleep(settling.QUIET_SECONDS)
         raise SourceError(f"The files in {self._path} keep changing", "They are read once still.")
 
     def _read_if_still(self, root: str, in_place: bool) -> Revision | None:
         scan, last = self._scan(root, in_place), self.last()
-        if not scan.names:
+        if not (os.listdir(root) if in_place else scan.names):
             raise SourceError(
                 f"The directory {self._path} is empty",
                 "That is what a missing mount looks like, so nothing changes. Put a file in it.",
@@ -72,9 +71,10 @@ class DirectorySource(StoredSource):
         for path in scan.unreadable:
             if last and self.store.find(last.tree, path):
                 raise SourceError(f"Cannot read {self._path / path}", "Restore its permissions.")
-        if last and self._known and scan.files == {p: s for p, (s, _) in self._known.items()}:
+        before = {path: stamp for path, (stamp, _) in self._known.items()}
+        if last and before and scan.files == before:
             return last
-        time.sleep(_QUIET_SECONDS)
+        settling.pause_after(before, scan.files)
         known = {path: self._entry(root, path, s, in_place) for path, s in scan.files.items()}
         if current_root(self._path) != root or self._scan(root, in_place).files != scan.files:
             return None

@@ -40,8 +40,8 @@ class DamagedError(SourceError):
 
 
 class GitCache:
-    def __init__(self, directory: Path, timeout: float) -> None:
-        self.directory = directory
+    def __init__(self, home: Path, timeout: float) -> None:
+        self.directory = home / "cache.git"
         self._timeout = timeout
         self._reader: Any = None
         self._running: set[Any] = set()

@@ -5,17 +5,29 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 
-from reconciler.sources.base import SourceError
+from reconciler.sources.base import GitSettings, SourceError
 from reconciler.sources.commits import parse_commit
 from reconciler.sources.git_cache import GitCache
 from reconciler.sources.remote import Remote
-from reconciler.sources.store import Entry, Kind, Store, refuse_excess
+from reconciler.sources.store import Entry, Kind, Store, refuse_excess, store_of
 
 _KINDS = {b"100755": Kind.PROGRAM, b"120000": Kind.LINK}
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n.*oid sha256:.*\nsize \d+\n", re.DOTALL)
 _LFS_LINK = b"this-file-is-in-git-lfs-which-is-not-supported"
 """A link to nowhere stands in for the pointer, so that using the file fails."""
+
+
+def import_again(home: Path, commit: str) -> str:
+    """An earlier commit's own files, for a worker that finds them missing from the store."""
+    cache = GitCache(home, GitSettings(url="").timeout)
+    try:
+        with cache.reading():
+            importer = Importer(cache, store_of(str(home)), obtain=None)
+            return importer.add_commit(commit, Remote("", "file"))[0]
+    finally:
+        cache.stop_reader()
 
 
 class Importer:

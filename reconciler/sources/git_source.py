@@ -35,7 +35,7 @@ class GitSource(StoredSource):
         if _BAD_REF.search(settings.ref):
             raise SourceError(f"{settings.ref!r} is not a ref", "Name a branch, tag or commit.")
         super().__init__(self._origin.url, home)
-        self._cache = GitCache(home / "cache.git", settings.timeout)
+        self._cache = GitCache(home, settings.timeout)
         self._allowed = lru_cache(maxsize=1024)(partial(commits.allowed_destroys, self._cache))
         self._tidy = False
         self._format = "sha1"

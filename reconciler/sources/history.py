@@ -2,7 +2,8 @@
 
 A name depends only on what the configuration's folders hold, so an unrelated commit writes no
 record. It pins whole revisions all the same, since a key or a script may lie anywhere: the first
-and the latest that bore the name. They live in the store, beyond the reach of a force push.
+and the latest that bore the name. They live in the store, beyond the reach of a force push. The
+name ends in the first one's commit, by which a new data directory can find it again.
 """
 
 from __future__ import annotations
@@ -16,11 +17,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reconciler.sources.base import SourceError
+from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.ledger import read_note, write_note
-from reconciler.sources.store import Kind, Store, object_id
+from reconciler.sources.store import Kind, object_id, store_of
 from reconciler.state.model import Script
 
+_NAME = re.compile(r"[0-9a-f]{32}-(?P<commit>[0-9a-f]{40,64})")
 _MODES = {Kind.FILE: 0o644, Kind.PROGRAM: 0o755}
 
 
@@ -36,14 +38,17 @@ def pinned_trees(home: Path) -> Iterator[str]:
 
 
 class StoredHistory:
-    def __init__(self, store: Store, tree: str, root: Path, path: str) -> None:
-        self._store, self._tree, self._root, self._path = store, tree, root, path
+    def __init__(self, revision: Revision, root: Path, path: str) -> None:
+        self._revision, self._root, self._path = revision, root, path
+        self._store, self._tree = store_of(revision.home), revision.tree
         self._pins = root.parent / "history"
 
     def remember(self, folders: Iterable[Path]) -> str:
         paths = sorted({os.path.relpath(folder, self._root) for folder in folders})
         found = [(path, self._store.find(self._tree, path.removesuffix("."))) for path in paths]
-        name = object_id(ascii([(path, entry.id) for path, entry in found if entry]).encode())
+        digest = object_id(ascii([(path, one.id) for path, one in found if one]).encode())[:32]
+        names = (pin.name for pin in self._pins.glob(f"{digest}-*") if _NAME.fullmatch(pin.name))
+        name = next(names, f"{digest}-{self._revision.id}")
         pin = read_note(self._pins / name, Pin)
         if pin is None or pin.latest != self._tree:
             self._pins.mkdir(exist_ok=True)
@@ -56,11 +61,21 @@ class StoredHistory:
             if pin.name not in revisions:
                 pin.unlink()
 
+    def _trees_named(self, name: str) -> list[str]:
+        if not (parts := _NAME.fullmatch(name)):
+            return []
+        pin = read_note(self._pins / name, Pin)
+        trees = list(filter(self._store.has, dict.fromkeys((pin.latest, pin.first) if pin else ())))
+        if not trees and self._revision.is_commit:
+            from reconciler.sources.git_import import import_again
+
+            with suppress(SourceError):
+                trees.append(import_again(Path(self._revision.home), parts["commit"]))
+        return trees
+
     def deleted_since(self, revision: str) -> Iterator[Script]:
-        is_ours = re.fullmatch("[0-9a-f]{64}", revision)
-        pin = read_note(self._pins / revision, Pin) if is_ours else None
         store, seen = self._store, set()
-        for tree in dict.fromkeys((pin.latest, pin.first) if pin else ()):
+        for tree in self._trees_named(revision):
             with suppress(SourceError):
                 for path, old, new in store.differences(store.tree(tree), store.tree(self._tree)):
                     if old and old.kind in _MODES and new is None and path not in seen:

@@ -189,4 +189,13 @@ def test_history_outlasts_unrelated_commits_force_pushes_and_sweeps(repo, git_so
         assert found == {("down.sh", b"#!/bin/sh", 0o755), ("../keys/id", b"key", 0o644)}
         assert list(tree.file_history.deleted_since("../unknown")) == []
         tree.file_history.keep_only(())
-        assert list(tree.file_history.deleted_since(name)) == []
+        assert list(tree.root.parent.glob("history/*")) == []
+
+
+def test_history_is_found_again_from_a_new_data_directory(repo, git_source):
+    repo.commit({"s/main.tf": "1", "keys/id": "key"})
+    with check_out(git_source().fetch(), "s", "s") as tree:
+        name = tree.file_history.remember([tree.directory])
+    repo.commit({"s/main.tf": "2", "keys": None})
+    with check_out(git_source("second").fetch(), "s", "s") as tree:
+        assert [file.content for file in tree.file_history.deleted_since(name)] == [b"key"]

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from reconciler.sources import directory
+from reconciler.sources import settling
 from reconciler.sources.base import SourceError
 from reconciler.sources.checkout import check_out
 from tests.rigs.git import Link, write_files
@@ -12,7 +12,8 @@ from tests.rigs.git import Link, write_files
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    monkeypatch.setattr(directory, "_QUIET_SECONDS", 0.02)
+    monkeypatch.setattr(settling, "QUIET_SECONDS", 0.02)
+    monkeypatch.setattr(settling, "DOUBTFUL_SECONDS", 0.04)
     write_files(tmp_path / "lab", {"main.tf": "1", "page.html": "1", "up.sh": "1", "log": ""})
     return tmp_path / "lab"
 
@@ -99,6 +100,22 @@ def test_a_burst_is_read_when_it_is_over(root, directory_source, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda _: burst and write_files(root, burst.pop()))
     with check_out(directory_source(root, in_place=False).fetch(), "s", ".") as tree:
         assert [(tree.directory / name).read_text() for name in ("a.tf", "b.tf")] == ["whole"] * 2
+
+
+def test_a_run_in_place_waits_for_a_file_that_is_being_written(root, directory_source, monkeypatch):
+    revision = directory_source(root).fetch()
+    write_files(root, {"main.tf": ""})
+    monkeypatch.setattr(settling, "DOUBTFUL_SECONDS", 600)
+    monkeypatch.setattr(time, "sleep", lambda _: write_files(root, {"main.tf": "1"}))
+    with check_out(revision, "s", ".") as tree:
+        assert (tree.directory / "main.tf").read_text() == "1"
+
+
+def test_a_directory_that_holds_only_its_state_is_a_revision(root, directory_source):
+    source = directory_source(root)
+    first = source.fetch()
+    write_files(root, {**{path.name: None for path in root.iterdir()}, "terraform.tfstate": "{}"})
+    assert source.changed(first, source.fetch()) == {"main.tf", "up.sh"}
 
 
 def test_a_vanished_or_emptied_directory_is_an_error(root, directory_source):
