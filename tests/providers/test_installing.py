@@ -176,9 +176,25 @@ def test_a_tampered_registry_installs_nothing(registry, site, tamper, complaint)
     assert stored_programs(site) == []
 
 
-def test_a_key_that_expired_after_it_signed_still_counts():
-    with Signer("ed25519", time="20200101T000000") as old:
-        assert is_signed(b"sums", old.sign(b"sums"), [old.key])
+def test_an_expired_or_renewed_key_counts_and_a_revoked_one_does_not(site):
+    def counts(signature, key):
+        return is_signed(b"sums", signature, ["nonsense=", key], site.environment)
+
+    with Signer("ed25519", time="20200101T000000") as author:
+        early = author.sign(b"sums")
+        renewed = author.extend()
+        late = author.sign(b"sums")
+        assert counts(early, author.key)
+        assert counts(early, renewed)
+        assert counts(late, author.key.replace("\n", "\r\n"))
+        assert not counts(late, author.revoke())
+
+
+def test_without_gpgv_nothing_is_installed(registry, site):
+    registry.publish(LAB, "1.0.0", package())
+    site.environment["PATH"] = str(site.root)
+    with pytest.raises(DiagnosticError, match="gpgv is missing"):
+        installed(site)
 
 
 def test_only_opentofus_registry_may_lack_a_key(registry, site, host):

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from reconciler.providers.install.packages import ARCH, OS, PLATFORM
 from tests.rigs.programs import require
@@ -21,7 +22,21 @@ class Signer:
         self._options = ["--faked-system-time", f"{time}!"] if time else []
         lasts = "1d" if time else "never"
         self._gpg("--passphrase", "", "--quick-generate-key", "Author", algorithm, "sign", lasts)
-        self.key = self._gpg("--armor", "--export").decode()
+        self.key = self._gpg("--armor", "--comment", "A header", "--export").decode()
+        require("gpgv")
+
+    def extend(self):
+        """Renews the key today, which `key` does not learn of. Gives the new public key."""
+        self._options = []
+        [revocation] = Path(self._home.name).glob("openpgp-revocs.d/*")
+        self._gpg("--quick-set-expire", revocation.stem, "1y")
+        return self._gpg("--armor", "--export").decode()
+
+    def revoke(self):
+        """Gives the revoked public key."""
+        [revocation] = Path(self._home.name).glob("openpgp-revocs.d/*")
+        self._gpg("--import", given=revocation.read_bytes().replace(b":-----BEGIN", b"-----BEGIN"))
+        return self._gpg("--armor", "--export").decode()
 
     def sign(self, document):
         return self._gpg("--detach-sign", given=document)

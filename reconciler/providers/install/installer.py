@@ -238,8 +238,8 @@ class Installer:
     def _direct(self, origin: ProviderAddress) -> Source:
         from reconciler.providers.install.remote import RegistrySource
 
-        enforce = self._request.environment.get("OPENTOFU_ENFORCE_GPG_VALIDATION") == "true"
-        return RegistrySource(origin, lambda: self._client, enforce)
+        override = self._cli_config.services.get(origin.host, {}).get("providers.v1", "")
+        return RegistrySource(origin, lambda: self._client, self._request.environment, override)
 
     @cached_property
     def _cli_config(self) -> CliConfig:

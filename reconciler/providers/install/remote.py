@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -76,11 +76,19 @@ def _document(client: Registry, url: str, host: str, shape: type[T]) -> tuple[st
 
 class RegistrySource(Source):
     def __init__(
-        self, provider: ProviderAddress, client: Callable[[], Registry], enforce_signatures: bool
+        self,
+        provider: ProviderAddress,
+        client: Callable[[], Registry],
+        environment: Mapping[str, str],
+        override: str,
     ) -> None:
         self._provider, self._client = provider, client
-        self._may_be_unsigned = provider.host == DEFAULT_REGISTRY and not enforce_signatures
-        self.name = f"the registry {provider.host}"
+        self._environment = environment
+        enforced = environment.get("OPENTOFU_ENFORCE_GPG_VALIDATION") == "true"
+        self._may_be_unsigned = provider.host == DEFAULT_REGISTRY and not enforced
+        self.name = f"the registry {provider.host}" + (
+            f" at {public_url(override)}" if override else ""
+        )
 
     def _get(self, path: str, shape: type[T]) -> tuple[str, T] | None:
         host, namespace, type_name = self._provider
@@ -107,7 +115,7 @@ class RegistrySource(Source):
         keys = [key.ascii_armor for key in download.signing_keys.gpg_public_keys or ()]
         if keys:
             signature = self._client().get(join(base, download.shasums_signature_url)).content
-            if not is_signed(sums, signature, keys):
+            if not is_signed(sums, signature, keys, self._environment):
                 detail = f"The checksums of {name} are not signed by a key that {self.name} gives."
                 raise error("Invalid provider signature", f"{detail} Nothing was installed.")
         elif not self._may_be_unsigned:

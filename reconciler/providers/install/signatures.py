@@ -1,21 +1,47 @@
-"""OpenPGP signatures on a release's checksums, checked with Sequoia."""
+"""OpenPGP signatures on a release's checksums, checked by GnuPG's `gpgv`.
+
+Authors extend their keys and registries keep the old copy, so OpenTofu accepts a key that has
+expired. So does `gpgv`. Sequoia, the library that would spare us a program, refuses such releases.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+import shutil
+import subprocess
+import tempfile
+from base64 import b64decode
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
+
+from reconciler.language.diagnostics import error
+
+_SECONDS = 60
+_ARMORED_LINE = re.compile(r"^[ \t]*([A-Za-z0-9+/]+=*)\s*$", re.MULTILINE)
 
 
-def is_signed(document: bytes, signature: bytes, armored_keys: Sequence[str]) -> bool:
-    """A key that has expired since it signed still counts, as it does in OpenTofu."""
-    from pysequoia import Cert, Sig, verify
-
-    certificates: list[Cert] = []
-    for key in armored_keys:
-        with suppress(RuntimeError):
-            certificates += Cert.split_bytes(key.encode())
-    try:
-        result = verify(document, lambda _: certificates, signature=Sig.from_bytes(signature))
-    except RuntimeError:
-        return False
-    return bool(result.valid_sigs)
+def is_signed(
+    document: bytes, signature: bytes, armored_keys: Sequence[str], environment: Mapping[str, str]
+) -> bool:
+    program = shutil.which("gpgv", path=environment.get("PATH", "/usr/local/bin:/usr/bin:/bin"))
+    if program is None:
+        detail = "It checks providers' signatures. Install GnuPG (on Debian, the package gpgv)."
+        raise error("The program gpgv is missing", detail)
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "signature").write_bytes(signature)
+        command = [program, "--homedir", home, "--keyring", "keys", "--status-fd", "1"]
+        for key in armored_keys:
+            with suppress(ValueError, subprocess.TimeoutExpired):
+                Path(home, "keys").write_bytes(b64decode("".join(_ARMORED_LINE.findall(key))))
+                said = subprocess.run(
+                    [*command, f"{home}/signature", "-"],
+                    input=document,
+                    env={},
+                    capture_output=True,
+                    timeout=_SECONDS,
+                ).stdout
+                verdicts = set(re.findall(rb"^\[GNUPG:\] (\w+)", said, re.MULTILINE))
+                if b"VALIDSIG" in verdicts and verdicts.isdisjoint({b"BADSIG", b"REVKEYSIG"}):
+                    return True
+    return False
