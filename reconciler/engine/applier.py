@@ -160,8 +160,7 @@ class Applier(Walk):
             change.teardown and change.action.creates for change in plan.changes
         )
         revision = history.remember(plan.configuration.folders) if needed else ""
-        if isinstance(history, Snapshots):
-            history.keep_only({revision, plan.records.revision, *(r.revision for r in records)})
+        history.keep_only({revision, plan.records.revision, *(r.revision for r in records)})
         return revision
 
     def _withdraw_triggers(self) -> None:

@@ -30,6 +30,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
     assert context.surroundings.plan_time is not None
     kept = {key: record for key, record in prior.records.items() if key in prior.objects}
     records = Records(objects=kept, revision=snapshot.records.revision, writers=_writers(draft))
+    outside = () if draft.options.mode is PlanMode.DESTROY else prior.outside.values()
     outputs = list(_outputs(draft))
     needs_apply = (
         bool(draft.pending or snapshot.recovered or snapshot.unsettled)
@@ -55,7 +56,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         changes=list(draft.changes.values()),
         data=draft.data,
         outputs=outputs,
-        outside_changes=sorted(prior.outside.values(), key=lambda each: each.key.address.order),
+        outside_changes=sorted(outside, key=lambda each: each.key.address.order),
         checks=walk.conditions.results,
         served_by=context.providers.served_by,
         schemas=context.graph.schemas,

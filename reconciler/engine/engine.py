@@ -33,7 +33,7 @@ from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.scope import Surroundings
 from reconciler.language.types import DYNAMIC
-from reconciler.language.values import Unknown, Value, unmark
+from reconciler.language.values import Tuple, Unknown, Value, unmark
 from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
 from reconciler.providers.request import Progress
 from reconciler.state.model import NO_RECORD, Records, Snapshot, State
@@ -63,6 +63,9 @@ class Engine:
 
     def plan(self, options: PlanOptions = _DEFAULT_OPTIONS, allow_empty: bool = False) -> Plan:
         """Takes no lock and writes nothing. `allow_empty` plans a folder that is gone as empty."""
+        self._stopping.clear()
+        self._aborted.clear()
+        self.secrets.learn(Tuple(self.stack.secrets), marked=True)
         with self._without_secrets():
             try:
                 configuration = self.load()
@@ -213,7 +216,7 @@ class Engine:
             transaction.commit()
 
     def stop(self) -> None:
-        """Starts nothing new, now or later. Safe in any thread and in a signal handler."""
+        """Starts nothing new until the next plan. Safe in any thread and in a signal handler."""
         self._stopping.set()
 
     def abort(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -26,6 +26,9 @@ class FileHistory(Protocol):
     def deleted_since(self, revision: str) -> Iterable[Script]:
         """The files of that revision that are gone now, or none if it cannot be had."""
 
+    def keep_only(self, revisions: Collection[str]) -> None:
+        """No other revision will be asked for again."""
+
 
 class Stack(Struct, frozen=True, kw_only=True):
     directory: Path
@@ -44,6 +47,10 @@ class Stack(Struct, frozen=True, kw_only=True):
     backend_config: Sequence[Input] = ()
     state_directory: Path | None = None
     """Where local state is kept, if not in `directory`."""
+    locate_state: Callable[[Path], Path] | None = None
+    """From the file that a `terraform_remote_state` names to where that state is really kept."""
+    secrets: Sequence[str] = ()
+    """Texts to hide although no sensitive value holds them."""
     hosting: Hosting = ALONE
     lock_timeout: float = 0.0
     parallelism: int = DEFAULT_PARALLELISM

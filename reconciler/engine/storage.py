@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,13 +81,13 @@ def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bo
 def read_remote_outputs(
     stack: Stack, kind: str, config: Value, workspace: str
 ) -> Mapping[str, Value] | None:
-    backend = open_backend(
-        kind,
-        config if isinstance(config, dict) else {},
-        directory=stack.directory,
-        environment=stack.environment,
-        workspace=workspace,
-    )
+    opened = partial(open_backend, kind, directory=stack.directory, environment=stack.environment)
+    backend = opened(config if isinstance(config, dict) else {}, workspace=workspace)
+    if kind == "local" and stack.locate_state:
+        backend.close()
+        backend = opened(
+            {"path": str(stack.locate_state(Path(backend.identity)))}, workspace="default"
+        )
     with closing(backend):
         blob = backend.read(Part.STATE, None)
     if blob is None or not blob.data:
