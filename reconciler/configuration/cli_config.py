@@ -1,11 +1,12 @@
 """The user's settings for OpenTofu or Terraform: `.tofurc`, `.terraformrc` and `tofu login`'s file.
 
-They hold tokens, so an error in one gives its position and never its text.
+They may hold tokens, and an error in one that does gives its position and never its text.
 """
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -19,12 +20,13 @@ from msgspec import Struct, field
 from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
 from reconciler.language.body import Attribute, Block, Body
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.parsing import ParseCache, read_source
+from reconciler.language.parsing import ParseCache, parse_file, read_source
 from reconciler.language.plain import to_plain
 from reconciler.language.scope import Scope, Surroundings
 
 T = TypeVar("T")
 _TOKEN_PREFIX = "TF_TOKEN_"
+_SECRETS = re.compile(r"(?i)cred|token|://\S*[@?]")
 _BLOCKS = {"credentials": 1, "credentials_helper": 1, "host": 1, "provider_installation": 0}
 
 
@@ -78,9 +80,9 @@ def load_cli_config(environment: Mapping[str, str], cache: ParseCache | None = N
     scope = Scope(Surroundings(Path("/")), names=environment)
     for path in _files(environment):
         source = read_source(path, str(path), secret=True)
-        # A syntax tree with a token in it must not be copied to the shared cache.
-        parser = cache if cache and "credentials" not in source.text else ParseCache(None)
-        _read(parser.parse(source), scope, config)
+        # A secret file stays out of the cache. Tokens and logins in URLs are what makes one.
+        source = msgspec.structs.replace(source, secret=bool(_SECRETS.search(source.text)))
+        _read(cache.parse(source) if cache else parse_file(source), scope, config)
     if directory := environment.get("TF_PLUGIN_CACHE_DIR"):
         config.plugin_cache_dir = Path(directory)
     for name, token in environment.items():

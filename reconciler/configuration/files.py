@@ -7,7 +7,7 @@ import posixpath
 from pathlib import Path
 
 from reconciler.configuration.problems import Problems
-from reconciler.language.diagnostics import SourceFile
+from reconciler.language.diagnostics import SourceFile, error
 from reconciler.language.parsing import read_source
 
 _ENDINGS = (".tf", ".tf.json", ".tofu", ".tofu.json")
@@ -18,24 +18,28 @@ def is_configuration_file(name: str) -> bool:
     return name.endswith(_ENDINGS) and not name.startswith(".")
 
 
-def list_files(folder: Path) -> list[str]:
-    """In order, and without a `.tf` file that has a `.tofu` twin. Raises OSError."""
-    with os.scandir(folder) as entries:
-        names = {e.name for e in entries if is_configuration_file(e.name) and not e.is_dir()}
-    for name in [name for name in names if name.endswith((".tofu", ".tofu.json"))]:
-        names.discard(".tf".join(name.rsplit(".tofu", 1)))
-    return sorted(names)
-
-
 def read_files(root: Path, directory: str, problems: Problems) -> list[SourceFile]:
     """Raises OSError if the folder cannot be listed. Files are named relative to `root`."""
     folder = root / directory
     files = []
-    for name in list_files(folder):
-        shown = name if directory == "." else posixpath.join(directory, name)
+    for name, regular in _list_files(folder):
+        shown = _printable(name if directory == "." else posixpath.join(directory, name))
         with problems:
-            files.append(read_source(folder / name, _printable(shown)))
+            if not regular:
+                raise error("Cannot read file", f"{shown} is a broken link, a pipe or a device.")
+            files.append(read_source(folder / name, shown))
     return files
+
+
+def _list_files(folder: Path) -> list[tuple[str, bool]]:
+    """In order, each with whether it is a regular file. A `.tofu` file hides its `.tf` twin."""
+    with os.scandir(folder) as entries:
+        found = {
+            e.name: e.is_file() for e in entries if is_configuration_file(e.name) and not e.is_dir()
+        }
+    for name in [name for name in found if name.endswith((".tofu", ".tofu.json"))]:
+        found.pop(".tf".join(name.rsplit(".tofu", 1)), None)
+    return sorted(found.items())
 
 
 def _printable(name: str) -> str:

@@ -231,15 +231,11 @@ class _Walk:
     @property
     def editable_folders(self) -> frozenset[Path]:
         root = self._loader.directory
-        return frozenset(
-            [
-                root,
-                *[
-                    Path(os.path.realpath(root / d) if d.startswith("..") else root / d)
-                    for d in self._editable
-                ],
-            ]
-        )
+        paths = [root / directory for directory in self._editable]
+        plain = [
+            path.resolve() if ".." in path.parts or path.is_symlink() else path for path in paths
+        ]
+        return frozenset([root, *plain])
 
     def _remote(self) -> Installer:
         if self._installer is None:

@@ -28,7 +28,7 @@ def without_credentials(diagnostic: Diagnostic) -> Diagnostic:
 
 
 def proxy_for(scheme: str, host: str, environment: Mapping[str, str]) -> str:
-    """As Go programs choose it, from the usual variables. Empty for none. `host` may have a port."""
+    """Chosen as Go programs choose it, and empty for none. `host` may have a port."""
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
     proxy, exempt = (

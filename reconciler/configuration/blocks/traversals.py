@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -18,6 +19,7 @@ from reconciler.language.static import Index, as_string_literal, as_traversal, c
 Steps: TypeAlias = Sequence[str | Index]
 VALUE_ROOTS = frozenset({"var", "local", "each", "count", "self", "path", "terraform", "tofu"})
 """Roots of references that are neither resources nor modules."""
+_NULL_PROVIDER = re.compile(r"null(?:\.([\w-]+))?")
 
 
 class Address(Struct, frozen=True):
@@ -119,6 +121,9 @@ def dependency(expression: Expression, problems: Problems) -> Reference:
 
 
 def provider_name(expression: Expression, problems: Problems) -> ProviderName:
+    # One provider's name is a keyword, with which no other reference can start.
+    if null := _NULL_PROVIDER.fullmatch(as_string_literal(expression) or expression.range.text):
+        return ProviderName("null", null[1] or "")
     match traversal(expression, problems):
         case [str(name)]:
             return ProviderName(name)

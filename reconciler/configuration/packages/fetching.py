@@ -60,7 +60,10 @@ class _Download(Struct):
 class Fetcher:
     """For one load, during which a source is asked once however many calls name it."""
 
-    def __init__(self, store: PackageStore, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, store: PackageStore, environment: Mapping[str, str], directory: Path
+    ) -> None:
+        self._directory = directory
         self._store = store
         self._environment = environment
         self._fetched: dict[tuple[PackageSource, str], Fetched] = {}
@@ -147,7 +150,7 @@ class Fetcher:
         if source.kind is Kind.S3:
             from reconciler.configuration.packages.s3 import S3Module
 
-            module = S3Module(source, self._environment)
+            module = S3Module(source, self._environment, self._directory)
             if packed is None:
                 module.copy_folder(tree)
                 return

@@ -181,7 +181,7 @@ class Installer:
     def _fetcher(self) -> Fetcher:
         from reconciler.configuration.packages.fetching import Fetcher
 
-        return Fetcher(self._store, self._environment)
+        return Fetcher(self._store, self._environment, self._root)
 
 
 @lru_cache(maxsize=4096)

@@ -8,20 +8,19 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from reconciler.configuration.aws_session import AwsSession
+from reconciler.configuration.aws_session import AWS_ERRORS, AwsOptions, AwsSession
 from reconciler.configuration.packages.archives import TreeWriter
 from reconciler.configuration.packages.sources import PackageSource
 from reconciler.configuration.urls import public_url
 from reconciler.language.diagnostics import error
 
 _AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-]([a-z0-9-]+))?\.amazonaws\.com(?:\.cn)?")
-_KEYS = ("aws_access_key_id", "aws_access_key_secret", "aws_access_token")
 
 
 class S3Module:
-    def __init__(self, source: PackageSource, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, source: PackageSource, environment: Mapping[str, str], directory: Path
+    ) -> None:
         url, parameters = urlsplit(source.url), source.parameters
         amazon = _AMAZON.fullmatch(url.netloc)
         bucket, region = amazon.groups() if amazon else (None, None)
@@ -31,13 +30,16 @@ class S3Module:
         self._shown = public_url(source.url)
         if not self._key:
             raise error("Invalid module source address", f"{self._shown} names no bucket and key.")
+        options = AwsOptions(
+            region=region or parameters.get("region") or "us-east-1",
+            profile=parameters.get("aws_profile", ""),
+            access_key=parameters.get("aws_access_key_id", ""),
+            secret_key=parameters.get("aws_access_key_secret", ""),
+            token=parameters.get("aws_access_token", ""),
+            endpoints={} if amazon else {"s3": f"{url.scheme}://{url.netloc}"},
+        )
         with self._plain_errors():
-            if profile := parameters.get("aws_profile"):
-                environment = {**environment, "AWS_PROFILE": profile, "AWS_ACCESS_KEY_ID": ""}
-            session = AwsSession(environment, region or parameters.get("region") or "us-east-1")
-            if _KEYS[0] in parameters:
-                session.use_keys(*[parameters.get(name, "") for name in _KEYS])
-            self._client = session.client("s3", "" if amazon else f"{url.scheme}://{url.netloc}")
+            self._client = AwsSession(environment, directory, options).client("s3")
 
     def copy_object(self, target: Path) -> None:
         with self._plain_errors(), closing(self._client):
@@ -65,5 +67,5 @@ class S3Module:
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except (BotoCoreError, ClientError, ValueError) as fault:
+        except AWS_ERRORS as fault:
             raise error("Cannot fetch the module", f"{self._shown}: {fault}") from None
