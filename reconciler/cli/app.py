@@ -6,11 +6,12 @@ and `plan` does not pay for the daemon.
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -68,6 +69,13 @@ class _Table(TerraformGroup):
             return command
         return super().get_command(ctx, cmd_name)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            _discard_output()
+            return BROKEN_PIPE
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in SECTIONS.items():
             with formatter.section(title):
@@ -86,13 +94,14 @@ class _Table(TerraformGroup):
 @click.version_option(__version__, message="reconciler %(version)s")
 def reconciler() -> None:
     """A GitOps daemon for Terraform configuration, with its own engine."""
+    gc.freeze()
+    gc.enable()
 
 
 def run_command_line() -> int:
     flags = Flags()
     try:
         code = reconciler.main(prog_name="reconciler", standalone_mode=False, obj=flags)
-        sys.stdout.flush()
     except click.ClickException as problem:
         # Not click's own 2, which would read as "there are changes" under --detailed-exitcode.
         problem.show()
@@ -100,9 +109,6 @@ def run_command_line() -> int:
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
     except DiagnosticError as problem:
         return _fail(flags, *problem.diagnostics)
     except OSError as problem:
@@ -114,5 +120,13 @@ def run_command_line() -> int:
 def _fail(flags: Flags, *diagnostics: Diagnostic) -> int:
     from reconciler.cli.terminal import Terminal
 
-    (flags.reporter or Terminal(flags.no_color).diagnostics)(diagnostics)
+    try:
+        (flags.reporter or Terminal(flags.no_color).diagnostics)(diagnostics)
+    except OSError:
+        _discard_output()
     return FAILED
+
+
+def _discard_output() -> None:
+    """Or else Python would try to write what is buffered once more at exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reconciler.configuration.model import (
+    Module,
     ModuleCall,
     ModuleTree,
     ProviderName,
@@ -14,7 +15,7 @@ from reconciler.configuration.model import (
     Variable,
 )
 from reconciler.engine.plan import Plan
-from reconciler.language.addresses import key_text, module_prefix
+from reconciler.language.addresses import Mode, key_text, module_prefix
 from reconciler.language.body import Body, Expression, Reference
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.plain import to_plain
@@ -33,9 +34,7 @@ def configuration_json(plan: Plan) -> Json:
 class _Writer:
     def __init__(self, plan: Plan) -> None:
         self.providers: Json = {}
-        self._schemas = {
-            (c.address.mode, c.address.type): c.schema for c in (*plan.data, *plan.changes)
-        }
+        self._schemas = plan.schemas
 
     def module(
         self, tree: ModuleTree, passed: Mapping[ProviderName, str], inherited: Mapping[str, str]
@@ -54,10 +53,10 @@ class _Writer:
             | filled(depends_on=[*map(_target, output.depends_on)], description=output.description)
             for name, output in sorted(module.outputs.items())
         }
-        resources = sorted(module.resources.items(), key=lambda r: (r[1].mode != "managed", r[0]))
+        resources = sorted(module.resources.items(), key=lambda r: (r[1].mode is Mode.DATA, r[0]))
         return filled(
             outputs=outputs,
-            resources=[self._resource(*item, keys[item[1].provider]) for item in resources],
+            resources=[self._resource(module, *item, keys) for item in resources],
             module_calls=calls,
             variables={name: _variable(v) for name, v in sorted(module.variables.items())},
         )
@@ -80,20 +79,27 @@ class _Writer:
                 keys.setdefault(name, outer or "")
                 continue
             keys[name] = f"{module_address}:{name}" if module_address else str(name)
+            address = module.provider_address(name.name)
+            schema = self._schemas.get(address)
             requirement = module.requirements.get(name.name)
             self.providers[keys[name]] = filled(
                 name=name.name,
-                full_name=str(module.provider_address(name.name)),
+                full_name=str(address),
                 alias=name.alias,
                 version_constraint=(requirement and requirement.version)
                 or (block and block.version),
                 module_address=module_address,
-                expressions=block and _expressions(block.body, None),
+                expressions=block and _expressions(block.body, schema.config if schema else None),
             )
         return keys
 
-    def _resource(self, subject: str, resource: Resource, provider_key: str) -> Json:
-        schema = self._schemas.get((resource.mode, resource.type))
+    def _resource(
+        self, module: Module, subject: str, resource: Resource, keys: Mapping[ProviderName, str]
+    ) -> Json:
+        schema = None
+        if provider := self._schemas.get(module.provider_address(resource.provider.name)):
+            kinds = provider.data_sources if resource.mode is Mode.DATA else provider.resources
+            schema = kinds.get(resource.type)
         provisioners = [
             filled(type=provisioner.type, expressions=_expressions(provisioner.body, None))
             for provisioner in resource.provisioners
@@ -103,7 +109,7 @@ class _Writer:
             "mode": str(resource.mode),
             "type": resource.type,
             "name": resource.name,
-            "provider_config_key": provider_key,
+            "provider_config_key": keys[resource.provider],
             **filled(
                 provisioners=provisioners,
                 expressions=_expressions(resource.body, schema.block if schema else None),
