@@ -1,7 +1,10 @@
-"""AWS clients that follow a stack's environment, where botocore would follow the process's.
+"""AWS clients made from one stack's environment.
 
-Two stacks in one process may have different accounts, so each part of botocore that reads
-variables is built here with the stack's. Importing this module imports botocore.
+botocore looks at the process's environment for its profile, region, keys, role, endpoints and
+proxies. In a daemon that would lend one stack the account of another, or of the daemon itself, so
+each of those look-ups is rebuilt here on the mapping that the stack brings.
+
+This module is slow to import. Import it where it is used.
 """
 
 from __future__ import annotations
@@ -9,100 +12,288 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
+from threading import RLock
 from typing import Any
 from urllib.parse import urlsplit
 
-import botocore.session
-from botocore import configprovider, credentials
+from botocore import configloader, configprovider, credentials, loaders, utils
 from botocore.config import Config
-from botocore.utils import InstanceMetadataFetcher
+from botocore.exceptions import BotoCoreError, ClientError, ConfigNotFound, NoCredentialsError
+from botocore.session import Session
+from msgspec import Struct
 
 from reconciler.configuration.urls import proxy_for
 
-_WEB_IDENTITY = ("web_identity_token_file", "role_arn", "role_session_name")
+AWS_ERRORS = (BotoCoreError, ClientError, OSError, ValueError)
+"""What making a client, finding credentials or a call may raise."""
 
 
-class AwsSession:
-    """Raises what botocore raises: BotoCoreError, ClientError, and ValueError for an endpoint."""
+class Role(Struct, frozen=True, kw_only=True):
+    arn: str
+    arguments: Mapping[str, Any] = {}
+    """Further arguments of STS's call, such as `RoleSessionName` and `DurationSeconds`."""
+    token: str = ""
+    """For a web identity, this or `token_file`."""
+    token_file: str = ""
 
-    def __init__(self, environment: Mapping[str, str], region: str = "") -> None:
-        self._environment = environment
-        self._session = session = botocore.session.Session()
-        chains = configprovider.ConfigChainFactory(session, environment)
-        store = session.get_component("config_store")
-        for name, (setting, variables, default, convert) in session.SESSION_VARIABLES.items():
-            if isinstance(default, str) and default.startswith("~/"):
-                default = os.path.join(environment.get("HOME", os.devnull), default[2:])
-            chain = chains.create_config_chain(name, variables, setting, default, convert)
-            store.set_config_provider(name, chain)
-        self.region: str = (
-            region or environment.get("AWS_REGION") or session.get_config_variable("region") or ""
+
+class AwsOptions(Struct, frozen=True, kw_only=True):
+    """What a block says. Whatever is left empty comes from the environment or the profile."""
+
+    region: str = ""
+    profile: str = ""
+    access_key: str = ""
+    secret_key: str = ""
+    token: str = ""
+    config_files: tuple[str, ...] = ()
+    credentials_files: tuple[str, ...] = ()
+    web_identity: Role | None = None
+    roles: tuple[Role, ...] = ()
+    """Assumed one after the other."""
+    endpoints: Mapping[str, str] = {}
+    """By botocore's name for the service."""
+    sts_region: str = ""
+    insecure: bool = False
+    max_retries: int | None = None
+
+
+class AwsSession(Session):  # type: ignore[misc]
+    """Nothing is read or reached until a client is asked for."""
+
+    def __init__(
+        self, environment: Mapping[str, str], directory: Path, options: AwsOptions | None = None
+    ) -> None:
+        super().__init__()
+        self._environment = {name: value for name, value in environment.items() if value}
+        self._directory = directory
+        self._options = options = options or AwsOptions()
+        self._files: dict[str, Any] | None = None
+        self._making = RLock()
+        self.register_component("data_loader", _loader())
+        self.register_component("config_store", self._config_store())
+        self.lazy_register_component("credential_provider", self._credential_chain)
+        profile = options.profile or self._environment.get("AWS_PROFILE")
+        region = options.region or self._environment.get("AWS_REGION")
+        for name, value in {"profile": profile, "region": region}.items():
+            if value:
+                self.set_config_variable(name, value)
+        # The profiles of all files come from `full_config`.
+        self.set_config_variable("credentials_file", os.devnull)
+        self.set_config_variable("config_file", os.devnull)
+
+    @property
+    def region(self) -> str | None:
+        region: str | None = self.get_config_variable("region")
+        return region
+
+    def client(self, service: str, config: Config | None = None) -> Any:
+        """Thread-safe. Raises any of `AWS_ERRORS`."""
+        with self._making:
+            return self.create_client(service, config=config)
+
+    def create_client(self, service_name: str, region_name: str | None = None, **more: Any) -> Any:
+        """botocore makes its own STS and SSO clients through this too."""
+        options = self._options
+        if service_name == "sts":
+            region_name = options.sts_region or region_name or self.region or "us-east-1"
+        endpoint = self.endpoint(service_name)
+        attempts = (
+            {} if options.max_retries is None else {"total_max_attempts": options.max_retries + 1}
         )
-        session.lazy_register_component("credential_provider", self._credential_chain)
-
-    def use_keys(self, access_key: str, secret_key: str, token: str = "") -> None:
-        self._session.set_credentials(access_key, secret_key, token or None)
-
-    def client(self, service: str, endpoint: str = "", region: str = "", **config: Any) -> Any:
-        """`config` is for botocore's Config."""
-        return self._create(service, endpoint, region or self.region, Config(**config), {})
-
-    def _create(
-        self, service: str, endpoint: str, region: str, config: Any, keys: Mapping[str, str]
-    ) -> Any:
-        configured = configprovider.ConfiguredEndpointProvider(
-            self._session.full_config, self._session.get_scoped_config(), service, self._environment
+        ours = Config(
+            proxies=self._proxies(endpoint or f"https://{service_name}.amazonaws.com"),
+            ignore_configured_endpoint_urls=True,
+            defaults_mode="legacy",
+            retries={"mode": self._environment.get("AWS_RETRY_MODE", "standard"), **attempts},
+            connect_timeout=10,
         )
-        endpoint = endpoint or configured.provide()
-        url = urlsplit(endpoint or f"https://{service}.{region}.amazonaws.com")
-        proxy = proxy_for(url.scheme, url.netloc, self._environment)
-        proxies = {url.scheme: proxy} if proxy else {}
-        return self._session.create_client(
-            service,
-            region_name=region or None,
-            endpoint_url=endpoint,
-            config=Config(ignore_configured_endpoint_urls=True, proxies=proxies).merge(config),
-            **keys,
-        )
+        bundle = self.get_config_variable("ca_bundle")
+        more["verify"] = not options.insecure and (str(self._path(bundle)) if bundle else True)
+        more["config"] = ours.merge(more["config"]) if more.get("config") else ours
+        more["endpoint_url"] = endpoint
+        return super().create_client(service_name, region_name, **more)
+
+    def endpoint(self, service: str) -> str | None:
+        found: str | None = self._options.endpoints.get(service)
+        if not found and not self.get_config_variable("ignore_configured_endpoint_urls"):
+            found = configprovider.ConfiguredEndpointProvider(
+                self.full_config, self.get_scoped_config(), service, self._environment
+            ).provide()
+        return f"https://{found}" if found and "://" not in found else found
+
+    def _proxies(self, url: str) -> dict[str, str]:
+        parts = urlsplit(url)
+        proxy = proxy_for(parts.scheme, parts.netloc, self._environment)
+        return {parts.scheme: proxy} if proxy else {}
+
+    def _config_store(self) -> Any:
+        factory = configprovider.ConfigChainFactory(self, self._environment)
+
+        def chains(variables: Mapping[str, Any]) -> dict[str, Any]:
+            return {
+                name: factory.create_config_chain(name, names, properties, default, conversion)
+                for name, (properties, names, default, conversion) in variables.items()
+            }
+
+        mapping = chains(configprovider.BOTOCORE_DEFAUT_SESSION_VARIABLES)
+        for section, variables in (
+            ("s3", configprovider.DEFAULT_S3_CONFIG_VARS),
+            ("proxies_config", configprovider.DEFAULT_PROXIES_CONFIG_VARS),
+        ):
+            mapping[section] = configprovider.SectionConfigProvider(
+                section, self, chains(variables)
+            )
+        return configprovider.ConfigValueStore(mapping)
+
+    def _path(self, name: str) -> Path:
+        if name.startswith("~/"):
+            return Path(self._environment.get("HOME", os.devnull), name[2:])
+        return self._directory / name
+
+    @property
+    def full_config(self) -> dict[str, Any]:
+        """Later files win, and credentials files win over configuration files."""
+        if self._files is None:
+            options, variable = self._options, self._environment.get
+            configs = options.config_files or [variable("AWS_CONFIG_FILE", "~/.aws/config")]
+            secrets = options.credentials_files or [
+                variable("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")
+            ]
+            found = [configloader.build_profile_map(self._ini(name)) for name in configs]
+            found += [{"profiles": self._ini(name)} for name in secrets]
+            merged: dict[str, Any] = {"profiles": {}}
+            for file in found:
+                utils.merge_dicts(merged, file)
+            self._files = merged
+        return self._files
+
+    def _ini(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(configloader.raw_config_parse(str(self._path(name))))
+        except ConfigNotFound:
+            return {}
 
     def _credential_chain(self) -> Any:
-        """The SDKs' usual order: variables, a profile, a container's role, an instance's role."""
-        session, environment = self._session, self._environment
-        profile = session.get_config_variable("profile") or "default"
-        variables = credentials.EnvProvider(environment)
-        machine = [
-            credentials.ContainerProvider(environment),
-            credentials.InstanceMetadataProvider(InstanceMetadataFetcher(env=environment)),
-        ]
-        profiles = _Profiles(session, environment)
-        token = {name: environment.get(f"AWS_{name.upper()}") for name in _WEB_IDENTITY}
-        web_identity = credentials.AssumeRoleWithWebIdentityProvider(
-            lambda: {"profiles": {profile: token}}, self._sts, profile, disable_env_vars=True
+        return _Found(self._credentials_found)
+
+    def _credentials_found(self) -> Any:
+        options = self._options
+        if options.web_identity is not None:
+            found = self._web_identity(options.web_identity)
+        elif options.access_key or options.secret_key:
+            found = credentials.Credentials(
+                options.access_key, options.secret_key, options.token or None
+            )
+        else:
+            found = credentials.CredentialResolver(self._sources()).load_credentials()
+        if found is None:
+            raise NoCredentialsError
+        for role in options.roles:
+            found = _refreshing(
+                credentials.AssumeRoleCredentialFetcher(
+                    self.create_client, found, role.arn, dict(role.arguments)
+                )
+            )
+        return found
+
+    def _web_identity(self, role: Role) -> Any:
+        def token() -> str:
+            return role.token or self._path(role.token_file).read_text().strip()
+
+        return _refreshing(
+            credentials.AssumeRoleWithWebIdentityCredentialFetcher(
+                self.create_client, token, role.arn, dict(role.arguments)
+            )
         )
-        role = credentials.AssumeRoleProvider(
-            load_config=lambda: session.full_config,
-            client_creator=self._sts,
-            cache={},
-            profile_name=profile,
-            credential_sourcer=credentials.CanonicalNameCredentialSourcer([variables, *machine]),
+
+    def _sources(self) -> list[Any]:
+        """In the order of AWS's SDKs. A profile that the block names beats the environment."""
+        environment, profile = self._environment, self.profile or "default"
+        self.get_scoped_config()  # Raises for a profile that does not exist.
+        variables = credentials.EnvProvider(environment)
+        container = credentials.ContainerProvider(environment)
+        metadata = credentials.InstanceMetadataProvider(self._metadata_fetcher())
+        profiles = _Profiles(self, environment, self._directory, self._path("~/.aws/sso/cache"))
+        first = [] if self._options.profile else [variables, _Found(self._pod_identity)]
+        assumed = credentials.AssumeRoleProvider(
+            lambda: self.full_config,
+            self.create_client,
+            {},
+            profile,
+            prompter=_no_prompt,
+            credential_sourcer=credentials.CanonicalNameCredentialSourcer(
+                [variables, container, metadata]
+            ),
             profile_provider_builder=profiles,
         )
-        in_files = profiles.providers(profile, disable_env_vars=True)
-        return credentials.CredentialResolver([variables, role, web_identity, *in_files, *machine])
+        return [*first, assumed, *profiles.providers(profile), container, metadata]
 
-    def _sts(self, service: str, config: Any = None, **keys: str) -> Any:
-        return self._create(service, "", self.region, config or Config(), keys)
+    def _pod_identity(self) -> Any:
+        variable = self._environment.get
+        arn, token_file = variable("AWS_ROLE_ARN"), variable("AWS_WEB_IDENTITY_TOKEN_FILE")
+        if not (arn and token_file):
+            return None
+        name = variable("AWS_ROLE_SESSION_NAME")
+        arguments = {"RoleSessionName": name} if name else {}
+        return self._web_identity(Role(arn=arn, arguments=arguments, token_file=token_file))
 
-
-class _Profiles(credentials.ProfileProviderBuilder):  # type: ignore[misc]
-    """Runs a profile's `credential_process` in the stack's environment."""
-
-    def __init__(self, session: Any, environment: Mapping[str, str]) -> None:
-        super().__init__(session, cache={})
-        self._popen = partial(subprocess.Popen, env=environment)
-
-    def _create_process_provider(self, profile_name: str) -> Any:
-        return credentials.ProcessProvider(
-            profile_name, lambda: self._session.full_config, self._popen
+    def _metadata_fetcher(self) -> Any:
+        setting = self.get_config_variable
+        return utils.InstanceMetadataFetcher(
+            timeout=setting("metadata_service_timeout"),
+            num_attempts=setting("metadata_service_num_attempts"),
+            env=self._environment,
+            config={
+                "ec2_metadata_service_endpoint": setting("ec2_metadata_service_endpoint"),
+                "ec2_metadata_service_endpoint_mode": utils.resolve_imds_endpoint_mode(self),
+                "ec2_metadata_v1_disabled": setting("ec2_metadata_v1_disabled"),
+            },
         )
+
+
+class _Found:
+    """A function in the place of one of botocore's sources of credentials, or of their chain."""
+
+    METHOD = "stack"
+
+    def __init__(self, find: Any) -> None:
+        self.load = self.load_credentials = find
+
+
+class _Profiles:
+    """The ways in which a profile gives credentials, other than by assuming a role."""
+
+    def __init__(
+        self, session: AwsSession, environment: Mapping[str, str], directory: Path, sso_cache: Path
+    ) -> None:
+        self._session = session
+        self._popen = partial(subprocess.Popen, env=environment, cwd=directory)
+        self._builder = credentials.ProfileProviderBuilder(
+            session, cache={}, sso_token_cache=utils.JSONFileCache(str(sso_cache))
+        )
+
+    def providers(self, profile_name: str, disable_env_vars: bool = True) -> list[Any]:
+        usual = self._builder.providers(profile_name, disable_env_vars=True)
+        return [
+            *[one for one in usual if one.METHOD in ("assume-role-with-web-identity", "sso")],
+            credentials.ConfigProvider("", profile_name, lambda _: self._session.full_config),
+            credentials.ProcessProvider(
+                profile_name, lambda: self._session.full_config, self._popen
+            ),
+        ]
+
+
+def _refreshing(fetcher: Any) -> Any:
+    return credentials.DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
+
+
+def _no_prompt(_: str) -> str:
+    raise ValueError("the AWS profile asks for an MFA code, which cannot be typed in here")
+
+
+@cache
+def _loader() -> Any:
+    """The models of the services take megabytes, so all sessions share them."""
+    return loaders.Loader([loaders.Loader.BUILTIN_DATA_PATH], include_default_search_paths=False)

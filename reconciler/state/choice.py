@@ -60,6 +60,10 @@ class LastBackend:
             return BackendChoice()
         return BackendChoice(note.kind, {k: from_plain(v) for k, v in note.settings.items()})
 
+    def location(self) -> str:
+        note = self._read()
+        return DEFAULT_LOCATION if note is None else note.location
+
     def remember(self, choice: BackendChoice, backend: Backend) -> None:
         """The settings may hold credentials, which moving the state away will need."""
         with files.reporting(f"write {self._path}"):
@@ -75,17 +79,19 @@ class LastBackend:
                 files.replace_file(self._path, data)
 
     def check(self, backend: Backend, directory: Path, where: Range | None) -> None:
-        note = self._read()
-        before = DEFAULT_LOCATION if note is None else note.location
+        before = self.location()
         if before == backend.location:
             return
-        if note is None:
+        if before == DEFAULT_LOCATION:
             local = _state(
                 open_backend(
                     "local", {}, directory=directory, environment={}, workspace=backend.workspace
                 )
             )
-            if not local.objects or _state(backend).lineage == local.lineage != "":
+            interrupted = any(self._path.parent.glob("*.journal"))
+            if not interrupted and (
+                not local.objects or _state(backend).lineage == local.lineage != ""
+            ):
                 return
         raise BackendChangedError(
             Diagnostic(

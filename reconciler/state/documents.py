@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from reconciler.state import files
 from reconciler.state.backends.base import Backend, Blob, Part
-from reconciler.state.encoding import StateEncoder
+from reconciler.state.encoding import StateEncoder, same_object
 from reconciler.state.entries import digest
-from reconciler.state.errors import lost_lock
+from reconciler.state.errors import StorageError, lost_lock
 from reconciler.state.format import decode_state
 from reconciler.state.locks import random_id
 from reconciler.state.model import Records, State
 from reconciler.state.records import decode_records, encode_records
-from reconciler.state.recovery import same_object
 
 
 class _Stored(Struct, frozen=True):
@@ -68,9 +68,17 @@ class Documents:
         """Writes what differs from `self.state` and `self.records`, with the next serial."""
         self._resolve_doubts()
         # Records go first: an object without its teardown would be the worse half.
-        if records is not self.records:
-            self.write(Part.RECORDS, encode_records(records))
-            self.records = records
+        try:
+            if records is not self.records:
+                self.write(Part.RECORDS, encode_records(records))
+                self.records = records
+        except StorageError:
+            # They stay in the journal. Credentials that cover only the state must not cost it too.
+            self._save_state(state)
+            raise
+        self._save_state(state)
+
+    def _save_state(self, state: State) -> None:
         if state is not self.state:
             lineage = self.state.lineage or random_id()
             state = structs.replace(state, lineage=lineage, serial=self.state.serial + 1)
@@ -98,7 +106,8 @@ class Documents:
         assert old.tag is not None, "a write follows a read"
         if old.data and part not in self._backed_up:
             path = self._backups[part]
-            with files.reporting(f"write the backup {path}"):
+            # A full disk here must not keep a run's results from the backend.
+            with suppress(OSError):
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 files.replace_file(path, old.data)
         self._backed_up.add(part)

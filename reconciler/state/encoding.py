@@ -20,7 +20,7 @@ from reconciler.language.addresses import (
     ProviderConfigAddress,
     module_text,
 )
-from reconciler.language.plain import encode_typed
+from reconciler.language.plain import dumps, encode_typed
 from reconciler.language.types import type_to_json
 from reconciler.language.values import type_of
 from reconciler.state.model import ObjectKey, State, StoredObject, StoredOutput
@@ -32,12 +32,19 @@ OWN_PROVIDER = "reconciler_provider"
 """The format has one provider for each resource. While a resource moves from one provider
 configuration to another, this field keeps the objects that have not followed yet."""
 
-_in_order = json.Encoder(decimal_format="number").encode
 canonical = json.Encoder(decimal_format="number", order="deterministic").encode
 
 
-def encode_object(key: ObjectKey, stored: StoredObject) -> bytes:
-    """An entry of `instances`, without the provider."""
+def same_object(key: ObjectKey, left: StoredObject, right: StoredObject) -> bool:
+    """Python's `==` would take `true` for `1`, and tell a list from a tuple."""
+    return left is right or (
+        left.provider == right.provider
+        and canonical(_entry(key, left)) == canonical(_entry(key, right))
+    )
+
+
+def _entry(key: ObjectKey, stored: StoredObject) -> dict[str, Any]:
+    """For `instances`, without the provider."""
     entry: dict[str, Any] = {}
     if key.address.key is not None:
         entry["index_key"] = key.address.key
@@ -46,7 +53,7 @@ def encode_object(key: ObjectKey, stored: StoredObject) -> bytes:
     if key.deposed:
         entry["deposed"] = key.deposed
     entry["schema_version"] = stored.schema_version
-    entry["attributes"] = _sorted(stored.attributes)
+    entry["attributes"] = stored.attributes
     entry["sensitive_attributes"] = stored.sensitive_attributes or ()
     if stored.private:
         entry["private"] = stored.private
@@ -55,15 +62,11 @@ def encode_object(key: ObjectKey, stored: StoredObject) -> bytes:
     if stored.create_before_destroy:
         entry["create_before_destroy"] = True
     if stored.identity is not None:
-        entry["identity"] = _sorted(stored.identity)
+        entry["identity"] = stored.identity
     if stored.identity is not None or stored.identity_schema_version:
         entry["identity_schema_version"] = stored.identity_schema_version
     entry.update(stored.unknown_fields)
-    return _in_order(entry)
-
-
-def _sorted(data: Any) -> Raw:
-    return Raw(canonical(data))
+    return entry
 
 
 def encode_outputs(outputs: Mapping[str, StoredOutput]) -> bytes:
@@ -71,12 +74,12 @@ def encode_outputs(outputs: Mapping[str, StoredOutput]) -> bytes:
     for name, output in sorted(outputs.items()):
         type_ = type_of(output.value)
         entries[name] = {
-            "value": _sorted(encode_typed(output.value, type_)),
+            "value": encode_typed(output.value, type_),
             "type": type_to_json(type_),
             **({"sensitive": True} if output.sensitive else {}),
             **output.unknown_fields,
         }
-    return _in_order(entries)
+    return dumps(entries)
 
 
 class _Piece(Struct, gc=False):
@@ -100,7 +103,8 @@ class StateEncoder:
             resource = (module_text(module), mode, type_name, name, module)
             rank = 0 if index is None else 1 if isinstance(index, int) else 2
             order = (*resource[:4], rank, index, key.deposed)
-            piece = self._pieces[key] = _Piece(stored, encode_object(key, stored), resource, order)
+            data = dumps(_entry(key, stored))
+            piece = self._pieces[key] = _Piece(stored, data, resource, order)
         return piece
 
     def encode(self, state: State) -> bytes:
@@ -116,7 +120,7 @@ class StateEncoder:
             "resources": list(_resources(state, pieces)),
             "check_results": None,
         }
-        return _in_order(head | others) + b"\n"
+        return dumps(head | others) + b"\n"
 
 
 def _resources(state: State, pieces: list[_Piece]) -> Iterator[dict[str, Any]]:
@@ -145,7 +149,7 @@ def _instance(piece: _Piece, shared: ProviderConfigAddress, names: _ProviderName
         own = shared
     if shared.key is not None:
         fields["provider"] = names[own]
-    return Raw(_in_order(fields)[:-1] + b"," + piece.data[1:])
+    return Raw(dumps(fields)[:-1] + b"," + piece.data[1:])
 
 
 class _ProviderNames(dict[ProviderConfigAddress, str]):

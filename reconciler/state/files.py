@@ -25,7 +25,10 @@ if sys.platform == "darwin":
 else:
     _SET_LOCK, _GET_LOCK = fcntl.F_OFD_SETLK, fcntl.F_OFD_GETLK
     _FLOCK, _TYPE_AT = struct.Struct("hhqqi4x"), 0
-_WHOLE_FILE = _FLOCK.pack(*[fcntl.F_WRLCK if field == _TYPE_AT else 0 for field in range(5)])
+_WHOLE_FILE, _NOTHING = (
+    _FLOCK.pack(*[kind if field == _TYPE_AT else 0 for field in range(5)])
+    for kind in (fcntl.F_WRLCK, fcntl.F_UNLCK)
+)
 
 
 def try_lock(descriptor: int) -> bool:
@@ -34,6 +37,13 @@ def try_lock(descriptor: int) -> bool:
     except (BlockingIOError, PermissionError):
         return False
     return True
+
+
+def release(descriptor: int) -> None:
+    """Closing alone would leave the lock with a child that another thread has just forked."""
+    with suppress(OSError):
+        fcntl.fcntl(descriptor, _SET_LOCK, _NOTHING)
+    os.close(descriptor)
 
 
 def is_locked(path: Path) -> bool:

@@ -8,6 +8,7 @@ token is a dead run's too, once we hold the claim ourselves.
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from zlib import crc32
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.limits import MIB
 from reconciler.state import files
+from reconciler.state.errors import storage_error
 from reconciler.state.locks import random_id
 
 _MAGIC = b"reconciler journal "
@@ -102,11 +104,16 @@ class FileJournal:
             self._end += len(line)
 
     def reserve(self) -> None:
-        scarce = self._file is not None and self._reserved - self._end < _RESERVE
-        if self._file is not None and scarce and hasattr(os, "posix_fallocate"):
-            with files.reporting(f"make room in the journal {self._path}"):
+        if self._file is None or self._reserved - self._end >= _RESERVE:
+            return
+        try:
+            if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(self._file, self._end, 2 * _RESERVE)
-            self._reserved = self._end + 2 * _RESERVE
+        except OSError as cause:
+            # Any other error says that this file system cannot hold space ahead.
+            if cause.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise storage_error(f"make room in the journal {self._path}", cause) from None
+        self._reserved = self._end + 2 * _RESERVE
 
     def replace(self, groups: Sequence[bytes]) -> None:
         with files.reporting(f"write the journal {self._path}"):
@@ -132,7 +139,7 @@ class FileJournal:
         self._close_file()
         descriptor, self._claim = self._claim, None
         if descriptor is not None:
-            os.close(descriptor)
+            files.release(descriptor)
 
 
 def _token(claim: int) -> str:

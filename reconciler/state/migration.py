@@ -45,6 +45,13 @@ def migrate(
     last = LastBackend(private_directory)
     old, new = last.choice(), BackendChoice.of(kind, settings, hosting.fallback)
     with closing(backend(old)) as listing:
+        if listing.location != last.location():
+            raise error(
+                "The old backend cannot be found",
+                f"The state was in {last.location()}, but with this environment its settings lead "
+                f"to {listing.location}. Keep the old environment, and name the new place in the "
+                "backend block or with --backend-config.",
+            )
         workspaces = listing.workspaces()
     moved = {}
     for workspace in workspaces:

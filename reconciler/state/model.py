@@ -103,6 +103,9 @@ class Record(Struct, frozen=True, kw_only=True):
     """Its teardown has run, and the delete that follows was cut short."""
 
 
+NO_RECORD = Record()
+
+
 class Records(Struct, frozen=True, eq=False, kw_only=True):
     objects: Mapping[ObjectKey, Record] = {}
     revision: str = ""

@@ -11,13 +11,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct, json, structs
+from msgspec import Struct, convert, json, structs
 
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Severity
 from reconciler.language.plain import loads
 from reconciler.state import entries
-from reconciler.state.encoding import encode_object, encode_outputs
+from reconciler.state.encoding import encode_outputs, same_object
 from reconciler.state.entries import Entry, Notes, Trace, digest
 from reconciler.state.format import decode_object, decode_outputs
 from reconciler.state.journal import damaged_journal
@@ -87,7 +87,7 @@ class _Replay:
                 self._record(entry.key, entry.was_record, entry.record)
             case entries.Outputs():
                 self.known_outputs.add(entry.was)
-                self.outputs = decode_outputs(loads(bytes(entry.outputs)))
+                self.outputs = decode_outputs(convert(loads(bytes(entry.outputs)), dict))
             case entries.Noted():
                 self.notes += [entry.was, entry.notes]
 
@@ -113,7 +113,7 @@ def recover(
         for group in groups:
             for entry in json.decode(group, type=list[Entry]):
                 replay.take(entry)
-    except (ValueError, KeyError, DiagnosticError) as cause:
+    except (ValueError, KeyError, RecursionError, DiagnosticError) as cause:
         raise damaged_journal(where, f"an entry cannot be read ({cause})") from None
     merge = _Merge(state, records, replay, written_since=state_digest not in replay.bases)
     creates = [one for one in replay.intents.values() if one.operation is Operation.CREATE]
@@ -153,13 +153,18 @@ class _Merge:
 
     def _held_elsewhere(self, key: ObjectKey, history: _History) -> bool:
         """One real object at two addresses would be destroyed as the orphan of either."""
-        if history.stored is None or history.created or not history.is_new_object:
+        if history.stored is None or not history.is_new_object:
             return False
         other = self._theirs_by_name.get(_real_object(key, history.stored))
-        if other is not None:
-            self._placed[key] = None
-            self._warn(key, f"It stays at {other}, where the state has it now.")
-        return other is not None
+        if other is None or other == key:
+            return False
+        if history.created and self._state.objects[other].attributes != history.stored.attributes:
+            # Some types give one id to different objects, as `local_file` does to equal contents.
+            self._warn(key, f"{other} has the same id. If they are one object, `state rm` either.")
+            return False
+        self._placed[key] = None
+        self._warn(key, f"It stays at {other}, where the state has it now.")
+        return True
 
     def _clash(self, key: ObjectKey, history: _History, theirs: Trace | None) -> None:
         ours = history.known[-1]
@@ -193,9 +198,9 @@ class _Merge:
         objects = dict(found.objects)
         for key, versions in self._replay.records.items():
             place = self._placed.get(key, key)
-            if place != key and objects.get(key) == versions[-1] != versions[0]:
-                # Records are written first, so ours may already lie beside their object.
-                objects.pop(key, None)
+            if place != key and (stray := objects.get(key)) and stray.torn_down:
+                # Records are written first, so this may speak of our object and not of theirs.
+                objects[key] = structs.replace(stray, torn_down=False)
             if place is None or (place == key and objects.get(key) not in versions):
                 continue
             if (record := versions[-1]) is None:
@@ -213,12 +218,3 @@ def _real_object(key: ObjectKey, stored: StoredObject) -> tuple[str, ...]:
     trace = Trace.of(stored)
     assert trace is not None
     return key.address.mode, key.address.type, trace.name or trace.content
-
-
-def same_object(key: ObjectKey, left: StoredObject, right: StoredObject) -> bool:
-    """Python's `==` would take `true` for `1`."""
-    return left is right or (
-        left.provider == right.provider
-        and left.attributes == right.attributes
-        and encode_object(key, left) == encode_object(key, right)
-    )

@@ -75,7 +75,10 @@ class StateStore:
     def read(self) -> Snapshot:
         """Takes no lock, and changes neither backend nor journal."""
         with self._mutex:
-            return self._running or self._read()[0]
+            try:
+                return self._running or self._read()[0]
+            finally:
+                self.backend.rest()
 
     def _read(self) -> tuple[Snapshot, bool]:
         """Also tells whether a journal was left behind."""
@@ -162,16 +165,18 @@ class StateStore:
     def _try_lock(self, operation: str) -> None:
         backend = self.backend
         with self._mutex, ExitStack() as undo:
+            undo.callback(backend.rest)
             token = None if self._running else self._journal.claim()
             if token is None:
                 raise LockedError(backend.identity, backend.holder())
             undo.callback(self._journal.release)
-            info = LockInfo.new(operation, self._holder, f"reconciler {token}", backend.identity)
+            mark = f"reconciler {digest(token.encode())[:16]}"
+            info = LockInfo.new(operation, self._holder, mark, backend.identity)
             try:
                 backend.lock(info)
             except LockedError as locked:
                 # Only a run that holds the journal's claim locks with its token, and we hold it.
-                if locked.holder is None or locked.holder.info != info.info:
+                if locked.holder is None or locked.holder.info != mark:
                     raise
                 backend.reclaim(locked.holder)
                 backend.lock(info)

@@ -19,7 +19,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.state import entries
 from reconciler.state.backends.base import Backend, Part
 from reconciler.state.documents import Documents
-from reconciler.state.encoding import encode_outputs
+from reconciler.state.encoding import encode_outputs, same_object
 from reconciler.state.entries import Entry, Notes, Trace, digest
 from reconciler.state.errors import LostLockError, StorageError
 from reconciler.state.journal import Journal
@@ -35,7 +35,6 @@ from reconciler.state.model import (
     Teardown,
 )
 from reconciler.state.records import PackedRecord
-from reconciler.state.recovery import same_object
 
 FOLD_SECONDS = 3.0
 FOLD_SHARE = 0.05

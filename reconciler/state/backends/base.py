@@ -52,7 +52,7 @@ class Backend(Protocol):
         """Raises `LostLockError` unless our lock still stands."""
 
     def write(self, part: Part, data: bytes, replaces: str) -> str:
-        """Returns the new tag. Empty records are deleted.
+        """Returns the new tag.
 
         Raises `LostLockError` unless our lock stands and the content has the tag `replaces`.
         """
@@ -65,7 +65,18 @@ class Backend(Protocol):
 
     def force_unlock(self, lock_id: str) -> None: ...
 
+    def rest(self) -> None:
+        """Lets go of what an idle stack should not hold. A lock stays."""
+
     def close(self) -> None: ...
+
+
+def check_lock_id(holder: LockInfo | None, lock_id: str, where: str) -> LockInfo:
+    if holder is None:
+        raise error("The state is not locked", f"There is no lock on {where} to release.")
+    if holder.id != lock_id:
+        raise error("That is not the lock's ID", f"{where} is locked by {holder.describe()}.")
+    return holder
 
 
 def check_size(size: int, where: str) -> None:

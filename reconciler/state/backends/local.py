@@ -175,7 +175,7 @@ class LocalBackend:
             with suppress(OSError):
                 if os.fstat(descriptor).st_nlink == 0:
                     files.write_at(descriptor, _RETIRED)
-            os.close(descriptor)
+            files.release(descriptor)
 
     def unlock(self) -> None:
         self._retire()
@@ -200,6 +200,9 @@ class LocalBackend:
             if holder
             else f"Its lock ends with the process that holds it. {self.identity} names no holder.",
         )
+
+    def rest(self) -> None:
+        """Nothing is open without a lock."""
 
     def close(self) -> None:
         self.unlock()

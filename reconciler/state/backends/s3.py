@@ -1,0 +1,181 @@
+"""State in an S3 object, locked as Terraform does: by a lock file, a DynamoDB item, or both.
+
+Such a lock outlives its holder and can be taken away from a live one. So every write first looks
+at the lock, and is conditional on the object that it replaces.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import md5
+from pathlib import Path
+from typing import Protocol
+
+from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_lock_id
+from reconciler.state.backends.s3_client import ABSENT, S3Client
+from reconciler.state.backends.s3_settings import read_settings
+from reconciler.state.backends.settings import BackendRequest
+from reconciler.state.errors import LockedError, lost_lock
+from reconciler.state.locks import LockInfo
+
+DIGEST_PAUSES = (0.2, 0.5, 1.0, 2.0)
+"""Terraform writes the state and then its digest, and a reader may come in between."""
+
+
+class _Lock(Protocol):
+    def take(self, info: LockInfo) -> bool: ...
+
+    def holder(self) -> LockInfo | None: ...
+
+    def release(self, lock_id: str) -> None:
+        """Does nothing unless that is the lock which stands."""
+
+
+_UNREADABLE = LockInfo("unreadable")
+
+
+class _LockFile:
+    def __init__(self, client: S3Client, key: str) -> None:
+        self._client, self._key = client, f"{key}.tflock"
+
+    def take(self, info: LockInfo) -> bool:
+        return self._client.put(self._key, info.encode(), ABSENT, is_lock=True) is not None
+
+    def holder(self) -> LockInfo | None:
+        blob = self._client.content(self._key)
+        return None if blob.tag == ABSENT else LockInfo.decode(blob.data) or _UNREADABLE
+
+    def release(self, lock_id: str) -> None:
+        if (holder := self.holder()) and holder.id == lock_id:
+            self._client.delete(self._key)
+
+
+class _LockItem:
+    def __init__(self, client: S3Client, name: str) -> None:
+        self._client, self._name = client, name
+
+    def take(self, info: LockInfo) -> bool:
+        taken = self._client.put_item(self._name, "Info", info.encode().decode(), only_new=True)
+        return taken or self.holder() == info
+
+    def holder(self) -> LockInfo | None:
+        text = self._client.get_item(self._name, "Info")
+        return None if text is None else LockInfo.decode(text) or _UNREADABLE
+
+    def release(self, lock_id: str) -> None:
+        text = self._client.get_item(self._name, "Info")
+        if text is not None and (LockInfo.decode(text) or _UNREADABLE).id == lock_id:
+            self._client.delete_item(self._name, if_info=text)
+
+
+class S3Backend:
+    backup_path: Path | None = None
+
+    def __init__(self, request: BackendRequest) -> None:
+        self._settings = settings = read_settings(request)
+        self._client = client = S3Client(settings, request)
+        self.workspace = request.workspace
+        named = posixpath.normpath(
+            posixpath.join(settings.workspace_key_prefix, self.workspace, settings.key)
+        )
+        key = settings.key if self.workspace == DEFAULT_WORKSPACE else named
+        self._keys = {Part.STATE: key, Part.RECORDS: f"{key}.records"}
+        endpoint = client.endpoint()
+        host = endpoint and endpoint.partition("://")[2].rpartition("@")[2].rstrip("/")
+        server = f" at {host}" if host else ""
+        self.identity = client.url(key) + server
+        prefix = settings.workspace_key_prefix
+        self.location = f"{client.url(settings.key)}{server} (workspaces in {prefix}/)"
+        item = f"{settings.bucket}/{key}"
+        self._digest_item = f"{item}-md5" if settings.dynamodb_table else None
+        self._locks: list[_Lock] = []
+        if settings.use_lockfile:
+            self._locks.append(_LockFile(client, key))
+        if settings.dynamodb_table:
+            self._locks.append(_LockItem(client, item))
+        self._held: LockInfo | None = None
+
+    def workspaces(self) -> list[str]:
+        prefix = posixpath.join(self._settings.workspace_key_prefix, "")
+        parts = [key.removeprefix(prefix).partition("/") for key in self._client.keys(prefix)]
+        names = {name for name, _, rest in parts if rest == self._settings.key}
+        return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, ""})]
+
+    def read(self, part: Part, known: str | None) -> Blob | None:
+        for pause in (*DIGEST_PAUSES, 0):
+            blob = self._client.get(self._keys[part], known)
+            if blob is None or part is Part.RECORDS or self._digest_item is None:
+                return blob
+            actual = _md5(blob.data)
+            if self._client.get_item(self._digest_item, "Digest") in (None, "", actual):
+                return blob
+            time.sleep(pause)
+        raise error(
+            "The state does not match its digest",
+            f"{self.identity} is not what was last written there, by the DynamoDB table "
+            f"{self._settings.dynamodb_table}. Restore it. If it is right as it is, delete the "
+            f'item "{self._digest_item}", or set its Digest to {actual}.',
+        )
+
+    def lock(self, info: LockInfo) -> None:
+        self._held = info
+        try:
+            for lock in self._locks:
+                if not lock.take(info):
+                    raise LockedError(self.identity, lock.holder())
+        except DiagnosticError:
+            with suppress(DiagnosticError):
+                self.unlock()
+            raise
+
+    def _holders(self) -> Iterator[LockInfo | None]:
+        return (lock.holder() for lock in self._locks)
+
+    def holder(self) -> LockInfo | None:
+        return next(filter(None, self._holders()), None)
+
+    def check_lock(self) -> None:
+        if self._held is None or any(holder != self._held for holder in self._holders()):
+            raise lost_lock(self.identity, "someone released it by force")
+
+    def write(self, part: Part, data: bytes, replaces: str) -> str:
+        self.check_lock()
+        key, tag = self._keys[part], None
+        digest_item = self._digest_item if part is Part.STATE else None
+        # Not every server honours the condition on a write.
+        if self._client.get(key, replaces) is None:
+            if digest_item:
+                # A kill before the new digest is written must not leave a wrong one behind.
+                self._client.delete_item(digest_item)
+            tag = self._client.put(key, data, replaces)
+        if tag is None:
+            raise lost_lock(self.identity, "someone else has written to it")
+        if digest_item:
+            self._client.put_item(digest_item, "Digest", _md5(data))
+        return tag
+
+    def unlock(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            self.reclaim(held)
+
+    def reclaim(self, dead: LockInfo) -> None:
+        for lock in reversed(self._locks):
+            lock.release(dead.id)
+
+    def force_unlock(self, lock_id: str) -> None:
+        self.reclaim(check_lock_id(self.holder(), lock_id, self.identity))
+
+    def rest(self) -> None:
+        """Idle connections cost S3 nothing."""
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _md5(data: bytes) -> str:
+    return md5(data, usedforsecurity=False).hexdigest()

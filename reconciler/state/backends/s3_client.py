@@ -1,0 +1,165 @@
+"""The few calls to S3 and DynamoDB that the `s3` backend makes, with failures as `StorageError`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from reconciler.configuration.aws_session import AWS_ERRORS
+from reconciler.state.backends.base import Blob, check_size
+from reconciler.state.backends.s3_settings import (
+    S3Settings,
+    open_session,
+    read_arguments,
+    write_arguments,
+)
+from reconciler.state.backends.settings import BackendRequest
+from reconciler.state.errors import storage_error
+
+ABSENT = ""
+"""The tag of an object that does not exist."""
+_CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+
+
+def _code(failure: ClientError) -> str:
+    return str(failure.response.get("Error", {}).get("Code"))
+
+
+class S3Client:
+    def __init__(self, settings: S3Settings, request: BackendRequest) -> None:
+        self._settings, self._request = settings, request
+        self._session = open_session(settings, request)
+        self._clients: dict[str, Any] = {}
+
+    @contextmanager
+    def _doing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except AWS_ERRORS as cause:
+            # Keys in a file may have expired and been renewed, so the next call starts afresh.
+            self.close()
+            self._session = open_session(self._settings, self._request)
+            raise storage_error(what, cause) from None
+
+    def _client(self, service: str) -> Any:
+        if service not in self._clients:
+            if not self._clients:
+                self._check_account()
+            settings = self._settings
+            by_path = settings.use_path_style or settings.force_path_style
+            checksums = "when_required" if settings.skip_s3_checksum else "when_supported"
+            config = Config(
+                s3={"addressing_style": "path" if by_path else "auto"},
+                request_checksum_calculation=checksums,
+                response_checksum_validation=checksums,
+            )
+            self._clients[service] = self._session.client(service, config)
+        return self._clients[service]
+
+    def _check_account(self) -> None:
+        allowed = set(map(str, self._settings.allowed_account_ids))
+        forbidden = set(map(str, self._settings.forbidden_account_ids))
+        if allowed or forbidden:
+            account = self._session.client("sts").get_caller_identity()["Account"]
+            if account in forbidden or (allowed and account not in allowed):
+                raise self._request.invalid(
+                    f"The credentials are for the account {account}, which "
+                    '"allowed_account_ids" or "forbidden_account_ids" rules out.'
+                )
+
+    def endpoint(self) -> str | None:
+        with self._doing("read the AWS configuration"):
+            return self._session.endpoint("s3")
+
+    def url(self, key: str) -> str:
+        return f"s3://{self._settings.bucket}/{key}"
+
+    def get(self, key: str, known: str | None = None) -> Blob | None:
+        """None if the object still has the tag `known`."""
+        arguments = read_arguments(self._settings) | ({"IfNoneMatch": known} if known else {})
+        with self._doing(f"read {self.url(key)}"):
+            try:
+                answer = self._client("s3").get_object(
+                    Bucket=self._settings.bucket, Key=key, **arguments
+                )
+            except ClientError as failure:
+                if _code(failure) == "NoSuchKey":
+                    return None if known == ABSENT else Blob(b"", ABSENT)
+                if _code(failure) in ("304", "NotModified"):
+                    return None
+                raise
+            with answer["Body"]:
+                check_size(answer.get("ContentLength", 0), self.url(key))
+                blob = Blob(answer["Body"].read(), answer["ETag"])
+        return None if blob.tag == known else blob
+
+    def content(self, key: str) -> Blob:
+        blob = self.get(key)
+        assert blob is not None
+        return blob
+
+    def put(self, key: str, data: bytes, replaces: str, *, is_lock: bool = False) -> str | None:
+        """Returns the new tag, or None if the object does not have the tag `replaces`."""
+        settings = self._settings
+        tags = settings.lock_tags if is_lock else settings.state_tags
+        arguments = {"Bucket": settings.bucket, "Key": key, "Body": data}
+        arguments |= write_arguments(settings, tags)
+        condition = {"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}
+        with self._doing(f"write {self.url(key)}"):
+            client = self._client("s3")
+            try:
+                return str(client.put_object(**arguments, **condition)["ETag"])
+            except ClientError as failure:
+                if _code(failure) == "NotImplemented" and not is_lock:
+                    # Some S3-compatible servers have no conditional writes.
+                    return str(client.put_object(**arguments)["ETag"])
+                if _code(failure) not in _CONDITION_FAILED:
+                    raise
+        # When an answer is lost, the client's second try fails on what its first one wrote.
+        found = self.content(key)
+        return found.tag if found.tag != ABSENT and found.data == data else None
+
+    def delete(self, key: str) -> None:
+        with self._doing(f"delete {self.url(key)}"):
+            self._client("s3").delete_object(Bucket=self._settings.bucket, Key=key)
+
+    def keys(self, prefix: str) -> list[str]:
+        with self._doing(f"list {self.url(prefix)}"):
+            paginator = self._client("s3").get_paginator("list_objects_v2")
+            pages = paginator.paginate(Bucket=self._settings.bucket, Prefix=prefix)
+            return [entry["Key"] for page in pages for entry in page.get("Contents", ())]
+
+    def get_item(self, name: str, field: str) -> str | None:
+        answer = self._table("get_item", Key={"LockID": {"S": name}}, ConsistentRead=True) or {}
+        return answer["Item"].get(field, {}).get("S", "") if "Item" in answer else None
+
+    def put_item(self, name: str, field: str, value: str, *, only_new: bool = False) -> bool:
+        condition = {"ConditionExpression": "attribute_not_exists(LockID)"} if only_new else {}
+        item = {"LockID": {"S": name}, field: {"S": value}}
+        return self._table("put_item", Item=item, **condition) is not None
+
+    def delete_item(self, name: str, if_info: str | None = None) -> None:
+        condition = {
+            "ConditionExpression": "Info = :info",
+            "ExpressionAttributeValues": {":info": {"S": if_info}},
+        }
+        self._table("delete_item", Key={"LockID": {"S": name}}, **(condition if if_info else {}))
+
+    def _table(self, call: str, **arguments: Any) -> Any:
+        """None if the call's condition failed."""
+        table = self._settings.dynamodb_table
+        with self._doing(f"use the DynamoDB table {table}"):
+            try:
+                return getattr(self._client("dynamodb"), call)(TableName=table, **arguments)
+            except ClientError as failure:
+                if _code(failure) != "ConditionalCheckFailedException":
+                    raise
+        return None
+
+    def close(self) -> None:
+        while self._clients:
+            self._clients.popitem()[1].close()

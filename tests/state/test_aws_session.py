@@ -1,0 +1,93 @@
+"""A session follows the environment that it is given. The process's holds decoys throughout."""
+
+import json
+
+import pytest
+from botocore.exceptions import NoCredentialsError, ProfileNotFound
+
+from reconciler.configuration.aws_session import AwsOptions, AwsSession, Role
+
+ROLE = "arn:aws:iam::{}:role/r"
+KEYS = {"AWS_ACCESS_KEY_ID": "variable", "AWS_SECRET_ACCESS_KEY": "s"}
+
+
+@pytest.fixture
+def session(tmp_path, monkeypatch, moto_server):
+    decoy = tmp_path / "decoy"
+    (decoy / ".aws").mkdir(parents=True)
+    (decoy / ".aws/credentials").write_text(profile("default", "decoy"))
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "PROFILE", "DEFAULT_REGION", "ROLE_ARN"):
+        monkeypatch.setenv(f"AWS_{name}", "decoy")
+    for name in ("HOME", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CA_BUNDLE", "DECOY"):
+        monkeypatch.setenv(name, str(decoy))
+    for name in ("AWS_ENDPOINT_URL_STS", "HTTP_PROXY"):
+        monkeypatch.setenv(name, f"{moto_server.endpoint}/decoy")
+    (tmp_path / ".aws").mkdir()
+    base = {
+        "HOME": str(tmp_path),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": moto_server.endpoint,
+    }
+    return lambda more, **options: AwsSession(base | more, tmp_path, AwsOptions(**options))
+
+
+def profile(name, access_key):
+    return f"[{name}]\naws_access_key_id = {access_key}\naws_secret_access_key = s\n"
+
+
+def account(session):
+    return session.client("sts").get_caller_identity()["Account"]
+
+
+def test_nothing_comes_from_the_process(session, moto_server):
+    with pytest.raises(NoCredentialsError):
+        session({}).client("sts")
+    assert session({}).region is None
+    client = session(KEYS).client("sts")
+    assert (client.meta.endpoint_url, client.meta.config.proxies) == (moto_server.endpoint, {})
+
+
+@pytest.mark.parametrize(
+    ("environment", "options", "expected"),
+    [
+        ({}, {}, "home"),
+        ({"AWS_PROFILE": "named"}, {}, "named"),
+        (KEYS | {"AWS_PROFILE": "named"}, {}, "variable"),
+        (KEYS, {"profile": "named"}, "named"),
+        (KEYS, {"access_key": "block", "secret_key": "s"}, "block"),
+        ({"AWS_SHARED_CREDENTIALS_FILE": "other"}, {}, "other"),
+        ({}, {"credentials_files": ("~/.aws/credentials", "other")}, "other"),
+    ],
+)
+def test_the_order_of_credentials(session, tmp_path, environment, options, expected):
+    (tmp_path / ".aws/credentials").write_text(
+        profile("default", "home") + profile("named", "named")
+    )
+    (tmp_path / "other").write_text(profile("default", "other"))
+    assert session(environment, **options).get_credentials().access_key == expected
+
+
+def test_a_profile_that_does_not_exist_falls_back_on_nothing(session):
+    with pytest.raises(ProfileNotFound):
+        session(KEYS, profile="absent").client("sts")
+
+
+def test_roles(session, tmp_path):
+    (tmp_path / "token").write_text("a-token\n")
+    (tmp_path / ".aws/config").write_text(
+        profile("profile base", "base")
+        + "[profile r]\nregion = eu-west-1\nsource_profile = base\n"
+        + f"role_arn = {ROLE.format('1' * 12)}"
+    )
+    assert account(session({}, profile="r")) == "1" * 12
+    assert session({}, profile="r").region == "eu-west-1"
+    pod = {"AWS_ROLE_ARN": ROLE.format("2" * 12), "AWS_WEB_IDENTITY_TOKEN_FILE": "token"}
+    assert account(session(pod)) == "2" * 12
+    assert account(session(pod, roles=(Role(arn=ROLE.format("3" * 12)),))) == "3" * 12
+
+
+def test_a_credential_process_gets_the_stacks_environment(session, tmp_path):
+    answer = json.dumps({"Version": 1, "AccessKeyId": "$KEY$DECOY", "SecretAccessKey": "s"})
+    (tmp_path / "keys.sh").write_text(f"cat <<END\n{answer}\nEND\n")
+    (tmp_path / ".aws/config").write_text("[default]\ncredential_process = /bin/sh keys.sh\n")
+    assert session({"KEY": "mine"}).get_credentials().access_key == "mine"
