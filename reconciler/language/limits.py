@@ -97,3 +97,9 @@ REMOTE_SCRIPT_BYTES = 64 * MIB
 
 UPLOAD_ENTRIES = 500_000
 """Files and directories in one source of the `file` provisioner, with links followed."""
+
+MAX_PATTERN_ALTERNATIVES = 1_000
+"""Patterns that the braces of one `fileset` pattern stand for."""
+
+MAX_BCRYPT_COST = 16
+"""The cost given to `bcrypt`. Each step doubles the time, and this one takes seconds."""

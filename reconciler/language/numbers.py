@@ -89,6 +89,14 @@ def exact(number: Number) -> Fraction:
     return mantissa * _fraction(2) ** exponent
 
 
+def exact_decimal(number: Number) -> Decimal:
+    """Like `exact`, with all of the float's digits."""
+    if not number or (isinstance(number, int) and abs(number) < EXACT_BELOW):
+        return Decimal(number)
+    mantissa, exponent = _binary(_fraction(number))
+    return _EXACT.multiply(mantissa, _power_of_two(exponent))
+
+
 def negate(number: Number) -> Number:
     if isinstance(number, int):
         return -number or NEGATIVE_ZERO
@@ -181,12 +189,16 @@ def _binary(value: Fraction) -> tuple[int, int]:
     return (mantissa // 2, exponent + 1) if abs(mantissa) == EXACT_BELOW else (mantissa, exponent)
 
 
+def _power_of_two(exponent: int) -> Decimal:
+    return _EXACT.power(2, exponent) if exponent >= 0 else _EXACT.power(Decimal("0.5"), -exponent)
+
+
 def _nearest(value: Fraction) -> Number:
     """The shortest decimal that names the float nearest to `value`."""
     if value.denominator == 1 and abs(value) < EXACT_BELOW:
         return value.numerator
     mantissa, exponent = _binary(value)
-    unit = _EXACT.power(2, exponent) if exponent >= 0 else _EXACT.power(Decimal("0.5"), -exponent)
+    unit = _power_of_two(exponent)
     middle = _EXACT.multiply(mantissa, unit)
     if middle == middle.to_integral_value() and exponent <= 0:
         return int(middle)

@@ -22,6 +22,7 @@ from reconciler.language.types import (
     DYNAMIC,
     NUMBER,
     STRING,
+    Kind,
     Type,
     list_of,
     map_of,
@@ -103,6 +104,13 @@ UNKNOWN = Unknown()
 
 _PRIMITIVE_TYPES: dict[type, Type] = {str: STRING, bool: BOOL, int: NUMBER, Decimal: NUMBER}
 _COLLECTION_TYPES = {List: list_of, Set: set_of, Map: map_of}
+_CONTAINER_KINDS: dict[type, Kind] = {
+    Tuple: Kind.TUPLE,
+    List: Kind.LIST,
+    Set: Kind.SET,
+    Object: Kind.OBJECT,
+    Map: Kind.MAP,
+}
 _PLAIN = frozenset({*_PRIMITIVE_TYPES, Null})
 HAS_UNKNOWN, HAS_SENSITIVE = 1, 2
 
@@ -128,6 +136,11 @@ def type_of(value: Value) -> Type:
             found = _COLLECTION_TYPES[cls](item.element)
         item._type = found
     return found
+
+
+def kind_of(value: Value) -> Kind:
+    """Spares working out the whole type of a container."""
+    return _CONTAINER_KINDS.get(type(value)) or type_of(value).kind
 
 
 def flags(value: Value) -> int:

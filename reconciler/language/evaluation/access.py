@@ -28,6 +28,7 @@ from reconciler.language.values import (
     Tuple,
     Unknown,
     Value,
+    kind_of,
     mark,
     mark_if,
     type_of,
@@ -36,6 +37,7 @@ from reconciler.language.values import (
 
 _Step: TypeAlias = Callable[[Any, Scope], Value]
 _SEQUENCES = (Kind.LIST, Kind.SET, Kind.TUPLE)
+_UNIFORM = (Kind.LIST, Kind.MAP)
 
 
 def compile_name(compiler: Compiler, node: nodes.Name) -> Run:
@@ -133,7 +135,7 @@ def _attribute(value: Value, name: str, where: Range) -> Value:
     if isinstance(value, Null):
         detail = f'This value is null, so it has no attribute "{name}".'
         raise Failure("Attempt to get attribute from null value", detail, where)
-    kind = _kind(value)
+    kind = kind_of(value)
     if kind is Kind.DYNAMIC:
         return mark_if(marked, UNKNOWN)
     if kind not in (Kind.OBJECT, Kind.MAP):
@@ -145,13 +147,6 @@ def _attribute(value: Value, name: str, where: Range) -> Value:
         summary = "Missing map element" if kind is Kind.MAP else "Unsupported attribute"
         raise Failure(summary, lambda: _no_member(value, name, marked), where)
     return mark_if(marked, found)
-
-
-def _kind(value: Value) -> Kind:
-    """Spares working out the whole type of an object or tuple."""
-    if isinstance(value, Object | Tuple):
-        return Kind.OBJECT if isinstance(value, Object) else Kind.TUPLE
-    return type_of(value).kind
 
 
 def _member(value: Value, name: str) -> Value | None:
@@ -201,7 +196,7 @@ def index(collection: Value, key: Value, where: Range) -> Value:
     secret_key = isinstance(key, Sensitive)
     if isinstance(collection, Null):
         raise Failure("Attempt to index null value", "This value is null.", where)
-    kind = _kind(collection)
+    kind = kind_of(collection)
     if not isinstance(unmark(key), Null) and (kind is Kind.DYNAMIC or type_of(key) is DYNAMIC):
         return mark_if(marked, UNKNOWN)
     if kind is Kind.SET:
@@ -222,9 +217,6 @@ def index(collection: Value, key: Value, where: Range) -> Value:
         return mark_if(marked or (secret_key and kind is Kind.MAP), found)
     assert isinstance(key, Number)
     return mark_if(marked or secret_key, _element(collection, key, marked, where))
-
-
-_UNIFORM = (Kind.LIST, Kind.MAP)
 
 
 def _element(sequence: Value, key: Number, marked: bool, where: Range) -> Value:
@@ -259,7 +251,7 @@ def _splat_step(steps: Sequence[_Step], where: Range) -> _Step:
             raise failure.giving(UNKNOWN) from None
 
     def spread(value: Value, scope: Scope) -> Value:
-        kind = _kind(value)
+        kind = kind_of(value)
         if kind not in _SEQUENCES:
             items = [] if isinstance(value, Null) else each([value], scope)
             return UNKNOWN if isinstance(value, Unknown) and not value.not_null else Tuple(items)

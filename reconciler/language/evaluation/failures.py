@@ -57,6 +57,9 @@ class Failure(Exception):  # noqa: N818
             earlier.others += (self,)
         return earlier
 
+    def without_detail(self) -> Failure:
+        return Failure(self.summary, "No more is shown, because a value is sensitive.", self.where)
+
     def diagnostics(self) -> list[Diagnostic]:
         detail = self.detail if isinstance(self.detail, str) else self.detail()
         if self.where is not None and self.where.file.secret:

@@ -14,7 +14,8 @@ FAMILIES = {
     "filesha256 filesha512 md5 sha1 sha256 sha512",
     "encoding": "base64decode base64encode base64gunzip base64gzip csvdecode textdecodebase64 "
     "textencodebase64 urldecode urlencode",
-    "files": "abspath basename dirname file filebase64 fileexists fileset pathexpand",
+    "file_sets": "fileset",
+    "files": "abspath basename dirname file filebase64 fileexists pathexpand",
     "formatting": "format formatlist",
     "json_text": "jsondecode jsonencode",
     "mappings": "keys lookup merge transpose values zipmap",

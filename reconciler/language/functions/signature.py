@@ -16,7 +16,7 @@ from reconciler.language.evaluation.sizes import checked
 from reconciler.language.numbers import NumberRangeError, whole
 from reconciler.language.scope import Scope
 from reconciler.language.strings import nfc
-from reconciler.language.types import DYNAMIC, NUMBER, STRING, Type
+from reconciler.language.types import DYNAMIC, NUMBER, STRING, Kind, Type
 from reconciler.language.unknowns import without_null
 from reconciler.language.values import (
     HAS_SENSITIVE,
@@ -28,6 +28,7 @@ from reconciler.language.values import (
     Unknown,
     Value,
     flags,
+    kind_of,
     mark,
     mark_if,
     unmark,
@@ -66,6 +67,11 @@ class Parameter(Struct, frozen=True):
 
 
 INTEGER = Parameter(NUMBER, whole=True)
+CONTAINER = Parameter(partial=True, inner_marks=True)
+"""For functions that move elements about without looking into them."""
+SEQUENCES = (Kind.LIST, Kind.SET, Kind.TUPLE)
+ORDERED = (Kind.LIST, Kind.TUPLE)
+MAPPINGS = (Kind.MAP, Kind.OBJECT)
 
 
 class Function(Struct, frozen=True):
@@ -96,6 +102,8 @@ class Function(Struct, frozen=True):
         try:
             if found & (HAS_UNKNOWN | _UNTYPED):
                 result = UNKNOWN if found & _UNTYPED else Unknown(self._result_type(arguments))
+                # As in Terraform, where such a mark is the body's to place, and it has not run.
+                found &= ~_OUTER_MARK
             else:
                 result = self.body(scope, *arguments) if self.scoped else self.body(*arguments)
         except (ConversionError, NumberRangeError) as problem:
@@ -105,7 +113,7 @@ class Function(Struct, frozen=True):
             result = nfc(result)
         elif not self.nullable and isinstance(inner := unmark(result), Unknown):
             result = mark_if(inner is not result, without_null(inner))
-        return checked(mark(result) if found & HAS_SENSITIVE else result)
+        return checked(mark(result) if found & (HAS_SENSITIVE | _OUTER_MARK) else result)
 
     def _result_type(self, arguments: Sequence[Value]) -> Type:
         return self.returns if isinstance(self.returns, Type) else self.returns(*arguments)
@@ -120,7 +128,7 @@ class Function(Struct, frozen=True):
         raise problem
 
 
-_UNTYPED = 4
+_UNTYPED, _OUTER_MARK = 4, 8
 
 
 def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, int]:
@@ -134,7 +142,7 @@ def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, 
         if not parameter.inner_marks:
             value, found = unmark_deep(value), HAS_SENSITIVE
         elif isinstance(value, Sensitive):
-            value, found = value.value, HAS_SENSITIVE
+            value, found = value.value, _OUTER_MARK
     bare = unmark(value)
     if isinstance(bare, Null | Unknown):
         if isinstance(bare, Null) and not parameter.null:
@@ -149,6 +157,14 @@ def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, 
         assert isinstance(bare, Number)
         value = integer(bare, position)
     return value, found
+
+
+def expect(value: Value, kinds: Sequence[Kind], position: int) -> Kind:
+    """The kind of the argument, if it is one of these."""
+    kind = kind_of(value)
+    if kind not in kinds:
+        raise FunctionError(f"a {' or '.join(kinds)} is required, not this {kind}", position)
+    return kind
 
 
 def integer(number: Number, position: int) -> int:

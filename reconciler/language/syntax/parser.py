@@ -65,6 +65,7 @@ def _parse(entry: str, scanner: Scanner) -> Any:
         kind = token[0]
         if token[1] in _KEYWORDS and kind == "NAME" and _KEYWORDS[token[1]] in rows[state]:
             kind = _KEYWORDS[token[1]]
+            token = (kind, *token[1:])
         while (action := rows[state].get(kind)) is not None and action < 0:
             symbol, size, lower = rules[~action]
             if lower is not None:

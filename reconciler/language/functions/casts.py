@@ -1,0 +1,49 @@
+"""Changes of type and of sensitivity."""
+
+from __future__ import annotations
+
+from reconciler.language.convert import ConversionError, convert
+from reconciler.language.functions.signature import FunctionError, Parameter, function
+from reconciler.language.types import BOOL, DYNAMIC, NUMBER, STRING, Type, list_of, map_of, set_of
+from reconciler.language.unification import convertible
+from reconciler.language.values import Sensitive, Unknown, Value, mark, type_of, unmark
+
+_ANYTHING = Parameter(null=True, unknown=True, untyped=True, marks=True)
+
+
+def _cast(name: str, target: Type) -> None:
+    def result_type(value: Value) -> Type:
+        if not convertible(type_of(value), target):
+            raise FunctionError(f"this {type_of(value).kind} cannot become a {target.kind}", 0)
+        return target
+
+    given = Parameter(null=True, partial=True, untyped=True, marks=True)
+
+    @function(given, returns=result_type, name=name, nullable=True)
+    def cast(value: Value) -> Value:
+        try:
+            return convert(value, target)
+        except ConversionError as problem:
+            raise FunctionError(problem.reason, 0) from None
+
+
+_cast("tostring", STRING)
+_cast("tonumber", NUMBER)
+_cast("tobool", BOOL)
+_cast("tolist", list_of(DYNAMIC))
+_cast("toset", set_of(DYNAMIC))
+_cast("tomap", map_of(DYNAMIC))
+
+function(_ANYTHING, name="sensitive", nullable=True)(mark)
+function(_ANYTHING, name="nonsensitive", nullable=True)(unmark)
+
+
+@function(_ANYTHING, returns=BOOL)
+def issensitive(value: Value) -> Value:
+    return Unknown(BOOL) if isinstance(unmark(value), Unknown) else isinstance(value, Sensitive)
+
+
+@function(_ANYTHING, nullable=True)
+def ephemeralasnull(value: Value) -> Value:
+    """No value is ephemeral here: ephemeral variables and resources are refused when loaded."""
+    return value

@@ -1,0 +1,89 @@
+"""Templates that are read while evaluating. They see their own variables and all functions."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+from reconciler.language.body import Expression
+from reconciler.language.diagnostics import DiagnosticError, SourceFile, error, suggest
+from reconciler.language.evaluation.compiler import compile_term
+from reconciler.language.evaluation.failures import Failure, Run
+from reconciler.language.evaluation.loops import TURNS, spend
+from reconciler.language.expressions import NativeExpression
+from reconciler.language.functions.files import file
+from reconciler.language.functions.signature import (
+    CONTAINER,
+    MAPPINGS,
+    FunctionError,
+    Parameter,
+    expect,
+    function,
+)
+from reconciler.language.limits import MAX_SOURCE_BYTES, MAX_TEMPLATE_DEPTH
+from reconciler.language.parsing import parse_template
+from reconciler.language.scope import Scope
+from reconciler.language.strings import nfc
+from reconciler.language.types import DYNAMIC, STRING
+from reconciler.language.values import Sensitive, Value, has_sensitive, mark_if, unmark, unmark_deep
+
+_DEPTH = " depth"
+_TURNS_PER_TEMPLATE = 50
+"""What a template costs, so that templates that each call several others come to an end."""
+_SOURCE = Parameter(STRING, marks=True)
+
+
+@function(_SOURCE, Parameter(partial=True, marks=True), returns=DYNAMIC, nullable=True, scoped=True)
+def templatefile(scope: Scope, path: Any, variables: Any) -> Value:
+    name, secret = str(unmark(path)), isinstance(path, Sensitive)
+    source = SourceFile("a template" if secret else name, nfc(file(scope, name)), secret)
+    try:
+        result = _render(source, unmark_deep(variables), scope)
+    except Failure as failure:
+        # The template was given the values without their marks, so it may have quoted one.
+        raise failure.without_detail() if has_sensitive(variables) else failure from None
+    return mark_if(secret or has_sensitive(variables), result)
+
+
+@function(_SOURCE, CONTAINER, returns=DYNAMIC, nullable=True, scoped=True)
+def templatestring(scope: Scope, text: Any, variables: Any) -> Value:
+    secret = isinstance(text, Sensitive)
+    try:
+        result = _render(SourceFile("a template", str(unmark(text)), True), variables, scope)
+    except Failure as failure:
+        raise FunctionError(f"the template failed: {failure.summary}", 0) from None
+    return mark_if(secret, result)
+
+
+@lru_cache(maxsize=128)
+def _compiled(source: SourceFile) -> tuple[Expression, Run]:
+    template = parse_template(source)
+    assert isinstance(template, NativeExpression)
+    return template, compile_term(template.term, source)
+
+
+def _render(source: SourceFile, variables: Any, scope: Scope) -> Value:
+    expect(variables, MAPPINGS, 1)
+    if len(source.text) > MAX_SOURCE_BYTES:
+        raise error("Template too large", f"The limit is {MAX_SOURCE_BYTES:,} characters.")
+    try:
+        template, run = _compiled(source)
+    except DiagnosticError as problem:
+        first = problem.diagnostics[0]
+        raise Failure(first.summary, first.detail, first.range) from None
+    for name in variables:
+        if not (name[:1] + name[1:].replace("-", "_")).isidentifier():
+            raise FunctionError("a variable's name is not an identifier", 1, name)
+    for reference in template.references:
+        root = "resource" if reference.range.text.startswith("resource.") else reference.steps[0]
+        if root not in variables:
+            near = f'"{root}", used at {reference.range}.{suggest(str(root), variables)}'
+            shown = "" if source.secret else near.removesuffix(".")
+            raise FunctionError("the template uses a variable that is not given", 1, shown)
+    outer: Any = scope.names
+    names = {**variables, _DEPTH: outer.get(_DEPTH, 0) + 1, TURNS: outer.get(TURNS, [0])}
+    if names[_DEPTH] > MAX_TEMPLATE_DEPTH:
+        detail = f"The limit is {MAX_TEMPLATE_DEPTH} levels. Does a template include itself?"
+        raise error("Templates nested too deeply", detail)
+    spend(names, _TURNS_PER_TEMPLATE, None)
+    return run(Scope(scope.surroundings, {}, names, scope.call_provider))
