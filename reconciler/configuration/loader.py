@@ -198,7 +198,8 @@ class _Walk:
 
         def value_of(variable: Variable) -> Value:
             argument = call.arguments.get(variable.name)
-            return prepare(variable, argument and argument.expression.evaluate(scope), call.range)
+            given = argument.expression.evaluate(scope) if argument else None
+            return prepare(variable, given, call.range)
 
         symbols = StaticSymbols(module, directory, self._workspace, scope.surroundings, value_of)
         place = _Place(path, directory, subdirectory, (*caller.callers, identity))

@@ -18,6 +18,7 @@ _FIXED_BLOCKS = {
     "output": {"precondition": 0},
     "resource": {"lifecycle": 0},
     "data": {"lifecycle": 0},
+    "module": {"lifecycle": 0},
 }
 
 
@@ -34,12 +35,17 @@ def overridden(base: Block, override: Block, problems: Problems) -> Block:
 
 
 def _fixed_parts(override: Block) -> Iterator[tuple[str, Range]]:
+    """What OpenTofu refuses in an override, or passes over in silence."""
     content, _ = override.body.split(("depends_on",), _FIXED_BLOCKS.get(override.type, {}))
     parts = [content]
     for block in content.blocks:
         if block.type == "lifecycle":
             conditions = {"precondition": 0, "postcondition": 0}
-            parts.append(block.body.split(("replace_triggered_by",), conditions)[0])
+            parts.append(block.body.split(("replace_triggered_by", "enabled"), conditions)[0])
     for part in parts:
         yield from [(b.type, b.range) for b in part.blocks if b.type != "lifecycle"]
-        yield from [(a.name, a.range) for a in part.attributes.values() if as_list(a.expression)]
+        yield from [
+            (a.name, a.range)
+            for a in part.attributes.values()
+            if a.name == "enabled" or as_list(a.expression)
+        ]

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 from urllib.parse import urljoin
 
+import certifi
 import httpx
 import msgspec
 from msgspec import Struct
@@ -197,6 +198,10 @@ class _StackTransport(httpx.BaseTransport):
     def _trust(self) -> ssl.SSLContext:
         file, folder = map(self._environment.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
         try:
-            return ssl.create_default_context(cafile=file or None, capath=folder or None)
+            context = ssl.create_default_context(cafile=file or None, capath=folder or None)
         except OSError as fault:
             raise error("Cannot read SSL_CERT_FILE", f"{file}: {fault.strerror}.") from None
+        if not (file or folder):
+            # Some installations of Python know of no system certificates.
+            context.load_verify_locations(certifi.where())
+        return context

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from reconciler.configuration.model import Module, ModuleCall, ModuleTree, ProviderName
+from reconciler.configuration.model import Module, ModuleCall, ModuleTree, ProviderName, Removed
 from reconciler.configuration.problems import Problems
 from reconciler.language.addresses import Mode, Target, module_prefix, resource_subject
 from reconciler.language.diagnostics import suggest
@@ -92,7 +92,7 @@ def _declared_aliases(module: Module) -> list[ProviderName]:
 
 
 def _check_removed(tree: ModuleTree, problems: Problems) -> None:
-    seen: set[Target] = set()
+    seen: dict[Target, Removed] = {}
     for removed in tree.module.removed:
         target = removed.target
         shown = module_prefix(tree.path) + str(target)
@@ -100,9 +100,13 @@ def _check_removed(tree: ModuleTree, problems: Problems) -> None:
         if found and (not target.resource or resource_subject(*target.resource) in found.resources):
             detail = f"{shown} is still declared. Delete its block, or this one."
             problems.error("Removed block still exists", detail, removed.range)
-        if target in seen:
-            problems.error("Duplicate removed block", f"{shown} has one already.", removed.range)
-        seen.add(target)
+        first = seen.setdefault(target, removed)
+        alike = first.destroy == removed.destroy and not (
+            first.provisioners or removed.provisioners
+        )
+        if first is not removed and not alike:
+            detail = f"The block at {first.range} also says what becomes of {shown}. Keep one."
+            problems.error("Conflicting removed blocks", detail, removed.range)
 
 
 def _check_imports(tree: ModuleTree, problems: Problems) -> None:

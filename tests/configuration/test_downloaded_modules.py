@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+import subprocess
 import tarfile
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from reconciler.configuration import registry
 from reconciler.configuration.packages import archives
 from tests.rigs.module_server import HOST, packed
+from tests.rigs.programs import require
 
 
 def files(name):
@@ -135,6 +137,32 @@ def test_a_registry_gives_the_newest_match_and_alone_gets_the_token(folder, serv
     assert installed(folder.load(call(app, "2.0.0-rc1"))) == "candidate"
     assert "1.0.0, 1.10.0" in str(folder.errors(call(app, ">= 3")))
     assert "Module not found" in str(folder.errors(call(f"{app}x")))
+
+
+def test_a_registry_is_discovered_over_tls_and_shared_with_opentofu(folder, server, tmp_path):
+    def tofu_get():
+        subprocess.run(
+            [require("tofu"), "get"], cwd=folder.root, env=folder.environment, check=True
+        )
+
+    server.use_tls(tmp_path / "certificate.pem")
+    server.pages["/.well-known/terraform.json"] = {"modules.v1": "/v1/", "login.v1": {}}
+    server.publish("1.0.0", files("one"))
+    assert "certificate" in str(
+        folder.errors(call(f"127.0.0.1:{server.server_port}/acme/app/null"))
+    )
+    folder.environment["SSL_CERT_FILE"] = str(tmp_path / "certificate.pem")
+    ours = folder.load().root.children["m"].directory
+    server.requests.clear()
+    tofu_get()
+    assert not server.requests
+    shutil.rmtree(folder.root / ".terraform")
+    server.publish("1.1.0", files("two"))
+    tofu_get()
+    assert folder.load().root.children["m"].directory == ours
+    shutil.rmtree(folder.root / ".terraform")
+    server.publish("1.2.0", files("three"))
+    assert installed(folder.load()) == "two"
 
 
 def test_a_restart_keeps_the_version(folder, server, app):

@@ -1,3 +1,4 @@
+import base64
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from tests.rigs.git import Repository
 from tests.rigs.git_http import serve_http
 from tests.rigs.module_folder import ModuleFolder
 from tests.rigs.programs import require
+from tests.rigs.ssh import Sshd, public
 
 
 def release(name):
@@ -89,6 +91,19 @@ def test_a_password_works_and_is_never_shown(folder, repository):
             errors = str(folder.errors(call(source.format(login, query))))
             assert "main.tf line 1" in errors and "hunter2" not in errors
         assert installed(folder.load(call(source.format("u:hunter2@", "")))) == "two"
+
+
+def test_ssh_takes_a_key_from_the_source_and_never_prompts(folder, repository, tmp_path):
+    known = tmp_path / "known_hosts"
+    ssh = f"ssh -F none -o UserKnownHostsFile={known} -o IdentityFile=none"
+    folder.environment["GIT_SSH_COMMAND"] = ssh
+    with Sshd(tmp_path / "sshd") as sshd:
+        key = base64.b64encode(sshd.key.read_bytes()).decode()
+        url = f"ssh://{sshd.user}@127.0.0.1:{sshd.port}{repository.path}"
+        errors = str(folder.errors(call(f"git::{url}//app?sshkey={key}")))
+        assert "Host key verification failed" in errors and key[:20] not in errors
+        known.write_text(f"[127.0.0.1]:{sshd.port} {public(sshd.host_key)}")
+        assert installed(folder.load()) == "two"
 
 
 def test_submodules_come_along(folder, repository):

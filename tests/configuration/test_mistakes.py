@@ -46,6 +46,7 @@ MISTAKES = [
     ),
     ("!moved {; from = a_b.c; to = module.m; }", "both modules"),
     ('moved {; !from = "a_b.c"; to = a_b.d; }', "without quotes"),
+    ("removed { from = a.b }; !removed {; from = a.b; lifecycle { destroy = true }; }", "Conflict"),
     ("!removed { from = a_b.c[0] }", "takes no keys"),
     (f"{R}}}; !removed {{ from = a_b.c }}", "a_b.c is still declared"),
     ('!removed {; from = a_b.c; provisioner "file" {}; }', "when = destroy"),

@@ -19,6 +19,7 @@ locals {
 resource "a_b" "c" {
   kept    = 1
   changed = 1
+  depends_on = [a_b.d]
   disk { size = 1 }
   dynamic "rule" {}
   lifecycle {
@@ -39,6 +40,7 @@ variable "v" { type = number }
 locals { changed = 2 }
 resource "a_b" "c" {
   changed = 2
+  depends_on = []
   rule {}
   lifecycle {
     create_before_destroy = true
@@ -57,7 +59,7 @@ def test_arguments_merge_and_blocks_are_replaced(folder):
     assert constants(content.attributes) == {"kept": 1, "changed": 3}
     assert [block.type for block in content.blocks] == ["disk", "rule"]
     assert resource.lifecycle.prevent_destroy and resource.lifecycle.create_before_destroy
-    assert resource.lifecycle.ignore_changes[0][0] == ("kept",)
+    assert resource.lifecycle.ignore_changes[0][0] == ("kept",) and resource.depends_on
     assert [provisioner.type for provisioner in resource.provisioners] == ["two"]
     assert constants(module.locals) == {"kept": 1, "changed": 2}
     assert module.variables["v"].default == 1 and module.backend.type == "local"
@@ -73,6 +75,7 @@ def test_arguments_merge_and_blocks_are_replaced(folder):
         ('provider "a" { alias = "x" }', 'Missing provider "a.x" to override'),
         ('resource "a_b" "c" { depends_on = [a_b.d] }', 'cannot change "depends_on"'),
         ('resource "a_b" "c" {\nlifecycle { replace_triggered_by = [a_b.d] }\n}', "cannot change"),
+        ('resource "a_b" "c" {\nlifecycle { enabled = false }\n}', 'cannot change "enabled"'),
         ("removed { from = a_b.d }", 'Cannot override "removed" blocks'),
     ],
 )

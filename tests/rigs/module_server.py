@@ -2,12 +2,16 @@
 
 import io
 import json
+import ssl
+import subprocess
 import tarfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
+from tests.rigs.programs import require
 
 HOST = "modules.example.com"
 
@@ -39,7 +43,8 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(answer, list):
             answer = answer.pop(0)
         status, headers, body = answer if isinstance(answer, tuple) else (200, {}, answer)
-        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        if not isinstance(body, bytes):
+            headers, body = {"Content-Type": "application/json"}, json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, value)
@@ -56,8 +61,23 @@ class ModuleServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self._tls = None
         self.pages = {}
         self.requests = []
+
+    def use_tls(self, certificate):
+        """Writes a certificate that only those who are told to will trust."""
+        key = certificate.with_suffix(".key")
+        options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=modules"
+        names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+        subprocess.run([require("openssl"), "req", *options.split(), *names], check=True)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(certificate, key)
+        self.url = self.url.replace("http", "https")
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self._tls.wrap_socket(connection, True) if self._tls else connection, address
 
     def cli_config(self):
         return f'host "{HOST}" {{\n  services = {{ "modules.v1" = "{self.url}/v1/" }}\n}}\n'

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from reconciler.language.body import Block, Body, Content
 from reconciler.language.diagnostics import Diagnostic, Range
-from reconciler.language.static import as_keyword, as_list
+from reconciler.language.static import as_keyword, as_list, as_pairs
 
 
 class JoinedBody:
@@ -78,23 +78,27 @@ class OverriddenBlock(OverriddenBody):
             else new
             for new in second.blocks
         ]
-        return super()._combine(first, Content(second.attributes, blocks, second.problems))
+        merged = Content(second.attributes, blocks, second.problems)
+        return super()._combine(first, _effective(first, merged))
 
 
 class _OverriddenLifecycle(OverriddenBody):
-    """As in OpenTofu, an override neither empties `ignore_changes` nor narrows `all`."""
-
     def _combine(self, first: Content, second: Content) -> Content:
-        old, new = first.attributes.get("ignore_changes"), second.attributes.get("ignore_changes")
-        if old and new:
-            items = as_list(new.expression)
-            if as_keyword(old.expression) == "all" or (items is not None and not items):
-                second = Content(
-                    {**second.attributes, old.name: old}, second.blocks, second.problems
-                )
-        return super()._combine(first, second)
+        return super()._combine(first, _effective(first, second))
 
 
+def _effective(base: Content, override: Content) -> Content:
+    """As in OpenTofu, an override neither empties a list of names nor narrows `all`."""
+    attributes = dict(override.attributes)
+    for name in _LISTS_OF_NAMES & attributes.keys() & base.attributes.keys():
+        old, new = base.attributes[name].expression, attributes[name].expression
+        written = [items for items in (as_list(new), as_pairs(new)) if items is not None]
+        if as_keyword(old) == "all" or (written and not written[0]):
+            del attributes[name]
+    return Content(attributes, override.blocks, override.problems)
+
+
+_LISTS_OF_NAMES = frozenset({"depends_on", "providers", "ignore_changes", "replace_triggered_by"})
 _MERGED = {"lifecycle": _OverriddenLifecycle, "_": OverriddenBody}
 
 

@@ -13,6 +13,7 @@ from reconciler.configuration.problems import Problems, unsupported
 from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.body import Block
 from reconciler.language.diagnostics import Diagnostic, Range
+from reconciler.language.static import constant
 
 COMPATIBLE_RELEASES = {"OpenTofu": (1, 11), "Terraform": (1, 15)}
 """A `required_version` is met if it allows some patch release of either."""
@@ -51,6 +52,10 @@ def read_settings(block: Block, problems: Problems) -> Settings:
     for experiment in arguments.items("experiments"):
         problems.extend(unsupported("Language experiments", experiment.range).diagnostics)
     arguments.keyword("language", ("TF2021",))
+    for meta in arguments.every("provider_meta"):
+        for attribute in meta.body.attributes().attributes.values():
+            with problems:
+                constant(attribute.expression)
     return Settings(
         _unmet_version(arguments),
         [(b.range, read_requirements(b, problems)) for b in arguments.every("required_providers")],
