@@ -14,6 +14,7 @@ from reconciler.language.diagnostics import error
 from reconciler.provisioners.base import Invocation, Session
 from reconciler.provisioners.connection import Connection, read_connection
 from reconciler.provisioners.deadline import GLANCE, Deadline
+from reconciler.provisioners.ssh.loading import load_paramiko
 from reconciler.provisioners.transport import Transport, TransportError
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 5.0
@@ -111,6 +112,7 @@ def _make(connection: Connection, session: Session) -> Transport:
         from reconciler.provisioners.winrm.transport import WinRM
 
         return WinRM(connection, session)
+    load_paramiko()
     from reconciler.provisioners.ssh.transport import Ssh
 
     return Ssh(connection, session)

@@ -57,4 +57,5 @@ def reason_of(failure: BaseException) -> str:
         return "there was no answer in time"
     if problem := getattr(failure, "verify_message", None):
         return f"its certificate is not trusted: {problem.rstrip('.')}"
-    return getattr(failure, "strerror", None) or str(failure).rstrip(".") or "the link was closed"
+    words = (getattr(failure, "strerror", None) or str(failure)).split()
+    return " ".join(words).rstrip(".") or "the link was closed"

@@ -101,6 +101,16 @@ def test_a_server_that_runs_no_commands_keeps_no_script(box, tmp_path, far):
     assert is_gone(far)
 
 
+def test_a_login_that_only_prints_advice_is_quoted(box, tmp_path):
+    with Sshd(tmp_path / "sshd", "ForceCommand printf 'Log in as ubuntu'") as server:
+        assert "Log in as ubuntu" in box.fails("remote-exec", server.connection(), inline=["true"])
+
+
+def test_a_script_path_in_a_missing_directory(box, sshd, far):
+    message = box.fails("remote-exec", sshd.connection(script_path=f"{far}/no/s"), inline=["true"])
+    assert f"script_path: {far}/no/s: No such file" in message
+
+
 def test_a_background_child_does_not_hold_the_command(box, connection, far):
     child = f"for n in $(seq 600); do test -f {far}/go && break; sleep 0.1; done; touch {far}/alive"
     inline = ["trap '' HUP", f"({child}) &", "echo started"]

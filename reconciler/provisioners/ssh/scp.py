@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from shlex import quote
 
 import paramiko
@@ -22,6 +22,7 @@ from reconciler.provisioners.windows import removal
 
 _PIECE_BYTES = 256 * 1024
 _LONGEST_REASON = 2000
+_LINE_PATIENCE = 2.0
 _NOT_FOUND = 127
 
 
@@ -80,15 +81,27 @@ class _Sink:
         self._outgoing += head + os.fsencode(name) + b"\n"
         self._owed += 1
 
+    def _rest_of_line(self) -> bytes:
+        """What a login script prints need not end in a newline."""
+        line = b""
+        self._channel.settimeout(_LINE_PATIENCE)
+        with suppress(TimeoutError):
+            while b"\n" not in line and len(line) < _LONGEST_REASON:
+                if not (data := self._channel.recv(_LONGEST_REASON)):
+                    break
+                line += data
+        return line.partition(b"\n")[0]
+
     def _expect_consent(self, refusal: type[TransportError]) -> None:
         answer = self._channel.recv(1)
         if answer == b"\0":
             return
-        if answer in (b"\1", b"\2"):
-            reason = self._channel.makefile("rb").readline(_LONGEST_REASON)
-            raise refusal(reason.decode(errors="replace").strip().removeprefix("scp: "))
         if answer:
-            raise TransportError("the login shell prints something, which breaks SFTP and scp")
+            line = answer + self._rest_of_line()
+            said = line.lstrip(b"\1\2").decode(errors="replace").strip()
+            if answer in b"\1\2":
+                raise refusal(said.removeprefix("scp: "))
+            raise TransportError(f"the login prints {said!r}, which breaks SFTP and scp")
         if self._channel.recv_exit_status() == _NOT_FOUND:
             raise TransportError("the server has neither SFTP nor an scp program")
         reason = self._channel.recv_stderr(_LONGEST_REASON)

@@ -44,6 +44,8 @@ class _Kind(IntEnum):
     STATUS = 101
     HANDLE = 102
     ATTRS = 105
+    EXTENDED = 200
+    EXTENDED_REPLY = 201
 
 
 def _string(data: bytes) -> bytes:
@@ -52,6 +54,10 @@ def _string(data: bytes) -> bytes:
 
 def _path(path: str) -> bytes:
     return _string(os.fsencode(path))
+
+
+_LIMITS = _string(b"limits@openssh.com")
+"""An extension that gives the largest packet, read and write, in that order."""
 
 
 class Sftp(Files):
@@ -65,8 +71,11 @@ class Sftp(Files):
         self._unchecked: list[tuple[int, str]] = []
         channel.invoke_subsystem("sftp")
         send(channel, struct.pack(">IBI", 5, _Kind.INIT, 3))
-        if self._packet()[0] != _Kind.VERSION:
+        greeting = self._packet()
+        if greeting[0] != _Kind.VERSION:
             raise EOFError
+        self._tells_limits = _LIMITS in greeting
+        self._write_bytes = _WRITE_BYTES
 
     def put(self, source: Source, destination: str, deadline: Deadline) -> None:
         if self._is_directory(self._ask(_Kind.STAT, _path(destination))):
@@ -129,8 +138,10 @@ class Sftp(Files):
         self._check(0)
 
     def _fill(self, handle: bytes, source: Source, path: str, deadline: Deadline) -> None:
+        if self._tells_limits and source.size > _BUFFER_BYTES:
+            self._learn_limits()
         offset = 0
-        for piece in source.pieces(_WRITE_BYTES):
+        for piece in source.pieces(self._write_bytes):
             deadline.check()
             place = handle + struct.pack(">QI", offset, len(piece))
             self._unchecked.append((self._ask(_Kind.WRITE, place, piece), path))
@@ -140,6 +151,12 @@ class Sftp(Files):
         self._unchecked.append((self._ask(_Kind.CLOSE, handle), path))
         if len(self._unchecked) >= _IN_FLIGHT:
             self._check(_IN_FLIGHT // 2)
+
+    def _learn_limits(self) -> None:
+        self._tells_limits = False
+        kind, limits = self._reply(self._ask(_Kind.EXTENDED, _LIMITS))
+        if kind == _Kind.EXTENDED_REPLY:
+            self._write_bytes = min(int.from_bytes(limits[16:24]) or _WRITE_BYTES, _BUFFER_BYTES)
 
     def _check(self, leaving: int) -> None:
         """Sees that the oldest writes and closes succeeded."""
@@ -178,7 +195,7 @@ class Sftp(Files):
     def _packet(self) -> bytes:
         size = int.from_bytes(self._read(4))
         if not 5 <= size <= _LONGEST_REPLY:
-            raise EOFError("the answer is not SFTP; the login shell may be printing something")
+            raise EOFError("the answer is not SFTP")
         return self._read(size)
 
     def _read(self, size: int) -> bytes:

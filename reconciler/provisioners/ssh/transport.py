@@ -99,8 +99,7 @@ class Ssh(Transport):
         )
         status = None
         try:
-            with self._uploading() as files:
-                files.put_script(Source.of("script", script), path, deadline)
+            self._upload_script(script, path, deadline)
             with explained(), self._command_channel() as channel:
                 deadline.check()
                 channel.exec_command(command)
@@ -121,6 +120,13 @@ class Ssh(Transport):
         self.interrupt()
         self._resources.close()
         self._client = self._stream = self._files = None
+
+    def _upload_script(self, script: bytes, path: str, deadline: Deadline) -> None:
+        try:
+            with self._uploading() as files:
+                files.put_script(Source.of("script", script), path, deadline)
+        except TransportError as reason:
+            raise TransportError(f"the script could not be put at script_path: {reason}") from None
 
     def _open_bastion(
         self, login: Login, reach: Callable[[], Stream], patience: float

@@ -86,7 +86,7 @@ def explained() -> Iterator[None]:
         yield
     except InvalidCredentialsError:
         raise TransportError(
-            "the user or password was refused (a host that has Basic turned off needs use_ntlm)"
+            "the user or password was refused (or use_ntlm is wrong for this host)"
         ) from None
     except WinRMOperationTimeoutError:
         raise QuietError("the host did not finish the request in time") from None
