@@ -29,7 +29,16 @@ from reconciler.language.types import (
     tuple_of,
 )
 from reconciler.language.unification import COLLECTION_OF
-from reconciler.language.values import Null, Object, Sensitive, Tuple, Value, mark, unmark
+from reconciler.language.values import (
+    Null,
+    Object,
+    Sensitive,
+    Tuple,
+    Value,
+    marks_of,
+    unmark,
+    with_marks,
+)
 
 _SIMPLE = {"string": STRING, "number": NUMBER, "bool": BOOL, "any": DYNAMIC}
 _CONSTRUCTORS = {
@@ -53,7 +62,7 @@ class Constraint(Struct, frozen=True, eq=False):
 
     def _filled(self, value: Value) -> Value:
         if isinstance(value, Sensitive):
-            return mark(self._filled(value.value))
+            return with_marks(marks_of(value), self._filled(value.value))
         if not value or not isinstance(value, list):
             return self._filled_mapping(value) if isinstance(value, dict) else value
         return Tuple([self._part(position, item) for position, item in enumerate(value)])

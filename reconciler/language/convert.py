@@ -35,8 +35,9 @@ from reconciler.language.values import (
     Unknown,
     Value,
     has_unknown,
-    mark,
+    marks_of,
     type_of,
+    with_marks,
 )
 
 __all__ = ["ConversionError", "convert", "make_collection", "unify"]
@@ -79,7 +80,7 @@ def convert(value: Value, target: Type) -> Value:
             inner = convert(item.value, target)
         except ConversionError as problem:
             raise ConversionError(problem.reason) from None
-        return value if inner is item.value else mark(inner)
+        return value if inner is item.value else with_marks(marks_of(value), inner)
     kind = target.kind
     if kind is Kind.OBJECT and isinstance(item, dict):
         return _to_object(item, target)

@@ -103,3 +103,6 @@ MAX_PATTERN_ALTERNATIVES = 1_000
 
 MAX_BCRYPT_COST = 16
 """The cost given to `bcrypt`. Each step doubles the time, and this one takes seconds."""
+
+MAX_GZIP_BYTES = 2 * MIB
+"""Size of the text given to `base64gzip`."""

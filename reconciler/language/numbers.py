@@ -10,10 +10,11 @@ from __future__ import annotations
 
 import re
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, ROUND_DOWN, ROUND_UP, Context, Decimal
-from math import copysign
+from math import copysign, isfinite
 from operator import add as _add
 from operator import mul as _mul
 from operator import truediv as _div
+from sys import float_info
 from typing import TYPE_CHECKING, Any
 
 from reconciler.language.limits import MAX_NUMBER_EXPONENT
@@ -74,6 +75,13 @@ def normal(number: int | float | Decimal) -> Number:
     if len(decimal.as_tuple().digits) > _SAFE_DIGITS:
         return _nearest(_fraction(decimal))
     return _narrow(decimal)
+
+
+def from_double(number: float) -> Number:
+    """A result that Terraform works out in 64-bit floats, with the digits that it prints."""
+    if isfinite(number):
+        return _nearest(_fraction(Decimal(number)), float_info.mant_dig)
+    return normal(number)
 
 
 def whole(number: Number) -> int | None:
@@ -179,31 +187,31 @@ def _narrow(decimal: Decimal) -> Number:
     return int(decimal) if decimal == decimal.to_integral_value() else decimal
 
 
-def _binary(value: Fraction) -> tuple[int, int]:
-    """The nearest float, as a mantissa of PRECISION bits and a power of two."""
-    exponent = value.numerator.bit_length() - value.denominator.bit_length() - PRECISION
+def _binary(value: Fraction, bits: int = PRECISION) -> tuple[int, int]:
+    """The nearest float, as a mantissa of so many bits and a power of two."""
+    exponent = value.numerator.bit_length() - value.denominator.bit_length() - bits
     scaled = value / _fraction(2) ** exponent
-    if abs(scaled) >= EXACT_BELOW:
+    if abs(scaled) >= 1 << bits:
         scaled, exponent = scaled / 2, exponent + 1
     mantissa = round(scaled)
-    return (mantissa // 2, exponent + 1) if abs(mantissa) == EXACT_BELOW else (mantissa, exponent)
+    return (mantissa // 2, exponent + 1) if abs(mantissa) == 1 << bits else (mantissa, exponent)
 
 
 def _power_of_two(exponent: int) -> Decimal:
     return _EXACT.power(2, exponent) if exponent >= 0 else _EXACT.power(Decimal("0.5"), -exponent)
 
 
-def _nearest(value: Fraction) -> Number:
+def _nearest(value: Fraction, bits: int = PRECISION) -> Number:
     """The shortest decimal that names the float nearest to `value`."""
-    if value.denominator == 1 and abs(value) < EXACT_BELOW:
+    if value.denominator == 1 and abs(value) < 1 << bits:
         return value.numerator
-    mantissa, exponent = _binary(value)
+    mantissa, exponent = _binary(value, bits)
     unit = _power_of_two(exponent)
     middle = _EXACT.multiply(mantissa, unit)
     if middle == middle.to_integral_value() and exponent <= 0:
         return int(middle)
     reach = _EXACT.multiply(unit, Decimal("0.5"))
-    digits = _SAFE_DIGITS
+    digits = bits * _SAFE_DIGITS // PRECISION
     while True:
         sides = [Context(digits, way).plus(middle) for way in (ROUND_DOWN, ROUND_UP)]
         gaps = [_EXACT.abs(_EXACT.subtract(side, middle)) for side in sides]

@@ -12,19 +12,19 @@ from typing import Any
 
 from reconciler.language.types import PRIMITIVES, Type
 from reconciler.language.values import (
-    HAS_SENSITIVE,
     HAS_UNKNOWN,
     List,
     Map,
     Null,
     Number,
     Object,
-    Sensitive,
     Set,
+    Tuple,
     Unknown,
     Value,
     flags,
     unmark_deep,
+    with_marks,
 )
 
 _ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
@@ -36,7 +36,7 @@ def make_set(element: Type, items: Iterable[Value]) -> Value:
     members: list[Any] = list(items)
     if _PRIMITIVE_CLASSES.issuperset(map(type, members)):
         return Set(element, sorted(set(members)))
-    marked = any(flags(item) & HAS_SENSITIVE for item in members)
+    marked = flags(Tuple(members))
     distinct: dict[Hashable, Value] = {}
     for position, item in enumerate(map(unmark_deep, members)):
         # Two unknowns may turn out to differ, so neither replaces the other.
@@ -51,7 +51,7 @@ def make_set(element: Type, items: Iterable[Value]) -> Value:
         return 0, item if primitive else _rendering(item)
 
     result = Set(element, sorted(distinct.values(), key=rank))
-    return Sensitive(result) if marked else result
+    return with_marks(marked, result)
 
 
 def key_of(value: Value) -> Hashable:

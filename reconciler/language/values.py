@@ -56,6 +56,8 @@ class Sensitive(Struct, frozen=True):
     """The mark around a value. Never directly around another mark, never inside a set."""
 
     value: Value
+    ephemeral: bool = False
+    """It comes from an ephemeral variable, so it may not be stored either."""
 
     def __repr__(self) -> str:
         return "Sensitive(...)"
@@ -112,7 +114,8 @@ _CONTAINER_KINDS: dict[type, Kind] = {
     Map: Kind.MAP,
 }
 _PLAIN = frozenset({*_PRIMITIVE_TYPES, Null})
-HAS_UNKNOWN, HAS_SENSITIVE = 1, 2
+HAS_UNKNOWN, HAS_SENSITIVE, HAS_EPHEMERAL = 1, 2, 4
+MARKS = HAS_SENSITIVE | HAS_EPHEMERAL
 
 
 def type_of(value: Value) -> Type:
@@ -144,7 +147,7 @@ def kind_of(value: Value) -> Kind:
 
 
 def flags(value: Value) -> int:
-    """HAS_UNKNOWN and HAS_SENSITIVE, for the value and all that is in it."""
+    """HAS_UNKNOWN and the MARKS, for the value and all that is in it."""
     item: Any = value
     cls = type(item)
     if cls in _PLAIN:
@@ -152,7 +155,7 @@ def flags(value: Value) -> int:
     if cls is Unknown:
         return HAS_UNKNOWN
     if cls is Sensitive:
-        return HAS_SENSITIVE | flags(item.value)
+        return marks_of(item) | flags(item.value)
     found: int | None = getattr(item, "_flags", None)
     if found is None:
         found = 0
@@ -171,6 +174,17 @@ def has_sensitive(value: Value) -> bool:
     return bool(flags(value) & HAS_SENSITIVE)
 
 
+def has_ephemeral(value: Value) -> bool:
+    return bool(flags(value) & HAS_EPHEMERAL)
+
+
+def marks_of(value: Value) -> int:
+    """The MARKS around the value itself."""
+    if type(value) is not Sensitive:
+        return 0
+    return MARKS if value.ephemeral else HAS_SENSITIVE
+
+
 def identical(left: Value, right: Value) -> bool:
     """Same type, same content, same marks. Two unknowns of one type count as identical."""
     if left is right:
@@ -184,7 +198,7 @@ def identical(left: Value, right: Value) -> bool:
     if cls in _PLAIN or cls is Unknown:
         return bool(a == b)
     if cls is Sensitive:
-        return identical(a.value, b.value)
+        return a.ephemeral is b.ephemeral and identical(a.value, b.value)
     if len(a) != len(b) or (cls in _COLLECTION_TYPES and a.element is not b.element):
         return False
     if isinstance(a, dict):
@@ -203,8 +217,11 @@ def mark(value: Value) -> Value:
     return value if isinstance(value, Sensitive) else Sensitive(value)
 
 
-def mark_if(marked: bool, value: Value) -> Value:
-    return Sensitive(value) if marked and not isinstance(value, Sensitive) else value
+def with_marks(marks: int, value: Value) -> Value:
+    """Adds the MARKS among these flags."""
+    if not marks & MARKS or not marks & MARKS & ~marks_of(value):
+        return value
+    return Sensitive(unmark(value), bool(marks & HAS_EPHEMERAL))
 
 
 def unmark(value: Value) -> Value:

@@ -8,7 +8,7 @@ from reconciler.language.diagnostics import DiagnosticError, SourceFile, error
 from reconciler.language.parsing import parse_expression, parse_file
 from reconciler.language.scope import Scope, Surroundings
 from reconciler.language.static import constant
-from reconciler.language.values import Null, mark
+from reconciler.language.values import Null, Sensitive, mark
 
 
 def expression(text):
@@ -72,4 +72,6 @@ def _default(expressions):
             raise error("Invalid default", str(failure)) from None
     if "nullable" in expressions and isinstance(value, Null):
         raise error("Invalid default", "null")
+    if "ephemeral" in expressions:
+        return Sensitive(value, ephemeral=True)
     return mark(value) if "sensitive" in expressions else value

@@ -24,15 +24,14 @@ from reconciler.language.values import (
     Null,
     Number,
     Object,
-    Sensitive,
     Tuple,
     Unknown,
     Value,
     kind_of,
-    mark,
-    mark_if,
+    marks_of,
     type_of,
     unmark,
+    with_marks,
 )
 
 _Step: TypeAlias = Callable[[Any, Scope], Value]
@@ -131,13 +130,13 @@ def _attribute_step(name: str, where: Range) -> _Step:
 
 
 def _attribute(value: Value, name: str, where: Range) -> Value:
-    marked, value = isinstance(value, Sensitive), unmark(value)
+    marked, value = marks_of(value), unmark(value)
     if isinstance(value, Null):
         detail = f'This value is null, so it has no attribute "{name}".'
         raise Failure("Attempt to get attribute from null value", detail, where)
     kind = kind_of(value)
     if kind is Kind.DYNAMIC:
-        return mark_if(marked, UNKNOWN)
+        return with_marks(marked, UNKNOWN)
     if kind not in (Kind.OBJECT, Kind.MAP):
         hint = f" For that of each element, write [*].{name}." if kind in _SEQUENCES else ""
         detail = f"This value is a {kind}, which has no attributes.{hint}"
@@ -146,7 +145,7 @@ def _attribute(value: Value, name: str, where: Range) -> Value:
     if found is None:
         summary = "Missing map element" if kind is Kind.MAP else "Unsupported attribute"
         raise Failure(summary, lambda: _no_member(value, name, marked), where)
-    return mark_if(marked, found)
+    return with_marks(marked, found)
 
 
 def _member(value: Value, name: str) -> Value | None:
@@ -157,7 +156,7 @@ def _member(value: Value, name: str) -> Value | None:
     return found and Unknown(found)
 
 
-def _no_member(value: Value, name: str | None, marked: bool) -> str:
+def _no_member(value: Value, name: str | None, marked: int) -> str:
     known: Collection[str] = value if isinstance(value, dict) else type_of(value).attributes
     what = "map has no element" if isinstance(value, Map) else "object has no attribute"
     if name is None:
@@ -192,13 +191,13 @@ def _after_failed_key(collection: Value, key: Value, where: Range) -> Value:
 
 
 def index(collection: Value, key: Value, where: Range) -> Value:
-    marked, collection = isinstance(collection, Sensitive), unmark(collection)
-    secret_key = isinstance(key, Sensitive)
+    marked, collection = marks_of(collection), unmark(collection)
+    secret_key = marks_of(key)
     if isinstance(collection, Null):
         raise Failure("Attempt to index null value", "This value is null.", where)
     kind = kind_of(collection)
     if not isinstance(unmark(key), Null) and (kind is Kind.DYNAMIC or type_of(key) is DYNAMIC):
-        return mark_if(marked, UNKNOWN)
+        return with_marks(marked, UNKNOWN)
     if kind is Kind.SET:
         detail = "A set has no order and no keys. Use a for expression, or tolist()."
         raise Failure("Invalid index", detail, where)
@@ -208,18 +207,18 @@ def index(collection: Value, key: Value, where: Range) -> Value:
         raise Failure("Invalid index", detail, where)
     if isinstance(key, Unknown) or (isinstance(collection, Unknown) and kind in _UNIFORM):
         element = type_of(collection).element if kind in _UNIFORM else DYNAMIC
-        return mark_if(marked, Unknown(element))
+        return with_marks(marked, Unknown(element))
     if isinstance(key, str):
         found, name = _member(collection, key), None if secret_key else key
         if found is None:
             raise Failure("Invalid index", lambda: _no_member(collection, name, marked), where)
         # Terraform drops the mark of a key into an object.
-        return mark_if(marked or (secret_key and kind is Kind.MAP), found)
+        return with_marks(marked | (secret_key if kind is Kind.MAP else 0), found)
     assert isinstance(key, Number)
-    return mark_if(marked or secret_key, _element(collection, key, marked, where))
+    return with_marks(marked | secret_key, _element(collection, key, marked, where))
 
 
-def _element(sequence: Value, key: Number, marked: bool, where: Range) -> Value:
+def _element(sequence: Value, key: Number, marked: int, where: Range) -> Value:
     items = sequence if isinstance(sequence, list) else _unknowns(type_of(sequence))
     position = whole(key)
     if position is not None and 0 <= position < len(items):
@@ -243,12 +242,10 @@ def _splat_step(steps: Sequence[_Step], where: Range) -> _Step:
         return tuple_of(types) if source.kind is Kind.TUPLE else list_of(types[0])
 
     def step(value: Any, scope: Scope) -> Value:
-        if isinstance(value, Sensitive):
-            return mark(step(value.value, scope))
         try:
-            return spread(value, scope)
+            return with_marks(marks_of(value), spread(unmark(value), scope))
         except Failure as failure:
-            raise failure.giving(UNKNOWN) from None
+            raise failure.discreet(marks_of(value)).giving(UNKNOWN) from None
 
     def spread(value: Value, scope: Scope) -> Value:
         kind = kind_of(value)

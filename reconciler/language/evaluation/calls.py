@@ -14,14 +14,14 @@ from reconciler.language.syntax import nodes
 from reconciler.language.types import BOOL, DYNAMIC, Kind
 from reconciler.language.values import (
     UNKNOWN,
-    Sensitive,
     Unknown,
     Value,
     has_sensitive,
     has_unknown,
-    mark_if,
+    marks_of,
     type_of,
     unmark,
+    with_marks,
 )
 
 _Invoke = Callable[[list[Value], Scope], Value]
@@ -84,7 +84,7 @@ def _expand_last(values: list[Value], where: Range) -> bool:
     last = values.pop()
     items = unmark(last)
     if isinstance(items, list):
-        values += [mark_if(isinstance(last, Sensitive), item) for item in items]
+        values += [with_marks(marks_of(last), item) for item in items]
         return True
     kinds = (Kind.LIST, Kind.SET, Kind.TUPLE)
     if isinstance(items, Unknown) and (items.type is DYNAMIC or type_of(items).kind in kinds):

@@ -12,13 +12,13 @@ from reconciler.language.types import BOOL, COLLECTIONS, DYNAMIC, NUMBER, Kind, 
 from reconciler.language.unknowns import bounded, length_bounds, never_null, number_bounds
 from reconciler.language.values import (
     Null,
-    Sensitive,
     Unknown,
     Value,
     has_sensitive,
-    mark_if,
+    marks_of,
     type_of,
     unmark,
+    with_marks,
 )
 
 _INCONSISTENT = "Inconsistent conditional result types"
@@ -53,7 +53,7 @@ def compile_conditional(compiler: Compiler, node: nodes.Conditional) -> Run:
                 result = _chosen(yes if known else no, type_, where)
         except Failure as failure:
             raise (failed or failure).giving(Unknown(type_)) from None
-        result = mark_if(Sensitive in (type(test), type(yes), type(no)), result)
+        result = with_marks(marks_of(test) | marks_of(yes) | marks_of(no), result)
         if failed:
             raise failed.giving(result)
         return result

@@ -14,7 +14,7 @@ from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
 from reconciler.language.scope import Scope
 from reconciler.language.syntax.nodes import Node, Term
 from reconciler.language.types import Kind, Type
-from reconciler.language.values import UNKNOWN, Value
+from reconciler.language.values import MARKS, UNKNOWN, Value
 
 Run: TypeAlias = Callable[[Scope], Value]
 
@@ -57,7 +57,10 @@ class Failure(Exception):  # noqa: N818
             earlier.others += (self,)
         return earlier
 
-    def without_detail(self) -> Failure:
+    def discreet(self, marks: int) -> Failure:
+        """For code that saw the parts of a marked value without the mark, and may quote one."""
+        if not marks & MARKS:
+            return self
         return Failure(self.summary, "No more is shown, because a value is sensitive.", self.where)
 
     def diagnostics(self) -> list[Diagnostic]:

@@ -13,11 +13,11 @@ from reconciler.language.values import (
     UNKNOWN,
     Null,
     Object,
-    Sensitive,
     Tuple,
     Value,
-    mark_if,
+    marks_of,
     unmark,
+    with_marks,
 )
 
 
@@ -59,7 +59,7 @@ def compile_object(compiler: Compiler, node: nodes.ObjectLiteral) -> Run:
     where = compiler.place(node)
 
     def run(scope: Scope) -> Value:
-        result, failed, known, marked = Object(), None, True, False
+        result, failed, known, marked = Object(), None, True, 0
         for key, part in entries:
             try:
                 value = part(scope)
@@ -70,15 +70,15 @@ def compile_object(compiler: Compiler, node: nodes.ObjectLiteral) -> Run:
                 continue
             name, problem = attempt(key, scope)
             failed = problem.after(failed) if problem else failed
-            marked = marked or isinstance(name, Sensitive)
+            marked |= marks_of(name)
             if isinstance(name := unmark(name), str) and not problem:
                 result[name] = value
             else:
                 known = False
         if failed:
-            raise failed.giving(mark_if(marked, result) if known else UNKNOWN)
+            raise failed.giving(with_marks(marked, result) if known else UNKNOWN)
         # Terraform drops the mark of a key when another is unknown.
-        return checked(mark_if(marked, result), where) if known else UNKNOWN
+        return checked(with_marks(marked, result), where) if known else UNKNOWN
 
     return run
 
@@ -93,6 +93,6 @@ def _key(compiler: Compiler, node: nodes.Term) -> Run:
             raise Failure("Ambiguous attribute key", detail, where)
         value = key(scope)
         name = required(value, STRING, "Incorrect key type", where)
-        return mark_if(isinstance(value, Sensitive), name)
+        return with_marks(marks_of(value), name)
 
     return run

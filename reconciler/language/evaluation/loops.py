@@ -22,14 +22,14 @@ from reconciler.language.values import (
     UNKNOWN,
     Null,
     Object,
-    Sensitive,
     Set,
     Tuple,
     Unknown,
     Value,
-    mark_if,
+    marks_of,
     type_of,
     unmark,
+    with_marks,
 )
 
 TURNS = " turns"
@@ -53,14 +53,14 @@ class _Outcome:
 
     __slots__ = ("failed", "known", "marked")
 
-    def __init__(self, marked: bool) -> None:
+    def __init__(self, marked: int) -> None:
         self.failed: Failure | None = None
         self.known = True
         self.marked = marked
 
     def settle(self, value: Value, type_: Any, summary: str, where: Range) -> Any:
         """A condition or key as a plain bool or string, or None if it is unknown."""
-        self.marked = self.marked or isinstance(value, Sensitive)
+        self.marked |= marks_of(value)
         if isinstance(unmark(value), Unknown):
             self.known = False
             return None
@@ -82,7 +82,7 @@ class _Loop:
             given = self._collection(scope)
         except Failure as failure:
             raise failure.giving(UNKNOWN) from None
-        outcome, collection = _Outcome(type(given) is Sensitive), unmark(given)
+        outcome, collection = _Outcome(marks_of(given)), unmark(given)
         names = dict(scope.names)
         inner = Scope(scope.surroundings, scope.symbols, names, scope.call_provider)
         if not isinstance(collection, list | dict):
@@ -91,9 +91,9 @@ class _Loop:
         if not collection:
             self._probe_condition(inner, names)
         result = self._collect(collection, inner, names, outcome)
-        result = mark_if(outcome.marked, result if outcome.known else UNKNOWN)
+        result = with_marks(outcome.marked, result if outcome.known else UNKNOWN)
         if outcome.failed:
-            raise outcome.failed.giving(result)
+            raise outcome.failed.discreet(marks_of(given)).giving(result)
         return checked(result, self._where)
 
     def _collect(
@@ -161,19 +161,19 @@ class _Loop:
         if type_.kind in PRIMITIVES:
             detail = f"A collection is required, not {described(type_)}."
             raise Failure("Iteration over non-iterable value", detail, where)
-        return mark_if(self._probe_condition(scope, names) or outcome.marked, UNKNOWN)
+        return with_marks(self._probe_condition(scope, names) | outcome.marked, UNKNOWN)
 
-    def _probe_condition(self, scope: Scope, names: dict[str, Value]) -> bool:
-        """Terraform checks the condition even without elements. Gives whether it is marked."""
+    def _probe_condition(self, scope: Scope, names: dict[str, Value]) -> int:
+        """Terraform checks the condition even without elements. Gives its marks."""
         if self._condition is None:
-            return False
+            return 0
         names[self._node.key_name] = names[self._node.value_name] = UNKNOWN
         test, failed = attempt(self._condition, scope)
         if failed:
             raise failed.giving(UNKNOWN)
         where = self._place(self._node.condition or self._node)
         required(test, BOOL, "Invalid 'for' condition", where)
-        return isinstance(test, Sensitive)
+        return marks_of(test)
 
 
 def _pairs(collection: Any) -> Iterable[tuple[Value, Value]]:

@@ -17,16 +17,16 @@ from reconciler.language.syntax import nodes
 from reconciler.language.types import BOOL, NUMBER
 from reconciler.language.unknowns import UNKNOWN_BOOL, UNKNOWN_NUMBER, number_bounds
 from reconciler.language.values import (
-    HAS_SENSITIVE,
+    MARKS,
     Null,
     Number,
-    Sensitive,
     Unknown,
     Value,
     flags,
-    mark_if,
+    marks_of,
     unmark,
     unmark_deep,
+    with_marks,
 )
 
 _Apply: TypeAlias = Callable[[Any, Any], Value]
@@ -59,7 +59,7 @@ def compile_unary(compiler: Compiler, node: nodes.Unary) -> Run:
         except Failure as failure:
             raise failure.giving(Unknown(type_)) from None
         result = unknown if isinstance(value, Unknown) else apply(value)
-        return mark_if(isinstance(given, Sensitive), result)
+        return with_marks(marks_of(given), result)
 
     return run
 
@@ -105,8 +105,8 @@ def _link(symbol: str, operand: Run, left_place: Range, right_place: Range) -> _
                 return apply(left, right)
         except Failure as failure:
             right, failed = failure.partial, failure.after(failed)
-        marked = isinstance(left, Sensitive) or isinstance(right, Sensitive)
-        raise failed.giving(mark_if(marked, partial))
+        marked = marks_of(left) | marks_of(right)
+        raise failed.giving(with_marks(marked, partial))
 
     return link
 
@@ -116,9 +116,9 @@ def _equality(wanted: bool) -> _Apply:
         cls = type(left)
         if cls is type(right) and (cls is str or cls is int or cls is bool):
             return (left == right) is wanted
-        marked = bool((flags(left) | flags(right)) & HAS_SENSITIVE)
+        marked = (flags(left) | flags(right)) & MARKS
         same = equal(unmark_deep(left), unmark_deep(right)) if marked else equal(left, right)
-        return mark_if(marked, UNKNOWN_BOOL if same is None else same is wanted)
+        return with_marks(marked, UNKNOWN_BOOL if same is None else same is wanted)
 
     return apply
 
@@ -148,7 +148,7 @@ def _numeric(symbol: str, left_place: Range, right_place: Range) -> _Apply:
                 raise error("Number out of range", f"{str(problem).capitalize()}.", where) from None
             except ValueError as problem:
                 raise Failure("Operation failed", f"{str(problem).capitalize()}.", where) from None
-        return mark_if(isinstance(left, Sensitive) or isinstance(right, Sensitive), result)
+        return with_marks(marks_of(left) | marks_of(right), result)
 
     return apply
 
@@ -186,7 +186,7 @@ def _logical_link(symbol: str, operand: Run, left_place: Range, right_place: Ran
                 result = required(b, BOOL, "Invalid operand", right_place)
             except Failure as failure:
                 failed = failed or failure
-        result = mark_if(isinstance(left, Sensitive) or isinstance(right, Sensitive), result)
+        result = with_marks(marks_of(left) | marks_of(right), result)
         if failed:
             raise failed.giving(result)
         return result

@@ -11,7 +11,14 @@ from reconciler.language.strings import nfc
 from reconciler.language.syntax import nodes
 from reconciler.language.types import STRING
 from reconciler.language.unknowns import UNKNOWN_STRING, starting_with
-from reconciler.language.values import Sensitive, Unknown, Value, has_sensitive, mark_if, unmark
+from reconciler.language.values import (
+    Unknown,
+    Value,
+    flags,
+    marks_of,
+    unmark,
+    with_marks,
+)
 
 
 def compile_template(compiler: Compiler, node: nodes.Template) -> Run:
@@ -22,18 +29,18 @@ def compile_template(compiler: Compiler, node: nodes.Template) -> Run:
     place, summary = compiler.place, "Invalid template interpolation value"
 
     def run(scope: Scope) -> Value:
-        text, known, marked, failed = "", True, False, None
+        text, known, marked, failed = "", True, 0, None
         for part, source in parts:
             try:
                 value = part if isinstance(part, str) else part(scope)
                 if type(value) is int:
                     value = str(value)
                 elif type(value) is not str:
-                    marked = marked or isinstance(value, Sensitive)
+                    marked |= marks_of(value)
                     if not isinstance(unmark(value), Unknown):
                         value = required(value, STRING, summary, place(source))
             except Failure as failure:
-                marked = marked or isinstance(failure.partial, Sensitive)
+                marked |= marks_of(failure.partial)
                 value, failed = UNKNOWN_STRING, failure.after(failed)
             if not isinstance(value, str):
                 known = False
@@ -42,10 +49,10 @@ def compile_template(compiler: Compiler, node: nodes.Template) -> Run:
                 if len(text) > MAX_STRING_LENGTH:
                     check_length(len(text), place(node))
         if failed:
-            raise failed.giving(mark_if(marked, UNKNOWN_STRING))
+            raise failed.giving(with_marks(marked, UNKNOWN_STRING))
         if known and not marked:
             return text if text.isascii() else nfc(text)
-        return mark_if(marked, nfc(text) if known else starting_with(nfc(text)))
+        return with_marks(marked, nfc(text) if known else starting_with(nfc(text)))
 
     return run
 
@@ -60,8 +67,8 @@ def compile_repetition(compiler: Compiler, node: nodes.Repetition) -> Run:
             return Unknown(STRING)
         texts = [text for piece in pieces if isinstance(text := unmark(piece), str)]
         if len(texts) < len(pieces):
-            return mark_if(isinstance(result, Sensitive), Unknown(STRING))
+            return with_marks(marks_of(result), Unknown(STRING))
         check_length(sum(map(len, texts)), where)
-        return mark_if(has_sensitive(result), nfc("".join(texts)))
+        return with_marks(flags(result), nfc("".join(texts)))
 
     return run

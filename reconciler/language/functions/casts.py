@@ -6,7 +6,19 @@ from reconciler.language.convert import ConversionError, convert
 from reconciler.language.functions.signature import FunctionError, Parameter, function
 from reconciler.language.types import BOOL, DYNAMIC, NUMBER, STRING, Type, list_of, map_of, set_of
 from reconciler.language.unification import convertible
-from reconciler.language.values import Sensitive, Unknown, Value, mark, type_of, unmark
+from reconciler.language.values import (
+    HAS_EPHEMERAL,
+    Null,
+    Sensitive,
+    Unknown,
+    Value,
+    has_ephemeral,
+    mark,
+    marks_of,
+    rebuilt,
+    type_of,
+    unmark,
+)
 
 _ANYTHING = Parameter(null=True, unknown=True, untyped=True, marks=True)
 
@@ -35,7 +47,11 @@ _cast("toset", set_of(DYNAMIC))
 _cast("tomap", map_of(DYNAMIC))
 
 function(_ANYTHING, name="sensitive", nullable=True)(mark)
-function(_ANYTHING, name="nonsensitive", nullable=True)(unmark)
+
+
+@function(_ANYTHING, nullable=True)
+def nonsensitive(value: Value) -> Value:
+    return value if marks_of(value) & HAS_EPHEMERAL else unmark(value)
 
 
 @function(_ANYTHING, returns=BOOL)
@@ -45,5 +61,11 @@ def issensitive(value: Value) -> Value:
 
 @function(_ANYTHING, nullable=True)
 def ephemeralasnull(value: Value) -> Value:
-    """No value is ephemeral here: ephemeral variables and resources are refused when loaded."""
-    return value
+    if not has_ephemeral(value):
+        return value
+    if isinstance(value, Sensitive):
+        return Null(type_of(value)) if value.ephemeral else mark(ephemeralasnull(value.value))
+    if isinstance(value, dict):
+        return rebuilt(value, {key: ephemeralasnull(item) for key, item in value.items()})
+    assert isinstance(value, list)
+    return rebuilt(value, map(ephemeralasnull, value))

@@ -11,9 +11,10 @@ import re
 import zlib
 from urllib.parse import quote_plus, unquote_to_bytes
 
+from reconciler.language.diagnostics import error
 from reconciler.language.evaluation.sizes import check_count, check_length
 from reconciler.language.functions.signature import FunctionError, function
-from reconciler.language.limits import MAX_STRING_LENGTH
+from reconciler.language.limits import MAX_GZIP_BYTES, MAX_STRING_LENGTH
 from reconciler.language.types import DYNAMIC, STRING, object_of
 from reconciler.language.values import List, Object, Value
 
@@ -58,7 +59,9 @@ def base64decode(text: str) -> str:
 def base64gzip(text: str) -> str:
     from reconciler.language.functions.deflate import gzipped
 
-    return to_base64(gzipped(text.encode()))
+    if len(data := text.encode()) > MAX_GZIP_BYTES:
+        raise error("String too long", f"base64gzip takes {MAX_GZIP_BYTES:,} bytes at most.")
+    return to_base64(gzipped(data))
 
 
 @function(STRING)

@@ -37,7 +37,10 @@ _ARGUMENT = Parameter(null=True, unknown=True, untyped=True)
 _RADIX_PREFIXES = {"b": "0b", "o": "0", "d": "", "x": "0x", "X": "0X"}
 _VERB_TYPES = {
     **dict.fromkeys("bodxXeEfgG", NUMBER),
-    "s": STRING, "q": STRING, "t": BOOL, "v": DYNAMIC,
+    "s": STRING,
+    "q": STRING,
+    "t": BOOL,
+    "v": DYNAMIC,
 }
 
 

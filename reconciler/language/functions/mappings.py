@@ -33,13 +33,14 @@ from reconciler.language.values import (
     Tuple,
     Unknown,
     Value,
-    has_sensitive,
+    flags,
     has_unknown,
     kind_of,
-    mark_if,
+    marks_of,
     type_of,
     unmark,
     unmark_deep,
+    with_marks,
 )
 
 _LISTS_BY_KEY = map_of(list_of(STRING))
@@ -127,18 +128,18 @@ def _merged_type(*mappings: Value) -> Type:
 
 @function(rest=Parameter(null=True, partial=True, untyped=True, marks=True), returns=_merged_type)
 def merge(*given: Value) -> Value:
-    result, marked = Object(), False
+    result, marked = Object(), 0
     for position, value in enumerate(given):
         mapping = unmark(value)
         if isinstance(mapping, dict):
             result.update(mapping)
-            marked = marked or mapping is not value
+            marked |= marks_of(value)
         elif not isinstance(mapping, Null) or mapping.type is not DYNAMIC:
             expect(mapping, MAPPINGS, position)
     all_maps = given and all(kind_of(value) is Kind.MAP for value in given)
     if all_maps and len(set(map(type_of, given))) == 1:
-        return mark_if(marked, Map(type_of(given[0]).element, result))
-    return mark_if(marked, result)
+        return with_marks(marked, Map(type_of(given[0]).element, result))
+    return with_marks(marked, result)
 
 
 def _zipped_type(names: Value, items: Value) -> Type:
@@ -163,7 +164,7 @@ def zipmap(names: Any, items: List | Tuple) -> Value:
         raise FunctionError("a key is null", 0)
     pairs = zip(plain, items, strict=True)
     result = Map(items.element, pairs) if isinstance(items, List) else Object(pairs)
-    return mark_if(has_sensitive(names), result)
+    return with_marks(flags(names), result)
 
 
 @function(_LISTS_BY_KEY, returns=_LISTS_BY_KEY)

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from string import ascii_letters, digits
-from typing import Any
 
 from reconciler.language import numbers
 from reconciler.language.convert import ConversionError, convert
@@ -27,9 +26,9 @@ _LONGEST_RANGE = 1024
 _DIGIT_VALUES = {digit: value for value, digit in enumerate(digits + ascii_letters)}
 
 
-def _number(compute: Callable[[], Any]) -> Number:
+def _number(compute: Callable[[], Number]) -> Number:
     try:
-        return numbers.normal(compute())
+        return compute()
     except numbers.NumberRangeError:
         raise
     except ValueError:
@@ -82,12 +81,12 @@ def log(number: Number, base: Number) -> Number:
         above, below = natural(_float(number, 0)), natural(_float(base, 1))
         return above / below if below else above * math.inf
 
-    return _number(quotient)
+    return _number(lambda: numbers.from_double(quotient()))
 
 
 @function(NUMBER, NUMBER, returns=NUMBER)
 def pow_(number: Number, power: Number) -> Number:
-    return _number(lambda: _power(_float(number, 0), _float(power, 1)))
+    return _number(lambda: numbers.from_double(_power(_float(number, 0), _float(power, 1))))
 
 
 def _power(base: float, power: float) -> float:

@@ -23,17 +23,17 @@ from reconciler.language.values import (
     UNKNOWN,
     List,
     Null,
-    Sensitive,
     Set,
     Tuple,
     Unknown,
     Value,
     has_unknown,
     kind_of,
-    mark_if,
+    marks_of,
     rebuilt,
     type_of,
     unmark,
+    with_marks,
 )
 
 _STRINGS = list_of(STRING)
@@ -132,18 +132,18 @@ def concat(*parts: Any) -> Value:
 def flatten(items: Value) -> Value:
     if not has_unknown(items):
         expect(items, SEQUENCES, 0)
-    result, marked, known = Tuple(), False, True
+    result, marked, known = Tuple(), 0, True
     waiting = [items]
     while waiting:
         item = waiting.pop()
         bare = unmark(item)
         if isinstance(bare, list):
-            marked = marked or isinstance(item, Sensitive)
+            marked |= marks_of(item)
             known = known and not (isinstance(bare, Set) and len(bare) > 1 and has_unknown(bare))
             waiting += reversed(bare)
         elif isinstance(bare, Unknown) and kind_of(bare) in (*SEQUENCES, Kind.DYNAMIC):
-            marked = marked or (isinstance(item, Sensitive) and bare.type is not DYNAMIC)
+            marked |= 0 if bare.type is DYNAMIC else marks_of(item)
             known = False
         else:
             result.append(item)
-    return mark_if(marked, result if known else UNKNOWN)
+    return with_marks(marked, result if known else UNKNOWN)

@@ -21,6 +21,7 @@ from reconciler.language.unknowns import without_null
 from reconciler.language.values import (
     HAS_SENSITIVE,
     HAS_UNKNOWN,
+    MARKS,
     UNKNOWN,
     Null,
     Number,
@@ -29,10 +30,10 @@ from reconciler.language.values import (
     Value,
     flags,
     kind_of,
-    mark,
-    mark_if,
+    marks_of,
     unmark,
     unmark_deep,
+    with_marks,
 )
 
 _Body = TypeVar("_Body", bound=Callable[..., Any])
@@ -103,7 +104,7 @@ class Function(Struct, frozen=True):
             if found & (HAS_UNKNOWN | _UNTYPED):
                 result = UNKNOWN if found & _UNTYPED else Unknown(self._result_type(arguments))
                 # As in Terraform, where such a mark is the body's to place, and it has not run.
-                found &= ~_OUTER_MARK
+                found &= MARKS
             else:
                 result = self.body(scope, *arguments) if self.scoped else self.body(*arguments)
         except (ConversionError, NumberRangeError) as problem:
@@ -112,8 +113,8 @@ class Function(Struct, frozen=True):
         if type(result) is str:
             result = nfc(result)
         elif not self.nullable and isinstance(inner := unmark(result), Unknown):
-            result = mark_if(inner is not result, without_null(inner))
-        return checked(mark(result) if found & (HAS_SENSITIVE | _OUTER_MARK) else result)
+            result = with_marks(marks_of(result), without_null(inner))
+        return checked(with_marks(found | found >> _OUTER, result) if found else result)
 
     def _result_type(self, arguments: Sequence[Value]) -> Type:
         return self.returns if isinstance(self.returns, Type) else self.returns(*arguments)
@@ -128,7 +129,9 @@ class Function(Struct, frozen=True):
         raise problem
 
 
-_UNTYPED, _OUTER_MARK = 4, 8
+_UNTYPED = 8
+_OUTER = 4
+"""How far the marks around an argument with `inner_marks` are shifted among the flags."""
 
 
 def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, int]:
@@ -140,9 +143,9 @@ def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, 
     inside, found = flags(value), 0
     if inside & HAS_SENSITIVE and not parameter.marks:
         if not parameter.inner_marks:
-            value, found = unmark_deep(value), HAS_SENSITIVE
+            value, found = unmark_deep(value), inside & MARKS
         elif isinstance(value, Sensitive):
-            value, found = value.value, _OUTER_MARK
+            value, found = value.value, marks_of(value) << _OUTER
     bare = unmark(value)
     if isinstance(bare, Null | Unknown):
         if isinstance(bare, Null) and not parameter.null:

@@ -25,7 +25,15 @@ from reconciler.language.parsing import parse_template
 from reconciler.language.scope import Scope
 from reconciler.language.strings import nfc
 from reconciler.language.types import DYNAMIC, STRING
-from reconciler.language.values import Sensitive, Value, has_sensitive, mark_if, unmark, unmark_deep
+from reconciler.language.values import (
+    Sensitive,
+    Value,
+    flags,
+    marks_of,
+    unmark,
+    unmark_deep,
+    with_marks,
+)
 
 _DEPTH = " depth"
 _TURNS_PER_TEMPLATE = 50
@@ -40,19 +48,17 @@ def templatefile(scope: Scope, path: Any, variables: Any) -> Value:
     try:
         result = _render(source, unmark_deep(variables), scope)
     except Failure as failure:
-        # The template was given the values without their marks, so it may have quoted one.
-        raise failure.without_detail() if has_sensitive(variables) else failure from None
-    return mark_if(secret or has_sensitive(variables), result)
+        raise failure.discreet(flags(variables)) from None
+    return with_marks(marks_of(path) | flags(variables), result)
 
 
 @function(_SOURCE, CONTAINER, returns=DYNAMIC, nullable=True, scoped=True)
 def templatestring(scope: Scope, text: Any, variables: Any) -> Value:
-    secret = isinstance(text, Sensitive)
     try:
         result = _render(SourceFile("a template", str(unmark(text)), True), variables, scope)
     except Failure as failure:
         raise FunctionError(f"the template failed: {failure.summary}", 0) from None
-    return mark_if(secret, result)
+    return with_marks(marks_of(text), result)
 
 
 @lru_cache(maxsize=128)

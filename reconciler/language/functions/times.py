@@ -17,8 +17,14 @@ _TIMESTAMP = re.compile(
 )
 _SECOND = 10**9
 _UNITS = {
-    "ns": 1, "us": 10**3, "\u00b5s": 10**3, "\u03bcs": 10**3, "ms": 10**6,
-    "s": _SECOND, "m": 60 * _SECOND, "h": 3600 * _SECOND,
+    "ns": 1,
+    "us": 10**3,
+    "\u00b5s": 10**3,
+    "\u03bcs": 10**3,
+    "ms": 10**6,
+    "s": _SECOND,
+    "m": 60 * _SECOND,
+    "h": 3600 * _SECOND,
 }
 _SPAN = rf"([0-9]+\.?[0-9]*|\.[0-9]+)({'|'.join(_UNITS)})"
 _LAYOUT_PIECE = re.compile(r"'((?:[^']|'')+)'(?!')|''|([a-zA-Z'])\2*")
@@ -102,9 +108,16 @@ def _fields(moment: datetime) -> dict[str, str]:
     return {
         **{code: str(number) for code, number in numbers.items()},
         **{code * 2: f"{number:02}" for code, number in numbers.items()},
-        "YYYY": f"{moment.year:04}", "YY": f"{moment.year % 100:02}",
-        "MMMM": month, "MMM": month[:3], "EEEE": day, "EEE": day[:3],
-        "AA": half, "aa": half.lower(),
-        "ZZZZZ": zone, "ZZZZ": compact_zone,
-        "ZZZ": "UTC" if utc else compact_zone, "Z": "Z" if utc else zone,
+        "YYYY": f"{moment.year:04}",
+        "YY": f"{moment.year % 100:02}",
+        "MMMM": month,
+        "MMM": month[:3],
+        "EEEE": day,
+        "EEE": day[:3],
+        "AA": half,
+        "aa": half.lower(),
+        "ZZZZZ": zone,
+        "ZZZZ": compact_zone,
+        "ZZZ": "UTC" if utc else compact_zone,
+        "Z": "Z" if utc else zone,
     }
