@@ -6,9 +6,11 @@ Commands take the caller's name for the record; checking the caller's role is th
 
 from __future__ import annotations
 
+from hmac import compare_digest
+from secrets import token_hex
 from typing import TYPE_CHECKING
 
-from reconciler.daemon.status import Status
+from reconciler.daemon.status import Role, Status
 from reconciler.daemon.views import (
     Caller,
     RunDetail,
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from reconciler.daemon.service import Daemon
 
 MAX_PAGE = 1000
+OWNER = Caller("owner", Role.OPERATOR)
+"""Whoever has the token from the data directory."""
 _URGENCY = {status: rank for rank, status in enumerate(Status)}
 
 
@@ -55,7 +59,7 @@ class Control:
         return StackDetail(
             summary=memory.summary(),
             plan=self._daemon.stacks.plan(name) if memory.plan_id else None,
-            drift=self._daemon.stacks.drift(name),
+            drift=memory.drift,
             resources=inventory.resources,
             outputs=inventory.outputs,
             left_alone=memory.left_alone,
@@ -68,9 +72,10 @@ class Control:
         self, stack: str | None = None, limit: int = 50, before: str | None = None
     ) -> list[RunSummary]:
         """Newest first. `before` is the id of the last run on the page before."""
-        if stack is not None:
+        page = self._daemon.runs.page(stack, max(0, min(limit, MAX_PAGE)), before)
+        if stack is not None and not page and not before:
             self._memory(stack)
-        return self._daemon.runs.page(stack, max(0, min(limit, MAX_PAGE)), before)
+        return page
 
     def run(self, run_id: str) -> RunDetail:
         runs = self._daemon.runs
@@ -96,7 +101,7 @@ class Control:
         """Returns at once. The source is fetched, and the stack runs with its attempts reset."""
         if self._managed(name).status is Status.PAUSED:
             raise RefusedError(f'The stack "{name}" is paused. Resume it first.')
-        return self._order(name, by, "sync requested", sync=self._daemon.new_id())
+        return self._order(name, by, "sync requested", sync=token_hex(8))
 
     def pause(self, name: str, by: str) -> StackSummary:
         """An apply that is under way starts nothing new."""
@@ -104,14 +109,20 @@ class Control:
         return self._order(name, by, "paused", paused_by=by)
 
     def resume(self, name: str, by: str, accept: bool = False) -> StackSummary:
-        """With `accept`, whatever stopped the stack is taken as it now is."""
+        """With `accept`, whatever stopped the stack is taken as it now is.
+
+        For an orphaned stack, that means forgetting it. Its objects and its state stay.
+        """
+        if accept and (memory := self._memory(name)).status is Status.ORPHANED:
+            self._daemon.forget_orphan(name, by)
+            return memory.summary()
         self._managed(name)
-        accepted = {"accept": self._daemon.new_id()} if accept else {}
+        accepted = {"accept": token_hex(8)} if accept else {}
         return self._order(name, by, "resumed", paused_by="", **accepted)
 
     def webhook_secrets(self) -> dict[str, str]:
         """By source, for those that take webhooks."""
-        return self._daemon.access.webhook_secrets()
+        return self._daemon.setup.webhook_secrets
 
     def wake(self, source: str) -> None:
         """Asks for a fetch, and returns at once."""
@@ -120,17 +131,20 @@ class Control:
         feed.wake()
 
     def authenticate(self, token: str) -> Caller | None:
-        return self._daemon.access.authenticate(token)
+        callers = {**self._daemon.setup.tokens, self.token: OWNER}
+        given = token.encode(errors="replace")
+        found = [who for known, who in callers.items() if compare_digest(known.encode(), given)]
+        return found[0] if found else None
 
     @property
     def token(self) -> str:
         """The operator's token from the data directory, for the sign-in link."""
-        return self._daemon.access.token
+        return self._daemon.token
 
     @property
     def public_url(self) -> str:
         """Where people reach the pages, if the settings say."""
-        return self._daemon.settings.public_url
+        return self._daemon.setup.settings.public_url
 
     def metrics(self) -> bytes:
         """In Prometheus's text format, version 0.0.4."""
@@ -145,7 +159,7 @@ class Control:
         return self._daemon.ready()
 
     def _memory(self, name: str) -> Memory:
-        memory = self._daemon.fleet.memory(name) or self._daemon.stacks.memory(name)
+        memory = self._daemon.fleet.memory(name)
         if memory is None:
             near = suggest(name, self._daemon.stacks.memories())
             raise NotFoundError(f'There is no stack "{name}".{near}')

@@ -12,11 +12,15 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from reconciler.language.diagnostics import error
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 
 DATA_DIRECTORY_VARIABLE = "RECONCILER_DATA_DIR"
 TOKEN_VARIABLE = "RECONCILER_TOKEN"
 _VERSION = 1
+
+
+class InUseError(DiagnosticError):
+    pass
 
 
 class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -28,6 +32,7 @@ class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str = ""
     ref: str = ""
     path: str = ""
+    username: str = ""
 
 
 class Presence(Struct, frozen=True, kw_only=True):
@@ -76,10 +81,9 @@ class DataDirectory(Struct, frozen=True):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 lock.seek(0)
-                raise error(
-                    f"Another daemon is using the data directory {self.path}",
-                    f"It is process {lock.read()}. Stop it, or choose another with --data-dir.",
-                ) from None
+                summary = f"Another daemon is using the data directory {self.path}"
+                detail = f"It is process {lock.read()}. Stop it, or choose another with --data-dir."
+                raise InUseError(Diagnostic(summary, detail)) from None
             lock.truncate(0)
             lock.write(str(os.getpid()))
             lock.flush()

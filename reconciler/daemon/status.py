@@ -26,6 +26,7 @@ class Trigger(StrEnum):
 
     SYNC = "sync"
     APPROVAL = "approval"
+    RESUME = "resume"
     REVISION = "revision"
     SETTINGS = "settings"
     DEPENDENCY = "dependency"

@@ -1,0 +1,191 @@
+"""`--stack NAME`: a daemon's stack for the commands that work on a configuration.
+
+The command gets the stack's settings, state and journal, and the files that the daemon works on.
+A `plan` or `validate` with `--config`, made inside a checkout of the stack's repository, gets that
+checkout's files instead, which is how CI previews a pull request.
+"""
+
+from __future__ import annotations
+
+import re
+import secrets
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+from msgspec import Struct
+
+from reconciler.daemon.data_directory import DataDirectory, InUseError, Launch
+from reconciler.daemon.dependencies import matching
+from reconciler.daemon.history.database import Database
+from reconciler.daemon.history.memory import Memory
+from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.roster import draw_up
+from reconciler.daemon.settings.origin import Origin
+from reconciler.daemon.settings.setup import Definition, Setup
+from reconciler.daemon.workers.messages import Job
+from reconciler.daemon.workers.placing import engine_stack, make_home
+from reconciler.daemon.workers.runner import occasion
+from reconciler.daemon.workers.variables import Variables
+from reconciler.engine.plan import Plan
+from reconciler.engine.stack import Stack
+from reconciler.language.diagnostics import error, suggest
+from reconciler.policy.judge import judge
+from reconciler.policy.model import Decision
+from reconciler.sources.base import DirectorySettings, Revision, Source
+from reconciler.sources.catalog import open_source
+from reconciler.sources.checkout import Checkout, check_out
+
+_PREVIEWS = ("plan", "validate")
+_MEANINGS = {
+    Decision.APPLY: "The daemon would apply this plan.",
+    Decision.HOLD: "The daemon would hold this plan for an approval.",
+    Decision.DENY: "The daemon would refuse this plan.",
+    Decision.WAIT: "The daemon would apply this plan once a window opens.",
+    Decision.OBSERVE: "The daemon only observes this stack.",
+}
+
+
+class DaemonStack(Struct, frozen=True):
+    stack: Stack
+    note: str
+    verdict: Callable[[Plan], str]
+
+
+class _Files(Struct, frozen=True):
+    source: Source
+    revision: Revision
+    about: str
+
+
+@contextmanager
+def daemon_stack(
+    name: str,
+    *,
+    config: Path | None,
+    data_dir: Path | None,
+    directory: Path,
+    environment: Mapping[str, str],
+) -> Iterator[DaemonStack]:
+    is_preview = click.get_current_context().info_name in _PREVIEWS
+    launch = Launch(config=str(config)) if config else _last_launch(data_dir, environment)
+    setup = Origin(launch=launch, environment=environment, data_dir=data_dir).read()
+    key, memories = _recall(setup.data)
+    with ExitStack() as cleanup:
+        finder = _Finder(setup, directory if config and is_preview else None, cleanup)
+        definition = finder.stack(name, memories)
+        spec, files = definition.spec, finder.files(definition.entry.source)
+        memory = memories.get(name) or Memory(name=name, source="", path="")
+        tree = cleanup.enter_context(check_out(files.revision, name, spec.path))
+        make_home(spec, tree, may_seed=not memory.state.backend)
+        if not is_preview:
+            tree.will_write()
+        job = Job(
+            spec=spec,
+            revision=files.revision,
+            key=key,
+            settled_at=memory.settled_at if memory.revision == files.revision else None,
+            allowed_destroys=files.source.allowed_destroys(
+                memory.synced_revision or None, files.revision
+            ),
+        )
+        stack = engine_stack(spec, tree, Variables())
+        yield DaemonStack(stack, f"Stack {name}, with {files.about}.", partial(_verdict, job, tree))
+
+
+def _last_launch(data_dir: Path | None, environment: Mapping[str, str]) -> Launch:
+    data = DataDirectory(data_dir) if data_dir else DataDirectory.default(environment)
+    if (presence := data.presence()) is None:
+        detail = "Name its data directory with --data-dir, or its settings with --config."
+        raise error(f"No daemon has run in {data.path}", detail)
+    return presence.launch
+
+
+def _recall(data: DataDirectory) -> tuple[bytes, dict[str, Memory]]:
+    if not data.database.exists():
+        return secrets.token_bytes(32), {}
+    with closing(Database.in_file(data.database)) as database:
+        database.migrate()
+        return database.key("plans"), StackTable(database).memories()
+
+
+def _verdict(job: Job, tree: Checkout, plan: Plan) -> str:
+    if not plan.needs_apply:
+        return "Verdict: apply. There is nothing to do."
+    verdict = judge(plan, job.spec.policy, occasion(job, tree))
+    heading = f"Verdict: {verdict.decision}. {_MEANINGS[verdict.decision]}"
+    return "\n".join(filter(None, [heading, verdict.explanation]))
+
+
+class _Finder:
+    """Reads only the sources, and the secrets, that the one stack needs."""
+
+    def __init__(self, setup: Setup, preview_in: Path | None, cleanup: ExitStack) -> None:
+        self._setup, self._preview_in, self._cleanup = setup, preview_in, cleanup
+        self._files: dict[str, _Files] = {}
+
+    def stack(self, name: str, memories: Mapping[str, Memory]) -> Definition:
+        every = self._setup.settings.stacks
+        entries = [entry for entry in every if entry.name == name]
+        entries = entries or [
+            entry for entry in every if entry.discover and matching(entry.name, [name])
+        ]
+        stacks = draw_up(self._setup, entries, self._discover, memories).stacks
+        if name not in stacks:
+            near = suggest(name, [*stacks, *memories, *[entry.name for entry in every]])
+            raise error(f'There is no stack "{name}"', f"The settings do not have it.{near}")
+        return stacks[name]
+
+    def files(self, source: str) -> _Files:
+        if source not in self._files:
+            self._files[source] = self._of_checkout(source) or self._of_daemon(source)
+        return self._files[source]
+
+    def _discover(self, source: str, glob: str) -> list[str]:
+        files = self.files(source)
+        return files.source.discover(files.revision, glob)
+
+    def _of_checkout(self, name: str) -> _Files | None:
+        url = self._setup.settings.sources[name].git
+        if not (url and self._preview_in and (root := _checkout_of(url, self._preview_in))):
+            return None
+        home = Path(self._cleanup.enter_context(TemporaryDirectory()), "source")
+        source = open_source(DirectorySettings(path=root, in_place=False), home)
+        return _Files(source, source.fetch(), f"the files in {root}")
+
+    def _of_daemon(self, name: str) -> _Files:
+        data = self._setup.data
+        source = self._cleanup.enter_context(
+            closing(self._setup.open(name, data.source_home(name)))
+        )
+        try:
+            with data.held():
+                revision: Revision | None = source.fetch()
+        except InUseError:  # The cache is the running daemon's alone.
+            revision = source.last()
+        if revision is None:
+            raise error(f'The daemon has not read "{name}" yet', "`reconciler status` says why.")
+        about = f"the files in {revision.in_place}" if revision.in_place else ""
+        return _Files(source, revision, about or f"{source.identity} at {revision.id[:12]}")
+
+
+def _checkout_of(url: str, directory: Path) -> Path | None:
+    """CI often clones by another scheme, so only the owner and the name are compared."""
+
+    def git(*arguments: str) -> str:
+        run = subprocess.run(["git", *arguments], cwd=directory, capture_output=True, text=True)
+        return run.stdout.strip()
+
+    def name_of(text: str) -> list[str]:
+        return re.split("[/:]", text.rstrip("/").removesuffix(".git").rstrip("/").lower())[-2:]
+
+    with suppress(OSError):
+        if root := git("rev-parse", "--show-toplevel"):
+            remotes = git("config", "--get-regexp", r"^remote\..*\.url$").splitlines()
+            if name_of(url) in map(name_of, [root, *remotes]):
+                return Path(root)
+    return None

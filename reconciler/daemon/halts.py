@@ -1,0 +1,49 @@
+"""The ways in which a run ends short of being in sync. The type says what happens next."""
+
+from __future__ import annotations
+
+from reconciler.daemon.status import Status
+
+
+class Halt(Exception):  # noqa: N818 (most of these are no errors)
+    status: Status
+
+    def __init__(self, reason: str, seconds: float | None = None) -> None:
+        """`seconds` is the time until the next try. Without it, the next drift check is one."""
+        super().__init__(reason)
+        self.reason = reason
+        self.seconds = seconds
+
+
+class Retry(Halt):
+    """Something failed."""
+
+    status = Status.FAILED
+
+
+class Stall(Halt):
+    """Nothing is applied until a person or a new revision comes. Checks go on."""
+
+    status = Status.STALLED
+
+
+class Wait(Halt):
+    """Nothing failed, and the plan is left for later."""
+
+    def __init__(self, status: Status, reason: str, seconds: float | None = None) -> None:
+        super().__init__(reason, seconds)
+        self.status = status
+
+
+class WaitForStack(Wait):
+    """The end of another stack's run starts the next one."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Status.WAITING, reason)
+
+
+class Superseded(Halt):
+    """What the run went by is out of date. It starts again, and leaves no trace."""
+
+    def __init__(self) -> None:
+        super().__init__("")

@@ -1,0 +1,1 @@
+"""What outlives the process, in one database: runs, and what each stack remembers."""

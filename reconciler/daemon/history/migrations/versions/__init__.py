@@ -1,0 +1,1 @@
+"""One module for each layout, oldest first. A released one never changes."""

@@ -1,0 +1,129 @@
+"""Every metric of the daemon's own. The exposition and the reference are made from this table."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+PREFIX = "reconciler_"
+MAX_DRIFT_SERIES = 50
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 150, 300, 600, 1800, 3600)
+ACTIONS = ("create", "update", "replace", "delete", "import", "move", "forget")
+PHASES = ("fetch", "plan", "apply")
+
+
+class Kind(StrEnum):
+    GAUGE = "gauge"
+    COUNTER = "counter"
+    HISTOGRAM = "histogram"
+
+
+class Metric(Struct, frozen=True, eq=False):
+    name: str
+    kind: Kind
+    labels: tuple[str, ...]
+    help: str
+    buckets: tuple[float, ...] = ()
+
+
+METRICS: list[Metric] = []
+
+
+def _define(kind: Kind, name: str, labels: str, help_text: str) -> Metric:
+    buckets = _SECONDS if kind is Kind.HISTOGRAM else ()
+    METRICS.append(Metric(PREFIX + name, kind, tuple(labels.split()), help_text, buckets))
+    return METRICS[-1]
+
+
+DRIFTED_RESOURCES = _define(
+    Kind.GAUGE,
+    "drifted_resources",
+    "stack",
+    "Objects with a change made outside that the configuration would undo.",
+)
+RESOURCE_DRIFT = _define(
+    Kind.GAUGE,
+    "resource_drift",
+    "stack address kind",
+    f"1 while an object is changed or deleted outside. At most {MAX_DRIFT_SERIES} for each stack.",
+)
+DRIFT_DETECTED = _define(
+    Kind.COUNTER, "drift_detected_total", "stack resource_type", "Objects newly found drifted."
+)
+DRIFT_HEALED = _define(
+    Kind.COUNTER, "drift_healed_total", "stack resource_type", "Drifted objects put back."
+)
+PROVISIONER_FAILURES = _define(
+    Kind.COUNTER,
+    "provisioner_failures_total",
+    "stack provisioner when",
+    "Provisioners that failed at create or destroy time, those with on_failure = continue too.",
+)
+PROVISIONER_RUNS = _define(
+    Kind.COUNTER,
+    "provisioner_runs_total",
+    "stack provisioner when outcome",
+    "Provisioners by outcome: success, failure or skipped.",
+)
+PROVISIONER_DURATION = _define(
+    Kind.HISTOGRAM, "provisioner_duration_seconds", "provisioner", "How long provisioners ran."
+)
+STACK_STATUS = _define(
+    Kind.GAUGE, "stack_status", "stack status", "1, for the stack's current status only."
+)
+RUNS = _define(
+    Kind.COUNTER,
+    "runs_total",
+    "stack trigger outcome",
+    "Runs by outcome: applied, unchanged, deferred or failed.",
+)
+RUN_DURATION = _define(
+    Kind.HISTOGRAM, "run_duration_seconds", "phase", "Time spent to fetch, to plan and to apply."
+)
+CHANGE_TO_APPLIED = _define(
+    Kind.HISTOGRAM,
+    "change_to_applied_seconds",
+    "",
+    "From the start of the fetch that brought a revision until a stack had applied it.",
+)
+PENDING_CHANGES = _define(
+    Kind.GAUGE, "pending_changes", "stack action", "Changes that are planned and not applied."
+)
+APPLIED_CHANGES = _define(
+    Kind.COUNTER, "applied_changes_total", "stack action", "Changes that were carried out."
+)
+MANAGED_RESOURCES = _define(Kind.GAUGE, "managed_resources", "stack", "Objects in the state.")
+TAINTED_RESOURCES = _define(Kind.GAUGE, "tainted_resources", "stack", "Tainted objects.")
+LAST_SUCCESS = _define(
+    Kind.GAUGE,
+    "last_success_timestamp_seconds",
+    "stack",
+    "When a run last left nothing to apply. 0 if none has.",
+)
+LAST_DRIFT_CHECK = _define(
+    Kind.GAUGE,
+    "last_drift_check_timestamp_seconds",
+    "stack",
+    "When every object was last read. 0 if that has not happened.",
+)
+LAST_RUN_DURATION = _define(
+    Kind.GAUGE, "last_run_duration_seconds", "stack", "How long the last run took."
+)
+REVISION_INFO = _define(
+    Kind.GAUGE, "revision_info", "stack revision", "1, for the newest revision the stack has seen."
+)
+SOURCE_ERRORS = _define(
+    Kind.COUNTER, "source_errors_total", "source", "Fetches that failed or were refused."
+)
+BUILD_INFO = _define(Kind.GAUGE, "build_info", "version python", "1, with the running versions.")
+SETTINGS_VALID = _define(
+    Kind.GAUGE, "settings_valid", "", "0 while a bad edit keeps older settings in force."
+)
+WORKERS = _define(Kind.GAUGE, "workers", "", "Worker processes.")
+WORKER_MEMORY = _define(
+    Kind.GAUGE, "worker_resident_memory_bytes", "", "Resident memory of all worker processes."
+)
+WORKER_LOSSES = _define(
+    Kind.COUNTER, "worker_losses_total", "", "Worker processes that died or had to be killed."
+)

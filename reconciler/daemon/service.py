@@ -1,0 +1,241 @@
+"""The daemon as a whole: it wires the parts together, follows the settings, and stops in order."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from reconciler.daemon.announce.announcer import Announcer
+from reconciler.daemon.feed import Feed
+from reconciler.daemon.fleet import Fleet
+from reconciler.daemon.history.database import Database, DatabaseError
+from reconciler.daemon.history.runs import RunTable
+from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.metrics import table
+from reconciler.daemon.metrics.registry import Metrics
+from reconciler.daemon.roster import Roster, draw_up
+from reconciler.daemon.settings.origin import Origin
+from reconciler.daemon.settings.reloading import Reloader
+from reconciler.daemon.settings.setup import Setup
+from reconciler.daemon.telling import Teller
+from reconciler.daemon.turn import Services
+from reconciler.daemon.workers.messages import Order
+from reconciler.daemon.workers.pool import Pool
+from reconciler.sources.base import SourceError
+
+_TICK_SECONDS = 0.5
+_FLUSH_SECONDS = 30.0
+_PRUNE_SECONDS = 600.0
+_STUCK_SECONDS = 60.0
+_ABORT_SECONDS = 8.0
+_FEWEST_WORKERS, _MOST_WORKERS = 2, 4
+_log = structlog.get_logger()
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@contextmanager
+def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
+    """Refuses bad settings, a second daemon and a newer database before anything runs."""
+    reloader = Reloader(origin)
+    setup = reloader.read()
+    with ExitStack() as cleanup:
+        cleanup.enter_context(setup.data.held())
+        database = Database.in_file(setup.data.database)
+        cleanup.callback(database.close)
+        database.migrate()
+        announcer = Announcer()
+        cleanup.callback(announcer.close)
+        settings = setup.settings
+        cores = min(max(os.cpu_count() or 0, _FEWEST_WORKERS), _MOST_WORKERS)
+        pool = Pool(settings.workers or cores, setup.data.cache, setup.worker_environment)
+        cleanup.callback(pool.close)
+        services = Services(
+            database=database,
+            stacks=StackTable(database),
+            runs=RunTable(database),
+            metrics=Metrics(),
+            pool=pool,
+            teller=Teller(setup, announcer),
+            key=database.key("plans"),
+            clock=_now,
+            once=once,
+        )
+        daemon = Daemon(setup, reloader, services)
+        cleanup.callback(daemon.close_sources)
+        yield daemon
+
+
+class Daemon:
+    def __init__(self, setup: Setup, reloader: Reloader, services: Services) -> None:
+        self.setup = setup
+        self.token = setup.data.token()
+        self.stacks, self.runs, self.metrics = services.stacks, services.runs, services.metrics
+        self.feeds = self._feeds_for(setup, {})
+        self.fleet = Fleet(services, setup.settings.concurrency, self.owns)
+        self.fleet.on_teardown = self._muster
+        self.stop_requests = 0
+        """A signal handler may add to it. The second request ends what is running."""
+        self._reloader = reloader
+        self._services = services
+        self._roster: Roster | None = None
+        self._started = False
+        for metric, read in {
+            table.SETTINGS_VALID: lambda: int(reloader.valid),
+            table.WORKERS: services.pool.count,
+            table.WORKER_MEMORY: services.pool.resident_bytes,
+            table.WORKER_LOSSES: services.pool.losses,
+        }.items():
+            self.metrics.probe(metric, read)
+        self.fleet.recall()
+        self._muster()
+
+    def owns(self, stack: str) -> bool:
+        """The one place that says which stacks this process runs. On its own, it runs them all."""
+        return True
+
+    def run(self) -> None:
+        """Returns once it has been asked to stop, or, with `once`, when each stack has run."""
+        entries = self.setup.settings.stacks
+        self._services.pool.warm_up(sum(_MOST_WORKERS if e.discover else 1 for e in entries))
+        self.fleet.start()
+        for feed in self.feeds.values():
+            feed.start(self._take_in, keep_fetching=not self._services.once)
+        self._started = True
+        try:
+            self._keep_house()
+        finally:
+            self._wind_down()
+
+    def healthy(self) -> bool:
+        return bool(self.stop_requests) or time.monotonic() - self.fleet.last_beat < _STUCK_SECONDS
+
+    def ready(self) -> bool:
+        return self._started and not self.stop_requests
+
+    def obey(self, stack: str, what: str, by: str) -> None:
+        _log.info(what, stack=stack, by=by)
+        self.fleet.obey(stack)
+
+    def forget_orphan(self, stack: str, by: str) -> None:
+        _log.info("orphan forgotten", stack=stack, by=by)
+        self.fleet.forget(stack)
+
+    def reload_soon(self) -> None:
+        self._reloader.force()
+
+    def close_sources(self) -> None:
+        for feed in self.feeds.values():
+            feed.close()
+
+    def _keep_house(self) -> None:
+        chores = {self.fleet.flush: _FLUSH_SECONDS, self._prune: _PRUNE_SECONDS}
+        due = dict.fromkeys(chores, 0.0)
+        while not self.stop_requests:
+            self._services.pool.supervise()
+            try:
+                for chore, seconds in chores.items():
+                    if time.monotonic() >= due[chore]:
+                        due[chore] = time.monotonic() + seconds
+                        chore()
+                if not self._services.once:
+                    self._reloader.follow(self._reconfigure)
+            except DatabaseError as problem:
+                _log.error("cannot write to the database", detail=str(problem))
+            if not self._services.once:
+                time.sleep(_TICK_SECONDS)
+                continue
+            with self.fleet.lock:
+                if self.fleet.lock.wait_for(self._has_run_each, _TICK_SECONDS):
+                    return
+
+    def _has_run_each(self) -> bool:
+        return self.fleet.scheduler.idle and all(feed.tried for feed in self.feeds.values())
+
+    def _wind_down(self) -> None:
+        self.fleet.stop(Order.STOP)
+        grace = self.setup.settings.shutdown_grace
+        if self.stop_requests:
+            running = sorted(self.fleet.scheduler.running)
+            _log.info(
+                "stopping", waiting_for=running or None, grace=f"{grace:g}s" if running else ""
+            )
+        deadline = time.monotonic() + grace
+        while not self.fleet.wait_for_runs(_TICK_SECONDS / 5):
+            if self.stop_requests > 1 or time.monotonic() > deadline:
+                _log.warning("ending what still runs", stacks=sorted(self.fleet.scheduler.running))
+                self.fleet.stop(Order.ABORT)
+                self.fleet.wait_for_runs(_ABORT_SECONDS)
+                break
+        self.close_sources()
+        self._services.pool.close()
+        self.fleet.wait_for_runs(_ABORT_SECONDS)
+        self.fleet.flush()
+
+    def _prune(self) -> None:
+        history = self.setup.settings.history
+        self.runs.prune(_now() - timedelta(seconds=history.max_age), history.max_runs)
+
+    def _take_in(self, feed: Feed) -> None:
+        with self.fleet.lock:
+            if self.feeds.get(feed.name) is feed:
+                self._muster()
+                self.fleet.take_in(feed)
+        if feed.refused:
+            self._services.teller.refuse(feed.name, feed.refused, feed.error)
+
+    def _muster(self, force: bool = False) -> None:
+        with self.fleet.lock:
+            entries, busy = self.setup.settings.stacks, self.fleet.scheduler.running
+            roster = draw_up(self.setup, entries, self._discover, self.fleet.memories(), busy)
+            if force or roster != self._roster:
+                for clash in roster.clashes:
+                    _log.error("a folder gets no stack", detail=f"{clash} Rename one.")
+                self.fleet.arrange(roster.stacks, self.feeds)
+                self._roster = roster
+
+    def _discover(self, source: str, glob: str) -> Collection[str] | None:
+        feed = self.feeds[source]
+        try:
+            return feed.discover(feed.revision, glob) if feed.revision else None
+        except SourceError as problem:
+            _log.error("cannot discover stacks", source=source, detail=str(problem))
+            return None
+
+    def _reconfigure(self, setup: Setup) -> None:
+        """Raises before it has changed anything."""
+        old = self.feeds
+        feeds = self._feeds_for(setup, old)
+        for name, feed in old.items():
+            if feeds.get(name) is not feed:
+                feed.close()  # Its successor uses the same cache.
+            if name not in feeds:
+                self.metrics.drop("source", name)
+        with self.fleet.lock:
+            self.setup = self._services.teller.setup = setup
+            self.feeds = feeds
+            self._services.pool.environment = setup.worker_environment
+            try:
+                self._muster(force=True)
+            finally:
+                for name, feed in feeds.items():
+                    if old.get(name) is not feed:
+                        feed.start(self._take_in, keep_fetching=True)
+
+    def _feeds_for(self, setup: Setup, existing: dict[str, Feed]) -> dict[str, Feed]:
+        feeds = {}
+        for name in setup.settings.sources:
+            wanted = setup.source(name)
+            if name in existing and existing[name].setup == wanted:
+                feeds[name] = existing[name]
+            else:
+                source = setup.open(name, setup.data.source_home(name))
+                feeds[name] = Feed(name, wanted, source, self.metrics)
+        return feeds

@@ -1,0 +1,123 @@
+"""Reads the settings, and reports every mistake in them at once, each with its line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from reconciler.daemon.dependencies import cycle_text, find_cycle, matching
+from reconciler.daemon.settings.document import Document, Place
+from reconciler.daemon.settings.model import Settings
+from reconciler.daemon.settings.values import FOLDER_NAME, Section
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest
+
+Placer: TypeAlias = Callable[[Place, str, str], Diagnostic]
+"""Makes a diagnostic from a place in the settings, a summary and a detail."""
+
+_UNION_STEPS = ("(text)", "(secret)", "[key]")
+_PLAINER = {
+    "tuple_type": "It must be a list.",
+    "dict_type": "It must be a mapping.",
+    "model_type": "It must be a mapping.",
+    "string_type": "It must be text.",
+    "path_type": "It must be a path.",
+}
+
+
+def load_settings(path: Path) -> Settings:
+    document = Document(path)
+    return validate(document.data, path.absolute().parent, document.problem)
+
+
+def validate(data: object, directory: Path, placer: Placer) -> Settings:
+    try:
+        settings = Settings.model_validate(data, context={"directory": directory})
+    except ValidationError as failure:
+        raise DiagnosticError(*_explained(failure.errors(), placer)) from None
+    if problems := list(_across_stacks(settings, placer)):
+        raise DiagnosticError(*problems)
+    return settings
+
+
+def place_text(place: Place) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)[1:]
+
+
+def _explained(errors: list[ErrorDetails], placer: Placer) -> Iterator[Diagnostic]:
+    # A misspelt key also makes the right one missing, which is not worth a second message.
+    misspelt = {problem["loc"][:-1] for problem in errors if problem["type"] == "extra_forbidden"}
+    for problem in errors:
+        place = [step for step in problem["loc"] if step not in _UNION_STEPS]
+        name = place_text(place)
+        if problem["type"] == "extra_forbidden":
+            known = list(_section_at(place[:-1]).model_fields)
+            near = suggest(str(place[-1]), known).strip()
+            yield placer(place, f"Unknown setting {name}", near or f"Known: {', '.join(known)}.")
+        elif problem["type"] != "missing":
+            yield placer(place, f"Invalid setting {name}", _detail(problem))
+        elif problem["loc"][:-1] not in misspelt:
+            yield placer(place, f"Missing setting {name}", "It has no default.")
+
+
+def _detail(problem: ErrorDetails) -> str:
+    text = _PLAINER.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+    return text.replace("Input should", "It must").rstrip(".") + "."
+
+
+def _section_at(place: Place) -> type[Section]:
+    section: type[Section] = Settings
+    steps = iter(place)
+    for step in steps:
+        annotation = section.model_fields[str(step)].annotation
+        if getattr(annotation, "__origin__", None) in (dict, tuple):
+            next(steps)
+        section = next(_sections_in(annotation))
+    return section
+
+
+def _sections_in(annotation: Any) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)
+
+
+def _across_stacks(settings: Settings, placer: Placer) -> Iterator[Diagnostic]:
+    positions: dict[str, int] = {}
+    for index, stack in enumerate(settings.stacks):
+        if positions.setdefault(stack.name, index) != index:
+            summary = f'Two stacks are named "{stack.name}"'
+            yield placer(("stacks", index, "name"), summary, "Rename one.")
+        if stack.source not in settings.sources:
+            detail = f"It is not among the sources.{suggest(stack.source, settings.sources)}"
+            yield placer(("stacks", index, "source"), f'Unknown source "{stack.source}"', detail)
+    graph: dict[str, list[str]] = {name: [] for name in positions}
+    for index, stack in enumerate(settings.stacks):
+        for position, wanted in enumerate(stack.depends_on):
+            if not (found := _entries_for(wanted, positions)):
+                detail = f"No stack has that name.{suggest(wanted, positions)}"
+                place = ("stacks", index, "depends_on", position)
+                yield placer(place, f'Unknown stack "{wanted}"', detail)
+            # Whether discovered stacks form a cycle is known only once they are discovered.
+            graph[stack.name] += [
+                name for name in found if name == wanted or _listed_other(name, stack.name)
+            ]
+    if cycle := find_cycle(graph):
+        place_of_first = ("stacks", positions[cycle[0]], "depends_on")
+        yield placer(place_of_first, "The stacks depend on each other", cycle_text(cycle))
+
+
+def _listed_other(name: str, own: str) -> bool:
+    return name != own and FOLDER_NAME not in name
+
+
+def _entries_for(wanted: str, entries: Mapping[str, int]) -> list[str]:
+    """The entries of `stacks` that do or may come to have a stack by that name or glob."""
+    templates = [name for name in entries if FOLDER_NAME in name]
+    return matching(wanted, entries) or [
+        name for name in templates if matching(name, [wanted.replace("*", "x")])
+    ]

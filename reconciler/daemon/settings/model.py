@@ -1,0 +1,312 @@
+"""Every setting, with its default and its meaning. The schema and the reference come from here."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from reconciler.daemon.announce.model import Event, ForgeKind
+from reconciler.daemon.settings.values import (
+    FOLDER_NAME,
+    NAME_RULE,
+    Duration,
+    LocalPath,
+    Name,
+    PositiveDuration,
+    Secret,
+    Section,
+    SourcePath,
+    Text,
+    duration_text,
+    is_name,
+    parse_listen,
+)
+from reconciler.daemon.status import Role
+from reconciler.engine.stack import DEFAULT_PARALLELISM, DEFAULT_PROVISIONER_TIME_LIMIT
+from reconciler.policy.model import Effect, Mode, RuleAction, Window
+from reconciler.policy.windows import validate_window
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+EnvironmentName = Annotated[str, Field(pattern=r"^[^=\x00]+$")]
+TextOrSecret = Annotated[
+    Annotated[Text, Tag("(text)")] | Annotated[Secret, Tag("(secret)")],
+    Discriminator(lambda value: "(secret)" if isinstance(value, dict) else "(text)"),
+]
+
+
+def _written(default: object) -> Any:
+    """A default as people would write it, which validation turns into the field's type."""
+    return default
+
+
+class CommitStatusSettings(Section):
+    """Reports each stack's result on the commit."""
+
+    forge: ForgeKind
+    """The kind of server."""
+    token: Secret
+    """May write commit statuses."""
+    api_url: str = ""
+    """The API's root. By default it is worked out from the git URL."""
+    repository: str = ""
+    """`owner/name`. By default it is worked out from the git URL."""
+
+
+class SourceSettings(Section):
+    """A git repository or a directory."""
+
+    git: str | None = None
+    """An https, ssh or file URL, or the path of a repository."""
+    directory: LocalPath | None = None
+    """A directory, which is watched."""
+    poll: PositiveDuration = _written("15s")
+    """How often to fetch, or to look for changes that sent no event."""
+    webhook_secret: Secret | None = None
+    """Lets GitHub, GitLab or Gitea ask for a fetch at `POST /webhooks/SOURCE`."""
+    in_place: bool | None = None
+    """Directory: work in it, and not on a copy. By default, unless it is read-only or swapped."""
+    ref: Text = ""
+    """Git: a branch, tag or commit. By default, the remote's default branch."""
+    username: Text = ""
+    """Git: goes with `token`."""
+    token: Secret | None = None
+    """Git: a token or password, for https."""
+    ssh_key: Secret | None = None
+    """Git: a private key without a passphrase."""
+    known_hosts: LocalPath | None = None
+    """Git: the server's SSH host keys. By default, those that `ssh` knows."""
+    ca_file: LocalPath | None = None
+    """Git: certificate authorities to trust."""
+    submodules: bool = True
+    """Git: fetch submodules too."""
+    allowed_signers: LocalPath | None = None
+    """Git: OpenSSH's list of signers. With it, a commit without a listed signature is refused."""
+    gpg_keys: LocalPath | None = None
+    """Git: exported public keys. With them, a commit without a listed signature is refused."""
+    timeout: PositiveDuration = _written("2m")
+    """Git: the deadline of each call."""
+    commit_status: CommitStatusSettings | None = None
+    """Git: report results on commits."""
+
+    @field_validator("git")
+    @classmethod
+    def _no_credentials(cls, url: str | None) -> str | None:
+        if url and url.lower().startswith("http") and "@" in urlsplit(url).netloc:
+            raise ValueError("Credentials are never given inline. Use username and token.")
+        return url
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.exactly_one("git", "directory")
+        kind, other = ("directory", "Git:") if self.git is None else ("git", "Directory:")
+        for name in sorted(self.model_fields_set):
+            if (type(self).model_fields[name].description or "").startswith(other):
+                raise ValueError(f"A {kind} source has no {name}.")
+        return self
+
+
+class DriftSettings(Section):
+    """Changes made outside."""
+
+    interval: Duration = _written("60s")
+    """How often to check. `0` turns the checks off."""
+    heal: bool = True
+    """Undo drift. If not, it is reported and left until `reconciler sync`."""
+
+
+class RetrySettings(Section):
+    """What follows a failed apply."""
+
+    attempts: Count = 5
+    """Applies of one revision before the stack is stalled."""
+    delay: PositiveDuration = _written("10s")
+    """Before the second attempt. It doubles each time. Unless set, at most `drift.interval`."""
+
+
+class RuleSettings(Section):
+    """Decides the changes that it matches."""
+
+    resources: tuple[Text, ...] = ()
+    """Address globs. By default, all."""
+    actions: tuple[RuleAction, ...] = ()
+    """By default, all."""
+    then: Effect
+    """The decision."""
+
+
+class WindowSettings(Section):
+    """A recurring time in which applies are allowed or denied."""
+
+    kind: Literal["allow", "deny"]
+    """With any `allow` window, applies wait for one. A `deny` window wins."""
+    cron: str
+    """When it opens, as five cron fields."""
+    duration: PositiveDuration
+    """How long it stays open."""
+    time_zone: str = "UTC"
+    """Such as `Europe/Berlin`."""
+
+    def window(self) -> Window:
+        allow = self.kind == "allow"
+        return Window(allow=allow, cron=self.cron, duration=self.duration, zone=self.time_zone)
+
+    @model_validator(mode="after")
+    def _valid(self) -> Self:
+        validate_window(self.window())
+        return self
+
+
+class CheckSettings(Section):
+    """A command that gets the JSON plan on standard input. Any status but 0 refuses the plan."""
+
+    command: Annotated[tuple[Text, ...], Field(min_length=1)]
+    """The program and its arguments. No shell is involved."""
+    timeout: PositiveDuration = _written("60s")
+    """A check that takes longer refuses."""
+    directory: LocalPath | None = None
+    """Where it runs. By default, the stack's folder."""
+
+
+class PolicySettings(Section):
+    """What may be applied without a person."""
+
+    mode: Mode = Mode.AUTO
+    """`approve` holds every plan. `observe` never writes anything."""
+    max_destroy: Annotated[int, Field(ge=0, strict=True)] | None = None
+    """A plan that deletes more is held. By default 10, a limit that a commit trailer can lift."""
+    rules: tuple[RuleSettings, ...] = ()
+    """For each change, the first match decides."""
+    windows: tuple[WindowSettings, ...] = ()
+    """When applies may start."""
+    check: CheckSettings | None = None
+    """An outside judge, such as conftest."""
+
+
+class DestroyProvisioners(StrEnum):
+    DEFAULT = "default"
+    ALWAYS = "always"
+
+
+class StackSettings(Section):
+    """One stack, or one for each folder that a glob matches."""
+
+    name: Text
+    """With `discover`, it contains `{dir}`, which stands for the folder's name."""
+    source: Name
+    """One of `sources`."""
+    path: SourcePath = "."
+    """The root module's folder in the source."""
+    discover: SourcePath | None = None
+    """In place of `path`: a glob of folders."""
+    depends_on: tuple[Text, ...] = ()
+    """Names or globs of the stacks that are applied first."""
+    workspace: Name = "default"
+    """Terraform's workspace."""
+    variables: dict[str, Any] = Field(default_factory=dict)
+    """Values of input variables. They win over `var_files`."""
+    secret_variables: dict[str, Secret] = Field(default_factory=dict)
+    """Input variables that are read as `TF_VAR_` text is, and never shown."""
+    var_files: tuple[Text, ...] = ()
+    """From the stack's folder. Encrypted ones are read through `sops`. `{dir}` is filled in."""
+    backend_config: dict[str, TextOrSecret] = Field(default_factory=dict)
+    """Completes the `backend` block. `{dir}` is filled in."""
+    env: dict[EnvironmentName, TextOrSecret] = Field(default_factory=dict)
+    """Added to the environment of this stack's providers, provisioners and check."""
+    providers: dict[str, Literal["builtin", "plugin"]] = Field(default_factory=dict)
+    """Forces an implementation, by provider type or address."""
+    parallelism: Count = DEFAULT_PARALLELISM
+    """Operations at once."""
+    plan_timeout: PositiveDuration = _written("30m")
+    """A plan that takes longer is ended, and the run fails."""
+    provisioner_timeout: PositiveDuration = _written(duration_text(DEFAULT_PROVISIONER_TIME_LIMIT))
+    """A provisioner that takes longer is ended, and fails."""
+    destroy_provisioners: DestroyProvisioners = DestroyProvisioners.DEFAULT
+    """`always` runs them for tainted objects and on `create_before_destroy` too."""
+    drift: DriftSettings = DriftSettings()
+    """Changes made outside."""
+    retry: RetrySettings = RetrySettings()
+    """What follows a failed apply."""
+    policy: PolicySettings = PolicySettings()
+    """What may be applied without a person."""
+
+    @model_validator(mode="after")
+    def _named_for_its_kind(self) -> Self:
+        if self.discover is not None and "path" in self.model_fields_set:
+            raise ValueError("Give either path or discover.")
+        if (self.discover is not None) != (FOLDER_NAME in self.name):
+            raise ValueError(f"The name contains {FOLDER_NAME} if, and only if, discover is set.")
+        if not is_name(self.name.replace(FOLDER_NAME, "x")):
+            raise ValueError(NAME_RULE)
+        return self
+
+
+class TokenSettings(Section):
+    """A named token for the API and the pages."""
+
+    secret: Secret
+    """The token itself, of 16 characters or more."""
+    role: Role = Role.READ_ONLY
+    """An `operator` may also approve, reject, sync, pause and resume."""
+
+
+class NotificationSettings(Section):
+    """A receiver of notifications."""
+
+    url: Secret
+    """In Apprise's notation, such as `slack://...` or `jsons://host/path`."""
+    events: tuple[Event, ...] = tuple(event for event in Event if event is not Event.APPLIED)
+    """What to tell it."""
+    stacks: tuple[Text, ...] = ("*",)
+    """Globs of the stacks to tell it about."""
+
+
+class HistorySettings(Section):
+    """How long runs are kept. A stack's newest run always stays."""
+
+    max_age: PositiveDuration = _written("90d")
+    """Older runs are deleted."""
+    max_runs: Count = 500
+    """For each stack."""
+
+
+class Settings(Section):
+    """The daemon's settings."""
+
+    listen: str = "127.0.0.1:8640"
+    """The address of the metrics, API and pages. Needs a restart."""
+    public_url: str = ""
+    """Where people reach the pages, for links in notifications and commit statuses."""
+    data_dir: LocalPath | None = None
+    """By default `$RECONCILER_DATA_DIR`, or the user's state directory. Needs a restart."""
+    concurrency: Count = 8
+    """Stacks that run at once. Drift checks leave a quarter of that free. Needs a restart."""
+    workers: Count | None = None
+    """Processes that share the stacks. By default one a core, from 2 to 4. Needs a restart."""
+    shutdown_grace: Duration = _written("60s")
+    """How long running operations get to end after SIGTERM."""
+    sources: dict[Name, SourceSettings]
+    """By name."""
+    stacks: tuple[StackSettings, ...]
+    """What to keep in sync."""
+    tokens: dict[Name, TokenSettings] = Field(default_factory=dict)
+    """By the name that the history records. The data directory's `token` always works too."""
+    notifications: dict[Name, NotificationSettings] = Field(default_factory=dict)
+    """By name."""
+    history: HistorySettings = HistorySettings()
+    """How long runs are kept."""
+
+    @field_validator("listen")
+    @classmethod
+    def _address(cls, text: str) -> str:
+        parse_listen(text)
+        return text
+
+    @field_validator("public_url")
+    @classmethod
+    def _web_address(cls, url: str) -> str:
+        if url and not url.startswith(("http://", "https://")):
+            raise ValueError("It starts with http:// or https://.")
+        return url.rstrip("/")

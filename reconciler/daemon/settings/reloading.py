@@ -1,0 +1,80 @@
+"""Follows the settings file and the files of its secrets. A bad edit changes nothing.
+
+The files are polled, which also sees a link being swapped, as Kubernetes does it. Half of a file
+can be valid settings, without the policy, so an edit counts only once it has stood for a while.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from reconciler.daemon.settings.origin import Origin
+from reconciler.daemon.settings.setup import Setup
+from reconciler.language.diagnostics import DiagnosticError
+
+_NEED_RESTART = ("listen", "data_dir", "concurrency", "workers")
+_log = structlog.get_logger()
+
+
+class Reloader:
+    def __init__(self, origin: Origin) -> None:
+        self.valid = True
+        self._origin = origin
+        self._first: Setup | None = None
+        self._hidden: set[str] = set()
+        self._files = [Path(origin.launch.config)] if origin.launch.config else []
+        self._secret_files: list[Path] = []
+        self._read_at: list[object] | None = None
+        self._seen: object = None
+
+    def read(self) -> Setup:
+        self._read_at = self._stamps()
+        setup = self._origin.read()
+        if setup.secret_files != self._secret_files:
+            self._secret_files = setup.secret_files
+            self._read_at = self._read_at[: len(self._files)] + self._stamps()[len(self._files) :]
+        first = self._first = self._first or setup
+        setup.data = first.data
+        setup.hidden |= self._hidden  # What was once a secret still is.
+        setup.check()
+        self._hidden = setup.hidden
+        return setup
+
+    def force(self) -> None:
+        self._read_at = None
+
+    def follow(self, adopt: Callable[[Setup], None]) -> None:
+        """To be called about twice a second."""
+        stamps = self._stamps()
+        seen, self._seen = self._seen, stamps
+        if stamps == self._read_at or stamps != seen:
+            return
+        try:
+            setup = self.read()
+            if self._stamps() != self._read_at:
+                return
+            adopt(setup)
+        except DiagnosticError as problem:
+            self.valid = False
+            _log.error("the settings in force stay", detail=str(problem))
+            return
+        self.valid = True
+        assert self._first
+        old, new = self._first.settings, setup.settings
+        fixed = [name for name in _NEED_RESTART if getattr(old, name) != getattr(new, name)]
+        _log.info("settings reloaded", needs_restart=", ".join(fixed))
+
+    def _stamps(self) -> list[object]:
+        return [_stamp(file) for file in (*self._files, *self._secret_files)]
+
+
+def _stamp(file: Path) -> object:
+    with suppress(OSError):
+        found = os.stat(file)
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return None

@@ -1,0 +1,256 @@
+"""What the settings come to once their secrets are read: the types that the other packages take."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec import Struct
+
+from reconciler.daemon.announce.model import Forge, Receiver
+from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
+from reconciler.daemon.settings.document import Place, read_text
+from reconciler.daemon.settings.loading import Placer, place_text
+from reconciler.daemon.settings.model import (
+    DestroyProvisioners,
+    PolicySettings,
+    Settings,
+    StackSettings,
+)
+from reconciler.daemon.settings.values import FOLDER_NAME, Secret, Section, as_name
+from reconciler.daemon.views import Caller
+from reconciler.daemon.workers.spec import StackSpec
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.policy.model import Check, Policy, Rule
+from reconciler.sources.base import DirectorySettings, GitSettings, Source, SourceError
+from reconciler.sources.catalog import open_source
+
+GIT_TOKEN_VARIABLE = "RECONCILER_GIT_TOKEN"
+SHORTEST_TOKEN = 16
+
+
+class SourceSetup(Struct, frozen=True):
+    settings: GitSettings | DirectorySettings
+    poll: float
+
+
+class Definition(Struct, frozen=True):
+    """One stack, listed or discovered."""
+
+    entry: StackSettings
+    spec: StackSpec
+    digest: str
+    """Of the settings that can change a plan. A new digest counts as a new revision."""
+
+
+class Setup:
+    """Each part reads its own secrets, so a command that needs one stack needs no others'."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        data: DataDirectory,
+        environment: Mapping[str, str],
+        placer: Placer,
+    ) -> None:
+        self.settings = settings
+        self.data = data
+        self._environment = environment
+        self._placer = placer
+        self._places = {secret: place for place, secret in _secrets_in(settings, ())}
+        self._read: dict[Secret, str] = {}
+        self._stacks: dict[tuple[str, str], Definition] = {}
+        self.secret_files = [secret.file for secret in self._places if secret.file]
+        self.hidden = {secret.env for secret in self._places if secret.env}
+        """The names in the daemon's environment that stacks do not inherit."""
+
+    def check(self) -> None:
+        """Reads all that a daemon will need, so that nothing fails later."""
+        problems = []
+        for secret in self._places:
+            try:
+                self.reveal(secret)
+            except DiagnosticError as problem:
+                problems += problem.diagnostics
+        if problems:
+            raise DiagnosticError(*problems)
+        _ = self.tokens, self.receivers, self.forges
+
+    def reveal(self, value: Secret | str | None) -> str:
+        if not isinstance(value, Secret):
+            return value or ""
+        if value not in self._read:
+            try:
+                self._read[value] = _secret_text(value, self._environment)
+            except ValueError as problem:
+                raise self._invalid(self._places[value], problem) from None
+        return self._read[value]
+
+    def source(self, name: str) -> SourceSetup:
+        source = self.settings.sources[name]
+        if source.git is None:
+            assert source.directory is not None
+            directory = DirectorySettings(path=source.directory, in_place=source.in_place)
+            return SourceSetup(directory, source.poll)
+        git = GitSettings(
+            url=source.git,
+            ref=source.ref,
+            username=source.username,
+            token=self.reveal(source.token),
+            ssh_key=self.reveal(source.ssh_key) + "\n" if source.ssh_key else "",
+            known_hosts=source.known_hosts,
+            ca_file=source.ca_file,
+            submodules=source.submodules,
+            allowed_signers=source.allowed_signers,
+            gpg_keys=source.gpg_keys,
+            timeout=source.timeout,
+        )
+        return SourceSetup(git, source.poll)
+
+    def stack(self, entry: StackSettings, path: str) -> Definition:
+        if (key := (entry.name, path)) not in self._stacks:
+            self._stacks[key] = self._define(entry, path)
+        return self._stacks[key]
+
+    def _define(self, entry: StackSettings, path: str) -> Definition:
+        def filled(text: str) -> str:
+            return text.replace(FOLDER_NAME, PurePosixPath(path).name) if entry.discover else text
+
+        name = as_name(filled(entry.name))
+        inherited, sops = self._inherited
+        spec = StackSpec(
+            name=name,
+            path=path,
+            home=self.data.stack_home(name),
+            source_home=self.data.source_home(entry.source),
+            cache_directory=self.data.cache,
+            workspace=entry.workspace,
+            environment=inherited | self._revealed(entry.env) if entry.env else inherited,
+            sops_environment=sops,
+            variables=entry.variables,
+            secret_variables=self._revealed(entry.secret_variables),
+            var_files=tuple(map(filled, entry.var_files)),
+            backend_config={
+                key: filled(value) if isinstance(value, str) else self.reveal(value)
+                for key, value in entry.backend_config.items()
+            },
+            secrets=tuple(self.reveal(secret) for _, secret in _secrets_in(entry, ())),
+            provider_choices=dict(entry.providers),
+            parallelism=entry.parallelism,
+            provisioner_time_limit=entry.provisioner_timeout,
+            always_run_destroy_provisioners=entry.destroy_provisioners
+            is DestroyProvisioners.ALWAYS,
+            policy=_policy(entry.policy),
+        )
+        plain_env = {key: value for key, value in entry.env.items() if isinstance(value, str)}
+        inputs = (path, entry.workspace, entry.variables, spec.var_files, plain_env)
+        digest = hashlib.sha256(msgspec.json.encode(inputs, order="sorted")).hexdigest()
+        return Definition(entry, spec, digest[:16])
+
+    def open(self, source: str, home: Path) -> Source:
+        settings = self.source(source).settings
+        try:
+            return open_source(settings, home)
+        except SourceError as problem:
+            why = ". ".join([problem.diagnostics[0].summary, problem.diagnostics[0].detail])
+            raise self._invalid(("sources", source), why) from None
+
+    @cached_property
+    def tokens(self) -> dict[str, Caller]:
+        callers: dict[str, Caller] = {}
+        for name, token in self.settings.tokens.items():
+            text = self.reveal(token.secret)
+            if len(text) < SHORTEST_TOKEN or text in callers:
+                rule = f"Each token is different, and has {SHORTEST_TOKEN} characters or more."
+                raise self._invalid(("tokens", name, "secret"), rule)
+            callers[text] = Caller(name, token.role)
+        return callers
+
+    @cached_property
+    def receivers(self) -> list[tuple[Receiver, tuple[str, ...]]]:
+        """Each with the globs of the stacks that it hears about."""
+        found = []
+        for name, wanted in self.settings.notifications.items():
+            from reconciler.daemon.announce.notifications import validate_receiver
+
+            url, events = self.reveal(wanted.url), frozenset(wanted.events)
+            receiver = Receiver(name=name, url=url, events=events)
+            try:
+                validate_receiver(receiver)
+            except ValueError as problem:
+                raise self._invalid(("notifications", name, "url"), problem) from None
+            found.append((receiver, wanted.stacks))
+        return found
+
+    @cached_property
+    def forges(self) -> dict[str, Forge]:
+        found = {}
+        for name, source in self.settings.sources.items():
+            if (wanted := source.commit_status) and source.git:
+                from reconciler.daemon.announce.forges import forge_for
+
+                token = self.reveal(wanted.token)
+                try:
+                    found[name] = forge_for(
+                        wanted.forge, source.git, token, wanted.api_url, wanted.repository
+                    )
+                except ValueError as problem:
+                    raise self._invalid(("sources", name, "commit_status"), problem) from None
+        return found
+
+    @cached_property
+    def webhook_secrets(self) -> dict[str, str]:
+        sources = self.settings.sources.items()
+        return self._revealed({n: s.webhook_secret for n, s in sources if s.webhook_secret})
+
+    @property
+    def worker_environment(self) -> dict[str, str]:
+        return self._inherited[0]
+
+    @cached_property
+    def _inherited(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The daemon's environment for stacks, and the part of it that is for `sops` alone."""
+        sops = {k: v for k, v in self._environment.items() if k.startswith("SOPS_")}
+        hidden = {*self.hidden, *sops, TOKEN_VARIABLE, GIT_TOKEN_VARIABLE}
+        return {k: v for k, v in self._environment.items() if k not in hidden}, sops
+
+    def _revealed(self, values: Mapping[str, Secret | str]) -> dict[str, str]:
+        return {name: self.reveal(value) for name, value in values.items()}
+
+    def _invalid(self, place: Place, why: object) -> DiagnosticError:
+        return DiagnosticError(
+            self._placer(place, f"Invalid setting {place_text(place)}", str(why))
+        )
+
+
+def _secret_text(secret: Secret, environment: Mapping[str, str]) -> str:
+    where: Path | str = secret.file or f"The environment variable {secret.env}"
+    text = read_text(secret.file) if secret.file else environment.get(secret.env or "", "")
+    if not (text := text.replace("\r\n", "\n").rstrip("\n")):
+        raise ValueError(f"{where} is empty or not set.")
+    return text
+
+
+def _secrets_in(value: object, place: tuple[str | int, ...]) -> Iterator[tuple[Place, Secret]]:
+    if isinstance(value, Secret):
+        yield place, value
+    elif isinstance(value, Section | dict):
+        for name, item in dict(value).items():
+            yield from _secrets_in(item, (*place, name))
+    elif isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from _secrets_in(item, (*place, index))
+
+
+def _policy(policy: PolicySettings) -> Policy:
+    check = policy.check
+    return Policy(
+        mode=policy.mode,
+        max_destroy=policy.max_destroy,
+        rules=tuple(Rule(**dict(rule)) for rule in policy.rules),
+        windows=tuple(window.window() for window in policy.windows),
+        check=Check(**dict(check)) if check else None,
+    )

@@ -1,0 +1,1 @@
+"""The processes in which stacks are planned and applied."""

@@ -1,0 +1,136 @@
+"""Plans and states, boiled down to the views that leave the worker. All text is redacted here."""
+
+from __future__ import annotations
+
+import hmac
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from reconciler.configuration.model import Configuration
+from reconciler.daemon.history.memory import StateFacts, Usage
+from reconciler.daemon.views import (
+    ChangeView,
+    DriftView,
+    Inventory,
+    OutputView,
+    PlanView,
+    ResourceView,
+)
+from reconciler.daemon.workers.messages import Step
+from reconciler.engine.plan import Action, Change, Plan
+from reconciler.engine.secrets import Secrets
+from reconciler.language.addresses import Mode
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.plain import dumps, to_plain
+from reconciler.policy.model import Verdict
+from reconciler.reports.change_text import change_lines, drift_lines, headline
+from reconciler.reports.lines import Line
+from reconciler.reports.plan_text import output_change_lines, provider_lines
+from reconciler.reports.state_text import learn_secrets, shown_output
+from reconciler.reports.values import value_text
+from reconciler.state.model import Snapshot, State
+
+
+def action_name(change: Change) -> str:
+    if change.action is Action.NO_OP:
+        return "move" if change.importing is None else "import"
+    return "replace" if change.action.replaces else change.action.value
+
+
+def steps_of(changes: Sequence[Change], secrets: Secrets) -> tuple[Step, ...]:
+    redact = secrets.redact
+    return tuple(Step(redact(str(c.key)), action_name(c), redact(headline(c))) for c in changes)
+
+
+def plan_view(
+    plan: Plan, changes: Sequence[Change], steps: Sequence[Step], summary: str, verdict: Verdict
+) -> bytes:
+    secrets = plan.secrets
+    view = PlanView(
+        id=verdict.plan_id,
+        summary=summary,
+        verdict=verdict,
+        changes=tuple(
+            ChangeView(s.address, s.action, s.headline, _clean(change_lines(c, secrets), secrets))
+            for c, s in zip(changes, steps, strict=True)
+        ),
+        outputs=tuple(output_change_lines(plan)),
+        providers=tuple(provider_lines(plan.served_by)),
+    )
+    return msgspec.json.encode(view)
+
+
+def drift_views(plan: Plan) -> tuple[DriftView, ...]:
+    secrets = plan.secrets
+    return tuple(
+        DriftView(
+            secrets.redact(str(found.key)),
+            found.key.address.type,
+            found.kind.value,
+            found.attributes,
+            _clean(drift_lines(found, secrets), secrets),
+        )
+        for found in sorted(plan.drift, key=lambda found: found.key.address.order)
+    )
+
+
+def state_facts(snapshot: Snapshot, backend: str, key: bytes) -> StateFacts:
+    state = snapshot.state
+    managed = [item for at, item in state.objects.items() if at.address.mode is Mode.MANAGED]
+    outputs = {name: to_plain(output.value) for name, output in sorted(state.outputs.items())}
+    return StateFacts(
+        backend=backend,
+        lineage=state.lineage,
+        serial=state.serial,
+        version=snapshot.version,
+        managed=len(managed),
+        tainted=sum(item.tainted for item in managed),
+        outputs=hmac.digest(key, dumps(outputs), "sha256").hex()[:20],
+    )
+
+
+def inventory_view(state: State, secrets: Secrets) -> bytes:
+    redact = learn_secrets(state, secrets).redact
+    keys = sorted(state.objects, key=lambda key: (key.address.order, key.deposed))
+    resources = [
+        ResourceView(
+            redact(str(key.address)),
+            key.address.block,
+            state.objects[key].dependencies,
+            state.objects[key].tainted,
+            key.deposed,
+        )
+        for key in keys
+    ]
+    outputs = [
+        OutputView(name, value_text(shown_output(output, secrets)), output.sensitive)
+        for name, output in sorted(state.outputs.items())
+    ]
+    return msgspec.json.encode(Inventory(tuple(resources), tuple(outputs)))
+
+
+def usage_of(configuration: Configuration, snapshot: Snapshot) -> Usage:
+    blocks = [
+        resource
+        for tree in configuration.root.walk()
+        for resource in tree.module.resources.values()
+        if resource.mode is Mode.MANAGED
+    ]
+    used = {(p.type, p.when.value) for block in blocks for p in block.provisioners}
+    for record in snapshot.records.objects.values():
+        if record.teardown:
+            used.update((p.type, "destroy") for p in record.teardown.provisioners)
+    return Usage(tuple(sorted({block.type for block in blocks})), tuple(sorted(used)))
+
+
+def diagnostic_texts(diagnostics: Iterable[Diagnostic], secrets: Secrets) -> tuple[str, ...]:
+    return tuple(secrets.redact(str(secrets.clean(found))) for found in diagnostics)
+
+
+def _clean(lines: Iterable[Line], secrets: Secrets) -> tuple[Line, ...]:
+    """Values are hidden already, but a heading holds an address, whose key may be a secret."""
+    return tuple(
+        Line(line.kind, secrets.redact(line.text)) if line.text.startswith("  # ") else line
+        for line in lines
+    )

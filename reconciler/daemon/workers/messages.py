@@ -1,0 +1,112 @@
+"""What the main process and a worker say to each other about one run. Nothing shown is secret.
+
+    Job -> Planned -> (if it `awaits` an answer) Order.APPLY -> Progress ... -> Applied
+
+`Failed` may come in place of `Planned` or `Applied`. Large views travel as JSON, which the main
+process stores without reading.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+from enum import Enum, auto
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from reconciler.daemon.history.memory import StateFacts, Usage
+from reconciler.daemon.views import DriftView, TimelineEntry
+from reconciler.daemon.workers.spec import StackSpec
+from reconciler.policy.model import Verdict
+from reconciler.sources.base import Revision
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    spec: StackSpec
+    revision: Revision
+    key: bytes
+    state: StateFacts = StateFacts()
+    """As last seen. The inventory is sent only if the state has moved on."""
+    settled_at: datetime | None = None
+    heal_drift: bool = True
+    left_alone: tuple[str, ...] = ()
+    allowed_destroys: tuple[str, ...] = ()
+    approved: str = ""
+    accept: bool = False
+    shown_plan: str = ""
+    """The id of a plan whose view need not be sent again."""
+
+
+class Order(Enum):
+    APPLY = auto()
+    DROP = auto()
+    """Do not apply."""
+    STOP = auto()
+    ABORT = auto()
+    FORGET = auto()
+    """The stack has left this worker."""
+
+
+class Step(Struct, frozen=True, gc=False):
+    """One change of a plan."""
+
+    address: str
+    action: str
+    headline: str
+
+
+class Planned(Struct, frozen=True, kw_only=True):
+    state: StateFacts
+    inventory: bytes | None
+    inputs: tuple[str, ...]
+    usage: Usage
+    folder_gone: bool
+    time: datetime
+    warnings: tuple[str, ...]
+    drift: tuple[DriftView, ...]
+    verdict: Verdict | None = None
+    """None if there is nothing to write."""
+    visible: bool = False
+    """Changes objects or outputs, and not merely what is noted about them."""
+    steps: tuple[Step, ...] = ()
+    summary: str = ""
+    view: bytes | None = None
+    awaits: bool = False
+
+
+class Progress(Struct, frozen=True):
+    entries: list[TimelineEntry]
+
+
+class Applied(Struct, frozen=True, kw_only=True):
+    state: StateFacts
+    inventory: bytes | None
+    entries: list[TimelineEntry]
+    """Those that no `Progress` has carried."""
+    undone: frozenset[int]
+    """The positions of the steps that were not carried out."""
+    errors: str
+    warnings: tuple[str, ...]
+    interrupted: bool
+
+
+class Cause(Enum):
+    ERROR = auto()
+    LOCKED = auto()
+    STALE = auto()
+    NEEDS_PERSON = auto()
+
+
+class Failed(Struct, frozen=True):
+    cause: Cause
+    message: str
+
+
+class Pulse(Struct, frozen=True):
+    """Sent while runs are under way, to show that Python code still gets its turn."""
+
+    cpu_seconds: dict[str, float]
+    """What each stack's run has used so far."""
+
+
+Report: TypeAlias = Planned | Progress | Applied | Failed

@@ -1,0 +1,135 @@
+"""A worker's main program: it reads orders, and runs each stack's job on a thread.
+
+It is started afresh and not forked, which gRPC cannot survive, and it imports nothing that only
+the main process needs. When the main process goes, its connection closes and the worker ends.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from reconciler.daemon.workers.messages import Applied, Job, Order, Progress, Pulse, Report
+from reconciler.daemon.workers.runner import Runner
+from reconciler.providers.host import ProviderHost
+
+_BATCH_SECONDS = 0.25
+_IDLE_SECONDS = 30.0
+_LAST_SECONDS = 5.0
+"""For runs to save what they have, once the main process is gone."""
+_MAX_THREADS = 1024
+_YOUNG_OBJECTS = 50_000
+"""A plan allocates much and frees little, so Python's default of 700 collects in vain."""
+
+
+class Worker:
+    def __init__(self, connection: Connection, providers: ProviderHost) -> None:
+        self._connection = connection
+        self._providers = providers
+        self._runners: dict[str, Runner] = {}
+        self._running: dict[str, tuple[Runner, int, float]] = {}
+        """With the thread of each, and the CPU time that the thread had used before."""
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, "run")
+        self._lock = threading.Condition()
+
+    def serve(self) -> None:
+        threading.Thread(target=self._keep_in_touch, name="pulse", daemon=True).start()
+        with suppress(EOFError, OSError):
+            while True:
+                self._receive(*self._connection.recv())
+        self._end()
+
+    def _receive(self, name: str, message: Job | Order) -> None:
+        if isinstance(message, Job):
+            runner = self._runners.get(name) or Runner(self._providers)
+            self._runners[name] = runner
+            runner.expect_job()
+            self._threads.submit(self._run, name, runner, message)
+        elif message is Order.FORGET and name in self._runners:
+            self._threads.submit(self._forget, name, self._runners.pop(name))
+        elif name in self._runners:
+            self._runners[name].obey(message)
+
+    def _run(self, name: str, runner: Runner, job: Job) -> None:
+        with self._lock:
+            self._running[name] = runner, threading.get_ident(), time.thread_time()
+            if len(self._running) == 1:
+                self._lock.notify_all()
+        report = runner.run(job, lambda report: self._send(name, report))
+        with self._lock:
+            if runner.recorder and isinstance(report, Applied):
+                report.entries.extend(runner.recorder.drain())
+            runner.recorder = None
+            del self._running[name]
+            self._send(name, report)
+
+    def _forget(self, name: str, runner: Runner) -> None:
+        runner.obey(Order.ABORT)
+        while self._running.get(name, (None,))[0] is runner:
+            time.sleep(_BATCH_SECONDS)
+        runner.close()
+
+    def _send(self, name: str, report: Report | Pulse) -> None:
+        with self._lock, suppress(OSError):
+            self._connection.send((name, report))
+
+    def _keep_in_touch(self) -> None:
+        tidied = time.monotonic()
+        self._send("", Pulse({}))
+        while True:
+            with self._lock:
+                self._lock.wait_for(lambda: self._running, _IDLE_SECONDS)
+            time.sleep(_BATCH_SECONDS)
+            with self._lock:
+                used = {}
+                for name, (runner, thread, before) in self._running.items():
+                    used[name] = _cpu_seconds(thread) - before
+                    if runner.recorder and (entries := runner.recorder.drain()):
+                        self._send(name, Progress(entries))
+                if used:
+                    self._send("", Pulse(used))
+            if time.monotonic() - tidied > _IDLE_SECONDS:
+                tidied = time.monotonic()
+                self._threads.submit(self._providers.end_idle)
+
+    def _end(self) -> None:
+        deadline = time.monotonic() + _LAST_SECONDS
+        signal.alarm(int(2 * _LAST_SECONDS))
+        for runner in self._runners.values():
+            runner.obey(Order.ABORT)
+        while self._running and time.monotonic() < deadline:
+            time.sleep(0.02)
+        for name, runner in self._runners.items():
+            if name not in self._running:
+                runner.close()
+        self._providers.close()
+
+
+def _cpu_seconds(thread: int) -> float:
+    if sys.platform == "linux":
+        return time.clock_gettime(time.pthread_getcpuclockid(thread))
+    return 0.0
+
+
+def main(descriptor: int, cache_directory: Path) -> None:
+    # Service managers signal the whole group, but it is the main process that says when to stop.
+    # A handler, unlike SIG_IGN, is not passed on to provisioners.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    os.set_inheritable(descriptor, False)
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
+    Worker(Connection(descriptor), ProviderHost(cache_directory)).serve()
+    os._exit(0)  # A run that hangs would hold up an ordinary exit.
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), Path(sys.argv[2]))

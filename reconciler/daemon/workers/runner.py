@@ -1,0 +1,238 @@
+"""One stack inside its worker: a warm engine, and the worker's half of each run."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from queue import SimpleQueue
+
+from msgspec import structs
+
+from reconciler.daemon.history.memory import StateFacts, Usage
+from reconciler.daemon.workers import describing
+from reconciler.daemon.workers.messages import Applied, Cause, Failed, Job, Order, Planned, Report
+from reconciler.daemon.workers.placing import engine_stack, make_home
+from reconciler.daemon.workers.timeline import Recorder
+from reconciler.daemon.workers.variables import Variables
+from reconciler.engine.engine import Engine
+from reconciler.engine.plan import Change, Plan, PlanOptions
+from reconciler.engine.recovery import UnsettledError
+from reconciler.engine.secrets import Secrets
+from reconciler.engine.stack import Stack
+from reconciler.language.addresses import InstanceAddress
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.policy.judge import judge
+from reconciler.policy.model import Decision, Occasion, Verdict
+from reconciler.providers.host import ProviderHost
+from reconciler.reports.summary import has_changes, summarize, visible_changes
+from reconciler.sources.checkout import Checkout, check_out
+from reconciler.state.choice import BackendChangedError
+from reconciler.state.errors import LockedError, StaleError
+from reconciler.state.model import Snapshot
+
+_CAUSES = {
+    LockedError: Cause.LOCKED,
+    StaleError: Cause.STALE,
+    UnsettledError: Cause.NEEDS_PERSON,
+    BackendChangedError: Cause.NEEDS_PERSON,
+}
+_MAX_ERRORS = 20
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def occasion(job: Job, tree: Checkout) -> Occasion:
+    return Occasion(
+        stack=job.spec.name,
+        key=job.key,
+        now=now(),
+        directory=tree.directory,
+        environment=job.spec.environment,
+        new_revision=job.settled_at is None,
+        allowed_destroys=job.allowed_destroys,
+        has_commits=job.revision.is_commit,
+        approved=job.approved,
+        folder_gone=tree.folder_gone,
+    )
+
+
+class Runner:
+    def __init__(self, providers: ProviderHost) -> None:
+        self.recorder: Recorder | None = None
+        """Of the apply that is under way."""
+        self._providers = providers
+        self._variables = Variables()
+        self._engine: Engine | None = None
+        self._answers: SimpleQueue[Order] = SimpleQueue()
+        self._shown: Verdict | None = None
+        self._usage: tuple[object, Usage] = (None, Usage())
+        self._described: Snapshot | None = None
+        self._backend = ""
+        self._started = 0.0
+        self._stopped = False
+
+    def expect_job(self) -> None:
+        """Orders that came too late for the last run must not answer the next."""
+        self._answers = SimpleQueue()
+        self._stopped = False
+
+    def obey(self, order: Order) -> None:
+        """Called from another thread."""
+        self._stopped |= order in (Order.STOP, Order.ABORT)
+        self._answers.put(order)
+        if self._engine and order is Order.STOP:
+            self._engine.stop()
+        elif self._engine and order is Order.ABORT:
+            self._engine.abort()
+
+    def run(self, job: Job, send: Callable[[Report], None]) -> Report:
+        """Returns the last report, once the stack's files are free for another run."""
+        self._started = time.monotonic()
+        try:
+            with check_out(job.revision, job.spec.name, job.spec.path) as tree:
+                return self._run_in(tree, job, send)
+        except DiagnosticError as problem:
+            texts = describing.diagnostic_texts(problem.diagnostics, self._secrets)
+            return Failed(_CAUSES.get(type(problem), Cause.ERROR), _joined(texts))
+        except Exception as fault:
+            # Its text may quote any value, so only its type and its place are told.
+            place = "".join(traceback.format_tb(fault.__traceback__)[-8:])
+            why = f": {fault.strerror}" if isinstance(fault, OSError) else ""
+            self.close()
+            return Failed(
+                Cause.ERROR, f"Error: Internal fault ({type(fault).__name__}{why})\n{place}"
+            )
+
+    def close(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            engine.close()
+
+    def _run_in(self, tree: Checkout, job: Job, send: Callable[[Report], None]) -> Report:
+        if not job.state.lineage:
+            make_home(job.spec, tree, may_seed=not job.state.backend)
+        engine = self._warm(engine_stack(job.spec, tree, self._variables))
+        var_files = {tree.directory / name for name in job.spec.var_files}
+        try:
+            plan = self._plan(engine, job)
+        except DiagnosticError:
+            tree.inputs((), engine.paths_read | var_files)
+            raise
+        if self._stopped:
+            return Failed(Cause.STALE, "")
+        inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
+        changes = visible_changes(plan) if plan.needs_apply else []
+        planned = self._judged(plan, changes, job, tree, tuple(sorted(inputs)))
+        if not planned.awaits:
+            return planned
+        send(planned)
+        if self._answers.get() is not Order.APPLY:
+            return Failed(Cause.STALE, "")
+        tree.will_write()
+        return self._apply(engine, plan, changes, structs.replace(job, state=planned.state))
+
+    def _warm(self, stack: Stack) -> Engine:
+        if self._engine and self._engine.stack.private_directory != stack.private_directory:
+            self.close()
+        self._engine = self._engine or Engine(stack, self._providers, now)
+        self._engine.stack = stack
+        return self._engine
+
+    def _plan(self, engine: Engine, job: Job) -> Plan:
+        leave = _addresses(job.left_alone, engine)
+        options = PlanOptions(settled_at=job.settled_at, heal_drift=job.heal_drift, leave=leave)
+        # A stack that never had a state has nothing to tear down: its path is simply wrong.
+        allow_empty = bool(job.state.lineage)
+        for _ in range(2 if job.accept else 0):
+            try:
+                return engine.plan(options, allow_empty=allow_empty)
+            except BackendChangedError:
+                engine.init(reconfigure=True)
+            except UnsettledError:
+                engine.accept_unsettled()
+        return engine.plan(options, allow_empty=allow_empty)
+
+    def _judged(
+        self, plan: Plan, changes: list[Change], job: Job, tree: Checkout, inputs: tuple[str, ...]
+    ) -> Planned:
+        state, inventory = self._state(plan.snapshot, job)
+        if self._usage[0] is not plan.configuration:
+            self._usage = plan.configuration, describing.usage_of(plan.configuration, plan.snapshot)
+        found = Planned(
+            state=state,
+            inventory=inventory,
+            inputs=inputs,
+            usage=self._usage[1],
+            folder_gone=tree.folder_gone or not plan.configuration.folders,
+            time=plan.time,
+            warnings=describing.diagnostic_texts(plan.warnings[:_MAX_ERRORS], plan.secrets),
+            drift=describing.drift_views(plan),
+        )
+        if not plan.needs_apply:
+            return found
+        verdict = judge(plan, job.spec.policy, occasion(job, tree))
+        steps, summary = describing.steps_of(changes, plan.secrets), str(summarize(changes))
+        awaits, visible = verdict.decision is Decision.APPLY, has_changes(plan)
+        is_shown = verdict.plan_id == job.shown_plan and verdict == self._shown and not awaits
+        self._shown = verdict
+        return structs.replace(
+            found,
+            verdict=verdict,
+            visible=visible,
+            steps=steps,
+            summary=summary,
+            view=None if is_shown else describing.plan_view(plan, changes, steps, summary, verdict),
+            awaits=awaits,
+        )
+
+    def _apply(self, engine: Engine, plan: Plan, changes: list[Change], job: Job) -> Applied:
+        recorder = self.recorder = Recorder(self._started, plan.secrets)
+        result = engine.apply(plan, recorder)
+        undone: frozenset[int] = frozenset()
+        if result.failed or result.interrupted:
+            left = result.snapshot.state
+            undone = frozenset(
+                i for i, c in enumerate(changes) if not recorder.carried_out(c, left)
+            )
+        state, inventory = self._state(result.snapshot, job)
+        errors = [found for found in result.diagnostics if found.is_error]
+        warnings = [found for found in result.diagnostics if not found.is_error]
+        return Applied(
+            state=state,
+            inventory=inventory,
+            entries=[],
+            undone=undone,
+            errors=_joined(describing.diagnostic_texts(errors, self._secrets)),
+            warnings=describing.diagnostic_texts(warnings[:_MAX_ERRORS], self._secrets),
+            interrupted=result.interrupted,
+        )
+
+    def _state(self, snapshot: Snapshot, job: Job) -> tuple[StateFacts, bytes | None]:
+        assert self._engine
+        if snapshot is not self._described:
+            self._described, self._backend = snapshot, self._engine.store().backend.identity
+        backend = self._backend
+        if (snapshot.version, backend) == (job.state.version, job.state.backend):
+            return job.state, None
+        facts = describing.state_facts(snapshot, backend, job.key)
+        return facts, describing.inventory_view(snapshot.state, self._secrets)
+
+    @property
+    def _secrets(self) -> Secrets:
+        return self._engine.secrets if self._engine else Secrets()
+
+
+def _joined(texts: Sequence[str]) -> str:
+    more = [f"And {len(texts) - _MAX_ERRORS} more errors."] if len(texts) > _MAX_ERRORS else []
+    return "\n\n".join([*texts[:_MAX_ERRORS], *more])
+
+
+def _addresses(shown: Sequence[str], engine: Engine) -> frozenset[InstanceAddress]:
+    """The main process knows addresses only as they are shown, with any secret key hidden."""
+    keys = engine.store().read().state.objects if shown else ()
+    wanted = set(shown)
+    return frozenset(key.address for key in keys if engine.secrets.redact(str(key)) in wanted)

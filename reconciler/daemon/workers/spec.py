@@ -1,0 +1,36 @@
+"""A stack's settings as its worker needs them: plain data, with the secrets filled in."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from reconciler.policy.model import Policy
+
+
+class StackSpec(Struct, frozen=True, kw_only=True):
+    name: str
+    path: str
+    home: Path
+    source_home: Path
+    cache_directory: Path
+    workspace: str
+    environment: dict[str, str]
+    sops_environment: dict[str, str]
+    """The keys for `sops`, which nothing else gets to see."""
+    variables: dict[str, Any]
+    secret_variables: dict[str, str]
+    var_files: tuple[str, ...]
+    backend_config: dict[str, str]
+    secrets: tuple[str, ...]
+    """Texts from the settings that must not be shown."""
+    provider_choices: dict[str, str]
+    parallelism: int
+    provisioner_time_limit: float
+    always_run_destroy_provisioners: bool
+    policy: Policy
+
+    def __repr__(self) -> str:
+        return f"StackSpec({self.name})"
