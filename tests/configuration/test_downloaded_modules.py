@@ -63,7 +63,7 @@ def test_a_page_can_point_at_the_module(folder, server):
     server.pages["/a.zip"] = packed({"x/y/main.tf": files("one")["main.tf"]})
     server.pages["/loop"] = (204, {"X-Terraform-Get": "/loop"}, b"")
     server.pages["/plain"] = b"<p>"
-    assert installed(folder.load(call(f"{server.url}/header//y"))) == "one"
+    assert installed(folder.load(call(f"{server.url}/header//*"))) == "one"
     assert "too many times" in str(folder.errors(call(f"{server.url}/loop")))
     assert "does not say where" in str(folder.errors(call(f"{server.url}/plain")))
 

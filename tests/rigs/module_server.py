@@ -85,7 +85,7 @@ class ModuleServer(ThreadingHTTPServer):
     def publish(self, version, files, module="acme/app/null"):
         listing = self.pages.setdefault(f"/v1/{module}/versions", {"modules": [{"versions": []}]})
         listing["modules"][0]["versions"].append({"version": version})
-        link = {"X-Terraform-Get": f"/files/{version}.zip//*"}
+        link = {"X-Terraform-Get": f"/files/{version}.zip//top"}
         self.pages[f"/v1/{module}/{version}/download"] = (204, link, b"")
         self.pages[f"/files/{version}.zip"] = packed({f"top/{n}": c for n, c in files.items()})
 
