@@ -92,7 +92,7 @@ def main():
     with tempfile.TemporaryDirectory() as root, running_moto() as aws:
         site = Site(Path(root), STACK)
         site.mirrors(real_mirror("aws"))
-        site.environment |= aws.environment
+        site.environment |= aws.plugin_environment
         del site.environment["TF_DISABLE_PLUGIN_TLS"]
         # The lock file that this writes also keeps the built-in provider out of it.
         site.tofu("init")

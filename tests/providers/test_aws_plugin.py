@@ -12,7 +12,7 @@ STACK = Path(__file__).parent / "stacks/aws/main.tf"
 def test_a_stack_is_applied_rolled_and_destroyed(site, aws):  # noqa: F811
     site.mirrors(real_mirror("aws"))
     site.write(STACK.read_text())
-    site.environment |= aws.environment
+    site.environment |= aws.plugin_environment
     site.environment["TF_VAR_ami"] = aws.client("ec2").describe_images()["Images"][0]["ImageId"]
 
     def groups():

@@ -36,6 +36,10 @@ class Moto:
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         }
+        # The provider puts an account id before the host name for S3 Control. As its proxy, moto
+        # gets those requests too, and nothing leaves loopback.
+        proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), self.endpoint)
+        self.plugin_environment = {**self.environment, **proxies, "NO_PROXY": "127.0.0.1"}
         self._session = boto3.Session("testing", "testing", region_name=REGION)
 
     def client(self, service, region=REGION):
