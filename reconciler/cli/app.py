@@ -99,6 +99,10 @@ def reconciler() -> None:
 
 
 def run_command_line() -> int:
+    # A closed stream's number would go to the next file opened, which may be the state.
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     flags = Flags()
     try:
         code = reconciler.main(prog_name="reconciler", standalone_mode=False, obj=flags)

@@ -175,12 +175,12 @@ def together(*options: Callable[[Any], Any]) -> Callable[[_Function], _Function]
 
 def switch(name: str, text: str) -> Callable[[_Function], _Function]:
     """A flag that is on unless it is written with `=false`."""
-    return click.option(name, type=click.BOOL, default=True, metavar="=false", help=text)
+    return click.option(name, type=click.BOOL, default=True, metavar="BOOL", help=text)
 
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _PATH = click.Path(path_type=Path)
-_SWITCH: dict[str, Any] = {"type": click.BOOL, "metavar": "=false"}
+_SWITCH: dict[str, Any] = {"type": click.BOOL, "metavar": "BOOL"}
 
 chdir_option: Callable[[Any], Any] = _kept(
     "--chdir", "Work in this directory.", type=_FOLDER, metavar="DIR"
@@ -199,7 +199,7 @@ stack_options: Callable[[Any], Any] = together(
     ),
     _kept("--var", "Set a variable. Later ones win.", multiple=True, metavar="NAME=VALUE"),
     _kept("--var-file", "Read variables from a file.", multiple=True, metavar="FILE"),
-    _kept("--input", "Never ask questions.", envvar="TF_INPUT", **_SWITCH),
+    _kept("--input", "If false, never ask questions.", envvar="TF_INPUT", **_SWITCH),
     _kept("--compact-warnings", "Show each warning on one line.", is_flag=True),
     no_color_option,
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,18 +21,23 @@ from reconciler.cli.flags import (
     switch,
     together,
 )
-from reconciler.cli.progress import TextView, View, observing
+from reconciler.cli.progress import REMINDER_SECONDS, TextView, View, observing, span_text, ticking
 from reconciler.cli.session import Session, open_session
-from reconciler.cli.terminal import Terminal
+from reconciler.cli.terminal import FAINT, Terminal
 from reconciler.engine.plan import Plan, PlanMode, PlanOptions
 from reconciler.language.address_parsing import parse_instance, parse_target
 from reconciler.language.addresses import Mode
-from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.language.diagnostics import DiagnosticError, error, warning
 from reconciler.reports.state_text import learn_secrets
 from reconciler.reports.summary import has_changes
 
 CHANGES_PRESENT = 2
 _SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "replace", "target", "var", "var-file")
+_TARGETED = warning(
+    "Resource targeting is in effect",
+    "This plan may leave out changes that the configuration calls for. Plan again without "
+    "--target to see them.",
+)
 _QUESTIONS = {
     PlanMode.NORMAL: "Do you want to perform these actions{where}?",
     PlanMode.DESTROY: "Do you really want to destroy all of these{where}? There is no undo.",
@@ -46,7 +53,7 @@ _plan_options: Callable[[Any], Any] = together(
     click.option(
         "--target", multiple=True, metavar="ADDRESS", help="Only this, and what it depends on."
     ),
-    switch("--refresh", "Trust the state instead of reading each object."),
+    switch("--refresh", "If false, trust the state and read no object."),
     json_option,
     parallelism_option,
     lock_options,
@@ -68,13 +75,14 @@ _apply_options: Callable[[Any], Any] = together(
 def plan(out: Path | None, detailed_exitcode: bool, as_json: bool, **how: Any) -> int:
     """Show the changes that the configuration calls for. Locks nothing and changes nothing."""
     with _working(as_json) as (session, view):
-        planned = _plan(session, view, _options(**how))
-        if session.verdict:
-            view.note(session.verdict(planned))
+        planned = _plan(session, _options(**how))
         if out is not None:
             session.engine.save_plan(planned, session.flags.directory / out)
-            if not as_json:
-                view.note(f'Saved the plan. To make these changes, run "reconciler apply {out}".')
+        _show(view, planned)
+        if session.verdict:
+            view.note(session.verdict(planned))
+        if out is not None and not as_json:
+            view.note(f'Saved the plan to {out}. Give that file to "reconciler apply".')
         return CHANGES_PRESENT if detailed_exitcode and has_changes(planned) else 0
 
 
@@ -107,7 +115,8 @@ def _plan_and_apply(
         if plan_file is not None:
             planned = _saved_plan(session, plan_file)
         else:
-            planned = _plan(session, view, options)
+            planned = _plan(session, options)
+            _show(view, planned)
             if has_changes(planned) and not auto_approve:
                 _confirm(session, planned)
             elif has_changes(planned) and not as_json:
@@ -154,14 +163,26 @@ def _options(
     )
 
 
-def _plan(session: Session, view: View, options: PlanOptions) -> Plan:
-    with session.stoppable():
-        planned = session.engine.plan(options)
-    if session.interrupted:
-        raise KeyboardInterrupt
+def _plan(session: Session, options: PlanOptions) -> Plan:
+    start = time.monotonic()
+
+    def remind() -> None:
+        if sys.stderr.isatty() and not session.asking:
+            elapsed = span_text(time.monotonic() - start)
+            session.terminal.say(f"Still planning... [{elapsed} elapsed]", FAINT, err=True)
+
+    try:
+        with session.stoppable(), ticking(remind, REMINDER_SECONDS):
+            return session.engine.plan(options, allow_empty=options.mode is PlanMode.DESTROY)
+    finally:
+        if session.interrupted:
+            raise KeyboardInterrupt
+
+
+def _show(view: View, planned: Plan) -> None:
     view.plan(planned)
-    view.diagnostics([planned.secrets.clean(warning) for warning in planned.warnings])
-    return planned
+    warnings = [*planned.warnings, *([_TARGETED] if planned.options.targets else [])]
+    view.diagnostics([*map(planned.secrets.clean, warnings)])
 
 
 def _saved_plan(session: Session, path: Path) -> Plan:
@@ -198,5 +219,5 @@ def _apply(session: Session, view: View, planned: Plan) -> None:
         raise DiagnosticError(*diagnostics)
     state = result.snapshot.state
     secrets = learn_secrets(state, session.engine.secrets) if state.outputs else planned.secrets
-    view.diagnostics([secrets.clean(warning) for warning in diagnostics])
+    view.diagnostics([*map(secrets.clean, diagnostics)])
     view.applied(planned, state.outputs, secrets)

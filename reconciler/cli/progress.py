@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
@@ -93,7 +93,9 @@ def event_text(event: Event) -> str:
             event.outcome, "skipped"
         )
         identity = f" [id={printable(event.id)}]" if event.id else ""
-        return f"{name}: {_WORDS[event.action][1]} {word} after {_span(event.seconds)}{identity}"
+        return (
+            f"{name}: {_WORDS[event.action][1]} {word} after {span_text(event.seconds)}{identity}"
+        )
     if isinstance(event, ProvisionerStarted):
         return f"{name}: Provisioning with '{event.provisioner}'..."
     if isinstance(event, ProvisionerOutput):
@@ -107,7 +109,7 @@ def event_text(event: Event) -> str:
 
 def reminder_text(operation: OperationStarted, seconds: float) -> str:
     doing = _WORDS[operation.action][0].lower()
-    return f"{object_name(operation.key)}: Still {doing}... [{_span(seconds)} elapsed]"
+    return f"{object_name(operation.key)}: Still {doing}... [{span_text(seconds)} elapsed]"
 
 
 def completion_text(plan: Plan) -> str:
@@ -118,7 +120,7 @@ def completion_text(plan: Plan) -> str:
     return f"Apply complete! Resources: {summary.in_retrospect()}."
 
 
-def _span(seconds: float) -> str:
+def span_text(seconds: float) -> str:
     minutes, rest = divmod(int(seconds), 60)
     return f"{minutes}m{rest}s" if minutes else f"{rest}s"
 
@@ -127,7 +129,7 @@ def _span(seconds: float) -> str:
 def observing(view: View, every: float = REMINDER_SECONDS) -> Iterator[Observer]:
     """An observer for one apply. A reader that goes away does not stop the apply halfway."""
     running: dict[tuple[ObjectKey, Action], tuple[OperationStarted, float, int]] = {}
-    lock, done = threading.Lock(), threading.Event()
+    lock = threading.Lock()
 
     def observe(event: Event) -> None:
         with lock, suppress(OSError):
@@ -138,17 +140,30 @@ def observing(view: View, every: float = REMINDER_SECONDS) -> Iterator[Observer]
             view.event(event)
 
     def remind() -> None:
-        while not done.wait(every / 10):
-            with lock, suppress(OSError):
-                for name, (operation, start, due) in running.items():
-                    if (elapsed := time.monotonic() - start) >= due * every:
-                        running[name] = operation, start, int(elapsed // every) + 1
-                        view.still_running(operation, elapsed)
+        with lock:
+            for name, (operation, start, due) in running.items():
+                if (elapsed := time.monotonic() - start) >= due * every:
+                    running[name] = operation, start, int(elapsed // every) + 1
+                    view.still_running(operation, elapsed)
 
-    timer = threading.Thread(target=remind, name="progress", daemon=True)
+    with ticking(remind, every / 10):
+        yield observe
+
+
+@contextmanager
+def ticking(tick: Callable[[], None], every: float) -> Iterator[None]:
+    """Calls `tick` now and then on another thread, for as long as the body runs."""
+    done = threading.Event()
+
+    def run() -> None:
+        while not done.wait(every):
+            with suppress(OSError):
+                tick()
+
+    timer = threading.Thread(target=run, name="progress", daemon=True)
     timer.start()
     try:
-        yield observe
+        yield
     finally:
         done.set()
         timer.join()

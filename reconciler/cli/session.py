@@ -35,9 +35,10 @@ class Session:
     def __init__(self, flags: Flags, stack: Stack, providers: ProviderHost, asks: bool) -> None:
         self.flags = flags
         self.terminal = Terminal(flags.no_color, flags.compact_warnings)
-        self.can_ask = asks and flags.input and sys.stdin is not None and sys.stdin.isatty()
+        self.can_ask = asks and flags.input and sys.stdin.isatty()
         self.verdict: Callable[[Plan], str] | None = None
         """What the policy of a daemon's stack says to a plan."""
+        self.asking = False
         self._answers: dict[str, str] = {}
         self._interruptions = 0
         stack = structs.replace(
@@ -87,9 +88,10 @@ class Session:
     def _ask_for(self, variable: Variable) -> str:
         name = variable.name
         if name not in self._answers:
+            self.asking = True
             with _handling(signal.default_int_handler):
                 answer = self.terminal.ask(f"var.{name}", variable.description, variable.sensitive)
-            self._answers[name] = answer
+            self._answers[name], self.asking = answer, False
         return self._answers[name]
 
 

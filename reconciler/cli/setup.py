@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 @click.option("--upgrade", is_flag=True, help="Take the newest allowed modules and providers.")
 @click.option("--migrate-state", is_flag=True, help="Copy the state to a changed backend.")
 @click.option("--reconfigure", is_flag=True, help="Use a changed backend as it is.")
-@switch("--backend", "Leave the backend alone.")
+@switch("--backend", "If false, leave the backend alone.")
 @click.option(
     "--backend-config",
     multiple=True,

@@ -135,6 +135,8 @@ def _matching(stored: State, addresses: Iterable[str]) -> list[ObjectKey]:
 
 
 def _moves(stored: State, source: str, destination: str) -> dict[InstanceAddress, InstanceAddress]:
+    if destination.encode(errors="replace").decode() != destination:
+        raise error("Invalid destination", "It is not valid UTF-8.")
     old, new = parse_target(source), parse_target(destination)
     addresses = _addresses(_matching(stored, [source]))
     if old.resource is None:

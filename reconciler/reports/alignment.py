@@ -71,4 +71,5 @@ def _identity(value: Value) -> Hashable:
         return tuple(map(_identity, value))
     if isinstance(value, Sensitive):
         return Sensitive, _identity(value.value)
-    return None if isinstance(value, Null) else (type(value), value)
+    # Python takes true for 1.
+    return None if isinstance(value, Null) else (isinstance(value, bool), value)

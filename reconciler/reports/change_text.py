@@ -77,7 +77,7 @@ def outside_lines(change: OutsideChange, secrets: Secrets) -> list[Line]:
     gone = isinstance(change.found, Null)
     fate = "has been deleted" if change.kind is DriftKind.DELETED else "has changed"
     diff = Diff(secrets)
-    diff.resource(change.schema.block, change.stored, change.found)
+    diff.resource(change.schema.block, change.stored, change.stored if gone else change.found)
     opening = _opening(Action.DELETE if gone else Action.UPDATE, change.key.address)
     heading = Line(LineKind.HEADING, f"  # {object_name(change.key)} {fate}")
     return [heading, opening, *diff.lines, _CLOSE]

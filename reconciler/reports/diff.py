@@ -249,7 +249,8 @@ class Diff:
         changed = {n for n, row in enumerate(rows) if _kind(row[1], row[2]) is not LineKind.PLAIN}
         hidden = 0
         for n, (index, old_item, new_item) in enumerate(rows):
-            neighbour = not is_set and (n - 1 in changed or n + 1 in changed)
+            context = not (is_set or isinstance(new_item, dict | list))
+            neighbour = context and (n - 1 in changed or n + 1 in changed)
             if not (self._whole or n in changed or neighbour):
                 hidden += 1
                 continue

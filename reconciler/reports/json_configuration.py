@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from reconciler.configuration.model import (
@@ -66,7 +66,7 @@ class _Writer:
     ) -> dict[ProviderName, str]:
         module = tree.module
         module_address = module_prefix(tree.path).removesuffix(".")
-        keys = {}
+        keys: dict[ProviderName, str] = {}
         for name in (
             *module.providers,
             *map(ProviderName, module.requirements),
@@ -151,7 +151,7 @@ def _expressions(body: Body, schema: BlockSchema | None) -> Json:
         content = body.attributes()
         return {name: _expression(a.expression) for name, a in content.attributes.items()}
     labels = {name: int(nested.nesting is Nesting.MAP) for name, nested in schema.blocks.items()}
-    content, _ = body.split(schema.attributes, labels)
+    content, rest = body.split(schema.attributes, labels)
     found: dict[str, Any] = {n: _expression(a.expression) for n, a in content.attributes.items()}
     for block in content.blocks:
         nested = schema.blocks[block.type]
@@ -162,22 +162,33 @@ def _expressions(body: Body, schema: BlockSchema | None) -> Json:
             found.setdefault(block.type, []).append(inner)
         else:
             found[block.type] = inner
-    return found
+    # Some providers let an attribute that holds objects be written as blocks.
+    written: dict[str, list[Reference]] = {}
+    for block in rest.split((), dict.fromkeys(schema.attributes, 0))[0].blocks:
+        for argument in block.body.attributes().attributes.values():
+            written.setdefault(block.type, []).extend(argument.expression.references)
+    return found | {name: _references(references) for name, references in written.items()}
 
 
 def _expression(expression: Expression) -> Json:
     if expression.references:
-        return {"references": [text for r in expression.references for text in _widening(r)]}
+        return _references(expression.references)
     try:
         return {"constant_value": to_plain(constant(expression))}
     except DiagnosticError:
         return {}
 
 
+def _references(references: Sequence[Reference]) -> Json:
+    return filled(references=[text for reference in references for text in _widening(reference)])
+
+
 def _widening(reference: Reference) -> Iterator[str]:
     """The whole traversal, then each shorter one down to the block that it names."""
     steps = reference.steps
     shortest = {"self": 1, "data": 3}.get(str(steps[0]), 2)
+    if steps[0] == "module" and len(steps) > 3 and _traversal(reference, 3).endswith("]"):
+        shortest = 3
     for length in range(len(steps), min(shortest, len(steps)) - 1, -1):
         yield _traversal(reference, length)
 

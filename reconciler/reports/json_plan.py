@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
 
+from msgspec import structs
+
 from reconciler.engine.plan import (
     Action,
     Change,
@@ -45,7 +47,9 @@ def plan_json(plan: Plan) -> Json:
         key=lambda change: (change.address.order, change.key.deposed),
     )
     outside = sorted(plan.outside_changes, key=lambda c: (c.key.address.order, c.key.deposed))
-    prior = state_json(plan.prior, [*plan.data, *plan.changes])
+    deferred = {change.key for change in changes if change.action is Action.READ}
+    known = {key: stored for key, stored in plan.prior.objects.items() if key not in deferred}
+    prior = state_json(structs.replace(plan.prior, objects=known), [*plan.data, *plan.changes])
     return {
         "format_version": FORMAT_VERSION,
         "terraform_version": TERRAFORM_VERSION,

@@ -16,13 +16,17 @@ from reconciler.language.addresses import (
     module_text,
 )
 from reconciler.language.plain import to_plain
-from reconciler.language.types import type_to_json
+from reconciler.language.types import Kind, type_to_json
 from reconciler.language.values import Sensitive, Unknown, Value, has_unknown, type_of, unmark
 
 Json: TypeAlias = dict[str, Any]
 
 TERRAFORM_VERSION = "1.11.0"
 """The release of OpenTofu whose formats these are. Tools that read them look at this field."""
+_EMPTY_SHAPES: dict[Kind, type] = {
+    **dict.fromkeys((Kind.LIST, Kind.SET, Kind.TUPLE), list),
+    **dict.fromkeys((Kind.MAP, Kind.OBJECT), dict),
+}
 
 
 def known_part(value: Value) -> Any:
@@ -41,6 +45,9 @@ def where_is(wanted: type[Sensitive | Unknown], value: Value) -> Any:
         return True
     if isinstance(value, Sensitive):
         return where_is(wanted, value.value)
+    if isinstance(value, Unknown):
+        empty = _EMPTY_SHAPES.get(value.type.kind)
+        return empty() if empty else False
     if isinstance(value, dict):
         found = ((key, where_is(wanted, item)) for key, item in value.items())
         return {key: shape for key, shape in found if shape is not False}

@@ -47,10 +47,8 @@ def plan_lines(plan: Plan) -> Iterator[Line]:
 
 def provider_lines(served_by: Mapping[str, str]) -> list[Line]:
     """Which implementation serves each provider."""
-    return [
-        Line(LineKind.NOTE, printable(f"Provider {address.split('/', 1)[-1]}: {how}"))
-        for address, how in sorted(served_by.items())
-    ]
+    named = sorted((address.split("/", 1)[-1], how) for address, how in served_by.items())
+    return [Line(LineKind.NOTE, printable(f"Provider {name}: {how}")) for name, how in named]
 
 
 def output_change_lines(plan: Plan) -> list[Line]:

@@ -202,3 +202,36 @@ def test_a_file_that_cannot_be_written_is_named(project):
     project.write(ONE)
     missing = os.path.join("main.tf", "saved")
     assert "main.tf" in project.run("plan", "-out", missing, code=1).stderr
+
+
+def test_closed_streams_do_no_harm(project):
+    project.write(ONE)
+    line = f"'{PROGRAM}' apply -auto-approve <&- >&- 2>&-"
+    subprocess.run(line, shell=True, cwd=project.path, env=environment(project.env), check=True)
+    project.run("plan", "-detailed-exitcode")
+
+
+def test_a_target_limits_the_plan_and_says_so(project):
+    project.write(ONE + 'resource "terraform_data" "b" {}')
+    done = project.run("plan", "-target", "terraform_data.b", "-compact-warnings")
+    assert "Plan: 1 to add" in done.stdout
+    assert done.stderr == "Warning: Resource targeting is in effect\n"
+
+
+def test_a_plan_of_a_daemons_stack_ends_with_the_verdict(project):
+    project.write('variable "size" {}\n' + ONE.replace('"x"', "var.size"), "infra/main.tf")
+    settings = {
+        "data_dir": str(project.path / "data"),
+        "sources": {"infra": {"directory": str(project.path / "infra")}},
+        "stacks": [
+            {
+                "name": "app",
+                "source": "infra",
+                "variables": {"size": 3},
+                "policy": {"mode": "approve"},
+            }
+        ],
+    }
+    project.write(json.dumps(settings), "settings.yaml")
+    planned = project.run("plan", "--config=settings.yaml", "--stack=app").stdout
+    assert "+ input  = 3" in planned and "Verdict: hold" in planned
