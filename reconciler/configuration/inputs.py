@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -31,7 +31,7 @@ from reconciler.language.parsing import parse_expression, parse_file, read_sourc
 from reconciler.language.scope import Scope, Surroundings
 from reconciler.language.static import constant
 from reconciler.language.types import PRIMITIVES
-from reconciler.language.values import Null, Value, unmark, unmark_deep
+from reconciler.language.values import Null, Value, has_sensitive, unmark, unmark_deep
 
 
 class Assignment(Struct, frozen=True):
@@ -104,7 +104,7 @@ def prepare(variable: Variable, value: Value | None, where: Range) -> Value:
             value = variable.constraint.apply(value)
         except ConversionError as mismatch:
             # The path to the mismatch is made of the value's keys.
-            hidden = variable.sensitive and mismatch.path
+            hidden = mismatch.path and (variable.sensitive or has_sensitive(value))
             reason = f"a {variable.constraint.type} is required" if hidden else mismatch
             detail = f"It does not fit the type declared at {variable.range}: {reason}."
             raise error(f'Invalid value for variable "{variable.name}"', detail, where) from None
@@ -131,11 +131,15 @@ def static_scope(
 ) -> Scope:
     """For `backend` blocks and module sources. A sensitive variable carries its mark."""
 
-    def value_of(variable: Variable) -> Value:
+    @cache
+    def offers() -> Mapping[str, _Offer]:
         problems = Problems()
-        offers = _offers(module, directory, environment, inputs, problems)
+        found = _offers(module, directory, environment, inputs, problems)
         problems.settle()
-        return _accept(variable, offers.get(variable.name))
+        return found
+
+    def value_of(variable: Variable) -> Value:
+        return _accept(variable, offers().get(variable.name))
 
     return StaticSymbols(
         module, ".", workspace, Surroundings(directory, environment), value_of

@@ -46,10 +46,17 @@ def check_tree(
         )
     for name, child in tree.children.items():
         call = tree.module.calls[name]
+        _warn_of_deprecated(call, child.module, problems)
         _check_passed(call, tree.module, child.module, problems)
         _check_available(call, [*tree.module.providers, *passed], problems)
         limiting = call.count or call.for_each or call.enabled or call.depends_on
         check_tree(child, problems, call.providers, call if limiting else repeated)
+
+
+def _warn_of_deprecated(call: ModuleCall, called: Module, problems: Problems) -> None:
+    for name, argument in call.arguments.items():
+        if advice := called.variables[name].deprecated:
+            problems.warn(f'The variable "{name}" is deprecated', advice, argument.range)
 
 
 def _check_passed(call: ModuleCall, caller: Module, called: Module, problems: Problems) -> None:

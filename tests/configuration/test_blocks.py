@@ -108,3 +108,9 @@ def test_only_a_provider_block_that_sets_nothing_is_empty(folder):
         False,
         False,
     ]
+
+
+def test_setting_a_deprecated_variable_is_a_warning(folder):
+    call = 'module "m" {\n source = "./m"\n old = 1\n}'
+    files = {"main.tf": call, "m/main.tf": 'variable "old" { deprecated = "Use new." }'}
+    assert [(w.detail, w.range.line) for w in folder.load(files).warnings] == [("Use new.", 3)]

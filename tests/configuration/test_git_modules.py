@@ -64,6 +64,14 @@ def test_only_an_upgrade_follows_a_branch(folder, repository):
     assert installed(folder.load()) == "three"
 
 
+def test_a_module_that_lost_its_files_is_put_back(folder, repository):
+    folder.load(call(f"git::{repository.url}//app"))
+    assert installed(folder.load({".terraform/modules/m/app/main.tf": None})) == "two"
+    folder.load(call(f"git::{repository.url}"))
+    assert not folder.load({".terraform/modules/m/made": ""}).root.children["m"].module.files
+    assert (folder.root / ".terraform/modules/m/made").exists()
+
+
 def test_a_failed_fetch_leaves_the_installed_module(folder, repository):
     source = f"git::{repository.url}//app"
     folder.load(call(source))

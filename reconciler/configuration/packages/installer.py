@@ -19,8 +19,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from reconciler.configuration.files import is_configuration_file
 from reconciler.configuration.packages import ledgers
 from reconciler.configuration.packages.ledgers import Pin, Record
 from reconciler.configuration.packages.sources import (
@@ -103,7 +104,9 @@ class Installer:
         record = self._records.get(key)
         if record is None or self._upgrade or _identity(record.source) != _identity(str(source)):
             return None
-        present = os.path.isdir(os.path.join(self._root, record.dir))
+        # A module that lost its files would read as a wish to destroy its resources.
+        folder, pin = self._root / record.dir, self._pins.get(key)
+        present = folder.is_dir() and ((pin and pin.empty) or _has_configuration(folder))
         return record if present and _satisfies(source, record.version, wanted) else None
 
     def _is_pinned(self, record: Record) -> bool:
@@ -124,9 +127,10 @@ class Installer:
             pin = self._obtain(source, wanted, None if self._upgrade else self._pins.get(key))
             shutil.copytree(self._store.path(pin.content), staged, symlinks=True)
             make_durable(staged)
-        directory = posixpath.join(self._modules, key, _expand(staged, pin.subdirectory))
+        subdirectory = _expand(staged, pin.subdirectory)
+        directory = posixpath.join(self._modules, key, subdirectory)
         record = Record(key, str(source), directory.rstrip("/"), pin.version)
-        self._pin(key, pin)
+        self._pin(key, structs.replace(pin, empty=not _has_configuration(staged / subdirectory)))
         # At no moment may the manifest vouch for a folder that holds something else.
         if self._records.pop(key, None):
             ledgers.write_manifest(self._manifest_path, self._records)
@@ -199,6 +203,10 @@ def _identity(address: str) -> str:
 def _satisfies(source: Source, installed: str, wanted: Constraints) -> bool:
     version = Version.read(installed)
     return isinstance(source, PackageSource) or (version is not None and wanted.allows(version))
+
+
+def _has_configuration(folder: Path) -> bool:
+    return any(map(is_configuration_file, os.listdir(folder)))
 
 
 def _linked_folder(source: Source) -> str | None:

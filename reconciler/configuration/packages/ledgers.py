@@ -37,6 +37,8 @@ class Pin(Struct, frozen=True):
     content: str = ""
     """Its name in the store. Empty for what OpenTofu installed."""
     subdirectory: str = ""
+    empty: bool = False
+    """It came without configuration files, so their absence is no damage."""
 
 
 class _Header(Struct):
