@@ -65,7 +65,6 @@ class _Writer:
         self, tree: ModuleTree, passed: Mapping[ProviderName, str], inherited: Mapping[str, str]
     ) -> dict[ProviderName, str]:
         module = tree.module
-        module_address = module_prefix(tree.path).removesuffix(".")
         keys: dict[ProviderName, str] = {}
         for name in (
             *module.providers,
@@ -78,10 +77,13 @@ class _Writer:
             if name in keys or (outer and block is None):
                 keys.setdefault(name, outer or "")
                 continue
+            requirement = module.requirements.get(name.name)
+            # A provider that no module configures or pins is the root module's implied one.
+            own = block or (requirement and requirement.version)
+            module_address = module_prefix(tree.path).removesuffix(".") if own else ""
             keys[name] = f"{module_address}:{name}" if module_address else str(name)
             address = module.provider_address(name.name)
             schema = self._schemas.get(address)
-            requirement = module.requirements.get(name.name)
             self.providers[keys[name]] = filled(
                 name=name.name,
                 full_name=str(address),

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from reconciler.engine.plan import Action, Change, Plan, PlanMode
+from reconciler.engine.secrets import MASK
+from reconciler.language.values import Sensitive, Value, identical, unmark
 from reconciler.reports.change_text import SIGNS, change_lines, outside_lines
 from reconciler.reports.diff import Diff
 from reconciler.reports.lines import BLANK, Line, LineKind, counted, printable
@@ -58,8 +60,17 @@ def output_change_lines(plan: Plan) -> list[Line]:
     for name, output in sorted(changed.items()):
         before = None if output.action is Action.CREATE else output.before
         after = None if output.action is Action.DELETE else output.after
-        diff.named(printable(f"{name:<{width}} = "), before, after)
+        label = printable(f"{name:<{width}} = ")
+        if before is not None and after is not None and _only_the_mark_differs(before, after):
+            diff.lines.append(Line(LineKind.CHANGE, f"  ~ {label}{MASK} # sensitivity changes"))
+        else:
+            diff.named(label, before, after)
     return diff.lines
+
+
+def _only_the_mark_differs(before: Value, after: Value) -> bool:
+    one_marked = isinstance(before, Sensitive) != isinstance(after, Sensitive)
+    return one_marked and identical(unmark(before), unmark(after))
 
 
 def _outside_section(plan: Plan) -> list[Line]:

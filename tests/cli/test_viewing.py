@@ -72,3 +72,9 @@ def test_the_graph_is_dot(project):
     """)
     graph = project.run("graph").stdout
     assert graph.startswith("digraph") and '"terraform_data.b" -> "terraform_data.a";' in graph
+
+
+def test_an_output_that_only_becomes_sensitive_shows_as_a_change(project):
+    project.apply('output "o" { value = "x" }')
+    project.write('output "o" {\n  value = "x"\n  sensitive = true\n}')
+    assert "~ o = (sensitive value) # sensitivity changes" in project.run("plan").stdout
