@@ -56,7 +56,7 @@ def stored(folder):
                 resource["name"],
                 each.get("index_key"),
             ]
-            fields = ("status", "dependencies", "create_before_destroy")
+            fields = ("status", "dependencies")
             facts = json.dumps([bool(each.get("deposed")), *map(each.get, fields)])
             found.setdefault(str(name), []).append(facts)
     trace = folder / "trace.log"

@@ -56,6 +56,7 @@ async def plan_read(
         value, reason = stored_value(old, schema), None
 
     if value is None:
+        draft.prior.drop(key)
         value = with_marks(schema.block, with_computed_unknown(schema.block, plain(config)), config)
     deferred = reason is not None and draft.options.mode is PlanMode.NORMAL
     change = Change(

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from reconciler.configuration.model import Lifecycle
 from reconciler.engine.comparing import at_path, differs
 from reconciler.engine.nodes import ResourceNode
 from reconciler.engine.objects import Known, with_marks
@@ -48,6 +47,7 @@ class Diff(Struct, frozen=True, eq=False):
 
 def diff(question: Question) -> Diff:
     node, known, config = question.node, question.prior, plain(question.config)
+    block = node.body.schema.block
     warnings = checked(question.provider.validate(Mode.MANAGED, node.resource.type, config))
     paths: list[AttributePath] = []
     in_place: Value = config
@@ -56,11 +56,11 @@ def diff(question: Question) -> Diff:
         warnings += checked(result.diagnostics)
         planned = _planned(result)
         before, in_place = known.remote.value, planned.value
-        paths = [
-            p for p in result.requires_replace if differs(at_path(before, p), at_path(in_place, p))
-        ]
+        paths = [p for p in result.requires_replace if _forces(block, p, before, in_place)]
         if not paths and not question.forced:
-            after = with_marks(node.body.schema.block, in_place, question.config)
+            after = with_marks(
+                block, in_place, _as_configuration(question, known.value, question.config)
+            )
             if differs(before, in_place) or _marks_differ(known.value, after):
                 return Diff(Action.UPDATE, None, planned, after, kept, in_place, (), warnings)
             return Diff(Action.NO_OP, None, known.remote, known.value, kept, before, (), warnings)
@@ -71,7 +71,7 @@ def diff(question: Question) -> Diff:
     )
     warnings += checked(result.diagnostics)
     planned = _planned(result)
-    after = with_marks(node.body.schema.block, planned.value, question.config)
+    after = with_marks(block, planned.value, question.config)
     if known is None:
         return Diff(Action.CREATE, None, planned, after, config, in_place, (), warnings)
     action = Action.CREATE_THEN_DELETE if node.create_before_destroy else Action.DELETE_THEN_CREATE
@@ -89,44 +89,43 @@ def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 
 def _plan_update(question: Question, prior: Remote, config: Object) -> tuple[Object, PlanResult]:
-    resource, block = question.node.resource, question.node.body.schema.block
-    lifecycle = resource.lifecycle
-    paths = [path for path, _ in lifecycle.ignore_changes]
-    if question.keep_unknown:
-        paths += unknown_paths(config)
-    kept = _as_configuration(block, lifecycle, prior.value, config, paths)
-    proposed = propose(block, prior.value, kept)
+    resource = question.node.resource
+    kept = _as_configuration(question, prior.value, config)
+    proposed = propose(question.node.body.schema.block, prior.value, kept)
     assert isinstance(proposed, Object)
-    result = question.provider.plan(
-        PlanRequest(resource.type, prior, proposed, kept, question.meta)
-    )
-    if result.legacy_types and result.planned and (paths or lifecycle.ignore_all):
+    request = PlanRequest(resource.type, prior, proposed, kept, question.meta)
+    result = question.provider.plan(request)
+    if result.legacy_types and result.planned:
         # The older SDK may plan a change even to what it was told is unchanged.
-        value = (
-            prior.value
-            if lifecycle.ignore_all
-            else _ignoring(prior.value, result.planned.value, paths)
-        )
-        planned = Remote(value, result.planned.private, result.planned.identity)
-        result = PlanResult(planned, result.requires_replace, True, result.diagnostics)
+        value = _ignoring(prior.value, result.planned.value, _ignored_paths(question))
+        value = prior.value if resource.lifecycle.ignore_all else value
+        result = structs.replace(result, planned=structs.replace(result.planned, value=value))
     return kept, result
 
 
-def _as_configuration(
-    block: BlockSchema,
-    lifecycle: Lifecycle,
-    prior: Object,
-    config: Object,
-    paths: Sequence[AttributePath],
-) -> Object:
-    if not paths and not lifecycle.ignore_all:
+def _ignored_paths(question: Question) -> list[AttributePath]:
+    paths = [path for path, _ in question.node.resource.lifecycle.ignore_changes]
+    return [*paths, *unknown_paths(plain(question.config))] if question.keep_unknown else paths
+
+
+def _as_configuration(question: Question, prior: Value, config: Object) -> Object:
+    """The configuration, with the prior object's values wherever changes are ignored."""
+    paths: Sequence[AttributePath] = _ignored_paths(question)
+    if question.node.resource.lifecycle.ignore_all:
+        paths = [()]
+    if not paths:
         return config
-    settable = ignore_all(block, prior)
-    assert isinstance(settable, Object)
-    return settable if lifecycle.ignore_all else _ignoring(settable, config, paths)
+    return _ignoring(ignore_all(question.node.body.schema.block, prior), config, paths)
 
 
-def _ignoring(prior: Object, value: Value, paths: Sequence[AttributePath]) -> Object:
+def _forces(block: BlockSchema, path: AttributePath, before: Value, after: Value) -> bool:
+    """Providers list attributes that would force a replacement, changed or not."""
+    attribute = block.attributes.get(str(path[0])) if path else None
+    write_only = attribute is not None and attribute.write_only
+    return write_only or differs(at_path(before, path), at_path(after, path))
+
+
+def _ignoring(prior: Value, value: Value, paths: Sequence[AttributePath]) -> Object:
     for path in paths:
         value = ignore(prior, value, path)
     assert isinstance(value, Object)

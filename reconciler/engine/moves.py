@@ -6,10 +6,20 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from reconciler.configuration.model import Moved
+from reconciler.configuration.model import Moved, Repeated
 from reconciler.engine.graph import Graph
 from reconciler.engine.scheduler import ordered
-from reconciler.language.addresses import InstanceAddress, Mode, ModulePath, ModuleStep, Target
+from reconciler.language.addresses import (
+    InstanceAddress,
+    InstanceKey,
+    Mode,
+    ModuleInstance,
+    ModulePath,
+    ModuleStep,
+    Target,
+    module_prefix,
+    resource_subject,
+)
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 
 
@@ -62,11 +72,12 @@ class Moves:
         for move in sorted(moves, key=lambda move: move.block.source.key is None):
             self._of_resources.setdefault(move.block.source.resource, []).append(move)
         self._mentioned = {
-            str(InstanceAddress(end.module, *end.resource).block)
+            module_prefix(tuple(step.name for step in end.module))
+            + (resource_subject(*end.resource) if end.resource else "")
             for move in moves
             for end in map(move.absolute, (move.block.source, move.block.destination))
-            if end.resource is not None
         }
+        self._modules: dict[ModuleInstance, ModuleInstance] = {}
         self._any = bool(moves)
 
     def destinations(
@@ -107,14 +118,31 @@ class Moves:
         return address if used else self._implied(address)
 
     def _implied(self, address: InstanceAddress) -> InstanceAddress:
-        """Adding or dropping `count` keeps the first instance."""
-        if address.key not in (None, 0) or address.mode is Mode.DATA:
-            return address
-        node = self._graph.resources.get(address.block)
-        if node is None or node.resource.for_each is not None or node.id in self._mentioned:
-            return address
-        key = None if node.resource.count is None else 0
-        return address if key == address.key else address._replace(key=key)
+        """Adding or dropping `count` keeps the first instance, of a resource or of a module."""
+        node = self._graph.resources.get(address.block) if address.key in (None, 0) else None
+        if node and address.mode is Mode.MANAGED and node.id not in self._mentioned:
+            key = _first_key(node.resource, address.key)
+            address = address if key == address.key else address._replace(key=key)
+        if address.module not in self._modules:
+            self._modules[address.module] = self._implied_module(address.module)
+        module = self._modules[address.module]
+        return address if module == address.module else address._replace(module=module)
+
+    def _implied_module(self, module: ModuleInstance) -> ModuleInstance:
+        tree, steps = self._graph.configuration.root, list(module)
+        for depth, (name, key) in enumerate(module):
+            if name not in tree.children:
+                break
+            if module_prefix((*tree.path, name)) not in self._mentioned:
+                steps[depth] = ModuleStep(name, _first_key(tree.module.calls[name], key))
+            tree = tree.children[name]
+        return tuple(steps)
+
+
+def _first_key(block: Repeated, key: InstanceKey) -> InstanceKey:
+    if key not in (None, 0) or block.for_each is not None:
+        return key
+    return None if block.count is None else 0
 
 
 def _check(moves: Sequence[Move]) -> None:

@@ -64,7 +64,7 @@ def encode(like: StoredObject, schema: ResourceSchema, remote: Remote, marks: Va
         like,
         attributes=encode_typed(remote.value, schema.block.type),
         schema_version=schema.version,
-        sensitive_attributes=encode_paths(value),
+        sensitive_attributes=encode_paths(value) or (),
         private=remote.private,
         identity=remote.identity.attributes if remote.identity else None,
         identity_schema_version=remote.identity.version if remote.identity else 0,

@@ -296,6 +296,8 @@ class Walk:
                 instances: dict[InstanceKey, Value] = {
                     key: Object({name: frame.symbols[symbol] for name, symbol in keys.items()})
                     for key, frame in called.items()
+                    # OpenTofu finds a repeated module's instances through their outputs.
+                    if outputs or not is_repeated(call)
                 }
                 value = caller.keep(subject, causes, self.whole(call, instances), identical)
             caller.symbols[subject] = value
