@@ -3,10 +3,11 @@
     python -m benchmarks.kills --kills 1000
 
 One stack lives through all of them, so kills also hit runs that are recovering from an earlier one,
-and the configuration sometimes moves on in between. Exits with 1 if any check fails.
+and the configuration sometimes moves on in between. Exits with 1 if any check fails. Linux only.
 """
 
 import argparse
+import ctypes
 import os
 import random
 import re
@@ -16,25 +17,21 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from reconciler.state.files import is_locked
 from reconciler.state.store import open_store
 from tests.rigs.command import PROGRAM
 from tests.rigs.crashes import Evidence, Story, faults_at_rest, faults_of_run
 
 BLOCKS = 10
+PR_SET_CHILD_SUBREAPER = 36
 CREATED = re.compile(r"^null_resource\S*: Creation complete .*\[id=(\d+)\]", re.MULTILINE)
 
 
 def evidence(directory):
-    private = directory / ".terraform/reconciler/default"
-    # A child that was being started at the kill shares the locks until it runs its command.
-    locks = [directory / "terraform.tfstate", *private.glob("state/*.claim")]
-    deadline = time.monotonic() + 30
-    while any(map(is_locked, locks)) and time.monotonic() < deadline:
-        time.sleep(0.002)
+    claims = list(directory.glob(".terraform/**/*.claim"))
+    private = claims[0].parents[1] if claims else directory
     store = open_store(None, {}, directory=directory, private_directory=private, environment={})
     with closing(store):
         return Evidence(directory, store.read())
@@ -64,6 +61,10 @@ def apply(directory, chance, kill):
             time.sleep(chance.uniform(0, 0.005))
             process.kill()
         output += process.stdout.read()
+    # Commands outlive the kill. Their lines in the log must not be counted as the next run's.
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
     return process.returncode, output
 
 
@@ -104,6 +105,7 @@ def main():
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory(prefix="kills-") as folder:
         directory = Path(folder, "stack")
         directory.mkdir()

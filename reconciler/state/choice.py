@@ -8,6 +8,7 @@ The default local backend needs no note, which lets a plain `plan` leave no file
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from reconciler.state.backends.base import Backend, Part
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.backends.local import DEFAULT_LOCATION
 from reconciler.state.format import decode_state
+from reconciler.state.journal import journal_path
 from reconciler.state.model import State
 
 _VERSION = 1
@@ -28,6 +30,10 @@ _VERSION = 1
 
 class BackendChangedError(DiagnosticError):
     """The stack waits for a person to move the state, or to accept the new place."""
+
+
+class _UnreadableNoteError(DiagnosticError):
+    pass
 
 
 class BackendChoice(Struct, frozen=True):
@@ -52,6 +58,7 @@ class _Note(Struct):
 
 class LastBackend:
     def __init__(self, private_directory: Path) -> None:
+        self._private_directory = private_directory
         self._path = private_directory / "state" / "backend.json"
 
     def choice(self) -> BackendChoice:
@@ -78,20 +85,34 @@ class LastBackend:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 files.replace_file(self._path, data)
 
+    def accept(self, choice: BackendChoice, backend: Backend) -> None:
+        """Takes the new place as it is, unless that would strand an interrupted run's results."""
+        new = journal_path(self._private_directory, backend.location, backend.workspace)
+        with suppress(_UnreadableNoteError):
+            old = self._old_journal(backend)
+            if old != new and old.exists():
+                raise error(
+                    "An interrupted run has results that are not in the old state",
+                    f"They belong to {self.location()}. Apply once with the old backend block, or "
+                    f"use `init --migrate-state`. If the new place holds that same state, rename "
+                    f"{old} to {new.name}.",
+                )
+        self.remember(choice, backend)
+
+    def _old_journal(self, backend: Backend) -> Path:
+        return journal_path(self._private_directory, self.location(), backend.workspace)
+
     def check(self, backend: Backend, directory: Path, where: Range | None) -> None:
         before = self.location()
         if before == backend.location:
             return
-        if before == DEFAULT_LOCATION:
+        if before == DEFAULT_LOCATION and not self._old_journal(backend).exists():
             local = _state(
                 open_backend(
                     "local", {}, directory=directory, environment={}, workspace=backend.workspace
                 )
             )
-            interrupted = any(self._path.parent.glob("*.journal"))
-            if not interrupted and (
-                not local.objects or _state(backend).lineage == local.lineage != ""
-            ):
+            if not local.objects or _state(backend).lineage == local.lineage != "":
                 return
         raise BackendChangedError(
             Diagnostic(
@@ -113,11 +134,11 @@ class LastBackend:
         except (ValueError, DiagnosticError):
             note = None
         if note is None or note.version != _VERSION:
-            raise error(
-                "Cannot tell which backend was last used",
+            detail = (
                 f"{self._path} is damaged, or from a newer release. Check the backend block, and "
-                "accept it with `init --reconfigure`.",
+                "accept it with `init --reconfigure`."
             )
+            raise _UnreadableNoteError(Diagnostic("Cannot tell the last backend", detail))
         return note
 
 

@@ -82,16 +82,20 @@ def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name.removeprefix('.')}.{suffix}")
 
 
+def hand_over(descriptor: int, directory: Path) -> None:
+    """A daemon that runs as root must not shut people out of the state in their own directory."""
+    if os.geteuid() == 0:
+        with suppress(OSError):
+            owner = directory.stat()
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+
+
 def write_new(path: Path, data: bytes) -> int:
     """Returns the open file. A failure leaves none behind."""
     path.unlink(missing_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, PRIVATE)
     try:
-        if os.geteuid() == 0:
-            # A daemon that runs as root must not lock people out of their own directory's state.
-            owner = path.parent.stat()
-            with suppress(OSError):
-                os.fchown(descriptor, owner.st_uid, owner.st_gid)
+        hand_over(descriptor, path.parent)
         write_at(descriptor, data)
         os.fsync(descriptor)
     except OSError:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Protocol
 from zlib import crc32
@@ -52,6 +53,11 @@ class Journal(Protocol):
         """Swaps the whole content at once."""
 
     def release(self) -> None: ...
+
+
+def journal_path(private_directory: Path, location: str, workspace: str) -> Path:
+    name = sha256(f"{location}\0{workspace}".encode()).hexdigest()[:16]
+    return private_directory / "state" / f"{name}.journal"
 
 
 class FileJournal:

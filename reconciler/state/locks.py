@@ -24,7 +24,7 @@ class LockInfo(
 
     @staticmethod
     def new(operation: str, who: str, info: str, path: str) -> LockInfo:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         return LockInfo(random_id(), operation, info, who or _me(), COMPATIBLE_VERSION, now, path)
 
     @staticmethod
@@ -35,7 +35,11 @@ class LockInfo(
             return None
 
     def encode(self) -> bytes:
-        return json.encode(self)
+        """Exactly as Go would: `tofu force-unlock` deletes a DynamoDB lock only if it matches."""
+        data = json.encode(self)
+        for character in b"<>&":
+            data = data.replace(bytes([character]), b"\\u%04x" % character)
+        return data
 
     def describe(self) -> str:
         facts = [self.operation, self.created and f"since {self.created}", f"lock ID {self.id}"]

@@ -18,7 +18,7 @@ from reconciler.state.choice import BackendChoice, LastBackend
 from reconciler.state.documents import Documents
 from reconciler.state.entries import digest
 from reconciler.state.errors import LockedError, StaleError
-from reconciler.state.journal import FileJournal, Journal
+from reconciler.state.journal import FileJournal, Journal, journal_path
 from reconciler.state.locks import LockInfo
 from reconciler.state.model import Intent, Snapshot
 from reconciler.state.recovery import Recovery, recover
@@ -55,14 +55,9 @@ class StateStore:
     ) -> None:
         """`on_use` is called before each transaction, and whenever a new state is read."""
         self.backend = backend
-        name = digest(f"{backend.location}\0{backend.workspace}".encode())[:16]
-        base = private_directory / "state" / name
-        self.documents = Documents(backend, backend.backup_path or base.with_suffix(".backup"))
-        self._journal = (
-            hosting.journal(backend)
-            if hosting.journal
-            else FileJournal(base.with_suffix(".journal"))
-        )
+        path = journal_path(private_directory, backend.location, backend.workspace)
+        self.documents = Documents(backend, backend.backup_path or path.with_suffix(".backup"))
+        self._journal = hosting.journal(backend) if hosting.journal else FileJournal(path)
         self._holder, self._on_use = hosting.holder, on_use
         self._mutex = Lock()
         self._running: Snapshot | None = None
@@ -223,7 +218,7 @@ def open_store(
     )
     last = LastBackend(private_directory)
     if reconfigure:
-        last.remember(choice, backend)
+        last.accept(choice, backend)
     else:
         with ExitStack() as undo:
             undo.callback(backend.close)

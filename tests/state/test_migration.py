@@ -60,6 +60,8 @@ def test_a_dead_runs_results_move_too(local, pg):
         transaction.sync()
     with pytest.raises(BackendChangedError):
         pg.open()
+    with pytest.raises(DiagnosticError, match="interrupted run has results"):
+        pg.open(reconfigure=True)
     migrate(**pg.arguments())
     assert ids(pg.open("elsewhere").read()) == {"a": "1"}
 

@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.state.errors import LockedError
 from reconciler.state.format import decode_state, encode_state
+from reconciler.state.store import Hosting
 from tests.rigs.states import RECORD, ids, key, save, stored
 
 TWO = 'resource "terraform_data" "ours" {}\nresource "terraform_data" "theirs" {}\n'
@@ -51,6 +52,17 @@ def test_a_first_apply_by_opentofu_excludes_us(place):
             place.open().begin("apply")
         tofu.communicate("no\n")
     save(place.open(), a=stored("1"))
+
+
+@pytest.mark.parametrize("kind", ["s3", "dynamodb"])
+def test_opentofu_shows_our_lock_and_can_release_it(request, kind):
+    place = request.getfixturevalue(kind)
+    place.configure(TWO)
+    store = place.open(hosting=Hosting(holder="<us> & co"))
+    with store.begin("apply"):
+        assert "<us> & co" in place.tofu("plan", succeeds=False)
+        place.tofu("force-unlock", "-force", store.backend.holder().id)
+        assert store.backend.holder() is None
 
 
 def test_workspaces_are_shared(place):

@@ -103,6 +103,8 @@ class LocalBackend:
             try:
                 if not (files.try_lock(descriptor) and files.is_at(descriptor, self._path)):
                     raise LockedError(self.identity, self.holder())
+                if self._created:
+                    files.hand_over(descriptor, self._path.parent)
                 # On a full disk, being unnamed is better than being unable to recover.
                 with suppress(OSError):
                     self._info_path.write_bytes(info.encode())

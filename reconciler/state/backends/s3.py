@@ -14,12 +14,14 @@ from hashlib import md5
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import structs
+
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_lock_id
 from reconciler.state.backends.s3_client import ABSENT, S3Client
 from reconciler.state.backends.s3_settings import read_settings
 from reconciler.state.backends.settings import BackendRequest
-from reconciler.state.errors import LockedError, lost_lock
+from reconciler.state.errors import LockedError, StorageError, lost_lock
 from reconciler.state.locks import LockInfo
 
 DIGEST_PAUSES = (0.2, 0.5, 1.0, 2.0)
@@ -106,9 +108,23 @@ class S3Backend:
         return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, ""})]
 
     def read(self, part: Part, known: str | None) -> Blob | None:
+        return self._read_state(known) if part is Part.STATE else self._read_records(known)
+
+    def _read_records(self, known: str | None) -> Blob | None:
+        try:
+            return self._client.get(self._keys[Part.RECORDS], known)
+        except StorageError as failure:
+            (cause,) = failure.diagnostics
+            detail = (
+                f"{cause.detail} Teardown records are kept there, so the credentials need the same "
+                "rights on it as on the state, and s3:ListBucket."
+            )
+            raise StorageError(structs.replace(cause, detail=detail)) from None
+
+    def _read_state(self, known: str | None) -> Blob | None:
         for pause in (*DIGEST_PAUSES, 0):
-            blob = self._client.get(self._keys[part], known)
-            if blob is None or part is Part.RECORDS or self._digest_item is None:
+            blob = self._client.get(self._keys[Part.STATE], known)
+            if blob is None or self._digest_item is None:
                 return blob
             actual = _md5(blob.data)
             if self._client.get_item(self._digest_item, "Digest") in (None, "", actual):
