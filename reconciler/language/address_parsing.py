@@ -31,7 +31,7 @@ def parse_target(text: str) -> Target:
     if module and not rest:
         return Target(module)
     mode = Mode.MANAGED
-    if len(rest) == 3 and rest[0] in (("data", None), ("resource", None)):
+    if len(rest) == 3 and rest[0].name in ("data", "resource") and rest[0].key is None:
         mode, rest = Mode.DATA if rest[0].name == "data" else mode, rest[1:]
     if len(rest) != 2 or rest[0].key is not None or rest[0].name in ("data", "module"):
         raise _invalid(text, _RESOURCE_EXAMPLE)

@@ -35,6 +35,7 @@ from reconciler.language.values import (
     Sensitive,
     Tuple,
     Value,
+    derived,
     marks_of,
     unmark,
     with_marks,
@@ -58,7 +59,11 @@ class Constraint(Struct, frozen=True, eq=False):
 
     def apply(self, value: Value) -> Value:
         """Fills in defaults, then converts. Raises ConversionError."""
-        return convert(self._filled(value) if self.defaults or self.inner else value, self.type)
+        if not self.defaults and not self.inner:
+            return convert(value, self.type)
+        if isinstance(value, list | dict):
+            return derived(value, self, lambda: convert(self._filled(value), self.type))
+        return convert(self._filled(value), self.type)
 
     def _filled(self, value: Value) -> Value:
         if isinstance(value, Sensitive):

@@ -23,18 +23,18 @@ from reconciler.language.unification import (
     unify,
     without_optional,
 )
-from reconciler.language.unknowns import bounded, length_bounds
+from reconciler.language.unknowns import bounded, length_bounds, may_shrink
 from reconciler.language.values import (
+    LARGE,
     List,
     Map,
     Null,
     Object,
     Sensitive,
-    Set,
     Tuple,
     Unknown,
     Value,
-    has_unknown,
+    derived,
     marks_of,
     type_of,
     with_marks,
@@ -42,6 +42,7 @@ from reconciler.language.values import (
 
 __all__ = ["ConversionError", "convert", "make_collection", "unify"]
 
+_ONLY_STRINGS = frozenset({str})
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -82,9 +83,11 @@ def convert(value: Value, target: Type) -> Value:
             raise ConversionError(problem.reason) from None
         return value if inner is item.value else with_marks(marks_of(value), inner)
     kind = target.kind
-    if kind is Kind.OBJECT and isinstance(item, dict):
+    if kind is Kind.OBJECT and (cls is Object or cls is Map):
         return _to_object(item, target)
     if kind is Kind.MAP if isinstance(item, dict) else kind is Kind.LIST or kind is Kind.SET:
+        if len(item) >= LARGE and getattr(item, "_type", None) is not target:
+            return _to_large_collection(item, target)
         return _to_collection(item, target)
     if kind is Kind.TUPLE and cls is Tuple and len(item) == len(target.elements):
         items = _each(enumerate(item), target.elements)
@@ -190,6 +193,10 @@ def _to_object(value: Object | Map, target: Type) -> Value:
     return value if same else result
 
 
+def _to_large_collection(value: Value, target: Type) -> Value:
+    return derived(value, target, lambda: _to_collection(value, target))
+
+
 def _to_collection(value: Any, target: Type) -> Value:
     kind, element = target.kind, target.element
     literal = isinstance(value, Tuple | Object)
@@ -200,13 +207,15 @@ def _to_collection(value: Any, target: Type) -> Value:
             return unchanged
         if not convertible(source, target):
             raise _mismatch(source, target)
-        if kind is Kind.LIST and isinstance(value, Set) and len(value) > 1 and has_unknown(value):
+        if kind is Kind.LIST and may_shrink(value):
             return Unknown(resolved(target, source))
     if not value:
         kept = element is DYNAMIC and not literal
         return _collection(kind, value.element if kept else without_optional(element), (), ())
-    keys = list(value) if kind is Kind.MAP else range(len(value))
     items = list(value.values()) if kind is Kind.MAP else value
+    if element in (STRING, DYNAMIC) and _ONLY_STRINGS.issuperset(map(type, items)):
+        return _collection(kind, STRING, items, value)
+    keys = list(value) if kind is Kind.MAP else range(len(value))
     if literal and element is DYNAMIC:
         element = _shared(shared_element(list(map(type_of, items)), target), kind)
     items = _each(zip(keys, items, strict=True), [element] * len(items))

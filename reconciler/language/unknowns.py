@@ -24,6 +24,7 @@ UNKNOWN_NUMBER = Unknown(NUMBER, not_null=True)
 UNKNOWN_STRING = Unknown(STRING, not_null=True)
 
 _LONGEST_PREFIX = 128
+_LONGEST_COLLECTION = 2**63 - 1
 _DELIMITERS = frozenset("-_:;/\\,.(){}[]|?!~ \t@#$%^&*+\"'")
 """Characters that no following one can combine with."""
 
@@ -84,9 +85,16 @@ def length_bounds(value: Value) -> tuple[Number, Number]:
             return len(value.type.elements), len(value.type.elements)
         return value.low or 0, INFINITY if value.high is None else value.high
     assert isinstance(value, list | dict)
-    # Unknown members of a set may turn out to be the same.
-    return (1 if isinstance(value, Set) and has_unknown(value) else len(value)), len(value)
+    return (0, INFINITY) if may_shrink(value) else (len(value), len(value))
+
+
+def may_shrink(value: Value) -> bool:
+    """Unknown members of a set may turn out to be the same."""
+    return isinstance(value, Set) and len(value) > 1 and has_unknown(value)
 
 
 def length_of(value: Value) -> Value:
-    return bounded(NUMBER, True, *length_bounds(value))
+    if isinstance(value, Set) and may_shrink(value):
+        return bounded(NUMBER, True, 1, len(value))
+    low, high = length_bounds(value)
+    return bounded(NUMBER, True, low, min(high, _LONGEST_COLLECTION))

@@ -10,9 +10,9 @@ Python's `==` takes `true` for `1` and a list for a tuple. Use `identical`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -64,11 +64,11 @@ class Sensitive(Struct, frozen=True):
 
 
 class Tuple(list["Value"]):
-    __slots__ = ("_flags", "_size", "_type")
+    __slots__ = ("_derived", "_flags", "_size", "_type")
 
 
 class List(list["Value"]):
-    __slots__ = ("_flags", "_size", "_type", "element")
+    __slots__ = ("_derived", "_flags", "_size", "_type", "element")
 
     def __init__(self, element: Type, items: Iterable[Value] = ()) -> None:
         list.__init__(self, items)
@@ -78,7 +78,7 @@ class List(list["Value"]):
 class Set(list["Value"]):
     """Holds its items in Terraform's order, without repeats. `sets.make_set` sees to both."""
 
-    __slots__ = ("_flags", "_size", "_type", "element")
+    __slots__ = ("_derived", "_flags", "_size", "_type", "element")
 
     def __init__(self, element: Type, items: Iterable[Value] = ()) -> None:
         list.__init__(self, items)
@@ -88,11 +88,11 @@ class Set(list["Value"]):
 class Object(dict[str, "Value"]):
     """Keys are in no particular order; whoever iterates for users sorts them."""
 
-    __slots__ = ("_flags", "_size", "_type")
+    __slots__ = ("_derived", "_flags", "_size", "_type")
 
 
 class Map(dict[str, "Value"]):
-    __slots__ = ("_flags", "_size", "_type", "element")
+    __slots__ = ("_derived", "_flags", "_size", "_type", "element")
 
     def __init__(
         self, element: Type, items: Mapping[str, Value] | Iterable[tuple[str, Value]] = ()
@@ -116,6 +116,10 @@ _CONTAINER_KINDS: dict[type, Kind] = {
 _PLAIN = frozenset({*_PRIMITIVE_TYPES, Null})
 HAS_UNKNOWN, HAS_SENSITIVE, HAS_EPHEMERAL = 1, 2, 4
 MARKS = HAS_SENSITIVE | HAS_EPHEMERAL
+LARGE = 32
+"""From this many elements on, work on a container is worth remembering."""
+_MOST_DERIVED = 4
+_T = TypeVar("_T")
 
 
 def type_of(value: Value) -> Type:
@@ -206,6 +210,19 @@ def identical(left: Value, right: Value) -> bool:
     return all(map(identical, a, b))
 
 
+def derived(container: Any, key: Hashable, compute: Callable[[], _T]) -> _T:
+    """Something worked out from a container, which keeps the last few such things.
+
+    Ten thousand instances often convert or search the same large value.
+    """
+    kept: dict[Hashable, _T] | None = getattr(container, "_derived", None)
+    if kept is None or (key not in kept and len(kept) >= _MOST_DERIVED):
+        kept = container._derived = {}
+    if key not in kept:
+        kept[key] = compute()
+    return kept[key]
+
+
 def rebuilt(like: Value, items: Any) -> Value:
     """A container of the same kind and element type as `like`, holding `items`."""
     cls: Any = type(like)
@@ -234,6 +251,12 @@ def unmark_deep(value: Value) -> Value:
         return value
     if isinstance(value, Sensitive):
         return unmark_deep(value.value)
+    if isinstance(value, dict | list) and len(value) >= LARGE:
+        return derived(value, unmark_deep, lambda: _without_inner_marks(value))
+    return _without_inner_marks(value)
+
+
+def _without_inner_marks(value: Value) -> Value:
     if isinstance(value, dict):
         return rebuilt(value, {key: unmark_deep(item) for key, item in value.items()})
     assert isinstance(value, list)

@@ -153,7 +153,7 @@ def _member(value: Value, name: str) -> Value | None:
         return value.get(name)
     type_ = type_of(value)
     found = type_.element if type_.kind is Kind.MAP else type_.attributes.get(name)
-    return found and Unknown(found)
+    return Unknown(found) if found else None
 
 
 def _no_member(value: Value, name: str | None, marked: int) -> str:
@@ -205,7 +205,7 @@ def index(collection: Value, key: Value, where: Range) -> Value:
     if kind not in (*_SEQUENCES, Kind.OBJECT, Kind.MAP):
         detail = f"This value is {described(type_of(collection))}, which has no elements."
         raise Failure("Invalid index", detail, where)
-    if isinstance(key, Unknown) or (isinstance(collection, Unknown) and kind in _UNIFORM):
+    if isinstance(key, Unknown) or (isinstance(collection, Unknown) and kind is not Kind.TUPLE):
         element = type_of(collection).element if kind in _UNIFORM else DYNAMIC
         return with_marks(marked, Unknown(element))
     if isinstance(key, str):
@@ -245,7 +245,8 @@ def _splat_step(steps: Sequence[_Step], where: Range) -> _Step:
         try:
             return with_marks(marks_of(value), spread(unmark(value), scope))
         except Failure as failure:
-            raise failure.discreet(marks_of(value)).giving(UNKNOWN) from None
+            marks = marks_of(value)
+            raise failure.discreet(marks).giving(with_marks(marks, UNKNOWN)) from None
 
     def spread(value: Value, scope: Scope) -> Value:
         kind = kind_of(value)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import is_
 
 from reconciler.language import functions
 from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import DiagnosticError, Range, suggest
-from reconciler.language.evaluation.failures import Compiler, Failure, Run
+from reconciler.language.evaluation.failures import Compiler, Failure, Run, constant
 from reconciler.language.functions.signature import FunctionError
 from reconciler.language.scope import Scope
 from reconciler.language.syntax import nodes
 from reconciler.language.types import BOOL, DYNAMIC, Kind
 from reconciler.language.values import (
+    LARGE,
     UNKNOWN,
     Unknown,
     Value,
@@ -24,6 +26,7 @@ from reconciler.language.values import (
     with_marks,
 )
 
+_CONTAINERS = (list, dict)
 _Invoke = Callable[[list[Value], Scope], Value]
 
 
@@ -62,7 +65,25 @@ def compile_call(compiler: Compiler, node: nodes.Call) -> Run:
 
 
 def _built_in(name: str) -> _Invoke | None:
-    return functions.find(name).call if name in functions.NAMES else None
+    if name not in functions.NAMES:
+        return None
+    call = functions.find(name).call
+    if name in functions.IMPURE:
+        return call
+    last: tuple[list[Value], Value] = [], UNKNOWN
+
+    def invoke(values: list[Value], scope: Scope) -> Value:
+        """Remembers one result, so that `keys(large)` is not worked out for each instance."""
+        nonlocal last
+        if not values or not isinstance(values[0], _CONTAINERS) or len(values[0]) < LARGE:
+            return call(values, scope)
+        given, result = last
+        if len(given) != len(values) or not all(map(is_, given, values)):
+            result = call(values, scope)
+            last = values, result
+        return result
+
+    return invoke
 
 
 def _no_function(name: str) -> str:
@@ -140,7 +161,7 @@ def _expanded(arguments: Sequence[Run], scope: Scope, where: Range) -> list[Run]
     values = [arguments[-1](scope)]
     if not _expand_last(values, where):
         values = [UNKNOWN]
-    return [*arguments[:-1], *[lambda _, value=value: value for value in values]]  # type: ignore[misc]
+    return [*arguments[:-1], *map(constant, values)]
 
 
 def _none_succeeded(failures: Sequence[Failure]) -> str:

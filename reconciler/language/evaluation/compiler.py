@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reconciler.language.diagnostics import DiagnosticError, Range, SourceFile
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, SourceFile
 from reconciler.language.evaluation import (
     access,
     calls,
@@ -21,7 +21,7 @@ from reconciler.language.evaluation import (
     operators,
     templates,
 )
-from reconciler.language.evaluation.failures import Compiler, Failure, Run
+from reconciler.language.evaluation.failures import Compiler, Failure, Run, constant
 from reconciler.language.numbers import parse_number
 from reconciler.language.scope import Scope, Surroundings
 from reconciler.language.syntax import nodes
@@ -60,19 +60,22 @@ class _FoldingCompiler:
         while type(node) is nodes.Group:
             node = node.inner
         if type(node) is nodes.Text:
-            return _constant(node.value)
+            return constant(node.value)
         if type(node) is nodes.Numeral:
-            return _constant(parse_number(node.digits))
+            return constant(parse_number(node.digits))
         if type(node) is nodes.Keyword:
-            return _constant(_KEYWORDS[node.name])
+            return constant(_KEYWORDS[node.name])
         before = self._dependencies
         run = _CONSTRUCTS[type(node)](self, node)
         if self._dependencies == before:
             try:
-                return _constant(run(NO_SCOPE))
-            except (Failure, DiagnosticError):
+                return constant(run(NO_SCOPE))
+            except Failure:
                 # It may never be reached, or be in a `try`: it fails when it is evaluated.
                 self.depends_on_scope()
+            except DiagnosticError as problem:
+                self.depends_on_scope()
+                return _refusal(problem.diagnostics)
         return run
 
     def place(self, node: nodes.Node) -> Range:
@@ -82,5 +85,10 @@ class _FoldingCompiler:
         self._dependencies += 1
 
 
-def _constant(value: Value) -> Run:
-    return lambda _: value
+def _refusal(diagnostics: tuple[Diagnostic, ...]) -> Run:
+    """Reaching a limit takes seconds, so it is not done twice."""
+
+    def run(_: Scope) -> Value:
+        raise DiagnosticError(*diagnostics)
+
+    return run

@@ -72,6 +72,10 @@ class Failure(Exception):  # noqa: N818
         return list(found)[:_MOST_REPORTED]
 
 
+def constant(value: Value) -> Run:
+    return lambda _: value
+
+
 def attempt(run: Run, scope: Scope) -> tuple[Value, Failure | None]:
     try:
         return run(scope), None

@@ -74,8 +74,8 @@ class _Loop:
         self._where = compiler.place(node)
         self._collection = compiler.compile(node.collection)
         self._item = compiler.compile(node.item)
-        self._key = node.key and compiler.compile(node.key)
-        self._condition = node.condition and compiler.compile(node.condition)
+        self._key = compiler.compile(node.key) if node.key else None
+        self._condition = compiler.compile(node.condition) if node.condition else None
 
     def run(self, scope: Scope) -> Value:
         try:

@@ -58,8 +58,7 @@ def compile_unary(compiler: Compiler, node: nodes.Unary) -> Run:
             value = required(given, type_, "Invalid operand", where)
         except Failure as failure:
             raise failure.giving(Unknown(type_)) from None
-        result = unknown if isinstance(value, Unknown) else apply(value)
-        return with_marks(marks_of(given), result)
+        return unknown if isinstance(value, Unknown) else with_marks(marks_of(given), apply(value))
 
     return run
 

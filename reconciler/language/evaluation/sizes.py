@@ -25,7 +25,7 @@ def size_of(value: Value) -> int:
 
 def checked(value: _V, where: Range | None = None) -> _V:
     """The value, if it is within the limits."""
-    if type(value) is str:
+    if isinstance(value, str):
         check_length(len(value), where)
     elif type(value) in _CONTAINERS:
         size, depth = _measure(value)

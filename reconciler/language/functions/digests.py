@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from base64 import b64encode
 from collections.abc import Callable
+from typing import Any
 
 from reconciler.language.functions.files import PATH, opened
 from reconciler.language.functions.signature import function
@@ -13,7 +14,7 @@ from reconciler.language.types import STRING
 
 
 def _declare(name: str, algorithm: str, written: Callable[[bytes], str]) -> None:
-    def start() -> hashlib._Hash:
+    def start() -> Any:
         return hashlib.new(algorithm, usedforsecurity=False)
 
     @function(STRING, name=name)

@@ -13,7 +13,7 @@ from urllib.parse import quote_plus, unquote_to_bytes
 
 from reconciler.language.diagnostics import error
 from reconciler.language.evaluation.sizes import check_count, check_length
-from reconciler.language.functions.signature import FunctionError, function
+from reconciler.language.functions.signature import FunctionError, Parameter, function
 from reconciler.language.limits import MAX_GZIP_BYTES, MAX_STRING_LENGTH
 from reconciler.language.types import DYNAMIC, STRING, object_of
 from reconciler.language.values import List, Object, Value
@@ -50,7 +50,7 @@ def base64encode(text: str) -> str:
     return to_base64(text.encode())
 
 
-@function(STRING)
+@function(Parameter(STRING, inner_marks=True))
 def base64decode(text: str) -> str:
     return from_utf8(from_base64(text))
 
@@ -64,7 +64,7 @@ def base64gzip(text: str) -> str:
     return to_base64(gzipped(data))
 
 
-@function(STRING)
+@function(Parameter(STRING, inner_marks=True))
 def base64gunzip(text: str) -> str:
     packed = from_base64(text)
     try:

@@ -94,7 +94,7 @@ def _value(data: Any) -> Value:
         return data if data.isascii() else nfc(re.sub("[\ud800-\udfff]", "\ufffd", data))
     if type(data) is list:
         return Tuple(map(_value, data))
-    return NULL if data is None else data  # type: ignore[no-any-return]
+    return NULL if data is None else data
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Value:

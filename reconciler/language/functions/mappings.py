@@ -110,7 +110,8 @@ def lookup(mapping: Object | Map, key: str, default: Value | None = None) -> Val
 
 
 def _merged_type(*mappings: Value) -> Type:
-    types, attributes, names_known = [], {}, True
+    attributes: dict[str, Type] = {}
+    types, names_known = [], True
     for position, mapping in enumerate(map(unmark, mappings)):
         type_ = type_of(mapping)
         if type_ is DYNAMIC:

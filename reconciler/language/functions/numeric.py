@@ -20,7 +20,7 @@ from reconciler.language.functions.signature import (
 )
 from reconciler.language.limits import MAX_NUMBER_EXPONENT
 from reconciler.language.types import DYNAMIC, NUMBER, Kind, Type, list_of
-from reconciler.language.values import List, Number, Value
+from reconciler.language.values import List, Number, Set, Tuple, Value
 
 _LONGEST_RANGE = 1024
 _DIGIT_VALUES = {digit: value for value, digit in enumerate(digits + ascii_letters)}
@@ -133,7 +133,7 @@ def parseint(text: str, base: int) -> Number:
 
 
 @function(Parameter(), returns=NUMBER)
-def sum_(values: list[Value]) -> Number:
+def sum_(values: List | Set | Tuple) -> Number:
     expect(values, SEQUENCES, 0)
     try:
         terms = [convert(value, NUMBER) for value in values]

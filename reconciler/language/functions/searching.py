@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from reconciler.language.convert import convert, unify
+from reconciler.language.convert import ConversionError, convert, unify
 from reconciler.language.equality import equal
 from reconciler.language.functions.signature import (
     CONTAINER,
@@ -22,6 +22,7 @@ from reconciler.language.strings import graphemes
 from reconciler.language.types import BOOL, DYNAMIC, NUMBER, Kind, Type, list_of
 from reconciler.language.unknowns import UNKNOWN_BOOL, UNKNOWN_NUMBER, length_of
 from reconciler.language.values import (
+    LARGE,
     UNKNOWN,
     List,
     Null,
@@ -29,6 +30,7 @@ from reconciler.language.values import (
     Tuple,
     Unknown,
     Value,
+    derived,
     has_unknown,
     type_of,
 )
@@ -86,11 +88,18 @@ def one(items: List | Set | Tuple) -> Value:
     return items[0] if items else Null(type_)
 
 
+def _string_positions(items: list[Value]) -> dict[str, int]:
+    def first_of_each() -> dict[str, int]:
+        return {item: at for at, item in reversed(list(enumerate(items))) if isinstance(item, str)}
+
+    return derived(items, _string_positions, first_of_each)
+
+
 @function(_PARTIAL, _PARTIAL, returns=BOOL)
 def contains(items: List | Set | Tuple, wanted: Value) -> Value:
     expect(items, SEQUENCES, 0)
     if type(wanted) is str and not has_unknown(items):
-        return wanted in items
+        return wanted in (items if len(items) < LARGE else _string_positions(items))
     answers = {equal(wanted, item) for item in items}
     return True in answers or (UNKNOWN_BOOL if None in answers else False)
 
@@ -98,8 +107,8 @@ def contains(items: List | Set | Tuple, wanted: Value) -> Value:
 @function(_PARTIAL, _PARTIAL, returns=NUMBER)
 def index(items: List | Tuple, wanted: Value) -> Value:
     expect(items, ORDERED, 0)
-    if type(wanted) is str and not has_unknown(items) and wanted in items:
-        return items.index(wanted)
+    if type(wanted) is str and not has_unknown(items) and wanted in _string_positions(items):
+        return _string_positions(items)[wanted]
     for position, item in enumerate(items):
         if (same := equal(item, wanted)) is not False:
             return position if same else UNKNOWN_NUMBER
@@ -123,7 +132,11 @@ def coalesce(*candidates: Value) -> Value:
     if type_ is None:
         raise FunctionError("all arguments must have the same type")
     for candidate in candidates:
-        value = convert(candidate, type_)
+        try:
+            value = convert(candidate, type_)
+        except ConversionError:
+            # Terraform passes over it too.
+            continue
         if isinstance(value, Unknown):
             return Unknown(type_)
         if not isinstance(value, Null) and value != "":
@@ -163,6 +176,7 @@ def matchkeys(items: List, keys: Any, wanted: Any) -> Value:
     type_ = _key_type(keys, wanted)
     if len(items) != len(keys):
         raise FunctionError("the numbers of keys and of values differ")
+    # Terraform answers an unknown in the search set with an empty list, which apply then refutes.
     if wanted and any(map(has_unknown, (items, keys, wanted))):
         return Unknown(type_of(items))
     keys, wanted = convert(keys, type_), convert(wanted, type_)

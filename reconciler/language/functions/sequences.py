@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from reconciler.language.convert import convert, unify
+from reconciler.language.convert import convert, make_collection, unify
 from reconciler.language.evaluation.sizes import check_count
 from reconciler.language.functions.signature import (
     CONTAINER,
@@ -18,7 +18,7 @@ from reconciler.language.functions.signature import (
 )
 from reconciler.language.sets import key_of
 from reconciler.language.types import DYNAMIC, NUMBER, STRING, Kind, Type, list_of, tuple_of
-from reconciler.language.unknowns import bounded, length_bounds, length_of
+from reconciler.language.unknowns import bounded, length_bounds, length_of, may_shrink
 from reconciler.language.values import (
     UNKNOWN,
     List,
@@ -125,7 +125,7 @@ def concat(*parts: Any) -> Value:
     for part in parts:
         converted: Any = convert(part, common) if common else part
         result.extend(converted)
-    return result
+    return make_collection(Kind.LIST, result) if common and result and not common.exact else result
 
 
 @function(CONTAINER, returns=DYNAMIC)
@@ -139,10 +139,10 @@ def flatten(items: Value) -> Value:
         bare = unmark(item)
         if isinstance(bare, list):
             marked |= marks_of(item)
-            known = known and not (isinstance(bare, Set) and len(bare) > 1 and has_unknown(bare))
+            known = known and not may_shrink(bare)
             waiting += reversed(bare)
-        elif isinstance(bare, Unknown) and kind_of(bare) in (*SEQUENCES, Kind.DYNAMIC):
-            marked |= 0 if bare.type is DYNAMIC else marks_of(item)
+        elif isinstance(bare, Unknown) and (kind_of(bare) in SEQUENCES or item == UNKNOWN):
+            marked |= marks_of(item)
             known = False
         else:
             result.append(item)

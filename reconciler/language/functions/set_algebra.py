@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from reconciler.language.convert import convert, unify
+from reconciler.language.convert import convert, make_collection, unify
 from reconciler.language.evaluation.sizes import check_count
 from reconciler.language.functions.signature import (
     SEQUENCES,
@@ -42,7 +42,8 @@ def _alike(sets: tuple[Value, ...]) -> list[Any]:
 @function(_PARTIAL_SET, rest=_PARTIAL_SET, returns=_common_type)
 def setunion(*sets: Value) -> Value:
     alike = _alike(sets)
-    return make_set(alike[0].element, [item for given in alike for item in given])
+    items = [item for given in alike for item in given]
+    return make_collection(Kind.SET, items) if items else Set(alike[0].element)
 
 
 @function(_SET, rest=_SET, returns=_common_type)
@@ -78,5 +79,7 @@ def setproduct(*factors: Any) -> Value:
         return bounded(type_, True, min(1, prod(highs)), prod(highs))
     check_count(prod(map(len, factors)) * (len(factors) + 1))
     columns = [[convert(v, t) for v in f] for f, t in zip(factors, elements, strict=True)]
-    rows = map(Tuple, product(*columns))
+    rows = list(map(Tuple, product(*columns)))
+    if rows and not row.exact:
+        return make_collection(Kind.LIST if ordered else Kind.SET, rows)
     return List(row, rows) if ordered else make_set(row, rows)

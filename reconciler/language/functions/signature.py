@@ -85,21 +85,8 @@ class Function(Struct, frozen=True):
     scoped: bool
 
     def call(self, values: list[Value], scope: Scope) -> Value:
-        parameters = self.parameters
-        if len(values) != len(parameters):
-            parameters = self._parameters_for(len(values))
-        arguments: list[Any] = values
-        found, position = 0, -1
-        for value in values:
-            position += 1
-            parameter = parameters[position]
-            cls = type(value)
-            if cls is str and parameter.type is STRING:
-                continue
-            if arguments is values:
-                arguments = values.copy()
-            arguments[position], more = _prepare(value, parameter, position)
-            found |= more
+        arguments, found = self._prepared(values)
+        result: Value
         try:
             if found & (HAS_UNKNOWN | _UNTYPED):
                 result = UNKNOWN if found & _UNTYPED else Unknown(self._result_type(arguments))
@@ -110,11 +97,38 @@ class Function(Struct, frozen=True):
         except (ConversionError, NumberRangeError) as problem:
             reason = problem.reason if isinstance(problem, ConversionError) else str(problem)
             raise FunctionError(reason) from None
+        except UnicodeEncodeError:
+            raise FunctionError("a string has bytes that are not UTF-8") from None
         if type(result) is str:
             result = nfc(result)
         elif not self.nullable and isinstance(inner := unmark(result), Unknown):
             result = with_marks(marks_of(result), without_null(inner))
         return checked(with_marks(found | found >> _OUTER, result) if found else result)
+
+    def _prepared(self, values: list[Value]) -> tuple[list[Value], int]:
+        """The arguments as the body sees them, and the flags that they give to the result."""
+        parameters = self.parameters
+        if len(values) != len(parameters):
+            parameters = self._parameters_for(len(values))
+        arguments = values
+        found, position = 0, -1
+        for value in values:
+            position += 1
+            parameter = parameters[position]
+            cls, wanted = type(value), parameter.type
+            if wanted is DYNAMIC:
+                if cls is str or (cls is not Null and not flags(value)):
+                    continue
+            elif cls is str:
+                if wanted is STRING:
+                    continue
+            elif wanted is NUMBER and type(value) is int and -_INTEGER_END <= value < _INTEGER_END:
+                continue
+            if arguments is values:
+                arguments = values.copy()
+            arguments[position], more = _prepare(value, parameter, position)
+            found |= more
+        return arguments, found
 
     def _result_type(self, arguments: Sequence[Value]) -> Type:
         return self.returns if isinstance(self.returns, Type) else self.returns(*arguments)
@@ -129,13 +143,13 @@ class Function(Struct, frozen=True):
         raise problem
 
 
+_INTEGER_END = 2**63
 _UNTYPED = 8
 _OUTER = 4
 """How far the marks around an argument with `inner_marks` are shifted among the flags."""
 
 
 def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, int]:
-    """The argument as the body sees it, and the flags that it gives to the result."""
     try:
         value = convert(value, parameter.type)
     except ConversionError as problem:
@@ -172,7 +186,7 @@ def expect(value: Value, kinds: Sequence[Kind], position: int) -> Kind:
 
 def integer(number: Number, position: int) -> int:
     found = whole(number)
-    if found is None or not -(2**63) <= found < 2**63:
+    if found is None or not -_INTEGER_END <= found < _INTEGER_END:
         raise FunctionError("a whole number of at most 64 bits is required", position)
     return found
 
@@ -199,7 +213,7 @@ def function(
         return given if isinstance(given, Parameter) else Parameter(given)
 
     def register(body: _Body) -> _Body:
-        fixed, more = list(map(described, parameters)), rest and described(rest)
+        fixed, more = list(map(described, parameters)), described(rest) if rest else None
         declared = Function(body, fixed, more, most, returns, nullable, scoped)
         REGISTERED[name or body.__name__.removesuffix("_")] = declared
         return body

@@ -54,10 +54,15 @@ def templatefile(scope: Scope, path: Any, variables: Any) -> Value:
 
 @function(_SOURCE, CONTAINER, returns=DYNAMIC, nullable=True, scoped=True)
 def templatestring(scope: Scope, text: Any, variables: Any) -> Value:
+    source = SourceFile("a template", str(unmark(text)), isinstance(text, Sensitive))
     try:
-        result = _render(SourceFile("a template", str(unmark(text)), True), variables, scope)
+        result = _render(source, variables, scope)
     except Failure as failure:
-        raise FunctionError(f"the template failed: {failure.summary}", 0) from None
+        # The text has no file to point into, so the call is blamed.
+        first = failure.diagnostics()[0]
+        raise FunctionError(
+            f"the template fails ({first.summary})", 0, first.detail.rstrip(".")
+        ) from None
     return with_marks(marks_of(text), result)
 
 
@@ -89,7 +94,8 @@ def _render(source: SourceFile, variables: Any, scope: Scope) -> Value:
     outer: Any = scope.names
     names = {**variables, _DEPTH: outer.get(_DEPTH, 0) + 1, TURNS: outer.get(TURNS, [0])}
     if names[_DEPTH] > MAX_TEMPLATE_DEPTH:
-        detail = f"The limit is {MAX_TEMPLATE_DEPTH} levels. Does a template include itself?"
-        raise error("Templates nested too deeply", detail)
+        detail = f"templates may call one another {MAX_TEMPLATE_DEPTH} levels deep at most"
+        # Not fatal: one that calls itself under an `if` also does so in the branch not taken.
+        raise FunctionError(detail)
     spend(names, _TURNS_PER_TEMPLATE, None)
     return run(Scope(scope.surroundings, {}, names, scope.call_provider))

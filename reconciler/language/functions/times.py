@@ -68,7 +68,7 @@ def timecmp(first: str, second: str) -> int:
     return (a > b) - (a < b)
 
 
-@function(STRING, STRING)
+@function(STRING, STRING, nullable=True)
 def timeadd(start: str, duration: str) -> str:
     moment, nanoseconds = _parsed(start, 0)
     if len(duration) > 200 or not re.fullmatch(rf"[+-]?(?:0|(?:{_SPAN})+)", duration):

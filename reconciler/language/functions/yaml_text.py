@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from reconciler.language.convert import convert
-from reconciler.language.evaluation.sizes import check_count, checked, too_deep
+from reconciler.language.evaluation.sizes import check_count, checked, size_of, too_deep
 from reconciler.language.functions.encoding import from_base64
 from reconciler.language.functions.signature import FunctionError, Parameter, function
 from reconciler.language.limits import MAX_NESTING
@@ -51,14 +51,14 @@ def _invalid(reason: str, event: Any) -> FunctionError:
 
 @function(STRING, returns=DYNAMIC, nullable=True)
 def yamldecode(text: str) -> Value:
-    events = enumerate(yaml.parse(text, yaml.CSafeLoader))
+    events = yaml.parse(text, yaml.CSafeLoader)
     try:
         next(events)
-        if not isinstance(next(events)[1], yaml.DocumentStartEvent):
+        if not isinstance(next(events), yaml.DocumentStartEvent):
             raise FunctionError("the string holds no YAML document", 0)
-        value = _node(next(events)[1], events, {}, 0)
+        value = _node(next(events), events, {}, 0)
         next(events)
-        if not isinstance(after := next(events)[1], yaml.StreamEndEvent):
+        if not isinstance(after := next(events), yaml.StreamEndEvent):
             raise _invalid("a second document starts", after)
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
@@ -70,9 +70,7 @@ def yamldecode(text: str) -> Value:
     return value
 
 
-def _node(
-    event: Any, events: Iterator[tuple[int, Any]], anchors: dict[str, Value], depth: int
-) -> Value:
+def _node(event: Any, events: Iterator[Any], anchors: dict[str, Value], depth: int) -> Value:
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
             raise _invalid("an alias has no finished anchor before it", event)
@@ -86,12 +84,10 @@ def _node(
         is_mapping = isinstance(event, yaml.MappingStartEvent)
         if event.tag not in (None, _TAG + ("map" if is_mapping else "seq")):
             raise _invalid("a tag is not supported", event)
-        items = Tuple()
-        for count, inner in events:
-            if isinstance(inner, yaml.CollectionEndEvent):
-                break
-            check_count(count)
+        items, size = Tuple(), 0
+        while not isinstance(inner := next(events), yaml.CollectionEndEvent):
             items.append(_node(inner, events, anchors, depth + 1))
+            check_count(size := size + size_of(items[-1]))
         value = checked(_mapping(items, event) if is_mapping else items)
     if event.anchor:
         anchors[event.anchor] = value
@@ -149,17 +145,18 @@ def _plain(text: str, event: Any) -> Value:
     return f"{day}T{clock}{'Z' if match[8] in (None, '+00:00', '-00:00') else match[8]}"
 
 
-@function(Parameter(null=True, untyped=True))
+@function(Parameter(null=True, untyped=True), nullable=True)
 def yamlencode(value: Value) -> str:
+    is_bare = not isinstance(value, str | list | dict)
     events = [
         *(yaml.StreamStartEvent(), yaml.DocumentStartEvent()),
         *_events(value),
-        *(yaml.DocumentEndEvent(explicit=not isinstance(value, str | list | dict)),),
+        yaml.DocumentEndEvent(explicit=is_bare),
         yaml.StreamEndEvent(),
     ]
     text: str = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True)
     # libyaml closes a document that keeps its last blank lines; Terraform's port does not.
-    return text.removesuffix("...\n") if text.endswith("\n...\n") and "|" in text else text
+    return text.removesuffix("...\n") if text.endswith("\n...\n") and not is_bare else text
 
 
 def _events(value: Value) -> Iterator[Any]:
@@ -177,5 +174,5 @@ def _events(value: Value) -> Iterator[Any]:
     elif isinstance(value, str):
         yield yaml.ScalarEvent(None, None, (True, True), value, style="|" if "\n" in value else '"')
     else:
-        text = "null" if isinstance(value, Null) else convert(value, STRING)
+        text = "null" if isinstance(value, Null) else str(convert(value, STRING))
         yield yaml.ScalarEvent(None, None, (True, True), text)
