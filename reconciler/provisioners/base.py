@@ -48,6 +48,8 @@ class Invocation(Struct, frozen=True, eq=False):
 class Provisioner(ABC):
     schema: BlockSchema
     needs_connection: bool = False
+    script_arguments: tuple[str, ...] = ()
+    """Those that name local scripts, which a teardown record has to keep."""
 
     def validate(self, config: Object) -> Sequence[Diagnostic]:
         """Checks what the schema cannot say. Arguments may still be unknown."""

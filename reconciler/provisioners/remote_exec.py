@@ -21,6 +21,7 @@ from reconciler.provisioners.uploads import Source, find_source, unreadable
 
 class RemoteExec(Provisioner):
     needs_connection = True
+    script_arguments = ("script", "scripts")
     schema = BlockSchema(
         {
             "inline": AttributeSchema(list_of(STRING), optional=True),

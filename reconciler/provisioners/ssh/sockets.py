@@ -28,6 +28,7 @@ class Stream:
         self._link = link
         self._timeout = 0.0
         self._closed = False
+        """paramiko reads this, as it would a socket's."""
         self._lock = Lock()
         """TLS allows one call at a time, so waiting is done outside the calls."""
 

@@ -113,8 +113,8 @@ class Ssh(Transport):
                     files.remove(path)
 
     def interrupt(self) -> None:
-        if self._stream is not None:
-            self._stream.close()
+        if (stream := self._stream) is not None:
+            stream.close()
 
     def close(self) -> None:
         self.interrupt()
