@@ -61,7 +61,7 @@ def configure_logs(readable: bool, colours: bool, level: str) -> None:
     shared: list[Processor] = [
         _without_blanks,
         structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(**stamp),  # type: ignore[arg-type]
+        structlog.processors.TimeStamper(**stamp),
         structlog.processors.format_exc_info,
     ]
     render = _Readable(colours) if readable else structlog.processors.JSONRenderer()

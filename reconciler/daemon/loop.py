@@ -8,7 +8,7 @@ carried out by the stack's worker; every decision is made here.
 from __future__ import annotations
 
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import structs
@@ -160,9 +160,7 @@ class Run:
         if planned.visible:
             self._await_stacks(planned.folder_gone)
         if verdict.decision is not Decision.APPLY:
-            opens_in = (
-                verdict.opens_at and (verdict.opens_at - self._services.clock()).total_seconds()
-            )
+            opens_in = self._until(verdict.opens_at)
             raise Wait(_STATUS_BY_DECISION[verdict.decision], verdict.explanation, opens_in)
         if planned.visible:
             self._pace_attempts()
@@ -178,9 +176,9 @@ class Run:
         memory = self._memory
         if memory.attempts >= self._settings.retry.attempts:
             raise stops.out_of_attempts(memory)
-        left = (memory.retry_at - self._services.clock()).total_seconds() if memory.retry_at else 0
+        left = self._until(memory.retry_at)
         is_due = self._services.once or self._turn.trigger in (Trigger.RETRY, Trigger.APPROVAL)
-        if left > 0 and not is_due:
+        if left and not is_due:
             raise Wait(Status.FAILED, memory.failure, left)
 
     def _apply(self, worker: Conversation, planned: Planned) -> None:
@@ -256,6 +254,9 @@ class Run:
             blocked=isinstance(halt, WaitForStack),
             replaced=self._replaced,
         )
+
+    def _until(self, moment: datetime | None) -> float | None:
+        return max(0.0, (moment - self._services.clock()).total_seconds()) if moment else None
 
     def _remember(self, **changes: Any) -> None:
         self._memory = structs.replace(self._memory, **changes)

@@ -136,4 +136,6 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def revision_view(revision: Revision | None) -> RevisionView | None:
-    return revision and RevisionView(revision.id, revision.author, revision.subject, revision.time)
+    if revision is None:
+        return None
+    return RevisionView(revision.id, revision.author, revision.subject, revision.time)

@@ -106,4 +106,5 @@ class StackTable:
     def _part(self, name: str, part: Part) -> bytes | None:
         wanted = (stack_parts.c.stack == name) & (stack_parts.c.part == part.value)
         with self._database.reading() as connection:
-            return connection.scalar(sql.select(stack_parts.c.body).where(wanted))
+            body: bytes | None = connection.scalar(sql.select(stack_parts.c.body).where(wanted))
+        return body

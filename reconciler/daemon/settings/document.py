@@ -23,7 +23,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
 
 
 for _kind, _pattern in {
@@ -63,7 +63,7 @@ class Document:
             if not isinstance(self._root, yaml.MappingNode):
                 raise error(f"{path} holds no settings", "It needs sources and stacks.")
             self._check(self._root, MAX_SETTINGS_VALUES)
-            self.data = loader.construct_document(self._root)  # type: ignore[no-untyped-call]
+            self.data = loader.construct_document(self._root)
         except yaml.MarkedYAMLError as problem:
             at = problem.problem_mark.index if problem.problem_mark else 0
             detail = " ".join(filter(None, [problem.context, problem.problem]))

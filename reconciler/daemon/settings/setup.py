@@ -23,7 +23,7 @@ from reconciler.daemon.settings.model import (
 from reconciler.daemon.settings.values import FOLDER_NAME, Secret, Section, as_name
 from reconciler.daemon.views import Caller
 from reconciler.daemon.workers.spec import StackSpec
-from reconciler.language.diagnostics import DiagnosticError
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.policy.model import Check, Policy, Rule
 from reconciler.sources.base import DirectorySettings, GitSettings, Source, SourceError
 from reconciler.sources.catalog import open_source
@@ -69,7 +69,7 @@ class Setup:
 
     def check(self) -> None:
         """Reads all that a daemon will need, so that nothing fails later."""
-        problems = []
+        problems: list[Diagnostic] = []
         for secret in self._places:
             try:
                 self.reveal(secret)

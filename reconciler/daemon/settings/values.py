@@ -111,7 +111,7 @@ Name = Annotated[Text, AfterValidator(_name)]
 Duration = Annotated[
     float,
     BeforeValidator(parse_duration),
-    WithJsonSchema({"type": ["string", "integer"], "pattern": _DURATION, "format": "duration"}),
+    WithJsonSchema({"type": ["string", "integer"], "pattern": _DURATION, "title": "Duration"}),
 ]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 LocalPath = Annotated[Path, AfterValidator(_beside_settings)]

@@ -29,7 +29,7 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         base = tree.directory / (spec.environment.get("TF_DATA_DIR") or ".terraform") / "reconciler"
     return Stack(
         directory=tree.directory,
-        private_directory=base / spec.workspace,
+        private_directory=base,
         cache_directory=spec.cache_directory,
         environment=spec.environment,
         workspace=spec.workspace,

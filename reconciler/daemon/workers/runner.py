@@ -136,7 +136,7 @@ class Runner:
         return self._apply(engine, plan, changes, structs.replace(job, state=planned.state))
 
     def _warm(self, stack: Stack) -> Engine:
-        if self._engine and self._engine.stack.private_directory != stack.private_directory:
+        if self._engine and self._engine.stack.workspace_directory != stack.workspace_directory:
             self.close()
         self._engine = self._engine or Engine(stack, self._providers, now)
         self._engine.stack = stack

@@ -1,0 +1,123 @@
+"""The same code on SQLite and on PostgreSQL."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from msgspec.structs import replace
+
+from reconciler.daemon.history import tables
+from reconciler.daemon.history.database import LAYOUT, Database, DatabaseError
+from reconciler.daemon.history.memory import Memory, Orders
+from reconciler.daemon.history.runs import RunTable
+from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.status import RunOutcome, Trigger
+from reconciler.daemon.views import RunSummary, TimelineEntry
+from reconciler.language.diagnostics import DiagnosticError
+from tests.rigs.postgres import database, postgres  # noqa: F401
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request, tmp_path):
+    if request.param == "sqlite":
+        opened = Database.in_file(tmp_path / "reconciler.db")
+    else:
+        url = sqlalchemy.make_url(request.getfixturevalue("database"))
+        opened = Database(url.set(drivername="postgresql+psycopg"))
+    opened.migrate()
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def stacks(db):
+    table = StackTable(db)
+    table.put([Memory(name=name, source="s", path=name) for name in "ab"])
+    return table
+
+
+def add_run(db, name, stack="a", days_ago=0, finished=NOW):
+    started = NOW - timedelta(days=days_ago)
+    run = RunSummary(
+        id=name,
+        stack=stack,
+        trigger=Trigger.SYNC,
+        revision=None,
+        started=started,
+        finished=finished,
+    )
+    with db.writing() as connection:
+        RunTable(db).add_in(connection, run, None)
+    return run
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(db):
+    with db.reading() as connection:
+        context = MigrationContext.configure(connection)
+        assert context.get_current_revision() == LAYOUT
+        assert compare_metadata(context, tables.metadata) == []
+    assert db.key("plans") == db.key("plans") != db.key("other")
+
+
+def test_a_newer_layout_is_refused(db):
+    with db.writing() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(DiagnosticError, match="newer reconciler"):
+        db.migrate()
+
+
+def test_a_damaged_file_is_named_and_left_as_it_is(tmp_path):
+    file = tmp_path / "reconciler.db"
+    file.write_text("not a database" * 100)
+    with pytest.raises(DatabaseError, match=r"reconciler\.db"):
+        Database.in_file(file).migrate()
+    assert file.read_text() == "not a database" * 100
+
+
+def test_memory_and_orders_are_written_apart(stacks):
+    stacks.put_orders("a", approved="one", approver="kim")
+    stacks.put([replace(stacks.memory("a"), attempts=2)])
+    stacks.spend("a", "approved", "an older plan")
+    assert stacks.orders() == {"a": Orders(approved="one", approver="kim"), "b": Orders()}
+    stacks.spend("a", "approved", "one")
+    assert (stacks.orders("a")["a"].approved, stacks.memory("a").attempts) == ("", 2)
+
+
+def test_a_state_has_one_claimant(stacks):
+    assert stacks.claim("a", ["place", "lineage"]) is None
+    assert stacks.claim("b", ["own"]) is None
+    assert stacks.claim("b", ["copy", "lineage"]) == "a"
+    assert stacks.claim("a", ["own"]) == "b", "a refused claim gives nothing up"
+    assert stacks.claim("b", ["place", "lineage"], by_force=True) is None
+    assert stacks.claim("a", ["place", "lineage"]) == "b"
+    stacks.forget("b")
+    assert stacks.claim("a", ["place", "lineage"]) is None
+
+
+def test_a_timeline_is_followed_from_a_cursor_and_closed_after_a_crash(db):
+    runs, entry = RunTable(db), TimelineEntry(0.5, "output", "a.b", "local-exec", text="é\0")
+    add_run(db, "run", finished=None)
+    with db.writing() as connection:
+        runs.append_in(connection, "run", 1, [entry, entry])
+    first = runs.timeline("run", 0)
+    assert (first.entries, first.finished) == ((entry, entry), False)
+    runs.close_unfinished(["a"], NOW)
+    rest = runs.timeline("run", first.cursor)
+    assert (rest.entries, rest.finished) == ((), True)
+    assert runs.summary("run").outcome is RunOutcome.FAILED
+
+
+def test_history_is_paged_and_pruned(db):
+    runs = RunTable(db)
+    add_run(db, "only", stack="b", days_ago=400)
+    for number, age in enumerate([300, 3, 2, 1]):
+        add_run(db, f"r{number}", days_ago=age)
+    assert [run.id for run in runs.page("a", 2, before="r2")] == ["r1", "r0"]
+    runs.prune(NOW - timedelta(days=90), keep=10)
+    assert [run.id for run in runs.page(None, 10)] == ["r3", "r2", "r1", "only"]
+    runs.prune(NOW - timedelta(days=90), keep=1)
+    assert [run.id for run in runs.page(None, 10)] == ["r3", "only"]
