@@ -47,7 +47,10 @@ def planned(plan):
 def stored(folder):
     path = folder / "terraform.tfstate"
     state = json.loads(path.exists() and path.read_text() or "{}")
-    found = {}
+    found, blocks = {}, set()
+    for resource in state.get("resources", ()):
+        module = "module.child." if "module" in resource else ""
+        blocks.add(f"{module}{resource['type']}.{resource['name']}")
     for resource in state.get("resources", ()):
         for each in resource["instances"]:
             name = [
@@ -56,8 +59,9 @@ def stored(folder):
                 resource["name"],
                 each.get("index_key"),
             ]
-            fields = ("status", "dependencies")
-            facts = json.dumps([bool(each.get("deposed")), *map(each.get, fields)])
+            # OpenTofu also lists what it has just deleted from a module, until its next plan.
+            needs = [block for block in each.get("dependencies", ()) if block in blocks]
+            facts = json.dumps([bool(each.get("deposed")), each.get("status"), needs])
             found.setdefault(str(name), []).append(facts)
     trace = folder / "trace.log"
     found["trace"] = trace.read_text().splitlines() if trace.exists() else []
@@ -92,6 +96,9 @@ def step(theirs, copy):
     lab.close()
     if applied == result.failed:
         found.append(f"tofu's apply: {applied or said}; ours: {[*map(str, result.diagnostics)]}")
+    if not applied and any(change.key.deposed for change in plan.changes):
+        # We keep what a deposed object depends on until it is gone. OpenTofu does not.
+        return found
     return found or list(differences(stored(theirs), stored(copy)))
 
 

@@ -23,8 +23,8 @@ def data_directory(root: Path, environment: Mapping[str, str]) -> Path:
     return root / (environment.get("TF_DATA_DIR") or ".terraform")
 
 
-def private_directory(root: Path, environment: Mapping[str, str], workspace: str) -> Path:
-    return data_directory(root, environment) / "reconciler" / workspace
+def private_directory(root: Path, environment: Mapping[str, str]) -> Path:
+    return data_directory(root, environment) / "reconciler"
 
 
 def selection_file(root: Path, environment: Mapping[str, str]) -> Path:

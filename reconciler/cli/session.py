@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -136,7 +137,8 @@ def _local_stack(flags: Flags, workspace: str | None) -> Stack:
     workspace = workspace or locations.current_workspace(root, environment)
     return Stack(
         directory=root,
-        private_directory=locations.private_directory(root, environment, workspace),
+        private_directory=locations.private_directory(root, environment),
+        started_in=Path.cwd(),
         cache_directory=locations.cache_directory(environment),
         environment=environment,
         workspace=workspace,

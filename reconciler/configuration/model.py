@@ -37,6 +37,7 @@ class Variable(Declaration, frozen=True, kw_only=True):
     """Already converted. None when the variable is required."""
     description: str = ""
     sensitive: bool = False
+    ephemeral: bool = False
     nullable: bool = True
     deprecated: str = ""
     validations: Sequence[Condition] = ()

@@ -48,7 +48,8 @@ class StaticSymbols(dict[str, Value]):
         variables, local_values = self._module.variables, self._module.locals
         if root == "var" and name in variables:
             value = self._value_of(variables[name])
-            return mark(value) if variables[name].sensitive else value
+            hidden = variables[name].sensitive or variables[name].ephemeral
+            return mark(value) if hidden else value
         if root == "local" and name in local_values:
             return local_values[name].expression.evaluate(self.scope)
         if root in ("var", "local"):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from threading import Lock
 
 from msgspec import structs
@@ -18,6 +20,7 @@ from reconciler.engine.ordering import Delete, Publish, Task, Write, order
 from reconciler.engine.plan import Action, Plan, PlanMode
 from reconciler.engine.provisioning import Provisioning
 from reconciler.engine.snapshots import Snapshots
+from reconciler.engine.stack import Stack
 from reconciler.engine.walk import Walk, placed
 from reconciler.engine.writing import Writer
 from reconciler.language.addresses import InstanceKey, ModuleInstance
@@ -48,7 +51,7 @@ class Applier(Walk):
         stack = context.stack
         files = (stored.attributes.get("filename") for stored in plan.prior.objects.values())
         self._history = stack.file_history or Snapshots(
-            stack.directory, stack.private_directory, (f for f in files if isinstance(f, str))
+            stack.directory, stack.workspace_directory, (f for f in files if isinstance(f, str))
         )
         self._ledger = ledger = Ledger(self, plan, transaction, self._emit)
         provisioning = Provisioning(self, self._emit)
@@ -159,7 +162,7 @@ class Applier(Walk):
         needed = lasting or any(
             change.teardown and change.action.creates for change in plan.changes
         )
-        revision = history.remember(plan.configuration.folders) if needed else ""
+        revision = history.remember(_input_paths(plan, self.context.stack)) if needed else ""
         history.keep_only({revision, plan.records.revision, *(r.revision for r in records)})
         return revision
 
@@ -196,6 +199,16 @@ class Applier(Walk):
             elif not old or old.sensitive != new.sensitive or not identical(old.value, new.value):
                 outputs[name] = new
         return outputs
+
+
+def _input_paths(plan: Plan, stack: Stack) -> Iterator[Path]:
+    """The configuration's folders, and what it reads beside them. `~/.ssh` is not its own."""
+    yield from plan.configuration.folders
+    elsewhere = ("/", stack.environment.get("HOME"))
+    for path in map(os.path.normpath, plan.paths_read):
+        outside = not any(Path(path).is_relative_to(each) for each in plan.configuration.folders)
+        if outside and os.path.commonpath([path, stack.directory]) not in elsewhere:
+            yield Path(path)
 
 
 def _outdated() -> DiagnosticError:

@@ -8,7 +8,6 @@ from msgspec import structs
 
 from reconciler.engine.comparing import differs
 from reconciler.engine.draft import Draft
-from reconciler.engine.nodes import OutputNode
 from reconciler.engine.plan import Action, OutputChange, Plan, PlanMode
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import (
@@ -48,7 +47,9 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         time=context.surroundings.plan_time,
         configuration=context.graph.configuration,
         variables={
-            n: mark(v) if declared[n].sensitive else v for n, v in context.variables.items()
+            n: mark(v) if declared[n].sensitive else v
+            for n, v in context.variables.items()
+            if not declared[n].ephemeral
         },
         snapshot=snapshot,
         prior=structs.replace(snapshot.state, objects=prior.objects),
@@ -88,16 +89,12 @@ def _outputs(draft: Draft) -> Iterator[OutputChange]:
                 node is None or not options.targets or not node.upstream.isdisjoint(draft.pending)
             )
             after = NULL if destroyed else before
-        elif (
-            (isinstance(node, OutputNode) and name not in walk.outputs)
-            or (
-                node
-                and has_unknown(after)
-                and (options.mode is not PlanMode.NORMAL or draft.is_settled(node))
+        elif name not in walk.outputs and (node or options.targets):
+            continue
+        elif node and has_unknown(after):
+            after = (
+                after if options.mode is PlanMode.NORMAL and not draft.is_settled(node) else before
             )
-            or (node is None and options.targets)
-        ):
-            after = before
         yield OutputChange(name, _action(before, after, name in stored), before, after)
 
 

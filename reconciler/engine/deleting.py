@@ -41,7 +41,7 @@ class Deleter:
         self._provisioning = provisioning
         self._emit = emit
         stack = walk.context.stack
-        self._restored = Restored(stack.directory, stack.private_directory)
+        self._restored = Restored(stack.directory, stack.workspace_directory)
         self._steps: dict[Teardown, Sequence[Step]] = {}
         # Looked up before anything runs, so that what this apply deletes is not brought back.
         revisions = {record.revision for record in plan.records.objects.values() if record.revision}

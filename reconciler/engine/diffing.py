@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from reconciler.engine.comparing import at_path, differs
 from reconciler.engine.nodes import ResourceNode
-from reconciler.engine.objects import Known, with_marks
+from reconciler.engine.objects import Known, is_write_only, with_marks
 from reconciler.engine.plan import Action, Reason
 from reconciler.engine.proposal import ignore, ignore_all, propose, unknown_paths
 from reconciler.engine.steps import plain
@@ -120,9 +120,7 @@ def _as_configuration(question: Question, prior: Value, config: Object) -> Objec
 
 def _forces(block: BlockSchema, path: AttributePath, before: Value, after: Value) -> bool:
     """Providers list attributes that would force a replacement, changed or not."""
-    attribute = block.attributes.get(str(path[0])) if path else None
-    write_only = attribute is not None and attribute.write_only
-    return write_only or differs(at_path(before, path), at_path(after, path))
+    return is_write_only(block, path) or differs(at_path(before, path), at_path(after, path))
 
 
 def _ignoring(prior: Value, value: Value, paths: Sequence[AttributePath]) -> Object:

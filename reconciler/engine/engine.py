@@ -33,7 +33,7 @@ from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.scope import Surroundings
 from reconciler.language.types import DYNAMIC
-from reconciler.language.values import Tuple, Unknown, Value, unmark
+from reconciler.language.values import UNKNOWN, Tuple, Unknown, Value, unmark
 from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
 from reconciler.providers.request import Progress
 from reconciler.state.model import NO_RECORD, Records, Snapshot, State
@@ -94,6 +94,9 @@ class Engine:
 
         stack, configuration = self.stack, plan.configuration
         variables = {name: unmark(value) for name, value in plan.variables.items()}
+        if len(variables) < len(configuration.root.module.variables):
+            # Ephemeral variables are in no plan, so they are read again.
+            variables = {**self._variables(configuration, defaults=variables)[0], **variables}
         gone = not configuration.folders
         store = self._storage.open(stack, None if gone else configuration.root.module)
         with (
@@ -185,7 +188,8 @@ class Engine:
     def console(self) -> Iterator[Callable[[str], Value]]:
         """Evaluates expressions against the state, without reading anything from providers."""
         configuration, snapshot = self.load(), self.store().read()
-        variables, _ = self._variables(configuration, required=False)
+        unknowns = dict.fromkeys(configuration.root.module.variables, UNKNOWN)
+        variables, _ = self._variables(configuration, defaults=unknowns)
         with self._running(configuration, snapshot, variables, self._clock()) as context:
             context.surroundings.now = self._clock
             yield inspection.Console(
@@ -241,11 +245,18 @@ class Engine:
         return self._loader[1]
 
     def _variables(
-        self, configuration: Configuration, required: bool = True
+        self, configuration: Configuration, defaults: Mapping[str, Value] | None = None
     ) -> tuple[Mapping[str, Value], list[Diagnostic]]:
+        """`defaults` are for variables that have none of their own."""
         stack, module = self.stack, configuration.root.module
-        if not required:
-            module = inspection.with_unknown_defaults(module)
+        if defaults:
+            variables = {
+                name: structs.replace(each, default=defaults.get(name))
+                if each.default is None
+                else each
+                for name, each in module.variables.items()
+            }
+            module = structs.replace(module, variables=variables)
         return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
 
     def _inventory(self, snapshot: Snapshot, context: Context) -> Inventory:

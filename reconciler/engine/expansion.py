@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import TypeAlias
 
 from reconciler.configuration.model import Repeated
@@ -11,6 +12,7 @@ from reconciler.language.addresses import InstanceKey
 from reconciler.language.body import Expression
 from reconciler.language.convert import ConversionError, convert
 from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.language.numbers import whole
 from reconciler.language.scope import Scope
 from reconciler.language.types import BOOL, NUMBER, STRING, Kind, Type
 from reconciler.language.values import (
@@ -23,6 +25,7 @@ from reconciler.language.values import (
     Tuple,
     Unknown,
     Value,
+    has_ephemeral,
     has_unknown,
     type_of,
     unmark,
@@ -53,8 +56,9 @@ def expand(block: Repeated, scope: Scope) -> Expansion:
         pairs = each_pairs(block.for_each, scope)
         return {key: {"each": Object(key=key, value=value)} for key, value in pairs.items()}
     if block.count is not None:
-        count = _primitive("count", block.count, scope, NUMBER)
-        if not isinstance(count, int) or count < 0:
+        number = _primitive("count", block.count, scope, NUMBER)
+        count = whole(number) if isinstance(number, int | Decimal) else None
+        if count is None or count < 0:
             raise _invalid("count", "must be a whole number, zero or more", block.count)
         _check_size("count", count, block.count)
         return {index: names_of(index) for index in range(count)}
@@ -104,8 +108,10 @@ def each_pairs(expression: Expression, scope: Scope) -> Mapping[str, Value]:
 
 
 def _primitive(name: str, expression: Expression, scope: Scope, wanted: Type) -> Value:
+    if has_ephemeral(given := expression.evaluate(scope)):
+        raise _invalid(name, "must not be ephemeral", expression)
     try:
-        value = convert(unmark(expression.evaluate(scope)), wanted)
+        value = convert(unmark(given), wanted)
     except ConversionError:
         raise _invalid(name, f"must be a {wanted}", expression) from None
     if isinstance(value, Null):

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from msgspec import structs
-
-from reconciler.configuration.model import Module
 from reconciler.engine.context import Context
 from reconciler.engine.data_sources import stored_value
 from reconciler.engine.declaring import schema_of
@@ -50,14 +47,6 @@ def direct_dependencies(graph: Graph) -> Mapping[str, Sequence[str]]:
         )
         for block, node in resources.items()
     }
-
-
-def with_unknown_defaults(module: Module) -> Module:
-    variables = {
-        name: structs.replace(variable, default=UNKNOWN) if variable.default is None else variable
-        for name, variable in module.variables.items()
-    }
-    return structs.replace(module, variables=variables)
 
 
 class Console(Walk):

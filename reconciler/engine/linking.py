@@ -61,10 +61,7 @@ def _parts(conditions: Sequence[Condition]) -> list[Source]:
 
 
 def is_pure(calls: Iterable[str]) -> bool:
-    return not any(
-        name.removeprefix("core::") in functions.IMPURE or name.startswith("provider::")
-        for name in calls
-    )
+    return not any(name in functions.IMPURE or name.startswith("provider::") for name in calls)
 
 
 class _Linker:
@@ -194,7 +191,12 @@ class _Linker:
         root = reference.steps[0]
         if root == "module" and subject.count(".") > 1:
             _, call, output = subject.split(".", 2)
+            whole = self._nodes.get(f"{prefix}module.{call}")
             found = self._nodes.get(f"{prefix}module.{call}.output.{output}")
+            is_key = not found and reference.steps[2] == output
+            if is_key and isinstance(whole, ModuleNode) and whole.call.for_each is not None:
+                whole.aliases.add(subject)
+                return whole
             if isinstance(found, OutputNode):
                 found.wanted = True
                 return found

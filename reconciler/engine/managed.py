@@ -38,7 +38,8 @@ async def plan_instance(
     triggers = node.resource.lifecycle.replace_triggered_by
     fired = _fired(draft, node, frame, names) if triggers else ()
     triggered = bool(fired) or bool(triggers and record and record.replace_pending)
-    forced = triggered or address in draft.options.replace
+    # An object whose teardown has run is no use any more, even if its block has come back.
+    forced = triggered or address in draft.options.replace or bool(record and record.torn_down)
     question = Question(
         node, walk.configured[node.provider], prior.known.get(key), config, walk.meta(node), forced
     )

@@ -67,6 +67,8 @@ class ModuleNode(Node, kw_only=True):
     """A called module as a whole. It needs all that is in the module."""
 
     call: ModuleCall
+    aliases: set[str] = field(default_factory=set)
+    """Subjects such as `module.NAME.KEY`, which look like an output's but name an instance."""
 
 
 class ProviderNode(Node, kw_only=True):

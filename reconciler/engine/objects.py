@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec import Struct, structs
 
 from reconciler.configuration.decoding import empty_object
-from reconciler.language.diagnostics import error
+from reconciler.language.diagnostics import AttributePath, error
 from reconciler.language.plain import encode_typed
 from reconciler.language.schema import BlockSchema, NestedSchema, Nesting
 from reconciler.language.sets import make_set
@@ -90,6 +90,18 @@ def mark_schema(block: BlockSchema, value: Value) -> Value:
         if attribute.sensitive:
             marked[name] = mark(marked[name])
     return marked
+
+
+def is_write_only(block: BlockSchema, path: AttributePath) -> bool:
+    """Whether the path leads to or into an attribute that is sent and never stored."""
+    name = str(path[0]) if path else ""
+    if name in block.attributes and block.attributes[name].write_only:
+        return True
+    if name not in block.children:
+        return False
+    nested = block.children[name]
+    single = nested.nesting in (Nesting.SINGLE, Nesting.GROUP)
+    return is_write_only(nested.block, path[1 if single else 2 :])
 
 
 def map_nested(

@@ -70,7 +70,7 @@ def order(graph: Graph, plan: Plan) -> Mapping[Task, Sequence[Task]]:
     """Each task with those that it needs."""
 
     def merged(key: ObjectKey) -> Sequence[str]:
-        return plan.prior.objects[key].dependencies if key in plan.prior.objects else ()
+        return (plan.prior.objects.get(key) or graph.resources[key.address.block]).dependencies
 
     def configured(key: ObjectKey) -> Sequence[str]:
         node = graph.resources.get(key.address.block)

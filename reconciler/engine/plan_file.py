@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -58,6 +59,7 @@ class SavedPlan(Struct, frozen=True):
     outside_changes: list[dict[str, Any]]
     time: datetime
     rest: dict[str, Any]
+    paths_read: list[bytes]
 
     @staticmethod
     def read(path: Path) -> SavedPlan:
@@ -106,6 +108,7 @@ class SavedPlan(Struct, frozen=True):
             served_by=providers.served_by,
             schemas=graph.schemas,
             secrets=secrets,
+            paths_read=frozenset(Path(os.fsdecode(path)) for path in self.paths_read),
             **_converted(Plan, self.rest),
         )
 
@@ -124,6 +127,7 @@ def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
         outside_changes=_fields(plan.outside_changes),
         time=plan.time,
         rest={"options": plan.options, "checks": plan.checks, "needs_apply": plan.needs_apply},
+        paths_read=[os.fsencode(path) for path in plan.paths_read],
     )
     with files.reporting(f"write {path}"):
         files.replace_file(path, _HEADER + msgspec.msgpack.encode(saved))

@@ -20,7 +20,7 @@ from reconciler.engine.stack import Stack
 from reconciler.language.diagnostics import error
 from reconciler.language.plain import decode_typed, dumps, encode_typed, loads
 from reconciler.language.types import DYNAMIC
-from reconciler.language.values import Value
+from reconciler.language.values import NULL, Value
 from reconciler.state import files
 
 _VERSION = 1
@@ -50,7 +50,7 @@ class _Copy(Struct):
 
 class Remains:
     def __init__(self, stack: Stack, loader: Loader) -> None:
-        self._path = stack.private_directory / "last-configuration"
+        self._path = stack.workspace_directory / "last-configuration"
         self._loader = loader
 
     def keep(self, context: Context) -> None:
@@ -61,8 +61,9 @@ class Remains:
                 self._path.unlink(missing_ok=True)
                 return
             needed = sorted(node.id for node in graph.closure(providers))
+            declared = graph.configuration.root.module.variables
             variables = {
-                name: encode_typed(value, DYNAMIC)
+                name: encode_typed(NULL if declared[name].ephemeral else value, DYNAMIC)
                 for name, value in context.variables.items()
                 if f"var.{name}" in needed
             }

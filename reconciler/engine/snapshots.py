@@ -27,7 +27,7 @@ class Snapshots:
         """`managed` are files that objects own. Their absence is never an edit to undo."""
         self._directory = directory
         self._store = private_directory / "snapshots"
-        self._private = str(private_directory)
+        self._private = str(private_directory.parent)
         self._managed = managed
 
     def remember(self, folders: Iterable[Path]) -> str:
@@ -69,6 +69,9 @@ class Snapshots:
         """Breadth first, so that a limit cuts off what is furthest from the configuration."""
         managed = {os.path.normpath(os.path.join(self._directory, path)) for path in self._managed}
         seen = {os.path.normpath(folder) for folder in folders}
+        for path in sorted(filter(os.path.isfile, seen - managed)):
+            if os.path.getsize(path) <= limits.MAX_RECORDED_SCRIPT_BYTES:
+                yield path, stat.S_IMODE(os.stat(path).st_mode)
         unvisited = deque(sorted(seen))
         while unvisited:
             with suppress(OSError):

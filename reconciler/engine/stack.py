@@ -21,7 +21,7 @@ class FileHistory(Protocol):
     """Where a teardown finds the files that were deleted together with its block."""
 
     def remember(self, folders: Iterable[Path]) -> str:
-        """Names the files as they are now. The same files get the same name."""
+        """Names the files in these folders, or these files, as they are now."""
 
     def deleted_since(self, revision: str) -> Iterable[Script]:
         """The files of that revision that are gone now, or none if it cannot be had."""
@@ -34,12 +34,14 @@ class Stack(Struct, frozen=True, kw_only=True):
     directory: Path
     """The root module."""
     private_directory: Path
-    """For the journal, downloaded modules and file snapshots."""
+    """For journals, notes and file snapshots. All of the stack's workspaces share it."""
     cache_directory: Path
     """Shared by all stacks, and safe to delete."""
     environment: Mapping[str, str]
     """For `TF_VAR_*`, backends, providers and provisioners."""
     workspace: str = "default"
+    started_in: Path | None = None
+    """The value of `path.cwd`, if not `directory`."""
     inputs: Sequence[Input] = ()
     """Variables and variable files. Later ones win."""
     ask: Callable[[Variable], str] | None = None
@@ -60,3 +62,7 @@ class Stack(Struct, frozen=True, kw_only=True):
     """By provider type or address: `builtin` or `plugin`."""
     file_history: FileHistory | None = None
     """By default, snapshots in `private_directory`."""
+
+    @property
+    def workspace_directory(self) -> Path:
+        return self.private_directory / "workspaces" / self.workspace

@@ -31,8 +31,7 @@ from reconciler.state.format import decode_state
 from reconciler.state.store import StateStore, open_store
 
 _NESTED = dict.fromkeys(("assume_role", "assume_role_with_web_identity", "endpoints"), 0)
-_OURS = Path(".terraform/reconciler-backend.json")
-_TERRAFORMS = Path(".terraform/terraform.tfstate")
+_OURS = "backend-config.json"
 
 
 class Storage:
@@ -69,11 +68,11 @@ class Storage:
 
 def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bool) -> None:
     """What `init` is given holds for later commands."""
-    path = stack.directory / _OURS
+    path = stack.private_directory / _OURS
     if module.backend and (stack.backend_config or reconfigure):
         config = to_plain(Object(_given(stack, stack.backend_config)))
         with files.reporting(f"write {path}"):
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             document = {"version": 1, "backend": {"type": module.backend.type, "config": config}}
             files.replace_file(path, dumps(document))
 
@@ -132,10 +131,11 @@ def _backend(
 def _completed(stack: Stack, kind: str, written: Mapping[str, Value]) -> Mapping[str, Value]:
     if stack.backend_config:
         return {**written, **_given(stack, stack.backend_config)}
-    if (ours := _remembered(stack.directory / _OURS, kind)) is not None:
+    if (ours := _remembered(stack.private_directory / _OURS, kind)) is not None:
         return {**written, **ours}
     # Terraform's own note holds the block's settings too, so it only fills what the block omits.
-    return {**(_remembered(stack.directory / _TERRAFORMS, kind) or {}), **written}
+    data = stack.directory / (stack.environment.get("TF_DATA_DIR") or ".terraform")
+    return {**(_remembered(data / "terraform.tfstate", kind) or {}), **written}
 
 
 def _remembered(path: Path, kind: str) -> Mapping[str, Value] | None:

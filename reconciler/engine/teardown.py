@@ -8,18 +8,18 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from reconciler.configuration.model import ProvisionerBlock, When
 from reconciler.engine.plan import PlannedProvisioner
-from reconciler.engine.steps import Step, read_steps
+from reconciler.engine.steps import Step, plain, read_steps
 from reconciler.language import limits
 from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
 from reconciler.language.scope import Scope, Surroundings
-from reconciler.language.values import Object, Value, unmark_deep
+from reconciler.language.values import Object, Tuple, Value
 from reconciler.state.model import RecordedProvisioner, Script, Teardown
 
 WORD = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')|[^\s;&|<>()"'`=]+""")
@@ -27,20 +27,26 @@ _BARE_WORD = re.compile(r"""[^\s;&|<>()"'`=]+""")
 _SCRIPT_NAME = re.compile(r"\.(sh|bash|zsh|py|rb|pl|js|ps1|bat|cmd|sql)$", re.IGNORECASE)
 
 
-def named_paths(steps: Sequence[Step], scope: Scope, directory: Path) -> tuple[str, ...]:
-    """Everything in the arguments that could be the path of a file, relative to the stack."""
-    found: dict[str, None] = {}
+def named_paths(steps: Sequence[Step], scope: Scope, directory: Path) -> Mapping[str, bool]:
+    """Everything in the arguments that could be the path of a file, relative to the stack.
+
+    Each comes with whether it is certainly a script.
+    """
+    found: dict[str, bool] = {}
     for step in steps:
         try:
-            config = unmark_deep(step.decoder.evaluate(scope))
+            config = plain(step.decoder.evaluate(scope))
         except DiagnosticError:
             # It will be reported if it still fails when the object is destroyed.
             continue
         for text in strings(config):
             for word in {text, *WORD.findall(text), *_BARE_WORD.findall(text)}:
                 if path := resolve(word, config, directory):
-                    found[path] = None
-    return tuple(sorted(found))
+                    found.setdefault(path, False)
+        for text in strings(Tuple(config[name] for name in step.provisioner.script_arguments)):
+            if path := resolve(text, config, directory):
+                found[path] = True
+    return dict(sorted(found.items()))
 
 
 def resolve(word: str, config: Value, directory: Path) -> str | None:
@@ -67,21 +73,22 @@ class Recorder:
 
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings = surroundings
-        self._scripts: dict[str, Script | None] = {}
+        self._scripts: dict[tuple[str, bool], Script | None] = {}
         self._made: dict[tuple[object, ...], Teardown] = {}
 
     def teardown(
         self,
         steps: Sequence[Step],
         module_directory: str,
-        paths: Iterable[str] = (),
+        paths: Mapping[str, bool] | None = None,
         earlier: Teardown | None = None,
     ) -> Teardown | None:
         if not steps:
             return None
         # A script that was deleted ahead of its block is still the one to run.
         kept = {script.path: script for script in earlier.scripts} if earlier else {}
-        scripts = tuple([s for path in paths if (s := self._script(path) or kept.get(path))])
+        found = [self._script(*named) or kept.get(named[0]) for named in (paths or {}).items()]
+        scripts = tuple(filter(None, found))
         key = (id(steps), module_directory, scripts)
         if key not in self._made:
             provisioners = tuple([step.recorded for step in steps])
@@ -89,15 +96,16 @@ class Recorder:
             self._made[key] = Teardown(provisioners, module_directory, origin, scripts)
         return self._made[key]
 
-    def _script(self, path: str) -> Script | None:
-        if path not in self._scripts:
-            self._scripts[path] = script = _read_script(self._surroundings.directory, path)
+    def _script(self, path: str, certain: bool) -> Script | None:
+        if (path, certain) not in self._scripts:
+            script = _read_script(self._surroundings.directory, path, certain)
+            self._scripts[path, certain] = script
             if script is not None:
                 self._surroundings.paths_read.add(self._surroundings.directory / path)
-        return self._scripts[path]
+        return self._scripts[path, certain]
 
 
-def _read_script(directory: Path, path: str) -> Script | None:
+def _read_script(directory: Path, path: str, certain: bool) -> Script | None:
     """Data and keys stay out of the record, which may be sent to a backend."""
     location = os.path.join(directory, path)
     try:
@@ -107,7 +115,7 @@ def _read_script(directory: Path, path: str) -> Script | None:
         content = Path(location).read_bytes()
     except OSError:
         return None
-    is_script = content.startswith(b"#!") or _SCRIPT_NAME.search(path)
+    is_script = certain or content.startswith(b"#!") or _SCRIPT_NAME.search(path)
     if not is_script or b"PRIVATE KEY-----" in content:
         return None
     return Script(path, content, stat.S_IMODE(status.st_mode))

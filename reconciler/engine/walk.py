@@ -10,7 +10,8 @@ from msgspec import structs
 
 from reconciler.configuration.decoding import Decoder, empty_object
 from reconciler.configuration.inputs import prepare
-from reconciler.configuration.model import Condition, ModuleCall, ModuleTree, Repeated
+from reconciler.configuration.model import Condition, ModuleCall, ModuleTree, Repeated, Variable
+from reconciler.engine.comparing import at_path
 from reconciler.engine.conditions import Conditions, Subject
 from reconciler.engine.context import Context
 from reconciler.engine.expansion import (
@@ -34,6 +35,7 @@ from reconciler.engine.nodes import (
     ResourceNode,
     VariableNode,
 )
+from reconciler.engine.objects import is_write_only
 from reconciler.engine.scheduler import Scheduler
 from reconciler.engine.steps import plain
 from reconciler.language import limits
@@ -47,7 +49,19 @@ from reconciler.language.addresses import (
 )
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, Severity, error
 from reconciler.language.scope import Scope
-from reconciler.language.values import NULL, UNKNOWN, Object, Value, has_sensitive, identical, mark
+from reconciler.language.values import (
+    NULL,
+    UNKNOWN,
+    Object,
+    Sensitive,
+    Value,
+    has_ephemeral,
+    has_sensitive,
+    identical,
+    mark,
+    sensitive_paths,
+    unmark,
+)
 from reconciler.providers.base import Provider
 
 
@@ -85,7 +99,8 @@ class Walk:
                 self._call(node, frames)
             case ModuleNode():
                 outputs = node.tree.children[node.call.name].module.outputs
-                self._expose(node.call, frames, node.subject, list(outputs))
+                for subject in (node.subject, *node.aliases):
+                    self._expose(node.call, frames, subject, list(outputs))
             case CheckNode():
                 self._check(node, frames)
 
@@ -134,6 +149,8 @@ class Walk:
         config: Object | None = frame.recall((node.subject, key), causes)
         if config is None:
             config = node.body.decoder.evaluate(frame.scope_with(names))
+            if has_ephemeral(config):
+                _refuse_to_store(node, config)
             self.secrets.learn(config)
             config = frame.keep((node.subject, key), causes, config, identical)
         return config
@@ -189,7 +206,7 @@ class Walk:
         symbols: dict[str, Value] = {
             "path.module": tree.directory,
             "path.root": ".",
-            "path.cwd": sys.intern(str(stack.directory)),
+            "path.cwd": sys.intern(str(stack.started_in or stack.directory)),
             "terraform.workspace": stack.workspace,
             "tofu.workspace": stack.workspace,
         }
@@ -231,9 +248,7 @@ class Walk:
                 else:
                     given = argument.evaluate(caller.scope_with(frame.names))
                     value = prepare(variable, given, argument.range)
-                value = self._keep(
-                    frame, subject, causes, mark(value) if variable.sensitive else value
-                )
+                value = self._keep(frame, subject, causes, _marked(variable, value))
             frame.symbols[subject] = value
             if variable.validations:
                 summary = "Invalid value for variable"
@@ -251,6 +266,9 @@ class Walk:
             value = frame.recall(subject, causes)
             if value is None:
                 value = output.value.evaluate(frame.scope)
+                if not frame.address and has_ephemeral(value):
+                    detail = "It would be stored in the state. Use ephemeralasnull()."
+                    raise error("Output does not allow an ephemeral value", detail, output.range)
                 if not frame.address and not output.sensitive and has_sensitive(value):
                     detail = "To export a sensitive value, set sensitive = true on the output."
                     raise error("Output refers to sensitive values", detail, output.range)
@@ -361,6 +379,21 @@ def placed(
 
 def as_warnings(failure: DiagnosticError) -> list[Diagnostic]:
     return [structs.replace(each, severity=Severity.WARNING) for each in failure.diagnostics]
+
+
+def _marked(variable: Variable, value: Value) -> Value:
+    if variable.ephemeral:
+        return Sensitive(unmark(value), ephemeral=True)
+    return mark(value) if variable.sensitive else value
+
+
+def _refuse_to_store(node: ResourceNode, config: Object) -> None:
+    for path in sensitive_paths(config):
+        if has_ephemeral(at_path(config, path)) and not is_write_only(node.body.schema.block, path):
+            detail = "Only a write-only argument can take one, as all others go into the state."
+            raise error(
+                "Invalid use of an ephemeral value", detail, node.body.decoder.range_of(path)
+            )
 
 
 def _interned(key: InstanceKey) -> object:

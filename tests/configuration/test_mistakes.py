@@ -58,7 +58,6 @@ MISTAKES = [
     (f'{REQUIRED}; !a = "new"; }}; }}', "Invalid version constraint"),
     ('terraform {; backend "a" {}; !backend "b" {}; }', "Duplicate backend"),
     ('!ephemeral "a_b" "c" {}', "Ephemeral resources are not supported"),
-    ('!variable "x" { ephemeral = true }', "Ephemeral variables are not supported"),
     ('!action "a_b" "c" {}', "Action blocks are not supported"),
     ("terraform {; !cloud {}; }", "Cloud blocks are not supported"),
     ("terraform {; !encryption {}; }", "encryption blocks are not supported"),

@@ -1,7 +1,9 @@
 """Limits on an apply: parallelism, stopping, stale plans, and what may be shown."""
 
 import pytest
+from msgspec import structs
 
+from reconciler.configuration.inputs import Assignment
 from reconciler.engine.events import OperationFinished, OperationStarted, ProvisionerOutput
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.state.store import StaleError
@@ -116,3 +118,25 @@ def test_mistakes_in_separate_blocks_are_all_reported(lab):
 def test_too_many_instances_are_refused_before_any_is_made(lab):
     with pytest.raises(DiagnosticError, match=r"(?s)main.tf line 1.*at most 200,000"):
         lab.plan('resource "terraform_data" "a" { count = 1e12 }')
+
+
+def test_an_ephemeral_variable_reaches_a_provisioner_and_no_file(lab):
+    variable = 'variable "token" {\ntype = string\nephemeral = true\n}\n'
+    lab.engine.stack = structs.replace(lab.stack, inputs=[Assignment("token", "otter-4410")])
+    command = 'provisioner "local-exec" { command = "test ${var.token} = otter-44$((10))" }'
+    plan = lab.plan(variable + f'resource "terraform_data" "a" {{\n{command}\n}}')
+    lab.engine.save_plan(plan, lab.path / "saved")
+    assert not lab.engine.apply(lab.engine.load_plan(lab.path / "saved"), print).failed
+    files = [path for path in lab.path.rglob("*") if path.is_file()]
+    assert [path for path in files if b"otter-4410" in path.read_bytes()] == []
+    with pytest.raises(DiagnosticError, match="ephemeral"):
+        lab.plan(variable + 'resource "terraform_data" "a" { input = [var.token] }')
+
+
+def test_module_instances_are_found_by_a_dotted_key_and_kept_when_count_comes_and_goes(lab):
+    lab.write('resource "terraform_data" "a" {}\noutput "name" { value = "x" }', "m/main.tf")
+    call = 'module "m" {{\nsource = "./m"\n{}\n}}\n'
+    lab.apply(call.format(""))
+    assert actions(lab.plan(call.format("count = 1"))) == {"module.m[0].terraform_data.a": "no-op"}
+    plan = lab.plan(call.format("for_each = { k = 1 }") + 'output "o" { value = module.m.k.name }')
+    assert [output.after for output in plan.outputs] == ["x"]

@@ -18,7 +18,7 @@ class Lab:
         self.host = ProviderHost(cache)
         self.stack = Stack(
             directory=self.path,
-            private_directory=self.path / ".terraform/reconciler/default",
+            private_directory=self.path / ".terraform/reconciler",
             cache_directory=cache,
             environment=dict(os.environ),
             **settings,

@@ -30,7 +30,6 @@ def read_variable(block: Block, problems: Problems) -> Variable:
         detail = f'"{name}" has a meaning of its own in module blocks. Choose another name.'
         problems.error("Invalid variable name", detail, block.range)
     arguments = Arguments.of(block, _VARIABLE, {"validation": 0}, problems)
-    arguments.refuse_ephemeral("variables")
     # Terraform's leave to use a variable in a module source, which here every variable has.
     arguments.flag("const")
     constraint = _constraint(arguments)
@@ -48,6 +47,7 @@ def read_variable(block: Block, problems: Problems) -> Variable:
         default=_default(arguments, constraint, nullable),
         description=arguments.text("description"),
         sensitive=bool(arguments.flag("sensitive")),
+        ephemeral=bool(arguments.flag("ephemeral")),
         nullable=nullable,
         deprecated=arguments.text("deprecated"),
         validations=validations,
