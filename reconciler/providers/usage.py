@@ -57,13 +57,15 @@ def usages(
             used = usage(module.provider_address(config.name.name), config.range)
             used.configs.append(config)
             used.constrain(config.version)
+        by_name: dict[str, Usage] = {}
         for resource in module.resources.values():
-            address = module.provider_address(resource.provider.name)
-            usage(address, resource.range).resources.append(resource)
-        for block in module.imports:
-            for used in found.values():
-                if any(resource.type == block.type for resource in used.resources):
-                    used.imports.append(block)
+            if (name := resource.provider.name) not in by_name:
+                by_name[name] = usage(module.provider_address(name), resource.range)
+            by_name[name].resources.append(resource)
+    if imports := [block for module in modules for block in module.imports]:
+        for used in found.values():
+            types_used = {resource.type for resource in used.resources}
+            used.imports = [block for block in imports if block.type in types_used]
     for address, types in stored_types.items():
         usage(address, None).stored_types = types
     return [found[address] for address in sorted(found)]

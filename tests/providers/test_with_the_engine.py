@@ -126,3 +126,20 @@ def test_built_ins_and_their_plugins_take_turns_on_one_state(site):
     site.reconciler("plan", "-detailed-exitcode")
     site.write(text + 'data "local_command" "a" { command = "true" }')
     assert "local_command is not built in" in site.reconciler("plan", "-detailed-exitcode")
+
+
+def test_protocol_5_functions_imports_and_diagnostics(site):
+    site.mirrors(real_mirror("time"))
+    text = """
+    import {
+      to = time_static.a
+      id = "2020-02-12T06:36:13Z"
+    }
+    resource "time_static" "a" { triggers = {} }
+    output "year" { value = provider::time::rfc3339_parse(time_static.a.id).year }
+    """
+    site.write(requiring("hashicorp/time") + text)
+    site.reconciler("apply", "-auto-approve")
+    assert site.reconciler("output", "-json", "year").strip() == "2020"
+    site.write('resource "time_sleep" "a" {\n  create_duration = "soon"\n}')
+    assert "main.tf line 2" in site.reconciler("validate", status=1)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from threading import Lock, RLock
-from typing import Any
 
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import Object
@@ -125,7 +124,7 @@ class Plugin(Implementation):
             spare.config = config
             self._borrow(spare)
         try:
-            call: Any = self._introduced(spare).process.call
+            call = self._introduced(spare).process.call
             value = {"msgpack": config}
             validated = checked(call("ValidateProviderConfig", config=value))
             settings = {"terraform_version": _TERRAFORM_VERSION, "client": CAPABILITIES}

@@ -48,8 +48,7 @@ class Member(Struct, eq=False):
 
 
 class Pool:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._idle: list[Member] = []
         """Longest idle first."""
         self._lent: set[Member] = set()
@@ -67,7 +66,7 @@ class Pool:
 
     def start(self, launch: Launch) -> Member:
         process = Process(launch.package, launch.directory, dict(launch.environment))
-        member = Member(launch, process, self._clock())
+        member = Member(launch, process, time.monotonic())
         with self._lock:
             self._lent.add(member)
         return member
@@ -76,12 +75,12 @@ class Pool:
         with self._lock:
             for member in self._lent.intersection(members):
                 self._lent.remove(member)
-                member.idle_since = self._clock()
+                member.idle_since = time.monotonic()
                 self._idle.append(member)
         self.end_idle()
 
     def end_idle(self) -> None:
-        now = self._clock()
+        now = time.monotonic()
         with self._lock:
             usable = [
                 member
