@@ -106,3 +106,15 @@ MAX_BCRYPT_COST = 16
 
 MAX_GZIP_BYTES = 2 * MIB
 """Size of the text given to `base64gzip`."""
+
+MAX_REQUEST_BYTES = 64 * 1024
+"""Body of one request to the API or the pages."""
+
+MAX_REQUEST_SECONDS = 15
+"""Time in which the body of a request or a webhook delivery must arrive."""
+
+WEBHOOKS_PER_MINUTE = 120
+"""Deliveries for one source. Verified and unverified ones are counted apart."""
+
+LARGE_WEBHOOKS_PER_MINUTE = 6
+"""Deliveries over 1 MiB for one source, which are counted before they are read."""

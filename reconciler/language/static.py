@@ -38,8 +38,10 @@ def as_traversal(expression: Expression) -> tuple[str | Index, ...] | None:
     for step in node.steps:
         if isinstance(step, nodes.Splat):
             return None
-        is_name = isinstance(step, nodes.GetAttribute)
-        steps.append(step.name if is_name else Index(NativeExpression(step.key, code.file)))  # type: ignore[union-attr]
+        if isinstance(step, nodes.GetAttribute):
+            steps.append(step.name)
+        else:
+            steps.append(Index(NativeExpression(step.key, code.file)))
     return tuple(steps)
 
 
@@ -146,7 +148,8 @@ def _requoted(term: nodes.Term, string: nodes.Text, top: bool = False) -> str:
         return f"{text[:-1]}\\u{ord(text[-1]):04x}" if text.endswith(("$", "%")) else text
     if isinstance(term, nodes.Template):
         inside = "".join([_requoted(part, string) for part in term.parts])
-        return inside + '${""}' if top and len(term.parts) == 1 else inside
+        # A lone interpolation would keep its type, where this template gives a string.
+        return inside + '${""}' if top and inside.startswith("${") else inside
     if isinstance(term, nodes.Repetition):
         loop = term.loop
         names = ", ".join(filter(None, (loop.key_name, loop.value_name)))

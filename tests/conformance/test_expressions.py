@@ -1,7 +1,8 @@
 """Expressions give the answers that OpenTofu gave.
 
 Each line of expressions/*.jsonl is a case: `expr` is the value of an output, with `prelude` before
-it and `files` beside it. It gives `value` and `type`, or fails if the case has `error`.
+it and `files` beside it. It gives `value` and `type`, or fails if the case has `error`. The cases in
+expressions/planned have unknowns, and come from `benchmarks/compare_expressions.py --record`.
 """
 
 from pathlib import Path
@@ -12,13 +13,15 @@ from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.plain import dumps, loads, to_plain
 from reconciler.language.types import type_to_json
 from reconciler.language.values import Null, has_sensitive, has_unknown, type_of, unmark
-from tests.rigs.language import TinyModule
+from tests.rigs.language import TinyModule, outcome
 
+FOLDER = Path(__file__).with_name("expressions")
 CASES = {
     f"{path.stem}:{number}": loads(line)
-    for path in sorted(Path(__file__).with_name("expressions").glob("*.jsonl"))
+    for path in sorted(FOLDER.glob("*.jsonl"))
     for number, line in enumerate(path.read_bytes().splitlines(), 1)
 }
+PLANNED = list(map(loads, (FOLDER / "planned/cases.jsonl").read_bytes().splitlines()))
 
 
 def answer(case, directory):
@@ -47,3 +50,8 @@ def test_case(case, request):
             answer(case, directory)
     else:
         assert dumps(answer(case, directory)) == dumps([case["value"], case["type"]]), case["expr"]
+
+
+@pytest.mark.parametrize("case", PLANNED, ids=[case["expr"][:60] for case in PLANNED])
+def test_what_a_plan_knows(case):
+    assert outcome(case["expr"]) == case["planned"]

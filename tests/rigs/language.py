@@ -9,7 +9,16 @@ from reconciler.language.numbers import number_text
 from reconciler.language.parsing import parse_expression, parse_file
 from reconciler.language.scope import Scope, Surroundings
 from reconciler.language.static import constant
-from reconciler.language.values import Null, Object, Sensitive, Tuple, Unknown, mark, type_of, unmark_deep
+from reconciler.language.values import (
+    Null,
+    Object,
+    Sensitive,
+    Tuple,
+    Unknown,
+    mark,
+    type_of,
+    unmark_deep,
+)
 
 
 def expression(text):
@@ -42,7 +51,11 @@ def picture(value):
         return f"sensitive({picture(unmark_deep(value))})"
     if isinstance(value, Unknown):
         facts = {name: getattr(value, name) for name in ("not_null", "prefix", "low", "high")}
-        known = [f", {name}={fact}" for name, fact in facts.items() if fact != "" and fact is not None and fact is not False]
+        known = [
+            f", {name}={fact}"
+            for name, fact in facts.items()
+            if fact != "" and fact is not None and fact is not False
+        ]
         return f"unknown({_type_text(value.type)}{''.join(known)})"
     if isinstance(value, Null):
         return f"null({_type_text(value.type)})"

@@ -17,7 +17,7 @@ from reconciler.language.evaluation.sizes import checked, size_of, too_large
 from reconciler.language.limits import MAX_ELEMENTS, MAX_LOOP_TURNS
 from reconciler.language.scope import Scope
 from reconciler.language.syntax import nodes
-from reconciler.language.types import BOOL, DYNAMIC, PRIMITIVES, STRING
+from reconciler.language.types import BOOL, DYNAMIC, PRIMITIVES, STRING, Type
 from reconciler.language.values import (
     UNKNOWN,
     Null,
@@ -58,13 +58,21 @@ class _Outcome:
         self.known = True
         self.marked = marked
 
-    def settle(self, value: Value, type_: Any, summary: str, where: Range) -> Any:
+    def settle(self, value: Value, type_: Type, summary: str, where: Range) -> Any:
         """A condition or key as a plain bool or string, or None if it is unknown."""
         self.marked |= marks_of(value)
-        if isinstance(unmark(value), Unknown):
-            self.known = False
-            return None
-        return required(value, type_, summary, where)
+        if type_ is BOOL or not isinstance(unmark(value), Unknown):
+            try:
+                value = required(value, type_, summary, where)
+            except Failure:
+                # After an unknown element, Terraform leaves such errors to the apply.
+                if self.known:
+                    raise
+                return None
+        if isinstance(value, bool | str):
+            return value
+        self.known = False
+        return None
 
 
 class _Loop:

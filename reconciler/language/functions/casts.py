@@ -8,11 +8,12 @@ from reconciler.language.types import BOOL, DYNAMIC, NUMBER, STRING, Type, list_
 from reconciler.language.unification import convertible
 from reconciler.language.values import (
     HAS_EPHEMERAL,
+    HAS_UNKNOWN,
     Null,
     Sensitive,
     Unknown,
     Value,
-    has_ephemeral,
+    flags,
     mark,
     marks_of,
     rebuilt,
@@ -61,8 +62,10 @@ def issensitive(value: Value) -> Value:
 
 @function(_ANYTHING, nullable=True)
 def ephemeralasnull(value: Value) -> Value:
-    if not has_ephemeral(value):
+    if not flags(value) & (HAS_EPHEMERAL | HAS_UNKNOWN):
         return value
+    if isinstance(value, Unknown):
+        return Unknown(value.type)
     if isinstance(value, Sensitive):
         return Null(type_of(value)) if value.ephemeral else mark(ephemeralasnull(value.value))
     if isinstance(value, dict):

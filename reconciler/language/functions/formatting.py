@@ -26,7 +26,6 @@ from reconciler.language.values import (
     Value,
     has_unknown,
     kind_of,
-    type_of,
 )
 
 _PIECE = re.compile(
@@ -100,7 +99,7 @@ def _applied(verb: _Verb, given: Value) -> str:
         return json_text(value)
     if letter != "v":
         return _integer(verb, value) if letter in _RADIX_PREFIXES else _fraction(verb, value)
-    if "#" not in verb.flags and type_of(value) is NUMBER:
+    if "#" not in verb.flags and type(value) in (int, Decimal):
         value = _general(Decimal(value), None) if is_finite(value) else number_text(value)
     is_text = isinstance(value, str) and "#" not in verb.flags
     return _padded(verb, value if is_text else json_text(value))
