@@ -117,4 +117,4 @@ WEBHOOKS_PER_MINUTE = 120
 """Deliveries for one source. Verified and unverified ones are counted apart."""
 
 LARGE_WEBHOOKS_PER_MINUTE = 6
-"""Deliveries over 1 MiB for one source, which are counted before they are read."""
+"""Deliveries over 1 MiB for one source, verified or not."""

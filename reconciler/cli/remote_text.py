@@ -1,0 +1,148 @@
+"""The daemon's views as text for a terminal. Commit messages and output cannot move the cursor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from reconciler.daemon.status import Status
+from reconciler.daemon.views import (
+    PlanView,
+    RevisionView,
+    RunDetail,
+    RunSummary,
+    StackDetail,
+    StackSummary,
+    TimelineEntry,
+)
+from reconciler.reports.lines import BLANK, Line, LineKind, printable
+from reconciler.web.wording import ago, duration, first_line, pending, run_gist, short
+
+_WIDEST_NOTE = 100
+
+
+def stacks_table(stacks: Sequence[StackSummary]) -> list[Line]:
+    rows = [
+        (
+            stack.name,
+            stack.status,
+            ago(stack.since),
+            short(stack.revision.id) if stack.revision else "",
+            str(stack.managed_resources),
+            str(stack.drifted_resources),
+            stack.plan_id,
+            _cut(first_line(stack.reason)),
+        )
+        for stack in stacks
+    ]
+    return _table("STACK STATUS SINCE REVISION RESOURCES DRIFTED PLAN REASON", rows, "No stacks.")
+
+
+def runs_table(runs: Sequence[RunSummary]) -> list[Line]:
+    rows = [
+        (
+            run.id,
+            run.stack,
+            ago(run.started),
+            run.trigger,
+            short(run.revision.id) if run.revision else "",
+            run.outcome or "running",
+            run.approver,
+            _cut(run_gist(run)),
+        )
+        for run in runs
+    ]
+    return _table("RUN STACK STARTED TRIGGER REVISION OUTCOME APPROVER SUMMARY", rows, "No runs.")
+
+
+def stack_lines(stack: StackDetail) -> list[Line]:
+    summary = stack.summary
+    lines = _facts(
+        f"{summary.name}: {summary.status}",
+        summary.reason,
+        {
+            "Source": f"{summary.source}, in {summary.path}",
+            "Revision": _revision(summary.revision),
+            "Depends on": ", ".join(summary.depends_on),
+            "Resources": str(summary.managed_resources),
+            "Pending": pending(summary.pending_changes),
+            "Last in sync": ago(summary.last_success) or "never",
+            "Drift checked": ago(summary.last_drift_check) or "never",
+            "Last run": summary.last_run,
+        },
+    )
+    if stack.drift:
+        lines += [BLANK, Line(LineKind.HEADING, "Drift")]
+        lines += [line for drift in stack.drift for line in (BLANK, *drift.lines)]
+    if stack.plan:
+        lines += _plan(stack.plan)
+        if summary.status is Status.HELD:
+            lines += _plain(f"\nTo apply it: reconciler approve {summary.name} {stack.plan.id}")
+    if stack.outputs:
+        lines += [BLANK, Line(LineKind.HEADING, "Outputs")]
+        lines += _plain("\n".join(f"{output.name} = {output.value}" for output in stack.outputs))
+    return lines
+
+
+def run_lines(detail: RunDetail) -> list[Line]:
+    run = detail.summary
+    lines = _facts(
+        f"Run {run.id} of {run.stack}: {run.outcome or 'running'}",
+        run.reason,
+        {
+            "Trigger": run.trigger,
+            "Revision": _revision(run.revision),
+            "Started": f"{run.started:%Y-%m-%d %H:%M:%S %Z}",
+            "Took": duration((run.finished - run.started).total_seconds()) if run.finished else "",
+            "Approved by": run.approver,
+        },
+    )
+    if detail.plan:
+        lines += _plan(detail.plan)
+    if detail.timeline.entries:
+        lines += [BLANK, Line(LineKind.HEADING, "Timeline")]
+        lines += _plain("\n".join(map(_entry, detail.timeline.entries)))
+    return lines
+
+
+def _entry(entry: TimelineEntry) -> str:
+    start = f"{entry.at:8.2f}s {entry.address} ({entry.step}):"
+    if entry.kind == "output":
+        return f"{start} {entry.text}"
+    ending = f"{entry.outcome} after {duration(entry.seconds)}" if entry.outcome else entry.kind
+    return f"{start} {ending} {entry.text}".rstrip()
+
+
+def _plan(plan: PlanView) -> list[Line]:
+    lines = [line for change in plan.changes for line in (BLANK, *change.lines)]
+    outputs = [BLANK, *plan.outputs] if plan.outputs else []
+    return [*lines, *outputs, BLANK, Line(LineKind.HEADING, f"Plan {plan.id}: {plan.summary}")]
+
+
+def _facts(title: str, reason: str, facts: dict[str, str]) -> list[Line]:
+    rows = [f"  {name + ':':<15}{value}" for name, value in facts.items() if value]
+    heading = Line(LineKind.HEADING, printable(title))
+    return [heading, *_plain(reason), BLANK, *_plain("\n".join(rows))]
+
+
+def _revision(revision: RevisionView | None) -> str:
+    if revision is None:
+        return ""
+    author = f" ({revision.author})" if revision.author else ""
+    return f"{short(revision.id)} {revision.subject}{author}".rstrip()
+
+
+def _table(titles: str, rows: Iterable[Sequence[str]], if_empty: str) -> list[Line]:
+    if not (cells := [[printable(cell) or "-" for cell in row] for row in rows]):
+        return _plain(if_empty)
+    cells.insert(0, titles.split())
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    head, *body = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return [Line(LineKind.HEADING, head), *[Line(LineKind.PLAIN, text) for text in body]]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _WIDEST_NOTE else f"{text[: _WIDEST_NOTE - 3]}..."
+
+
+def _plain(text: str) -> list[Line]:
+    return [Line(LineKind.PLAIN, printable(line)) for line in text.splitlines()]

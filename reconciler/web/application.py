@@ -1,0 +1,35 @@
+"""Puts the routes together, and turns each kind of refusal into an answer."""
+
+from __future__ import annotations
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from reconciler.daemon.control import Control, NotFoundError, RefusedError
+from reconciler.daemon.history.database import DatabaseError
+from reconciler.web import api, probes, webhooks
+
+_STATUS: dict[type[Exception], int] = {NotFoundError: 404, RefusedError: 409, DatabaseError: 503}
+
+
+def application(control: Control) -> FastAPI:
+    app = FastAPI(openapi_url=None, generate_unique_id_function=lambda route: route.name)
+    app.state.control = control
+    app.state.allowances = webhooks.Allowances()
+    for router in (webhooks.router, probes.router, api.router):
+        app.include_router(router)
+    for kind in (HTTPException, RequestValidationError, *_STATUS):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+def _refuse(request: Request, problem: Exception) -> Response:
+    if isinstance(problem, RequestValidationError):
+        faults = [f"{fault['loc'][-1]}: {fault['msg']}." for fault in problem.errors()]
+        problem = HTTPException(400, " ".join(faults))
+    elif not isinstance(problem, HTTPException):
+        status = next(code for kind, code in _STATUS.items() if isinstance(problem, kind))
+        problem = HTTPException(status, str(problem))
+    return JSONResponse({"detail": problem.detail}, problem.status_code, problem.headers)

@@ -1,0 +1,36 @@
+"""What monitoring asks for, without a token."""
+
+from __future__ import annotations
+
+import gzip
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+
+from reconciler.web.requests import Daemon
+
+_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/metrics")
+def metrics(request: Request, daemon: Daemon) -> Response:
+    text, headers = daemon.metrics(), {"Vary": "Accept-Encoding"}
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        text, headers["Content-Encoding"] = gzip.compress(text, compresslevel=1), "gzip"
+    return Response(text, headers=headers, media_type=_EXPOSITION)
+
+
+# These two are asynchronous so that they are answered even while every thread is busy.
+@router.api_route("/healthz", methods=["GET", "HEAD"])
+async def health(daemon: Daemon) -> Response:
+    return _verdict(daemon.healthy(), "The scheduler is stuck.")
+
+
+@router.api_route("/readyz", methods=["GET", "HEAD"])
+async def readiness(daemon: Daemon) -> Response:
+    return _verdict(daemon.ready(), "The daemon is starting or stopping.")
+
+
+def _verdict(is_well: bool, otherwise: str) -> Response:
+    return PlainTextResponse("ok\n") if is_well else PlainTextResponse(f"{otherwise}\n", 503)

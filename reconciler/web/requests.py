@@ -1,0 +1,66 @@
+"""What all routes share: the daemon, a body of bounded size, and the headers of every answer."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+from reconciler.daemon.control import Control
+from reconciler.language.limits import MAX_REQUEST_BYTES, MAX_REQUEST_SECONDS, MIB
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+PRIVATE = {"Cache-Control": "no-store"}
+HANG_UP = {"Connection": "close"}
+"""For an answer that leaves the body unread."""
+
+
+def control_of(request: Request) -> Control:
+    control: Control = request.app.state.control
+    return control
+
+
+async def _control(request: Request) -> Control:
+    """Asynchronous, because FastAPI would give a plain function a trip to another thread."""
+    return control_of(request)
+
+
+async def read_body(
+    request: Request, limit: int, on_large: Callable[[], None] = lambda: None
+) -> bytes:
+    """`on_large` is called as the body passes 1 MiB, and may refuse the rest."""
+    too_large = HTTPException(413, f"The body is larger than {limit:,} bytes.", HANG_UP)
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(MAX_REQUEST_SECONDS):
+            async for chunk in request.stream():
+                if len(body) <= MIB < len(body) + len(chunk):
+                    on_large()
+                body += chunk
+                if len(body) > limit:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        message = f"The body did not arrive within {MAX_REQUEST_SECONDS} seconds."
+        raise HTTPException(408, message, HANG_UP) from None
+    return bytes(body)
+
+
+async def _small_body(request: Request) -> bytes:
+    return await read_body(request, MAX_REQUEST_BYTES)
+
+
+Daemon = Annotated[Control, Depends(_control)]
+Body = Annotated[bytes, Depends(_small_body)]

@@ -1,0 +1,46 @@
+"""Times, revisions and counts in a few words, alike on the pages and in the commands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from reconciler.daemon.views import RunSummary
+
+ACTIONS = ("delete", "replace", "forget", "update", "create", "import", "move", "read")
+"""What deserves a reviewer's attention most comes first."""
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def ago(moment: datetime | None) -> str:
+    if moment is None:
+        return ""
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    unit = next((f"{seconds // size:.0f} {name}" for name, size in _UNITS if seconds >= size), "")
+    return f"{unit} ago" if unit else "just now"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def short(revision: str) -> str:
+    return re.sub(r"([0-9a-f]{8})[0-9a-f]+$", r"\1", revision)
+
+
+def first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def pending(changes: Mapping[str, int]) -> str:
+    return ", ".join(f"{changes[action]:,} to {action}" for action in ACTIONS if action in changes)
+
+
+def run_gist(run: RunSummary) -> str:
+    return first_line(run.reason) or run.summary
