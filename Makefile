@@ -3,10 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint docs
+.PHONY: run test lint
 
 run: $(VENV)/.installed
-	$(BIN)/reconciler run config/stack
+	$(BIN)/reconciler run config/stack --drift-interval 5s
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n auto --dist loadfile $(TESTS)

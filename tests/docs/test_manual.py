@@ -1,0 +1,89 @@
+"""The manual's generated pages are current, its links lead somewhere, and its tours work."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.docs import limits_page
+from tests.rigs.command import PROGRAM, environment
+from tests.rigs.daemon import daemon  # noqa: F401
+from tests.rigs.git import ISOLATED
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_limits_page_is_current():
+    assert limits_page.PAGE.read_text() == limits_page.render()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+        name, _, anchor = target.partition("#")
+        file = page.parent / name if name else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text()))
+    assert listed == {page.name for page in PAGES[1:]}
+
+
+def test_the_tour_in_the_readme(daemon):  # noqa: F811
+    stack = daemon.folder / "stack"
+    shutil.copytree(
+        ROOT / "config/stack", stack, ignore=shutil.ignore_patterns("*terraform*", "out")
+    )
+    commands = iter(re.findall(r"^\| `(.+?)` \|", PAGES[0].read_text(), re.MULTILINE))
+
+    def next_step():
+        subprocess.run(next(commands), shell=True, cwd=stack, check=True)
+
+    def deployments():
+        return (stack / "out/service.log").read_text().splitlines()
+
+    daemon.start(stack).reaches("stack", "synced")
+    next_step()
+    daemon.wait(lambda: daemon.metric("drift_healed_total"))
+    assert "Hello" in (stack / "out/index.html").read_text()
+    revision = daemon.samples("revision_info")
+    next_step()
+    daemon.wait(lambda: daemon.samples("revision_info") != revision)
+    daemon.checks("stack")
+    assert len(deployments()) == 1
+    next_step()
+    daemon.wait(lambda: len(deployments()) == 3)
+    daemon.reaches("stack", "synced")
+    next_step()
+    daemon.wait(lambda: len(deployments()) == 4)
+    daemon.reaches("stack", "synced")
+    assert not (stack / "scripts").exists()
+    next_step()
+    daemon.reaches("stack", "failed")
+    assert 'Did you mean \\"local-exec\\"' in daemon.log
+    next_step()
+    daemon.reaches("stack", "stalled")
+    assert daemon.metric("provisioner_failures_total") == 5
+    assert next(commands, None) is None
+
+
+def test_getting_started(tmp_path):
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/getting-started.md").read_text(), re.DOTALL
+    )
+    script = "".join(block for block in blocks if "pip install" not in block and "--once" in block)
+    extra = {"RECONCILER_DATA_DIR": str(tmp_path / "data"), **ISOLATED}
+    extra["PATH"] = f"{Path(PROGRAM).parent}:{environment()['PATH']}"
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, env=environment(extra), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count('"event": "held"') == 1
+    assert done.stderr.count('"line": "released 10.0.0.7"') == 1
