@@ -50,7 +50,8 @@ def stored(folder):
     found, blocks = {}, set()
     for resource in state.get("resources", ()):
         module = "module.child." if "module" in resource else ""
-        blocks.add(f"{module}{resource['type']}.{resource['name']}")
+        if resource["instances"]:
+            blocks.add(f"{module}{resource['type']}.{resource['name']}")
     for resource in state.get("resources", ()):
         for each in resource["instances"]:
             name = [

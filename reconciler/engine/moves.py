@@ -72,10 +72,11 @@ class Moves:
         for move in sorted(moves, key=lambda move: move.block.source.key is None):
             self._of_resources.setdefault(move.block.source.resource, []).append(move)
         self._mentioned = {
-            module_prefix(tuple(step.name for step in end.module))
-            + (resource_subject(*end.resource) if end.resource else "")
+            module_prefix(tuple(step.name for step in end.module)) + subject
             for move in moves
             for end in map(move.absolute, (move.block.source, move.block.destination))
+            # As in OpenTofu, a move inside a module also rules out an implied move of that module.
+            for subject in ("", resource_subject(*end.resource) if end.resource else "")
         }
         self._modules: dict[ModuleInstance, ModuleInstance] = {}
         self._any = bool(moves)
