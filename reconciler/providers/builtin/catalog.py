@@ -14,6 +14,7 @@ _BUILTINS = {
     ProviderAddress.implied("terraform"): ("builtin.terraform", "Terraform"),
     ProviderAddress.implied("null"): ("builtin.null", "NullProvider"),
     ProviderAddress.implied("local"): ("builtin.local", "Local"),
+    ProviderAddress.implied("aws"): ("aws.builtin", "Aws"),
 }
 
 

@@ -1,0 +1,119 @@
+"""The built-in AWS provider of one stack, which stays configured from run to run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from threading import Lock
+
+from msgspec import Struct
+
+from reconciler.configuration.model import Configuration
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+from reconciler.language.values import Object, identical
+from reconciler.providers.aws import coverage
+from reconciler.providers.aws.catalog import SCHEMA
+from reconciler.providers.aws.creations import Creations
+from reconciler.providers.aws.memory import Memory
+from reconciler.providers.aws.provider import AwsProvider
+from reconciler.providers.base import Provider, ProviderSchema
+from reconciler.providers.builtin.catalog import Builtin
+from reconciler.providers.request import ProviderRequest
+from reconciler.providers.usage import Usage
+
+_ADDRESS = ProviderAddress.implied("aws")
+_STEP = re.compile(r'(?:\.|\["|, *")(\w+)')
+"""After a dot, in brackets, or as the key of a `lookup`."""
+
+
+class _Warm(Struct, eq=False):
+    config: Object
+    environment: Mapping[str, str]
+    files: Sequence[tuple[int, int, int] | None]
+    provider: AwsProvider
+    used: bool = True
+
+
+class Aws(Builtin):
+    yields_to_plugin = True
+
+    def __init__(self, request: ProviderRequest) -> None:
+        super().__init__(request)
+        self._memory = Memory()
+        self._creations = Creations(request.private_directory / "aws-creations")
+        self._unconfigured = AwsProvider(None, self._creations)
+        self._warm: list[_Warm] = []
+        self._studied: Configuration | None = None
+        self._outdated: list[Diagnostic] = []
+        self._lock = Lock()
+
+    @classmethod
+    def objection(cls, usage: Usage) -> str:
+        return coverage.objection(usage)
+
+    @property
+    def schema(self) -> ProviderSchema:
+        # Not in `objection`: a lock file may yet pin a release in which these forms were right.
+        if self._studied is not self.request.configuration:
+            self._study(self.request.configuration)
+        if self._outdated:
+            raise DiagnosticError(*self._outdated)
+        return SCHEMA
+
+    def unconfigured(self) -> Provider:
+        return self._unconfigured
+
+    def configured(self, config: Object) -> Provider:
+        from reconciler.providers.aws.configuring import connect, credential_files
+
+        environment, directory = dict(self.request.environment), self.request.directory
+        files = [_stamp(path) for path in credential_files(config, environment, directory)]
+        with self._lock:
+            for warm in self._warm:
+                unchanged = (warm.environment, warm.files) == (environment, files)
+                if unchanged and identical(warm.config, config):
+                    warm.used = True
+                    return warm.provider
+        cloud = connect(config, environment, directory, self._memory)
+        warm = _Warm(config, environment, files, AwsProvider(cloud, self._creations))
+        with self._lock:
+            self._warm.append(warm)
+        return warm.provider
+
+    def stop(self) -> None:
+        self._memory.pacer.interrupted.set()
+
+    abort = stop
+
+    def release(self) -> None:
+        with self._lock:
+            kept = [warm for warm in self._warm if warm.used] or self._warm
+            self._warm = [warm for warm in kept if not warm.provider.cloud.connection.stale]
+            for warm in self._warm:
+                warm.used = False
+        self._creations.end_run()
+        self._memory.end_run()
+
+    def _study(self, configuration: Configuration) -> None:
+        modules = dict.fromkeys(tree.module for tree in configuration.root.walk())
+        self._outdated = [
+            problem
+            for module in modules
+            for resource in module.resources.values()
+            if module.provider_address(resource.provider.name) == _ADDRESS
+            for problem in coverage.outdated(resource)
+        ]
+        # An object can travel through locals and modules, so any mention of a name counts.
+        texts = [file.text for module in modules for file in module.files]
+        self._memory.mentioned = frozenset(name for text in texts for name in _STEP.findall(text))
+        self._studied = configuration
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

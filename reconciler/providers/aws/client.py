@@ -1,0 +1,190 @@
+"""EC2 and STS through botocore, with the retries that each kind of call can bear.
+
+botocore's own retries are off. They would repeat a create whose answer was lost, and they cannot
+be interrupted. This module is slow to import, so only a configured provider imports it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
+from typing import Any, TypeVar
+
+from botocore import exceptions
+from botocore.config import Config
+from botocore.parsers import ResponseParserError
+
+from reconciler.configuration.aws_session import AWS_ERRORS, AwsSession
+from reconciler.providers.aws.errors import AwsError, UnansweredError
+from reconciler.providers.aws.fields import Plain
+from reconciler.providers.aws.memory import Memory
+
+FILTER_VALUES = 190
+"""EC2 refuses a call whose filters have more than 200 values in all."""
+PARALLEL_READS = 8
+THROTTLED_RETRIES = 25
+FAILED_RETRIES = 6
+OWN_LAG_SECONDS = 120.0
+"""How long an object that this stack just made may be unknown to another call."""
+FOREIGN_LAG_SECONDS = 10.0
+
+_THROTTLED = {
+    "EC2ThrottledException",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "Throttling",
+    "ThrottlingException",
+}
+_STALE_CREDENTIALS = {"AuthFailure", "ExpiredToken", "InvalidClientTokenId", "RequestExpired"}
+_PROFILE_LAG = ("Invalid IAM Instance Profile", "has no associated IAM Roles")
+_NEVER_SENT = (
+    exceptions.ConnectTimeoutError,
+    exceptions.EndpointConnectionError,
+    exceptions.ProxyConnectionError,
+)
+_UNREACHABLE = "Unreachable"
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+
+
+class Connection:
+    """One set of credentials, with a client for each service and region that is used."""
+
+    def __init__(self, session: AwsSession, max_retries: int | None) -> None:
+        self.max_retries = max_retries
+        self.stale = False
+        """AWS refused the credentials, so the next run looks for them again."""
+        self._session = session
+        self._clients: dict[tuple[str, str], Any] = {}
+        self._lock = Lock()
+        # No time is ever computed with, and parsing them takes a large part of a read.
+        session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+
+    def api(self, service: str, region: str, memory: Memory) -> Api:
+        return Api(self, service, region, memory)
+
+    def send(self, service: str, region: str, operation: str, arguments: Plain) -> Plain:
+        action = operation.title().replace("_", "")
+        try:
+            answer: Plain = getattr(self._client(service, region), operation)(**arguments)
+        except exceptions.ClientError as failure:
+            raise self._refusal(failure) from None
+        except _NEVER_SENT as failure:
+            raise AwsError(action, _UNREACHABLE, str(failure)) from None
+        except (exceptions.HTTPClientError, ResponseParserError) as failure:
+            raise UnansweredError(action, "NoAnswer", type(failure).__name__) from None
+        except AWS_ERRORS as failure:
+            self.stale = True
+            raise AwsError(action, type(failure).__name__, str(failure)) from None
+        return answer
+
+    def _refusal(self, failure: Any) -> AwsError:
+        said = failure.response.get("Error", {})
+        code, message = said.get("Code") or "Error", said.get("Message") or ""
+        self.stale |= code in _STALE_CREDENTIALS
+        status = failure.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        definite = status < 500 or code in _THROTTLED or code.startswith("Insufficient")
+        # The operation may be that of STS, on the way to credentials.
+        return (AwsError if definite else UnansweredError)(failure.operation_name, code, message)
+
+    def _client(self, service: str, region: str) -> Any:
+        with self._lock:
+            if (service, region) not in self._clients:
+                retries = {"mode": "standard", "total_max_attempts": 1}
+                config = Config(retries=retries, max_pool_connections=4 * PARALLEL_READS)
+                made = self._session.create_client(service, region, config=config)
+                self._clients[service, region] = made
+            return self._clients[service, region]
+
+
+class Api:
+    """One service in one region."""
+
+    def __init__(self, connection: Connection, service: str, region: str, memory: Memory) -> None:
+        self._connection = connection
+        self._service = service
+        self._region = region
+        self._memory = memory
+
+    def once(self, operation: str, **arguments: Any) -> Plain:
+        """Repeats a request only while it is certain to have had no effect."""
+        return self._retrying(operation, arguments, repeatable=False)
+
+    def call(self, operation: str, **arguments: Any) -> Plain:
+        """For what does no harm if it is done twice."""
+        return self._retrying(operation, arguments, repeatable=True)
+
+    def remove(self, operation: str, **arguments: Any) -> Plain:
+        """Like `call`, but does not wait for a missing object to appear."""
+        return self._retrying(operation, arguments, repeatable=True, lagging=False)
+
+    def listing(
+        self, operation: str, key: str, filters: Iterable[tuple[str, Any]] = (), **arguments: Any
+    ) -> list[Plain]:
+        """All pages. A page may be empty and yet not be the last."""
+        if pairs := [{"Name": name, "Values": list(values)} for name, values in filters]:
+            arguments["Filters"] = pairs
+        found: list[Plain] = []
+        while True:
+            page = self.call(operation, **arguments)
+            found += page.get(key, ())
+            if not page.get("NextToken"):
+                return found
+            arguments["NextToken"] = page["NextToken"]
+
+    def among(
+        self,
+        operation: str,
+        key: str,
+        name: str,
+        values: Collection[str],
+        filters: Mapping[str, Sequence[str]] | None = None,
+    ) -> list[Plain]:
+        """By a filter and not by ids, as one missing id would fail the whole call."""
+
+        def part(some: Sequence[str]) -> list[Plain]:
+            return self.listing(operation, key, {**(filters or {}), name: some}.items())
+
+        return [item for found in self.in_parts(part, values) for item in found]
+
+    def in_parts(self, read: Callable[[Sequence[str]], _R], values: Collection[str]) -> list[_R]:
+        ordered = sorted(set(values))
+        starts = range(0, len(ordered), FILTER_VALUES)
+        return self.each(read, [ordered[start : start + FILTER_VALUES] for start in starts])
+
+    def each(self, read: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
+        if len(items) < 2:
+            return list(map(read, items))
+        with ThreadPoolExecutor(PARALLEL_READS, "aws") as pool:
+            return list(pool.map(read, items))
+
+    def _retrying(
+        self, operation: str, arguments: Plain, *, repeatable: bool, lagging: bool = True
+    ) -> Plain:
+        started, most = time.monotonic(), self._connection.max_retries
+        given = {name: value for name, value in arguments.items() if value is not None}
+        attempt = 0
+        while True:
+            try:
+                return self._connection.send(self._service, self._region, operation, given)
+            except AwsError as failure:
+                if failure.code in _THROTTLED:
+                    again = attempt < (THROTTLED_RETRIES if most is None else most)
+                elif isinstance(failure, UnansweredError) or failure.code == _UNREACHABLE:
+                    safe = repeatable or failure.code == _UNREACHABLE
+                    again = safe and attempt < (FAILED_RETRIES if most is None else most)
+                else:
+                    again = lagging and time.monotonic() - started < self._lag(failure)
+                if not again:
+                    raise
+            self._memory.pacer.pause(attempt)
+            attempt += 1
+
+    def _lag(self, failure: AwsError) -> float:
+        """How long this failure may be no more than eventual consistency."""
+        if failure.not_found:
+            ours = self._memory.names_something_new(failure.message)
+            return OWN_LAG_SECONDS if ours else FOREIGN_LAG_SECONDS
+        return OWN_LAG_SECONDS if any(text in failure.message for text in _PROFILE_LAG) else 0

@@ -1,0 +1,60 @@
+"""One account in one region, as a provider block describes it: all that a type works with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from reconciler.language.diagnostics import error
+from reconciler.providers.aws.errors import AwsError
+from reconciler.providers.aws.memory import Memory
+from reconciler.providers.aws.tags import Tagging
+
+if TYPE_CHECKING:
+    from reconciler.providers.aws.client import Api, Connection
+
+
+class Cloud(Struct, frozen=True, eq=False):
+    connection: Connection
+    region: str
+    partition: str
+    account: str
+    """Empty if the block says not to ask."""
+    tagging: Tagging
+    memory: Memory
+
+    @property
+    def ec2(self) -> Api:
+        return self.connection.api("ec2", self.region, self.memory)
+
+    @property
+    def sts(self) -> Api:
+        return self.connection.api("sts", self.region, self.memory)
+
+    def arn(self, kind: str, object_id: str, owner: str | None = None) -> str:
+        account = self.account if owner is None else owner
+        return f"arn:{self.partition}:ec2:{self.region}:{account}:{kind}/{object_id}"
+
+    def attempts(self, seconds: float) -> Iterator[int]:
+        return self.memory.pacer.attempts(seconds)
+
+    def insist(
+        self, seconds: float, act: Callable[[], object], passing: Callable[[AwsError], bool]
+    ) -> None:
+        """Tries again for as long as the failure is one that passes."""
+        for _ in self.attempts(seconds):
+            try:
+                act()
+            except AwsError as failure:
+                if not passing(failure):
+                    raise
+                last = failure
+            else:
+                return
+        raise last
+
+    def wait(self, what: str, seconds: float, done: Callable[[], object]) -> None:
+        if not any(done() for _ in self.attempts(seconds)):
+            raise error("Timed out", f"Waited {seconds:.0f} s for {what}.")

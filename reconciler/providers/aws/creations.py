@@ -1,0 +1,133 @@
+"""Makes each create happen once, through lost answers and crashes.
+
+An instance keeps its create's token. Most other types have no place for one, so they are born with
+a tag that holds it. The tag cannot stay, or the real provider would plan to remove it; and between
+its removal and the state's commit, a note on disk stands in for it:
+
+    note (empty) -> create, with the tag -> note (the id) -> ... -> untag -> state -> drop the note
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
+from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.errors import AwsError, UnansweredError
+from reconciler.providers.aws.fields import Plain
+from reconciler.providers.aws.kinds import Order, ResourceType
+from reconciler.providers.aws.tags import MARKER, specified
+from reconciler.providers.base import OutcomeUnknownError
+
+APPEARANCE_SECONDS = 30.0
+"""How long after its request an object may still turn up."""
+TRIES = 3
+KEPT_SECONDS = 30 * 86400
+_UNMARKED = "?"
+_TAG_REFUSALS = {"UnauthorizedOperation", "TagLimitExceeded", "TagPolicyViolation"}
+
+
+class Creations:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._settled: list[str] = []
+
+    def create(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
+        """The new object's id. Any error but OutcomeUnknownError means that there is none."""
+        try:
+            object_id = self._create(kind, cloud, values, token)
+        except OutcomeUnknownError:
+            raise
+        except DiagnosticError:
+            self._settled.append(token)
+            raise
+        cloud.memory.note_created(object_id)
+        return object_id
+
+    def remember(self, token: str, object_id: str) -> None:
+        self._write(token, object_id)
+        self._settled.append(token)
+
+    def unmark(self, cloud: Cloud, described: Plain, target: str) -> list[Diagnostic]:
+        try:
+            if any(tag["Key"] == MARKER for tag in described.get("Tags", ())):
+                cloud.ec2.call("delete_tags", Resources=[target], Tags=[{"Key": MARKER}])
+        except AwsError as failure:
+            detail = f'Remove the tag "{MARKER}" from {target}. It does no harm ({failure.code}).'
+            return [warning("A temporary tag is left", detail)]
+        return []
+
+    def find(self, kind: ResourceType, cloud: Cloud, token: str) -> str | None:
+        """What an interrupted create made, or None if it is safe to create again."""
+        if not kind.aws_name:
+            return None
+        path = self._directory / token
+        try:
+            note, age = path.read_text("utf-8"), time.time() - path.stat().st_mtime
+        except OSError:
+            note, age = None, 0.0
+        if note and note != _UNMARKED:
+            return note
+        for _ in cloud.attempts(min(APPEARANCE_SECONDS - age, APPEARANCE_SECONDS)):
+            if object_id := kind.find_created(cloud, token):
+                return object_id
+        if kind.needs_marker and note != "":
+            # It never had the tag, or lost it on a machine whose notes are not here.
+            raise OutcomeUnknownError(Diagnostic("AWS has no trace of an interrupted create"))
+        return None
+
+    def end_run(self) -> None:
+        """The results are in the state by now. Notes of dead runs stay until they are very old."""
+        settled, self._settled = set(self._settled), []
+        if settled:
+            with suppress(OSError):
+                for path in self._directory.iterdir():
+                    if path.name in settled or time.time() - path.stat().st_mtime > KEPT_SECONDS:
+                        path.unlink()
+
+    def _create(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
+        tags = {**cloud.tagging.defaults, **(values.get("tags") or {})}
+        marked, tries = kind.needs_marker, 0
+        while True:
+            self._write(token, "" if marked == kind.needs_marker else _UNMARKED)
+            wanted = specified(kind.aws_name, {**tags, MARKER: token} if marked else tags)
+            try:
+                return kind.create(cloud, Order(values, token, wanted or None))
+            except UnansweredError as failure:
+                tries += 1
+                with _unknown_after(failure):
+                    if object_id := self.find(kind, cloud, token):
+                        return object_id
+                if tries == TRIES:
+                    raise OutcomeUnknownError(*failure.diagnostics) from None
+            except AwsError as failure:
+                if tries:
+                    # It may have been refused because an earlier try did take effect.
+                    raise OutcomeUnknownError(*failure.diagnostics) from None
+                if not marked or failure.code not in _TAG_REFUSALS:
+                    raise
+                # The account's policies may allow the create, and not our tag.
+                marked = False
+
+    def _write(self, token: str, text: str) -> None:
+        try:
+            self._directory.mkdir(0o700, parents=True, exist_ok=True)
+            with open(self._directory / token, "w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as failure:
+            detail = f"{self._directory}: {failure.strerror}."
+            raise error("Cannot keep a note of a create", detail) from None
+
+
+@contextmanager
+def _unknown_after(lost: UnansweredError) -> Iterator[None]:
+    try:
+        yield
+    except DiagnosticError:
+        raise OutcomeUnknownError(*lost.diagnostics) from None

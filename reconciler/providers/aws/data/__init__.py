@@ -1,0 +1,1 @@
+"""One data source to a module."""

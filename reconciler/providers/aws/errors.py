@@ -1,0 +1,31 @@
+"""The ways in which a call to AWS fails."""
+
+from __future__ import annotations
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+
+_HINTS = {
+    "UnauthorizedOperation": "Allow that action to the stack's credentials.",
+    "DependencyViolation": "Something outside this stack still uses the object. Remove that first.",
+    "RequestLimitExceeded": "The account is being throttled. Raise max_retries, or try later.",
+}
+
+
+class AwsError(DiagnosticError):
+    def __init__(self, action: str, code: str, message: str) -> None:
+        detail = f"{code}: {message}\n{_HINTS.get(code, '')}".rstrip()
+        super().__init__(Diagnostic(f"The call to AWS's {action} failed", detail))
+        self.code = code
+        self.message = message
+
+    @property
+    def not_found(self) -> bool:
+        return self.code.endswith("NotFound")
+
+    @property
+    def in_use(self) -> bool:
+        return self.code in ("DependencyViolation", "InvalidGroup.InUse")
+
+
+class UnansweredError(AwsError):
+    """The request may have been carried out all the same."""

@@ -1,0 +1,40 @@
+"""What one stack's provider keeps from run to run, whichever credentials it uses."""
+
+from __future__ import annotations
+
+import time
+
+from msgspec import Struct
+
+from reconciler.providers.aws.pacing import Pacer
+
+YOUNG_SECONDS = 300.0
+"""For so long after its create, one answer that lacks an object is not believed."""
+
+
+class UserData(Struct, frozen=True):
+    boot: tuple[str, ...]
+    """Tells one start of an instance from the next."""
+    content: bytes
+    read_at: float
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.pacer = Pacer()
+        self.mentioned: frozenset[str] = frozenset()
+        """The attribute names that the configuration's expressions may refer to."""
+        self.user_data: dict[str, UserData] = {}
+        self.default_vpcs: dict[str, bool] = {}
+        self._created: dict[str, float] = {}
+
+    def note_created(self, object_id: str) -> None:
+        self._created[object_id] = time.monotonic()
+
+    def names_something_new(self, message: str) -> bool:
+        return any(object_id in message for object_id in list(self._created))
+
+    def end_run(self) -> None:
+        oldest = time.monotonic() - YOUNG_SECONDS
+        self._created = {name: at for name, at in self._created.copy().items() if at > oldest}
+        self.pacer.interrupted.clear()

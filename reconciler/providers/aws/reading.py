@@ -1,0 +1,69 @@
+"""Reads objects of one type in one region, all at once.
+
+Only an answer that succeeded can say that an object is gone; every failure is raised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from reconciler.language.plain import from_plain
+from reconciler.language.values import Object
+from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.fields import Plain, flatten
+from reconciler.providers.aws.kinds import ResourceType, Sighting
+
+DOUBT_SECONDS = 8.0
+"""How long a young object is asked for before it counts as gone."""
+
+
+class Query(Struct, frozen=True):
+    prior: Plain
+    wanted: Collection[str] = ()
+    young: bool = False
+
+
+def read(kind: ResourceType, cloud: Cloud, queries: Sequence[Query]) -> list[Object | None]:
+    found = kind.find(cloud, [query.prior["id"] for query in queries])
+    doubted = {query.prior["id"] for query in queries if query.young}
+    for attempt in cloud.attempts(DOUBT_SECONDS):
+        if attempt:
+            found |= kind.find(cloud, doubted)
+        if not (doubted := doubted - found.keys()):
+            break
+    alive = {name: each for name, each in found.items() if not kind.is_gone(each)}
+    present = [(query, alive[query.prior["id"]]) for query in queries if query.prior["id"] in alive]
+    values = iter(interpret(kind, cloud, present))
+    return [next(values) if query.prior["id"] in alive else None for query in queries]
+
+
+def interpret(
+    kind: ResourceType, cloud: Cloud, found: Sequence[tuple[Query, Plain]]
+) -> list[Object]:
+    sightings = [_sighting(kind, cloud, query, described) for query, described in found]
+    if sightings:
+        kind.complete(cloud, sightings)
+    return [as_object(kind, sighting.values) for sighting in sightings]
+
+
+def as_object(kind: ResourceType, values: Plain) -> Object:
+    value = from_plain(values, kind.schema.block.type)
+    assert isinstance(value, Object)
+    return value
+
+
+def _sighting(kind: ResourceType, cloud: Cloud, query: Query, described: Plain) -> Sighting:
+    prior, wanted = query.prior, query.wanted
+    values = {**prior, **flatten(kind.fields, described), "region": cloud.region}
+    for name, field in kind.fields.items():
+        if values[name] is None and field.nesting and name != "timeouts":
+            values[name] = []
+    if kind.aws_name:
+        values["arn"] = cloud.arn(kind.aws_name, prior["id"], described.get("OwnerId"))
+        values |= cloud.tagging.observed(described.get("Tags"), prior)
+        if prior["arn"] is None:
+            # It has never been read: it is new, or is being imported.
+            wanted = kind.fields
+    return Sighting(described, prior, wanted, values)

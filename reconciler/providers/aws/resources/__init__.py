@@ -1,0 +1,1 @@
+"""One resource type to a module."""

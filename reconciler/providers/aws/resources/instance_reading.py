@@ -1,0 +1,132 @@
+"""The attributes of instances that are not simply copied from their description."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from reconciler.language.diagnostics import error
+from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.errors import AwsError
+from reconciler.providers.aws.fields import Plain
+from reconciler.providers.aws.kinds import Sighting
+from reconciler.providers.aws.resources import user_data, volumes
+
+SEPARATE = {
+    "disable_api_stop": "DisableApiStop",
+    "disable_api_termination": "DisableApiTermination",
+    "instance_initiated_shutdown_behavior": "InstanceInitiatedShutdownBehavior",
+}
+"""These take a call for each instance, and can change at any time."""
+
+
+def complete(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
+    whole = []
+    for each in sightings:
+        if each.values["instance_state"] == "shutting-down":
+            # It has let go of its network, which must not read as a change of arguments.
+            each.values |= {name: value for name, value in each.prior.items() if value is not None}
+            each.values["instance_state"] = "shutting-down"
+        else:
+            whole.append(each)
+    defaults = _default_vpcs(cloud, {each.described.get("VpcId", "") for each in whole})
+    for each in whole:
+        if each.prior["ami"] is None:
+            _check_importable(each.described)
+        profile = each.described.get("IamInstanceProfile", {}).get("Arn", "")
+        monitoring = each.described.get("Monitoring", {}).get("State")
+        each.values |= {
+            "iam_instance_profile": profile.rpartition("/")[2],
+            "monitoring": monitoring in ("enabled", "pending"),
+            "password_data": "",
+            **_interface(each),
+            **_groups(each, each.described.get("VpcId") in defaults),
+        }
+    volumes.complete(cloud, whole)
+    user_data.complete(cloud, whole)
+    _separate(cloud, whole)
+    _credits(cloud, [each.values for each in whole if "credit_specification" in each.wanted])
+
+
+def _check_importable(instance: Plain) -> None:
+    templated = any(tag["Key"] == "aws:ec2launchtemplate:id" for tag in instance.get("Tags", ()))
+    if templated or instance.get("InstanceLifecycle") or instance.get("SecondaryInterfaces"):
+        raise error(
+            "The built-in provider cannot import this instance",
+            f"{instance['InstanceId']} has a launch template, a market option such as spot, or a "
+            'secondary interface. Add that block to its configuration, or choose "plugin".',
+        )
+
+
+def _default_vpcs(cloud: Cloud, vpc_ids: set[str]) -> set[str]:
+    """A VPC is the default one from its birth or never, so each is asked about once."""
+    known = cloud.memory.default_vpcs
+    for vpc in cloud.ec2.among("describe_vpcs", "Vpcs", "vpc-id", vpc_ids - {"", *known}):
+        known[vpc["VpcId"]] = bool(vpc.get("IsDefault"))
+    return {vpc_id for vpc_id in vpc_ids if known.get(vpc_id)}
+
+
+def _interface(sighting: Sighting) -> Plain:
+    interfaces = sighting.described.get("NetworkInterfaces", ())
+    primaries = (each for each in interfaces if not each.get("Attachment", {}).get("DeviceIndex"))
+    primary: Plain = next(primaries, {})
+    interface_id, ipv6 = primary.get("NetworkInterfaceId", ""), primary.get("Ipv6Addresses", ())
+    addresses = primary.get("PrivateIpAddresses", ())
+    public = "Association" in primary or bool(sighting.values["public_ip"])
+    if sighting.values["instance_state"] != "running":
+        # A stopped instance has given its address back. That is no reason to replace it.
+        public = public or bool(sighting.prior["associate_public_ip_address"])
+    attachment = {
+        "network_interface_id": interface_id,
+        "delete_on_termination": bool(primary.get("Attachment", {}).get("DeleteOnTermination")),
+    }
+    return {
+        "associate_public_ip_address": public,
+        "enable_primary_ipv6": bool(ipv6[0].get("IsPrimaryIpv6")) if ipv6 else None,
+        "ipv6_address_count": len(ipv6),
+        "ipv6_addresses": [each["Ipv6Address"] for each in ipv6],
+        "primary_network_interface": [attachment] if primary else [],
+        "primary_network_interface_id": interface_id,
+        "secondary_private_ips": [a["PrivateIpAddress"] for a in addresses if not a.get("Primary")],
+    }
+
+
+def _groups(sighting: Sighting, in_default_vpc: bool) -> Plain:
+    groups = sighting.described.get("SecurityGroups", ())
+    ids, prior = [group["GroupId"] for group in groups], sighting.prior["security_groups"]
+    names = [group["GroupName"] for group in groups] if in_default_vpc else []
+    # Ids in `security_groups` work, though the real provider then replaces on every run.
+    by_id = prior and all(name.startswith("sg-") for name in prior)
+    return {"vpc_security_group_ids": ids, "security_groups": ids if by_id else names}
+
+
+def _separate(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
+    def read(asked: tuple[Plain, str]) -> None:
+        values, name = asked
+        key = SEPARATE[name]
+        answer = cloud.ec2.call(
+            "describe_instance_attribute",
+            InstanceId=values["id"],
+            Attribute=key[0].lower() + key[1:],
+        )
+        values[name] = answer[key]["Value"]
+
+    asked = [(each.values, name) for each in sightings for name in SEPARATE if name in each.wanted]
+    cloud.ec2.each(read, asked)
+
+
+def _credits(cloud: Cloud, instances: Sequence[Plain]) -> None:
+    burstable = {each["id"]: each for each in instances if re.match(r"t\d", each["instance_type"])}
+
+    def read(ids: Sequence[str]) -> None:
+        operation, key = "describe_instance_credit_specifications", "InstanceCreditSpecifications"
+        for each in cloud.ec2.listing(operation, key, InstanceIds=ids):
+            option = [{"cpu_credits": each["CpuCredits"]}]
+            burstable[each["InstanceId"]]["credit_specification"] = option
+
+    try:
+        cloud.ec2.in_parts(read, burstable)
+    except AwsError as failure:
+        # Some partitions do not have the call.
+        if failure.code != "UnsupportedOperation":
+            raise

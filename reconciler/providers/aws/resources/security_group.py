@@ -1,0 +1,127 @@
+"""`aws_security_group`, with inline rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.types import BOOL, STRING
+from reconciler.language.values import Null, Object, Set
+from reconciler.providers.aws.checks import at_most, invalid, is_set, items_of, matching
+from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.errors import AwsError
+from reconciler.providers.aws.fields import Check, Plain, chosen, computed, objects, optional
+from reconciler.providers.aws.kinds import (
+    MINUTE,
+    SUFFIX_LENGTH,
+    Change,
+    Listing,
+    Order,
+    ResourceType,
+    Sighting,
+    generated_name,
+    prefix_of,
+)
+from reconciler.providers.aws.planning import Draft
+from reconciler.providers.aws.resources import rules
+
+_DIRECTIONS = {"ingress": "IpPermissions", "egress": "IpPermissionsEgress"}
+
+
+def _name(longest: int) -> Check:
+    wanted = f'at most {longest} characters long, and not begin with "sg-"'
+    return matching(f"(?!sg-).{{0,{longest}}}", wanted)
+
+
+class SecurityGroup(ResourceType):
+    version = 1
+    aws_name = "security-group"
+    listing = Listing("describe_security_groups", "SecurityGroups", "group-id", "GroupId")
+    timeouts: ClassVar = {"create": 10 * MINUTE, "delete": 15 * MINUTE}
+    own_fields: ClassVar = {
+        "name": chosen(
+            STRING, "GroupName", replaces=True, check=_name(255), conflicts=("name_prefix",)
+        ),
+        "name_prefix": chosen(replaces=True, check=_name(255 - SUFFIX_LENGTH)),
+        "description": optional(
+            STRING, "Description", default="Managed by Terraform", replaces=True, check=at_most(255)
+        ),
+        "vpc_id": chosen(STRING, "VpcId", replaces=True),
+        "ingress": objects(rules.RULE, optional=True),
+        "egress": objects(rules.RULE, optional=True),
+        "owner_id": computed(STRING, "OwnerId"),
+        "revoke_rules_on_delete": optional(BOOL, default=False, covered=False),
+    }
+
+    def validate(self, config: Object) -> Iterator[Diagnostic]:
+        for direction in _DIRECTIONS:
+            for rule in items_of(config[direction]):
+                protocol = rule["protocol"]
+                every = isinstance(protocol, str) and rules.protocol_name(protocol) == rules.ALL
+                if every and (is_set(rule["from_port"]) or is_set(rule["to_port"])):
+                    detail = 'The protocol "-1" opens all ports. Set from_port and to_port to 0.'
+                    yield invalid((direction,), detail)
+
+    def plan(self, cloud: Cloud, draft: Draft) -> None:
+        """A new group has only the rules that it asks for, and not AWS's rule for all egress."""
+        for direction in _DIRECTIONS:
+            if draft.prior is None and isinstance(draft.config[direction], Null):
+                draft.put(direction, Set(self.fields[direction].type.element))
+
+    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
+        for each in sightings:
+            values = each.values
+            values["name_prefix"] = prefix_of(values["name"])
+            for direction, key in _DIRECTIONS.items():
+                grants = rules.granted(each.described.get(key, ()), values["owner_id"])
+                prior = each.prior[direction] or ()
+                values[direction] = rules.as_rules(grants, prior, values["id"], values["owner_id"])
+
+    def create(self, cloud: Cloud, order: Order) -> str:
+        values = order.values
+        answer = cloud.ec2.once(
+            "create_security_group",
+            GroupName=values["name"] or generated_name(values["name_prefix"]),
+            Description=values["description"],
+            VpcId=values["vpc_id"],
+            TagSpecifications=order.tags,
+        )
+        return str(answer["GroupId"])
+
+    def update(self, cloud: Cloud, change: Change) -> None:
+        directions = [direction for direction in _DIRECTIONS if direction in change.names]
+        if directions:
+            group = self.look(cloud, change.id, change.timeout)
+            for direction in directions:
+                _update_rules(cloud, change, direction, group)
+
+    def delete(self, cloud: Cloud, prior: Plain) -> None:
+        cloud.ec2.remove("delete_security_group", GroupId=prior["id"])
+
+
+def _update_rules(cloud: Cloud, change: Change, direction: str, group: Plain) -> None:
+    """Grants before it revokes, so that traffic that both versions allow is never cut."""
+    owner = group["OwnerId"]
+    before = rules.asked(change.before[direction] or (), change.id, owner)
+    after = rules.asked(change.after[direction], change.id, owner)
+    actual = rules.granted(group.get(_DIRECTIONS[direction], ()), owner)
+
+    def send(operation: str, grants: rules.Grants) -> None:
+        if grants:
+            permissions = rules.as_permissions(grants)
+            cloud.ec2.call(f"{operation}_{direction}", GroupId=change.id, IpPermissions=permissions)
+
+    added = {grant: text for grant, text in after.items() if grant not in actual}
+    # A rule that appeared after the plan was made is drift for the next plan to show.
+    removed = {grant: actual[grant] for grant in before if grant in actual and grant not in after}
+    try:
+        send("authorize_security_group", added)
+        added = {}
+    except AwsError as failure:
+        if failure.code != "RulesPerSecurityGroupLimitExceeded" or not removed:
+            raise
+    send("revoke_security_group", removed)
+    send("authorize_security_group", added)
+    reworded = {grant: text for grant, text in after.items() if actual.get(grant, text) != text}
+    send("update_security_group_rule_descriptions", reworded)
