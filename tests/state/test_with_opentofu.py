@@ -65,6 +65,21 @@ def test_opentofu_shows_our_lock_and_can_release_it(request, kind):
         assert store.backend.holder() is None
 
 
+def test_a_journal_is_merged_with_what_opentofu_applied_since(local):
+    local.configure(TWO + 'resource "terraform_data" "both" {}')
+    save(local.open(), ours=stored("1"))
+    with local.open().begin("apply") as transaction:
+        transaction.put(key("ours"), stored("replaced"), None)
+        transaction.put(key("both"), stored("made"), None)
+        transaction.sync()
+    local.tofu("apply", "-auto-approve")
+    theirs = ids(local.open("elsewhere").read())
+    merged = ids(save(local.open()))
+    (deposed,) = merged.keys() - theirs.keys()
+    assert merged == theirs | {"ours": "replaced", deposed: "made"}
+    assert "0 to add, 0 to change, 1 to destroy" in local.tofu("plan")
+
+
 def test_workspaces_are_shared(place):
     place.configure(TWO)
     save(place.open(workspace="blue"), RECORD, ours=stored("1"))
