@@ -69,11 +69,8 @@ class Decoder:
         self._children: dict[str, list[_Child]] = {}
         self.references: list[Reference] = []
         self.calls: frozenset[str] = frozenset()
-        for name, attribute in content.attributes.items():
+        for attribute in content.attributes.values():
             self._use(attribute.expression)
-            if name not in layout.wanted:
-                detail = f'The provider decides the value of "{name}", so it cannot be set.'
-                problems.append(Diagnostic("Read-only attribute", detail, attribute.range))
         for block in content.blocks:
             try:
                 self._add(block)
@@ -99,7 +96,10 @@ class Decoder:
         for name, attribute in self._arguments.items():
             try:
                 value = attribute.expression.evaluate(scope)
-                wanted = layout.wanted[name]
+                wanted = layout.wanted.get(name)
+                if wanted is None:
+                    _check_unset(attribute, value)
+                    continue
                 if wanted is not DYNAMIC and (wanted is not STRING or type(value) is not str):
                     value = self._converted(attribute, value, wanted)
                 result[name] = value
@@ -200,6 +200,13 @@ class Decoder:
             detail = f'At least {nested.min_items} "{name}" blocks are required.'
             raise error(f"Insufficient {name} blocks", detail, self.range)
         return collected
+
+
+def _check_unset(attribute: Attribute, value: Value) -> None:
+    """Widely used modules pass a variable that is null to a read-only attribute."""
+    if not isinstance(unmark(value), Null | Unknown):
+        detail = f'The provider decides the value of "{attribute.name}", so it cannot be set.'
+        raise error("Read-only attribute", detail, attribute.range)
 
 
 def _make(child: _Child, scope: Scope) -> Iterator[tuple[Value, Value]]:
