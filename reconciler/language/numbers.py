@@ -14,7 +14,6 @@ from math import copysign, isfinite
 from operator import add as _add
 from operator import mul as _mul
 from operator import truediv as _div
-from sys import float_info
 from typing import TYPE_CHECKING, Any
 
 from reconciler.language.limits import MAX_NUMBER_EXPONENT
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from fractions import Fraction
 
-PRECISION = 512
+PRECISION, DOUBLE_PRECISION = 512, 53
 EXACT_BELOW = 1 << PRECISION
 """Every whole number of smaller magnitude is a float."""
 NEGATIVE_ZERO = Decimal("-0")
@@ -80,7 +79,7 @@ def normal(number: int | float | Decimal) -> Number:
 def from_double(number: float) -> Number:
     """A result that Terraform works out in 64-bit floats, with the digits that it prints."""
     if isfinite(number):
-        return _nearest(_fraction(Decimal(number)), float_info.mant_dig)
+        return _nearest(_fraction(Decimal(number)), DOUBLE_PRECISION)
     return normal(number)
 
 
@@ -91,10 +90,16 @@ def whole(number: Number) -> int | None:
     return None if number else 0
 
 
-def exact(number: Number) -> Fraction:
+def exact(number: Number, bits: int = PRECISION) -> Fraction:
     """The value of the float that a finite number names."""
-    mantissa, exponent = _binary(_fraction(number))
-    return mantissa * _fraction(2) ** exponent
+    mantissa, exponent = _binary(_fraction(number), bits)
+    unit = _fraction(2) ** exponent
+    if abs(mantissa) == (1 << bits) - 1:
+        # Terraform's name for a power of two can lie nearer to the float below it.
+        power = (mantissa + (1 if mantissa > 0 else -1)) * unit
+        if _nearest(power, bits) == number:
+            return power
+    return mantissa * unit
 
 
 def exact_decimal(number: Number) -> Decimal:
@@ -103,6 +108,15 @@ def exact_decimal(number: Number) -> Decimal:
         return Decimal(number)
     mantissa, exponent = _binary(_fraction(number))
     return _EXACT.multiply(mantissa, _power_of_two(exponent))
+
+
+def rescaled(number: Number, bits: int, new_bits: int) -> Number:
+    """The name of a float of so many bits, after it is rounded or widened to another size."""
+    if not number or not is_finite(number) or bits == new_bits:
+        return number
+    if isinstance(number, int) and abs(number) < 1 << min(bits, new_bits):
+        return number
+    return _nearest(exact(number, bits), new_bits)
 
 
 def negate(number: Number) -> Number:

@@ -6,6 +6,9 @@ import re
 from collections.abc import Sequence
 from unicodedata import normalize
 
+from reconciler.language.diagnostics import error
+from reconciler.language.limits import MAX_ELEMENTS
+
 WHITESPACE = (
     "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009"
     "\u200a\u2028\u2029\u202f\u205f\u3000"
@@ -23,6 +26,9 @@ def nfc(text: str) -> str:
 def graphemes(text: str) -> Sequence[str]:
     if text.isascii() and "\r\n" not in text:
         return text
+    if len(text) > MAX_ELEMENTS:
+        detail = f"Text beyond ASCII is counted and cut up to {MAX_ELEMENTS:,} characters."
+        raise error("String too long", detail)
     import regex
 
     return regex.findall(r"\X", text)

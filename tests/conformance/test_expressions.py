@@ -1,7 +1,7 @@
 """Expressions give the answers that OpenTofu gave.
 
-Each line of expressions/*.jsonl is a case: `expr` is the value of an output, with `prelude` before
-it and `files` beside it. It gives `value` and `type`, or fails if the case has `error`. The cases in
+Each line of expressions/*.jsonl is a case: `expr` is an output's value, with `prelude` before
+it and `files` beside it. It gives `value` and `type`, or fails if it has `error`. The cases in
 expressions/planned have unknowns, and come from `benchmarks/compare_expressions.py --record`.
 """
 

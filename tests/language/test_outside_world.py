@@ -2,7 +2,9 @@ import base64
 import gzip
 import os
 import random
+import re
 from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
 
 import bcrypt
 import pytest
@@ -20,6 +22,12 @@ def test_every_listed_function_exists_and_none_is_unlisted():
     listed = functions.NAMES - {"try", "can", "convert"}
     assert all(functions.find(name) for name in listed)
     assert functions.REGISTERED.keys() == listed
+
+
+def test_the_manual_lists_every_function():
+    manual = Path(__file__).parents[2].joinpath("docs/language.md").read_text("utf-8")
+    table = manual.partition("| family |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == functions.NAMES
 
 
 def test_the_clock_and_chance_are_unknown_until_apply():
@@ -86,7 +94,7 @@ def test_provider_functions(tmp_path):
     scope = Scope(Surroundings(tmp_path), call_provider=call)
     assert expression("provider::aws::west::f(1, [2]...)").evaluate(scope) == "aws::west f [1, 2]"
     assert expression("can(provider::aws::fails())").evaluate(scope) is False
-    with pytest.raises(DiagnosticError, match="test.tf line 1"):
+    with pytest.raises(DiagnosticError, match=r"test\.tf line 1"):
         expression("provider::aws::fails()").evaluate(scope)
 
 

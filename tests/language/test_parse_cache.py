@@ -6,7 +6,7 @@ from reconciler.language.diagnostics import SourceFile
 from reconciler.language.parsing import ParseCache
 from reconciler.language.static import constant
 
-TEXT = 'a = [for x in [1, 2.5] : "%{ if x > 1 }<${-x}>%{ endif }"][*]\nb "c" {\n  d = {e = null}.e\n}\n'
+TEXT = 'a = [for x in [1, 2.5] : "%{ if x > 1 }<${-x}>%{ endif }"][*]\nb "c" { d = {e = null}.e }\n'
 PROGRAM = """
 import sys
 from pathlib import Path

@@ -59,7 +59,7 @@ def test_a_module_output_is_looked_up_by_its_subject():
 
 
 def test_an_undeclared_name_is_not_hidden_by_try():
-    with pytest.raises(DiagnosticError, match='Did you mean "var.a"'):
+    with pytest.raises(DiagnosticError, match=r'Did you mean "var\.a"'):
         expression("try(var.aa, 1)").evaluate(SCOPE)
 
 

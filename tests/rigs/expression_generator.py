@@ -60,15 +60,19 @@ FORMS = {
         format(<F>, <N>) ;; format(<F>, <N>) ;; tostring(<A>) ;; jsonencode(<A>) ;; yamlencode(<A>)
         base64encode(<S>) ;; base64decode(base64encode(<S>)) ;; base64gzip(<S>) ;; urlencode(<S>)
         urldecode(<S>) ;; md5(<S>) ;; basename(<S>) ;; dirname(<S>) ;; cidrhost(<C>, <I>)
-        cidrsubnet(<C>, abs(<I>), abs(<I>)) ;; cidrnetmask(<C>) ;; timeadd(<T>, "${<N>}h") ;; <L>[<I>]
+        cidrsubnet(<C>, abs(<I>), abs(<I>)) ;; cidrnetmask(<C>)
+        timeadd(<T>, "${<N>}h") ;; <L>[<I>]
         formatdate("EEE D MMM YY H:mm aa ZZZ", <T>) ;; textencodebase64(<S>, "UTF-16LE")
         uuidv5("dns", <S>) ;; templatestring("$${a}.", {a = <A>}) ;; <M>.a ;; <M>[<S>] ;; one(<L>)
     """),
     "N": forms("""
-        (<N> + <N>) ;; (<N> - <N>) ;; (<N> * <N>) ;; (<N> / <N>) ;; (<N> % <N>) ;; (-<N>) ;; abs(<N>)
+        (<N> + <N>) ;; (<N> - <N>) ;; (<N> * <N>)
+        (<N> / <N>) ;; (<N> % <N>) ;; (-<N>) ;; abs(<N>)
         ceil(<N>) ;; floor(<N>) ;; max(<N>, <N>) ;; min(<L>...) ;; signum(<N>) ;; sum(<L>)
         length(<A>) ;; length(<L>) ;; tonumber(<A>) ;; parseint(<S>, 16) ;; index(<L>, <A>)
         timecmp(<T>, <T>) ;; tonumber(tostring(pow(<N>, <N>))) ;; ceil(log(<N>, <N>))
+        tonumber(tostring(length(<L>) / length(<S>)))
+        (pow(<N>, <I>) * <N>) ;; (<N> - log(<N>, 2))
     """),
     "B": forms("""
         (<B> && <B>) ;; (<B> || <B>) ;; (!<B>) ;; (<A> == <A>) ;; (<S> != <S>) ;; (<L> == <L>)
@@ -83,8 +87,10 @@ FORMS = {
         [for v in <L> : [v, <A>] if <B>] ;; [for k, v in <M> : k if v != <A>] ;; concat(<L>, <L>)
         flatten([<L>, <A>]) ;; compact(<L>) ;; distinct(<L>) ;; sort(<L>) ;; reverse(<L>)
         slice(<L>, <I>, <I>) ;; chunklist(<L>, <I>) ;; coalescelist(<L>, <L>) ;; keys(<M>)
-        values(<M>) ;; split(<S>, <S>) ;; range(<I>, <I>) ;; range(0, <I>, 0.3) ;; regexall(<R>, <S>)
-        regex(<R>, <S>) ;; formatlist("%v.%v", <L>, <A>) ;; setunion(<L>, <L>) ;; setproduct(<L>, <L>)
+        values(<M>) ;; split(<S>, <S>)
+        range(<I>, <I>) ;; range(0, <I>, 0.3) ;; regexall(<R>, <S>)
+        regex(<R>, <S>) ;; formatlist("%v.%v", <L>, <A>)
+        setunion(<L>, <L>) ;; setproduct(<L>, <L>)
         setintersection(<L>, <L>) ;; setsubtract(<L>, <L>) ;; matchkeys(<L>, <L>, <L>)
         cidrsubnets(<C>, <I>, 2, <I>) ;; csvdecode("a,b\\n${<S>},1")
     """),

@@ -12,6 +12,8 @@ from reconciler.language.diagnostics import Range, error
 from reconciler.language.equality import equal
 from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt
 from reconciler.language.evaluation.literals import required
+from reconciler.language.evaluation.precision import COUNT_PRECISION, bits_of
+from reconciler.language.numbers import PRECISION, rescaled
 from reconciler.language.scope import Scope
 from reconciler.language.syntax import nodes
 from reconciler.language.types import BOOL, NUMBER
@@ -65,12 +67,22 @@ def compile_unary(compiler: Compiler, node: nodes.Unary) -> Run:
 
 def compile_operation(compiler: Compiler, node: nodes.Operation) -> Run:
     first, links = compiler.compile(node.operands[0]), []
+    left_bits = bits_of(node.operands[0])
     for symbol, before, operand in zip(
         node.operators, node.operands, node.operands[1:], strict=False
     ):
         places = Range(compiler.file, node.start, before.end), compiler.place(operand)
-        make = _logical_link if symbol in ("&&", "||") else _link
-        links.append(make(symbol, compiler.compile(operand), *places))
+        right, right_bits = compiler.compile(operand), bits_of(operand)
+        bits = PRECISION if symbol == "*" else max(left_bits, right_bits)
+        if symbol in ("&&", "||"):
+            links.append(_logical_link(symbol, right, *places))
+        elif symbol in ("==", "!="):
+            links.append(_link(symbol, right, _equality(symbol == "==")))
+        else:
+            links.append(
+                _link(symbol, right, _numeric(symbol, *places, left_bits, right_bits, bits))
+            )
+        left_bits = bits
 
     def run(scope: Scope) -> Value:
         failed = None
@@ -90,11 +102,7 @@ def compile_operation(compiler: Compiler, node: nodes.Operation) -> Run:
     return run
 
 
-def _link(symbol: str, operand: Run, left_place: Range, right_place: Range) -> _Link:
-    if symbol in ("==", "!="):
-        apply = _equality(symbol == "==")
-    else:
-        apply = _numeric(symbol, left_place, right_place)
+def _link(symbol: str, operand: Run, apply: _Apply) -> _Link:
     partial = Unknown(NUMBER if symbol in _ARITHMETIC else BOOL)
 
     def link(left: Value, failed: Failure | None, scope: Scope) -> Value:
@@ -122,9 +130,13 @@ def _equality(wanted: bool) -> _Apply:
     return apply
 
 
-def _numeric(symbol: str, left_place: Range, right_place: Range) -> _Apply:
+def _numeric(
+    symbol: str, left_place: Range, right_place: Range, left_bits: int, right_bits: int, bits: int
+) -> _Apply:
     compare = _COMPARISONS.get(symbol)
     calculate, quick = (compare, compare) if compare else _ARITHMETIC[symbol]
+    if min(left_bits, right_bits) < COUNT_PRECISION:
+        quick = None
 
     def apply(left: Value, right: Value) -> Value:
         if (
@@ -142,7 +154,8 @@ def _numeric(symbol: str, left_place: Range, right_place: Range) -> _Apply:
             result = _compare_bounds(symbol, a, b) if compare else UNKNOWN_NUMBER
         else:
             try:
-                result = calculate(a, b)
+                a, b = rescaled(a, left_bits, PRECISION), rescaled(b, right_bits, PRECISION)
+                result = compare(a, b) if compare else rescaled(calculate(a, b), PRECISION, bits)
             except numbers.NumberRangeError as problem:
                 raise error("Number out of range", f"{str(problem).capitalize()}.", where) from None
             except ValueError as problem:

@@ -36,8 +36,8 @@ from reconciler.language.values import (
 )
 
 _DEPTH = " depth"
-_TURNS_PER_TEMPLATE = 50
-"""What a template costs, so that templates that each call several others come to an end."""
+_TURNS_PER_LEVEL = 50
+"""What a call costs for each level of depth, so that a tree of calls comes to an end."""
 _SOURCE = Parameter(STRING, marks=True)
 
 
@@ -97,5 +97,5 @@ def _render(source: SourceFile, variables: Any, scope: Scope) -> Value:
         detail = f"templates may call one another {MAX_TEMPLATE_DEPTH} levels deep at most"
         # Not fatal: one that calls itself under an `if` also does so in the branch not taken.
         raise FunctionError(detail)
-    spend(names, _TURNS_PER_TEMPLATE, None)
+    spend(names, _TURNS_PER_LEVEL * names[_DEPTH], None)
     return run(Scope(scope.surroundings, {}, names, scope.call_provider))

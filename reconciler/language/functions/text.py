@@ -39,13 +39,14 @@ def chomp(text: str) -> str:
     return text.rstrip("\r\n")
 
 
-def _one_to_one(change: Callable[[str], str], text: str) -> str:
-    return "".join([new if len(new := change(old)) == 1 else old for old in text])
+def _cases(change: Callable[[str], str], text: str) -> dict[int, str]:
+    """What each character of the text becomes, where that is one character."""
+    return {ord(old): new for old in set(text) if len(new := change(old)) == 1}
 
 
 @function(STRING)
 def lower(text: str) -> str:
-    return text.lower() if text.isascii() else "".join([old.lower()[0] for old in text])
+    return text.lower() if text.isascii() else text.translate(_cases(lambda c: c.lower()[0], text))
 
 
 @function(STRING)
@@ -53,7 +54,7 @@ def upper(text: str) -> str:
     if text.isascii():
         return text.upper()
     # Where the full mapping has two letters, the simple one is the title case, if that has one.
-    return _one_to_one(lambda old: new if len(new := old.upper()) == 1 else old.title(), text)
+    return text.translate(_cases(lambda c: c.upper() if len(c.upper()) == 1 else c.title(), text))
 
 
 @function(STRING)
@@ -63,8 +64,9 @@ def title(text: str) -> str:
             return not (before.isalnum() or before == "_")
         return before in WHITESPACE
 
-    pairs = zip(" " + text, text, strict=False)
-    return "".join([_one_to_one(str.title, c) if starts_word(b) else c for b, c in pairs])
+    check_count(len(text))
+    cases, pairs = _cases(str.title, text), zip(" " + text, text, strict=False)
+    return "".join([c.translate(cases) if starts_word(before) else c for before, c in pairs])
 
 
 @function(STRING)
