@@ -8,7 +8,6 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime
 from secrets import token_hex
 
 from msgspec.structs import replace
@@ -139,10 +138,11 @@ class Chronicle:
         is_news = self.is_open or turn.trigger not in _ROUTINE or _gist(memory) != _gist(before)
         if is_news:
             memory = replace(memory, last_run=self._run.id)
+        is_worth_recalling = self._services.once or memory.status is not Status.SYNCED
+        if is_news or (turn.trigger is Trigger.START and is_worth_recalling):
             self._narrator.ended(self._run, seconds, retry_in)
-        memory = self._services.teller.tell(
-            replace(memory, last_duration=round(seconds, 3)), self._run
-        )
+        memory = replace(memory, last_duration=round(seconds, 3))
+        memory = self._services.teller.tell(memory, self._run)
         if is_news or self._parts or _lasting(memory) != _lasting(before):
             return memory, self._try_to_write(memory, with_run=is_news)
         return memory, False
@@ -185,9 +185,9 @@ class Chronicle:
 def _gist(memory: Memory) -> tuple[object, ...]:
     """An error's details may differ each time, as with a request id, so only its start counts."""
     drifted = [drift.address for drift in memory.drift]
-    return memory.status, memory.reason.partition("\n")[0], memory.plan_id, drifted
+    plan_id = "" if memory.status in (Status.FAILED, Status.STALLED) else memory.plan_id
+    return memory.status, memory.reason.partition("\n")[0], plan_id, drifted
 
 
 def _lasting(memory: Memory) -> Memory:
-    never: datetime | None = None
-    return replace(memory, last_success=never, last_drift_check=never, last_duration=0.0)
+    return replace(memory, last_success=None, last_drift_check=None, last_duration=0.0)

@@ -21,6 +21,7 @@ from reconciler.daemon.views import (
     Timeline,
 )
 from reconciler.language.diagnostics import suggest
+from reconciler.policy.model import Decision
 
 if TYPE_CHECKING:
     from reconciler.daemon.history.memory import Memory
@@ -90,6 +91,10 @@ class Control:
 
     def approve(self, name: str, plan_id: str, by: str) -> StackSummary:
         self._pending(name, plan_id)
+        plan = self._daemon.stacks.plan(name)
+        if plan and plan.verdict.decision in (Decision.DENY, Decision.OBSERVE):
+            why = plan.verdict.explanation or "The stack's policy is to observe only."
+            raise RefusedError(f"No approval gets this plan applied.\n{why}")
         return self._order(name, by, "approved", approved=plan_id, approver=by, rejected="")
 
     def reject(self, name: str, plan_id: str, by: str) -> StackSummary:

@@ -28,6 +28,8 @@ class Feed:
         self.refused = ""
         """A commit at the ref that lacks a trusted signature."""
         self.arrived_at = 0.0
+        self.looked_at = 0.0
+        """When the last good fetch began, by the clock that files are stamped with."""
         self.changed = lru_cache(maxsize=16)(self._changed)
         self.discover = lru_cache(maxsize=64)(source.discover)
         self._metrics = metrics
@@ -53,9 +55,10 @@ class Feed:
     def fetch(self) -> None:
         with self._fetching:
             before = self.tried, self.revision and self.revision.id, self.error
-            started = time.monotonic()
+            started, wall_time = time.monotonic(), time.time()
             try:
                 self._arrive(self.source.fetch(), started)
+                self.looked_at = wall_time
             except Exception as failure:
                 self._fail(failure)
             self._metrics.observe(table.RUN_DURATION, time.monotonic() - started, "fetch")

@@ -46,7 +46,7 @@ class Fleet:
         self.last_beat = time.monotonic()
         self.scheduler = Scheduler(time.monotonic, concurrency)
         self.on_teardown: Callable[[], None] = lambda: None
-        """Called under the lock when a stack whose folder is gone has nothing left."""
+        """Called under the lock when a discovered stack that may be gone has nothing left."""
         self._services = services
         self._owns = owns
         self._slots: dict[str, Slot] = {}
@@ -116,8 +116,9 @@ class Fleet:
             elif orders.sync != before.sync:
                 then = partial(self._request, name, Trigger.SYNC)
                 self._feeds[slot.definition.entry.source].wake(then)
-            elif orders != before or orders.approved:
+            else:
                 is_answer = orders.accept == before.accept and not before.paused_by
+                is_answer &= bool(orders.approved or orders.rejected)
                 self._request(name, Trigger.APPROVAL if is_answer else Trigger.RESUME)
             self._tend(slot)
             self.lock.notify_all()
@@ -145,6 +146,7 @@ class Fleet:
             self._stopping = True
             for name in self.scheduler.running:
                 self._services.pool.send(name, order)
+            self._services.pool.abandon_plans()
             self.lock.notify_all()
 
     def wait_for_runs(self, seconds: float) -> bool:
@@ -184,8 +186,10 @@ class Fleet:
         before, slot.definition = slot.definition, definition
         if before is None:
             self._request(name, Trigger.START)
-        elif before != definition or slot.blocked:
+        elif before != definition:
             self._request(name, Trigger.SETTINGS)
+        elif slot.blocked:
+            self._request(name, Trigger.DEPENDENCY)
 
     def _tend(self, slot: Slot) -> None:
         """Brings a stack that is not running into line with its definition and its orders."""
@@ -200,6 +204,7 @@ class Fleet:
             source=entry.source,
             path=definition.spec.path,
             entry=entry_key(entry),
+            drift_interval=entry.drift.interval,
             depends_on=self._dependencies.direct[memory.name],
         )
         self._show(slot, memory if placed == memory else placed)
@@ -242,15 +247,16 @@ class Fleet:
     def _look_for_news(self, slot: Slot) -> None:
         assert slot.definition
         name, feed = slot.memory.name, self._feeds[slot.definition.entry.source]
-        revision, seen = feed.revision, slot.memory.revision
-        if revision is None or (seen and seen.id == revision.id) or name in self.scheduler.running:
+        revision, seen = feed.revision, slot.taken or slot.memory.revision
+        if revision is None or (seen and seen.id == revision.id):
             return
-        if news_for(slot.memory, feed, revision, self._folders[feed.name]) is News.NONE:
-            slot.behind = False
-            self._show(slot, transitions.passed_by(slot.memory, revision))
-        else:
+        memory = replace(slot.memory, revision=seen)
+        if news_for(memory, feed, revision, self._folders[feed.name]) is not News.NONE:
             slot.behind, slot.changed_at = True, slot.changed_at or feed.arrived_at or None
             self._request(name, Trigger.REVISION if seen else Trigger.START)
+        elif name not in self.scheduler.running:
+            slot.behind = False
+            self._show(slot, transitions.passed_by(memory, revision))
 
     def _dispatch(self) -> None:
         with self.lock:
@@ -293,9 +299,11 @@ class Fleet:
             folders, changed_at = self._folders[feed.name], slot.changed_at
             cycle = self._dependencies.cycles.get(memory.name)
             orders = slot.orders
+            revision = slot.taken = feed.revision
+            if slot.behind:  # What arrived since this run left the queue is part of it.
+                trigger = self.scheduler.absorb(memory.name)
         if orders.approved or orders.rejected:  # The last run may have spent them.
             orders = self._services.stacks.orders(memory.name)[memory.name]
-        revision = feed.revision
         news = news_for(memory, feed, revision, folders) if revision else News.NONE
         if news is not News.NONE and memory.revision and trigger in (Trigger.TIMER, Trigger.RETRY):
             trigger = Trigger.REVISION
@@ -313,7 +321,7 @@ class Fleet:
 
     def _follow(self, slot: Slot, trigger: Trigger, before: Memory, ending: Ending) -> None:
         name, memory = before.name, ending.memory
-        slot.memory, slot.blocked = memory, ending.blocked
+        slot.memory, slot.blocked, slot.taken = memory, ending.blocked, None
         slot.saved = memory if ending.saved else slot.saved
         if not ending.again:
             slot.behind = False
@@ -330,7 +338,8 @@ class Fleet:
                 if name in self._dependencies.direct[other]:
                     self._request(other, Trigger.DEPENDENCY)
         self._unblock(name)
-        if (memory.folder_gone or ending.replaced) and not has_remains(slot.memory):
+        may_be_gone = memory.folder_gone or ending.replaced or memory.status is Status.FAILED
+        if may_be_gone and memory.entry and not has_remains(slot.memory):
             self.on_teardown()
 
     def _schedule(self, slot: Slot, trigger: Trigger, ending: Ending) -> None:
@@ -344,9 +353,8 @@ class Fleet:
             slot.check_seconds = ending.plan_seconds
         alarms = [] if ending.retry_in is None else [(ending.retry_in, Trigger.RETRY)]
         if interval:
-            alarms.append(
-                (self.scheduler.check_in(name, interval, slot.check_seconds), Trigger.TIMER)
-            )
+            until_check = self.scheduler.check_in(name, interval, slot.check_seconds)
+            alarms.append((until_check, Trigger.TIMER))
         elif slot.memory.status is Status.FAILED and not alarms:
             alarms.append((_AFTER_FAILURE_SECONDS, Trigger.RETRY))
         if alarms:

@@ -11,7 +11,7 @@ class Halt(Exception):  # noqa: N818 (most of these are no errors)
     def __init__(self, reason: str, seconds: float | None = None) -> None:
         """`seconds` is the time until the next try. Without it, the next drift check is one."""
         super().__init__(reason)
-        self.reason = reason
+        self.reason = reason.encode(errors="backslashreplace").decode()  # It may quote a file name.
         self.seconds = seconds
 
 

@@ -15,14 +15,14 @@ from msgspec import structs
 
 from reconciler.daemon import stops, transitions
 from reconciler.daemon.chronicle import Chronicle
-from reconciler.daemon.halts import Halt, Retry, Stall, Superseded, Wait, WaitForStack
+from reconciler.daemon.halts import Halt, Retry, Superseded, Wait, WaitForStack
 from reconciler.daemon.history.runs import CUT_OFF
-from reconciler.daemon.in_place import edited_since
+from reconciler.daemon.in_place import confirm_files
 from reconciler.daemon.status import Status, Trigger
 from reconciler.daemon.turn import Ending, Neighbours, Services, Turn
+from reconciler.daemon.workers.conversation import Conversation
 from reconciler.daemon.workers.link import Lost
 from reconciler.daemon.workers.messages import Applied, Cause, Failed, Job, Order, Planned, Progress
-from reconciler.daemon.workers.pool import Conversation
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.policy.model import Decision, Verdict
 from reconciler.sources.base import Revision
@@ -86,6 +86,7 @@ class Run:
             allowed_destroys=trailers(memory.synced_revision or None, revision),
             approved=turn.orders.approved,
             accept=self._accepting,
+            try_lock=memory.status is Status.WAITING,
             shown_plan=memory.plan_id if turn.trigger is Trigger.TIMER else "",
         )
 
@@ -97,37 +98,27 @@ class Run:
             worker.send(Order.ABORT)
             raise Retry(f"The plan took longer than plan_timeout, {limit:g}s, and was ended.")
         if revision.in_place and not (isinstance(report, Planned) and report.verdict is None):
-            self._confirm_files(revision, started, report if isinstance(report, Planned) else None)
+            inputs = report.inputs if isinstance(report, Planned) else (self._memory.path,)
+            confirm_files(self._turn.feed, revision, inputs, started)
         if isinstance(report, Planned):
             return report
-        if (isinstance(report, Lost) and not report.alone) or not self._fleet.is_current(
-            self._turn
-        ):
+        is_bystander = isinstance(report, Lost) and not report.alone
+        if is_bystander or not self._fleet.is_current(self._turn):
             raise Superseded
         halt = self._halt_for(report)
         if isinstance(halt, Retry):
             self._remember(plan_id="", pending={})
-            self._await_stacks(folder_gone=False)  # What it failed to read may be theirs to make.
+            if blocker := self._fleet.blocker(self._name, folder_gone=False):
+                raise WaitForStack(f"{blocker}\nThat may be why the plan fails:\n{halt.reason}")
         raise halt
-
-    def _confirm_files(self, revision: Revision, started: float, planned: Planned | None) -> None:
-        """In place, the plan read whatever was there, which may have been half of an edit."""
-        feed = self._turn.feed
-        feed.fetch()
-        if feed.error:
-            raise Retry(feed.error)
-        inputs = planned.inputs if planned else (self._memory.path,)
-        if edited_since(feed, revision, inputs, started):
-            raise Superseded
 
     def _claim_state(self, planned: Planned) -> None:
         memory, found, identity = self._memory, planned.state, self._turn.feed.source.identity
         if not self._accepting:
             stops.check_state(memory, found)
             if not memory.state.backend:
-                stops.check_predecessor(
-                    self._name, found, self._fleet.predecessor(self._name, identity)
-                )
+                orphan = self._fleet.predecessor(self._name, identity)
+                stops.check_predecessor(self._name, found, orphan)
         claims = stops.claims_of(found)
         if planned.verdict or self._accepting or claims != stops.claims_of(memory.state):
             rival = self._services.stacks.claim(self._name, claims, by_force=self._accepting)
@@ -153,12 +144,11 @@ class Run:
             status = Status.DRIFTED if memory.drift else Status.PENDING
             raise Wait(status, f"Observing only. The plan has {planned.summary}.")
         if verdict.plan_id == orders.rejected:
-            way_on = (
-                f"Change the configuration, or `reconciler approve {self._name} {orders.rejected}`."
-            )
-            raise Wait(Status.DENIED, f"{orders.rejecter} rejected the plan.\n{way_on}")
-        if planned.visible:
-            self._await_stacks(planned.folder_gone)
+            approve = f"`reconciler approve {self._name} {orders.rejected}`"
+            way_on = f"Change the configuration, or apply it after all with {approve}."
+            raise Wait(Status.DENIED, f"The plan was rejected by {orders.rejecter}.\n{way_on}")
+        if planned.visible and (blocker := self._fleet.blocker(self._name, planned.folder_gone)):
+            raise WaitForStack(blocker)
         if verdict.decision is not Decision.APPLY:
             opens_in = self._until(verdict.opens_at)
             raise Wait(_STATUS_BY_DECISION[verdict.decision], verdict.explanation, opens_in)
@@ -167,10 +157,6 @@ class Run:
         if not self._fleet.is_current(self._turn):
             raise Superseded
         return True
-
-    def _await_stacks(self, folder_gone: bool) -> None:
-        if blocker := self._fleet.blocker(self._name, folder_gone):
-            raise WaitForStack(blocker)
 
     def _pace_attempts(self) -> None:
         memory = self._memory
@@ -221,16 +207,14 @@ class Run:
         match report:
             case Lost():
                 return Retry(report.why)
-            case Applied(errors=errors) if errors and self._fleet.is_current(self._turn):
+            case Applied(errors=errors) if errors:
                 return Retry(errors)
             case Applied():
-                return Wait(Status.PENDING, f"The apply was stopped.\n{report.errors}".strip(), 0)
+                return Wait(Status.PENDING, "The apply was stopped.", 0)
             case Failed(cause=Cause.LOCKED):
                 return Wait(Status.WAITING, report.message, _LOCK_RETRY_SECONDS)
             case Failed(cause=Cause.NEEDS_PERSON):
-                return Stall(
-                    f"{report.message}\nTo take things as they are: {stops.accept(self._name)}."
-                )
+                return stops.needs_person(report.message, self._name)
             case Failed(cause=Cause.ERROR):
                 return Retry(report.message)
         return Superseded()
@@ -240,7 +224,7 @@ class Run:
         if isinstance(halt, Superseded):
             if not self._chronicle.is_open:
                 return Ending(memory=turn.memory, again=True)
-            halt = Wait(Status.PENDING, "The state changed before it could be locked.", 0)
+            halt = Wait(Status.PENDING, "The plan was out of date before it began.", 0)
         outcome = self._chronicle.outcome(halt)
         if isinstance(halt, Retry) and self._memory.attempts >= self._settings.retry.attempts:
             halt = stops.out_of_attempts(self._memory)

@@ -17,7 +17,7 @@ Discover = Callable[[str, str], Collection[str] | None]
 class Roster(Struct, frozen=True):
     stacks: dict[str, Definition]
     clashes: list[str]
-    """Folders that get no stack, as another has their name."""
+    """Folders that get no stack, each with the reason."""
 
 
 def entry_key(entry: StackSettings) -> str:
@@ -45,7 +45,9 @@ def draw_up(
         folders, key = discover(entry.source, entry.discover), entry_key(entry)
         known = {memory.path: memory for memory in memories.values() if memory.entry == key}
         # A folder that has its stack already keeps the name, and one that is gone comes last.
-        present = sorted(folders or (), key=lambda folder: folder not in known)
+        present = sorted(filter(str.isprintable, folders or ()), key=lambda f: f not in known)
+        odd = sorted(set(folders or ()).difference(present))
+        clashes += [f"The name {folder!a} is not printable UTF-8. Rename it." for folder in odd]
         gone = [
             folder
             for folder in sorted(known.keys() - set(present))

@@ -70,6 +70,13 @@ class Scheduler:
         self.cancel(name)
         return name, self.running[name]
 
+    def absorb(self, name: str) -> Trigger:
+        """Merges what was requested since `take` into a run that has not really begun."""
+        self.request(name, self.running[name])
+        self.running[name] = self._urgent.get(name, Trigger.TIMER)
+        self.cancel(name)
+        return self.running[name]
+
     def finish(self, name: str) -> None:
         del self.running[name]
 

@@ -18,6 +18,7 @@ from reconciler.daemon.history.runs import RunTable
 from reconciler.daemon.history.stacks import StackTable
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
+from reconciler.daemon.mounts import require_mounted
 from reconciler.daemon.roster import Roster, draw_up
 from reconciler.daemon.settings.origin import Origin
 from reconciler.daemon.settings.reloading import Reloader
@@ -46,6 +47,7 @@ def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
     """Refuses bad settings, a second daemon and a newer database before anything runs."""
     reloader = Reloader(origin)
     setup = reloader.read()
+    require_mounted(setup.data.path, origin.environment)
     with ExitStack() as cleanup:
         cleanup.enter_context(setup.data.held())
         database = Database.in_file(setup.data.database)
@@ -186,8 +188,10 @@ class Daemon:
     def _take_in(self, feed: Feed) -> None:
         with self.fleet.lock:
             if self.feeds.get(feed.name) is feed:
-                self._muster()
-                self.fleet.take_in(feed)
+                try:
+                    self._muster()
+                finally:
+                    self.fleet.take_in(feed)
         if feed.refused:
             self._services.teller.refuse(feed.name, feed.refused, feed.error)
 
@@ -197,7 +201,7 @@ class Daemon:
             roster = draw_up(self.setup, entries, self._discover, self.fleet.memories(), busy)
             if force or roster != self._roster:
                 for clash in roster.clashes:
-                    _log.error("a folder gets no stack", detail=f"{clash} Rename one.")
+                    _log.error("a folder gets no stack", detail=clash)
                 self.fleet.arrange(roster.stacks, self.feeds)
                 self._roster = roster
 

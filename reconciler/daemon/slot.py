@@ -10,6 +10,7 @@ from reconciler.daemon.dependencies import Dependencies
 from reconciler.daemon.history.memory import Memory, Orders
 from reconciler.daemon.settings.setup import Definition
 from reconciler.daemon.status import Status
+from reconciler.sources.base import Revision
 
 
 class Slot(Struct, eq=False):
@@ -21,6 +22,8 @@ class Slot(Struct, eq=False):
     """What the database has."""
     behind: bool = False
     """A revision concerns it, and no run has taken that in yet."""
+    taken: Revision | None = None
+    """What its run, if one is under way, goes by."""
     changed_at: float | None = None
     blocked: bool = False
     check_seconds: float = 0.0

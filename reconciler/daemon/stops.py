@@ -58,6 +58,10 @@ def check_predecessor(name: str, found: StateFacts, orphan: Memory | None) -> No
         )
 
 
+def needs_person(problem: str, name: str) -> Stall:
+    return Stall(f"{problem}\nCommands take `--stack {name}`. To go on as it is: {accept(name)}.")
+
+
 def out_of_attempts(memory: Memory) -> Stall:
     return Stall(
         f"Gave up after {memory.attempts} failed attempts.\n{memory.failure}\n"

@@ -102,6 +102,8 @@ def ended(memory: Memory, before: Memory, halt: Halt | None, now: datetime) -> M
     if halt is None:
         memory = replace(memory, last_success=now)
     status, reason = (halt.status, halt.reason) if halt else _standing(memory)
+    if status in (Status.DENIED, Status.DRIFTED):
+        memory = replace(memory, healing=False)
     since = before.since if status is before.status is memory.status else now
     return replace(memory, status=status, reason=reason, since=since or now)
 
@@ -119,7 +121,7 @@ def _standing(memory: Memory) -> tuple[Status, str]:
     if drifted:
         return Status.DRIFTED, (
             f"{counted(len(drifted), 'object')} changed outside: {_some(drifted)}.\n"
-            f"Healing is off. {sync} undoes the drift."
+            f"Healing is off. Outside observe mode, {sync} undoes the drift."
         )
     return Status.SYNCED, ""
 

@@ -53,7 +53,7 @@ def test_a_stack_that_hangs_stalls_no_other_and_is_ended_after_the_grace(daemon,
 def test_a_stack_that_burns_cpu_is_moved_away_and_ended(daemon, repository):
     repository.commit({"bad/main.tf": BURNS_CPU, "good/main.tf": OUT})
     start(daemon, repository, {"bad": {"plan_timeout": "1h"}, "good": {}})
-    daemon.wait(lambda: daemon.events("giving a busy stack a worker of its own", stack="bad"))
+    daemon.wait(lambda: daemon.events("moving other stacks away from a busy one", stack="bad"))
     keeps_working(daemon, repository, "two")
     assert daemon.metric("workers") == 2
 

@@ -232,7 +232,7 @@ def test_over_ssh_only_signed_commits_are_applied(daemon, tmp_path):
         repository.git("config", name, str(value))
     (tmp_path / "sshd").mkdir()
     with serve_ssh(tmp_path / "sshd") as server:
-        (tmp_path / "deploy-key").write_text(server.key)
+        (tmp_path / "deploy-key").write_text(server.key.read_text())
         source = {
             "git": f"{server.url}{repository.path}",
             "ssh_key": {"file": "deploy-key"},

@@ -57,6 +57,7 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     entry: str = ""
     """Names the entry of the settings that discovered the stack, if one did."""
     depends_on: tuple[str, ...] = ()
+    drift_interval: float = 0.0
     status: Status = Status.PENDING
     reason: str = ""
     since: datetime | None = None

@@ -139,6 +139,7 @@ def _gauges(memory: Memory) -> dict[Metric, dict[Labels, float]]:
         table.TAINTED_RESOURCES: {(): memory.state.tainted},
         table.LAST_SUCCESS: {(): _timestamp(memory.last_success)},
         table.LAST_DRIFT_CHECK: {(): _timestamp(memory.last_drift_check)},
+        table.DRIFT_CHECK_INTERVAL: {(): memory.drift_interval},
         table.LAST_RUN_DURATION: {(): memory.last_duration},
     }
 

@@ -107,6 +107,9 @@ LAST_DRIFT_CHECK = _define(
     "stack",
     "When every object was last read. 0 if that has not happened.",
 )
+DRIFT_CHECK_INTERVAL = _define(
+    Kind.GAUGE, "drift_check_interval_seconds", "stack", "As set. 0 if drift checks are off."
+)
 LAST_RUN_DURATION = _define(
     Kind.GAUGE, "last_run_duration_seconds", "stack", "How long the last run took."
 )

@@ -276,7 +276,7 @@ class Settings(Section):
     """The daemon's settings."""
 
     listen: str = "127.0.0.1:8640"
-    """The address of the metrics, API and pages. Needs a restart."""
+    """For metrics, API and pages. `$RECONCILER_LISTEN` sets the default. Needs a restart."""
     public_url: str = ""
     """Where people reach the pages, for links in notifications and commit statuses."""
     data_dir: LocalPath | None = None

@@ -18,6 +18,7 @@ from reconciler.daemon.settings.setup import GIT_TOKEN_VARIABLE, Setup
 from reconciler.daemon.settings.values import as_name
 from reconciler.language.diagnostics import Diagnostic, error
 
+LISTEN_VARIABLE = "RECONCILER_LISTEN"
 _REMOTE = re.compile(r"[\w+.-]+://|[^/]+:")
 
 
@@ -38,6 +39,8 @@ class Origin(Struct, frozen=True, kw_only=True):
             content, placer = document.data, document.problem
         else:
             content = _one_stack(self.launch, self.environment)
+        if listen := self.environment.get(LISTEN_VARIABLE):
+            content = {"listen": listen, **content}
         settings = self._overridden(validate(content, directory, placer), directory)
         chosen = self.data_dir or settings.data_dir
         data = DataDirectory(chosen) if chosen else DataDirectory.default(self.environment)

@@ -19,8 +19,8 @@ _INTRODUCTION = """\
 
 # Settings
 
-`reconciler run --config FILE` reads one YAML file. [config/reconciler.yaml](../config/reconciler.yaml)
-is a commented example, and [config/settings.schema.json](../config/settings.schema.json) is a schema
+`reconciler run --config FILE` reads one YAML file. There is a
+[commented example](../config/reconciler.yaml), and a [JSON Schema](../config/settings.schema.json)
 for editors.
 
 - The file, and each file that holds a secret, is read again about a second after it changes, and on

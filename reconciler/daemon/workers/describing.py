@@ -1,35 +1,28 @@
-"""Plans and states, boiled down to the views that leave the worker. All text is redacted here."""
+"""Plans, boiled down to the views that leave the worker. All text is redacted here."""
 
 from __future__ import annotations
 
-import hmac
 from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from reconciler.configuration.model import Configuration
-from reconciler.daemon.history.memory import StateFacts, Usage
+from reconciler.daemon.history.memory import Usage
 from reconciler.daemon.views import (
     ChangeView,
     DriftView,
-    Inventory,
-    OutputView,
     PlanView,
-    ResourceView,
 )
 from reconciler.daemon.workers.messages import Step
 from reconciler.engine.plan import Action, Change, Plan
 from reconciler.engine.secrets import Secrets
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import Diagnostic
-from reconciler.language.plain import dumps, to_plain
 from reconciler.policy.model import Verdict
 from reconciler.reports.change_text import change_lines, drift_lines, headline
 from reconciler.reports.lines import Line
 from reconciler.reports.plan_text import output_change_lines, provider_lines
-from reconciler.reports.state_text import learn_secrets, shown_output
-from reconciler.reports.values import value_text
-from reconciler.state.model import Snapshot, State
+from reconciler.state.model import Snapshot
 
 
 def action_name(change: Change) -> str:
@@ -73,41 +66,6 @@ def drift_views(plan: Plan) -> tuple[DriftView, ...]:
         )
         for found in sorted(plan.drift, key=lambda found: found.key.address.order)
     )
-
-
-def state_facts(snapshot: Snapshot, backend: str, key: bytes) -> StateFacts:
-    state = snapshot.state
-    managed = [item for at, item in state.objects.items() if at.address.mode is Mode.MANAGED]
-    outputs = {name: to_plain(output.value) for name, output in sorted(state.outputs.items())}
-    return StateFacts(
-        backend=backend,
-        lineage=state.lineage,
-        serial=state.serial,
-        version=snapshot.version,
-        managed=len(managed),
-        tainted=sum(item.tainted for item in managed),
-        outputs=hmac.digest(key, dumps(outputs), "sha256").hex()[:20],
-    )
-
-
-def inventory_view(state: State, secrets: Secrets) -> bytes:
-    redact = learn_secrets(state, secrets).redact
-    keys = sorted(state.objects, key=lambda key: (key.address.order, key.deposed))
-    resources = [
-        ResourceView(
-            redact(str(key.address)),
-            key.address.block,
-            state.objects[key].dependencies,
-            state.objects[key].tainted,
-            key.deposed,
-        )
-        for key in keys
-    ]
-    outputs = [
-        OutputView(name, value_text(shown_output(output, secrets)), output.sensitive)
-        for name, output in sorted(state.outputs.items())
-    ]
-    return msgspec.json.encode(Inventory(tuple(resources), tuple(outputs)))
 
 
 def usage_of(configuration: Configuration, snapshot: Snapshot) -> Usage:

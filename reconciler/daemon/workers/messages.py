@@ -33,6 +33,8 @@ class Job(Struct, frozen=True, kw_only=True):
     allowed_destroys: tuple[str, ...] = ()
     approved: str = ""
     accept: bool = False
+    try_lock: bool = False
+    """See that the state can be locked first, so that a long wait begins no apply after apply."""
     shown_plan: str = ""
     """The id of a plan whose view need not be sent again."""
 

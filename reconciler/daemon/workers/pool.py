@@ -1,11 +1,12 @@
 """Which worker runs which stack.
 
 Stacks share a few workers and stay with theirs, so that their engines stay warm. Threads in one
-process do not protect each other, so a stack that does harm is given a worker to itself:
+process do not protect each other, so a stack that does harm is kept apart:
 
-- One that burns CPU keeps its worker, and all the others move out.
-- When a worker dies or falls silent, each stack that was running in it has its next run alone.
-  That shows which of them is at fault, and those whose run ends well go back.
+- One that burns CPU is heavy from then on, and shares a worker only with other heavy ones. A
+  thread cannot be moved, so at first it is the others that move out.
+- When a worker dies or falls silent, each stack that was running in it is a suspect, and has its
+  next run in a worker of its own. That shows which of them is at fault.
 """
 
 from __future__ import annotations
@@ -14,72 +15,40 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
 import structlog
 
-from reconciler.daemon.workers.link import Link, Lost
-from reconciler.daemon.workers.messages import Failed, Job, Order, Planned, Progress, Report
+from reconciler.daemon.workers.conversation import Conversation
+from reconciler.daemon.workers.link import Link
+from reconciler.daemon.workers.messages import Job, Order
 
-HOG_SECONDS = 3.0
-"""A run that has used this much CPU, or kept its worker from speaking for twice as long."""
+_HEAVY_CPU_SECONDS = 4.0
+_SILENT_SECONDS = 10.0
 _DEAD_SECONDS = 120.0
-_MAX_RESTING_PRIVATE = 4
 _log = structlog.get_logger()
-
-
-class Conversation:
-    """One run's exchange with its worker."""
-
-    def __init__(self, name: str, link: Link, job: Job) -> None:
-        self.name, self.link = name, link
-        self.inbox: SimpleQueue[Report | Lost] = link.begin(name, job)
-        self.applying = False
-        self.last: Report | Lost | None = None
-
-    def send(self, order: Order) -> None:
-        self.applying |= order is Order.APPLY
-        self.link.send(self.name, order)
-
-    def receive(self, timeout: float | None = None) -> Report | Lost | None:
-        """None if the time runs out."""
-        try:
-            self.last = self.inbox.get(timeout=timeout)
-        except Empty:
-            return None
-        return self.last
-
-    @property
-    def awaits_answer(self) -> bool:
-        return isinstance(self.last, Planned) and self.last.awaits and not self.applying
-
-    @property
-    def ended_well(self) -> bool:
-        """The worker has said its last word on this run."""
-        if isinstance(self.last, Planned):
-            return not self.last.awaits
-        return not isinstance(self.last, Progress | Lost | None)
 
 
 class Pool:
     def __init__(self, size: int, cache_directory: Path, environment: Mapping[str, str]) -> None:
+        """There are up to `size` workers for ordinary stacks, and as many for heavy ones."""
         self.environment = environment
         self._size = size
         self._cache_directory = cache_directory
         self._lock = threading.RLock()
         self._links: list[Link] = []
-        """Every process that may be alive. One that is neither shared nor private is leaving."""
-        self._shared: list[Link] = []
-        self._private: dict[str, Link] = {}
+        """Every process that may be alive. One that is in neither lane ends with its runs."""
+        self._light_lane: list[Link] = []
+        self._heavy_lane: list[Link] = []
         self._homes: dict[str, Link] = {}
+        self._heavy: set[str] = set()
         self._suspects: set[str] = set()
         self._conversations: dict[str, Conversation] = {}
         self._losses = 0
 
     def warm_up(self, stacks: int) -> None:
         with self._lock:
-            while len(self._shared) < min(stacks, self._size):
-                self._shared.append(self._spawn())
+            while len(self._light_lane) < min(stacks, self._size):
+                self._light_lane.append(self._spawn())
 
     @contextmanager
     def converse(self, job: Job) -> Iterator[Conversation]:
@@ -91,7 +60,7 @@ class Pool:
         finally:
             if talk.awaits_answer:
                 talk.send(Order.DROP)
-                talk.receive(2 * HOG_SECONDS)
+                talk.receive(_SILENT_SECONDS)
             with self._lock:
                 self._conclude(talk)
 
@@ -99,26 +68,34 @@ class Pool:
         if talk := self._conversations.get(name):
             talk.send(order)
 
+    def abandon_plans(self) -> None:
+        with self._lock:
+            for talk in self._conversations.values():
+                talk.abandon_plan()
+
     def forget(self, name: str) -> None:
         with self._lock:
             self._suspects.discard(name)
+            self._heavy.discard(name)
             self._move_out(name)
 
     def supervise(self) -> None:
         """To be called about once a second."""
         with self._lock:
-            for link in [link for link in self._shared if link.inboxes and len(link.stacks) > 1]:
-                used = {n: s for n, s in link.cpu_seconds.items() if n in link.inboxes}
-                hog = max(used, key=used.__getitem__, default="")
-                if used.get(hog, 0) > HOG_SECONDS:
-                    _log.info("giving a busy stack a worker of its own", stack=hog)
-                    self._evacuate(link, keeper=hog)
-                elif link.silence > 2 * HOG_SECONDS:
-                    _log.warning("a worker does not answer", stacks=sorted(link.inboxes))
-                    self._evacuate(link, keeper=None)
             for link in self._links:
+                used = link.cpu_seconds
+                heavy = [name for name in link.inboxes if used.get(name, 0) > _HEAVY_CPU_SECONDS]
+                self._heavy.update(heavy)
                 if link.silence > _DEAD_SECONDS:
                     link.close()
+                elif len(link.stacks) < 2:
+                    continue
+                elif link.silence > _SILENT_SECONDS:
+                    _log.warning("a worker does not answer", stacks=sorted(link.inboxes))
+                    self._give_up(link)
+                elif heavy and link in self._light_lane:
+                    _log.info("moving other stacks away from a busy one", stack=heavy[0])
+                    self._leave_to_heavy(link)
             self._dismiss_spare()
 
     def close(self) -> None:
@@ -140,67 +117,64 @@ class Pool:
 
     def _home_of(self, name: str) -> Link:
         self._dismiss_spare()
+        if name in self._suspects:
+            return self._spawn()
         if name not in self._homes:
-            if name in self._suspects:
-                link = self._private[name] = self._spawn()
-            else:
-                if len(self._shared) < self._size and all(link.stacks for link in self._shared):
-                    self._shared.append(self._spawn())
-                link = min(self._shared, key=lambda link: len(link.stacks))
-            self._homes[name] = link
-            link.stacks.add(name)
-        elif name in self._private:
-            self._private[name] = self._private.pop(name)  # Keeps them in the order of last use.
+            lane = self._heavy_lane if name in self._heavy else self._light_lane
+            if len(lane) < self._size and all(link.stacks for link in lane):
+                lane.append(self._spawn())
+            self._homes[name] = min(lane, key=lambda link: len(link.stacks))
+            self._homes[name].stacks.add(name)
         return self._homes[name]
 
     def _conclude(self, talk: Conversation) -> None:
         name, link = talk.name, talk.link
+        if talk.ended_well:
+            self._suspects.discard(name)
+        elif name in link.stacks:
+            # The run may still be going on in there, and only the end of the process ends it.
+            self._give_up(link)
         del self._conversations[name]
         del link.inboxes[name]
         link.cpu_seconds.pop(name, None)
-        if talk.ended_well:
-            if name in self._suspects and not isinstance(talk.last, Failed):
-                self.forget(name)
-        elif self._homes.get(name) is link:
-            # The run may still be going on in there, and only the end of the process ends it.
-            self._evacuate(link, keeper=None)
-            self._suspects.add(name)
+        if name not in link.stacks:
+            link.send(name, Order.FORGET)
         self._dismiss_spare()
 
-    def _evacuate(self, link: Link, keeper: str | None) -> None:
-        """Applies go on where they are. Plans write nothing, so they start again elsewhere."""
-        if link in self._shared:
-            self._shared.remove(link)
-        if keeper is None:
-            self._suspects.update(link.inboxes)
-        else:
-            self._private[keeper] = link
-        for name in link.stacks - {keeper}:
-            talk = self._conversations.get(name)
-            if talk and talk.link is link and (talk.applying or talk.awaits_answer):
-                link.stacks.remove(name)
-                del self._homes[name]
-                continue
-            if talk and talk.link is link:
-                talk.inbox.put(Lost("Its worker was held up by another stack.", alone=False))
+    def _leave_to_heavy(self, link: Link) -> None:
+        """What runs there is only slowed down, so it goes on."""
+        self._light_lane.remove(link)
+        has_room = len(self._heavy_lane) < self._size
+        if has_room:
+            self._heavy_lane.append(link)
+        for name in link.stacks - self._heavy if has_room else link.stacks.copy():
             self._move_out(name)
+
+    def _give_up(self, link: Link) -> None:
+        """Plans write nothing, so they start again elsewhere. Applies go on if they can."""
+        for lane in (self._light_lane, self._heavy_lane):
+            if link in lane:
+                lane.remove(link)
+        self._suspects.update(link.inboxes)
+        for name in link.stacks.copy():
+            self._move_out(name)
+        for name in link.inboxes if link.alive else ():
+            self._conversations[name].abandon_plan()
 
     def _move_out(self, name: str) -> None:
-        self._private.pop(name, None)
         if link := self._homes.pop(name, None):
             link.stacks.discard(name)
-            link.send(name, Order.FORGET)
+            if name not in link.inboxes:
+                link.send(name, Order.FORGET)
 
     def _dismiss_spare(self) -> None:
-        resting = [name for name in self._private if name not in self._conversations]
-        for name in resting[:-_MAX_RESTING_PRIVATE]:
-            self._move_out(name)
         for link in self._links[:]:
             if not link.alive:
                 self._links.remove(link)
                 self._losses += link.crashed
-                self._evacuate(link, keeper=None)
-            elif not (link.stacks or link.inboxes or link in self._shared):
+                self._give_up(link)
+            elif not (link.stacks or link.inboxes or link in self._light_lane):
+                self._give_up(link)
                 link.close()
 
     def _spawn(self) -> Link:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from queue import SimpleQueue
 
@@ -12,6 +13,7 @@ from msgspec import structs
 
 from reconciler.daemon.history.memory import StateFacts, Usage
 from reconciler.daemon.workers import describing
+from reconciler.daemon.workers.inventory import Stocktaker, state_facts
 from reconciler.daemon.workers.messages import Applied, Cause, Failed, Job, Order, Planned, Report
 from reconciler.daemon.workers.placing import engine_stack, make_home
 from reconciler.daemon.workers.timeline import Recorder
@@ -72,6 +74,7 @@ class Runner:
         self._usage: tuple[object, Usage] = (None, Usage())
         self._described: Snapshot | None = None
         self._backend = ""
+        self._stocktaker = Stocktaker(Secrets())
         self._started = 0.0
         self._stopped = False
 
@@ -110,7 +113,8 @@ class Runner:
     def close(self) -> None:
         engine, self._engine = self._engine, None
         if engine:
-            engine.close()
+            with suppress(Exception):  # It may be closed because it is broken.
+                engine.close()
 
     def _run_in(self, tree: Checkout, job: Job, send: Callable[[Report], None]) -> Report:
         if not job.state.lineage:
@@ -126,9 +130,12 @@ class Runner:
             return Failed(Cause.STALE, "")
         inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
         changes = visible_changes(plan) if plan.needs_apply else []
-        planned = self._judged(plan, changes, job, tree, tuple(sorted(inputs)))
+        planned = self._judged(plan, changes, job, tree, _storable(inputs))
         if not planned.awaits:
             return planned
+        if job.try_lock:
+            with engine.store().begin("apply"):
+                pass
         send(planned)
         if self._answers.get() is not Order.APPLY:
             return Failed(Cause.STALE, "")
@@ -138,7 +145,9 @@ class Runner:
     def _warm(self, stack: Stack) -> Engine:
         if self._engine and self._engine.stack.workspace_directory != stack.workspace_directory:
             self.close()
-        self._engine = self._engine or Engine(stack, self._providers, now)
+        if self._engine is None:
+            self._engine = Engine(stack, self._providers, now)
+            self._stocktaker = Stocktaker(self._engine.secrets)
         self._engine.stack = stack
         return self._engine
 
@@ -218,12 +227,16 @@ class Runner:
         backend = self._backend
         if (snapshot.version, backend) == (job.state.version, job.state.backend):
             return job.state, None
-        facts = describing.state_facts(snapshot, backend, job.key)
-        return facts, describing.inventory_view(snapshot.state, self._secrets)
+        return state_facts(snapshot, backend, job.key), self._stocktaker.view(snapshot.state)
 
     @property
     def _secrets(self) -> Secrets:
         return self._engine.secrets if self._engine else Secrets()
+
+
+def _storable(inputs: Iterable[str]) -> tuple[str, ...]:
+    """A name that is not UTF-8 has no place in JSON, and the root covers it."""
+    return tuple(sorted({path if path.isprintable() else "." for path in inputs}))
 
 
 def _joined(texts: Sequence[str]) -> str:

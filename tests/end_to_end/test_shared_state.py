@@ -1,0 +1,94 @@
+"""States that someone else locks, that move, or that two stacks reach for."""
+
+import fcntl
+import json
+import time
+
+from tests.rigs.git import write_files
+from tests.rigs.stacks import job
+
+
+def backend(path):
+    return f'terraform {{\n  backend "local" {{ path = "{path}" }}\n}}\n'
+
+
+def test_a_stack_waits_for_someones_lock_without_filling_the_history(daemon, repository):
+    repository.commit({"main.tf": job("server")})
+    daemon.start(repository.url, drift="100ms").reaches("infra", "synced")
+    with open(daemon.data / "stacks" / "infra" / "terraform.tfstate", "r+") as state:
+        fcntl.lockf(state, fcntl.LOCK_EX)
+        daemon.reaches("infra", "waiting", repository.commit({"main.tf": job("server", 2)}))
+        daemon.checks("infra", 6)
+        assert len(json.loads(daemon.command("history", "--json").stdout)) <= 3
+    daemon.reaches("infra", "synced")
+    assert daemon.lines("server.log") == ["created", "destroyed", "created"]
+
+
+def test_a_changed_backend_stops_the_stack_until_its_state_is_moved(daemon, repository):
+    repository.commit({"main.tf": job("server")})
+    daemon.start(repository.url).reaches("infra", "synced")
+    moved = repository.commit({"backend.tf": backend(daemon.out / "moved.tfstate")})
+    daemon.reaches("infra", "stalled", moved)
+    daemon.command("init", "--migrate-state", "--stack", "infra")
+    daemon.reaches("infra", "synced")
+    assert daemon.lines("server.log") == ["created"]
+
+    fresh = repository.commit({"backend.tf": backend(daemon.out / "fresh.tfstate")})
+    daemon.reaches("infra", "stalled", fresh)
+    daemon.command("resume", "infra", "--accept")
+    daemon.reaches("infra", "synced")
+    assert daemon.lines("server.log") == ["created", "created"]
+
+
+def test_a_renamed_folder_takes_over_its_state_only_when_told_to(daemon, repository):
+    main = backend(daemon.out / "one.tfstate") + job("server")
+    repository.commit({"apps/old/main.tf": main})
+    stack = {"name": "{dir}", "source": "s", "discover": "apps/*"}
+    daemon.configure(sources={"s": {"git": repository.url}}, stacks=[stack])
+    daemon.start().reaches("old", "synced")
+    repository.commit({"apps/old": None, "apps/new/main.tf": main})
+    daemon.reaches("new", "stalled")
+    daemon.reaches("old", "held")
+    daemon.command("resume", "new", "--accept")
+    daemon.reaches("new", "synced")
+    daemon.wait(lambda: daemon.status("old") is None)
+    assert daemon.lines("server.log") == ["created"]
+
+
+def test_a_renamed_stack_does_not_start_afresh(daemon, repository):
+    repository.commit({"main.tf": job("server")})
+    daemon.once(repository.url)
+    assert "orphaned stack infra" in daemon.once(repository.url, "--name", "new", code=1).stderr
+
+    for kept in (daemon.data / "stacks" / "infra").glob("terraform.tfstate*"):
+        kept.rename(daemon.data / "stacks" / "new" / kept.name)
+    daemon.start(repository.url, "--name", "new").reaches("new", "stalled")
+    daemon.command("resume", "new", "--accept")
+    daemon.reaches("new", "synced")
+    daemon.command("resume", "infra", "--accept")
+    assert (daemon.status("infra"), daemon.lines("server.log")) == (None, ["created"])
+
+
+def test_a_drift_check_does_not_apply_half_of_an_edit(daemon, tmp_path):
+    lab = tmp_path / "lab"
+    write_files(lab, {"main.tf": job("kept"), "edited.tf": job("edited")})
+    daemon.start(lab, drift="10ms").reaches("lab", "synced")
+    for _ in range(40):
+        with open(lab / "edited.tf", "w") as file:
+            time.sleep(0.01)
+            file.write(job("edited"))
+        time.sleep(0.02)
+    daemon.checks("lab")
+    assert daemon.lines("edited.log") == ["created"]
+
+
+def test_a_folder_deleted_with_its_state_leaves_once_that_is_accepted(daemon, tmp_path):
+    write_files(tmp_path / "lab", {"a/main.tf": job("a"), "b/main.tf": job("b")})
+    stack = {"name": "{dir}", "source": "lab", "discover": "*"}
+    daemon.configure(sources={"lab": {"directory": "lab"}}, stacks=[stack])
+    daemon.start().reaches("b", "synced")
+    write_files(tmp_path / "lab", {"b": None})
+    daemon.reaches("b", "stalled")
+    daemon.command("resume", "b", "--accept")
+    daemon.wait(lambda: daemon.status("b") is None)
+    assert not (tmp_path / "lab" / "b").exists()
