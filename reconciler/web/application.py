@@ -10,16 +10,21 @@ from starlette.exceptions import HTTPException
 from reconciler.daemon.control import Control, NotFoundError, RefusedError
 from reconciler.daemon.history.database import DatabaseError
 from reconciler.web import api, probes, webhooks
+from reconciler.web.pages import entrance, runs, stacks
 
 _STATUS: dict[type[Exception], int] = {NotFoundError: 404, RefusedError: 409, DatabaseError: 503}
 
 
 def application(control: Control) -> FastAPI:
-    app = FastAPI(openapi_url=None, generate_unique_id_function=lambda route: route.name)
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
     app.state.control = control
     app.state.allowances = webhooks.Allowances()
-    for router in (webhooks.router, probes.router, api.router):
-        app.include_router(router)
+    for part in (webhooks, probes, api, entrance, stacks, runs):
+        app.include_router(part.router)
     for kind in (HTTPException, RequestValidationError, *_STATUS):
         app.add_exception_handler(kind, _refuse)
     return app
@@ -32,4 +37,6 @@ def _refuse(request: Request, problem: Exception) -> Response:
     elif not isinstance(problem, HTTPException):
         status = next(code for kind, code in _STATUS.items() if isinstance(problem, kind))
         problem = HTTPException(status, str(problem))
-    return JSONResponse({"detail": problem.detail}, problem.status_code, problem.headers)
+    if request.scope["path"].startswith(("/api/", "/webhooks/")):
+        return JSONResponse({"detail": problem.detail}, problem.status_code, problem.headers)
+    return entrance.refusal(request, problem.status_code, problem.detail, problem.headers)

@@ -1,0 +1,1 @@
+"""The pages: HTML made here, which one small script keeps up to date."""

@@ -1,0 +1,68 @@
+"""What needs no token: signing in and out, the pages' assets, and the page that says no."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+
+from reconciler.web.access import CHALLENGE, begin_session, end_session, from_our_pages
+from reconciler.web.pages.rendering import ASSETS, asset, page
+from reconciler.web.requests import Body, Daemon
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/static/{name}")
+def static(name: str) -> Response:
+    if name not in ASSETS:
+        raise HTTPException(404)
+    # Pages name an asset with a digest of its content.
+    lasting = {"Cache-Control": "max-age=31536000, immutable"}
+    return Response(asset(name), headers=lasting, media_type=ASSETS[name])
+
+
+@router.get("/login")
+def sign_in_form(request: Request) -> Response:
+    return page(request, "login.html", {"onward": "", "is_wrong": False})
+
+
+@router.post("/login", dependencies=[Depends(from_our_pages)])
+def sign_in(request: Request, daemon: Daemon, body: Body) -> Response:
+    form = form_of(body)
+    token, onward = form.get("token", "").strip(), form.get("onward", "")
+    if daemon.authenticate(token) is None:
+        return page(request, "login.html", {"onward": onward, "is_wrong": True}, 401, CHALLENGE)
+    # Whatever follows "./" is a path on this host.
+    response = RedirectResponse(f"./{onward}", 303)
+    begin_session(request, response, token)
+    return response
+
+
+@router.post("/logout", dependencies=[Depends(from_our_pages)])
+def sign_out(request: Request) -> Response:
+    response = RedirectResponse("./login", 303)
+    end_session(request, response)
+    return response
+
+
+def refusal(
+    request: Request, status: int, detail: str, headers: Mapping[str, str] | None
+) -> Response:
+    """Someone who is not signed in gets the form, and afterwards the page that they asked for."""
+    stack = request.path_params.get("name", "") if request.method == "POST" else ""
+    if status == 401:
+        path, query = request.scope["raw_path"][1:], request.scope["query_string"]
+        asked = (path + b"?" + query).rstrip(b"?").decode(errors="replace")
+        values = {"onward": f"stacks/{stack}" if stack else asked, "is_wrong": False}
+        return page(request, "login.html", values, status, headers)
+    title = "Nothing was changed" if stack else HTTPStatus(status).phrase.capitalize()
+    about = {"title": title, "detail": detail, "stack": stack if status != 404 else ""}
+    return page(request, "refusal.html", about, status, headers)
+
+
+def form_of(body: bytes) -> dict[str, str]:
+    return dict(parse_qsl(body.decode(errors="replace")))

@@ -1,0 +1,91 @@
+"""Fills in the templates. Every value is escaped, and control characters are spelt out.
+
+Links are relative, so that a proxy can serve the pages under any path.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache, partial
+from hashlib import sha256
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+
+from reconciler import __version__
+from reconciler.daemon.status import Role
+from reconciler.reports.lines import FORCES_REPLACEMENT, printable
+from reconciler.web import wording
+from reconciler.web.pages.listing import link
+from reconciler.web.requests import PRIVATE
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def page(
+    request: Request,
+    template: str,
+    values: Mapping[str, object],
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    caller = getattr(request.state, "caller", None)
+    shared = {
+        "root": root_of(request),
+        "caller": caller,
+        "may_operate": caller and caller.role is Role.OPERATOR,
+        "link": partial(link, request.query_params),
+    }
+    html = _templates().get_template(template).render({**shared, **values})
+    return HTMLResponse(html.encode(errors="replace"), status, {**PRIVATE, **(headers or {})})
+
+
+def root_of(request: Request) -> str:
+    path: bytes = request.scope["raw_path"]
+    return "../" * (path.count(b"/") - 1) or "./"
+
+
+@cache
+def asset(name: str) -> bytes:
+    return (files("reconciler.web") / "static" / name).read_bytes()
+
+
+def without_terminal_codes(text: str) -> str:
+    return _TERMINAL_CODES.sub("", text)
+
+
+@cache
+def _templates() -> Environment:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader("reconciler.web"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    words = wording.ago, wording.duration, wording.first_line, wording.pending, wording.run_gist
+    templates.filters |= {f.__name__: f for f in (*words, wording.short, without_terminal_codes)}
+    templates.filters["number"] = "{:,}".format
+    templates.globals |= {
+        "version": __version__,
+        "assets": sha256(b"".join(map(asset, ASSETS))).hexdigest()[:10],
+        "FORCES_REPLACEMENT": FORCES_REPLACEMENT,
+    }
+    return templates
+
+
+def _visible(value: object) -> object:
+    if type(value) is str and not value.isprintable():
+        return "\n".join(map(printable, value.replace("\r\n", "\n").split("\n")))
+    return value
