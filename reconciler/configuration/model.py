@@ -73,6 +73,7 @@ class ProviderConfig(Declaration, frozen=True, kw_only=True):
     name: ProviderName
     body: Body
     version: str = ""
+    for_each: Expression | None = None
     empty: bool = False
     """Sets nothing. In a called module it gives way to a configuration that the caller passes."""
 
@@ -126,6 +127,8 @@ class Resource(Repeated, frozen=True, kw_only=True):
     body: Body
     """Without the meta-arguments."""
     provider: ProviderName
+    provider_key: Expression | None = None
+    """Picks an instance of a provider block with `for_each`."""
     lifecycle: Lifecycle
     connection: Body | None = None
     provisioners: Sequence[ProvisionerBlock] = ()
@@ -142,6 +145,8 @@ class ModuleCall(Repeated, frozen=True, kw_only=True):
     arguments: Mapping[str, Attribute] = {}
     providers: Mapping[ProviderName, ProviderName] = {}
     """From the name in the child to the name in the caller."""
+    provider_keys: Mapping[ProviderName, Expression] = {}
+    """By the name in the child: what picks an instance of a provider block with `for_each`."""
 
 
 class Check(Declaration, frozen=True, kw_only=True):

@@ -33,6 +33,7 @@ def check_tree(
     """`repeated` is a call on the way here that rules out provider configurations below it."""
     _check_removed(tree, problems)
     _check_imports(tree, problems)
+    _check_provider_keys(tree.module, problems)
     if tree.path and tree.module.backend:
         detail = "Only the root module says where the state is kept."
         problems.warn("Backend configuration ignored", detail, tree.module.backend.range)
@@ -80,6 +81,22 @@ def _check_passed(call: ModuleCall, caller: Module, called: Module, problems: Pr
         if alias not in call.providers and alias not in called.providers:
             detail = f"The module needs one: add providers = {{ {alias} = ... }}."
             problems.error("Missing required provider configuration", detail, call.range)
+
+
+def _check_provider_keys(module: Module, problems: Problems) -> None:
+    """A key is given exactly where the provider block has `for_each`, which is in this module."""
+    repeated = {name for name, config in module.providers.items() if config.for_each}
+    uses = [(each.provider, each.provider_key, each.range) for each in module.resources.values()]
+    for call in module.calls.values():
+        keys = call.provider_keys
+        uses += [(outer, keys.get(inner), call.range) for inner, outer in call.providers.items()]
+    for name, key, where in uses:
+        if key is None and name in repeated:
+            detail = f"{name} has for_each, so pick one of its instances: {name}[KEY]."
+            problems.error("Missing provider instance key", detail, where)
+        elif key is not None and name not in repeated:
+            detail = f"This module has no block for {name} with for_each. Leave the key out."
+            problems.error("Unexpected provider instance key", detail, key.range)
 
 
 def _check_available(call: ModuleCall, available: list[ProviderName], problems: Problems) -> None:

@@ -127,7 +127,7 @@ class Applier(Walk):
             elif change.action is Action.READ:
                 config = self.arguments(node, frame, address.key, names)
                 async with self._ledger.operation(change.key, Action.READ, takes_time=True):
-                    known = await read(self, node, frame, change.key, config)
+                    known = await read(self, node, change.provider, frame, change.key, config)
                     self._ledger.put(change.key, known.stored, NO_RECORD)
                 value = known.value
             self._values[address[:4]][address.key] = value

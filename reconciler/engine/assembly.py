@@ -40,7 +40,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         # The files that a teardown may need can change while nothing in the plan does.
         or (draft.options.settled_at is None and any(record.teardown for record in kept.values()))
     )
-    warnings = [*warnings, *draft.inventory.warnings, *walk.diagnostics]
+    warnings = [*warnings, *context.graph.warnings, *draft.inventory.warnings, *walk.diagnostics]
     declared = context.graph.configuration.root.module.variables
     return Plan(
         options=draft.options,
@@ -70,7 +70,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
 
 def _writers(draft: Draft) -> Mapping[str, str]:
     providers, earlier = draft.walk.context.providers, draft.inventory.snapshot.records.writers
-    serving = {node.address.provider for node in draft.walk.configured}
+    serving = {address.provider for address in draft.walk.configured}
     writers = {name: each for name, each in earlier.items() if name not in map(str, serving)}
     return writers | {str(each): BUILTIN for each in serving if providers.notes_its_writes(each)}
 

@@ -15,7 +15,7 @@ from reconciler.engine.plan import Action, Change, PlanMode, Reason
 from reconciler.engine.proposal import with_computed_unknown
 from reconciler.engine.steps import plain
 from reconciler.engine.walk import Walk, as_warnings, placed
-from reconciler.language.addresses import Mode
+from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.language.plain import decode_typed
@@ -40,11 +40,12 @@ async def plan_read(
     walk, address, schema = draft.walk, key.address, node.body.schema
     walk.require(node, frame, address, names)
     config = walk.arguments(node, frame, address.key, names)
+    provider = walk.configured.chosen(node, frame, names)
     reason = _reason_to_wait(draft, node, frame, config)
     old = draft.prior.objects.get(key)
     value: Value | None = None
     if reason is None:
-        known = await read(walk, node, frame, key, config)
+        known = await read(walk, node, provider, frame, key, config)
         value = known.value
         if old is None or old.attributes != known.stored.attributes:
             draft.reread.add(node.id)
@@ -62,7 +63,7 @@ async def plan_read(
     change = Change(
         key=key,
         action=Action.READ if deferred else Action.NO_OP,
-        provider=node.provider.address,
+        provider=provider,
         schema=schema,
         before=Null(schema.block.type) if deferred else value,
         after=value,
@@ -77,11 +78,16 @@ async def plan_read(
 
 
 async def read(
-    walk: Walk, node: ResourceNode, frame: Frame, key: ObjectKey, config: Object
+    walk: Walk,
+    node: ResourceNode,
+    served_by: ProviderConfigAddress,
+    frame: Frame,
+    key: ObjectKey,
+    config: Object,
 ) -> Known:
-    provider, schema, meta = walk.configured[node.provider], node.body.schema, walk.meta(node)
+    provider, schema, meta = walk.configured[served_by], node.body.schema, walk.meta(node)
     arguments, type_name = plain(config), key.address.type
-    like = StoredObject(provider=node.provider.address, attributes={})
+    like = StoredObject(provider=served_by, attributes={})
 
     def validate_and_read() -> Object:
         warnings.extend(checked(provider.validate(Mode.DATA, type_name, arguments)))

@@ -15,6 +15,7 @@ from reconciler.engine.nodes import (
     ModuleNode,
     Node,
     OutputNode,
+    ProviderKey,
     ProviderNode,
     ResourceBody,
     ResourceNode,
@@ -33,6 +34,7 @@ from reconciler.providers.base import ResourceSchema
 from reconciler.providers.host import ProviderSet
 
 Bodies: TypeAlias = Mapping[Resource, ResourceBody]
+_Resolved: TypeAlias = tuple[ProviderNode, ProviderKey | None]
 
 
 def call_id(path: ModulePath) -> str:
@@ -65,13 +67,14 @@ class Declarer:
         self._known = known
         self._trees = {tree.path: tree for tree in root.walk()}
         self._configs: dict[ProviderConfigAddress, ProviderNode] = {}
-        self._resolved: dict[tuple[ModulePath, ProviderName], ProviderNode] = {}
+        self._resolved: dict[tuple[ModulePath, ProviderName], _Resolved] = {}
         for tree in self._trees.values():
             self._declare_providers(tree)
             self._declare_values(tree)
             self._declare_resources(tree)
 
     def stored_provider(self, address: ProviderConfigAddress) -> ProviderNode | None:
+        address = address._replace(key=None)
         if address in self._configs:
             return self._configs[address]
         settings = self._providers.schema(address.provider).config
@@ -118,7 +121,9 @@ class Declarer:
         for name, config in tree.module.providers.items():
             provider = tree.module.provider_address(name.name)
             address = ProviderConfigAddress(provider, name.alias, tree.path)
-            node = ProviderNode(id=str(address), tree=tree, address=address)
+            node = ProviderNode(
+                id=str(address), tree=tree, address=address, for_each=config.for_each
+            )
             try:
                 if tree.path and config.empty and (name in passed or not name.alias):
                     # An empty block in a module only says that the caller's is expected.
@@ -134,7 +139,7 @@ class Declarer:
         prefix = module_prefix(tree.path)
         for subject, resource in tree.module.resources.items():
             try:
-                provider = self._resolve(tree, resource.provider, resource.range)
+                provider, key = self._resolve(tree, resource.provider, resource.range)
                 node = ResourceNode(
                     id=prefix + subject,
                     tree=tree,
@@ -142,6 +147,9 @@ class Declarer:
                     resource=resource,
                     body=self._read(resource, provider.address.provider),
                     provider=provider,
+                    provider_key=ProviderKey(resource.provider_key)
+                    if resource.provider_key
+                    else key,
                     meta=self._meta(tree, resource, provider.address.provider),
                 )
                 self._add(node)
@@ -169,7 +177,7 @@ class Declarer:
             raise error("Unsupported provider_meta", f"{provider} takes none.", body.range)
         return Decoder(body, schema)
 
-    def _resolve(self, tree: ModuleTree, name: ProviderName, where: Range) -> ProviderNode:
+    def _resolve(self, tree: ModuleTree, name: ProviderName, where: Range) -> _Resolved:
         key = tree.path, name
         if key not in self._resolved:
             provider = tree.module.provider_address(name.name)
@@ -182,15 +190,20 @@ class Declarer:
 
     def _inherited(
         self, tree: ModuleTree, provider: ProviderAddress, alias: str
-    ) -> ProviderNode | None:
+    ) -> _Resolved | None:
         own = self._configs.get(ProviderConfigAddress(provider, alias, tree.path))
-        if own is not None or not tree.path:
-            return own or (None if alias else self._default(provider))
+        if own is not None:
+            return own, None
+        if not tree.path:
+            return None if alias else (self._default(provider), None)
         parent, call = self._caller(tree)
         for inner, outer in call.providers.items():
             if (tree.module.provider_address(inner.name), inner.alias) == (provider, alias):
                 source = parent.module.provider_address(outer.name)
-                return self._inherited(parent, source, outer.alias)
+                found = self._inherited(parent, source, outer.alias)
+                if found and inner in call.provider_keys:
+                    return found[0], ProviderKey(call.provider_keys[inner], len(tree.path))
+                return found
         return None if alias else self._inherited(parent, provider, "")
 
     def _default(self, provider: ProviderAddress) -> ProviderNode:

@@ -51,7 +51,7 @@ class Deleter:
         """`key` is where the object is now, which for one just deposed is not where it was."""
         walk, ledger = self._walk, self._ledger
         node = walk.graph.resources.get(key.address.block)
-        provider = walk.configured[walk.graph.serving(key, change.provider)]
+        provider = walk.configured[change.provider]
         known = known_before(change, ledger.objects[key])
         listed = [each for each in change.provisioners if each.when is When.DESTROY]
         teardown = change.teardown if listed and not listed[0].skipped else None

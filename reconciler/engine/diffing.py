@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from reconciler.engine.comparing import at_path, differs
+from reconciler.engine.contract import check_plan
 from reconciler.engine.nodes import ResourceNode
 from reconciler.engine.objects import Known, is_write_only, with_marks
 from reconciler.engine.plan import Action, Reason
@@ -15,7 +16,7 @@ from reconciler.engine.steps import plain
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import AttributePath, Diagnostic, DiagnosticError, error
 from reconciler.language.schema import BlockSchema
-from reconciler.language.values import Object, Value, has_sensitive, sensitive_paths
+from reconciler.language.values import NULL, Object, Value, has_sensitive, sensitive_paths
 from reconciler.providers.base import PlanRequest, PlanResult, Provider, Remote
 
 
@@ -66,9 +67,7 @@ def diff(question: Question) -> Diff:
             return Diff(Action.NO_OP, None, known.remote, known.value, kept, before, (), warnings)
 
     # A new object takes the configuration as written: `ignore_changes` is about existing ones.
-    result = question.provider.plan(
-        PlanRequest(node.resource.type, None, config, config, question.meta)
-    )
+    result = _plan(question, None, config, config)
     warnings += checked(result.diagnostics)
     planned = _planned(result)
     after = with_marks(block, planned.value, question.config)
@@ -88,13 +87,23 @@ def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
     return list(diagnostics)
 
 
+def _plan(question: Question, prior: Remote | None, proposed: Object, config: Object) -> PlanResult:
+    node, provider = question.node, question.provider
+    result = provider.plan(PlanRequest(node.resource.type, prior, proposed, config, question.meta))
+    checked(result.diagnostics)
+    # The older SDK cannot keep to the contract, and the built-in providers are not strangers.
+    if result.planned and not result.legacy_types and not provider.pure_plans:
+        before = prior.value if prior else NULL
+        check_plan(node.body.schema.block, before, config, result.planned.value)
+    return result
+
+
 def _plan_update(question: Question, prior: Remote, config: Object) -> tuple[Object, PlanResult]:
     resource = question.node.resource
     kept = _as_configuration(question, prior.value, config)
     proposed = propose(question.node.body.schema.block, prior.value, kept)
     assert isinstance(proposed, Object)
-    request = PlanRequest(resource.type, prior, proposed, kept, question.meta)
-    result = question.provider.plan(request)
+    result = _plan(question, prior, proposed, kept)
     if result.legacy_types and result.planned:
         # The older SDK may plan a change even to what it was told is unchanged.
         value = _ignoring(prior.value, result.planned.value, _ignored_paths(question))

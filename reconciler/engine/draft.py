@@ -46,6 +46,20 @@ class Draft:
         if change.action is not Action.NO_OP:
             self.pending.setdefault(block, {}).setdefault(change.address.module, []).append(change)
 
+    def add_moves(self) -> None:
+        """For a plan that looks at no block, and still stores objects at their new addresses."""
+        for address, source in self.inventory.moved_from.items():
+            if known := self.prior.known.get(key := ObjectKey(address)):
+                self.changes[key] = Change(
+                    key=key,
+                    action=Action.NO_OP,
+                    provider=known.stored.provider,
+                    schema=known.schema,
+                    before=known.value,
+                    after=known.value,
+                    moved_from=source,
+                )
+
     def includes(self, node: ResourceNode | None, address: InstanceAddress) -> bool:
         """Targets narrow the blocks that they name. What those depend on is included whole."""
         targets = self.options.targets

@@ -53,8 +53,7 @@ def is_repeated(block: Repeated) -> bool:
 
 def expand(block: Repeated, scope: Scope) -> Expansion:
     if block.for_each is not None:
-        pairs = each_pairs(block.for_each, scope)
-        return {key: {"each": Object(key=key, value=value)} for key, value in pairs.items()}
+        return each_instance(block.for_each, scope)
     if block.count is not None:
         number = _primitive("count", block.count, scope, NUMBER)
         count = whole(number) if isinstance(number, int | Decimal) else None
@@ -65,6 +64,11 @@ def expand(block: Repeated, scope: Scope) -> Expansion:
     if block.enabled is not None:
         return SINGLE if _primitive("enabled", block.enabled, scope, BOOL) else {}
     return SINGLE
+
+
+def each_instance(for_each: Expression, scope: Scope) -> Expansion:
+    pairs = each_pairs(for_each, scope)
+    return {key: {"each": Object(key=key, value=value)} for key, value in pairs.items()}
 
 
 def names_of(key: InstanceKey) -> Names:

@@ -27,7 +27,7 @@ class Graph:
         self.nodes: Mapping[str, Node] = declarer.nodes
         if declarer.problems:
             raise DiagnosticError(*declarer.problems)
-        link(self.nodes)
+        self.warnings = link(self.nodes)
         order, cycle = ordered({node: node.needs for node in self.nodes.values()})
         if cycle:
             names = " -> ".join(node.id for node in [*cycle, cycle[0]])

@@ -22,7 +22,7 @@ from reconciler.engine.nodes import (
 from reconciler.language import functions
 from reconciler.language.addresses import Mode, module_prefix
 from reconciler.language.body import Expression, Reference
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest, warning
 
 AMBIENT = frozenset(
     {"path.module", "path.root", "path.cwd", "terraform.workspace", "tofu.workspace"}
@@ -33,13 +33,14 @@ _BOUND = {
     "each.value": 'a block that sets "for_each"',
     "self": "a provisioner, a connection or a postcondition",
 }
+_EACH = ("each.key", "each.value")
 _KINDS = {"var": "input variable", "local": "local value", "module": "module", "data": "resource"}
 
 Source = Expression | Decoder | None
 
 
-def link(nodes: Mapping[str, Node]) -> None:
-    """Fills in each node's `needs` and `inputs`."""
+def link(nodes: Mapping[str, Node]) -> list[Diagnostic]:
+    """Fills in each node's `needs` and `inputs`, and gives the warnings."""
     linker = _Linker(nodes)
     for node in nodes.values():
         linker.link(node)
@@ -48,11 +49,12 @@ def link(nodes: Mapping[str, Node]) -> None:
     for node in nodes.values():
         if len(node.needs) > 1:
             node.needs = list(dict.fromkeys(node.needs))
+    return list(dict.fromkeys(linker.warnings))
 
 
 def _bound_by(block: Repeated) -> tuple[str, ...]:
     if block.for_each is not None:
-        return "each.key", "each.value"
+        return _EACH
     return () if block.count is None else ("count.index",)
 
 
@@ -67,6 +69,7 @@ def is_pure(calls: Iterable[str]) -> bool:
 class _Linker:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.problems: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
         self._nodes = nodes
 
     def link(self, node: Node) -> None:
@@ -85,11 +88,13 @@ class _Linker:
                 self._wait(node, node.output.depends_on)
             case CallNode(call=call):
                 self._use(node, [call.count, call.for_each, call.enabled])
+                self._use(node, call.provider_keys.values(), _bound_by(call))
                 node.waits_for = self._wait(node, call.depends_on) + self._inherited_waits(node)
             case ModuleNode():
                 node.needs.append(self._nodes[call_id((*node.tree.path, node.call.name))])
             case ProviderNode():
-                self._use(node, [node.decoder])
+                self._use(node, [node.for_each])
+                self._use(node, [node.decoder], _EACH if node.for_each else ())
             case CheckNode():
                 self._use(node, _parts(node.check.assertions))
             case ImportNode():
@@ -110,6 +115,7 @@ class _Linker:
         self._use(node, [resource.count, resource.for_each, resource.enabled])
         self._use(node, [body.decoder], bound)
         inputs = node.inputs
+        self._use(node, [resource.provider_key], bound)
         if lifecycle.preconditions or lifecycle.postconditions:
             self._use(node, _parts(lifecycle.preconditions), bound)
             self._use(node, _parts(lifecycle.postconditions), (*bound, "self"))
@@ -135,7 +141,7 @@ class _Linker:
     def _link_import(self, node: ImportNode) -> None:
         block = node.block
         self._use(node, [block.for_each])
-        bound = () if block.for_each is None else ("each.key", "each.value")
+        bound = () if block.for_each is None else _EACH
         self._use(
             node, [block.id, block.identity, block.key, *(k for _, k in block.modules)], bound
         )
@@ -174,7 +180,9 @@ class _Linker:
                 subjects.append(subject)
                 if subject not in AMBIENT and (found := self._find(tree or node.tree, reference)):
                     node.needs.append(found)
-                    self._check_scoped(node, found, reference)
+                    if isinstance(found, ResourceNode):
+                        self._check_scoped(node, found, reference)
+                        self._check_attribute(found, reference)
             if node.inputs is None or (source.calls and not is_pure(source.calls)):
                 node.inputs = None
             elif subjects:
@@ -199,6 +207,9 @@ class _Linker:
                 return whole
             if isinstance(found, OutputNode):
                 found.wanted = True
+                if advice := found.output.deprecated:
+                    summary = f'The output "{output}" is deprecated'
+                    self.warnings.append(warning(summary, advice, reference.range))
                 return found
         elif (found := self._nodes.get(prefix + subject)) and root not in ("output", "check"):
             return found
@@ -206,13 +217,23 @@ class _Linker:
         self.problems.append(Diagnostic(summary, detail, reference.range))
         return None
 
-    def _check_scoped(self, node: Node, found: Node, reference: Reference) -> None:
-        check = found.resource.check if isinstance(found, ResourceNode) else ""
+    def _check_scoped(self, node: Node, found: ResourceNode, reference: Reference) -> None:
+        check = found.resource.check
         if check and not (isinstance(node, CheckNode) and node.check.name == check):
             detail = f'{found.subject} can be used only inside check "{check}".'
             self.problems.append(
                 Diagnostic("Reference to scoped resource", detail, reference.range)
             )
+
+    def _check_attribute(self, found: ResourceNode, reference: Reference) -> None:
+        """A name that the schema lacks is a mistake even inside try(), or with no instances."""
+        resource, known = found.resource, found.body.schema.block.type.attributes
+        has_key = resource.count is not None or resource.for_each is not None
+        position = found.subject.count(".") + 1 + has_key
+        for name in reference.steps[position : position + 1]:
+            if isinstance(name, str) and name not in known:
+                detail = f'{resource.type} has no attribute "{name}".{suggest(name, known)}'
+                self.problems.append(Diagnostic("Unsupported attribute", detail, reference.range))
 
 
 def _explain(tree: ModuleTree, reference: Reference) -> tuple[str, str]:

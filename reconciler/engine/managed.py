@@ -18,7 +18,7 @@ from reconciler.engine.plan import Action, Change, PlannedProvisioner, Reason
 from reconciler.engine.removals import check_may_destroy, destroy_provisioners
 from reconciler.engine.teardown import listed
 from reconciler.engine.walk import Walk, placed
-from reconciler.language.addresses import InstanceAddress, Mode
+from reconciler.language.addresses import InstanceAddress, Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import error
 from reconciler.language.values import Null, Object, Value, has_unknown, unmark_deep
 from reconciler.state.model import NO_RECORD, ObjectKey
@@ -30,9 +30,10 @@ async def plan_instance(
     walk, prior, address = draft.walk, draft.prior, key.address
     walk.require(node, frame, address, names)
     config = walk.arguments(node, frame, address.key, names)
+    provider = walk.configured.chosen(node, frame, names)
     importing = draft.imports.get(address) if draft.imports and key not in prior.unread else None
     if importing is not None:
-        await prior.adopt(node, key, importing)
+        await prior.adopt(node, provider, key, importing)
 
     record = prior.records.get(key)
     triggers = node.resource.lifecycle.replace_triggered_by
@@ -41,7 +42,7 @@ async def plan_instance(
     # An object whose teardown has run is no use any more, even if its block has come back.
     forced = triggered or address in draft.options.replace or bool(record and record.torn_down)
     question = Question(
-        node, walk.configured[node.provider], prior.known.get(key), config, walk.meta(node), forced
+        node, walk.configured[provider], prior.known.get(key), config, walk.meta(node), forced
     )
     answer = await _answer(draft, frame, key, question)
     if key in prior.outside or address in draft.options.leave:
@@ -50,7 +51,7 @@ async def plan_instance(
     known, action = prior.known.get(key), answer.action
     teardown = None
     if known is not None:
-        _note_block(draft, node, key, known, action)
+        _note_block(draft, node, provider, key, known, action)
         teardown = draft.record(node, key, known.value, frame)
     elif node.body.at_destroy:
         teardown = draft.recorder.teardown(node.body.at_destroy, node.tree.directory)
@@ -73,7 +74,7 @@ async def plan_instance(
     change = Change(
         key=key,
         action=action,
-        provider=node.provider.address,
+        provider=provider,
         schema=node.body.schema,
         before=known.value if known else Null(node.body.schema.block.type),
         after=answer.after,
@@ -173,13 +174,18 @@ def _undone(question: Question, stored: Value, found: Value, planned: Value) -> 
 
 
 def _note_block(
-    draft: Draft, node: ResourceNode, key: ObjectKey, known: Known, action: Action
+    draft: Draft,
+    node: ResourceNode,
+    provider: ProviderConfigAddress,
+    key: ObjectKey,
+    known: Known,
+    action: Action,
 ) -> None:
     """Stores what will order the object's destruction once its block no longer says."""
     stored, dependencies = known.stored, node.dependencies
     if action is not Action.NO_OP and stored.dependencies != dependencies:
         dependencies = tuple(sorted({*stored.dependencies, *dependencies}))
-    wanted = dependencies, node.create_before_destroy, node.provider.address
+    wanted = dependencies, node.create_before_destroy, provider
     if (stored.dependencies, stored.create_before_destroy, stored.provider) != wanted:
         stored = structs.replace(
             stored, dependencies=wanted[0], create_before_destroy=wanted[1], provider=wanted[2]

@@ -74,6 +74,15 @@ class ModuleNode(Node, kw_only=True):
 class ProviderNode(Node, kw_only=True):
     address: ProviderConfigAddress
     decoder: Decoder | None = None
+    for_each: Expression | None = None
+
+
+class ProviderKey(Struct, frozen=True, eq=False):
+    """Picks an instance of a provider block with `for_each`."""
+
+    expression: Expression
+    call_depth: int = 0
+    """If it is in a module call and not in the resource: how deep the called module is."""
 
 
 class ResourceBody(Struct, frozen=True, eq=False):
@@ -90,6 +99,7 @@ class ResourceNode(Node, kw_only=True):
     resource: Resource
     body: ResourceBody
     provider: ProviderNode
+    provider_key: ProviderKey | None = None
     meta: Decoder | None = None
     waits_for: list[Node] = field(default_factory=list)
     """While any of these has a change pending, a data source is not read."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from reconciler.engine.context import Context
 from reconciler.engine.data_sources import plan_read
@@ -31,6 +31,7 @@ class Planner(Walk):
         self.draft = Draft(self, inventory, options)
         self._options = options
         self._to_load: dict[ProviderNode, list[ObjectKey]] = {}
+        self._to_load_later: dict[ResourceNode, Sequence[ObjectKey]] = {}
         self._to_settle: dict[ProviderNode, list[Intent]] = {}
         self._imports_from: dict[InstanceAddress, ImportNode] = {}
         self._targeted_blocks = {
@@ -48,6 +49,8 @@ class Planner(Walk):
             self.scheduler.walk(dict.fromkeys(self._left_over(), ()), self._remove)
         if not self._failed() and self._options.mode is PlanMode.NORMAL:
             self._check_addresses()
+        if self._options.mode is PlanMode.REFRESH_ONLY:
+            self.draft.add_moves()
         self.remember(whole=True)
         self.context.memory.known = self.draft.prior.known
         if self._failed():
@@ -78,7 +81,9 @@ class Planner(Walk):
             elif visited is not None:
                 keys = [key for key in keys if draft.includes(node, key.address)]
             if keys and keys[0].address.mode is Mode.MANAGED:
-                if node is not None:
+                if node is not None and self._picks_first(node, visited):
+                    self._to_load_later[node] = keys
+                elif node is not None:
                     self._to_load.setdefault(node.provider, []).extend(keys)
                 for key in keys if node is None else ():
                     self._to_load.setdefault(self._provider(key), []).append(key)
@@ -87,6 +92,16 @@ class Planner(Walk):
                 intent
             )
         return [*self._to_load, *self._to_settle, *roots]
+
+    def _picks_first(self, node: ResourceNode, visited: Container[Node] | None) -> bool:
+        """Whether the block has to say which instance of its provider reads each object."""
+        unsettled = self.draft.inventory.snapshot.unsettled
+        return (
+            node.provider_key is not None
+            and self._options.mode is PlanMode.NORMAL
+            and (visited is None or node in visited)
+            and all(intent.key.address.block != node.id for intent in unsettled)
+        )
 
     def _provider(self, key: ObjectKey) -> ProviderNode:
         return self.graph.serving(key, self.draft.prior.objects[key].provider)
@@ -132,6 +147,9 @@ class Planner(Walk):
                 )
                 works.append((frame, ObjectKey(address), names, values))
         check_block(self, node, has_instances=bool(works))
+        if keys := self._to_load_later.get(node):
+            chosen = {key: self.configured.chosen(node, at, names) for at, key, names, _ in works}
+            await draft.prior.load(node.provider, keys, self._options.refresh, chosen)
         await self.scheduler.each(self._instance(node, *work) for work in works)
         for frame, values in zip(frames, found, strict=True):
             self.publish(node, frame, values)

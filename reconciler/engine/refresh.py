@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
@@ -15,7 +15,7 @@ from reconciler.engine.nodes import ProviderNode, ResourceNode
 from reconciler.engine.objects import Known, decode, encode, normalized
 from reconciler.engine.plan import DriftKind, OutsideChange
 from reconciler.engine.walk import Walk, placed
-from reconciler.language.addresses import Mode
+from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.values import NULL, Null, Object
 from reconciler.providers.base import Provider, ReadRequest, ReadResult, Remote, ResourceSchema
@@ -49,19 +49,32 @@ class Prior:
         for kept in (self.known, self.objects, self.records):
             kept.pop(key, None)
 
-    async def load(self, node: ProviderNode, keys: Sequence[ObjectKey], read: bool) -> None:
-        """Decodes the objects of one provider configuration and, if asked to, reads them."""
-        provider, scheduler = self._walk.configured[node], self._walk.scheduler
-        by_type: dict[str, list[ObjectKey]] = {}
+    async def load(
+        self,
+        node: ProviderNode,
+        keys: Sequence[ObjectKey],
+        read: bool,
+        chosen: Mapping[ObjectKey, ProviderConfigAddress] | None = None,
+    ) -> None:
+        """Decodes the objects of one provider block and, if asked to, reads them.
+
+        An object is served by the instance in `chosen`, or else by the one that made it.
+        """
+        configured = self._walk.configured
+        groups: dict[tuple[ProviderConfigAddress, str], list[ObjectKey]] = {}
         for key in keys:
-            by_type.setdefault(key.address.type, []).append(key)
-        batches = list(by_type.values())
-        if provider.blocking and not provider.reads_in_batches:
-            batches = [[key] for key in keys]
-        await scheduler.each(self._load(node, provider, batch, read) for batch in batches)
+            address = chosen.get(key) if chosen else None
+            address = address or configured.of_stored(node, key, self.objects[key].provider)
+            groups.setdefault((address, key.address.type), []).append(key)
+        batches = []
+        for (address, _), group in groups.items():
+            singly = configured[address].blocking and not configured[address].reads_in_batches
+            batches += [(address, [key]) for key in group] if singly else [(address, group)]
+        await self._walk.scheduler.each(self._load(*batch, read) for batch in batches)
 
     async def settle(self, node: ProviderNode, intent: Intent) -> None:
-        provider, key = self._walk.configured[node], intent.key
+        address = self._walk.configured.of_stored(node, intent.key, intent.provider)
+        provider, key = self._walk.configured[address], intent.key
         remote = await self._walk.scheduler.call(provider.blocking, recovery.find, intent, provider)
         if remote is None:
             return
@@ -72,13 +85,19 @@ class Prior:
             if key in self.records:
                 self.records[deposed] = self.records.pop(key)
         # The create may have had steps left, and its provisioners certainly did not run.
-        like = StoredObject(provider=node.address, attributes={}, tainted=True)
-        self.put(key, encode(like, self._schema(node, key), remote, NULL))
+        like = StoredObject(provider=address, attributes={}, tainted=True)
+        self.put(key, encode(like, self._schema(address, key), remote, NULL))
         self.records[key] = Record(failed_creation=True)
         self.found.append(key)
 
-    async def adopt(self, node: ResourceNode, key: ObjectKey, import_id: str | Object) -> None:
-        provider, type_name = self._walk.configured[node.provider], key.address.type
+    async def adopt(
+        self,
+        node: ResourceNode,
+        address: ProviderConfigAddress,
+        key: ObjectKey,
+        import_id: str | Object,
+    ) -> None:
+        provider, type_name = self._walk.configured[address], key.address.type
         call, schema = self._walk.scheduler.call, node.body.schema
         stub = await call(provider.blocking, provider.import_object, type_name, import_id)
         request = ReadRequest(stub, node.body.configured, self._walk.meta(node))
@@ -87,13 +106,14 @@ class Prior:
             raise DiagnosticError(*result.diagnostics)
         if result.current is None:
             raise error("Nothing to import", "The provider finds no object with that id.")
-        like = StoredObject(provider=node.provider.address, attributes={})
+        like = StoredObject(provider=address, attributes={})
         self._keep(key, encode(like, schema, _tidy(schema, result.current), NULL))
 
     async def _load(
-        self, node: ProviderNode, provider: Provider, keys: Sequence[ObjectKey], read: bool
+        self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
     ) -> None:
-        walk, schema = self._walk, self._schema(node, keys[0])
+        walk, schema = self._walk, self._schema(address, keys[0])
+        provider = walk.configured[address]
         walk.scheduler.check_may_start()
         cached = walk.context.memory.known
         requests = []
@@ -123,7 +143,7 @@ class Prior:
                 if result.diagnostics:
                     problems += self._placed(key, result.diagnostics)
                 if result.current is not request.prior:
-                    self._note(node, key, result)
+                    self._note(address, key, result)
             if any(problem.is_error for problem in problems):
                 raise DiagnosticError(*problems)
             walk.diagnostics.extend(problems)
@@ -148,12 +168,12 @@ class Prior:
         )
         return encode(stored, schema, remote, NULL)
 
-    def _note(self, node: ProviderNode, key: ObjectKey, result: ReadResult) -> None:
+    def _note(self, address: ProviderConfigAddress, key: ObjectKey, result: ReadResult) -> None:
         old = self.known[key]
         if result.current is None:
             kind = DriftKind.CHANGED if result.altered else DriftKind.DELETED
             gone = Null(old.schema.block.type)
-            self.outside[key] = OutsideChange(key, kind, node.address, old.schema, old.value, gone)
+            self.outside[key] = OutsideChange(key, kind, address, old.schema, old.value, gone)
             self.drop(key)
             return
         was, now = old.remote, _tidy(old.schema, result.current)
@@ -162,7 +182,7 @@ class Prior:
             new = self._keep(key, encode(old.stored, old.schema, now, old.value))
             if changed:
                 self.outside[key] = OutsideChange(
-                    key, DriftKind.CHANGED, node.address, old.schema, old.value, new.value
+                    key, DriftKind.CHANGED, address, old.schema, old.value, new.value
                 )
 
     def _keep(self, key: ObjectKey, known: Known) -> Known:
@@ -170,9 +190,9 @@ class Prior:
         self.put(key, known)
         return known
 
-    def _schema(self, node: ProviderNode, key: ObjectKey) -> ResourceSchema:
+    def _schema(self, address: ProviderConfigAddress, key: ObjectKey) -> ResourceSchema:
         providers = self._walk.context.providers
-        return schema_of(providers, node.address.provider, Mode.MANAGED, key.address.type)
+        return schema_of(providers, address.provider, Mode.MANAGED, key.address.type)
 
     def _placed(self, key: ObjectKey, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
         node = self._walk.graph.resources.get(key.address.block)

@@ -9,12 +9,12 @@ from msgspec import structs
 from reconciler.configuration.model import ModuleTree, Removed, When
 from reconciler.engine.diffing import checked
 from reconciler.engine.draft import Draft
-from reconciler.engine.nodes import ProviderNode, ResourceNode
+from reconciler.engine.nodes import ResourceNode
 from reconciler.engine.plan import Action, Change, PlanMode, PlannedProvisioner, Reason
 from reconciler.engine.steps import read_steps
 from reconciler.engine.teardown import listed
 from reconciler.engine.walk import placed
-from reconciler.language.addresses import InstanceAddress
+from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress
 from reconciler.language.diagnostics import DiagnosticError, error, warning
 from reconciler.language.values import Null
 from reconciler.providers.base import PlanRequest
@@ -34,7 +34,8 @@ async def _plan_removal(draft: Draft, node: ResourceNode | None, key: ObjectKey)
             detail = f"{key} is gone already, so its destroy-time provisioners do not run."
             draft.walk.diagnostics.append(warning("Nothing left to tear down", detail))
         return
-    provider = draft.walk.graph.serving(key, known.stored.provider)
+    serving = draft.walk.graph.serving(key, known.stored.provider)
+    provider = draft.walk.configured.of_stored(serving, key, known.stored.provider)
     removal = None if node else draft.inventory.removal(address)
     action = Action.FORGET if removal and not removal[1].destroy else Action.DELETE
     if node is not None:
@@ -57,7 +58,7 @@ async def _plan_removal(draft: Draft, node: ResourceNode | None, key: ObjectKey)
     change = Change(
         key=key,
         action=action,
-        provider=provider.address,
+        provider=provider,
         schema=known.schema,
         before=known.value,
         after=Null(known.schema.block.type),
@@ -104,11 +105,11 @@ def _teardown_of_removed(draft: Draft, tree: ModuleTree, block: Removed) -> Tear
 
 
 async def _announce_delete(
-    draft: Draft, node: ResourceNode | None, provider_node: ProviderNode, key: ObjectKey
+    draft: Draft, node: ResourceNode | None, address: ProviderConfigAddress, key: ObjectKey
 ) -> None:
     """A provider may object to a delete, or warn of it."""
     walk, known = draft.walk, draft.prior.known[key]
-    provider, nothing = walk.configured[provider_node], Null(known.schema.block.type)
+    provider, nothing = walk.configured[address], Null(known.schema.block.type)
     request = PlanRequest(key.address.type, known.remote, nothing, nothing, walk.meta(node))
     where = node.resource.range if node else None
     try:

@@ -86,7 +86,7 @@ class Validator(Walk):
 
     def validate(self) -> list[Diagnostic]:
         self.scheduler.walk(self.graph.closure(self.graph.order), self._visit)
-        return self.diagnostics
+        return [*self.graph.warnings, *self.diagnostics]
 
     def expansion(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
         if not is_repeated(block):
@@ -104,7 +104,7 @@ class Validator(Walk):
             await self._resource(node, frame)
         elif isinstance(node, ProviderNode):
             if node.decoder is not None:
-                node.decoder.evaluate(frame.scope)
+                node.decoder.evaluate(frame.scope_with(ANY_INSTANCE))
         else:
             self.evaluate(node)
 

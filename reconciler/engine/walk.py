@@ -13,12 +13,14 @@ from reconciler.configuration.inputs import prepare
 from reconciler.configuration.model import Condition, ModuleCall, ModuleTree, Repeated, Variable
 from reconciler.engine.comparing import at_path
 from reconciler.engine.conditions import Conditions, Subject
+from reconciler.engine.configured import Configured
 from reconciler.engine.context import Context
 from reconciler.engine.expansion import (
     NO_NAMES,
     SINGLE,
     Expansion,
     Names,
+    each_instance,
     expand,
     is_repeated,
     shaped,
@@ -62,7 +64,6 @@ from reconciler.language.values import (
     sensitive_paths,
     unmark,
 )
-from reconciler.providers.base import Provider
 
 
 class Walk:
@@ -74,7 +75,7 @@ class Walk:
         self.secrets = context.memory.secrets
         self.scheduler = Scheduler(context.stack.parallelism, context.stopping)
         self.conditions = Conditions(self.scheduler.diagnostics)
-        self.configured: dict[ProviderNode, Provider] = {}
+        self.configured = Configured()
         self.outputs: dict[str, Value] = {}
         self._instances = 0
         tree = self.graph.configuration.root
@@ -104,22 +105,31 @@ class Walk:
             case CheckNode():
                 self._check(node, frames)
 
-    async def configure(self, node: ProviderNode) -> Provider:
-        providers, address = self.context.providers, node.address.provider
+    async def configure(self, node: ProviderNode) -> None:
+        frames = self.frames[node.tree.path]
+        if node.for_each is None or not frames:
+            await self._configure(node, None, NO_NAMES)
+            return
+        instances = each_instance(node.for_each, frames[0].scope)
+        await self.scheduler.each(self._configure(node, *each) for each in instances.items())
+
+    async def _configure(self, node: ProviderNode, key: InstanceKey, names: Names) -> None:
+        providers, address = self.context.providers, node.address._replace(key=key)
         frames = self.frames[node.tree.path]
         if node.decoder is None or not frames:
-            config = empty_object(providers.schema(address).config)
+            config = empty_object(providers.schema(address.provider).config)
         else:
-            config = node.decoder.evaluate(frames[0].scope)
+            config = node.decoder.evaluate(frames[0].scope_with(names))
             self.secrets.learn(config)
         try:
-            provider = await self.scheduler.call(
-                providers.blocking(address), providers.configured, address, plain(config)
+            self.configured[address] = await self.scheduler.call(
+                providers.blocking(address.provider),
+                providers.configured,
+                address.provider,
+                plain(config),
             )
         except DiagnosticError as failure:
-            raise DiagnosticError(*placed(failure.diagnostics, node.id, node.decoder)) from None
-        self.configured[node] = provider
-        return provider
+            raise DiagnosticError(*placed(failure.diagnostics, address, node.decoder)) from None
 
     def instances(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
         if not is_repeated(block):

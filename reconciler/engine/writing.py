@@ -38,7 +38,7 @@ class Writer:
 
     async def create(self, node: ResourceNode, frame: Frame, change: Change, names: Names) -> Value:
         ledger, key = self._ledger, change.key
-        provider = self._walk.configured[node.provider]
+        provider = self._walk.configured[change.provider]
         final = await self._final_plan(node, frame, change, names, None)
         request = ApplyRequest(
             key.address.type, None, final.planned, final.config, meta=self._walk.meta(node)
@@ -56,7 +56,7 @@ class Writer:
                     ledger.objects[key],
                     structs.replace(ledger.record(key), replace_pending=False),
                 )
-            known = encode(_blank(node), change.schema, result.current, final.after)
+            known = encode(_blank(node, change), change.schema, result.current, final.after)
             record = self._record(node, frame, key, known, Record())
             if steps or any(each.is_error for each in result.diagnostics):
                 # Tainted until proved otherwise, so that no kill leaves it half done and trusted.
@@ -74,7 +74,7 @@ class Writer:
     async def update(self, node: ResourceNode, frame: Frame, change: Change, names: Names) -> Value:
         ledger, key = self._ledger, change.key
         provider, prior = (
-            self._walk.configured[node.provider],
+            self._walk.configured[change.provider],
             known_before(change, ledger.objects[key]),
         )
         final = await self._final_plan(node, frame, change, names, prior)
@@ -105,7 +105,7 @@ class Writer:
         """Plans again now that all is known, and holds the result to what was approved."""
         walk = self._walk
         config = walk.arguments(node, frame, change.address.key, names)
-        question = Question(node, walk.configured[node.provider], prior, config, walk.meta(node))
+        question = Question(node, walk.configured[change.provider], prior, config, walk.meta(node))
         final = await ask(walk, frame, change.key, question)
         paths = list(broken_promises(unmark_deep(change.after), final.planned.value))
         if paths or final.action.replaces:
@@ -149,9 +149,9 @@ class Writer:
         )
 
 
-def _blank(node: ResourceNode) -> StoredObject:
+def _blank(node: ResourceNode, change: Change) -> StoredObject:
     return StoredObject(
-        provider=node.provider.address,
+        provider=change.provider,
         attributes={},
         dependencies=node.dependencies,
         create_before_destroy=node.create_before_destroy,

@@ -16,6 +16,7 @@ from reconciler.engine.plan import (
     OutputChange,
     OutsideChange,
     Plan,
+    PlanMode,
 )
 from reconciler.language.address_parsing import parse_instance
 from reconciler.language.addresses import Mode, ProviderConfigAddress, module_text
@@ -46,7 +47,13 @@ def plan_json(plan: Plan) -> Json:
         (c for c in plan.changes if c.address.mode is Mode.MANAGED or c.action is Action.READ),
         key=lambda change: (change.address.order, change.key.deposed),
     )
-    outside = sorted(plan.outside_changes, key=lambda c: (c.key.address.order, c.key.deposed))
+    drift = {change.key: _drift(change) for change in plan.outside_changes}
+    for change in changes:
+        if change.moved_from and change.key in drift:
+            drift[change.key]["previous_address"] = str(change.moved_from)
+    if plan.options.mode is PlanMode.REFRESH_ONLY:
+        # Its only changes are moves, which Terraform counts as drift.
+        drift, changes = {change.key: _resource_change(change) for change in changes} | drift, []
     deferred = {change.key for change in changes if change.action is Action.READ}
     known = {key: stored for key, stored in plan.prior.objects.items() if key not in deferred}
     prior = state_json(structs.replace(plan.prior, objects=known), [*plan.data, *plan.changes])
@@ -56,7 +63,9 @@ def plan_json(plan: Plan) -> Json:
         **filled(
             variables={name: {"value": to_plain(v)} for name, v in sorted(plan.variables.items())},
             planned_values=_planned_values(changes, plan.outputs),
-            resource_drift=[_drift(change) for change in outside],
+            resource_drift=[
+                drift[key] for key in sorted(drift, key=lambda k: (k.address.order, k.deposed))
+            ],
             resource_changes=[_resource_change(change) for change in changes],
             output_changes={output.name: _output_change(output) for output in plan.outputs},
             prior_state=prior if "values" in prior else None,

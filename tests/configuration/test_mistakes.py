@@ -62,7 +62,7 @@ MISTAKES = [
     ("terraform {; !cloud {}; }", "Cloud blocks are not supported"),
     ("terraform {; !encryption {}; }", "encryption blocks are not supported"),
     ("!terraform { experiments = [x] }", "experiments are not supported"),
-    ('!provider "a" { for_each = {} }', "for_each are not supported"),
+    ('!provider "a" { for_each = {} }', "Alias required"),
     ('!module "m" { source = "m" }', 'write "./m"'),
     ('!module "m" { source = "./gone" }', "Unreadable module directory"),
     ('!module "m" { source = "./" }', "Module cycle"),

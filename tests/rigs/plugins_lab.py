@@ -170,6 +170,9 @@ class Lab:
             return {"state": dump(None), "private": request.private}
         if thing["mode"] == "defer":
             return {"state": dump(thing), "deferred": {"reason": 3}}
+        if thing["mode"] == "wilful":
+            thing["size"] = 7
+            thing["list_block"][0]["value"] = "other"
         thing["password"] = None
         if prior is None:
             thing["id"] = msgpack.Ext(12, msgpack.encode({1: False, 2: "thing-"}))

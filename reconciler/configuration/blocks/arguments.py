@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from reconciler.configuration.blocks.bodies import JoinedBody
-from reconciler.configuration.blocks.traversals import dependency, provider_name
+from reconciler.configuration.blocks.traversals import dependency, provider_instance
 from reconciler.configuration.model import Condition, ProviderName
 from reconciler.configuration.problems import Problems, unsupported
 from reconciler.language.body import Attribute, Block, Body, Content, Expression, Reference
@@ -106,11 +106,12 @@ class Arguments:
                 references.append(dependency(item, self.problems))
         return references
 
-    def provider(self) -> ProviderName | None:
+    def provider(self) -> tuple[ProviderName | None, Expression | None]:
+        """The name, and the key of the instance."""
         if "provider" in self.attributes:
             with self.problems:
-                return provider_name(self.attributes["provider"].expression, self.problems)
-        return None
+                return provider_instance(self.attributes["provider"].expression, self.problems)
+        return None, None
 
     def every(self, block_type: str) -> list[Block]:
         return [block for block in self.blocks if block.type == block_type]

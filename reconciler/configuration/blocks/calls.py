@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from reconciler.configuration.blocks.arguments import Arguments, check_name
 from reconciler.configuration.blocks.resources import check_repetition
-from reconciler.configuration.blocks.traversals import provider_name
+from reconciler.configuration.blocks.traversals import provider_instance, provider_name
 from reconciler.configuration.model import ModuleCall, ProviderName
 from reconciler.configuration.problems import Problems
 from reconciler.language.body import Block, Expression
@@ -29,6 +29,7 @@ def read_call(block: Block, problems: Problems) -> ModuleCall:
         enabled = Arguments.of(lifecycle, ("enabled",), {}, problems).expression("enabled")
     check_repetition(arguments, enabled)
     source, version = arguments.required("source"), arguments.expression("version")
+    passed = _passed(arguments.expression("providers"), problems)
     return ModuleCall(
         range=block.range,
         name=name,
@@ -41,7 +42,8 @@ def read_call(block: Block, problems: Problems) -> ModuleCall:
         source_expression=source,
         version_expression=version,
         arguments=Arguments(rest.attributes(), block.range, problems).attributes,
-        providers=_passed(arguments.expression("providers"), problems),
+        providers={inner: outer for inner, (outer, _) in passed.items()},
+        provider_keys={inner: key for inner, (_, key) in passed.items() if key is not None},
     )
 
 
@@ -51,18 +53,18 @@ def _written(expression: Expression) -> str:
 
 def _passed(
     expression: Expression | None, problems: Problems
-) -> Mapping[ProviderName, ProviderName]:
+) -> Mapping[ProviderName, tuple[ProviderName, Expression | None]]:
     if expression is None:
         return {}
     pairs = as_pairs(expression)
     if pairs is None:
         detail = '"providers" takes a map that is written out, as in { aws = aws.west }.'
         problems.error("Invalid providers", detail, expression.range)
-    passed: dict[ProviderName, ProviderName] = {}
+    passed: dict[ProviderName, tuple[ProviderName, Expression | None]] = {}
     for key, value in pairs or ():
         with problems:
             inner = provider_name(key, problems)
             if inner in passed:
                 problems.error("Duplicate provider address", f"{inner} is passed twice.", key.range)
-            passed[inner] = provider_name(value, problems)
+            passed[inner] = provider_instance(value, problems)
     return passed

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from reconciler.configuration.blocks.arguments import Arguments, check_name, constant_of
 from reconciler.configuration.blocks.traversals import provider_name
 from reconciler.configuration.model import ProviderConfig, ProviderName, ProviderRequirement
-from reconciler.configuration.problems import Problems, unsupported
+from reconciler.configuration.problems import Problems
 from reconciler.configuration.versions import Constraints
 from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
 from reconciler.language.body import Attribute, Block, Content, Expression
@@ -29,12 +29,12 @@ def read_provider(block: Block, problems: Problems) -> ProviderConfig:
     _check_local_name(block.labels[0], block.range, problems)
     arguments, body = Arguments.split(block, _ARGUMENTS, _BLOCKS, problems)
     arguments.refuse_reserved(_RESERVED)
-    if repeated := arguments.attributes.get("for_each"):
-        instead = "Declare one provider block with its own alias for each instance."
-        refusal = unsupported("Provider blocks with for_each", repeated.range, instead)
-        problems.extend(refusal.diagnostics)
+    for_each = arguments.expression("for_each")
     if alias := arguments.text("alias"):
         check_name(alias, "provider alias", block.range, problems)
+    elif for_each:
+        detail = "The default configuration of a provider has one instance. Give this an alias."
+        problems.error('Alias required when using "for_each"', detail, block.range)
     if written := arguments.expression("version"):
         summary = "Version constraints inside provider configuration blocks are deprecated"
         problems.warn(summary, "Move it to required_providers.", written.range)
@@ -44,7 +44,8 @@ def read_provider(block: Block, problems: Problems) -> ProviderConfig:
         name=ProviderName(block.labels[0], alias),
         body=body,
         version=_version(arguments),
-        empty=not (settings.attributes or settings.problems or written),
+        for_each=for_each,
+        empty=not (settings.attributes or settings.problems or written or for_each),
     )
 
 

@@ -82,5 +82,5 @@ def read_import(block: Block, problems: Problems) -> Import:
         id=arguments.expression("id"),
         identity=arguments.expression("identity"),
         for_each=arguments.expression("for_each"),
-        provider=arguments.provider(),
+        provider=arguments.provider()[0],
     )

@@ -31,6 +31,7 @@ def read_resource(block: Block, problems: Problems, check: str = "") -> Resource
         lifecycle, enabled = read_lifecycle(written, mode, problems)
     check_repetition(arguments, enabled)
     connection, provisioners = read_provisioners(arguments)
+    provider, provider_key = arguments.provider()
     return Resource(
         range=block.range,
         mode=mode,
@@ -41,7 +42,8 @@ def read_resource(block: Block, problems: Problems, check: str = "") -> Resource
         for_each=arguments.expression("for_each"),
         enabled=enabled,
         depends_on=arguments.depends_on(),
-        provider=arguments.provider() or ProviderName(type_name.partition("_")[0].lower()),
+        provider=provider or ProviderName(type_name.partition("_")[0].lower()),
+        provider_key=provider_key,
         lifecycle=lifecycle,
         connection=connection,
         provisioners=provisioners,

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from reconciler.configuration.model import ProviderName
-from reconciler.configuration.problems import Problems, unsupported
+from reconciler.configuration.problems import Problems
 from reconciler.language.addresses import InstanceKey, Mode, ModuleStep, Target
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import AttributePath, DiagnosticError, Range, SourceFile, error
@@ -121,16 +121,25 @@ def dependency(expression: Expression, problems: Problems) -> Reference:
 
 
 def provider_name(expression: Expression, problems: Problems) -> ProviderName:
+    name, key = provider_instance(expression, problems)
+    if key is not None:
+        detail = f"No instance key can be given here: write {name}."
+        raise error("Invalid provider configuration reference", detail, expression.range)
+    return name
+
+
+def provider_instance(
+    expression: Expression, problems: Problems
+) -> tuple[ProviderName, Expression | None]:
     # One provider's name is a keyword, with which no other reference can start.
     if null := _NULL_PROVIDER.fullmatch(as_string_literal(expression) or expression.range.text):
-        return ProviderName("null", null[1] or "")
+        return ProviderName("null", null[1] or ""), None
     match traversal(expression, problems):
         case [str(name)]:
-            return ProviderName(name)
+            return ProviderName(name), None
         case [str(name), str(alias)]:
-            return ProviderName(name, alias)
-        case [str(), str(), Index()]:
-            instead = "Declare one provider block with its own alias for each instance."
-            raise unsupported("Provider instance keys", expression.range, instead)
+            return ProviderName(name, alias), None
+        case [str(name), str(alias), Index() as index]:
+            return ProviderName(name, alias), index.key
     detail = "Write a provider's name, or its name and alias, as in aws or aws.west."
     raise error("Invalid provider configuration reference", detail, expression.range)
