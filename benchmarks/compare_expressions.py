@@ -23,7 +23,7 @@ from msgspec import msgpack
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from reconciler.language.numbers import from_double, normal, parse_number
+from reconciler.language.numbers import normal, parse_number
 from reconciler.language.plain import dumps
 from reconciler.language.types import DYNAMIC, NUMBER, Kind, type_from_json
 from reconciler.language.values import (
@@ -113,8 +113,7 @@ def true_paths(tree, path=()):
 
 def number(data):
     if isinstance(data, float):
-        # A float is either exact, or the result of pow or log.
-        return min(normal(Decimal(data)), from_double(data), key=lambda n: len(str(n)))
+        return normal(Decimal(data))
     return parse_number(data) if isinstance(data, str) else data
 
 

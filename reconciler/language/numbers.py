@@ -78,9 +78,9 @@ def normal(number: int | float | Decimal) -> Number:
 
 def from_double(number: float) -> Number:
     """A result that Terraform works out in 64-bit floats, with the digits that it prints."""
-    if isfinite(number):
+    if number and isfinite(number):
         return _nearest(_fraction(Decimal(number)), DOUBLE_PRECISION)
-    return normal(number)
+    return NEGATIVE_ZERO if not number and copysign(1, number) < 0 else normal(number)
 
 
 def whole(number: Number) -> int | None:
@@ -172,8 +172,7 @@ def _calculate(operation: Callable[[Any, Any], Any], left: Number, right: Number
         if result:
             return result
     # Zeros and infinities follow IEEE 754, where only signs matter.
-    special = operation(_stand_in(left), _stand_in(right))
-    return NEGATIVE_ZERO if not special and copysign(1, special) < 0 else normal(special)
+    return from_double(operation(_stand_in(left), _stand_in(right)))
 
 
 def _sign(number: Number) -> float:

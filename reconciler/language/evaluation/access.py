@@ -53,7 +53,8 @@ def compile_traversal(compiler: Compiler, node: nodes.Traversal) -> Run:
             value = source(scope)
         except Failure as failure:
             try:
-                failure.partial = _follow(failure.partial, steps, scope)
+                has_splat = nodes.Splat in map(type, node.steps)
+                failure.partial = UNKNOWN if has_splat else _follow(failure.partial, steps, scope)
             except Failure:
                 failure.partial = UNKNOWN
             raise

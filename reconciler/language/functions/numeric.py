@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import reduce
 from string import ascii_letters, digits
 
 from reconciler.language import numbers
@@ -23,6 +24,11 @@ from reconciler.language.types import DYNAMIC, NUMBER, Kind, Type, list_of
 from reconciler.language.values import List, Number, Set, Tuple, Value
 
 _LONGEST_RANGE = 1024
+_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_LN_TERMS = (
+    (0.1479819860511658591, 0.1818357216161805012, 0.2857142874366239149, 0.6666666666666735130),
+    (0.1531383769920937332, 0.2222219843214978396, 0.3999999999940941908),
+)
 _DIGIT_VALUES = {digit: value for value, digit in enumerate(digits + ascii_letters)}
 
 
@@ -35,7 +41,7 @@ def _number(compute: Callable[[], Number]) -> Number:
         raise FunctionError("the result is not a number") from None
 
 
-@function(NUMBER, returns=NUMBER)
+@function(Parameter(NUMBER, inner_marks=True), returns=NUMBER)
 def abs_(number: Number) -> Number:
     return numbers.negate(number) if Decimal(number).is_signed() else number
 
@@ -72,13 +78,28 @@ def _float(number: Number, position: int) -> float:
     return result
 
 
+def _ln(value: float) -> float:
+    """By fdlibm's series, as in Go. The last digit decides what `ceil(log(27, 3))` is."""
+    if not 0 < value < math.inf:
+        return math.log(value) if value else -math.inf
+    mantissa, exponent = math.frexp(value)
+    if mantissa < math.sqrt(2) / 2:
+        mantissa, exponent = mantissa * 2, exponent - 1
+    excess = mantissa - 1
+    ratio = excess / (2 + excess)
+    square = ratio * ratio
+    fourth = square * square
+    odd, even = (reduce(lambda total, term: term + fourth * total, terms) for terms in _LN_TERMS)
+    series, half = square * odd + fourth * even, 0.5 * excess * excess
+    return exponent * _LN2_HIGH - (
+        (half - (ratio * (half + series) + exponent * _LN2_LOW)) - excess
+    )
+
+
 @function(NUMBER, NUMBER, returns=NUMBER)
 def log(number: Number, base: Number) -> Number:
-    def natural(value: float) -> float:
-        return math.log(value) if value else -math.inf
-
     def quotient() -> float:
-        above, below = natural(_float(number, 0)), natural(_float(base, 1))
+        above, below = _ln(_float(number, 0)), _ln(_float(base, 1))
         return above / below if below else above * math.inf
 
     return _number(lambda: numbers.from_double(quotient()))
@@ -97,7 +118,7 @@ def _power(base: float, power: float) -> float:
         fraction, times = math.modf(abs(power))
         if fraction > 0.5:
             fraction, times = fraction - 1, times + 1
-        result, scale = math.exp(fraction * math.log(base)) if fraction else 1.0, 0
+        result, scale = math.exp(fraction * _ln(base)) if fraction else 1.0, 0
         factor, exponent = math.frexp(base)
         for bit in reversed(f"{int(times):b}"):
             if bit == "1":
