@@ -275,7 +275,7 @@ def _layout_of(schema: BlockSchema) -> _Layout:
     empty = Object({name: Null(attribute.type) for name, attribute in attributes.items()})
     empty.update({name: _collect(nested, ()) for name, nested in schema.blocks.items()})
     settable = {name: a for name, a in attributes.items() if a.required or a.optional}
-    as_blocks = {name: found for name, a in settable.items() if (found := _as_blocks(a))}
+    as_blocks = {name: found for name, a in settable.items() if (found := blocks_for(a))}
     nested = {**as_blocks, **schema.blocks}
     labels = {name: int(inner.nesting is Nesting.MAP) for name, inner in nested.items()}
     return _Layout(
@@ -297,7 +297,7 @@ def _wanted(attribute: AttributeSchema) -> Type:
     return attribute.nested.nesting.around(element)
 
 
-def _as_blocks(attribute: AttributeSchema) -> NestedSchema | None:
+def blocks_for(attribute: AttributeSchema) -> NestedSchema | None:
     """A list or set of objects may be written as blocks, as `ingress` usually is."""
     type_ = attribute.type
     if attribute.nested or type_.kind not in (Kind.LIST, Kind.SET):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from reconciler.configuration.model import Condition
+from reconciler.engine.nodes import CheckNode, Node, OutputNode, ResourceNode, VariableNode
 from reconciler.engine.plan import CheckResult, CheckStatus
 from reconciler.language.convert import ConversionError, convert
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Severity, error
@@ -34,6 +35,14 @@ class Conditions:
     def results(self) -> list[CheckResult]:
         return list(self._results.values())
 
+    def pass_unused(self, nodes: Iterable[Node]) -> None:
+        """The conditions of a block with no instances hold."""
+        checked = {subject.block for subject in self._results}
+        for node in nodes:
+            if (kind := _kind_of_checks(node)) and node.id not in checked:
+                result = CheckResult(kind, node.id, "", CheckStatus.PASS)
+                self._results[Subject(kind, node.id, "")] = result
+
     def check(
         self,
         subject: Subject,
@@ -60,6 +69,17 @@ class Conditions:
         if failures and severity is Severity.ERROR:
             raise DiagnosticError(*failures)
         self._warnings += failures
+
+
+def _kind_of_checks(node: Node) -> str:
+    if isinstance(node, VariableNode):
+        return "var" if node.variable.validations else ""
+    if isinstance(node, ResourceNode):
+        lifecycle = node.resource.lifecycle
+        return "resource" if lifecycle.preconditions or lifecycle.postconditions else ""
+    if isinstance(node, OutputNode):
+        return "output_value" if node.output.preconditions else ""
+    return "check" if isinstance(node, CheckNode) else ""
 
 
 def _holds(condition: Condition, scope: Scope) -> bool | None:

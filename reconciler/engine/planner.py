@@ -49,6 +49,8 @@ class Planner(Walk):
             self.scheduler.walk(dict.fromkeys(self._left_over(), ()), self._remove)
         if not self._failed() and self._options.mode is PlanMode.NORMAL:
             self._check_addresses()
+            if not self._options.targets:
+                self.conditions.pass_unused(self.graph.order)
         if self._options.mode is PlanMode.REFRESH_ONLY:
             self.draft.add_moves()
         self.remember(whole=True)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from reconciler.configuration.decoding import Decoder, blocks_for
 from reconciler.configuration.model import (
     Module,
     ModuleCall,
@@ -14,15 +16,22 @@ from reconciler.configuration.model import (
     Resource,
     Variable,
 )
+from reconciler.configuration.versions import Constraints
 from reconciler.engine.plan import Plan
 from reconciler.language.addresses import Mode, key_text, module_prefix
 from reconciler.language.body import Body, Expression, Reference
+from reconciler.language.convert import convert
 from reconciler.language.diagnostics import DiagnosticError
+from reconciler.language.evaluation.compiler import NO_SCOPE
 from reconciler.language.plain import to_plain
 from reconciler.language.schema import BlockSchema, Nesting
 from reconciler.language.static import constant
-from reconciler.language.types import DYNAMIC, type_to_json
+from reconciler.language.types import DYNAMIC, Type, type_to_json
+from reconciler.language.values import Tuple
+from reconciler.providers.install.lock_file import normalized
 from reconciler.reports.json_values import Json, filled
+
+_STEP = re.compile(r'(\.)|\[(?:"(?:[^"\\]|\\.)*"|[^]"])*]')
 
 
 def configuration_json(plan: Plan) -> Json:
@@ -42,7 +51,7 @@ class _Writer:
         """`passed` and `inherited` give the keys in `provider_config` of the caller's providers."""
         module = tree.module
         keys = self._provider_keys(tree, passed, inherited)
-        defaults = {**inherited, **{n.name: key for n, key in keys.items() if not n.alias}}
+        defaults = {name.name: key for name, key in keys.items() if not name.alias}
         calls = {}
         for name, call in sorted(module.calls.items()):
             given = {inner: keys[outer] for inner, outer in call.providers.items()}
@@ -78,9 +87,8 @@ class _Writer:
                 keys.setdefault(name, outer or "")
                 continue
             requirement = module.requirements.get(name.name)
-            # A provider that no module configures or pins is the root module's implied one.
-            own = block or (requirement and requirement.version)
-            module_address = module_prefix(tree.path).removesuffix(".") if own else ""
+            versions = [each.version for each in (requirement, block) if each and each.version]
+            module_address = module_prefix(tree.path).removesuffix(".")
             keys[name] = f"{module_address}:{name}" if module_address else str(name)
             address = module.provider_address(name.name)
             schema = self._schemas.get(address)
@@ -88,8 +96,7 @@ class _Writer:
                 name=name.name,
                 full_name=str(address),
                 alias=name.alias,
-                version_constraint=(requirement and requirement.version)
-                or (block and block.version),
+                version_constraint=normalized(Constraints.parse(", ".join(versions))),
                 module_address=module_address,
                 expressions=block and _expressions(block.body, schema.config if schema else None),
             )
@@ -143,6 +150,7 @@ def _variable(variable: Variable) -> Json:
         description=variable.description,
         required=variable.default is None,
         sensitive=variable.sensitive,
+        ephemeral=variable.ephemeral,
         deprecated=variable.deprecated,
     )
 
@@ -165,11 +173,19 @@ def _expressions(body: Body, schema: BlockSchema | None) -> Json:
         else:
             found[block.type] = inner
     # Some providers let an attribute that holds objects be written as blocks.
-    written: dict[str, list[Reference]] = {}
+    written: dict[str, list[Decoder]] = {}
     for block in rest.split((), dict.fromkeys(schema.attributes, 0))[0].blocks:
-        for argument in block.body.attributes().attributes.values():
-            written.setdefault(block.type, []).extend(argument.expression.references)
-    return found | {name: _references(references) for name, references in written.items()}
+        if shape := blocks_for(schema.attributes[block.type]):
+            written.setdefault(block.type, []).append(Decoder(block.body, shape.block))
+    return found | {n: _attribute_of(schema.attributes[n].type, d) for n, d in written.items()}
+
+
+def _attribute_of(type_: Type, blocks: Sequence[Decoder]) -> Json:
+    references = [reference for block in blocks for reference in block.references]
+    if references or any(block.calls for block in blocks):
+        return _references(references)
+    items = Tuple([block.evaluate(NO_SCOPE) for block in blocks])
+    return {"constant_value": to_plain(convert(items, type_))}
 
 
 def _expression(expression: Expression) -> Json:
@@ -201,9 +217,8 @@ def _target(reference: Reference) -> str:
 
 def _traversal(reference: Reference, length: int) -> str:
     """A step does not say whether it was written as a name or as a key, but the source does."""
-    source = reference.range.text
     text = str(reference.steps[0])
-    for step in reference.steps[1:length]:
-        is_name = str(step).replace("-", "_").isidentifier() and f".{step}" in source
-        text += f".{step}" if is_name else key_text(step)
+    written = _STEP.findall(reference.range.text)[1 - len(reference.steps) :]
+    for step, opening in zip(reference.steps[1:length], [*written, *"." * length], strict=False):
+        text += f".{step}" if opening == "." and isinstance(step, str) else key_text(step)
     return text

@@ -77,7 +77,7 @@ def object_json(
     return {
         **address_json(address, provider),
         "schema_version": version,
-        "values": known_part(value),
+        **filled(values=known_part(value)),
         "sensitive_values": where_is(Sensitive, value),
     }
 

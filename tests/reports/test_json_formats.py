@@ -63,6 +63,24 @@ variable "given" {}
 resource "terraform_data" "inner" { input = var.given }
 output "back" { value = var.given }
 """
+UNUSED = """
+module "unused" {
+  source = "./unused"
+  count  = 0
+}
+"""
+CHECKED = """
+variable "never" {
+  default   = { never = 1 }
+  ephemeral = true
+  validation {
+    condition     = var.never["never"] > 0
+    error_message = "Too small."
+  }
+}
+resource "terraform_data" "a" { input = var.again.key["key"] }
+variable "again" { default = { key = { key = 1 } } }
+"""
 MOVE = """
 resource "terraform_data" "new" {}
 moved {
@@ -82,6 +100,8 @@ def both(tmp_path_factory):
 
     project.write(ROOT)
     project.write(CHILD, "m/main.tf")
+    project.write(UNUSED, "unused.tf")
+    project.write(CHECKED, "unused/main.tf")
     project.write('resource "terraform_data" "old" {}', "more.tf")
     project.write("step = 1", "terraform.tfvars")
     tofu("init")

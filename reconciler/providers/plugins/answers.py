@@ -84,13 +84,15 @@ def value_of(dynamic: Any, type_: Type) -> Value:
         raise error("Provider gave an invalid answer", detail) from None
 
 
-def object_of_answer(dynamic: Any, block: BlockSchema) -> Object | None:
+def object_of_answer(dynamic: Any, block: BlockSchema, tidy: bool = True) -> Object | None:
     value = value_of(dynamic, block.type)
     if isinstance(value, Unknown):
         raise error(
             "Provider gave an invalid answer", f"A whole object is unknown. {PROVIDER_FAULT}"
         )
-    return _tidy(value, block) if isinstance(value, Object) else None
+    if not isinstance(value, Object):
+        return None
+    return _tidy(value, block) if tidy else value
 
 
 def without_unknowns(value: Value) -> Value:

@@ -185,7 +185,8 @@ class Client(Provider):
             meta=self._meta(meta),
             client=CAPABILITIES,
         )
-        return self._known(self._keep_warnings(answer).state, block)
+        # As in OpenTofu, null for no blocks stays null here, and an output can show that.
+        return self._known(self._keep_warnings(answer).state, block, tidy=False)
 
     def import_object(self, type_name: str, import_id: str | Object) -> Remote:
         if isinstance(import_id, str):
@@ -297,8 +298,8 @@ class Client(Provider):
         block = self._plugin.schema.meta
         return None if block is None else _sent(meta, block.type)
 
-    def _known(self, dynamic: Any, block: BlockSchema) -> Object:
-        value = object_of_answer(dynamic, block)
+    def _known(self, dynamic: Any, block: BlockSchema, tidy: bool = True) -> Object:
+        value = object_of_answer(dynamic, block, tidy)
         if value is None or has_unknown(value):
             raise _invalid("The object is null, or has unknown values.")
         return value
