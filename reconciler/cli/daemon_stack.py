@@ -54,6 +54,8 @@ class DaemonStack(Struct, frozen=True):
     stack: Stack
     note: str
     verdict: Callable[[Plan], str]
+    allow_empty: bool
+    """The stack has a state, so a folder that is gone is planned as empty."""
 
 
 class _Files(Struct, frozen=True):
@@ -94,7 +96,8 @@ def daemon_stack(
             ),
         )
         stack = engine_stack(spec, tree, Variables())
-        yield DaemonStack(stack, f"Stack {name}, with {files.about}.", partial(_verdict, job, tree))
+        note, verdict = f"Stack {name}, with {files.about}.", partial(_verdict, job, tree)
+        yield DaemonStack(stack, note, verdict, allow_empty=bool(memory.state.lineage))
 
 
 def _last_launch(data_dir: Path | None, environment: Mapping[str, str]) -> Launch:

@@ -76,7 +76,10 @@ class Chronicle:
             )
             if planned.view:
                 self._parts[Part.PLAN] = planned.view
-            if memory.plan_id != before.plan_id:
+            is_untold = memory.plan_id != before.plan_id
+            if before.status in (Status.FAILED, Status.STALLED):  # A check between tries is no try.
+                is_untold = self._turn.trigger is not Trigger.TIMER
+            if is_untold:
                 self._narrator.planned(planned)
 
     def applying(self, memory: Memory, planned: Planned) -> Memory:
@@ -88,8 +91,7 @@ class Chronicle:
         self._write(memory, with_run=True)
         self.is_open = True
         self._narrator.applying(self._run.approver, memory.attempts)
-        self._services.teller.post_status(memory)
-        return memory
+        return replace(memory, posted=self._services.teller.post_status(memory))
 
     def progress(self, entries: Sequence[TimelineEntry], write: bool = True) -> None:
         for entry in entries:

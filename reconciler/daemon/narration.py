@@ -61,11 +61,10 @@ class Narrator:
                 log.error("provisioner failed", seconds=entry.seconds, detail=entry.text)
             else:
                 log.warning("provisioner skipped", detail=entry.text)
-        elif entry.outcome and (entry.outcome != Outcome.SUCCESS or entry.seconds > _SLOW_SECONDS):
-            done = f"{entry.step} ended"
-            self._log.info(
-                done, address=entry.address, outcome=entry.outcome, seconds=entry.seconds
-            )
+        elif entry.outcome == Outcome.FAILURE:
+            self._log.error(f"{entry.step} failed", address=entry.address, seconds=entry.seconds)
+        elif entry.seconds > _SLOW_SECONDS:
+            self._log.info(f"{entry.step} done", address=entry.address, seconds=entry.seconds)
 
     def unrecorded(self, problem: str) -> None:
         self._log.error("cannot record the run", detail=problem)

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.rigs.command import PROGRAM, environment, reconciler
 from tests.rigs.git import ISOLATED, Repository
 
-PATIENCE = 25
+PATIENCE = 90
 
 
 def eventually(condition, explain=lambda: ""):

@@ -23,7 +23,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
 
 for _kind, _pattern in {
@@ -33,7 +33,7 @@ for _kind, _pattern in {
     "float": r"-?(0|[1-9][0-9]*)\.[0-9]+",
     "merge": r"<<",
 }.items():
-    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), None)
 _Loader.add_constructor(_TAG + "float", lambda _, node: Decimal(node.value))
 
 

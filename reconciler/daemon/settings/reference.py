@@ -70,7 +70,7 @@ def _resolved(field: Schema, known: Schema) -> Schema:
 
 
 def _choices(field: Schema) -> list[Schema]:
-    return [c for c in field.get("anyOf", field.get("oneOf", ())) if c.get("type") != "null"]
+    return [c for c in field.get("anyOf") or field.get("oneOf", ()) if c.get("type") != "null"]
 
 
 def _element(field: Schema) -> Schema | None:
