@@ -173,7 +173,8 @@ def _plan(session: Session, options: PlanOptions) -> Plan:
 
     try:
         with session.stoppable(), ticking(remind, REMINDER_SECONDS):
-            return session.engine.plan(options, allow_empty=options.mode is PlanMode.DESTROY)
+            allow_empty = session.allow_empty or options.mode is PlanMode.DESTROY
+            return session.engine.plan(options, allow_empty)
     finally:
         if session.interrupted:
             raise KeyboardInterrupt

@@ -39,6 +39,8 @@ class Session:
         self.can_ask = asks and flags.input and sys.stdin.isatty()
         self.verdict: Callable[[Plan], str] | None = None
         """What the policy of a daemon's stack says to a plan."""
+        self.allow_empty = False
+        """A daemon's stack whose folder is gone is planned as empty."""
         self.asking = False
         self._answers: dict[str, str] = {}
         self._interruptions = 0
@@ -101,7 +103,7 @@ def open_session(asks: bool = True, workspace: str | None = None) -> Iterator[Se
     flags = click.get_current_context().ensure_object(Flags)
     with ExitStack() as cleanup:
         cleanup.enter_context(_handling(signal.default_int_handler))
-        verdict = None
+        verdict, allow_empty = None, False
         if flags.stack is None:
             stack = _local_stack(flags, workspace)
         else:
@@ -116,12 +118,12 @@ def open_session(asks: bool = True, workspace: str | None = None) -> Iterator[Se
                     environment=os.environ,
                 )
             )
-            stack, verdict = found.stack, found.verdict
+            stack, verdict, allow_empty = found.stack, found.verdict, found.allow_empty
             click.echo(found.note, err=True)
         providers = ProviderHost(stack.cache_directory)
         cleanup.callback(providers.close)
         session = Session(flags, stack, providers, asks)
-        session.verdict = verdict
+        session.verdict, session.allow_empty = verdict, allow_empty
         cleanup.callback(session.engine.close)
         try:
             yield session
