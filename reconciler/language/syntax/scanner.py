@@ -67,7 +67,8 @@ class Mode(Enum):
 # Any character beyond ASCII may be part of a name here; `_check_name` then looks closer.
 _LETTER = r"[^\x00-@\[-^`{-\x7f]"
 _NAME_PART = r"[^\x00-,./:-@\[-^`{-\x7f]"
-_COMMENT = r"(?:\#|//)[^\n]*+|/\*.*?\*/"
+# Text after a lone carriage return is refused: a file with such line ends would be one comment.
+_COMMENT = r"(?:\#|//)[^\r\n]*+(?:\r++(?=\n|\Z))?|/\*.*?\*/"
 _CODE = re.compile(
     rf"""[ \t]*+(?:(?:{_COMMENT})[ \t]*+)*+(?:
       (?P<NAME>{_LETTER}{_NAME_PART}*)
@@ -96,7 +97,7 @@ _STRAYS = {
     "$": "An interpolation belongs inside a string. Elsewhere, write the expression by itself.",
     "\r": "A carriage return is allowed only before a line feed. Save the file with LF or CRLF.",
     "/*": "This comment is never closed with */.",
-    "<<": "A heredoc starts with <<MARKER at the end of a line. Is this a merge conflict?",
+    "<<": "Not even a space may follow a heredoc's <<MARKER on its line. Is this a merge conflict?",
 }
 
 
