@@ -15,7 +15,7 @@ from reconciler.daemon.views import (
     TimelineEntry,
 )
 from reconciler.reports.lines import BLANK, Line, LineKind, printable
-from reconciler.web.wording import ago, duration, first_line, pending, run_gist, short
+from reconciler.web.wording import ago, duration, gist, pending, run_gist, short
 
 _WIDEST_NOTE = 100
 
@@ -30,7 +30,7 @@ def stacks_table(stacks: Sequence[StackSummary]) -> list[Line]:
             str(stack.managed_resources),
             str(stack.drifted_resources),
             stack.plan_id,
-            _cut(first_line(stack.reason)),
+            _cut(gist(stack.reason)),
         )
         for stack in stacks
     ]
@@ -109,7 +109,7 @@ def _entry(entry: TimelineEntry) -> str:
     if entry.kind == "output":
         return f"{start} {entry.text}"
     ending = f"{entry.outcome} after {duration(entry.seconds)}" if entry.outcome else entry.kind
-    return f"{start} {ending} {entry.text}".rstrip()
+    return f"{start} {ending}: {entry.text}" if entry.text else f"{start} {ending}"
 
 
 def _plan(plan: PlanView) -> list[Line]:

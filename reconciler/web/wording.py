@@ -34,8 +34,12 @@ def short(revision: str) -> str:
     return re.sub(r"([0-9a-f]{8})[0-9a-f]+$", r"\1", revision)
 
 
-def first_line(text: str) -> str:
-    return text.partition("\n")[0]
+def gist(text: str) -> str:
+    """The first line, with the start of the list that it announces, if it does."""
+    first, *rest = text.split("\n", 3)
+    if not first.endswith(":") or not rest:
+        return first
+    return f"{first} {rest[0].strip()}{', ...' if rest[1:] and rest[1].startswith(' ') else ''}"
 
 
 def pending(changes: Mapping[str, int]) -> str:
@@ -43,4 +47,4 @@ def pending(changes: Mapping[str, int]) -> str:
 
 
 def run_gist(run: RunSummary) -> str:
-    return first_line(run.reason) or run.summary
+    return gist(run.reason) or run.summary

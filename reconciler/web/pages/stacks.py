@@ -102,7 +102,7 @@ def press(daemon: Daemon, caller: Visitor, name: str, command: str, body: Body) 
 def changes_of(plan: PlanView, query: Mapping[str, str]) -> Listing[ChangeView]:
     """What destroys comes first, so that it cannot hide on a later page."""
     changes = sorted(plan.changes, key=lambda change: ACTIONS.index(change.action))
-    return Listing("plan", query, changes, text=_address, kind=attrgetter("action"), size=100)
+    return Listing("plan", query, changes, text=_address, kind=attrgetter("action"), size=50)
 
 
 def _may_approve(stack: StackSummary, plan: PlanView) -> bool:

@@ -20,14 +20,14 @@ class Step(Struct):
 
 
 def steps_of(entries: Iterable[TimelineEntry], elapsed: float, is_over: bool) -> list[Step]:
-    """In the order in which they started. One that has not ended lasts until `elapsed`."""
-    steps: list[Step] = []
+    """An object's steps stay together. One that has not ended lasts until `elapsed`."""
+    by_object: dict[str, list[Step]] = defaultdict(list)
     under_way: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for entry in entries:
         if entry.kind == "output":
             continue
         name = f"{entry.step} at {entry.when}" if entry.when else entry.step
-        waiting = under_way[entry.address, name]
+        steps, waiting = by_object[entry.address], under_way[entry.address, name]
         if entry.kind == "started" or not waiting:
             outcome = "interrupted" if is_over else "running"
             steps.append(Step(entry.address, name, entry.at, max(elapsed - entry.at, 0), outcome))
@@ -35,4 +35,4 @@ def steps_of(entries: Iterable[TimelineEntry], elapsed: float, is_over: bool) ->
         if entry.kind == "finished":
             step = waiting.pop()
             step.seconds, step.outcome, step.why = entry.seconds, entry.outcome, entry.text
-    return steps
+    return [step for steps in by_object.values() for step in steps]

@@ -10,6 +10,7 @@ const planOnOffer = (page) => page.querySelector("#approve [name=plan_id]")?.val
 let timer;
 let request;
 let lastText;
+let centred;
 let pause = FIRST_REFRESH;
 
 function schedule(delay) {
@@ -53,6 +54,7 @@ function show(text) {
   lastText = text;
   document.title = page.title;
   morph(main, page.getElementById("main"));
+  centrePicture();
   return true;
 }
 
@@ -93,6 +95,15 @@ function morphChildren(parent, children) {
   while (next) dropNext();
 }
 
+function centrePicture() {
+  const block = main.querySelector(".canvas [aria-current]");
+  if (!block || block.textContent === centred) return;
+  centred = block.textContent;
+  const canvas = block.closest(".canvas");
+  const [inner, outer] = [block, canvas].map((element) => element.getBoundingClientRect());
+  canvas.scrollLeft += inner.x + inner.width / 2 - (outer.x + outer.width / 2);
+}
+
 function narrow(input) {
   const address = new URL(location.href);
   address.searchParams.delete(`${input.name}-page`);
@@ -131,6 +142,7 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("visibilitychange", () => main.dataset.refresh && schedule(0));
 
+centrePicture();
 const signIn = document.getElementById("sign-in");
 if (signIn) {
   signInFromLink(signIn);

@@ -1,0 +1,25 @@
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.web.server import serve
+
+STUCK = SimpleNamespace(healthy=lambda: False, ready=lambda: False)
+
+
+def test_probes_fail_with_their_reason():
+    with serve(STUCK, ("127.0.0.1", 0)) as port:
+        for path, reason in [("healthz", "stuck"), ("readyz", "starting or stopping")]:
+            answer = httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False)
+            assert answer.status_code == 503 and reason in answer.text
+
+
+def test_a_taken_port_is_named():
+    with (
+        serve(STUCK, ("127.0.0.1", 0)) as port,
+        pytest.raises(DiagnosticError, match=f"Cannot listen on 127.0.0.1:{port}"),
+        serve(STUCK, ("127.0.0.1", port)),
+    ):
+        pass
