@@ -1,0 +1,153 @@
+"""A real Prometheus, on the shipped configuration, scrapes a real daemon that has had a bad day."""
+
+import json
+import re
+import subprocess
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+
+from tests.rigs.daemon import Daemon, eventually
+from tests.rigs.daemon import daemon as daemon
+from tests.rigs.daemon import repository as repository
+from tests.rigs.git import Repository
+from tests.rigs.programs import free_port, require
+from tests.rigs.stacks import OUT, file, job
+
+MONITORING = Path(__file__).parents[2] / "config" / "monitoring"
+DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
+VARIABLES = {"$job": ".+", "$stack": ".+", "$__rate_interval": "10m", "$__range": "6h"}
+QUIET = {"heal": False}
+
+
+def filled(query):
+    return re.sub(r"\$\w+", lambda found: VARIABLES[found[0]], query)
+
+
+class Prometheus:
+    def __init__(self, folder, target):
+        config = yaml.safe_load((MONITORING / "prometheus.yaml").read_text())
+        config["global"] |= {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
+        config["global"]["external_labels"]["reconciler_url"] = target
+        config["rule_files"] = [str(MONITORING / name) for name in config["rule_files"]]
+        config["scrape_configs"][0]["static_configs"] = [{"targets": [target.partition("//")[2]]}]
+        (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
+        address = f"127.0.0.1:{free_port()}"
+        flags = [f"--web.listen-address={address}", "--config.file=prometheus.yaml"]
+        command = [require("prometheus"), *flags, "--storage.tsdb.path=tsdb", "--log.level=error"]
+        self.process = subprocess.Popen(command, cwd=folder)
+        self.client = httpx.Client(base_url=f"http://{address}/api/v1", trust_env=False)
+
+    def get(self, path, **parameters):
+        try:
+            answer = self.client.get(path, params=parameters)
+        except httpx.TransportError as problem:
+            raise AssertionError(problem) from None
+        assert answer.is_success, answer.text
+        return answer.json()["data"]
+
+    def values(self, query):
+        found = [series["value"][1] for series in self.get("/query", query=filled(query))["result"]]
+        return [float(value) for value in found if value != "NaN"]
+
+    def close(self):
+        self.client.close()
+        self.process.kill()
+        self.process.wait()
+
+
+def stacks(*names, **more):
+    return [{"name": name, "source": "infra", "path": name, **more} for name in names]
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    require("prometheus")
+    folder = tmp_path_factory.mktemp("watched")
+    daemon, repository = Daemon(folder), Repository(folder / "git" / "infra")
+    files = {f"{name}/main.tf": OUT + file(name) for name in ("healed", "drifted", "held")}
+    repository.commit(files | {"failing/main.tf": job("failing")})
+    daemon.configure(
+        sources={"infra": {"git": repository.url}, "gone": {"git": (folder / "gone").as_uri()}},
+        stacks=stacks("healed")
+        + stacks("drifted", drift=QUIET)
+        + stacks("held", policy={"mode": "approve"})
+        + stacks("failing", retry={"attempts": 1}),
+    )
+    with ExitStack() as cleanup:
+        cleanup.callback(daemon.close)
+        prometheus = cleanup.enter_context(closing(Prometheus(folder, daemon.start().url)))
+        eventually(lambda: len(prometheus.values('reconciler_stack_status{status="synced"}')) == 3)
+
+        (daemon.out / "healed").unlink()
+        (daemon.out / "drifted").write_text("edited")
+        failing = job("failing", "2", create="exit 1")
+        repository.commit({"failing/main.tf": failing})
+        daemon.reaches("failing", "stalled")
+        daemon.wait(lambda: daemon.metric("drift_healed_total", stack="healed"))
+        repository.commit({"healed/main.tf": OUT + file("healed", "two")})
+        daemon.wait(lambda: daemon.metric("change_to_applied_seconds_count"))
+        yield daemon, prometheus
+
+
+def test_every_query_of_the_dashboard_shows_something(watched):
+    _, prometheus = watched
+    panels = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
+    assert all(panel["targets"] for panel in panels)
+    for query in [target["expr"] for panel in panels for target in panel["targets"]]:
+        eventually(lambda query=query: any(prometheus.values(query)), lambda query=query: query)
+    for variable in DASHBOARD["templating"]["list"]:
+        if variable["type"] == "query":
+            selector, _, label = variable["query"][len("label_values(") : -1].rpartition(", ")
+            assert prometheus.get(f"/label/{label}/values", **{"match[]": filled(selector)})
+
+
+def test_a_first_failure_raises_an_alert_whose_link_shows_the_cause(watched):
+    daemon, prometheus = watched
+
+    def firing():
+        alerts = prometheus.get("/alerts")["alerts"]
+        return [a for a in alerts if a["labels"]["alertname"] == "ReconcilerProvisionerFailed"]
+
+    (alert,) = eventually(firing)
+    page = daemon.request("GET", alert["annotations"]["page_url"].removeprefix(daemon.url))
+    assert alert["state"] == "firing" and "exit status 1" in page.text
+    assert {rule["health"] for rule in prometheus.get("/rules")["groups"][0]["rules"]} == {"ok"}
+
+
+def test_promtool_finds_nothing_wrong_with_the_metrics(watched):
+    text = watched[0].request("GET", "/metrics").content
+    done = subprocess.run(
+        [require("promtool"), "check", "metrics"], input=text, capture_output=True
+    )
+    assert (done.returncode, done.stdout + done.stderr) == (0, b"")
+
+
+def test_series_go_away_with_what_they_were_about(daemon, repository):
+    def exposed():
+        return daemon.request("GET", "/metrics").text
+
+    old = repository.commit({f"{name}/main.tf": OUT + file(name) for name in ("kept", "dropped")})
+    sources = {"infra": {"git": repository.url}}
+    daemon.configure(sources=sources, stacks=stacks("kept", "dropped", drift=QUIET))
+    daemon.start().reaches("kept", "synced", old)
+    daemon.reaches("dropped", "synced", old)
+
+    (daemon.out / "kept").unlink()
+    daemon.wait(lambda: daemon.metric("resource_drift", address="local_file.kept", kind="deleted"))
+    page = daemon.request("GET", "/stacks/kept").text
+    assert 'id="drifted-local_file.kept"' in page
+    daemon.api("stacks/kept/sync", "POST")
+    daemon.wait(lambda: "local_file.kept" not in exposed())
+
+    new = repository.commit({"README": "Unrelated"})
+    daemon.wait(lambda: new in (text := exposed()) and old not in text)
+
+    daemon.configure(sources=sources, stacks=stacks("kept"))
+    daemon.reaches("dropped", "orphaned")
+    assert exposed().count('stack="dropped"') == 1
+    daemon.api("stacks/dropped/resume", "POST", json={"accept": True})
+    daemon.wait(lambda: 'stack="dropped"' not in exposed())
