@@ -206,11 +206,13 @@ def image(tmp_path_factory):
     if os.geteuid() != 0:
         pytest.skip("needs root, to build an image")
     built = Image(tmp_path_factory.mktemp("image"))
+    # vfs copies the whole tree for each layer, and on a disk deleting those takes minutes.
+    call("mount", "--types", "tmpfs", "--options", "mode=700", "image", built.folder)
     try:
         built.build()
         yield built
     finally:
-        shutil.rmtree(built.folder)
+        call("umount", "--lazy", built.folder)
 
 
 @pytest.fixture
