@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from reconciler.language.diagnostics import DiagnosticError
+from reconciler.daemon.control import OWNER
+from reconciler.daemon.history.database import DatabaseError
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.web.server import serve
 
 STUCK = SimpleNamespace(healthy=lambda: False, ready=lambda: False)
@@ -14,6 +16,18 @@ def test_probes_fail_with_their_reason():
         for path, reason in [("healthz", "stuck"), ("readyz", "starting or stopping")]:
             answer = httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False)
             assert answer.status_code == 503 and reason in answer.text
+
+
+def test_a_database_that_is_away_is_named_on_the_api_and_the_pages():
+    def stacks():
+        raise DatabaseError(Diagnostic("The database is away"))
+
+    control = SimpleNamespace(authenticate=lambda _: OWNER, stacks=stacks)
+    with serve(control, ("127.0.0.1", 0)) as port:
+        for path in ("/", "/api/v1/stacks"):
+            headers = {"Authorization": "Bearer any"}
+            answer = httpx.get(f"http://127.0.0.1:{port}{path}", headers=headers, trust_env=False)
+            assert answer.status_code == 503 and "The database is away" in answer.text
 
 
 def test_a_taken_port_is_named():

@@ -59,7 +59,8 @@ def refusal(
         asked = (path + b"?" + query).rstrip(b"?").decode(errors="replace")
         values = {"onward": f"stacks/{stack}" if stack else asked, "is_wrong": False}
         return page(request, "login.html", values, status, headers)
-    title = "Nothing was changed" if stack else HTTPStatus(status).phrase.capitalize()
+    is_refused = stack and status < 500
+    title = "Nothing was changed" if is_refused else HTTPStatus(status).phrase.capitalize()
     about = {"title": title, "detail": detail, "stack": stack if status != 404 else ""}
     return page(request, "refusal.html", about, status, headers)
 
