@@ -34,8 +34,10 @@ persistence:
   accessMode: ReadWriteOnce
   annotations: {}
 
-# An upgrade that looks for the state in a new place is refused until this names that place:
-# `database`, or `claim/NAME`.
+# Runs a Job that moves this claim's state into `settings.database`. Needs `replicas: 0`.
+moveFromClaim: ""
+# An upgrade that looks for the state in a new place is refused. If you have moved it there
+# yourself, name that place: `database`, or `claim/NAME`.
 stateMovedTo: ""
 
 # How long running operations get to end when a pod is stopped. Kubernetes waits 30 s longer.

@@ -162,9 +162,9 @@ class Release:
         flags = [self.inside, "--output=json", "--ignore-not-found"]
         return json.loads(self.cluster.kubectl("get", kind, name, *flags).stdout or "null")
 
-    def admit_pod(self, **options):
-        """Asks for the pod that the Deployment's controller would ask for."""
-        template = self.get("deployment")["spec"]["template"]
+    def admit_pod(self, kind="deployment", name=name, **options):
+        """Asks for the pod that its controller would ask for."""
+        template = self.get(kind, name)["spec"]["template"]
         template["metadata"]["name"] = "pod"
         pod = {"apiVersion": "v1", "kind": "Pod", **template}
         return self.cluster.create(pod, self.inside, "--dry-run=server", **options)

@@ -108,6 +108,26 @@ def test_an_upgrade_does_not_walk_away_from_the_state(release):
     assert strategy(release) == "Recreate"
 
 
+def test_replicas_start_only_after_the_move_has_succeeded(release):
+    release.deploy({"replicas": 0})
+    moving = {**DATABASE, "replicas": 0, "moveFromClaim": "reconciler"}
+    mistyped = release.deploy({**moving, "moveFromClaim": "other"}, succeeds=False)
+    assert "The state is in claim/reconciler" in mistyped.stderr
+    release.deploy(moving)
+    release.admit_pod("job", "reconciler-move")
+    pod = release.get("job", "reconciler-move")["spec"]["template"]["spec"]
+    assert pod["containers"][0]["args"][0] == "move-to-database"
+    assert pod["volumes"][0]["persistentVolumeClaim"] == {"claimName": "reconciler"}
+
+    moved = {**DATABASE, "replicas": 3}
+    assert "has to succeed" in release.deploy(moved, succeeds=False).stderr
+    success = ["--subresource=status", "--type=merge", '--patch={"status": {"succeeded": 1}}']
+    release.cluster.kubectl("patch", "job", "reconciler-move", release.inside, *success)
+    release.deploy(moved)
+    assert release.get("job", "reconciler-move") is None
+    release.deploy(moved)
+
+
 def test_the_daemon_runs_on_the_rendered_settings_and_follows_an_upgrade(
     release, daemon, repository
 ):

@@ -38,6 +38,9 @@ def test_it_lints_and_names_this_version():
         ({"settings": {"shutdown_grace": "1h"}}, "Use shutdownGraceSeconds"),
         ({"settings": {"sources": {"a": {"directory": "/a", "in_place": True}}}}, "a.in_place"),
         ({"settings": {"database": "postgresql://u:p@h/d"}}, "database"),
+        ({"settings": {"database": "postgresql://h/d?password=p"}}, "database"),
+        ({**DATABASE, "moveFromClaim": "old"}, "replicas=0"),
+        ({"replicas": 0, "moveFromClaim": "old"}, "needs settings.database"),
         ({"settings": {"database": {}}}, "database"),
         ({"settings": {"sources": {"a": {"git": "a", "token": "inline"}}}}, "token"),
         ({"extraVolumeMounts": [{"mountPath": "/var/lib/reconciler/"}]}, "would hide the state"),
@@ -67,6 +70,13 @@ def test_settings_and_files_arrive_as_they_were_given():
     objects = render({"settings": {"stacks": stacks}, "files": files})
     assert settings_of(objects)["stacks"] == stacks
     assert only(objects, "ConfigMap")["data"]["known_hosts"] == files["known_hosts"]
+
+
+@pytest.mark.parametrize("database", [{"env": "URL"}, "postgresql://user@host:5432/name"])
+def test_replicas_share_a_database(database):
+    objects = render({"replicas": 3, "settings": {"database": database}})
+    assert only(objects, "Deployment")["spec"]["replicas"] == 3
+    assert settings_of(objects)["database"] == database
 
 
 def test_kubernetes_waits_longer_than_the_daemon():

@@ -7,7 +7,14 @@
 {{- end -}}
 
 {{- define "reconciler.state" -}}
-{{- if .Values.settings.database -}}database{{- else -}}claim/{{ include "reconciler.claim" . }}{{- end -}}
+{{- if .Values.moveFromClaim -}}claim/{{ .Values.moveFromClaim -}}
+{{- else if .Values.settings.database -}}database
+{{- else -}}claim/{{ include "reconciler.claim" . -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "reconciler.moveJob" -}}
+{{- include "reconciler.fullname" . | trunc 58 }}-move
 {{- end -}}
 
 {{/* By what the cluster holds: the running release, or the claim that an uninstall kept. */}}
@@ -32,10 +39,16 @@
 {{- fail "persistence.existingClaim is not used with settings.database. Move the claim's state into the database, and unset it." -}}
 {{- end -}}
 
+{{- if and $values.moveFromClaim (or (not $values.settings.database) (int $values.replicas)) -}}
+{{- fail "moveFromClaim needs settings.database, and replicas=0 so that no daemon runs meanwhile." -}}
+{{- end -}}
+
+{{- $move := lookup "batch/v1" "Job" .Release.Namespace (include "reconciler.moveJob" .) -}}
+{{- $movedTo := dig "status" "succeeded" 0 $move | empty | ternary "" "database" -}}
 {{- $now := include "reconciler.state" . -}}
 {{- $before := include "reconciler.previousState" . | default $now -}}
-{{- if and (ne $before $now) (ne $values.stateMovedTo $now) -}}
-{{- fail (printf "The state is in %s, and these values look for it in %s, so everything would be created again. Set replicas=0, move the state, then upgrade with stateMovedTo=%s." $before $now $now) -}}
+{{- if and (ne $before $now) (not (has $now (list $values.stateMovedTo $movedTo))) -}}
+{{- fail (printf "The state is in %s, and these values look for it in %s, so everything would be created again. Set replicas=0 and move the state: into a database with moveFromClaim, whose Job has to succeed, or yourself, followed by stateMovedTo=%s." $before $now $now) -}}
 {{- end -}}
 
 {{- if hasKey $values.settings "data_dir" -}}
