@@ -69,7 +69,7 @@ def our_plan(folder, mode, host, cache):
     )
     engine = Engine(stack, host, lambda: datetime.now(UTC))
     try:
-        return dumps(plan_json(engine.plan(PlanOptions(mode=mode))))
+        return dumps(plan_json(engine.plan(PlanOptions(mode=mode)))).decode()
     except DiagnosticError as failure:
         raise RefusedError("\n".join(map(str, failure.diagnostics))) from None
     finally:
@@ -98,7 +98,8 @@ def _address(item):
 
 
 def differences(theirs, ours, path=()):
-    if path in IGNORED:
+    # OpenTofu leaves some marks out of `planned_values`. `resource_changes` has them all.
+    if path in IGNORED or (path[:1] == ("planned_values",) and "sensitive_values" in path):
         return
     if path == ("prior_state",) and ours == ABSENT and not theirs["values"]["root_module"]:
         return

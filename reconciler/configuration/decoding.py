@@ -117,7 +117,7 @@ class Decoder:
 
     def range_of(self, path: AttributePath) -> Range:
         """The source that comes nearest to a path in the decoded value."""
-        name = path[0] if path else None
+        name = str(path[0]) if path else ""
         if name in self._arguments:
             return self._arguments[name].expression.range
         if name not in self._children:
@@ -143,7 +143,8 @@ class Decoder:
         if block.type == "dynamic":
             child = self._dynamic(block, nested)
         else:
-            child = _Child(Decoder(block.body, nested.block, block.range), *block.labels)
+            label = block.labels[0] if block.labels else ""
+            child = _Child(Decoder(block.body, nested.block, block.range), label)
         self._use(child.decoder, child.iterator)
         self._children.setdefault(name, []).append(child)
 

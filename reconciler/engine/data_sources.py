@@ -68,6 +68,7 @@ async def plan_read(
         before=Null(schema.block.type) if deferred else value,
         after=value,
         reason=reason if deferred else None,
+        moved_from=draft.inventory.moved_from.get(address) if deferred else None,
     )
     if deferred:
         draft.add(node.id, change)

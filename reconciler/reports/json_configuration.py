@@ -20,14 +20,12 @@ from reconciler.configuration.versions import Constraints
 from reconciler.engine.plan import Plan
 from reconciler.language.addresses import Mode, key_text, module_prefix
 from reconciler.language.body import Body, Expression, Reference
-from reconciler.language.convert import convert
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.evaluation.compiler import NO_SCOPE
 from reconciler.language.plain import to_plain
 from reconciler.language.schema import BlockSchema, Nesting
 from reconciler.language.static import constant
-from reconciler.language.types import DYNAMIC, Type, type_to_json
-from reconciler.language.values import Tuple
+from reconciler.language.types import DYNAMIC, type_to_json
 from reconciler.providers.install.lock_file import normalized
 from reconciler.reports.json_values import Json, filled
 
@@ -77,6 +75,7 @@ class _Writer:
         keys: dict[ProviderName, str] = {}
         for name in (
             *module.providers,
+            *[ProviderName(configured.name) for configured in module.providers],
             *map(ProviderName, module.requirements),
             *(resource.provider for resource in module.resources.values()),
             *(name for call in module.calls.values() for name in call.providers.values()),
@@ -177,15 +176,14 @@ def _expressions(body: Body, schema: BlockSchema | None) -> Json:
     for block in rest.split((), dict.fromkeys(schema.attributes, 0))[0].blocks:
         if shape := blocks_for(schema.attributes[block.type]):
             written.setdefault(block.type, []).append(Decoder(block.body, shape.block))
-    return found | {n: _attribute_of(schema.attributes[n].type, d) for n, d in written.items()}
+    return found | {name: _attribute_of(blocks) for name, blocks in written.items()}
 
 
-def _attribute_of(type_: Type, blocks: Sequence[Decoder]) -> Json:
+def _attribute_of(blocks: Sequence[Decoder]) -> Json:
     references = [reference for block in blocks for reference in block.references]
     if references or any(block.calls for block in blocks):
         return _references(references)
-    items = Tuple([block.evaluate(NO_SCOPE) for block in blocks])
-    return {"constant_value": to_plain(convert(items, type_))}
+    return {"constant_value": [to_plain(block.evaluate(NO_SCOPE)) for block in blocks]}
 
 
 def _expression(expression: Expression) -> Json:
