@@ -85,8 +85,6 @@ class Aws(Builtin):
     def stop(self) -> None:
         self._memory.pacer.interrupted.set()
 
-    abort = stop
-
     def release(self) -> None:
         with self._lock:
             kept = [warm for warm in self._warm if warm.used] or self._warm

@@ -44,9 +44,15 @@ _NEVER_SENT = (
     exceptions.EndpointConnectionError,
     exceptions.ProxyConnectionError,
 )
+_CUT_OFF = (exceptions.HTTPClientError, exceptions.IncompleteReadError, exceptions.SSLError)
+_DONE_ALREADY = {"InvalidPermission.Duplicate", "Resource.AlreadyAssociated", "RouteAlreadyExists"}
 _UNREACHABLE = "Unreachable"
 _T = TypeVar("_T")
 _R = TypeVar("_R")
+
+
+def _action(operation: str) -> str:
+    return operation.title().replace("_", "")
 
 
 class Connection:
@@ -66,15 +72,18 @@ class Connection:
         return Api(self, service, region, memory)
 
     def send(self, service: str, region: str, operation: str, arguments: Plain) -> Plain:
-        action = operation.title().replace("_", "")
+        action = _action(operation)
         try:
             answer: Plain = getattr(self._client(service, region), operation)(**arguments)
         except exceptions.ClientError as failure:
             raise self._refusal(failure) from None
         except _NEVER_SENT as failure:
             raise AwsError(action, _UNREACHABLE, str(failure)) from None
-        except (exceptions.HTTPClientError, ResponseParserError) as failure:
-            raise UnansweredError(action, "NoAnswer", type(failure).__name__) from None
+        except _CUT_OFF as failure:
+            raise UnansweredError(action, "NoAnswer", str(failure)) from None
+        except ResponseParserError:
+            # Its text quotes the answer, which may hold user data.
+            raise UnansweredError(action, "NoAnswer", "The answer cannot be read.") from None
         except AWS_ERRORS as failure:
             self.stale = True
             raise AwsError(action, type(failure).__name__, str(failure)) from None
@@ -129,6 +138,9 @@ class Api:
         found: list[Plain] = []
         while True:
             page = self.call(operation, **arguments)
+            if key not in page and not page.get("NextToken"):
+                # Whatever gave this answer, such as a proxy, has not said that there is nothing.
+                raise AwsError(_action(operation), "NoAnswer", f"The answer has no {key}.")
             found += page.get(key, ())
             if not page.get("NextToken"):
                 return found
@@ -165,11 +177,14 @@ class Api:
     ) -> Plain:
         started, most = time.monotonic(), self._connection.max_retries
         given = {name: value for name, value in arguments.items() if value is not None}
-        attempt = 0
+        attempt, unanswered = 0, False
         while True:
             try:
                 return self._connection.send(self._service, self._region, operation, given)
             except AwsError as failure:
+                if unanswered and failure.code in _DONE_ALREADY:
+                    return {}
+                unanswered |= isinstance(failure, UnansweredError)
                 if failure.code in _THROTTLED:
                     again = attempt < (THROTTLED_RETRIES if most is None else most)
                 elif isinstance(failure, UnansweredError) or failure.code == _UNREACHABLE:

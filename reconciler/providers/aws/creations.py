@@ -11,8 +11,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
@@ -20,12 +19,11 @@ from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.kinds import Order, ResourceType
-from reconciler.providers.aws.tags import MARKER, specified
+from reconciler.providers.aws.memory import APPEARANCE_SECONDS
+from reconciler.providers.aws.tags import MARKER, Tags, specified
 from reconciler.providers.base import OutcomeUnknownError
 
-APPEARANCE_SECONDS = 30.0
-"""How long after its request an object may still turn up."""
-TRIES = 3
+RETRIES = 2
 KEPT_SECONDS = 30 * 86400
 _UNMARKED = "?"
 _TAG_REFUSALS = {"UnauthorizedOperation", "TagLimitExceeded", "TagPolicyViolation"}
@@ -61,8 +59,11 @@ class Creations:
             return [warning("A temporary tag is left", detail)]
         return []
 
-    def find(self, kind: ResourceType, cloud: Cloud, token: str) -> str | None:
-        """What an interrupted create made, or None if it is safe to create again."""
+    def find(self, kind: ResourceType, cloud: Cloud, token: str, hurry: bool = False) -> str | None:
+        """What an interrupted create made, or None if it is safe to create again.
+
+        There is no need to wait if the next request has the same token and AWS honours it.
+        """
         if not kind.aws_name:
             return None
         path = self._directory / token
@@ -72,7 +73,7 @@ class Creations:
             note, age = None, 0.0
         if note and note != _UNMARKED:
             return note
-        for _ in cloud.attempts(min(APPEARANCE_SECONDS - age, APPEARANCE_SECONDS)):
+        for _ in cloud.attempts(0 if hurry else APPEARANCE_SECONDS - max(age, 0)):
             if object_id := kind.find_created(cloud, token):
                 return object_id
         if kind.needs_marker and note != "":
@@ -90,28 +91,33 @@ class Creations:
                         path.unlink()
 
     def _create(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
-        tags = {**cloud.tagging.defaults, **(values.get("tags") or {})}
-        marked, tries = kind.needs_marker, 0
-        while True:
-            self._write(token, "" if marked == kind.needs_marker else _UNMARKED)
-            wanted = specified(kind.aws_name, {**tags, MARKER: token} if marked else tags)
-            try:
-                return kind.create(cloud, Order(values, token, wanted or None))
-            except UnansweredError as failure:
-                tries += 1
-                with _unknown_after(failure):
-                    if object_id := self.find(kind, cloud, token):
+        try:
+            return self._request(kind, cloud, values, token)
+        except UnansweredError as lost:
+            # From here on no failure proves anything: the lost request may itself be its cause.
+            with suppress(DiagnosticError):
+                for _ in range(RETRIES):
+                    if object_id := self.find(kind, cloud, token, hurry=not kind.needs_marker):
                         return object_id
-                if tries == TRIES:
-                    raise OutcomeUnknownError(*failure.diagnostics) from None
-            except AwsError as failure:
-                if tries:
-                    # It may have been refused because an earlier try did take effect.
-                    raise OutcomeUnknownError(*failure.diagnostics) from None
-                if not marked or failure.code not in _TAG_REFUSALS:
-                    raise
-                # The account's policies may allow the create, and not our tag.
-                marked = False
+                    with suppress(UnansweredError):
+                        return self._request(kind, cloud, values, token)
+            raise OutcomeUnknownError(*lost.diagnostics) from None
+
+    def _request(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
+        def send(note: str, marker: Tags) -> str:
+            self._write(token, note)
+            tags = {**cloud.tagging.defaults, **(values.get("tags") or {}), **marker}
+            return kind.create(cloud, Order(values, token, specified(kind.aws_name, tags) or None))
+
+        if not kind.needs_marker:
+            return send("", {})
+        try:
+            return send("", {MARKER: token})
+        except AwsError as failure:
+            if failure.code not in _TAG_REFUSALS:
+                raise
+        # The account's policies may allow the create, and not our tag.
+        return send(_UNMARKED, {})
 
     def _write(self, token: str, text: str) -> None:
         try:
@@ -123,11 +129,3 @@ class Creations:
         except OSError as failure:
             detail = f"{self._directory}: {failure.strerror}."
             raise error("Cannot keep a note of a create", detail) from None
-
-
-@contextmanager
-def _unknown_after(lost: UnansweredError) -> Iterator[None]:
-    try:
-        yield
-    except DiagnosticError:
-        raise OutcomeUnknownError(*lost.diagnostics) from None

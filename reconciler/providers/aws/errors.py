@@ -7,6 +7,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 _HINTS = {
     "UnauthorizedOperation": "Allow that action to the stack's credentials.",
     "DependencyViolation": "Something outside this stack still uses the object. Remove that first.",
+    "OperationNotPermitted": "If the instance is protected, apply a change that lifts that first.",
     "RequestLimitExceeded": "The account is being throttled. Raise max_retries, or try later.",
 }
 

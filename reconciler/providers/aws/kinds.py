@@ -93,6 +93,10 @@ class ResourceType(ABC):
     aws_name: ClassVar[str] = ""
     """In ARNs and tag specifications. Empty for what has neither."""
     tag_target: ClassVar[str] = "id"
+    foreign_tags: ClassVar[Collection[str]] = ()
+    """Keys that AWS's own services put on such an object, and depend on."""
+    settles: ClassVar[Collection[str]] = ()
+    """Attributes that an update may disturb, and that come back to what they were."""
     has_identity: ClassVar[bool] = True
     needs_marker: ClassVar[bool] = True
     """AWS keeps no token of the create, so a tag has to."""
@@ -121,11 +125,11 @@ class ResourceType(ABC):
         found = cloud.ec2.among(how.operation, how.key, how.id_filter, ids)
         return {each[how.id_key]: each for each in found}
 
-    def look(self, cloud: Cloud, object_id: str, timeout: float) -> Plain:
-        """The description of an object that should exist, once it is visible and ready."""
+    def look(self, cloud: Cloud, object_id: str, timeout: float, new: bool = False) -> Plain:
+        """The description of an object that should exist, once it is visible."""
         for _ in cloud.attempts(timeout):
             described = self.find(cloud, [object_id]).get(object_id)
-            if described and self.is_ready(described):
+            if described and (not new or self.is_ready(described)):
                 return described
         raise error("Timed out", f"Waited {timeout:.0f} s for {object_id} to be ready.")
 

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from reconciler.providers.aws.pacing import Pacer
 
+APPEARANCE_SECONDS = 30.0
+"""How long after its request an object of which nothing is known may still turn up."""
 YOUNG_SECONDS = 300.0
 """For so long after its create, one answer that lacks an object is not believed."""
 

@@ -54,7 +54,8 @@ class AwsProvider(Provider):
 
     def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
         kind = DATA_SOURCES[type_name] if mode is Mode.DATA else RESOURCES[type_name]
-        return [*problems(kind.fields, config), *kind.validate(config)]
+        # A type's own checks may take its fields to be sound.
+        return list(problems(kind.fields, config)) or list(kind.validate(config))
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         return functions.call(name, arguments)

@@ -62,7 +62,8 @@ def _sighting(kind: ResourceType, cloud: Cloud, query: Query, described: Plain) 
             values[name] = []
     if kind.aws_name:
         values["arn"] = cloud.arn(kind.aws_name, prior["id"], described.get("OwnerId"))
-        values |= cloud.tagging.observed(described.get("Tags"), prior)
+        tags = [tag for tag in described.get("Tags", ()) if tag["Key"] not in kind.foreign_tags]
+        values |= cloud.tagging.observed(tags, prior)
         if prior["arn"] is None:
             # It has never been read: it is new, or is being imported.
             wanted = kind.fields

@@ -45,7 +45,7 @@ class Write:
         values["id"] = object_id = creations.create(kind, cloud, values, token)
         self.current = as_object(kind, values)
         creations.remember(token, object_id)
-        described = kind.look(cloud, object_id, timeout)
+        described = kind.look(cloud, object_id, timeout, new=True)
         (self.current,) = interpret(kind, cloud, [(Query(values), described)])
         self.warnings += creations.unmark(cloud, described, str(self.current[kind.tag_target]))
         self._bring_about(self.current, planned, timeout)
@@ -99,7 +99,7 @@ class Write:
         if new_id:
             expected["id"] = new_id
             self.current = as_object(kind, expected)
-        self._converge(expected, planned, names)
+        self._converge(expected, planned, [*names, *kind.settles])
 
     def _converge(self, expected: Plain, planned: Object, names: Collection[str]) -> None:
         seen = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from reconciler.language.diagnostics import Diagnostic, Severity, error
 from reconciler.language.types import BOOL, STRING
-from reconciler.language.values import Object, has_unknown
+from reconciler.language.values import Object, Unknown
 from reconciler.providers.aws.checks import invalid, items_of, matching
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import (
@@ -93,7 +93,8 @@ def _validate(config: Object) -> Iterator[Diagnostic]:
     if config["owners"] == []:
         yield invalid(("owners",), "List at least one, or leave the argument out.")
     named = [each["name"] for each in items_of(config["filter"])]
-    pinned = has_unknown(config["filter"]) or "owner-id" in named or "image-id" in named
+    undecided = any(isinstance(each, Unknown) for each in (config["filter"], *named))
+    pinned = undecided or "owner-id" in named or "image-id" in named
     if config["most_recent"] is True and is_blank(config["owners"]) and not pinned:
         yield Diagnostic(
             "The most recent image could be anybody's",

@@ -27,6 +27,7 @@ class Instance(ResourceType):
     version = 2
     aws_name = "instance"
     needs_marker = False
+    settles = ("instance_state",)
     listing = Listing("describe_instances", "Reservations", "instance-id", "InstanceId")
     timeouts: ClassVar = {
         "create": 10 * MINUTE,

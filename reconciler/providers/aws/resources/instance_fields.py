@@ -20,7 +20,7 @@ from reconciler.providers.aws.fields import (
 from reconciler.providers.aws.tags import TAGGED
 
 _SWITCH = one_of("enabled", "disabled")
-_BASE64 = r"(?:(?:[A-Za-z0-9+/]\s*){4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\s*"
+_BASE64 = r"(?:(?:[A-Za-z0-9+/][\r\n]*){4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?[\r\n]*"
 
 METADATA: Fields = {
     "http_endpoint": optional(STRING, "HttpEndpoint", default="enabled", check=_SWITCH),

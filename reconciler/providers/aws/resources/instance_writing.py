@@ -85,12 +85,7 @@ def update(cloud: Cloud, change: Change) -> None:
         if name in names and name != "disable_api_stop":
             set_attribute(cloud, change.id, key, after[name])
     if "vpc_security_group_ids" in names:
-        # Through the instance, this fails once it has a second interface.
-        ec2.call(
-            "modify_network_interface_attribute",
-            NetworkInterfaceId=change.before["primary_network_interface_id"],
-            Groups=after["vpc_security_group_ids"],
-        )
+        _set_groups(cloud, change)
     if "iam_instance_profile" in names:
         _set_profile(cloud, change)
     if "monitoring" in names:
@@ -110,6 +105,17 @@ def update(cloud: Cloud, change: Change) -> None:
 
 def set_attribute(cloud: Cloud, instance_id: str, key: str, value: object) -> None:
     cloud.ec2.call("modify_instance_attribute", InstanceId=instance_id, **{key: {"Value": value}})
+
+
+def _set_groups(cloud: Cloud, change: Change) -> None:
+    ec2, groups = cloud.ec2, change.after["vpc_security_group_ids"]
+    try:
+        ec2.call("modify_instance_attribute", InstanceId=change.id, Groups=groups)
+    except AwsError as failure:
+        if "multiple interfaces" not in failure.message:
+            raise
+        primary = change.before["primary_network_interface_id"]
+        ec2.call("modify_network_interface_attribute", NetworkInterfaceId=primary, Groups=groups)
 
 
 def _set_profile(cloud: Cloud, change: Change) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
-from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.diagnostics import Diagnostic, error
+from reconciler.language.plain import to_plain
 from reconciler.language.types import STRING
-from reconciler.language.values import Object
+from reconciler.language.values import Object, has_unknown
 from reconciler.providers.aws.checks import canonical, invalid, is_set, items_of, network
 from reconciler.providers.aws.cloud import Cloud
-from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import (
     STRING_SET,
     Fields,
@@ -51,6 +51,7 @@ _LOCAL = "local"
 
 class RouteTable(ResourceType):
     aws_name = "route-table"
+    foreign_tags = ("AmazonFSx",)
     listing = Listing("describe_route_tables", "RouteTables", "route-table-id", "RouteTableId")
     timeouts: ClassVar = {"create": 5 * MINUTE, "update": 2 * MINUTE, "delete": 5 * MINUTE}
     own_fields: ClassVar = {
@@ -61,7 +62,11 @@ class RouteTable(ResourceType):
     }
 
     def validate(self, config: Object) -> Iterator[Diagnostic]:
-        for route in items_of(config["route"]):
+        routes = items_of(config["route"])
+        known = [route for route in routes if not has_unknown(route)]
+        if len({canonical(_destination(to_plain(route))) for route in known}) < len(known):
+            yield invalid(("route",), "Two routes have the same destination. Remove one.")
+        for route in routes:
             for names in (_DESTINATIONS, _TARGETS):
                 given = [route[name] for name in names]
                 if all(map(is_blank, given)) or sum(map(is_set, given)) > 1:
@@ -110,11 +115,10 @@ class RouteTable(ResourceType):
 
     def delete(self, cloud: Cloud, prior: Plain) -> None:
         table = self.find(cloud, [prior["id"]]).get(prior["id"], {})
-        for association in table.get("Associations", ()):
-            if association.get("Main"):
-                detail = "It is the main table of its VPC. Make another the main one first."
-                raise AwsError("DeleteRouteTable", "MainRouteTable", detail)
-        for association in table.get("Associations", ()):
+        associations = table.get("Associations", ())
+        if any(association.get("Main") for association in associations):
+            raise error("Cannot delete a main route table", "Give its VPC another one first.")
+        for association in associations:
             association_id = association["RouteTableAssociationId"]
             cloud.ec2.remove("disassociate_route_table", AssociationId=association_id)
         cloud.ec2.remove("delete_route_table", RouteTableId=prior["id"])

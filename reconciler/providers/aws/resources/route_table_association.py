@@ -63,11 +63,10 @@ class RouteTableAssociation(ResourceType):
         """Takes the same association if it is there, so that creating it again is safe."""
         values = order.values
         target = values["subnet_id"] or values["gateway_id"]
-        return self._existing(cloud, values["route_table_id"], target) or str(
-            cloud.ec2.once("associate_route_table", **expand(self.own_fields, values))[
-                "AssociationId"
-            ]
-        )
+        if existing := self._existing(cloud, values["route_table_id"], target):
+            return existing
+        answer = cloud.ec2.once("associate_route_table", **expand(self.own_fields, values))
+        return str(answer["AssociationId"])
 
     def update(self, cloud: Cloud, change: Change) -> str | None:
         if "route_table_id" not in change.names:

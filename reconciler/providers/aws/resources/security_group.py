@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.plain import to_plain
 from reconciler.language.types import BOOL, STRING
-from reconciler.language.values import Null, Object, Set
+from reconciler.language.values import Null, Object, Set, has_unknown
 from reconciler.providers.aws.checks import at_most, invalid, is_set, items_of, matching
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
@@ -62,12 +63,19 @@ class SecurityGroup(ResourceType):
                 if every and (is_set(rule["from_port"]) or is_set(rule["to_port"])):
                     detail = 'The protocol "-1" opens all ports. Set from_port and to_port to 0.'
                     yield invalid((direction,), detail)
+            if _described_twice(items_of(config[direction])):
+                detail = "Two rules allow the same source and ports under different descriptions."
+                yield invalid((direction,), f"{detail} AWS keeps only one: remove the other.")
 
     def plan(self, cloud: Cloud, draft: Draft) -> None:
         """A new group has only the rules that it asks for, and not AWS's rule for all egress."""
         for direction in _DIRECTIONS:
             if draft.prior is None and isinstance(draft.config[direction], Null):
                 draft.put(direction, Set(self.fields[direction].type.element))
+
+    def is_ready(self, described: Plain) -> bool:
+        """AWS's own egress rule has to be seen to be removed."""
+        return bool(described.get(_DIRECTIONS["egress"]))
 
     def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
         for each in sightings:
@@ -98,6 +106,12 @@ class SecurityGroup(ResourceType):
 
     def delete(self, cloud: Cloud, prior: Plain) -> None:
         cloud.ec2.remove("delete_security_group", GroupId=prior["id"])
+
+
+def _described_twice(given: Sequence[Object]) -> bool:
+    whole = [rule for rule in given if not has_unknown(rule) and is_set(rule["protocol"])]
+    pairs = {pair for rule in whole for pair in rules.asked([to_plain(rule)], "self", "").items()}
+    return len(dict(pairs)) < len(pairs)
 
 
 def _update_rules(cloud: Cloud, change: Change, direction: str, group: Plain) -> None:

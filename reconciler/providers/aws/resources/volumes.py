@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from reconciler.language.diagnostics import Diagnostic, error
-from reconciler.language.types import NUMBER
-from reconciler.language.values import List, Object, Unknown
+from reconciler.language.types import NUMBER, STRING
+from reconciler.language.values import List, Map, Object, Unknown, has_unknown
 from reconciler.providers.aws.checks import invalid, is_set, items_of
 from reconciler.providers.aws.cloud import Cloud
-from reconciler.providers.aws.fields import Plain, flatten
+from reconciler.providers.aws.fields import STRING_MAP, Plain, flatten
 from reconciler.providers.aws.kinds import Change, Sighting
+from reconciler.providers.aws.memory import APPEARANCE_SECONDS
 from reconciler.providers.aws.planning import Draft, is_blank, same
 from reconciler.providers.aws.resources.instance_fields import VOLUME
 from reconciler.providers.aws.tags import retag
@@ -36,10 +37,11 @@ def plan(cloud: Cloud, draft: Draft) -> None:
     if not blocks or not isinstance(planned, List):
         return
     (given,), root = blocks, dict(items_of(planned)[0])
-    if is_blank(draft.planned["volume_tags"]):
+    if is_blank(shared := draft.planned["volume_tags"]):
         root["tags_all"] = cloud.tagging.planned_all(root["tags"])
-    elif isinstance(draft.planned["volume_tags"], Unknown):
-        root["tags_all"] = Unknown(VOLUME["tags_all"].type)
+    else:
+        # The volume's tags are then all accounted for in `volume_tags`.
+        root["tags_all"] = Unknown(STRING_MAP) if has_unknown(shared) else Map(STRING)
     for old in items_of(draft.prior[ROOT]) if draft.prior else ():
         if not all(same(old[name], root[name]) for name in ("volume_size", "volume_type")):
             root |= {name: Unknown(NUMBER) for name in _ONLY_FOR if is_blank(given[name])}
@@ -48,8 +50,12 @@ def plan(cloud: Cloud, draft: Draft) -> None:
 
 def complete(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
     ids = [mapping["Ebs"]["VolumeId"] for each in sightings for mapping in attached(each.described)]
-    found = cloud.ec2.among("describe_volumes", "Volumes", "volume-id", ids)
-    volumes = {volume["VolumeId"]: volume for volume in found}
+    new = any(each.prior["arn"] is None for each in sightings)
+    for _ in cloud.attempts(APPEARANCE_SECONDS if new else 0):
+        found = cloud.ec2.among("describe_volumes", "Volumes", "volume-id", ids)
+        volumes = {volume["VolumeId"]: volume for volume in found}
+        if volumes.keys() >= set(ids):
+            break
     for each in sightings:
         mappings = attached(each.described)
         # A volume that is attached and not listed is only late, so what was known of it holds.
@@ -111,6 +117,9 @@ def update(cloud: Cloud, change: Change) -> None:
     if "volume_tags" in change.names:
         ids = [device["volume_id"] for device in before[ROOT] + before["ebs_block_device"]]
         tags = {**cloud.tagging.defaults, **(after["volume_tags"] or {})}
+        if before[ROOT] and after["volume_tags"]:
+            own = before[ROOT][0]["tags"] or {}
+            retag(cloud.ec2, ids[:1], own, {key: own[key] for key in own if key in tags})
         retag(cloud.ec2, ids, before["volume_tags"] or {}, tags)
     if ROOT not in change.names:
         return

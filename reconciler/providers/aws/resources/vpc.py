@@ -12,6 +12,7 @@ from reconciler.providers.aws.checks import network, one_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain, chosen, computed, optional, uncovered
 from reconciler.providers.aws.kinds import Change, Listing, Order, ResourceType, Sighting
+from reconciler.providers.aws.memory import APPEARANCE_SECONDS
 from reconciler.providers.aws.planning import Draft, is_blank
 
 SWITCHES = {
@@ -111,7 +112,11 @@ class Vpc(ResourceType):
         cloud.ec2.each(read, asked)
         for name in _COMPANIONS:
             lacking = [each.values for each in sightings if self._needs(each, name)]
-            found = companions(cloud, name, [values["id"] for values in lacking])
+            new = {values["id"] for values in lacking if values[name] is None}
+            for _ in cloud.attempts(APPEARANCE_SECONDS):
+                found = companions(cloud, name, [values["id"] for values in lacking])
+                if found.keys() >= new:
+                    break
             for values in lacking:
                 values[name] = found.get(values["id"], values[name] or "")
         for each in sightings:
