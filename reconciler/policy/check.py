@@ -12,6 +12,7 @@ from contextlib import suppress
 from reconciler.engine.plan import Plan
 from reconciler.language.plain import dumps
 from reconciler.policy.model import Check, Decision, Finding, Occasion
+from reconciler.provisioners.orphans import GUARD
 from reconciler.reports.json_plan import plan_json
 from reconciler.reports.lines import printable
 
@@ -46,6 +47,7 @@ def _run(check: Check, document: bytes, occasion: Occasion) -> tuple[int, str]:
     if not check.command:
         raise ValueError("its command is empty")
     directory = check.directory or occasion.directory
+    GUARD.prepare()
     # Output goes to a file: a pipe could be filled without end, or held open by a child.
     with (
         tempfile.TemporaryFile() as output,
@@ -58,6 +60,7 @@ def _run(check: Check, document: bytes, occasion: Occasion) -> tuple[int, str]:
             env={**occasion.environment, "RECONCILER_STACK": occasion.stack},
             start_new_session=True,
         ) as process,
+        GUARD.over(process.pid),
     ):
         try:
             process.communicate(document, timeout=check.timeout)

@@ -16,6 +16,7 @@ from reconciler.language.values import Object
 from reconciler.provisioners.arguments import text, texts, unix_lines
 from reconciler.provisioners.base import Invocation, Provisioner, Session
 from reconciler.provisioners.deadline import Deadline
+from reconciler.provisioners.orphans import GUARD
 from reconciler.provisioners.output import Output
 from reconciler.provisioners.process import follow
 
@@ -48,6 +49,7 @@ class LocalExec(Provisioner):
 
         deadline = Deadline(session.time_limit, session.aborted)
         deadline.check()
+        GUARD.prepare()
         ours, theirs = os.pipe()
         try:
             process = _start(arguments, config, session, theirs)

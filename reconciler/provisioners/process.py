@@ -15,6 +15,7 @@ from threading import Thread
 from time import monotonic
 
 from reconciler.provisioners.deadline import GLANCE, Deadline
+from reconciler.provisioners.orphans import GUARD
 from reconciler.provisioners.output import Output
 
 _CHUNK = 1 << 20
@@ -27,11 +28,12 @@ _GRACE = 2.0
 
 def follow(process: Popen[bytes], pipe: int, output: Output, deadline: Deadline) -> int:
     """Streams the output and gives the exit status. On any failure the process group is ended."""
-    try:
-        closed = _copy_until_exit(process, pipe, output, deadline)
-    except BaseException:
-        _end_group(process)
-        raise
+    with GUARD.over(process.pid):
+        try:
+            closed = _copy_until_exit(process, pipe, output, deadline)
+        except BaseException:
+            _end_group(process)
+            raise
     if not closed and not _copy_last_words(pipe, output):
         _leave_a_reader(pipe)
     return process.returncode
