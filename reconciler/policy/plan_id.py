@@ -10,24 +10,22 @@ from __future__ import annotations
 import hashlib
 import hmac
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from reconciler.configuration.model import ModuleTree, Resource
+from reconciler.configuration.decoding import Decoder
+from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
-from reconciler.language.addresses import (
-    InstanceAddress,
-    ModulePath,
-    module_prefix,
-    resource_subject,
-)
+from reconciler.engine.steps import read_steps
+from reconciler.language.addresses import module_prefix, resource_subject
+from reconciler.language.body import Expression, Reference
+from reconciler.language.diagnostics import Range
 from reconciler.language.values import NULL, Null, Sensitive, Unknown, Value, has_unknown, unmark
 from reconciler.policy.model import Occasion
 from reconciler.reports.summary import visible_changes
 
-_SUBJECT = re.compile(r"(?<![\w.])(?:data\.)?\w[\w-]*\.\w[\w-]*")
 _PATH = re.compile(r"(?<![\w./}-])(\$\{path\.\w+\}/)?([\w.][\w./-]*)")
 _SCRIPTS = (".sh", ".bash", ".py", ".ps1", ".rb", ".pl", ".bat", ".cmd", ".tpl", ".tftpl")
 
@@ -65,15 +63,8 @@ def _canonical(value: Value) -> object:
     return None if isinstance(value, Null) else value
 
 
-def _declaration(
-    modules: dict[ModulePath, ModuleTree], address: InstanceAddress
-) -> Resource | None:
-    tree = modules.get(address.module_path)
-    return tree.module.resources.get(resource_subject(*address[1:4])) if tree else None
-
-
 class _Deferred:
-    """Each expression is given once, however many instances share it."""
+    """Each block and each name is given once, however many instances share it."""
 
     def __init__(self, plan: Plan, directory: Path) -> None:
         self._plan, self._directory = plan, directory
@@ -81,39 +72,54 @@ class _Deferred:
         self._seen: set[object] = set()
 
     def behind(self, change: Change) -> Iterator[object]:
-        module = change.address.module_path
-        block = _declaration(self._modules, change.address)
-        sources = []
+        address = change.address
+        tree = self._modules.get(address.module_path)
         for provisioner in change.provisioners:
             yield provisioner.type, provisioner.when.value, provisioner.source, provisioner.skipped
-            sources.append(provisioner.source)
+            if tree and self._is_new((tree.path, provisioner.source)):
+                # A provisioner's source has its line breaks spelt out.
+                yield from self._scripts(tree, provisioner.source.replace("\\n", " "))
         teardown = change.record.teardown if change.record else None
-        if sources and teardown and self._is_new(teardown):
+        if change.provisioners and teardown and self._is_new(teardown):
             yield [(s.path, hashlib.sha256(s.content).hexdigest()) for s in teardown.scripts]
-        if block and _has_unknown_argument(change):
-            sources.append(block.body.range.text)
-        if block and block.for_each and any("each.value" in source for source in sources):
-            sources.append(block.for_each.range.text)
-        yield from self._follow([(module, source) for source in sources])
+        block = tree and tree.module.resources.get(resource_subject(*address[1:4]))
+        if tree and block:
+            for decoder in self._evaluated_late(change, tree, block):
+                # An argument from an override file lies outside the block's own text.
+                places = [decoder.range, *(decoder.range_of((n,)) for n in sorted(decoder.names))]
+                uses = decoder.references
+                yield from self._follow(tree, [*places, *uses, *_for_each(uses, block)])
+
+    def _evaluated_late(
+        self, change: Change, tree: ModuleTree, block: Resource
+    ) -> Iterator[Decoder]:
+        """A destroy-time provisioner sees only its own object, which the id covers anyway."""
+        creates = any(each.when is When.CREATE for each in change.provisioners)
+        if creates and self._is_new((tree, block, When.CREATE)):
+            for step in read_steps(block.provisioners, block.connection, When.CREATE):
+                yield from step.decoders
+        if _has_unknown_argument(change) and self._is_new((tree, block)):
+            yield Decoder(block.body, change.schema.block)
 
     def _is_new(self, item: object) -> bool:
         count = len(self._seen)
         self._seen.add(item)
         return len(self._seen) > count
 
-    def _follow(self, due: list[tuple[ModulePath, str]]) -> Iterator[object]:
+    def _follow(
+        self, tree: ModuleTree, items: Sequence[Range | Reference | Expression]
+    ) -> Iterator[object]:
+        due = [(tree, item) for item in items]
         while due:
-            path, text = item = due.pop()
-            tree = self._modules.get(path)
-            if tree is None or not self._is_new(item):
-                continue
-            yield text
-            text = text.replace("\\n", " ")  # A provisioner's source has its line breaks spelt out.
-            yield from self._scripts(tree, text)
-            for subject in _SUBJECT.findall(text):
-                if self._is_new((path, subject, None)):
-                    yield self._value_of(tree, subject)
-                    due += self._expressions_of(tree, subject)
+            tree, item = due.pop()
+            if isinstance(item, Range):
+                yield item.text
+                yield from self._scripts(tree, item.text)
+            elif not isinstance(item, Reference):
+                due += [(tree, part) for part in (item.range, *item.references)]
+            elif self._is_new((tree, item.subject)):
+                yield self._value_of(tree, item.subject)
+                due += self._expressions_of(tree, item.subject)
 
     def _value_of(self, tree: ModuleTree, subject: str) -> object:
         kind, _, name = subject.partition(".")
@@ -125,19 +131,21 @@ class _Deferred:
         declared = tree.module.variables.get(name)
         return _canonical(declared.default) if declared and declared.default is not None else None
 
-    def _expressions_of(self, tree: ModuleTree, subject: str) -> Iterator[tuple[ModulePath, str]]:
-        kind, _, name = subject.partition(".")
-        if kind == "local" and (local := tree.module.locals.get(name)):
-            yield tree.path, local.expression.range.text
-        elif kind == "module" and (child := tree.children.get(name)):
-            yield from ((child.path, o.value.range.text) for o in child.module.outputs.values())
-        elif kind == "var" and tree.path:
-            above = tree.path[:-1]
-            call = self._modules[above].module.calls[tree.path[-1]]
-            if argument := call.arguments.get(name):
-                yield above, (text := argument.expression.range.text)
-                if call.for_each and "each." in text:
-                    yield above, call.for_each.range.text
+    def _expressions_of(
+        self, tree: ModuleTree, subject: str
+    ) -> Iterator[tuple[ModuleTree, Expression]]:
+        match subject.split("."):
+            case ["local", name] if name in tree.module.locals:
+                yield tree, tree.module.locals[name].expression
+            case ["module", name, *wanted] if child := tree.children.get(name):
+                outputs = child.module.outputs.values()
+                yield from ((child, each.value) for each in outputs if wanted in ([], [each.name]))
+            case ["var", name] if tree.path:
+                above = self._modules[tree.path[:-1]]
+                call = above.module.calls[tree.path[-1]]
+                if argument := call.arguments.get(name):
+                    yield above, argument.expression
+                    yield from ((above, e) for e in _for_each(argument.expression.references, call))
 
     @cached_property
     def _objects(self) -> dict[str, list[Change]]:
@@ -154,6 +162,12 @@ class _Deferred:
                 if is_script and path.is_file() and self._is_new(path):
                     with path.open("rb") as file:
                         yield name, hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _for_each(references: Sequence[Reference], block: Repeated) -> list[Expression]:
+    """What `each.value` stands for, if it is among the references."""
+    used = any(reference.subject in ("each", "each.value") for reference in references)
+    return [block.for_each] if used and block.for_each else []
 
 
 def _has_unknown_argument(change: Change) -> bool:

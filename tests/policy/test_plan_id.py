@@ -5,6 +5,14 @@ from reconciler.engine.plan import PlannedProvisioner
 from reconciler.language.values import UNKNOWN, mark
 
 
+def provisioned(bench, command, rest="", header=""):
+    """The creation of an object that runs the command."""
+    block = f'provisioner "local-exec" {{\n command = {command}\n}}'
+    bench.configure(f'resource "null_resource" "a" {{\n{header}\n{block}\n}}\n{rest}')
+    provisioners = [PlannedProvisioner("local-exec", When.CREATE, command)]
+    return bench.change("create", "null_resource.a", provisioners=provisioners)
+
+
 def test_order_and_idle_objects_do_not_count(bench):
     changes = [bench.change("create", f"aws_db.a[{n}]") for n in range(20)]
     name = bench.judge(changes).plan_id
@@ -28,10 +36,9 @@ def test_what_a_provisioner_would_run_counts(bench):
     def name(
         command='"sh ${path.module}/up.sh ${local.a}"', local="var.v", v="1", script="1", other=1
     ):
-        bench.configure(f'variable "v" {{}}\nlocals {{\n a = {local}\n other = {other}\n}}')
         (bench.directory / "up.sh").write_text(script)
-        provisioners = [PlannedProvisioner("local-exec", When.CREATE, command)]
-        change = bench.change("create", "null_resource.a", provisioners=provisioners)
+        rest = f'variable "v" {{}}\nlocals {{\n a = {local}\n other = {other}\n}}'
+        change = provisioned(bench, command, rest)
         return bench.judge(bench.plan(change, variables={"v": v})).plan_id
 
     assert name() == name(other=2)
@@ -40,11 +47,10 @@ def test_what_a_provisioner_would_run_counts(bench):
 
 def test_an_unchanged_object_counts_if_a_provisioner_reads_it(bench):
     def name(host, other):
-        provisioners = [PlannedProvisioner("local-exec", When.CREATE, "data.aws_db.host.name")]
         data = [
             bench.change("no-op", f"data.aws_db.{n}", v) for n, v in (("host", host), ("b", other))
         ]
-        change = bench.change("create", "null_resource.a", provisioners=provisioners)
+        change = provisioned(bench, "data.aws_db.host.name")
         return bench.judge(bench.plan(change, data=data)).plan_id
 
     assert name("1", "1") == name("1", "2") != name("2", "1")
@@ -56,3 +62,26 @@ def test_the_expression_behind_an_unknown_argument_counts(bench):
         return bench.judge([bench.change("create", "aws_db.a", UNKNOWN)]).plan_id
 
     assert name("x") == name("x") != name("y")
+
+
+def test_references_are_followed_however_they_are_written(bench):
+    def names(command, header=""):
+        rests = [f"locals {{ a = {value} }}" for value in ('"1"', '"2"')]
+        return {bench.judge([provisioned(bench, command, r, header)]).plan_id for r in rests}
+
+    assert len(names("(local\n  .a)")) == len(names("local /* */ . a")) == 2
+    assert len(names("each.value", "for_each = { k = local.a }")) == 2
+    assert len(names('"echo local.a"')) == len(names("each.key", "for_each = { k = local.a }")) == 1
+
+
+def test_only_the_output_that_is_read_counts(bench):
+    def name(read, other):
+        (bench.directory / "m").mkdir(exist_ok=True)
+        text = (
+            f'variable "v" {{}}\noutput "a" {{ value = var.v }}\noutput "b" {{ value = {other} }}'
+        )
+        (bench.directory / "m/main.tf").write_text(text)
+        call = f'module "m" {{\n source = "./m"\n v = {read}\n}}'
+        return bench.judge([provisioned(bench, "module.m.a", call)]).plan_id
+
+    assert name(1, 1) == name(1, 2) != name(2, 1)
