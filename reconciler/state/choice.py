@@ -22,7 +22,8 @@ from reconciler.state.backends.base import Backend, Part
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.backends.local import DEFAULT_LOCATION
 from reconciler.state.format import decode_state
-from reconciler.state.journal import journal_path
+from reconciler.state.hosting import ALONE, Hosting
+from reconciler.state.journal import Journal
 from reconciler.state.model import State
 
 _VERSION = 1
@@ -40,14 +41,6 @@ class BackendChoice(Struct, frozen=True):
     kind: str = "local"
     settings: Mapping[str, Value] = {}
 
-    @staticmethod
-    def of(
-        kind: str | None, settings: Mapping[str, Value], fallback: BackendChoice | None
-    ) -> BackendChoice:
-        if kind is None and fallback is not None:
-            return fallback
-        return BackendChoice(kind or "local", settings)
-
 
 class _Note(Struct):
     version: int
@@ -57,8 +50,8 @@ class _Note(Struct):
 
 
 class LastBackend:
-    def __init__(self, private_directory: Path) -> None:
-        self._private_directory = private_directory
+    def __init__(self, private_directory: Path, hosting: Hosting = ALONE) -> None:
+        self._private_directory, self._hosting = private_directory, hosting
         self._path = private_directory / "state" / "backend.json"
 
     def choice(self) -> BackendChoice:
@@ -87,31 +80,30 @@ class LastBackend:
 
     def accept(self, choice: BackendChoice, backend: Backend) -> None:
         """Takes the new place as it is, unless that would strand an interrupted run's results."""
-        new = journal_path(self._private_directory, backend.location, backend.workspace)
+        new = self._journal(backend.location, backend)
         with suppress(_UnreadableNoteError):
-            old = self._old_journal(backend)
-            if old != new and old.exists():
+            old = self._journal(self.location(), backend)
+            if old.identity != new.identity and old.exists():
                 raise error(
                     "An interrupted run has results that are not in the old state",
                     f"They belong to {self.location()}. Apply once with the old backend block, or "
                     f"use `init --migrate-state`. If the new place holds that same state, rename "
-                    f"{old} to {new.name}.",
+                    f"{old.identity} to {new.identity}.",
                 )
         self.remember(choice, backend)
 
-    def _old_journal(self, backend: Backend) -> Path:
-        return journal_path(self._private_directory, self.location(), backend.workspace)
+    def _journal(self, location: str, backend: Backend) -> Journal:
+        return self._hosting.open_journal(self._private_directory, location, backend.workspace)
 
     def check(self, backend: Backend, directory: Path, where: Range | None) -> None:
         before = self.location()
         if before == backend.location:
             return
-        if before == DEFAULT_LOCATION and not self._old_journal(backend).exists():
-            local = _state(
-                open_backend(
-                    "local", {}, directory=directory, environment={}, workspace=backend.workspace
-                )
+        if before == DEFAULT_LOCATION and not self._journal(before, backend).exists():
+            default = open_backend(
+                "local", {}, directory=directory, environment={}, workspace=backend.workspace
             )
+            local = _state(self._hosting.host("local", default))
             if not local.objects or _state(backend).lineage == local.lineage != "":
                 return
         raise BackendChangedError(

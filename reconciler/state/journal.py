@@ -40,6 +40,12 @@ class Journal(Protocol):
         Returns None while a live run holds the claim.
         """
 
+    def confirm(self) -> None:
+        """Raises unless the claim still stands."""
+
+    def exists(self) -> bool:
+        """Whether any run, live or dead, has something in it."""
+
     def read(self) -> Sequence[bytes]:
         """The groups, or none while another live run holds the claim. It creates nothing."""
 
@@ -85,6 +91,12 @@ class FileJournal:
         else:
             self._claim = descriptor
         return token
+
+    def confirm(self) -> None:
+        """Nothing but the end of its process takes a claim on a file away."""
+
+    def exists(self) -> bool:
+        return self._path.exists()
 
     def read(self) -> Sequence[bytes]:
         with files.reporting(f"read the journal {self._path}"):

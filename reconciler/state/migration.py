@@ -33,7 +33,7 @@ def migrate(
     """From the backend last used to the one given. Returns the workspaces that moved."""
 
     def backend(choice: BackendChoice, workspace: str = DEFAULT_WORKSPACE) -> Backend:
-        return open_backend(
+        opened = open_backend(
             choice.kind,
             choice.settings,
             directory=directory,
@@ -41,9 +41,10 @@ def migrate(
             workspace=workspace,
             where=where,
         )
+        return hosting.host(choice.kind, opened, where)
 
-    last = LastBackend(private_directory)
-    old, new = last.choice(), BackendChoice.of(kind, settings, hosting.fallback)
+    last = LastBackend(private_directory, hosting)
+    old, new = last.choice(), BackendChoice(kind or "local", settings)
     with closing(backend(old)) as listing:
         if listing.location != last.location():
             raise error(
@@ -63,7 +64,7 @@ def migrate(
                 moved[workspace] = source.backend.identity
     with closing(backend(new)) as chosen:
         last.remember(new, chosen)
-    if old.kind == "local":
+    if old.kind == "local" and hosting.local is None:
         for path in moved.values():
             _set_aside(Path(path))
     return list(moved)

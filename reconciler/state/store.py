@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Lock
 
-from msgspec import Struct, json
+from msgspec import json
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range
 from reconciler.language.values import Value
@@ -18,29 +18,24 @@ from reconciler.state.choice import BackendChoice, LastBackend
 from reconciler.state.documents import Documents
 from reconciler.state.entries import digest
 from reconciler.state.errors import LockedError, StaleError
-from reconciler.state.journal import FileJournal, Journal, journal_path
+from reconciler.state.hosting import ALONE, Hosting
+from reconciler.state.journal import journal_path
 from reconciler.state.locks import LockInfo
 from reconciler.state.model import Intent, Snapshot
 from reconciler.state.recovery import Recovery, recover
 from reconciler.state.transaction import Transaction
 
-__all__ = ["Hosting", "LockedError", "StaleError", "StateStore", "Transaction", "open_store"]
+__all__ = [
+    "ALONE",
+    "Hosting",
+    "LockedError",
+    "StaleError",
+    "StateStore",
+    "Transaction",
+    "open_store",
+]
 
 _FIRST_LOCK_PAUSE, _LONGEST_LOCK_PAUSE = 0.05, 1.0
-
-
-class Hosting(Struct, frozen=True, kw_only=True):
-    """What replicas that share a database do differently from a single process."""
-
-    journal: Callable[[Backend], Journal] | None = None
-    """By default, a file in the private directory."""
-    fallback: BackendChoice | None = None
-    """The backend of a stack that has no `backend` block. By default, `local`."""
-    holder: str = ""
-    """Names us in locks. By default, user and host."""
-
-
-ALONE = Hosting()
 
 
 class StateStore:
@@ -57,7 +52,7 @@ class StateStore:
         self.backend = backend
         path = journal_path(private_directory, backend.location, backend.workspace)
         self.documents = Documents(backend, backend.backup_path or path.with_suffix(".backup"))
-        self._journal = hosting.journal(backend) if hosting.journal else FileJournal(path)
+        self._journal = hosting.open_journal(private_directory, backend.location, backend.workspace)
         self._holder, self._on_use = hosting.holder, on_use
         self._mutex = Lock()
         self._running: Snapshot | None = None
@@ -173,6 +168,7 @@ class StateStore:
                 # Only a run that holds the journal's claim locks with its token, and we hold it.
                 if locked.holder is None or locked.holder.info != mark:
                     raise
+                self._journal.confirm()  # Or else that lock is our successor's.
                 backend.reclaim(locked.holder)
                 backend.lock(info)
             undo.pop_all()
@@ -182,6 +178,12 @@ class StateStore:
         with suppress(DiagnosticError):
             self.backend.unlock()
         self._journal.release()
+
+    def reclaim_lock(self) -> None:
+        """Frees the lock of a dead run, which would otherwise stay until the next apply."""
+        self._try_lock("recover")
+        with self._mutex:
+            self._unlock()
 
     def force_unlock(self, lock_id: str) -> None:
         self.backend.force_unlock(lock_id)
@@ -207,7 +209,7 @@ def open_store(
     Raises `BackendChangedError` if the stack's state was last somewhere else. `reconfigure`
     accepts the new place as it is, and `migration.migrate` moves the state there.
     """
-    choice = BackendChoice.of(kind, settings, hosting.fallback)
+    choice = BackendChoice(kind or "local", settings)
     backend = open_backend(
         choice.kind,
         choice.settings,
@@ -216,7 +218,8 @@ def open_store(
         workspace=workspace,
         where=where,
     )
-    last = LastBackend(private_directory)
+    backend = hosting.host(choice.kind, backend, where)
+    last = LastBackend(private_directory, hosting)
     if reconfigure:
         last.accept(choice, backend)
     else:

@@ -221,6 +221,7 @@ class Transaction:
             revision, writers = self._notes.revision, self._notes.writers
             records = Records(objects=dict(self._records), revision=revision, writers=writers)
         if any(self._changed.values()):
+            self._journal.confirm()
             self._documents.save(state, records)
             self._changed = dict.fromkeys(Part, False)
 
@@ -249,7 +250,8 @@ class Transaction:
         }
         detail = (
             "Neither the state nor the journal could be written. A daemon holds the results and "
-            "writes them when it can: do not restart it. Otherwise check these objects, and import "
+            "writes them when it can: do not restart it. If the stack passes to another replica, "
+            "or this is no daemon, check these objects, and import "
             f"those that were created: {', '.join(unsaved) or 'none'}."
         )
         return [Diagnostic("Some of this run's results are saved nowhere", detail)]

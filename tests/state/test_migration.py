@@ -1,8 +1,7 @@
 import pytest
 
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.language.plain import from_plain
-from reconciler.state.choice import BackendChangedError, BackendChoice, LastBackend
+from reconciler.state.choice import BackendChangedError, LastBackend
 from reconciler.state.migration import migrate
 from reconciler.state.store import Hosting
 from tests.rigs.states import RECORD, ids, key, save, stored
@@ -74,7 +73,11 @@ def test_a_move_that_cannot_find_the_old_place_is_no_fresh_start(pg, postgres):
         migrate(**pg.arguments())
 
 
-def test_the_fallback_serves_a_stack_without_a_block(local, pg):
-    hosting = Hosting(fallback=BackendChoice("pg", from_plain(pg.settings)))
+def test_a_host_stands_in_for_the_default_local_backend_alone(local, pg):
+    hosting = Hosting(local=lambda workspace: pg.open("hosted").backend)
     save(local.open(hosting=hosting), a=stored("1"))
     assert ids(pg.open("elsewhere").read()) == {"a": "1"}
+    assert not list(local.directory.glob("*.tfstate"))
+    local.settings = {"path": "other.tfstate"}
+    with pytest.raises(DiagnosticError, match="cannot share a state in a local file"):
+        local.open(hosting=hosting)
