@@ -7,33 +7,41 @@ checkout's files instead, which is how CI previews a pull request.
 
 from __future__ import annotations
 
+import os
 import re
 import secrets
+import signal
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reconciler.daemon.data_directory import DataDirectory, InUseError, Launch
 from reconciler.daemon.dependencies import matching
-from reconciler.daemon.history.database import Database
+from reconciler.daemon.history.database import PLAN_KEY, Database
 from reconciler.daemon.history.memory import Memory
 from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.replicas.installation import admit, require_single
+from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.roster import draw_up
 from reconciler.daemon.settings.origin import Origin
 from reconciler.daemon.settings.setup import Definition, Setup
 from reconciler.daemon.workers.messages import Job
 from reconciler.daemon.workers.placing import engine_stack, make_home
 from reconciler.daemon.workers.runner import occasion
+from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.plan import Plan
 from reconciler.engine.stack import Stack
-from reconciler.language.diagnostics import error, suggest
+from reconciler.language.diagnostics import DiagnosticError, error, suggest
 from reconciler.policy.judge import judge
 from reconciler.policy.model import Decision
 from reconciler.sources.base import DirectorySettings, Revision, Source
@@ -41,6 +49,9 @@ from reconciler.sources.catalog import open_source
 from reconciler.sources.checkout import Checkout, check_out
 
 _PREVIEWS = ("plan", "validate")
+_READERS = (*_PREVIEWS, "console", "graph", "list", "output", "pull", "show")
+"""Among replicas, any other command borrows the stack from its owner."""
+_SIGNAL_GAP_SECONDS = 0.2
 _MEANINGS = {
     Decision.APPLY: "The daemon would apply this plan.",
     Decision.HOLD: "The daemon would hold this plan for an approval.",
@@ -76,26 +87,32 @@ def daemon_stack(
     is_preview = click.get_current_context().info_name in _PREVIEWS
     launch = Launch(config=str(config)) if config else _last_launch(data_dir, environment)
     setup = Origin(launch=launch, environment=environment, data_dir=data_dir).read()
-    key, memories = _recall(setup.data)
     with ExitStack() as cleanup:
+        key, memories, lease = _recall(setup, name, is_preview, cleanup)
         finder = _Finder(setup, directory if config and is_preview else None, cleanup)
         definition = finder.stack(name, memories)
         spec, files = definition.spec, finder.files(definition.entry.source)
         memory = memories.get(name) or Memory(name=name, source="", path="")
+        if lease and not lease.epoch:  # The private directory here may be a running owner's.
+            spec = replace(spec, home=Path(cleanup.enter_context(TemporaryDirectory())))
         tree = cleanup.enter_context(check_out(files.revision, name, spec.path))
-        make_home(spec, tree, may_seed=not memory.state.backend)
+        stack = engine_stack(spec, tree, Variables())
+        if lease:
+            stack = cleanup.enter_context(_hosted(stack, lease, spec, tree, memory))
+        else:
+            make_home(spec, tree, may_seed=not memory.state.backend)
+        is_seen = memory.revision and memory.revision.id == files.revision.id
         if not is_preview:
             tree.will_write()
         job = Job(
             spec=spec,
             revision=files.revision,
             key=key,
-            settled_at=memory.settled_at if memory.revision == files.revision else None,
+            settled_at=memory.settled_at if is_seen else None,
             allowed_destroys=files.source.allowed_destroys(
                 memory.synced_revision or None, files.revision
             ),
         )
-        stack = engine_stack(spec, tree, Variables())
         note, verdict = f"Stack {name}, with {files.about}.", partial(_verdict, job, tree)
         yield DaemonStack(stack, note, verdict, allow_empty=bool(memory.state.lineage))
 
@@ -108,12 +125,66 @@ def _last_launch(data_dir: Path | None, environment: Mapping[str, str]) -> Launc
     return presence.launch
 
 
-def _recall(data: DataDirectory) -> tuple[bytes, dict[str, Memory]]:
-    if not data.database.exists():
-        return secrets.token_bytes(32), {}
+def _recall(
+    setup: Setup, name: str, is_preview: bool, cleanup: ExitStack
+) -> tuple[bytes, dict[str, Memory], Lease | None]:
+    data = setup.data
+    if setup.is_replica and not (is_preview and _lacks_database(setup)):
+        return _recall_shared(setup, name, cleanup)
+    if not setup.is_replica:
+        require_single(data)
+    if setup.is_replica or not data.database.exists():
+        return secrets.token_bytes(32), {}, None
     with closing(Database.in_file(data.database)) as database:
         database.migrate()
-        return database.key("plans"), StackTable(database).memories()
+        return database.key(PLAN_KEY), StackTable(database).memories(), None
+
+
+def _lacks_database(setup: Setup) -> bool:
+    """CI can preview a stack that has a remote backend without the daemon's secrets."""
+    try:
+        setup.reveal(setup.settings.database)
+    except DiagnosticError:
+        click.echo("The secret for `database` is not here, so no state in it is seen.", err=True)
+        return True
+    return False
+
+
+def _recall_shared(
+    setup: Setup, name: str, cleanup: ExitStack
+) -> tuple[bytes, dict[str, Memory], Lease]:
+    from reconciler.daemon.replicas.borrowing import borrowed
+
+    with closing(Database.shared(setup.database)) as database:
+        database.migrate()
+        lease = Lease(database=setup.database, installation=admit(setup.data, database), stack=name)
+        if click.get_current_context().info_name not in _READERS:
+            say = partial(click.echo, f"Waiting for {name}'s owner to hand it over.", err=True)
+            lease = cleanup.enter_context(borrowed(lease, say))
+        return database.key(PLAN_KEY), StackTable(database).memories(), lease
+
+
+@contextmanager
+def _hosted(
+    stack: Stack, lease: Lease, spec: StackSpec, tree: Checkout, memory: Memory
+) -> Iterator[Stack]:
+    from reconciler.daemon.replicas.tenancy import Tenancy
+
+    tenancy = Tenancy(lease, spec, tree, on_loss=lambda: Thread(target=_abort, daemon=True).start())
+    if lease.epoch and not memory.state.backend:
+        tenancy.seed(spec, tree)
+    try:
+        yield tenancy.host(stack, spec, tree)
+    finally:
+        if lease.epoch:
+            tenancy.keep()
+
+
+def _abort() -> None:
+    """As a person would: the second signal ends what is running."""
+    for _ in range(2):
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_SIGNAL_GAP_SECONDS)
 
 
 def _verdict(job: Job, tree: Checkout, plan: Plan) -> str:

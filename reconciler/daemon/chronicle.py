@@ -144,7 +144,8 @@ class Chronicle:
         if is_news or (turn.trigger is Trigger.START and is_worth_recalling):
             self._narrator.ended(self._run, seconds, retry_in)
         memory = replace(memory, last_duration=round(seconds, 3))
-        memory = self._services.teller.tell(memory, self._run)
+        if self._services.peers.owns(self._name):  # Or else its successor has newer news.
+            memory = self._services.teller.tell(memory, self._run)
         if is_news or self._parts or _lasting(memory) != _lasting(before):
             return memory, self._try_to_write(memory, with_run=is_news)
         return memory, False
@@ -168,7 +169,7 @@ class Chronicle:
 
     def _write(self, memory: Memory | None, with_run: bool) -> None:
         stacks, runs = self._services.stacks, self._services.runs
-        with self._services.database.writing() as connection:
+        with self._services.database.writing(self._name) as connection:
             if memory:
                 stacks.put_in(connection, [memory])
                 stacks.put_parts_in(connection, self._name, self._parts)

@@ -10,6 +10,7 @@ from hmac import compare_digest
 from secrets import token_hex
 from typing import TYPE_CHECKING
 
+from reconciler.daemon.peers import Topic
 from reconciler.daemon.status import Role, Status
 from reconciler.daemon.views import (
     Caller,
@@ -134,6 +135,7 @@ class Control:
         if (feed := self._daemon.feeds.get(source)) is None:
             raise NotFoundError(f'There is no source "{source}".')
         feed.wake()
+        self._daemon.peers.tell(Topic.SOURCE, source)
 
     def authenticate(self, token: str) -> Caller | None:
         callers = {**self._daemon.setup.tokens, self.token: OWNER}
@@ -160,7 +162,7 @@ class Control:
         return self._daemon.healthy()
 
     def ready(self) -> bool:
-        """Whether the daemon has started, and is not stopping."""
+        """Whether the daemon has started, is not stopping, and has not lost its database."""
         return self._daemon.ready()
 
     def _memory(self, name: str) -> Memory:

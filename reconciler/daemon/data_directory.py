@@ -92,8 +92,21 @@ class DataDirectory(Struct, frozen=True):
     def token(self) -> str:
         """The operator's token, made on first use."""
         if not self.token_file.exists() or not self.token_file.read_text().strip():
-            _replace(self.token_file, secrets.token_urlsafe(32).encode() + b"\n")
+            self.put_token(new_token())
         return self.token_file.read_text().strip()
+
+    def put_token(self, token: str) -> None:
+        _replace(self.token_file, f"{token}\n".encode())
+
+    def installation(self) -> str:
+        """Names what is in the database that this directory has been used with, if any."""
+        mark = self.path / "installation"
+        return mark.read_text().strip() if mark.exists() else ""
+
+    def mark(self, installation: str) -> None:
+        from reconciler.state.files import replace_file
+
+        replace_file(self.path / "installation", f"{installation}\n".encode())
 
     def presence(self) -> Presence | None:
         """What the last daemon here said about itself."""
@@ -110,6 +123,10 @@ class DataDirectory(Struct, frozen=True):
 
     def announce(self, presence: Presence) -> None:
         _replace(self.path / "daemon.json", msgspec.json.encode(presence))
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
 
 
 def _private(path: str, flags: int) -> int:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 
 import structlog
 
@@ -30,6 +31,8 @@ class Feed:
         self.arrived_at = 0.0
         self.looked_at = 0.0
         """When the last good fetch began, by the clock that files are stamped with."""
+        self.tried_from = self.read_from = 0.0
+        """When the last ended fetch began, and the last good one, by the monotonic clock."""
         self.changed = lru_cache(maxsize=16)(self._changed)
         self.discover = lru_cache(maxsize=64)(source.discover)
         self._metrics = metrics
@@ -58,9 +61,10 @@ class Feed:
             started, wall_time = time.monotonic(), time.time()
             try:
                 self._arrive(self.source.fetch(), started)
-                self.looked_at = wall_time
+                self.looked_at, self.read_from = wall_time, started
             except Exception as failure:
                 self._fail(failure)
+            self.tried_from = started
             self._metrics.observe(table.RUN_DURATION, time.monotonic() - started, "fetch")
             is_news = before != (True, self.revision and self.revision.id, self.error)
             if is_news and not self._closed:
@@ -121,5 +125,7 @@ class Feed:
         self, old: Revision, new: Revision
     ) -> tuple[frozenset[str], frozenset[str]] | None:
         """The files that differ, and the same with all their folders."""
-        files = self.source.changed(old, new) if old.home == new.home else None
+        # Another replica's data directory may be elsewhere, but a source has one name in all.
+        is_ours = Path(old.home).name == Path(new.home).name
+        files = self.source.changed(old, new) if is_ours else None
         return None if files is None else (files, with_folders(files))

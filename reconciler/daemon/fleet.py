@@ -8,86 +8,89 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import structlog
 from msgspec.structs import replace
 
 from reconciler.daemon import transitions
-from reconciler.daemon.dependencies import Dependencies, cycle_text
+from reconciler.daemon.dependencies import cycle_text
 from reconciler.daemon.feed import Feed
+from reconciler.daemon.history.database import DatabaseError
 from reconciler.daemon.history.memory import Memory, Orders
 from reconciler.daemon.history.runs import CUT_OFF
 from reconciler.daemon.loop import Run
 from reconciler.daemon.news import News, news_for
-from reconciler.daemon.roster import entry_key, has_remains
+from reconciler.daemon.peers import Topic
+from reconciler.daemon.register import Register
+from reconciler.daemon.roster import has_remains
 from reconciler.daemon.scheduler import Scheduler
 from reconciler.daemon.settings.setup import Definition
-from reconciler.daemon.slot import Slot, blocker
+from reconciler.daemon.slot import Slot
 from reconciler.daemon.status import Status, Trigger
+from reconciler.daemon.ties import Ties
 from reconciler.daemon.turn import Ending, Services, Turn
 from reconciler.daemon.workers.messages import Order
+from reconciler.sources.base import Revision
 
 _BEAT_SECONDS = 1.0
+_AFTER_OUTAGE_SECONDS = 5.0
 _AFTER_FAILURE_SECONDS = 60.0
 """Until a failed plan is tried again, where drift checks are off."""
-_ORPHANED = (
-    "It is no longer in the settings, and its objects are left alone.\n"
-    "Put it back, or forget it with `reconciler resume --accept {}`."
-)
 _log = structlog.get_logger()
 
 
 class Fleet:
-    def __init__(self, services: Services, concurrency: int, owns: Callable[[str], bool]) -> None:
+    def __init__(self, services: Services, concurrency: int) -> None:
         self.lock = threading.Condition()
         self.last_beat = time.monotonic()
         self.scheduler = Scheduler(time.monotonic, concurrency)
         self.on_teardown: Callable[[], None] = lambda: None
         """Called under the lock when a discovered stack that may be gone has nothing left."""
+        self.others: dict[str, Memory] = {}
+        """Other replicas' stacks, as they were when the roster was drawn up."""
         self._services = services
-        self._owns = owns
-        self._slots: dict[str, Slot] = {}
+        self._peers = services.peers
+        self._register = Register(services, self.scheduler)
+        self._slots = self._register.slots
         self._feeds: Mapping[str, Feed] = {}
-        self._folders: dict[str, set[str]] = {}
-        self._dependencies = Dependencies({})
         self._threads = ThreadPoolExecutor(concurrency, "run")
         self._stopping = False
 
     def start(self) -> None:
         threading.Thread(target=self._dispatch, name="scheduler", daemon=True).start()
 
-    def recall(self) -> None:
-        """Takes up the stacks that the database has and that this process has come to own."""
-        stacks, orders = self._services.stacks, self._services.stacks.orders()
+    def recall(self, names: Collection[str] | None = None) -> None:
+        """Takes up what the database has of these stacks, or of all."""
+        stacks = self._services.stacks
         with self.lock:
-            found = {n: m for n, m in stacks.memories().items() if n not in self._slots}
-            owned = {name: memory for name, memory in found.items() if self._owns(name)}
+            owned, orders = stacks.memories(names), stacks.orders()
+            self._services.runs.close_unfinished(owned, self._services.clock())
             for name, memory in owned.items():
                 slot = self._slots[name] = Slot(memory, orders[name], saved=memory)
                 if memory.status is Status.APPLYING:
-                    self._set_status(slot, Status.FAILED, CUT_OFF)
-            self._services.runs.close_unfinished(owned, self._services.clock())
+                    self._register.set_status(slot, Status.FAILED, CUT_OFF)
 
     def arrange(self, definitions: Mapping[str, Definition], feeds: Mapping[str, Feed]) -> None:
         """Makes the fleet what the roster says, and starts what that calls for."""
         with self.lock:
             self._feeds = feeds
-            wanted = {name: found.entry.depends_on for name, found in definitions.items()}
-            self._dependencies = Dependencies(wanted)
-            self.scheduler.before = self._dependencies.before
-            self._folders = {source: set() for source in feeds}
+            self._register.ties = Ties(definitions, feeds, self._slots)
+            self.scheduler.before = self._ties.order.before
             for name, definition in definitions.items():
-                self._folders[definition.entry.source].add(definition.spec.path)
-                if self._owns(name):
+                if self._peers.owns(name):
                     self._define(name, definition)
+            for feed in feeds.values():
+                if any(slot.inherited for slot in self._slots_of(feed)):
+                    feed.wake(partial(self._welcome, feed))
             for name in self._slots.keys() - definitions.keys():
                 self._slots[name].definition = None
                 self.scheduler.cancel(name)
             for slot in list(self._slots.values()):
-                self._tend(slot)
+                self._register.tend(slot)
             self.flush()  # A stack needs its row before its first run, and before any order.
             self.lock.notify_all()
 
@@ -95,12 +98,11 @@ class Fleet:
         """The source has a new revision, or its first fetch has ended."""
         with self.lock:
             is_first, feed.tried = not feed.tried, True
-            for name, slot in list(self._slots.items()):
-                if slot.definition and slot.definition.entry.source == feed.name:
-                    if is_first:
-                        is_sync = slot.orders.sync != slot.memory.sync_done
-                        self._request(name, Trigger.SYNC if is_sync else Trigger.START)
-                    self._look_for_news(slot)
+            for slot in self._slots_of(feed):
+                if is_first:
+                    self._start(slot)
+                self._look_for_news(slot)
+            self._welcome(feed)
             self.lock.notify_all()
 
     def obey(self, name: str) -> None:
@@ -120,26 +122,62 @@ class Fleet:
                 is_answer = orders.accept == before.accept and not before.paused_by
                 is_answer &= bool(orders.approved or orders.rejected)
                 self._request(name, Trigger.APPROVAL if is_answer else Trigger.RESUME)
-            self._tend(slot)
+            self._register.tend(slot)
             self.lock.notify_all()
 
-    def forget(self, name: str) -> None:
+    def review(self) -> None:
+        """Finds the orders, and the ends of waits, that nobody has told of."""
         with self.lock:
-            self._services.stacks.forget(name)
-            self._slots.pop(name, None)
-            self.scheduler.cancel(name)
-            self._services.pool.forget(name)
+            for name, orders in self._services.stacks.orders().items():
+                if (slot := self._slots.get(name)) and orders.adds_to(slot.orders):
+                    self.obey(name)
+            self._unblock(self._slots)
+
+    def hear_of(self, ran: Collection[str], new_outputs: Collection[str]) -> None:
+        """These stacks' runs have ended, here or on another replica."""
+        with self.lock:
+            for reader in {other for name in new_outputs for other in self._ties.readers(name)}:
+                self._request(reader, Trigger.DEPENDENCY)
+            self._unblock(set(ran).union(*map(self._ties.related, ran)))
+
+    def forget_orphan(self, name: str) -> None:
+        with self.lock:
+            self._register.forget_orphan(name)
+
+    def disown(self, names: Iterable[str]) -> None:
+        """Ends the runs of stacks that others may take any moment. It takes no lock."""
+        for name in names:
+            self._services.pool.send(name, Order.ABORT)
             self._services.metrics.drop("stack", name)
 
-    def flush(self) -> None:
+    def let_go(self, names: Collection[str]) -> list[str]:
+        """These start no more runs. Returns those that are not running, and so are gone."""
         with self.lock:
-            running = self.scheduler.running
-            due = [
-                s for n, s in self._slots.items() if s.memory is not s.saved and n not in running
-            ]
-            self._services.stacks.put([slot.memory for slot in due])
-            for slot in due:
-                slot.saved = slot.memory
+            for name in self._slots.keys() & names:
+                self._slots[name].leaving = True
+                self.scheduler.cancel(name)
+            idle = [name for name in names if name not in self.scheduler.running]
+            self._register.save(self._slots[name] for name in self._slots.keys() & idle)
+            for name in idle:
+                self._register.vacate(name)
+            return idle
+
+    def names(self) -> set[str]:
+        return set(self._slots)
+
+    def leaving(self) -> set[str]:
+        return {name for name, slot in self._slots.items() if slot.leaving}
+
+    @property
+    def definitions(self) -> Mapping[str, Definition]:
+        return self._ties.definitions
+
+    def flush(self, only_news: bool = False) -> None:
+        """News is what other replicas show, or wait for."""
+        with self.lock:
+            self._register.save(
+                s for s in self._slots.values() if not only_news or self._register.is_news(s)
+            )
 
     def stop(self, order: Order) -> None:
         with self.lock:
@@ -162,21 +200,30 @@ class Fleet:
 
     def blocker(self, name: str, folder_gone: bool) -> str:
         with self.lock:
-            return blocker(name, folder_gone, self._dependencies, self._slots, self.memory)
+            return self._ties.blocker(name, folder_gone, self._services.stacks.memories)
 
     def predecessor(self, name: str, source_identity: str) -> Memory | None:
         place = source_identity, self._slots[name].memory.path
         orphans = [m for m in self.memories().values() if m.status is Status.ORPHANED]
+        # Another replica may not have read the settings that make its stack an orphan yet.
+        orphans += [
+            m for n, m in self.others.items() if n not in self.definitions and has_remains(m)
+        ]
         return next((m for m in orphans if (m.source_identity, m.path) == place), None)
 
     def is_current(self, turn: Turn) -> bool:
         slot = self._slots[turn.memory.name]
         was, now = turn.orders, slot.orders
         is_vetoed = now.paused_by or now.rejected not in ("", was.rejected)
+        is_vetoed = is_vetoed or not self._peers.owns(turn.memory.name)
         return not (self._stopping or is_vetoed) and slot.definition == turn.definition
 
     def publish(self, memory: Memory) -> None:
-        self._show(self._slots[memory.name], memory)
+        self._register.show(self._slots[memory.name], memory)
+
+    @property
+    def _ties(self) -> Ties:
+        return self._register.ties
 
     def _define(self, name: str, definition: Definition) -> None:
         if name not in self._slots:
@@ -184,79 +231,66 @@ class Fleet:
             self._slots[name] = Slot(memory, Orders())
         slot = self._slots[name]
         before, slot.definition = slot.definition, definition
-        if before is None:
+        if before is None and self._peers.owned_since(name):
+            slot.inherited = True
+        elif before is None:
             self._request(name, Trigger.START)
         elif before != definition:
             self._request(name, Trigger.SETTINGS)
         elif slot.blocked:
             self._request(name, Trigger.DEPENDENCY)
 
-    def _tend(self, slot: Slot) -> None:
-        """Brings a stack that is not running into line with its definition and its orders."""
-        memory, definition = slot.memory, slot.definition
-        if memory.name in self.scheduler.running:
-            return None
-        if definition is None:
-            return self._orphan(slot)
-        entry = definition.entry
-        placed = replace(
-            memory,
-            source=entry.source,
-            path=definition.spec.path,
-            entry=entry_key(entry),
-            drift_interval=entry.drift.interval,
-            depends_on=self._dependencies.direct[memory.name],
-        )
-        self._show(slot, memory if placed == memory else placed)
-        if by := slot.orders.paused_by:
-            way_on = f"`reconciler resume {memory.name}` lets it run again."
-            self._set_status(slot, Status.PAUSED, f"Paused by {by}.\n{way_on}")
-        elif memory.status in (Status.PAUSED, Status.ORPHANED):
-            self._set_status(slot, Status.PENDING, "")
-        return None
+    def _welcome(self, feed: Feed) -> None:
+        """Starts inherited stacks, once a fetch has ended that began after they came."""
+        with self.lock, suppress(DatabaseError):  # The next review unblocks as well.
+            for slot in self._slots_of(feed):
+                if slot.inherited and feed.tried_from > self._peers.owned_since(slot.memory.name):
+                    slot.inherited = False
+                    self._start(slot)
+                    self._look_for_news(slot)
+            self._unblock(self._slots)
 
-    def _orphan(self, slot: Slot) -> None:
-        name = slot.memory.name
-        if not has_remains(slot.memory):
-            _log.info("stack removed", stack=name)
-            return self.forget(name)
-        if slot.memory.status is not Status.ORPHANED:
-            _log.warning("orphaned", stack=name, detail=_ORPHANED.format(name))
-            self._services.pool.forget(name)
-            self._services.metrics.drop("stack", name)
-        slot.memory = replace(slot.memory, plan_id="", pending={}, drift=())
-        return self._set_status(slot, Status.ORPHANED, _ORPHANED.format(name))
+    def _slots_of(self, feed: Feed) -> list[Slot]:
+        slots = self._slots.values()
+        return [s for s in slots if s.definition and s.definition.entry.source == feed.name]
 
-    def _set_status(self, slot: Slot, status: Status, reason: str) -> None:
-        since = slot.memory.since if slot.memory.status is status else self._services.clock()
-        self._show(slot, replace(slot.memory, status=status, reason=reason, since=since))
+    def _start(self, slot: Slot) -> None:
+        is_sync = slot.orders.sync != slot.memory.sync_done
+        self._request(slot.memory.name, Trigger.SYNC if is_sync else Trigger.START)
 
-    def _show(self, slot: Slot, memory: Memory) -> None:
-        slot.memory = memory
-        self._services.metrics.show(memory)
+    def _revision_for(self, slot: Slot, feed: Feed) -> Revision | None:
+        """Never one that may be older than what another replica has applied."""
+        revision, seen = feed.revision, slot.memory.revision
+        is_same = revision and seen and revision.id == seen.id
+        is_fresh = feed.read_from >= self._peers.owned_since(slot.memory.name)
+        return revision if is_same or is_fresh else None
 
     def _request(self, name: str, trigger: Trigger) -> None:
         """Before its source's first fetch has ended, a stack has nothing to run on."""
         with self.lock:
             slot = self._slots.get(name)
-            definition = slot.definition if slot and not slot.orders.paused_by else None
+            definition = slot.definition if slot and self._may_run(slot) else None
             if definition and self._feeds[definition.entry.source].tried:
                 self.scheduler.request(name, trigger)
                 self.lock.notify_all()
 
+    def _may_run(self, slot: Slot) -> bool:
+        is_held_back = slot.orders.paused_by or slot.inherited or slot.leaving
+        return not is_held_back and self._peers.owns(slot.memory.name)
+
     def _look_for_news(self, slot: Slot) -> None:
         assert slot.definition
         name, feed = slot.memory.name, self._feeds[slot.definition.entry.source]
-        revision, seen = feed.revision, slot.taken or slot.memory.revision
+        revision, seen = self._revision_for(slot, feed), slot.taken or slot.memory.revision
         if revision is None or (seen and seen.id == revision.id):
             return
         memory = replace(slot.memory, revision=seen)
-        if news_for(memory, feed, revision, self._folders[feed.name]) is not News.NONE:
+        if news_for(memory, feed, revision, self._ties.folders[feed.name]) is not News.NONE:
             slot.behind, slot.changed_at = True, slot.changed_at or feed.arrived_at or None
             self._request(name, Trigger.REVISION if seen else Trigger.START)
         elif name not in self.scheduler.running:
             slot.behind = False
-            self._show(slot, transitions.passed_by(memory, revision))
+            self._register.show(slot, transitions.passed_by(memory, revision))
 
     def _dispatch(self) -> None:
         with self.lock:
@@ -275,6 +309,9 @@ class Fleet:
             if turn := self._turn_of(slot, trigger):
                 trigger = turn.trigger
                 ending = Run(turn, self._services, self).reconcile()
+        except DatabaseError as problem:
+            _log.error("cannot use the database", stack=before.name, detail=str(problem))
+            ending = Ending(memory=slot.memory, retry_in=_AFTER_OUTAGE_SECONDS)
         except Exception as fault:
             _log.exception("internal fault", stack=before.name)
             reason = f"Error: Internal fault ({type(fault).__name__})\nThe log has its place."
@@ -285,21 +322,23 @@ class Fleet:
             self.lock.notify_all()
             try:
                 self._follow(slot, trigger, before, ending)
+            except DatabaseError as problem:
+                _log.error("cannot use the database", stack=before.name, detail=str(problem))
             except Exception:
                 _log.exception("cannot follow up a run", stack=before.name)
 
     def _turn_of(self, slot: Slot, trigger: Trigger) -> Turn | None:
         with self.lock:
             definition, memory = slot.definition, slot.memory
-            if definition is None or slot.orders.paused_by or self._stopping:
+            if definition is None or not self._may_run(slot) or self._stopping:
                 return None
             feed = self._feeds[definition.entry.source]
             if not feed.tried:
                 return None
-            folders, changed_at = self._folders[feed.name], slot.changed_at
-            cycle = self._dependencies.cycles.get(memory.name)
+            folders, changed_at = self._ties.folders[feed.name], slot.changed_at
+            cycle = self._ties.order.cycles.get(memory.name)
             orders = slot.orders
-            revision = slot.taken = feed.revision
+            revision = slot.taken = self._revision_for(slot, feed)
             if slot.behind:  # What arrived since this run left the queue is part of it.
                 trigger = self.scheduler.absorb(memory.name)
         if orders.approved or orders.rejected:  # The last run may have spent them.
@@ -328,16 +367,15 @@ class Fleet:
             slot.changed_at = None if memory.settled_at else slot.changed_at
         if ending.replaced:
             slot.memory = replace(memory, state=replace(memory.state, managed=0), attempts=0)
-        if slot.definition and not slot.orders.paused_by:
+        if slot.definition and self._may_run(slot):
             self._schedule(slot, trigger, ending)
-        self._tend(slot)
+        self._register.tend(slot)
         if slot.definition:
             self._look_for_news(slot)
-        if memory.state.outputs != before.state.outputs and before.state.outputs:
-            for other in self._dependencies.after.get(name, ()):
-                if name in self._dependencies.direct[other]:
-                    self._request(other, Trigger.DEPENDENCY)
-        self._unblock(name)
+        new_outputs = before.state.outputs not in ("", memory.state.outputs)
+        if ending.saved or new_outputs:
+            self._register.tell_of(name, Topic.OUTPUTS if new_outputs else Topic.MEMORY)
+        self.hear_of([name], [name] if new_outputs else [])
         may_be_gone = memory.folder_gone or ending.replaced or memory.status is Status.FAILED
         if may_be_gone and memory.entry and not has_remains(slot.memory):
             self.on_teardown()
@@ -362,10 +400,7 @@ class Fleet:
             self.scheduler.request_in(name, trigger, seconds)
         return None
 
-    def _unblock(self, name: str) -> None:
-        related = self._dependencies.before.get(name, frozenset())
-        for other in related.union(self._dependencies.after.get(name, ()), [name]):
-            slot = self._slots.get(other)
-            if slot and slot.blocked and not self.blocker(other, slot.memory.folder_gone):
-                slot.blocked = False
-                self._request(other, Trigger.DEPENDENCY)
+    def _unblock(self, names: Iterable[str]) -> None:
+        for slot in self._ties.released(names, self._services.stacks.memories):
+            slot.blocked = False
+            self._request(slot.memory.name, Trigger.DEPENDENCY)

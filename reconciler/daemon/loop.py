@@ -79,6 +79,7 @@ class Run:
             spec=turn.definition.spec,
             revision=revision,
             key=self._services.key,
+            lease=self._services.peers.lease(self._name),
             state=memory.state,
             settled_at=memory.settled_at,
             heal_drift=self._settings.drift.heal or memory.healing,

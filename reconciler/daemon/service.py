@@ -11,14 +11,17 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from reconciler.daemon.announce.announcer import Announcer
+from reconciler.daemon.data_directory import new_token
 from reconciler.daemon.feed import Feed
 from reconciler.daemon.fleet import Fleet
-from reconciler.daemon.history.database import Database, DatabaseError
+from reconciler.daemon.history.database import PLAN_KEY, Database, DatabaseError
 from reconciler.daemon.history.runs import RunTable
 from reconciler.daemon.history.stacks import StackTable
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.mounts import require_mounted
+from reconciler.daemon.peers import Peers, Topic
+from reconciler.daemon.replicas.installation import TOKEN_KEY, admit, require_single
 from reconciler.daemon.roster import Roster, draw_up
 from reconciler.daemon.settings.origin import Origin
 from reconciler.daemon.settings.reloading import Reloader
@@ -27,6 +30,7 @@ from reconciler.daemon.telling import Teller
 from reconciler.daemon.turn import Services
 from reconciler.daemon.workers.messages import Order
 from reconciler.daemon.workers.pool import Pool
+from reconciler.language.diagnostics import error
 from reconciler.sources.base import SourceError
 
 _TICK_SECONDS = 0.5
@@ -47,12 +51,14 @@ def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
     """Refuses bad settings, a second daemon and a newer database before anything runs."""
     reloader = Reloader(origin)
     setup = reloader.read()
-    require_mounted(setup.data.path, origin.environment)
+    if not setup.is_replica:
+        require_mounted(setup.data.path, origin.environment)
+    elif once:
+        detail = "A replica runs only its share of the stacks. Start it without --once."
+        raise error("--once does not work with `database`", detail)
     with ExitStack() as cleanup:
         cleanup.enter_context(setup.data.held())
-        database = Database.in_file(setup.data.database)
-        cleanup.callback(database.close)
-        database.migrate()
+        database, peers = _open_database(setup, cleanup)
         announcer = Announcer()
         cleanup.callback(announcer.close)
         settings = setup.settings
@@ -66,7 +72,8 @@ def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
             metrics=Metrics(),
             pool=pool,
             teller=Teller(setup, announcer),
-            key=database.key("plans"),
+            peers=peers,
+            key=database.key(PLAN_KEY),
             clock=_now,
             once=once,
         )
@@ -75,14 +82,34 @@ def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
         yield daemon
 
 
+def _open_database(setup: Setup, cleanup: ExitStack) -> tuple[Database, Peers]:
+    data = setup.data
+    if not setup.is_replica:
+        require_single(data)
+    database = (
+        Database.shared(setup.database) if setup.is_replica else Database.in_file(data.database)
+    )
+    cleanup.callback(database.close)
+    database.migrate()
+    if not setup.is_replica:
+        return database, Peers()
+    from reconciler.daemon.replicas.replica import Replica
+
+    installation = admit(data, database)
+    data.mark(installation)
+    data.put_token(database.key(TOKEN_KEY, new_token().encode()).decode())
+    return database, Replica(setup.database, database, installation)
+
+
 class Daemon:
     def __init__(self, setup: Setup, reloader: Reloader, services: Services) -> None:
         self.setup = setup
         self.token = setup.data.token()
         self.stacks, self.runs, self.metrics = services.stacks, services.runs, services.metrics
+        self.peers = services.peers
         self.feeds = self._feeds_for(setup, {})
-        self.fleet = Fleet(services, setup.settings.concurrency, self.owns)
-        self.fleet.on_teardown = self._muster
+        self.fleet = Fleet(services, setup.settings.concurrency)
+        self.fleet.on_teardown = self.muster
         self.stop_requests = 0
         """A signal handler may add to it. The second request ends what is running."""
         self._reloader = reloader
@@ -96,12 +123,9 @@ class Daemon:
             table.WORKER_LOSSES: services.pool.losses,
         }.items():
             self.metrics.probe(metric, read)
-        self.fleet.recall()
-        self._muster()
-
-    def owns(self, stack: str) -> bool:
-        """The one place that says which stacks this process runs. On its own, it runs them all."""
-        return True
+        if not setup.is_replica:
+            self.fleet.recall()
+        self.muster()
 
     def run(self) -> None:
         """Returns once it has been asked to stop, or, with `once`, when each stack has run."""
@@ -110,25 +134,35 @@ class Daemon:
         self.fleet.start()
         for feed in self.feeds.values():
             feed.start(self._take_in, keep_fetching=not self._services.once)
-        self._started = True
-        try:
-            self._keep_house()
-        finally:
-            self._wind_down()
+        with self.peers.joined(self):
+            self._started = True
+            try:
+                self._keep_house()
+            finally:
+                self._wind_down()
 
     def healthy(self) -> bool:
         return bool(self.stop_requests) or time.monotonic() - self.fleet.last_beat < _STUCK_SECONDS
 
     def ready(self) -> bool:
-        return self._started and not self.stop_requests
+        return self._started and not self.stop_requests and self.peers.in_touch()
 
     def obey(self, stack: str, what: str, by: str) -> None:
         _log.info(what, stack=stack, by=by)
+        self.peers.tell(Topic.ORDERS, stack)
         self.fleet.obey(stack)
 
     def forget_orphan(self, stack: str, by: str) -> None:
         _log.info("orphan forgotten", stack=stack, by=by)
-        self.fleet.forget(stack)
+        self.peers.tell(Topic.FORGET, stack)
+        self.fleet.forget_orphan(stack)
+
+    def prospects(self) -> tuple[set[str], set[str]]:
+        """The stacks that need an owner, and those of them that this daemon could run."""
+        with self.fleet.lock:
+            stacks = self.fleet.definitions
+            able = {name for name, one in stacks.items() if self.feeds[one.entry.source].revision}
+            return {*stacks, *self.fleet.others}, able
 
     def reload_soon(self) -> None:
         self._reloader.force()
@@ -179,7 +213,10 @@ class Daemon:
         self.close_sources()
         self._services.pool.close()
         self.fleet.wait_for_runs(_ABORT_SECONDS)
-        self.fleet.flush()
+        try:
+            self.fleet.flush()
+        except DatabaseError as problem:
+            _log.error("cannot write to the database", detail=str(problem))
 
     def _prune(self) -> None:
         history = self.setup.settings.history
@@ -189,18 +226,24 @@ class Daemon:
         with self.fleet.lock:
             if self.feeds.get(feed.name) is feed:
                 try:
-                    self._muster()
+                    self.muster()
                 finally:
                     self.fleet.take_in(feed)
-        if feed.refused:
+        self.peers.tell(Topic.SOURCE, feed.name)
+        self.peers.look_again()
+        if feed.refused and self.peers.is_first(f"refused {feed.name}", feed.refused):
             self._services.teller.refuse(feed.name, feed.refused, feed.error)
 
-    def _muster(self, force: bool = False) -> None:
+    def muster(self, force: bool = False) -> None:
         with self.fleet.lock:
             entries, busy = self.setup.settings.stacks, self.fleet.scheduler.running
-            roster = draw_up(self.setup, entries, self._discover, self.fleet.memories(), busy)
+            self.fleet.others = self.peers.memories()
+            memories = self.fleet.others | self.fleet.memories()
+            roster = draw_up(self.setup, entries, self._discover, memories, busy)
             if force or roster != self._roster:
-                for clash in roster.clashes:
+                self.peers.look_again()
+                is_told = self.setup.is_replica and roster == self._roster
+                for clash in () if is_told else roster.clashes:
                     _log.error("a folder gets no stack", detail=clash)
                 self.fleet.arrange(roster.stacks, self.feeds)
                 self._roster = roster
@@ -227,7 +270,7 @@ class Daemon:
             self.feeds = feeds
             self._services.pool.environment = setup.worker_environment
             try:
-                self._muster(force=True)
+                self.muster(force=True)
             finally:
                 for name, feed in feeds.items():
                     if old.get(name) is not feed:

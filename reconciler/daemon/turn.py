@@ -15,6 +15,7 @@ from reconciler.daemon.history.runs import RunTable
 from reconciler.daemon.history.stacks import StackTable
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.news import News
+from reconciler.daemon.peers import Peers
 from reconciler.daemon.settings.setup import Definition
 from reconciler.daemon.status import Trigger
 from reconciler.daemon.telling import Teller
@@ -29,6 +30,7 @@ class Services(Struct, frozen=True, kw_only=True):
     metrics: Metrics
     pool: Pool
     teller: Teller
+    peers: Peers
     key: bytes
     """Keys plan ids and digests of outputs."""
     clock: Callable[[], datetime]

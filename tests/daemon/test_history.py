@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from reconciler.daemon.history.stacks import StackTable
 from reconciler.daemon.status import RunOutcome, Trigger
 from reconciler.daemon.views import RunSummary, TimelineEntry
 from reconciler.language.diagnostics import DiagnosticError
+from reconciler.state.backends.pg_sessions import parse_url
 from tests.rigs.postgres import database, postgres  # noqa: F401
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -26,8 +26,7 @@ def db(request, tmp_path):
     if request.param == "sqlite":
         opened = Database.in_file(tmp_path / "reconciler.db")
     else:
-        url = sqlalchemy.make_url(request.getfixturevalue("database"))
-        opened = Database(url.set(drivername="postgresql+psycopg"))
+        opened = Database.shared(parse_url(request.getfixturevalue("database")))
     opened.migrate()
     yield opened
     opened.close()

@@ -47,6 +47,13 @@ class Orders(Struct, frozen=True, kw_only=True):
     """A new value asks for a sync. The memory holds the last one that was carried out."""
     accept: str = ""
 
+    def adds_to(self, known: Orders) -> bool:
+        """An answer that has been spent since is no new order."""
+        answers = (self.approved, known.approved), (self.rejected, known.rejected)
+        return any(now not in ("", then) for now, then in answers) or (
+            (self.paused_by, self.sync, self.accept) != (known.paused_by, known.sync, known.accept)
+        )
+
 
 class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Only the stack's owner writes it."""

@@ -8,7 +8,7 @@ from datetime import datetime
 import msgspec
 import sqlalchemy as sql
 
-from reconciler.daemon.history.database import Database
+from reconciler.daemon.history.database import Database, among
 from reconciler.daemon.history.tables import runs, timelines
 from reconciler.daemon.status import RunOutcome, Status
 from reconciler.daemon.views import PlanView, RunSummary, Timeline, TimelineEntry
@@ -72,8 +72,10 @@ class RunTable:
 
     def close_unfinished(self, stacks: Collection[str], now: datetime) -> None:
         """For stacks that this process has just come to own, and so is not running."""
-        with self._database.writing() as connection:
-            unfinished = sql.select(runs.c.summary).where(~runs.c.finished)
+        with self._database.writing(*stacks) as connection:
+            unfinished = sql.select(runs.c.summary).where(
+                ~runs.c.finished, among(runs.c.stack, stacks)
+            )
             for run in map(_decode_summary, connection.scalars(unfinished).all()):
                 if run.stack in stacks:
                     ending = {"outcome": RunOutcome.FAILED, "status": Status.FAILED}

@@ -8,7 +8,7 @@ from enum import StrEnum
 import msgspec
 import sqlalchemy as sql
 
-from reconciler.daemon.history.database import Database
+from reconciler.daemon.history.database import Database, among
 from reconciler.daemon.history.memory import Memory, Orders
 from reconciler.daemon.history.tables import claims, stack_parts, stacks
 from reconciler.daemon.views import Inventory, PlanView
@@ -29,10 +29,11 @@ class StackTable:
         self._claim = database.upsert(claims)
         self._take_over = database.upsert(claims, "stack")
 
-    def memories(self) -> dict[str, Memory]:
+    def memories(self, names: Collection[str] | None = None) -> dict[str, Memory]:
+        query = sql.select(stacks.c.name, stacks.c.memory).where(among(stacks.c.name, names))
         with self._database.reading() as connection:
-            rows = connection.execute(sql.select(stacks.c.name, stacks.c.memory))
-            return {name: _decode_memory(memory) for name, memory in rows}
+            rows = connection.execute(query).all()
+        return {n: _decode_memory(memory) for n, memory in rows if names is None or n in names}
 
     def memory(self, name: str) -> Memory | None:
         with self._database.reading() as connection:
@@ -41,7 +42,7 @@ class StackTable:
 
     def put(self, memories: Collection[Memory]) -> None:
         if memories:
-            with self._database.writing() as connection:
+            with self._database.writing(*[memory.name for memory in memories]) as connection:
                 self.put_in(connection, memories)
 
     def put_in(self, connection: sql.Connection, memories: Collection[Memory]) -> None:
@@ -56,7 +57,7 @@ class StackTable:
 
     def forget(self, name: str) -> None:
         """Its claims go with it. Its runs stay."""
-        with self._database.writing() as connection:
+        with self._database.writing(name) as connection:
             connection.execute(stacks.delete().where(stacks.c.name == name))
 
     def plan(self, name: str) -> PlanView | None:
@@ -81,7 +82,7 @@ class StackTable:
     def spend(self, name: str, order: str, plan_id: str) -> None:
         """Withdraws an approval or a rejection, unless one of another plan has replaced it."""
         still_there = (stacks.c.name == name) & (stacks.c[order] == plan_id)
-        with self._database.writing() as connection:
+        with self._database.writing(name) as connection:
             connection.execute(stacks.update().where(still_there).values({order: ""}))
 
     def claim(self, name: str, subjects: Collection[str], by_force: bool = False) -> str | None:
@@ -90,7 +91,7 @@ class StackTable:
             holders = self._holders(connection, subjects)
         if holders == dict.fromkeys(subjects, name):
             return None
-        with self._database.writing() as connection:
+        with self._database.writing(name) as connection:
             connection.execute(claims.delete().where(claims.c.stack == name))
             rows = [{"subject": subject, "stack": name} for subject in subjects]
             connection.execute(self._take_over if by_force else self._claim, rows)

@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData()
@@ -71,4 +72,45 @@ timelines = Table(
     Column("run", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("entries", LargeBinary, nullable=False),
+)
+
+# Only replicas fill the rest. They have no foreign keys: a stack that is forgotten keeps its state.
+
+owners = Table(
+    "owners",
+    metadata,
+    Column("stack", Text, primary_key=True),
+    Column("replica", Integer, nullable=False),
+    Column("epoch", Text, nullable=False),
+    Column("writer", Text, nullable=False, server_default=""),
+    Column("wanted_by", Integer, nullable=False, server_default="0"),
+    Column("unfit", Boolean, nullable=False, server_default=false()),
+)
+
+states = Table(
+    "states",
+    metadata,
+    *[Column(name, Text, primary_key=True) for name in ("stack", "workspace", "part")],
+    Column("tag", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Column("written", Double, nullable=False),
+)
+
+journals = Table(
+    "journals",
+    metadata,
+    Column("stack", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+homes = Table(
+    "homes",
+    metadata,
+    Column("stack", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("folder", Text, nullable=False),
+    Column("belongings", LargeBinary, nullable=False),
+    Index("homes_by_folder", "source", "folder"),
 )

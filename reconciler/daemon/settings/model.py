@@ -281,6 +281,8 @@ class Settings(Section):
     """Where people reach the pages, for links in notifications and commit statuses."""
     data_dir: LocalPath | None = None
     """By default `$RECONCILER_DATA_DIR`, or the user's state directory. Needs a restart."""
+    database: TextOrSecret | None = None
+    """The PostgreSQL URL that replicas share. Inline only without a password. Needs a restart."""
     concurrency: Count = 8
     """Stacks that run at once. Drift checks leave a quarter of that free. Needs a restart."""
     workers: Count | None = None

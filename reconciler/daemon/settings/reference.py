@@ -31,7 +31,8 @@ for editors.
 - Only `true`, `false`, `null` and plain decimal numbers have a type. `no`, `0755` and `12:30` are
   text. Anchors and `<<` work.
 - Stacks inherit the daemon's environment, without the variables that hold secrets named here,
-  `RECONCILER_TOKEN`, `RECONCILER_GIT_TOKEN` and `SOPS_*`. A stack's `env` can pass one on.
+  `RECONCILER_TOKEN`, `RECONCILER_GIT_TOKEN` and `SOPS_*`. With `database`, `PGPASSWORD` is
+  kept from them too. A stack's `env` can pass one on.
 """
 
 

@@ -17,7 +17,7 @@ from reconciler.daemon.settings.origin import Origin
 from reconciler.daemon.settings.setup import Setup
 from reconciler.language.diagnostics import DiagnosticError
 
-_NEED_RESTART = ("listen", "data_dir", "concurrency", "workers")
+_NEED_RESTART = ("listen", "data_dir", "database", "concurrency", "workers")
 _log = structlog.get_logger()
 
 
@@ -39,7 +39,7 @@ class Reloader:
             self._secret_files = setup.secret_files
             self._read_at = self._read_at[: len(self._files)] + self._stamps()[len(self._files) :]
         first = self._first = self._first or setup
-        setup.data = first.data
+        setup.data, setup.is_replica = first.data, first.is_replica
         setup.hidden |= self._hidden  # What was once a secret still is.
         setup.check()
         self._hidden = setup.hidden

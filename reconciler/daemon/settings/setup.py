@@ -30,6 +30,7 @@ from reconciler.sources.catalog import open_source
 
 GIT_TOKEN_VARIABLE = "RECONCILER_GIT_TOKEN"
 SHORTEST_TOKEN = 16
+_PASSWORD_VARIABLE = "PGPASSWORD"
 
 
 class SourceSetup(Struct, frozen=True):
@@ -58,6 +59,7 @@ class Setup:
     ) -> None:
         self.settings = settings
         self.data = data
+        self.is_replica = settings.database is not None
         self._environment = environment
         self._placer = placer
         self._places = {secret: place for place, secret in _secrets_in(settings, ())}
@@ -66,6 +68,8 @@ class Setup:
         self.secret_files = [secret.file for secret in self._places if secret.file]
         self.hidden = {secret.env for secret in self._places if secret.env}
         """The names in the daemon's environment that stacks do not inherit."""
+        if self.is_replica:
+            self.hidden.add(_PASSWORD_VARIABLE)
 
     def check(self) -> None:
         """Reads all that a daemon will need, so that nothing fails later."""
@@ -77,7 +81,11 @@ class Setup:
                 problems += problem.diagnostics
         if problems:
             raise DiagnosticError(*problems)
-        _ = self.tokens, self.receivers, self.forges
+        _ = self.tokens, self.receivers, self.forges, self.database
+        for name, source in self.settings.sources.items():
+            if source.in_place and self.is_replica:
+                why = "Replicas keep the state in the database, and each works on its own copy."
+                raise self._invalid(("sources", name, "in_place"), why)
 
     def reveal(self, value: Secret | str | None) -> str:
         if not isinstance(value, Secret):
@@ -93,7 +101,8 @@ class Setup:
         source = self.settings.sources[name]
         if source.git is None:
             assert source.directory is not None
-            directory = DirectorySettings(path=source.directory, in_place=source.in_place)
+            in_place = False if self.is_replica else source.in_place
+            directory = DirectorySettings(path=source.directory, in_place=in_place)
             return SourceSetup(directory, source.poll)
         git = GitSettings(
             url=source.git,
@@ -157,6 +166,23 @@ class Setup:
         except SourceError as problem:
             why = ". ".join([problem.diagnostics[0].summary, problem.diagnostics[0].detail])
             raise self._invalid(("sources", source), why) from None
+
+    @cached_property
+    def database(self) -> dict[str, str]:
+        """libpq's parameters, or none for a single daemon."""
+        if (given := self.settings.database) is None:
+            return {}
+        from reconciler.state.backends.pg_sessions import parse_url
+
+        try:
+            parameters = parse_url(self.reveal(given).strip())
+        except ValueError as problem:
+            raise self._invalid(("database",), problem) from None
+        if isinstance(given, str) and parameters.keys() & {"password", "sslpassword"}:
+            why = "A password is never given inline. Write {file: PATH} or {env: NAME}."
+            raise self._invalid(("database",), why)
+        password = self._environment.get(_PASSWORD_VARIABLE)
+        return {"password": password, **parameters} if password else parameters
 
     @cached_property
     def tokens(self) -> dict[str, Caller]:

@@ -15,6 +15,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from reconciler.daemon.history.memory import StateFacts, Usage
+from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.views import DriftView, TimelineEntry
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.policy.model import Verdict
@@ -25,6 +26,8 @@ class Job(Struct, frozen=True, kw_only=True):
     spec: StackSpec
     revision: Revision
     key: bytes
+    lease: Lease | None = None
+    """Only among replicas."""
     state: StateFacts = StateFacts()
     """As last seen. The inventory is sent only if the state has moved on."""
     settled_at: datetime | None = None

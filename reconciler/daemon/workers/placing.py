@@ -7,6 +7,7 @@ one journal.
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,18 +19,17 @@ from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.stack import Stack
 from reconciler.sources.checkout import Checkout
 from reconciler.state import files
-from reconciler.state.backends.base import DEFAULT_WORKSPACE
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE
+
+_FILES = {Part.STATE: STATE_FILE, Part.RECORDS: f"{STATE_FILE}.records"}
 
 
 def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack:
     inputs, secrets = variables.inputs(spec, tree.directory)
-    base = spec.home / "private"
-    if tree.in_place:
-        base = tree.directory / (spec.environment.get("TF_DATA_DIR") or ".terraform") / "reconciler"
     return Stack(
         directory=tree.directory,
-        private_directory=base,
+        private_directory=private_directory(spec, tree),
         cache_directory=spec.cache_directory,
         environment=spec.environment,
         workspace=spec.workspace,
@@ -46,6 +46,26 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
     )
 
 
+def private_directory(spec: StackSpec, tree: Checkout) -> Path:
+    if tree.in_place:
+        return private_in_place(tree.directory, spec.environment)
+    return spec.home / "private"
+
+
+def private_in_place(directory: Path, environment: Mapping[str, str]) -> Path:
+    return directory / (environment.get("TF_DATA_DIR") or ".terraform") / "reconciler"
+
+
+def seed_of(spec: StackSpec, tree: Checkout) -> dict[Part, bytes]:
+    """The state that came with the source. Its records are first, as in any write."""
+    if spec.workspace != DEFAULT_WORKSPACE or not (state := tree.seed_state()):
+        return {}
+    records = tree.directory / _FILES[Part.RECORDS]
+    with files.reporting(f"read {records}"):
+        found = {Part.RECORDS: records.read_bytes()} if records.is_file() else {}
+    return found | {Part.STATE: state}
+
+
 def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
     """Prepares the place outside the tree where the state is kept."""
     if tree.in_place:
@@ -58,12 +78,9 @@ def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
             signpost.unlink(missing_ok=True)
             with suppress(FileExistsError):  # Another stack of the same folder was quicker.
                 signpost.symlink_to(os.path.relpath(spec.home, signpost.parent))
-        state = spec.home / STATE_FILE
-        is_new = may_seed and spec.workspace == DEFAULT_WORKSPACE and not state.exists()
-        if is_new and (seed := tree.seed_state()):
-            if (records := tree.directory / f"{STATE_FILE}.records").is_file():
-                files.replace_file(spec.home / records.name, records.read_bytes())
-            files.replace_file(state, seed)
+        if may_seed and not (spec.home / STATE_FILE).exists():
+            for part, data in seed_of(spec, tree).items():
+                files.replace_file(spec.home / _FILES[part], data)
 
 
 def _signpost(source_home: Path, folder: str) -> Path:

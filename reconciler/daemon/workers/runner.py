@@ -7,11 +7,14 @@ import traceback
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from reconciler.daemon.history.memory import StateFacts, Usage
+from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import Stocktaker, state_facts
 from reconciler.daemon.workers.messages import Applied, Cause, Failed, Job, Order, Planned, Report
@@ -33,6 +36,9 @@ from reconciler.sources.checkout import Checkout, check_out
 from reconciler.state.choice import BackendChangedError
 from reconciler.state.errors import LockedError, StaleError
 from reconciler.state.model import Snapshot
+
+if TYPE_CHECKING:
+    from reconciler.daemon.replicas.tenancy import Tenancy
 
 _CAUSES = {
     LockedError: Cause.LOCKED,
@@ -69,6 +75,7 @@ class Runner:
         self._providers = providers
         self._variables = Variables()
         self._engine: Engine | None = None
+        self._tenancy: Tenancy | None = None
         self._answers: SimpleQueue[Order] = SimpleQueue()
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
@@ -117,15 +124,15 @@ class Runner:
                 engine.close()
 
     def _run_in(self, tree: Checkout, job: Job, send: Callable[[Report], None]) -> Report:
-        if not job.state.lineage:
-            make_home(job.spec, tree, may_seed=not job.state.backend)
-        engine = self._warm(engine_stack(job.spec, tree, self._variables))
+        engine = self._as_tenant(job.lease, job, tree) if job.lease else self._alone(job, tree)
         var_files = {tree.directory / name for name in job.spec.var_files}
         try:
             plan = self._plan(engine, job)
         except DiagnosticError:
             tree.inputs((), engine.paths_read | var_files)
             raise
+        if self._tenancy:
+            self._tenancy.keep()
         if self._stopped:
             return Failed(Cause.STALE, "")
         inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
@@ -141,6 +148,28 @@ class Runner:
             return Failed(Cause.STALE, "")
         tree.will_write()
         return self._apply(engine, plan, changes, structs.replace(job, state=planned.state))
+
+    def _alone(self, job: Job, tree: Checkout) -> Engine:
+        if not job.state.lineage:
+            make_home(job.spec, tree, may_seed=not job.state.backend)
+        return self._warm(engine_stack(job.spec, tree, self._variables))
+
+    def _as_tenant(self, lease: Lease, job: Job, tree: Checkout) -> Engine:
+        from reconciler.daemon.replicas.tenancy import Tenancy
+
+        is_new = self._tenancy is None or self._tenancy.fence.lease != lease
+        if is_new or self._tenancy is None:
+            self.close()  # Others may have had the stack since, so nothing held back is of use.
+            self._tenancy = Tenancy(lease, job.spec, tree, partial(self.obey, Order.ABORT))
+        tenancy = self._tenancy
+        if not job.state.backend:
+            tenancy.seed(job.spec, tree)
+        stack = engine_stack(job.spec, tree, self._variables)
+        engine = self._warm(tenancy.host(stack, job.spec, tree))
+        if is_new and tenancy.fence.was_interrupted():
+            with suppress(DiagnosticError):  # The plan reports it, or the next apply sees to it.
+                engine.store().reclaim_lock()
+        return engine
 
     def _warm(self, stack: Stack) -> Engine:
         if self._engine and self._engine.stack.workspace_directory != stack.workspace_directory:
@@ -200,7 +229,7 @@ class Runner:
 
     def _apply(self, engine: Engine, plan: Plan, changes: list[Change], job: Job) -> Applied:
         recorder = self.recorder = Recorder(self._started, plan.secrets)
-        result = engine.apply(plan, recorder)
+        result = engine.apply(plan, self._tenancy.guarding(recorder) if self._tenancy else recorder)
         undone: frozenset[int] = frozenset()
         if result.failed or result.interrupted:
             left = result.snapshot.state

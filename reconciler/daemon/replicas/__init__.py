@@ -1,0 +1,1 @@
+"""Several daemons on one PostgreSQL: who owns which stack, and what keeps a former owner out."""

@@ -1,0 +1,54 @@
+"""The few files of a stack's private directory that have to follow it from one owner to the next.
+
+Without them a new owner would upgrade providers and modules, miss a changed backend, and look for
+the objects of a deleted folder in the wrong account. The rest of that directory is a cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct, msgpack
+
+from reconciler.state import files
+
+_PATTERNS = (
+    "backend-config.json",
+    "module-pins.json",
+    "provider-versions.json",
+    "state/backend.json",
+    "workspaces/*/last-configuration",
+)
+
+
+class Belongings(Struct, frozen=True):
+    files: dict[str, bytes] = {}
+    tokens: dict[str, str] = {}
+    """Of journals that began as files, by name. A backend may still have a lock with one."""
+
+    def encode(self) -> bytes:
+        return msgpack.encode(self)
+
+    @staticmethod
+    def decode(data: bytes) -> Belongings:
+        return msgpack.decode(data, type=Belongings)
+
+
+def gather(private_directory: Path) -> dict[str, bytes]:
+    with files.reporting(f"read {private_directory}"):
+        paths = [path for pattern in _PATTERNS for path in private_directory.glob(pattern)]
+        return {str(path.relative_to(private_directory)): path.read_bytes() for path in paths}
+
+
+def lay_out(private_directory: Path, wanted: Mapping[str, bytes]) -> None:
+    """Also removes what is left from an earlier stay."""
+    found = gather(private_directory)
+    with files.reporting(f"write {private_directory}"):
+        private_directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name in found.keys() - wanted.keys():
+            (private_directory / name).unlink()
+        for name, data in wanted.items():
+            if found.get(name) != data:
+                (private_directory / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                files.replace_file(private_directory / name, data)

@@ -1,0 +1,59 @@
+"""A command's hold on one stack. It joins as a replica that takes no share, and asks for it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from msgspec.structs import replace
+
+from reconciler.daemon.peers import Topic
+from reconciler.daemon.replicas.bulletin import post
+from reconciler.daemon.replicas.lease import BEAT_SECONDS, GRACE_SECONDS, Lease
+from reconciler.daemon.replicas.membership import Membership
+from reconciler.daemon.replicas.owners import Holding, Owners
+from reconciler.state.backends.pg_sessions import Sessions
+from reconciler.state.errors import StorageError
+
+_PAUSE_SECONDS = BEAT_SECONDS / 5
+_QUIET_SECONDS = 2.0
+
+
+@contextmanager
+def borrowed(reader: Lease, on_wait: Callable[[], None]) -> Iterator[Lease]:
+    """Waits for the owner's run to end, and calls `on_wait` once if that takes a while."""
+    with (
+        closing(Sessions(reader.database, 1)) as sessions,
+        closing(Membership(reader.database, serves=False)) as membership,
+    ):
+        epoch = _obtain(reader.stack, sessions, membership, on_wait)
+        try:
+            yield replace(reader, epoch=epoch)
+        finally:
+            with suppress(StorageError):  # It is free anyway once the command has ended.
+                Owners(sessions).hand_over({reader.stack: epoch})
+                post(sessions, [(Topic.OWNERS, "")])
+
+
+def _obtain(
+    stack: str, sessions: Sessions, membership: Membership, on_wait: Callable[[], None]
+) -> str:
+    owners, started, has_said = Owners(sessions), time.monotonic(), False
+    free_since: dict[str, float] = {}
+    while True:
+        holding = owners.holdings(stack).get(stack, Holding())
+        me, members, now = membership.number, owners.members(), time.monotonic()
+        if me in members.alive and holding.replica == me:
+            return holding.epoch
+        if holding.replica not in members.alive:
+            waited = now - free_since.setdefault(holding.epoch, now)
+            if waited >= GRACE_SECONDS or not holding.writing:
+                owners.take(me, {stack: holding})
+        elif holding.wanted_by not in members.alive - members.serving:
+            owners.ask_for(me, {stack: holding.epoch})
+            post(sessions, [(Topic.OWNERS, "")])
+        if now - started > _QUIET_SECONDS and not has_said:
+            has_said = True
+            on_wait()
+        time.sleep(_PAUSE_SECONDS)

@@ -1,0 +1,172 @@
+"""Moves a single daemon's installation into PostgreSQL. The data directory loses nothing.
+
+1. The database is marked, so that no replica starts on it while it is empty.
+2. All is copied in one transaction, which also takes that mark away.
+3. Just before that commits, the data directory is marked, so that no single daemon starts on it.
+
+So whatever moment an interruption picks, at most one side can run, and the command can be repeated.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from msgspec import Struct
+
+from reconciler.daemon.history import tables
+from reconciler.daemon.history.database import PLAN_KEY, Database
+from reconciler.daemon.history.memory import Memory
+from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.history.transfer import Transfer, transfer
+from reconciler.daemon.replicas.belongings import Belongings, gather
+from reconciler.daemon.replicas.installation import MOVING_KEY, TOKEN_KEY, installation_of
+from reconciler.daemon.replicas.owners import Owners
+from reconciler.daemon.roster import draw_up
+from reconciler.daemon.settings.setup import Setup
+from reconciler.daemon.workers.placing import private_in_place
+from reconciler.language.diagnostics import error
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
+from reconciler.state.backends.catalog import open_backend
+from reconciler.state.backends.pg_sessions import Sessions
+from reconciler.state.entries import digest
+from reconciler.state.errors import LockedError
+from reconciler.state.format import decode_state
+from reconciler.state.journal import FileJournal
+from reconciler.state.locks import LockInfo
+
+
+class Moved(Struct):
+    stacks: int = 0
+    states: int = 0
+    journals: int = 0
+    runs: int = 0
+
+
+class _Home(Struct, frozen=True):
+    """Where one stack's things are."""
+
+    name: str
+    memory: Memory | None
+    """None for a forgotten orphan, whose state is kept all the same."""
+    states: Path
+    private: Path
+    workspace: str = ""
+    """Of a stack that works in a folder of the user's, where the other workspaces are not its."""
+
+
+def move(setup: Setup) -> Moved | None:
+    """None if it has been done before."""
+    data = setup.data
+    if not data.database.exists():
+        detail = "No single daemon has run there. Name its data directory with --data-dir."
+        raise error(f"There is nothing to move in {data.path}", detail)
+    with (
+        data.held(),
+        closing(Database.in_file(data.database)) as old,
+        closing(Database.shared(setup.database)) as new,
+    ):
+        old.migrate()
+        new.migrate()
+        key = old.key(PLAN_KEY)
+        if new.stored_key(PLAN_KEY) == key:
+            data.mark(installation_of(key))
+            return None
+        _check_room(setup, new, key)
+        new.replace_key(MOVING_KEY, key)
+        with transfer(old, new) as copy:
+            moved = Moved(runs=copy.history())
+            copy.add(tables.keys, [{"name": TOKEN_KEY, "value": data.token().encode()}])
+            for home in _homes(setup, StackTable(old).memories()):
+                _copy(home, copy, moved)
+            data.mark(installation_of(key))
+    return moved
+
+
+def _check_room(setup: Setup, new: Database, key: bytes) -> None:
+    with closing(Sessions(setup.database, 1)) as sessions:
+        has_replicas = bool(Owners(sessions).members().alive)
+        has_states = bool(sessions.run("SELECT 1 FROM states LIMIT 1"))
+    if has_states or StackTable(new).memories() or new.stored_key(MOVING_KEY) not in (None, key):
+        detail = "Nothing was changed. Give each installation a database of its own."
+        raise error("The database already holds another installation", detail)
+    if has_replicas:
+        raise error("Replicas are running on the database", "Stop them, and start them afterwards.")
+    if setup.data.installation() and not new.stored_key(MOVING_KEY):
+        detail = "What is left in it is out of date. Copy that database with pg_dump instead."
+        raise error(f"{setup.data.path} has already been moved into another database", detail)
+
+
+def _homes(setup: Setup, memories: Mapping[str, Memory]) -> Iterator[_Home]:
+    defined = draw_up(setup, setup.settings.stacks, lambda *_: None, memories).stacks
+    kept = {path.name for path in setup.data.stack_home("*").parent.glob("*/")}
+    for name in sorted(kept | memories.keys()):
+        memory, home = memories.get(name), setup.data.stack_home(name)
+        if not (memory and memory.revision and memory.revision.in_place):
+            yield _Home(name, memory, home, home / "private")
+            continue
+        folder = Path(memory.revision.in_place, memory.path)
+        spec = defined[name].spec if name in defined else None
+        private = private_in_place(folder, spec.environment if spec else setup.worker_environment)
+        yield _Home(name, memory, folder, private, spec.workspace if spec else "")
+
+
+def _copy(home: _Home, copy: Transfer, moved: Moved) -> None:
+    """Under the locks that a command at work on the stack would hold."""
+    stack, tokens, lineages = {"stack": home.name}, {}, set()
+    with ExitStack() as locks:
+        for path in sorted(home.private.glob("state/*.claim")):
+            journal = FileJournal(path.with_suffix(".journal"))
+            if (token := journal.claim()) is None:
+                raise LockedError(journal.identity, None)
+            locks.callback(journal.release)
+            tokens[path.stem], groups = token, list(enumerate(journal.read(), 1))
+            rows = [{**stack, "name": path.stem, "position": at, "body": one} for at, one in groups]
+            copy.add(tables.journals, rows)
+            moved.journals += bool(rows)
+        for backend in _backends(home):
+            locks.callback(backend.close)
+            backend.lock(LockInfo.new("move", "", "", backend.identity))
+            parts = {part: blob.data for part in Part if (blob := backend.read(part, None))}
+            lineages.add(decode_state(parts[Part.STATE], backend.identity).lineage)
+            place = {**stack, "workspace": backend.workspace, "written": time.time()}
+            rows = [
+                {**place, "part": part.value, "tag": digest(content), "data": content}
+                for part, content in parts.items()
+                if content
+            ]
+            copy.add(tables.states, rows)
+            moved.states += bool(parts[Part.STATE])
+    _check_nothing_is_left(home, lineages)
+    belongings = Belongings(gather(home.private), tokens).encode()
+    source, folder = (home.memory.source, home.memory.path) if home.memory else ("", "")
+    copy.add(
+        tables.homes, [{**stack, "source": source, "folder": folder, "belongings": belongings}]
+    )
+    moved.stacks += home.memory is not None
+
+
+def _backends(home: _Home) -> list[Backend]:
+    def local(workspace: str) -> Backend:
+        return open_backend("local", {}, directory=home.states, environment={}, workspace=workspace)
+
+    workspaces = [home.workspace] if home.workspace else local(DEFAULT_WORKSPACE).workspaces()
+    return [one for one in map(local, workspaces) if Path(one.identity).exists()]
+
+
+def _check_nothing_is_left(home: _Home, lineages: set[str]) -> None:
+    seen = home.memory.state if home.memory else None
+    if (
+        seen
+        and seen.managed
+        and seen.backend.startswith("/")
+        and seen.lineage not in {"", *lineages}
+    ):
+        raise error(
+            f"The state of {home.name} cannot be moved",
+            f"It was last in {seen.backend}, and only a terraform.tfstate in {home.states} moves. "
+            "If it is gone, restore it. If a backend block names that file, remove the block and "
+            f"run `reconciler init --migrate-state --stack {home.name}` without `database`.",
+        )

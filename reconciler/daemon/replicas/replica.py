@@ -1,0 +1,106 @@
+"""This daemon as one of several: the stacks that it holds, and its lines to the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import structlog
+
+from reconciler.daemon.history.database import Database, DatabaseError
+from reconciler.daemon.history.memory import Memory
+from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.peers import Peers, Topic
+from reconciler.daemon.replicas.bulletin import Bulletin, Notices
+from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.replicas.membership import NOBODY, Membership
+from reconciler.daemon.replicas.steward import Steward, Tenure
+from reconciler.state.backends.pg_sessions import Sessions
+
+if TYPE_CHECKING:
+    from reconciler.daemon.service import Daemon
+
+_SESSIONS = 2
+_NO_TENURE = Tenure(replica=-1, epoch="", since=0.0)
+_log = structlog.get_logger()
+
+
+class Replica(Peers):
+    def __init__(self, parameters: dict[str, str], database: Database, installation: str) -> None:
+        self._parameters, self._database, self._installation = parameters, database, installation
+        self._stacks = StackTable(database)
+        self._tenures: dict[str, Tenure] = {}
+        """The steward changes it, under the fleet's lock."""
+        self._memories: dict[str, Memory] = {}
+        self._sessions = Sessions(parameters, _SESSIONS)
+        self._inbox, self._outbox = Notices(), Notices()
+        self._membership: Membership | None = None
+        database.epoch_of = lambda stack: self._tenure(stack).epoch
+
+    def owns(self, stack: str) -> bool:
+        return self._tenure(stack).replica == self._number
+
+    def owned_since(self, stack: str) -> float:
+        return self._tenure(stack).since
+
+    def lease(self, stack: str) -> Lease:
+        return Lease(
+            database=self._parameters,
+            installation=self._installation,
+            stack=stack,
+            epoch=self._tenure(stack).epoch,
+        )
+
+    def memories(self) -> dict[str, Memory]:
+        with suppress(DatabaseError):  # Nothing runs meanwhile, so the last ones will do.
+            self._memories = self._stacks.memories()
+        return {name: one for name, one in self._memories.items() if name not in self._tenures}
+
+    def is_first(self, subject: str, news: str) -> bool:
+        with suppress(DatabaseError):
+            return self._database.replace_key(f"told {subject}", news.encode())
+        return True
+
+    def tell(self, topic: Topic, name: str = "") -> None:
+        self._outbox.put(topic, name)
+
+    def look_again(self) -> None:
+        self._inbox.put(Topic.OWNERS)
+
+    def in_touch(self) -> bool:
+        return self._number != NOBODY
+
+    @contextmanager
+    def joined(self, daemon: Daemon) -> Iterator[None]:
+        with ExitStack() as cleanup:
+            cleanup.callback(self._sessions.close)
+            bulletin = Bulletin(self._parameters, self._sessions, self._inbox, self._outbox)
+            cleanup.callback(bulletin.close)
+            on_loss = partial(self._lose_touch, daemon, bulletin)
+            membership = Membership(self._parameters, serves=True, on_loss=on_loss)
+            cleanup.callback(membership.close)
+            self._membership = membership
+            steward = Steward(daemon, membership, self._sessions, self._tenures, self._inbox)
+            cleanup.callback(steward.close)
+            yield
+
+    def _lose_touch(self, daemon: Daemon, bulletin: Bulletin, why: str) -> None:
+        """Takes no lock of the fleet's, whose holder may be waiting for the database."""
+        stacks = list(self._tenures)
+        _log.error(
+            "lost touch with the database; giving up all stacks", stacks=len(stacks), why=why
+        )
+        daemon.fleet.disown(stacks)
+        self._sessions.cut()
+        self._database.cut()
+        bulletin.reconnect()
+        self.look_again()
+
+    def _tenure(self, stack: str) -> Tenure:
+        return self._tenures.get(stack, _NO_TENURE)
+
+    @property
+    def _number(self) -> int:
+        return self._membership.number if self._membership else NOBODY

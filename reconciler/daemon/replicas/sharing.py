@@ -1,0 +1,108 @@
+"""Which stacks a replica takes, and which it asks for. Pure, and with the time passed in.
+
+Each replica decides for itself alone, and the database settles any clash. A stack leaves a living
+owner only when another replica that can run it asks, and only if that evens out the load.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from msgspec import Struct
+
+from reconciler.daemon.replicas.lease import GRACE_SECONDS
+from reconciler.daemon.replicas.owners import Holding, Members
+
+PATIENCE_SECONDS = 3.0
+"""How long a free stack is left to the replicas that have room for it."""
+_FEWEST_MOVES, _MOVING_SHARE = 4, 0.01
+"""Of the stacks that are on their way to one replica at a time."""
+_NO_HOLDING = Holding()
+
+
+class Outlook(Struct, frozen=True, kw_only=True):
+    me: int
+    members: Members
+    holdings: Mapping[str, Holding]
+    known: Collection[str]
+    """Every stack that should have an owner, orphans too."""
+    able: Collection[str]
+    """Those that this replica has the settings and the files for."""
+
+    def holding(self, stack: str) -> Holding:
+        return self.holdings.get(stack, _NO_HOLDING)
+
+    def load(self) -> Counter[int]:
+        """As it will be once all that have been asked for are handed over."""
+        alive, serving = self.members.alive, self.members.serving
+        held = [one for one in self.holdings.values() if one.replica in alive]
+        heirs = [one.wanted_by if one.wanted_by in serving else one.replica for one in held]
+        return Counter(heir for heir in heirs if heir in serving)
+
+
+class Sharer:
+    def __init__(self) -> None:
+        self.free_since: dict[tuple[str, str], float] = {}
+        """By stack and epoch: when each stack that has no owner was first seen so."""
+        self._lives: set[int] = set()
+        self._joined_at = -math.inf
+
+    def to_take(self, outlook: Outlook, now: float) -> dict[str, Holding]:
+        me, members = outlook.me, outlook.members
+        if self._lives and me not in self._lives:
+            self._joined_at = now
+        self._lives.add(me)
+        every = {name: outlook.holding(name) for name in {*outlook.known, *outlook.holdings}}
+        free = {name: one for name, one in every.items() if one.replica not in members.alive}
+        keys = [(name, one.epoch) for name, one in free.items()]
+        self.free_since = {key: self.free_since.get(key, now) for key in keys}
+        load = outlook.load()
+        room = math.ceil((load.total() + len(free)) / len(members.serving | {me})) - load[me]
+        # After an outage of the database, the others get a moment to come back for their own.
+        is_early = now - self._joined_at < PATIENCE_SECONDS
+        taken: dict[str, Holding] = {}
+        for name in sorted(free, key=lambda n: (free[n].replica not in self._lives, _rank(me, n))):
+            one, is_able = free[name], name in outlook.able
+            waited = now - self.free_since[name, one.epoch] - (GRACE_SECONDS if one.writing else 0)
+            was_ours = one.replica in self._lives
+            if was_ours or (is_able and len(taken) < room):
+                is_due = waited >= 0 and (was_ours or not is_early)
+            else:
+                is_due = waited >= PATIENCE_SECONDS * (1 if is_able else 2)
+            if is_due:
+                taken[name] = one
+        return taken
+
+    def to_ask_for(self, outlook: Outlook) -> dict[str, str]:
+        """With their epochs. Stacks that have no owner come first."""
+        me, members, holdings = outlook.me, outlook.members, outlook.holdings
+        if self.free_since:
+            return {}
+        load = outlook.load()
+        room = max(_FEWEST_MOVES, int(len(holdings) * _MOVING_SHARE))
+        room -= sum(one.wanted_by == me and not one.writing for one in holdings.values())
+        offers: dict[int, list[str]] = {}
+        asked: list[str] = []
+        for name, one in holdings.items():
+            is_others = one.replica != me and one.replica in members.serving
+            if is_others and name in outlook.able and one.wanted_by not in members.alive:
+                (asked if one.unfit else offers.setdefault(one.replica, [])).append(name)
+        for names in offers.values():
+            names.sort(key=lambda name: (not holdings[name].writing, _rank(me, name)))
+        while offers and len(asked) < room:
+            busiest = max(offers, key=load.__getitem__)
+            if load[busiest] - (load[me] + len(asked)) < 2:
+                break
+            asked.append(offers[busiest].pop())
+            load[busiest] -= 1
+            if not offers[busiest]:
+                del offers[busiest]
+        return {name: holdings[name].epoch for name in asked[: max(room, 0)]}
+
+
+def _rank(me: int, stack: str) -> int:
+    """Differs from one replica to the next, so that they seldom reach for the same stack."""
+    return zlib.crc32(stack.encode()) * (me | 1) % 2**32
