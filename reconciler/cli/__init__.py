@@ -6,8 +6,11 @@ def main() -> None:
     import gc
 
     gc.disable()  # Until the command has been imported.
-    from reconciler.cli.app import run_command_line
+    from reconciler.cli.app import report_fault, run_command_line
 
-    code = run_command_line()
+    try:
+        code = run_command_line()
+    except Exception as fault:
+        code = report_fault(fault)
     gc.freeze()
     raise SystemExit(code)

@@ -118,7 +118,21 @@ def run_command_line() -> int:
     except OSError as problem:
         where = f": {problem.filename}" if problem.filename else ""
         return _fail(flags, Diagnostic(f"{problem.strerror or problem}{where}"))
-    return code if isinstance(code, int) else 0
+    except MemoryError:
+        pass  # It is told below, when the exception no longer holds on to the run's values.
+    else:
+        return code if isinstance(code, int) else 0
+    gc.collect()
+    return _fail(flags, Diagnostic("Out of memory", "Allow it more, or split the stack."))
+
+
+def report_fault(fault: Exception) -> int:
+    """Its text may quote any value, so only its type and its place are told."""
+    import traceback
+
+    place = "".join(traceback.format_tb(fault.__traceback__))
+    click.echo(f"Error: Internal fault ({type(fault).__name__})\nTraceback:\n{place}", err=True)
+    return FAILED
 
 
 def _fail(flags: Flags, *diagnostics: Diagnostic) -> int:

@@ -18,8 +18,8 @@ from reconciler.engine.events import (
     ProvisionerOutput,
 )
 from reconciler.engine.plan import Action, Change, Plan, PlanMode, Reason
-from reconciler.engine.secrets import Secrets
-from reconciler.language.addresses import InstanceAddress, module_text
+from reconciler.engine.secrets import MASK, Secrets
+from reconciler.language.addresses import InstanceAddress, key_text, module_text
 from reconciler.language.diagnostics import Diagnostic, Range
 from reconciler.language.values import Null, Sensitive, has_sensitive
 from reconciler.reports.json_values import TERRAFORM_VERSION, Json, filled, output_json
@@ -51,11 +51,11 @@ class MachineView:
     def plan(self, plan: Plan) -> None:
         for outside in plan.outside_changes:
             action = "delete" if isinstance(outside.found, Null) else "update"
-            change = {"resource": _resource(outside.key.address), "action": action}
+            change = {"resource": self._resource(outside.key.address), "action": action}
             message = f"{outside.key.address}: Drift detected ({action})"
             self._emit("resource_drift", message, change=change)
         for planned in visible_changes(plan):
-            change = _planned(planned)
+            change = self._planned(planned)
             message = f"{planned.address}: Plan to {change['action']}"
             self._emit("planned_change", message, change=change)
         self._summary(plan, "plan", f"Plan: {summarize(plan.changes)}.")
@@ -70,7 +70,7 @@ class MachineView:
         self._terminal.say(text, err=True)
 
     def event(self, event: Event) -> None:
-        hook: Json = {"resource": _resource(event.key.address)}
+        hook: Json = {"resource": self._resource(event.key.address)}
         message = event_text(event)
         if isinstance(event, OperationStarted):
             kind, hook["action"] = "apply_start", _action(event.action)
@@ -93,7 +93,7 @@ class MachineView:
 
     def still_running(self, operation: OperationStarted, seconds: float) -> None:
         hook = {
-            "resource": _resource(operation.key.address),
+            "resource": self._resource(operation.key.address),
             "action": _action(operation.action),
             "elapsed_seconds": int(seconds),
         }
@@ -130,8 +130,32 @@ class MachineView:
 
     def _emit(self, kind: str, message: str, level: str = "info", **fields: Any) -> None:
         time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        message = self._terminal.hide_keys(message)
         head = {"@level": level, "@message": message, "@module": "terraform.ui", "@timestamp": time}
         self._terminal.json({**head, **fields, "type": kind})
+
+    def _planned(self, change: Change) -> Json:
+        action = _action(change.action)
+        if change.action is Action.NO_OP:
+            action = "move" if change.moved_from else "import"
+        return filled(
+            resource=self._resource(change.address),
+            previous_resource=change.moved_from and self._resource(change.moved_from),
+            action=action,
+            reason=change.reason and _REASONS.get(change.reason, change.reason.value),
+        )
+
+    def _resource(self, address: InstanceAddress) -> Json:
+        hide, key = self._terminal.hide_keys, key_text(address.key)
+        return {
+            "addr": hide(str(address)),
+            "module": hide(module_text(address.module)),
+            "resource": hide(str(address._replace(module=()))),
+            "implied_provider": address.type.partition("_")[0],
+            "resource_type": address.type,
+            "resource_name": address.name,
+            "resource_key": address.key if hide(key) == key else MASK,
+        }
 
 
 def diagnostic_json(diagnostic: Diagnostic) -> Json:
@@ -165,27 +189,3 @@ def _position(where: Range) -> Json:
 
 def _action(action: Action) -> str:
     return _ACTIONS.get(action, action.value)
-
-
-def _planned(change: Change) -> Json:
-    action = _action(change.action)
-    if change.action is Action.NO_OP:
-        action = "move" if change.moved_from else "import"
-    return filled(
-        resource=_resource(change.address),
-        previous_resource=change.moved_from and _resource(change.moved_from),
-        action=action,
-        reason=change.reason and _REASONS.get(change.reason, change.reason.value),
-    )
-
-
-def _resource(address: InstanceAddress) -> Json:
-    return {
-        "addr": str(address),
-        "module": module_text(address.module),
-        "resource": str(address._replace(module=())),
-        "implied_provider": address.type.partition("_")[0],
-        "resource_type": address.type,
-        "resource_name": address.name,
-        "resource_key": address.key,
-    }

@@ -135,6 +135,7 @@ def _working(as_json: bool) -> Iterator[tuple[Session, View]]:
         view = MachineView(terminal)
     flags.reporter = view.diagnostics
     with open_session(asks=not as_json) as session:
+        terminal.hide_keys = session.terminal.hide_keys
         yield session, view
 
 

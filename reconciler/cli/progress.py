@@ -68,11 +68,11 @@ class TextView:
         self._terminal.say(f"\n{text}")
 
     def event(self, event: Event) -> None:
-        if text := event_text(event):
+        if text := self._terminal.hide_keys(event_text(event)):
             self._terminal.say(text, "" if isinstance(event, ProvisionerOutput) else BOLD)
 
     def still_running(self, operation: OperationStarted, seconds: float) -> None:
-        self._terminal.say(reminder_text(operation, seconds), BOLD)
+        self._terminal.say(self._terminal.hide_keys(reminder_text(operation, seconds)), BOLD)
 
     def applied(self, plan: Plan, outputs: Mapping[str, StoredOutput], secrets: Secrets) -> None:
         self._terminal.say(f"\n{completion_text(plan)}", f"{BOLD};{GREEN}")

@@ -52,6 +52,7 @@ class Session:
             lock_timeout=stack.lock_timeout if flags.lock_timeout is None else flags.lock_timeout,
         )
         self.engine = Engine(stack, providers, lambda: datetime.now(UTC))
+        self.terminal.hide_keys = self.engine.secrets.redact_keys
 
     @contextmanager
     def stoppable(self) -> Iterator[None]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TextIO
 
 import click
 
-from reconciler.language.diagnostics import Diagnostic, Range
+from reconciler.language.diagnostics import Diagnostic, Range, Severity
+from reconciler.language.limits import MAX_SHOWN_DIAGNOSTICS
 from reconciler.language.plain import dumps
-from reconciler.reports.lines import FORCES_REPLACEMENT, Line, LineKind, printable
+from reconciler.reports.lines import FORCES_REPLACEMENT, Line, LineKind, counted, printable
 
 BOLD, FAINT, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35", "36"
 _WHOLE_LINE = {LineKind.HEADING: BOLD, LineKind.NOTE: FAINT, LineKind.WARNING: YELLOW}
@@ -30,6 +31,8 @@ class Terminal:
         plain = no_color or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         self._coloured = {s for s in (sys.stdout, sys.stderr) if not plain and s.isatty()}
         self._compact_warnings = compact_warnings
+        self.hide_keys: Callable[[str], str] = str
+        """Masks the secrets in the instance keys of addresses."""
 
     def say(self, text: str = "", style: str = "", err: bool = False) -> None:
         stream = sys.stderr if err else sys.stdout
@@ -37,7 +40,8 @@ class Terminal:
 
     def lines(self, lines: Iterable[Line]) -> None:
         coloured = sys.stdout in self._coloured
-        write("".join([f"{self._styled(line) if coloured else line.text}\n" for line in lines]))
+        text = "".join([f"{self._styled(line) if coloured else line.text}\n" for line in lines])
+        write(self.hide_keys(text))
 
     def json(self, data: Any, indent: int = 0) -> None:
         sys.stdout.buffer.write(dumps(data, indent).rstrip() + b"\n")
@@ -45,8 +49,12 @@ class Terminal:
 
     def diagnostics(self, diagnostics: Sequence[Diagnostic]) -> None:
         """On standard error, warnings first, so that the errors end up in view."""
-        texts = map(self._diagnostic, sorted(diagnostics, key=lambda item: item.is_error))
-        write("".join(dict.fromkeys(texts)), sys.stderr)
+        for severity in (Severity.WARNING, Severity.ERROR):
+            found = [item for item in diagnostics if item.severity is severity]
+            texts = [*dict.fromkeys(map(self._diagnostic, found[:MAX_SHOWN_DIAGNOSTICS]))]
+            if (more := len(found) - MAX_SHOWN_DIAGNOSTICS) > 0:
+                texts.append(f"\nAnd {counted(more, f'more {severity}')}.\n")
+            write("".join(texts), sys.stderr)
 
     def ask(self, question: str, explanation: str, hidden: bool = False) -> str:
         self.say(f"\n{printable(question)}", BOLD, err=True)

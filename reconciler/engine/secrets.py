@@ -6,20 +6,51 @@ run remembers each string that ever bore one, and all that it shows is searched 
 
 from __future__ import annotations
 
-from msgspec import structs
+import re
+from binascii import b2a_base64
+from collections.abc import Iterator
+from itertools import takewhile
+from operator import eq
 
+from msgspec import json, structs
+
+from reconciler.language.addresses import quote
 from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
 from reconciler.language.values import Sensitive, Set, Value, has_sensitive, mark, rebuilt
 
 MASK = "(sensitive value)"
 _SHORTEST = 4
 """Shorter secrets are matched only as whole values: inside other text they are mostly chance."""
+_SHORTEST_PIECE = 12
+"""The same for base64, and for the lines of a script or document that a secret was put into."""
+_BEGINNING = 32
+"""A secret that a message has cut short is known by this much of it."""
+_BASE64_LINE = 76
+_LONGEST_ENCODED = 16 * 1024
+_NO_SECRETS = ("", "true", "false", "null")
+_FEW = 200
+"""Up to this many searches of a text cost less than a look at each of its positions."""
+_SPARE_CHARACTERS = 4 * 1024 * 1024
+_WRITTEN_OUT = (
+    r"""(?i)(password|passphrase|secret|token|(private|secret|access|api)_key|conn_str)"""
+    r"""\w{0,40}"?[\s=:\[(]{0,99}["'](?!\$\{)[^\s"{:]|://[^/\s"]{1,500}@|\bsensitive"?\s*[=:]"""
+)
+"""A line of source with a credential in it, which an error may keep from ever being evaluated."""
+_INSTANCE_KEY = r'\["(?:[^"\\\n]|\\.)*"\]'
 
 
 class Secrets:
+    """One thread learns, and any may redact."""
+
     def __init__(self) -> None:
         self._texts: set[str] = set()
-        self._by_start: dict[str, set[str]] = {}
+        self._forms: set[str] = set()
+        self._longer: dict[str, str] = {}
+        """For each form that is a beginning, the newest that it is the beginning of."""
+        self._lengths: dict[str, frozenset[int]] = {}
+        """Of the forms, by their first characters."""
+        self._size = 0
+        self._first_size: int | None = None
 
     def learn(self, value: Value, marked: bool = False) -> None:
         """Remembers the marked strings and numbers in a value."""
@@ -31,22 +62,64 @@ class Secrets:
                     self.learn(item, marked)
         elif marked and (text := _text_of(value)) and text not in self._texts:
             self._texts.add(text)
-            # Output arrives line by line, so each line of a key is a secret too.
-            for part in (text, *map(str.strip, text.splitlines())):
-                if len(part) >= _SHORTEST:
-                    self._by_start.setdefault(part[:_SHORTEST], set()).add(part)
+            self._size += len(text)
+            is_derived = any(self._spans(text, whole=True))
+            for form in set(_forms(text, is_derived)):
+                self._look_for(form)
+                # A derived secret may well begin with ordinary text.
+                if len(form) > _BEGINNING and not is_derived:
+                    self._longer[form[:_BEGINNING]] = form
+                    self._look_for(form[:_BEGINNING])
+
+    def _look_for(self, form: str) -> None:
+        if len(form) >= _SHORTEST:
+            self._size += len(form)
+            self._forms.add(form)
+            start = form[:_SHORTEST]
+            self._lengths[start] = self._lengths.get(start, frozenset()) | {len(form)}
+
+    def has_outgrown(self) -> bool:
+        """Whether, since this was first asked, so many have piled up that most must be stale.
+
+        A token that is new at every refresh does that. Nothing here can be forgotten alone, since
+        a warm run does not learn again what it reuses: the engine has to start afresh.
+        """
+        if self._first_size is None:
+            self._first_size = self._size
+        return self._size > 2 * self._first_size + _SPARE_CHARACTERS
 
     def redact(self, text: str) -> str:
-        if not self._by_start:
+        if not self._forms:
             return text
-        parts, shown, hidden = [], 0, 0
-        for at in range(len(text) - _SHORTEST + 1):
-            for secret in tuple(self._by_start.get(text[at : at + _SHORTEST], ())):
-                if text.startswith(secret, at):
-                    if at >= hidden:
-                        parts += [text[shown:at], MASK]
-                    shown = hidden = max(hidden, at + len(secret))
+        parts, shown = [], 0
+        for start, end in sorted(self._spans(text)):
+            if start >= shown:
+                parts += [text[shown:start], MASK]
+            shown = max(shown, end)
         return "".join(parts) + text[shown:]
+
+    def redact_keys(self, text: str) -> str:
+        """For addresses, whose types and names are no secrets even if a password is the same."""
+        if not self._forms or '["' not in text:
+            return text
+        return re.sub(_INSTANCE_KEY, lambda key: self.redact(key[0]), text)
+
+    def _spans(self, text: str, whole: bool = False) -> Iterator[tuple[int, int]]:
+        lengths = self._lengths
+        if len(lengths) <= _FEW:
+            places = [at for start in tuple(lengths) if start in text for at in _find(start, text)]
+        else:
+            places = [at for at in range(len(text)) if text[at : at + _SHORTEST] in lengths]
+        for at in places:
+            for length in lengths[text[at : at + _SHORTEST]]:
+                if (found := text[at : at + length]) not in self._forms:
+                    continue
+                if found not in self._longer:
+                    yield at, at + len(found)
+                elif not whole:
+                    form = self._longer[found]
+                    same = takewhile(bool, map(eq, form, text[at : at + len(form)]))
+                    yield at, at + sum(same)
 
     def mark(self, value: Value) -> Value:
         """The value with a mark around each part that holds a secret."""
@@ -64,14 +137,55 @@ class Secrets:
 
     def clean(self, diagnostic: Diagnostic) -> Diagnostic:
         where = diagnostic.range
-        if where and (line := where.source_line) and self.redact(line) != line:
+        line = where.source_line if where else None
+        if where and line and (self.redact(line) != line or re.search(_WRITTEN_OUT, line)):
             hidden = SourceFile(where.file.name, where.file.text, secret=True)
             where = Range(hidden, where.start, where.end)
         summary, detail = self.redact(diagnostic.summary), self.redact(diagnostic.detail)
-        return structs.replace(diagnostic, summary=summary, detail=detail, range=where)
+        address = self.redact_keys(diagnostic.address)
+        return structs.replace(
+            diagnostic, summary=summary, detail=detail, range=where, address=address
+        )
+
+
+def _find(part: str, text: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(part, at + 1)) >= 0:
+        yield at
+
+
+def _forms(text: str, is_derived: bool) -> Iterator[str]:
+    """How a secret may turn up. A derived one holds another, whose forms are known already."""
+    yield text
+    # Output arrives line by line, so each line of a key is a secret too.
+    lines = map(str.strip, text.splitlines())
+    yield from (line for line in lines if not is_derived or len(line) >= _SHORTEST_PIECE)
+    if is_derived or len(text) > _LONGEST_ENCODED:
+        return
+    data = text.encode(errors="replace")
+    if not (text.isascii() and text.isalnum()):
+        yield from _escaped(data.decode())
+    yield (encoded := b2a_base64(data, newline=False).decode().rstrip("="))
+    wrapped = [encoded[at : at + _BASE64_LINE] for at in range(0, len(encoded), _BASE64_LINE)]
+    yield from (line for line in wrapped if len(line) >= _SHORTEST_PIECE)
+    for offset in range(3):
+        # Inside longer data it has one of three alignments, and shares its edges with neighbours.
+        whole = data[offset : offset + (len(data) - offset) // 3 * 3]
+        if len(piece := b2a_base64(whole, newline=False).decode()) >= _SHORTEST_PIECE:
+            yield piece
+
+
+def _escaped(text: str) -> Iterator[str]:
+    from urllib.parse import quote_plus
+
+    in_json = json.encode(text).decode()[1:-1]
+    yield from (in_json, quote(text)[1:-1], repr(text)[1:-1])
+    yield re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json)  # As Go writes JSON.
+    yield (in_url := quote_plus(text))
+    yield in_url.replace("+", "%20")
 
 
 def _text_of(value: Value) -> str:
     if isinstance(value, str):
-        return value
+        return "" if value in _NO_SECRETS else value
     return str(value) if type(value) is int and abs(value) >= 10 ** (_SHORTEST - 1) else ""

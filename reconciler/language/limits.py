@@ -118,3 +118,12 @@ WEBHOOKS_PER_MINUTE = 120
 
 LARGE_WEBHOOKS_PER_MINUTE = 6
 """Deliveries over 1 MiB for one source, verified or not."""
+
+MAX_SHOWN_DIAGNOSTICS = 100
+"""Errors, and warnings, that a command prints as text. The rest are counted."""
+
+MAX_RUN_ELEMENTS = 40_000_000
+"""Elements of all arguments, locals, variables and outputs in one run. Each counts 10 at least."""
+
+MAX_DEPENDENCIES = 10_000_000
+"""Pairs of resource blocks of which one depends on the other, however indirectly."""

@@ -113,7 +113,11 @@ def _cleaned(findings: Sequence[Finding], plan: Plan) -> tuple[Finding, ...]:
     redact = plan.secrets.redact
     return tuple(
         Finding(
-            f.cause, f.decision, redact(f.message), redact(f.way_on), (*map(redact, f.addresses),)
+            f.cause,
+            f.decision,
+            redact(f.message),
+            redact(f.way_on),
+            (*map(plan.secrets.redact_keys, f.addresses),),
         )
         for f in findings
     )
