@@ -9,10 +9,11 @@ from __future__ import annotations
 import re
 from binascii import b2a_base64
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from operator import eq
 
-from msgspec import json, structs
+from msgspec import DecodeError, json, structs
 
 from reconciler.language.addresses import quote
 from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
@@ -33,10 +34,11 @@ _FEW = 200
 _SPARE_CHARACTERS = 4 * 1024 * 1024
 _WRITTEN_OUT = (
     r"""(?i)(password|passphrase|secret|token|(private|secret|access|api)_key|conn_str)"""
-    r"""\w{0,40}"?[\s=:\[(]{0,99}["'](?!\$\{)[^\s"{:]|://[^/\s"]{1,500}@|\bsensitive"?\s*[=:]"""
+    r"""\w{0,40}("?\s*[=:]|\s)[\s\[(]{0,99}["'](?!\$\{)[^\s"]"""
+    r"""|://[^/\s"]{1,500}@|\bsensitive"?\s*[=:]"""
 )
 """A line of source with a credential in it, which an error may keep from ever being evaluated."""
-_INSTANCE_KEY = r'\["(?:[^"\\\n]|\\.)*"\]'
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
 
 
 class Secrets:
@@ -70,6 +72,21 @@ class Secrets:
                 if len(form) > _BEGINNING and not is_derived:
                     self._longer[form[:_BEGINNING]] = form
                     self._look_for(form[:_BEGINNING])
+            for field in () if is_derived else _fields(text):
+                self.learn(field, marked=True)
+
+    def learn_replaced(self, before: Value, after: Value) -> None:
+        """What a secret takes the place of was one too, though the state may have no mark on it."""
+        if isinstance(before, dict) and isinstance(after, dict):
+            for key in before.keys() & after.keys():
+                self.learn_replaced(before[key], after[key])
+        elif isinstance(before, list) and isinstance(after, list):
+            moved = set(map(_text_of, after)) - {""}
+            for old, new in zip(before, after, strict=False):
+                if _text_of(old) not in moved:
+                    self.learn_replaced(old, new)
+        elif (text := _text_of(after)) and (text in self._texts or any(self._spans(text))):
+            self.learn(before, marked=True)
 
     def _look_for(self, form: str) -> None:
         if len(form) >= _SHORTEST:
@@ -102,7 +119,7 @@ class Secrets:
         """For addresses, whose types and names are no secrets even if a password is the same."""
         if not self._forms or '["' not in text:
             return text
-        return re.sub(_INSTANCE_KEY, lambda key: self.redact(key[0]), text)
+        return re.sub(rf"\[{_STRING}\]", lambda key: self.redact(key[0]), text)
 
     def _spans(self, text: str, whole: bool = False) -> Iterator[tuple[int, int]]:
         lengths = self._lengths
@@ -173,6 +190,15 @@ def _forms(text: str, is_derived: bool) -> Iterator[str]:
         whole = data[offset : offset + (len(data) - offset) // 3 * 3]
         if len(piece := b2a_base64(whole, newline=False).decode()) >= _SHORTEST_PIECE:
             yield piece
+
+
+def _fields(text: str) -> Iterator[str]:
+    """The strings of a secret that is written as JSON or an expression, and will be taken apart."""
+    if text.lstrip().startswith(("{", "[")):
+        for literal, is_key in re.findall(rf"({_STRING})(\s*[:=])?", text):
+            with suppress(ValueError, DecodeError):
+                if not is_key and len(field := json.decode(literal)) >= _SHORTEST:
+                    yield field
 
 
 def _escaped(text: str) -> Iterator[str]:

@@ -32,7 +32,7 @@ def action_name(change: Change) -> str:
 
 
 def steps_of(changes: Sequence[Change], secrets: Secrets) -> tuple[Step, ...]:
-    redact = secrets.redact
+    redact = secrets.redact_keys
     return tuple(Step(redact(str(c.key)), action_name(c), redact(headline(c))) for c in changes)
 
 
@@ -58,7 +58,7 @@ def drift_views(plan: Plan) -> tuple[DriftView, ...]:
     secrets = plan.secrets
     return tuple(
         DriftView(
-            secrets.redact(str(found.key)),
+            secrets.redact_keys(str(found.key)),
             found.key.address.type,
             found.kind.value,
             found.attributes,
@@ -89,6 +89,6 @@ def diagnostic_texts(diagnostics: Iterable[Diagnostic], secrets: Secrets) -> tup
 def _clean(lines: Iterable[Line], secrets: Secrets) -> tuple[Line, ...]:
     """Values are hidden already, but a heading holds an address, whose key may be a secret."""
     return tuple(
-        Line(line.kind, secrets.redact(line.text)) if line.text.startswith("  # ") else line
+        Line(line.kind, secrets.redact_keys(line.text)) if line.text.startswith("  # ") else line
         for line in lines
     )

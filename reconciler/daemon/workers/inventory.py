@@ -46,7 +46,7 @@ class Stocktaker:
         secrets = learn_secrets(State(objects=new, outputs=state.outputs), self._secrets)
         is_reordered = views.keys() != state.objects.keys()
         for key, item in new.items():
-            address = secrets.redact(str(key.address))
+            address = secrets.redact_keys(str(key.address))
             about = key.address.block, item.dependencies, item.tainted, key.deposed
             views[key] = ResourceView(address, *about)
         if is_reordered:

@@ -108,6 +108,9 @@ class Runner:
         except DiagnosticError as problem:
             texts = describing.diagnostic_texts(problem.diagnostics, self._secrets)
             return Failed(_CAUSES.get(type(problem), Cause.ERROR), _joined(texts))
+        except MemoryError:
+            self.close()
+            return Failed(Cause.ERROR, "Error: Out of memory\nAllow it more, or split the stack.")
         except Exception as fault:
             # Its text may quote any value, so only its type and its place are told.
             place = "".join(traceback.format_tb(fault.__traceback__)[-8:])
@@ -173,6 +176,8 @@ class Runner:
 
     def _warm(self, stack: Stack) -> Engine:
         if self._engine and self._engine.stack.workspace_directory != stack.workspace_directory:
+            self.close()
+        if self._engine and self._engine.secrets.has_outgrown():
             self.close()
         if self._engine is None:
             self._engine = Engine(stack, self._providers, now)
@@ -277,4 +282,4 @@ def _addresses(shown: Sequence[str], engine: Engine) -> frozenset[InstanceAddres
     """The main process knows addresses only as they are shown, with any secret key hidden."""
     keys = engine.store().read().state.objects if shown else ()
     wanted = set(shown)
-    return frozenset(key.address for key in keys if engine.secrets.redact(str(key)) in wanted)
+    return frozenset(key.address for key in keys if engine.secrets.redact_keys(str(key)) in wanted)

@@ -19,7 +19,7 @@ _DROPPED = f"(more than {MAX_RUN_OUTPUT_BYTES // MIB} MiB of output: the rest is
 class Recorder:
     def __init__(self, started: float, secrets: Secrets) -> None:
         self._started = started
-        self._redact = secrets.redact
+        self._redact = secrets.redact_keys
         self._entries: deque[TimelineEntry] = deque()
         self._room = MAX_RUN_OUTPUT_BYTES
         self._succeeded: Counter[ObjectKey] = Counter()
