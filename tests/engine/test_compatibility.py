@@ -59,3 +59,14 @@ def test_a_provider_may_not_plan_other_than_what_is_configured(tmp_path):
     site.mirrors(tmp_path / "mirror")
     said = site.reconciler("plan", status=1)
     assert "invalid plan" in said and "size" in said and "list_block[0].value" in said
+
+
+def test_a_data_source_keeps_the_null_that_its_provider_gives_for_no_blocks(tmp_path):
+    text = 'provider "lab" { store = ".." }\ndata "lab_process" "p" {}\n'
+    text += 'output "is_null" { value = data.lab_process.p.filter == null }'
+    site = Site(tmp_path, requiring(LAB) + text)
+    install_lab(tmp_path / "mirror")
+    site.mirrors(tmp_path / "mirror")
+    site.tofu("init")
+    for program in (site.tofu, site.reconciler):
+        assert "is_null = true" in program("plan", "-no-color")

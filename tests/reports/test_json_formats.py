@@ -68,6 +68,7 @@ module "unused" {
   source = "./unused"
   count  = 0
 }
+module "outer" { source = "./outer" }
 """
 CHECKED = """
 variable "never" {
@@ -101,6 +102,8 @@ def both(tmp_path_factory):
     project.write(ROOT)
     project.write(CHILD, "m/main.tf")
     project.write(UNUSED, "unused.tf")
+    project.write('module "inner" { source = "./inner" }', "outer/main.tf")
+    project.write('resource "terraform_data" "a" {}', "outer/inner/main.tf")
     project.write(CHECKED, "unused/main.tf")
     project.write('resource "terraform_data" "old" {}', "more.tf")
     project.write("step = 1", "terraform.tfvars")

@@ -105,11 +105,14 @@ class Lab:
     def get_provider_schema(self, request):
         self.introduced = True
         process = [attribute("pid", b'"number"', computed=True), attribute("mode")]
+        filters = {"type_name": "filter", "nesting": NESTINGS["set"], "block": {}}
         text = {"name": "text", "type": STRING}
         return {
             "provider": message(6, "Schema")(block={"attributes": CONFIG}).SerializeToString(),
             "resources": entries("Schema", lab_thing={"version": 1, "block": THING}),
-            "data_sources": entries("Schema", lab_process={"block": {"attributes": process}}),
+            "data_sources": entries(
+                "Schema", lab_process={"block": {"attributes": process, "block_types": [filters]}}
+            ),
             "functions": entries(
                 "Function",
                 join={"parameters": [text], "variadic": text, "result": {"type": STRING}},
@@ -232,7 +235,7 @@ class Lab:
         if config["mode"] == "noisy":
             for stream in (sys.stdout, sys.stderr):
                 print("noise\n" * 100_000, file=stream, flush=True)
-        return {"state": dump(config | {"pid": os.getpid()})}
+        return {"state": dump(config | {"pid": os.getpid(), "filter": None})}
 
     def call_function(self, request):
         separator, *parts = map(load, request.arguments)
