@@ -8,7 +8,7 @@ from msgspec import structs
 
 from reconciler.engine.comparing import differs
 from reconciler.engine.draft import Draft
-from reconciler.engine.plan import Action, OutputChange, Plan, PlanMode
+from reconciler.engine.plan import Action, Change, OutputChange, Plan, PlanMode
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import (
     NULL,
@@ -31,6 +31,12 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
     records = Records(objects=kept, revision=snapshot.records.revision, writers=_writers(draft))
     outside = () if draft.options.mode is PlanMode.DESTROY else prior.outside.values()
     outputs = list(_outputs(draft))
+    if context.stack.secrets:
+        # The settings' secrets bear no mark, and one may have changed since the last process.
+        changes: list[Change | OutputChange] = [*draft.changes.values(), *outputs]
+        for change in changes:
+            if change.action is not Action.NO_OP:
+                walk.secrets.learn_replaced(change.before, change.after)
     needs_apply = (
         bool(draft.pending or snapshot.recovered or snapshot.unsettled)
         or any(output.action is not Action.NO_OP for output in outputs)

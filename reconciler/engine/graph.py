@@ -11,6 +11,7 @@ from reconciler.engine.nodes import ModuleNode, Node, OutputNode, ProviderNode, 
 from reconciler.engine.scheduler import ordered
 from reconciler.language.addresses import ProviderConfigAddress, Target
 from reconciler.language.diagnostics import DiagnosticError, Range, error
+from reconciler.language.limits import MAX_DEPENDENCIES
 from reconciler.providers.host import ProviderSet
 from reconciler.state.model import ObjectKey
 
@@ -103,11 +104,19 @@ def is_targeted(node: ResourceNode, targets: Sequence[Target]) -> bool:
 
 def _trace_upstream(order: Sequence[Node]) -> None:
     through: dict[Node, frozenset[str]] = {}
+    pairs = 0
     for node in order:
         reached = [found for need in node.needs if (found := through[need])]
         node.upstream = reached[0] if len(reached) == 1 else frozenset().union(*reached)
         own = isinstance(node, ResourceNode)
         through[node] = node.upstream | {node.id} if own else node.upstream
+        pairs += len(node.upstream) if own or len(reached) > 1 else 0
+        if pairs > MAX_DEPENDENCIES:
+            detail = (
+                "The state lists every block that an object depends on, however indirectly, and "
+                f"those lists may have {MAX_DEPENDENCIES:,} entries in all. Split the stack."
+            )
+            raise error("Too many dependencies", detail, _first_range([node]))
 
 
 def _first_range(nodes: Sequence[Node]) -> Range | None:

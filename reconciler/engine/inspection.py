@@ -12,7 +12,7 @@ from reconciler.engine.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.objects import decode
 from reconciler.engine.plan import Action, Change
 from reconciler.engine.walk import Walk
-from reconciler.language.addresses import InstanceKey, ModuleInstance
+from reconciler.language.addresses import InstanceKey, Mode, ModuleInstance
 from reconciler.language.diagnostics import Severity, SourceFile
 from reconciler.language.parsing import parse_expression
 from reconciler.language.values import UNKNOWN, Value
@@ -25,6 +25,8 @@ def stored_values(state: State, context: Context) -> Iterator[Change]:
         address, provider = key.address, stored.provider.provider
         schema = schema_of(providers, provider, address.mode, address.type)
         value = stored_value(stored, schema) if stored.schema_version == schema.version else None
+        if value is None and address.mode is Mode.DATA:
+            continue  # No provider upgrades a data source. The next run reads it again.
         if value is None:
             value = decode(key, stored, schema, providers.unconfigured(provider)).value
         context.memory.secrets.learn(value)

@@ -23,6 +23,7 @@ from reconciler.language import functions
 from reconciler.language.addresses import Mode, module_prefix
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest, warning
+from reconciler.language.limits import MAX_SHOWN_DIAGNOSTICS
 
 AMBIENT = frozenset(
     {"path.module", "path.root", "path.cwd", "terraform.workspace", "tofu.workspace"}
@@ -44,6 +45,8 @@ def link(nodes: Mapping[str, Node]) -> list[Diagnostic]:
     linker = _Linker(nodes)
     for node in nodes.values():
         linker.link(node)
+        if len(linker.problems) >= MAX_SHOWN_DIAGNOSTICS:
+            break  # Each is compared with every declared name, for a suggestion.
     if linker.problems:
         raise DiagnosticError(*linker.problems)
     for node in nodes.values():

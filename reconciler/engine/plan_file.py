@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -65,11 +67,10 @@ class SavedPlan(Struct, frozen=True):
     def read(path: Path) -> SavedPlan:
         with files.reporting(f"read {path}"):
             data = path.read_bytes()
-        try:
-            if data.startswith(_HEADER):
-                return msgspec.msgpack.decode(data[len(_HEADER) :], type=SavedPlan)
-        except msgspec.DecodeError:
-            pass
+        body = data[len(_HEADER) : -sha256().digest_size]
+        if data == _sealed(body):
+            with suppress(msgspec.DecodeError):
+                return msgspec.msgpack.decode(body, type=SavedPlan)
         detail = f"{path} is damaged, or was not saved by this release of reconciler. Plan again."
         raise error("Cannot read the saved plan", detail)
 
@@ -130,7 +131,12 @@ def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
         paths_read=[os.fsencode(path) for path in plan.paths_read],
     )
     with files.reporting(f"write {path}"):
-        files.replace_file(path, _HEADER + msgspec.msgpack.encode(saved))
+        files.replace_file(path, _sealed(msgspec.msgpack.encode(saved)))
+
+
+def _sealed(body: bytes) -> bytes:
+    """A damaged plan could still be read, and would then apply what nobody has seen."""
+    return _HEADER + body + sha256(body).digest()
 
 
 def _fields(items: Sequence[Struct]) -> list[dict[str, Any]]:

@@ -8,12 +8,11 @@ script that has changed since is run from a copy beside it.
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import msgspec
 
 from reconciler.engine.teardown import WORD, resolve
 from reconciler.language.diagnostics import error
@@ -31,8 +30,8 @@ class Restored:
         self._made: dict[str, str] = {}
         """Each file with the digest of what was put there, and each folder with none."""
         self._users = 0
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            self._made = msgspec.json.decode(self._list.read_bytes(), type=dict[str, str])
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            self._made = dict(json.loads(self._list.read_bytes()))
             self._clear()
 
     @contextmanager
@@ -77,7 +76,7 @@ class Restored:
         self._made |= {location: _digest(file.content) for location, file in missing.items()}
         try:
             self._list.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._list.write_bytes(msgspec.json.encode(self._made))
+            self._list.write_text(json.dumps(self._made))  # Unlike msgspec, it takes any file name.
             for location in folders:
                 os.mkdir(location)
             for location, file in missing.items():

@@ -41,9 +41,9 @@ class Snapshots:
 
     def deleted_since(self, revision: str) -> Iterator[Script]:
         for path, (digest, mode) in self._manifest(revision).items():
-            if not os.path.lexists(self._directory / path):
-                with suppress(FileNotFoundError):
-                    yield Script(path, (self._store / digest).read_bytes(), mode)
+            is_gone = not os.path.lexists(self._directory / path)
+            if is_gone and (content := self._get(digest)) is not None:
+                yield Script(path, content, mode)
 
     def keep_only(self, revisions: Collection[str]) -> None:
         kept = {digest for each in revisions for digest, _ in self._manifest(each).values()}
@@ -52,11 +52,18 @@ class Snapshots:
                 file.unlink()
 
     def _manifest(self, revision: str) -> _Manifest:
-        file = self._store / os.path.basename(revision)
-        if not revision.startswith(_FORMAT) or not file.is_file():
+        if not revision.startswith(_FORMAT) or not (content := self._get(revision)):
             return {}
-        entries = msgspec.msgpack.decode(file.read_bytes(), type=list[tuple[bytes, str, int]])
+        entries = msgspec.msgpack.decode(content, type=list[tuple[bytes, str, int]])
         return {os.fsdecode(path): (digest, mode) for path, digest, mode in entries}
+
+    def _get(self, name: str) -> bytes | None:
+        """Copies are not synced, so a power cut can damage one. Then it counts as missing."""
+        with suppress(OSError, ValueError):
+            content = (self._store / os.path.basename(name)).read_bytes()
+            if name.endswith(hashlib.sha256(content).hexdigest()):
+                return content
+        return None
 
     def _put(self, prefix: str, content: bytes) -> str:
         name = prefix + hashlib.sha256(content).hexdigest()

@@ -11,6 +11,7 @@ from msgspec import structs
 from reconciler.configuration.decoding import Decoder, empty_object
 from reconciler.configuration.inputs import prepare
 from reconciler.configuration.model import Condition, ModuleCall, ModuleTree, Repeated, Variable
+from reconciler.engine.budget import Budget
 from reconciler.engine.comparing import at_path
 from reconciler.engine.conditions import Conditions, Subject
 from reconciler.engine.configured import Configured
@@ -40,7 +41,6 @@ from reconciler.engine.nodes import (
 from reconciler.engine.objects import is_write_only
 from reconciler.engine.scheduler import Scheduler
 from reconciler.engine.steps import plain
-from reconciler.language import limits
 from reconciler.language.addresses import (
     InstanceAddress,
     InstanceKey,
@@ -77,7 +77,7 @@ class Walk:
         self.conditions = Conditions(self.scheduler.diagnostics)
         self.configured = Configured()
         self.outputs: dict[str, Value] = {}
-        self._instances = 0
+        self._budget = Budget()
         tree = self.graph.configuration.root
         self.root = self._frame(tree, (), None, NO_NAMES)
         self.frames: dict[ModulePath, list[Frame]] = {(): [self.root]}
@@ -88,6 +88,7 @@ class Walk:
 
     def evaluate(self, node: Node) -> None:
         """Gives a value to anything but a resource or a provider."""
+        self._budget.require_room()
         frames = self.frames[node.tree.path]
         match node:
             case LocalNode():
@@ -120,7 +121,9 @@ class Walk:
             config = empty_object(providers.schema(address.provider).config)
         else:
             config = node.decoder.evaluate(frames[0].scope_with(names))
-            self.secrets.learn(config)
+            for name, value in config.items():
+                declared = providers.schema(address.provider).config.attributes.get(name)
+                self.secrets.learn(value, marked=bool(declared and declared.sensitive))
         try:
             self.configured[address] = await self.scheduler.call(
                 providers.blocking(address.provider),
@@ -147,10 +150,7 @@ class Walk:
     def expansion(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
         """A block's instances, counted against the limit."""
         found = self.instances(node, block, frame)
-        self._instances += len(found)
-        if self._instances > limits.MAX_INSTANCES:
-            detail = f"A stack may have {limits.MAX_INSTANCES:,}. Split it into several."
-            raise error("Too many instances", detail, block.range)
+        self._budget.instances(len(found), block.range)
         return found
 
     def arguments(self, node: ResourceNode, frame: Frame, key: InstanceKey, names: Names) -> Object:
@@ -158,7 +158,9 @@ class Walk:
         causes = frame.causes(node.inputs, node.body, names)
         config: Object | None = frame.recall((node.subject, key), causes)
         if config is None:
+            self._budget.require_room()
             config = node.body.decoder.evaluate(frame.scope_with(names))
+            self._budget.value(config, node.resource.range)
             if has_ephemeral(config):
                 _refuse_to_store(node, config)
             self.secrets.learn(config)
@@ -241,7 +243,8 @@ class Walk:
             causes = frame.causes(node.inputs, expression)
             value = frame.recall(subject, causes)
             if value is None:
-                value = self._keep(frame, subject, causes, expression.evaluate(frame.scope))
+                value = expression.evaluate(frame.scope)
+                value = self._keep(frame, subject, causes, value, node.local.range)
             frame.symbols[subject] = value
 
     def _variable(self, node: VariableNode, frames: Sequence[Frame]) -> None:
@@ -258,7 +261,7 @@ class Walk:
                 else:
                     given = argument.evaluate(caller.scope_with(frame.names))
                     value = prepare(variable, given, argument.range)
-                value = self._keep(frame, subject, causes, _marked(variable, value))
+                value = self._keep(frame, subject, causes, _marked(variable, value), variable.range)
             frame.symbols[subject] = value
             if variable.validations:
                 summary = "Invalid value for variable"
@@ -283,7 +286,7 @@ class Walk:
                     detail = "To export a sensitive value, set sensitive = true on the output."
                     raise error("Output refers to sensitive values", detail, output.range)
                 value = self._keep(
-                    frame, subject, causes, mark(value) if output.sensitive else value
+                    frame, subject, causes, mark(value) if output.sensitive else value, output.range
                 )
             frame.symbols[subject] = value
         if not node.tree.path:
@@ -358,7 +361,10 @@ class Walk:
             Subject(kind, node.id, instance), summary, conditions, frame.scope, severity
         )
 
-    def _keep(self, frame: Frame, key: str, causes: Sequence[object] | None, value: Value) -> Value:
+    def _keep(
+        self, frame: Frame, key: str, causes: Sequence[object] | None, value: Value, where: Range
+    ) -> Value:
+        self._budget.value(value, where)
         self.secrets.learn(value)
         return frame.keep(key, causes, value, identical)
 

@@ -1,0 +1,45 @@
+"""Bounds what one walk holds in all, which a limit on each value does not."""
+
+from __future__ import annotations
+
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error
+from reconciler.language.evaluation.sizes import size_of
+from reconciler.language.limits import MAX_INSTANCES, MAX_RUN_ELEMENTS
+from reconciler.language.values import Value
+
+_LEAST = 10
+"""What remembering a value costs, however small it is."""
+
+
+class Budget:
+    def __init__(self) -> None:
+        self._instances = self._elements = 0
+        self._counted: dict[int, Value] = {}
+        self._refusal: Diagnostic | None = None
+
+    def require_room(self) -> None:
+        """Once past the limit, nothing more is worked out. The same error is shown only once."""
+        if self._refusal:
+            raise DiagnosticError(self._refusal)
+
+    def instances(self, count: int, where: Range) -> None:
+        self._instances += count
+        if self._instances > MAX_INSTANCES:
+            detail = f"A stack may have {MAX_INSTANCES:,}. Split it into several."
+            raise error("Too many instances", detail, where)
+
+    def value(self, value: Value, where: Range) -> None:
+        """One that is only handed on, as from a variable to a module's, takes no more room."""
+        size = size_of(value)
+        if size <= _LEAST or id(value) in self._counted:
+            size = _LEAST
+        else:
+            self._counted[id(value)] = value
+        self._elements += size
+        if self._elements > MAX_RUN_ELEMENTS:
+            detail = (
+                f"Together, a stack's values may have {MAX_RUN_ELEMENTS:,} elements, and this one "
+                "takes it past that. Make them smaller or fewer, or split the stack."
+            )
+            self._refusal = Diagnostic("Too much data", detail, where)
+            self.require_room()
