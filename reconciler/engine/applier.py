@@ -12,6 +12,7 @@ from msgspec import structs
 from reconciler.engine.context import Context
 from reconciler.engine.data_sources import read
 from reconciler.engine.deleting import Deleter
+from reconciler.engine.evaluation import Evaluation
 from reconciler.engine.events import Event, Observer
 from reconciler.engine.frames import Frame
 from reconciler.engine.nodes import ImportNode, Node, ProviderNode, ResourceNode
@@ -21,7 +22,7 @@ from reconciler.engine.plan import Action, Plan, PlanMode
 from reconciler.engine.provisioning import Provisioning
 from reconciler.engine.snapshots import Snapshots
 from reconciler.engine.stack import Stack
-from reconciler.engine.walk import Walk, placed
+from reconciler.engine.walk import placed
 from reconciler.engine.writing import Writer
 from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error
@@ -38,7 +39,7 @@ from reconciler.state.model import NO_RECORD, ObjectKey, Snapshot, StoredOutput
 from reconciler.state.store import Transaction
 
 
-class Applier(Walk):
+class Applier(Evaluation):
     def __init__(
         self, context: Context, plan: Plan, transaction: Transaction, observer: Observer
     ) -> None:

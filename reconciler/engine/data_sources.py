@@ -57,6 +57,9 @@ async def plan_read(
         value, reason = stored_value(old, schema), None
 
     if value is None:
+        serving, arguments = walk.configured[provider], (Mode.DATA, address.type, plain(config))
+        found = await walk.scheduler.call(serving.blocking, serving.validate, *arguments)
+        walk.diagnostics.extend(placed(checked(found), key, node.body.decoder))
         draft.prior.drop(key)
         value = with_marks(schema.block, with_computed_unknown(schema.block, plain(config)), config)
     deferred = reason is not None and draft.options.mode is PlanMode.NORMAL

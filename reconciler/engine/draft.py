@@ -9,7 +9,6 @@ from msgspec import structs
 from reconciler.configuration.model import Removed
 from reconciler.engine.expansion import names_of
 from reconciler.engine.frames import Frame
-from reconciler.engine.graph import is_targeted
 from reconciler.engine.inventory import Inventory
 from reconciler.engine.linking import AMBIENT
 from reconciler.engine.nodes import Node, ResourceNode
@@ -59,13 +58,6 @@ class Draft:
                     after=known.value,
                     moved_from=source,
                 )
-
-    def includes(self, node: ResourceNode | None, address: InstanceAddress) -> bool:
-        """Targets narrow the blocks that they name. What those depend on is included whole."""
-        targets = self.options.targets
-        if not targets or (node is not None and not is_targeted(node, targets)):
-            return True
-        return any(target.contains(address) for target in targets)
 
     def is_settled(self, node: Node) -> bool:
         """Nothing that it depends on changes, so whatever is unknown in it comes from the clock."""

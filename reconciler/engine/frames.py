@@ -7,6 +7,7 @@ edit travels only as far as it changes something.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any, TypeAlias, TypeVar
@@ -77,3 +78,8 @@ class Frame:
             result = entry[1]
         self.memo[key] = causes, result
         return result
+
+
+def interned(key: InstanceKey) -> object:
+    """Equal keys as one object, since causes are compared by identity. Positions need none."""
+    return sys.intern(key) if isinstance(key, str) else key is None

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from reconciler.engine.context import Context
 from reconciler.engine.data_sources import stored_value
 from reconciler.engine.declaring import schema_of
+from reconciler.engine.evaluation import Evaluation
 from reconciler.engine.graph import Graph
 from reconciler.engine.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.objects import decode
 from reconciler.engine.plan import Action, Change
-from reconciler.engine.walk import Walk
 from reconciler.language.addresses import InstanceKey, Mode, ModuleInstance
 from reconciler.language.diagnostics import Severity, SourceFile
 from reconciler.language.parsing import parse_expression
@@ -51,7 +51,7 @@ def direct_dependencies(graph: Graph) -> Mapping[str, Sequence[str]]:
     }
 
 
-class Console(Walk):
+class Console(Evaluation):
     """Takes every resource from the state. What is not there, or fails to evaluate, is unknown."""
 
     condition_severity = Severity.WARNING

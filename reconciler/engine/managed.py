@@ -21,7 +21,7 @@ from reconciler.engine.walk import Walk, placed
 from reconciler.language.addresses import InstanceAddress, Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import error
 from reconciler.language.values import Null, Object, Value, has_unknown, unmark_deep
-from reconciler.state.model import NO_RECORD, ObjectKey
+from reconciler.state.model import NO_RECORD, ObjectKey, Teardown
 
 
 async def plan_instance(
@@ -49,28 +49,15 @@ async def plan_instance(
         answer = await _after_drift(draft, frame, key, question, answer)
 
     known, action = prior.known.get(key), answer.action
-    teardown = None
-    if known is not None:
+    if known is None:
+        teardown = draft.recorder.teardown(node.body.at_destroy, node.tree.directory)
+    else:
         _note_block(draft, node, provider, key, known, action)
         teardown = draft.record(node, key, known.value, frame)
-    elif node.body.at_destroy:
-        teardown = draft.recorder.teardown(node.body.at_destroy, node.tree.directory)
-    if known is not None and (
-        triggered or (record and (record.replace_pending or record.torn_down))
-    ):
-        kept = prior.records.get(key, NO_RECORD)
-        pending, torn_down = triggered and action.replaces, kept.torn_down and action.replaces
-        draft.set_record(key, structs.replace(kept, replace_pending=pending, torn_down=torn_down))
-
-    provisioners: Sequence[PlannedProvisioner] = ()
+        if record or triggered:
+            _note_replacement(draft, key, action.replaces, triggered)
     if action.replaces:
         check_may_destroy(node, key)
-        deposed = action is Action.CREATE_THEN_DELETE
-        provisioners = destroy_provisioners(draft, key, teardown, deposed)
-    if action.creates and node.body.at_create:
-        at_create = listed([step.recorded for step in node.body.at_create], When.CREATE)
-        first = action is Action.CREATE_THEN_DELETE
-        provisioners = [*at_create, *provisioners] if first else [*provisioners, *at_create]
     change = Change(
         key=key,
         action=action,
@@ -82,7 +69,7 @@ async def plan_instance(
         replace_paths=answer.replace_paths,
         moved_from=draft.inventory.moved_from.get(address) if known else None,
         importing=importing if importing is None or isinstance(importing, str) else "by identity",
-        provisioners=provisioners,
+        provisioners=_provisioners(draft, node, key, action, teardown) if action.creates else (),
         record=record,
         teardown=teardown,
         triggered_by=fired,
@@ -191,6 +178,25 @@ def _note_block(
             stored, dependencies=wanted[0], create_before_destroy=wanted[1], provider=wanted[2]
         )
         draft.prior.put(key, structs.replace(known, stored=stored))
+
+
+def _note_replacement(draft: Draft, key: ObjectKey, replaces: bool, triggered: bool) -> None:
+    """Keeps, until the object is replaced, the two reasons for it that no later plan would see."""
+    record = draft.prior.records.get(key, NO_RECORD)
+    pending, torn_down = replaces and triggered, replaces and record.torn_down
+    if (record.replace_pending, record.torn_down) != (pending, torn_down):
+        draft.set_record(key, structs.replace(record, replace_pending=pending, torn_down=torn_down))
+
+
+def _provisioners(
+    draft: Draft, node: ResourceNode, key: ObjectKey, action: Action, teardown: Teardown | None
+) -> Sequence[PlannedProvisioner]:
+    at_create = listed([step.recorded for step in node.body.at_create], When.CREATE)
+    if action is Action.CREATE:
+        return at_create
+    deposed = action is Action.CREATE_THEN_DELETE
+    at_destroy = destroy_provisioners(draft, key, teardown, deposed)
+    return [*at_create, *at_destroy] if deposed else [*at_destroy, *at_create]
 
 
 def _fired(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from reconciler.engine.context import Context
 from reconciler.engine.data_sources import plan_read
 from reconciler.engine.draft import Draft
+from reconciler.engine.evaluation import Evaluation
 from reconciler.engine.expansion import Names
 from reconciler.engine.frames import Frame
 from reconciler.engine.imports import imports
@@ -17,34 +18,27 @@ from reconciler.engine.plan import PlanMode, PlanOptions
 from reconciler.engine.recovery import SUMMARY, UnsettledError
 from reconciler.engine.removals import plan_removals
 from reconciler.engine.scheduler import Work
+from reconciler.engine.selection import Selection
 from reconciler.engine.validation import check_block
-from reconciler.engine.walk import Walk, placed
+from reconciler.engine.walk import placed
 from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode, ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error, warning
 from reconciler.language.values import UNKNOWN, Value
-from reconciler.state.model import Intent, ObjectKey
+from reconciler.state.model import ObjectKey
 
 
-class Planner(Walk):
+class Planner(Evaluation):
     def __init__(self, context: Context, inventory: Inventory, options: PlanOptions) -> None:
         super().__init__(context)
         self.draft = Draft(self, inventory, options)
         self._options = options
-        self._to_load: dict[ProviderNode, list[ObjectKey]] = {}
-        self._to_load_later: dict[ResourceNode, Sequence[ObjectKey]] = {}
-        self._to_settle: dict[ProviderNode, list[Intent]] = {}
+        self._selection = Selection(inventory, options)
         self._imports_from: dict[InstanceAddress, ImportNode] = {}
-        self._targeted_blocks = {
-            block
-            for block, keys in (inventory.by_block.items() if options.targets else ())
-            if any(target.contains(key.address) for key in keys for target in options.targets)
-        }
         if options.mode is not PlanMode.NORMAL:
             self.condition_severity = Severity.WARNING
 
     def plan(self) -> Draft:
-        roots = self._choose()
-        self.scheduler.walk(self.graph.closure(roots), self._visit)
+        self.scheduler.walk(self.graph.closure(self._selection.roots), self._visit)
         if not self._failed():
             self.scheduler.walk(dict.fromkeys(self._left_over(), ()), self._remove)
         if not self._failed() and self._options.mode is PlanMode.NORMAL:
@@ -62,70 +56,15 @@ class Planner(Walk):
             raise error("Planning was interrupted", "Nothing was changed.")
         return self.draft
 
-    def _choose(self) -> list[Node]:
-        """The nodes to visit, with the objects that each provider among them is to read."""
-        graph, draft, inventory = self.graph, self.draft, self.draft.inventory
-        destroying = self._options.mode is PlanMode.DESTROY
-        roots = [] if destroying else graph.select(self._options.targets)
-        visited = None
-        if self._options.targets:
-            # The providers of the objects that go may need more objects, to be configured from.
-            going = [
-                b for b, keys in inventory.by_block.items() if any(map(self._is_left_over, keys))
-            ]
-            firsts = [inventory.by_block[block][0] for block in going]
-            providers = [self._provider(key) for key in firsts if key.address.mode is Mode.MANAGED]
-            visited = graph.closure([*roots, *providers])
-        for block, keys in inventory.by_block.items():
-            node = graph.resources.get(block)
-            if visited is not None and node not in visited:
-                keys = [key for key in keys if self._is_left_over(key)]
-            elif visited is not None:
-                keys = [key for key in keys if draft.includes(node, key.address)]
-            if keys and keys[0].address.mode is Mode.MANAGED:
-                if node is not None and self._picks_first(node, visited):
-                    self._to_load_later[node] = keys
-                elif node is not None:
-                    self._to_load.setdefault(node.provider, []).extend(keys)
-                for key in keys if node is None else ():
-                    self._to_load.setdefault(self._provider(key), []).append(key)
-        for intent in inventory.snapshot.unsettled:
-            self._to_settle.setdefault(graph.serving(intent.key, intent.provider), []).append(
-                intent
-            )
-        return [*self._to_load, *self._to_settle, *roots]
-
-    def _picks_first(self, node: ResourceNode, visited: Container[Node] | None) -> bool:
-        """Whether the block has to say which instance of its provider reads each object."""
-        unsettled = self.draft.inventory.snapshot.unsettled
-        return (
-            node.provider_key is not None
-            and self._options.mode is PlanMode.NORMAL
-            and (visited is None or node in visited)
-            and all(intent.key.address.block != node.id for intent in unsettled)
-        )
-
-    def _provider(self, key: ObjectKey) -> ProviderNode:
-        return self.graph.serving(key, self.draft.prior.objects[key].provider)
-
-    def _is_left_over(self, key: ObjectKey) -> bool:
-        """Whether an object that no visited block claims is within the targets."""
-        targets, draft = self._options.targets, self.draft
-        if not targets or any(target.contains(key.address) for target in targets):
-            return True
-        if self._options.mode is not PlanMode.DESTROY:
-            return False
-        node = self.graph.resources.get(key.address.block)
-        upstream = {*draft.inventory.objects[key].dependencies, *(node.upstream if node else ())}
-        return not upstream.isdisjoint(self._targeted_blocks)
-
     async def _visit(self, node: Node) -> None:
         if isinstance(node, ResourceNode):
             await self._resource(node)
         elif isinstance(node, ProviderNode):
             await self.configure(node)
-            await self.draft.prior.load(node, self._to_load.get(node, ()), self._options.refresh)
-            for intent in self._to_settle.get(node, ()):
+            await self.draft.prior.load(
+                node, self._selection.to_read.get(node, ()), self._options.refresh
+            )
+            for intent in self._selection.to_settle.get(node, ()):
                 await self.draft.prior.settle(node, intent)
         elif isinstance(node, ImportNode):
             self._import(node)
@@ -149,7 +88,7 @@ class Planner(Walk):
                 )
                 works.append((frame, ObjectKey(address), names, values))
         check_block(self, node, has_instances=bool(works))
-        if keys := self._to_load_later.get(node):
+        if keys := self._selection.to_read_later.get(node):
             chosen = {key: self.configured.chosen(node, at, names) for at, key, names, _ in works}
             await draft.prior.load(node.provider, keys, self._options.refresh, chosen)
         await self.scheduler.each(self._instance(node, *work) for work in works)
@@ -159,7 +98,9 @@ class Planner(Walk):
             k for k in draft.stored_keys(node.id) if k.deposed or k.address not in draft.declared
         ]
         if stale:
-            await self._dispose(node, [key for key in stale if draft.includes(node, key.address)])
+            await self._dispose(
+                node, [key for key in stale if self._selection.includes(node, key.address)]
+            )
 
     async def _instance(
         self,
@@ -171,7 +112,7 @@ class Planner(Walk):
     ) -> None:
         draft, address = self.draft, key.address
         draft.declared.add(address)
-        if self._options.targets and not draft.includes(node, address):
+        if self._options.targets and not self._selection.includes(node, address):
             return
         plan = plan_instance if address.mode is Mode.MANAGED else plan_read
         try:
@@ -201,7 +142,7 @@ class Planner(Walk):
         keys = [
             key
             for key in self.draft.stored_keys(block)
-            if key in self.draft.prior.found or self._is_left_over(key)
+            if key in self.draft.prior.found or self._selection.may_go(key)
         ]
         return self._dispose(self.graph.resources.get(block), keys)
 

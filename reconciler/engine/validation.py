@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from reconciler.configuration.model import ModuleCall, Repeated
+from reconciler.engine.evaluation import Evaluation
 from reconciler.engine.expansion import (
     ANY_INSTANCE,
     SINGLE,
@@ -81,7 +82,7 @@ def _missing_step(type_: Type, path: Sequence[str | int]) -> str:
     return ""
 
 
-class Validator(Walk):
+class Validator(Evaluation):
     """Gives every block one instance, about which nothing is known."""
 
     def validate(self) -> list[Diagnostic]:
