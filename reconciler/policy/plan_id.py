@@ -116,7 +116,7 @@ class _Deferred:
                 yield item.text
                 yield from self._scripts(tree, item.text)
             elif not isinstance(item, Reference):
-                due += [(tree, part) for part in (item.range, *item.references)]
+                due += [(tree, item.range), *((tree, each) for each in item.references)]
             elif self._is_new((tree, item.subject)):
                 yield self._value_of(tree, item.subject)
                 due += self._expressions_of(tree, item.subject)

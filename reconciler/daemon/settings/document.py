@@ -95,10 +95,13 @@ class Document:
             raise error(f"The settings have more than {MAX_SETTINGS_VALUES} values")
         if node.tag.removeprefix(_TAG) not in ("map", "seq", "str") and not self._implied(node):
             raise error("YAML tags are not supported", "Write a plain value.", self._range(node))
+        if isinstance(node, yaml.ScalarNode) and re.search("[\0\ud800-\udfff]", node.value):
+            detail = "It has an escape for NUL, or for half of a surrogate pair."
+            raise error("Invalid text in the settings", detail, self._range(node))
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
             self._refuse_repeats([key for key, _ in node.value])
-            children = [value for _, value in node.value]
+            children = [part for pair in node.value for part in pair]
         for child in children:
             budget = self._check(child, budget - 1)
         return budget

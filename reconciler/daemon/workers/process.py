@@ -28,6 +28,8 @@ _LAST_SECONDS = 5.0
 _MAX_THREADS = 1024
 _YOUNG_OBJECTS = 50_000
 """A plan allocates much and frees little, so Python's default of 700 collects in vain."""
+_COLLECTING_SHARE = 0.002
+"""Of the time. At that threshold, finished plans would otherwise lie about for hours."""
 
 
 class Worker:
@@ -82,7 +84,7 @@ class Worker:
             self._connection.send((name, report))
 
     def _keep_in_touch(self) -> None:
-        tidied = time.monotonic()
+        tidied = collect_at = time.monotonic()
         self._send("", Pulse({}))
         while True:
             with self._lock:
@@ -99,6 +101,10 @@ class Worker:
             if time.monotonic() - tidied > _IDLE_SECONDS:
                 tidied = time.monotonic()
                 self._threads.submit(self._providers.end_idle)
+                if tidied > collect_at:
+                    before = time.thread_time()
+                    gc.collect()
+                    collect_at = tidied + (time.thread_time() - before) / _COLLECTING_SHARE
 
     def _end(self) -> None:
         deadline = time.monotonic() + _LAST_SECONDS
