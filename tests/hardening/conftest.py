@@ -1,0 +1,1 @@
+from tests.rigs.daemon import daemon, repository  # noqa: F401

@@ -1,0 +1,63 @@
+"""Masking hides all of a secret, and leaves the rest readable."""
+
+import random
+
+import pytest
+
+from reconciler.engine.secrets import MASK, Secrets
+from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
+
+
+def knowing(*texts):
+    secrets = Secrets()
+    for text in texts:
+        secrets.learn(text, marked=True)
+    return secrets
+
+
+@pytest.mark.parametrize("count", [3, 500])
+def test_overlapping_secrets_leave_nothing(count):
+    chance = random.Random(count)
+    known = ["".join(chance.choices("01234", k=chance.randint(4, 50))) for _ in range(count)]
+    secrets = knowing(*known)
+    for _ in range(300):
+        first, second = chance.choices(known, k=2)
+        assert set(secrets.redact(f"<{first}{second}|{second}>").replace(MASK, "")) == set("<|>")
+
+
+def test_a_script_with_a_secret_in_it_does_not_hide_ordinary_words():
+    script = "#!/bin/sh\nfor try in 1 2; do\n  login hunter22\ndone\nexit 0"
+    secrets = knowing("hunter22", script, "true")
+    assert secrets.redact("done, true, exit 0") == "done, true, exit 0"
+    assert secrets.redact("+ login hunter22") == f"+ {MASK}"
+
+
+def test_an_address_loses_only_its_key():
+    hidden = knowing("password").redact_keys('random_password.db["password"]')
+    assert hidden == f'random_password.db["{MASK}"]'
+
+
+@pytest.mark.parametrize(
+    ("line", "is_shown"),
+    [
+        ("password = var.pasword", True),
+        ('token = "${local.prefix}"', True),
+        ('resource "random_password" "db" {', True),
+        ('variable "token" {', True),
+        ('password = "hunter22"', False),
+        ('"api_key": "hunter22",', False),
+        ('source = "https://me:hunter22@example.com/m.zip"', False),
+    ],
+)
+def test_a_source_line_is_hidden_only_for_a_written_credential(line, is_shown):
+    found = Secrets().clean(Diagnostic("Wrong", "", Range(SourceFile("main.tf", line), 0, 1)))
+    assert (line in str(found)) == is_shown
+
+
+def test_ever_new_secrets_call_for_a_fresh_start():
+    chance = random.Random(1)
+    secrets = knowing("constant")
+    assert not secrets.has_outgrown()
+    for _ in range(1000):
+        secrets.learn(chance.randbytes(1000).hex(), marked=True)
+    assert secrets.has_outgrown()
