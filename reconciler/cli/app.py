@@ -32,6 +32,7 @@ SECTIONS = {
         "sync": ("remote:sync", "Fetch and run now."),
         "pause": ("remote:pause", "Stop running a stack."),
         "resume": ("remote:resume", "Run a paused or stopped stack again."),
+        "move-to-database": ("move:move_to_database", "Move a daemon's state into PostgreSQL."),
     },
     "A configuration": {
         "init": ("setup:init", "Install modules and providers, and set up the backend."),
