@@ -46,7 +46,7 @@ def planned(plan):
 
 def stored(folder):
     path = folder / "terraform.tfstate"
-    state = json.loads(path.exists() and path.read_text() or "{}")
+    state = json.loads((path.exists() and path.read_text()) or "{}")
     found, blocks = {}, set()
     for resource in state.get("resources", ()):
         module = "module.child." if "module" in resource else ""

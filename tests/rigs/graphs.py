@@ -107,7 +107,8 @@ class Graph:
             "terraform_data": (f"triggers_replace = {replace}\ninput = {setting}", "input"),
             "null_resource": (f"triggers = {{r = {replace}, s = {setting}}}", 'triggers["s"]'),
             "local_file": (
-                f'filename = "out/{label}-{block.version}"\ncontent = "${{{replace}}}${{{setting}}}"',
+                f'filename = "out/{label}-{block.version}"\n'
+                f'content = "${{{replace}}}${{{setting}}}"',
                 "content",
             ),
         }[block.kind]
