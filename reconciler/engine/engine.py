@@ -116,7 +116,9 @@ class Engine:
             return ApplyResult(snapshot, list(found), applier.scheduler.interrupted)
 
     def load(self, upgrade: bool = False) -> Configuration:
-        return self.loader.load(self.stack.inputs, self.stack.workspace, upgrade)
+        configuration = self.loader.load(self.stack.inputs, self.stack.workspace, upgrade)
+        self.secrets.use(configuration)
+        return configuration
 
     def store(self) -> StateStore:
         try:

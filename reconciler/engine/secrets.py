@@ -15,6 +15,7 @@ from operator import eq
 
 from msgspec import DecodeError, json, structs
 
+from reconciler.configuration.model import Configuration
 from reconciler.language.addresses import quote
 from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
 from reconciler.language.values import Sensitive, Set, Value, has_sensitive, mark, rebuilt
@@ -38,6 +39,7 @@ _WRITTEN_OUT = (
     r"""|://[^/\s"]{1,500}@|\bsensitive"?\s*[=:]"""
 )
 """A line of source with a credential in it, which an error may keep from ever being evaluated."""
+_CREDENTIAL = "(?i)pass|pw|secret|token|key|cred|auth|pin|salt|value|result"
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 
 
@@ -53,11 +55,21 @@ class Secrets:
         """Of the forms, by their first characters."""
         self._size = 0
         self._first_size: int | None = None
+        self._configuration: Configuration | None = None
+        self._words: frozenset[str] | None = None
+
+    def use(self, configuration: Configuration) -> None:
+        if configuration is not self._configuration:
+            self._configuration, self._words = configuration, None
 
     def learn(self, value: Value, marked: bool = False) -> None:
         """Remembers the marked strings and numbers in a value."""
         if isinstance(value, Sensitive):
             self.learn(value.value, marked=True)
+        elif marked and isinstance(value, dict):
+            for name, item in value.items():
+                if not self._is_bystander(name, item):
+                    self.learn(item, marked)
         elif isinstance(value, dict | list):
             if marked or has_sensitive(value):
                 for item in value.values() if isinstance(value, dict) else value:
@@ -74,6 +86,17 @@ class Secrets:
                     self._look_for(form[:_BEGINNING])
             for field in () if is_derived else _fields(text):
                 self.learn(field, marked=True)
+
+    def _is_bystander(self, name: str, item: Value) -> bool:
+        """Such as `tenancy = "default"` in an object that is marked as a whole."""
+        is_word = isinstance(item, str) and item.isalpha() and item.islower()
+        if not is_word or self._configuration is None or re.search(_CREDENTIAL, name):
+            return False
+        if self._words is None:
+            trees = self._configuration.root.walk()
+            texts = {file.text for tree in trees for file in tree.module.files}
+            self._words = frozenset(re.findall("[a-z]+", "\n".join(texts)))
+        return item in self._words
 
     def learn_replaced(self, before: Value, after: Value) -> None:
         """What a secret takes the place of was one too, though the state may have no mark on it."""

@@ -31,7 +31,7 @@ from reconciler.engine.nodes import (
     ProviderNode,
     ResourceNode,
 )
-from reconciler.engine.objects import is_write_only
+from reconciler.engine.objects import is_write_only, mark_schema
 from reconciler.engine.scheduler import Scheduler
 from reconciler.engine.steps import plain
 from reconciler.language.addresses import (
@@ -88,9 +88,7 @@ class Walk:
             config = empty_object(providers.schema(address.provider).config)
         else:
             config = node.decoder.evaluate(frames[0].scope_with(names))
-            for name, value in config.items():
-                declared = providers.schema(address.provider).config.attributes.get(name)
-                self.secrets.learn(value, marked=bool(declared and declared.sensitive))
+            self.secrets.learn(mark_schema(providers.schema(address.provider).config, config))
         try:
             self.configured[address] = await self.scheduler.call(
                 providers.blocking(address.provider),

@@ -6,6 +6,7 @@ import pytest
 
 from reconciler.engine.secrets import MASK, Secrets
 from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
+from tests.rigs.command import Project
 
 
 def knowing(*texts):
@@ -61,3 +62,17 @@ def test_ever_new_secrets_call_for_a_fresh_start():
     for _ in range(1000):
         secrets.learn(chance.randbytes(1000).hex(), marked=True)
     assert secrets.has_outgrown()
+
+
+def test_an_object_that_is_sensitive_as_a_whole_spares_the_configuration_s_words(tmp_path):
+    project = Project(tmp_path)
+    project.write("""
+    variable "db" {
+      type      = map(string)
+      sensitive = true
+    }
+    resource "terraform_data" "x" { input = ["default", "postgres", nonsensitive(var.db.user)] }
+    """)
+    db = '{ tenancy = "default", password = "postgres", user = "unheard" }'
+    shown = project.run("plan", env={"TF_VAR_db": db}).stdout
+    assert '"default"' in shown and "postgres" not in shown and "unheard" not in shown
