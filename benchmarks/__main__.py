@@ -1,6 +1,6 @@
 """Runs the installed product and OpenTofu in turn on the same generated work, and prints ratios.
 
-    python -m benchmarks [--sizes 10,1000,10000] [--workloads abcd] [--only commands,daemon,fleet]
+    python -m benchmarks [--sizes 10,1000] [--workloads abcd] [--only commands,daemon,growth,fleet]
 
 Needs Linux, git, `tofu`, and the null and local providers in the mirror of TF_CLI_CONFIG_FILE.
 """
@@ -20,6 +20,7 @@ from benchmarks.workloads import WORKLOADS, blocks, instances, result, write
 
 TOOLS = {"ours": RECONCILER, "tofu": "tofu"}
 APPLY = ("apply", "-auto-approve")
+GROWTH_SIZES = (1000, 10_000)
 PUSHES = 9
 CHECKS = 20
 FLEET, OBJECTS_PER_STACK, FLEET_RUNS = 500, 20, 10_000
@@ -63,6 +64,30 @@ def commands(scratch, workload, size, rounds):
         report(name, *(median(costs[tool, step]).seconds for tool in TOOLS))
     peaks = [max(each.megabytes for step in names for each in costs[tool, step]) for tool in TOOLS]
     report("peak memory", *peaks, unit="MB")
+
+
+def growth(scratch, workload):
+    """The product alone: at 10,000 objects, OpenTofu takes many minutes over some of this."""
+    found = {}
+    for size in GROWTH_SIZES:
+        applies, plans = [], []
+        for number in range(3):
+            folder = scratch / f"{size}-{number}"
+            write(folder, {name: f"{text}# {folder}\n" for name, text in workload(size, 0).items()})
+            applies.append(run(RECONCILER, *APPLY, cwd=folder))
+            plans.append(run(RECONCILER, "plan", "-detailed-exitcode", cwd=folder))
+        repository, times = scratch / f"{size}/repository", []
+        commit(repository, workload(size, 0))
+        with daemon(repository.parent, repository, name="stack", drift={"interval": 0}) as running:
+            running.wait_until_synced()
+            for edition in range(1, PUSHES + 1):
+                commit(repository, workload(size, edition))
+                times.append(running.push())
+        apply, plan = median(applies), median(plans)
+        found[size] = apply.seconds, plan.seconds, statistics.median(times), apply.megabytes
+    names = ("first apply", "no-change plan", "webhook to applied and recorded", "peak memory")
+    for name, *figures, unit in zip(names, *found.values(), ("s", "s", "s", "MB"), strict=True):
+        report(name, *figures, unit)
 
 
 def pushes(scratch, workload, size, rounds):
@@ -126,9 +151,9 @@ def fleet(scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--sizes", default="10,1000,10000")
+    parser.add_argument("--sizes", default="10,1000")
     parser.add_argument("--workloads", default="".join(WORKLOADS))
-    parser.add_argument("--only", default="commands,daemon,fleet")
+    parser.add_argument("--only", default="commands,daemon,growth,fleet")
     parser.add_argument("--rounds", type=int, default=3, help="for sizes up to 1,000; larger get 1")
     options = parser.parse_args()
     parts = {"commands": commands, "daemon": pushes}
@@ -146,6 +171,10 @@ def main():
                 for part in chosen:
                     shutil.rmtree(scratch)
                     part(scratch, WORKLOADS[letter], size, options.rounds if size <= 1000 else 1)
+            if "growth" in options.only:
+                print(f"{f'({letter}) growth':<38}" + "".join(f"{n:>13,}" for n in GROWTH_SIZES))
+                shutil.rmtree(scratch)
+                growth(scratch, WORKLOADS[letter])
         if "fleet" in options.only:
             shutil.rmtree(scratch)
             fleet(scratch)

@@ -147,8 +147,10 @@ def _reason_to_wait(
         ]
     for block in blocks:
         other = resources[block]
-        changing = draft.pending.get(block) if other.resource.mode is Mode.MANAGED else None
-        # Another instance of the same module has nothing to do with this one.
-        if changing and (other.tree is not node.tree or frame.address in changing):
+        changing = draft.pending.get(block, {}) if other.resource.mode is Mode.MANAGED else {}
+        # Another instance of the same module has nothing to do with this one, nor has a deposed
+        # object.
+        near = [changing.get(frame.address, ())] if other.tree is node.tree else changing.values()
+        if any(not change.key.deposed for changes in near for change in changes):
             return Reason.DEPENDENCY_PENDING
     return None

@@ -140,3 +140,23 @@ def test_module_instances_are_found_by_a_dotted_key_and_kept_when_count_comes_an
     assert actions(lab.plan(call.format("count = 1"))) == {"module.m[0].terraform_data.a": "no-op"}
     plan = lab.plan(call.format("for_each = { k = 1 }") + 'output "o" { value = module.m.k.name }')
     assert [output.after for output in plan.outputs] == ["x"]
+
+
+def test_deleting_a_deposed_object_does_not_defer_a_read(lab):
+    text = """
+    resource "terraform_data" "web" {
+      triggers_replace = VERSION
+      lifecycle { create_before_destroy = true }
+    }
+    resource "terraform_data" "rollout" {
+      triggers_replace = terraform_data.web.id
+      provisioner "local-exec" { command = "test VERSION = 1" }
+    }
+    data "local_file" "note" {
+      filename   = "main.tf"
+      depends_on = [terraform_data.web]
+    }
+    """
+    lab.apply(text.replace("VERSION", "1"))
+    lab.apply(text.replace("VERSION", "2"), fails=True)
+    assert sorted(actions(lab.plan()).values()) == ["delete", "delete-then-create"]
