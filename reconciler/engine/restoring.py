@@ -26,7 +26,7 @@ _NEVER = (".tf", ".tf.json", ".tofu", ".tofu.json", ".tfvars", ".tfvars.json", "
 class Restored:
     def __init__(self, directory: Path, private_directory: Path) -> None:
         self._directory = directory
-        self._list = private_directory / "restored.json"
+        self._list = private_directory / "restored-1.json"
         self._made: dict[str, str] = {}
         """Each file with the digest of what was put there, and each folder with none."""
         self._users = 0

@@ -17,15 +17,15 @@ from reconciler.engine.expansion import (
 )
 from reconciler.engine.frames import Frame
 from reconciler.engine.linking import AMBIENT, is_pure
-from reconciler.engine.nodes import Node, ProviderNode, ResourceNode
+from reconciler.engine.nodes import Node, ProviderNode, ResourceNode, VariableNode
 from reconciler.engine.objects import mark_schema
 from reconciler.engine.steps import Step, plain
 from reconciler.engine.walk import Walk, placed
 from reconciler.language.addresses import InstanceKey
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
 from reconciler.language.scope import Scope
-from reconciler.language.types import Kind, Type
-from reconciler.language.values import UNKNOWN, Object, Unknown, Value
+from reconciler.language.types import DYNAMIC, Kind, Type
+from reconciler.language.values import UNKNOWN, Object, Unknown, Value, marks_of, with_marks
 
 
 class _Blank(dict[str, Value]):
@@ -108,6 +108,11 @@ class Validator(Evaluation):
                 node.decoder.evaluate(frame.scope_with(ANY_INSTANCE))
         else:
             self.evaluate(node)
+        if isinstance(node, VariableNode):
+            # A module is valid or not whatever it is given: its values may switch blocks off.
+            constraint, given = node.variable.constraint, frame.symbols[node.subject]
+            anything = Unknown(constraint.type if constraint and constraint.type.exact else DYNAMIC)
+            frame.symbols[node.subject] = with_marks(marks_of(given), anything)
 
     async def _resource(self, node: ResourceNode, frame: Frame) -> None:
         resource, block = node.resource, node.body.schema.block

@@ -160,3 +160,19 @@ def test_deleting_a_deposed_object_does_not_defer_a_read(lab):
     lab.apply(text.replace("VERSION", "1"))
     lab.apply(text.replace("VERSION", "2"), fails=True)
     assert sorted(actions(lab.plan()).values()) == ["delete", "delete-then-create"]
+
+
+def test_validate_takes_no_notice_of_values_that_switch_a_block_off(lab):
+    lab.write(
+        """
+        variable "name" { default = null }
+        resource "local_file" "optional" {
+          count    = var.name == null ? 0 : 1
+          filename = var.name
+          content  = "x"
+        }
+        """,
+        "m/main.tf",
+    )
+    lab.write('module "m" { source = "./m" }')
+    assert lab.engine.validate() == []
