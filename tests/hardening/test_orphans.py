@@ -5,7 +5,8 @@ import signal
 import subprocess
 
 from tests.rigs.command import PROGRAM, Project, environment
-from tests.rigs.daemon import eventually, is_running
+from tests.rigs.daemon import eventually
+from tests.rigs.processes import is_running
 
 MAIN = """
 resource "terraform_data" "x" {

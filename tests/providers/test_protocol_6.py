@@ -26,9 +26,9 @@ from tests.rigs.plugins import (
     eventually,
     install_lab,
     install_script,
-    is_running,
     requiring,
 )
+from tests.rigs.processes import is_running
 
 
 class Run:

@@ -2,7 +2,6 @@ import os
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,18 +10,12 @@ from reconciler.language.diagnostics import DiagnosticError
 from reconciler.provisioners.base import Invocation
 from reconciler.provisioners.catalog import provisioner
 from reconciler.provisioners.output import Output
+from tests.rigs.processes import is_running
 from tests.rigs.ssh import wait_for
 
 
 def run(box, command, **arguments):
     return box.run("local-exec", command=command, quiet=True, **arguments)
-
-
-def is_running(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
 
 
 def test_shows_the_command_and_both_streams_in_order(box):

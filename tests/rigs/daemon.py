@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rigs.command import PROGRAM, environment, reconciler
 from tests.rigs.git import ISOLATED, Repository
+from tests.rigs.processes import children, is_running
 
 PATIENCE = 90
 
@@ -96,12 +97,7 @@ class Daemon:
             self.kill()
 
     def workers(self):
-        listing = subprocess.run(["ps", "-axww", "-o", "pid=,ppid=,args="], capture_output=True)
-        rows = [
-            line.split(None, 2) for line in listing.stdout.decode(errors="replace").splitlines()
-        ]
-        ours = [row for row in rows if row[1] == str(self.process.pid)]
-        return [int(row[0]) for row in ours if "workers.process" in row[2]]
+        return children(self.process.pid, "workers.process")
 
     def request(self, method, path, **options):
         headers = {"Authorization": f"Bearer {self.token}", **options.pop("headers", {})}
@@ -166,11 +162,6 @@ class Daemon:
         """Of a file in `out`."""
         path = self.out / name
         return path.read_text().splitlines() if path.exists() else []
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
-    return bool(state.strip()) and not state.strip().startswith(b"Z")
 
 
 @pytest.fixture

@@ -131,11 +131,6 @@ def change(provider, type_name, config, prior=None):
     return provider.apply(ApplyRequest(type_name, prior, planned, config))
 
 
-def is_running(pid):
-    state = subprocess.run([require("ps"), "-o", "stat=", "-p", str(pid)], capture_output=True)
-    return state.stdout.strip()[:1] not in (b"", b"Z")
-
-
 def eventually(condition):
     for _ in range(600):
         if condition():

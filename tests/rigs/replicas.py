@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import socket
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -15,6 +14,7 @@ import psycopg
 import pytest
 
 from tests.rigs.daemon import Daemon
+from tests.rigs.processes import children
 
 PASSWORD = "pw-5ecret-of-the-database"
 PATIENCE = 90
@@ -48,11 +48,7 @@ class Replica(Daemon):
     def perish(self):
         """With all that it has started, as a machine does."""
         self.freeze(workers=True)
-        listing = subprocess.run(["ps", "-axo", "pid=,ppid="], capture_output=True).stdout
-        parents = dict(map(int, line.split()) for line in listing.splitlines())
-        family, self._frozen = [self.process.pid], []
-        for member in family:
-            family += [pid for pid, parent in parents.items() if parent == member]
+        family, self._frozen = [self.process.pid, *children(self.process.pid, recursive=True)], []
         for pid in family:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
