@@ -233,7 +233,10 @@ class Engine:
             providers.stop()
             timer = Timer(_SECONDS_FOR_PLUGINS_TO_STOP, providers.abort)
             timer.daemon = True
-            timer.start()
+            try:
+                timer.start()
+            except RuntimeError:  # No memory is left for a thread, which may be why we abort.
+                providers.abort()
 
     def close(self) -> None:
         self._storage.close()

@@ -22,7 +22,7 @@ TOO_MUCH = {
     "signs": ("-" * MANY + "1", "Nested too deeply"),
     "conditionals": ("false ? 1 : " * MANY + "1", "Nested too deeply"),
     "splats": ("[]" + "[*]" * MANY, "Nested too deeply"),
-    "json": (f'jsondecode("{"[" * MANY}")', "Nested too deeply"),
+    "json": (f'jsondecode("{"[" * MANY}{"]" * MANY}")', "Nested too deeply"),
     "yaml": (f'yamldecode("{"[" * 500}")', "Nested too deeply"),
     "literal": ("1e999999999999999999999", "Invalid number"),
     "product": ("1e4000 * 1e4000", "Number out of range"),
