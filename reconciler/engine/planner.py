@@ -50,6 +50,9 @@ class Planner(Evaluation):
         self.remember(whole=True)
         self.context.memory.known = self.draft.prior.known
         if self._failed():
+            self.forget()
+            self.draft.changes.clear()
+            self.draft.pending.clear()
             stalled = any(each.summary == SUMMARY for each in self.diagnostics)
             raise (UnsettledError if stalled else DiagnosticError)(*self.diagnostics)
         if self.scheduler.interrupted:

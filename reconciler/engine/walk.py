@@ -202,6 +202,14 @@ class Walk:
         provider = self.context.providers.unconfigured(requirement.address)
         return provider.call_function(function, arguments)
 
+    def forget(self) -> None:
+        """Lets go of every value at once, since a plan may have failed for having too many."""
+        self.context.memory.memos.clear()
+        for frames in self.frames.values():
+            for frame in frames:
+                frame.symbols.clear()
+                frame.memo, frame.old = {}, {}
+
     def remember(self, whole: bool) -> None:
         """Hands this walk's results to the next. One that saw only a part adds to what is there."""
         memos = self.context.memory.memos

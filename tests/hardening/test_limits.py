@@ -37,7 +37,8 @@ def test_the_daemon_and_its_other_stack_go_on(daemon, repository):
     folders = FOLDERS | {"endless": {"main.tf": ENDLESS}, "good": {"main.tf": OUT + file("a", "1")}}
     repository.commit({f"{n}/{f}": t for n, files in folders.items() for f, t in files.items()})
     stack = {"name": "{dir}", "source": "s", "discover": "*", "retry": {"attempts": 1}}
-    daemon.configure(sources={"s": {"git": repository.url}}, stacks=[stack], workers=2)
+    # Limits are for one run. Some of these take 600 MB, and those that run at once add up.
+    daemon.configure(sources={"s": {"git": repository.url}}, stacks=[stack], concurrency=2)
     daemon.start(drift="0")
     for name, refusal in (REFUSALS | {"errors": "more errors", "endless": "exit status 3"}).items():
         daemon.wait(lambda name=name: daemon.status(name) in ("failed", "stalled"))

@@ -17,12 +17,13 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from reconciler.daemon.workers.messages import Applied, Job, Order, Progress, Pulse, Report
+from reconciler.daemon.workers.messages import Applied, Failed, Job, Order, Progress, Pulse, Report
 from reconciler.daemon.workers.runner import Runner
 from reconciler.providers.host import ProviderHost
 
 _BATCH_SECONDS = 0.25
 _IDLE_SECONDS = 30.0
+_HEAVY_SECONDS = 0.1
 _LAST_SECONDS = 5.0
 """For runs to save what they have, once the main process is gone."""
 _MAX_THREADS = 1024
@@ -61,11 +62,14 @@ class Worker:
             self._runners[name].obey(message)
 
     def _run(self, name: str, runner: Runner, job: Job) -> None:
+        started = time.thread_time()
         with self._lock:
-            self._running[name] = runner, threading.get_ident(), time.thread_time()
+            self._running[name] = runner, threading.get_ident(), started
             if len(self._running) == 1:
                 self._lock.notify_all()
         report = runner.run(job, lambda report: self._send(name, report))
+        if isinstance(report, Failed) and time.thread_time() - started > _HEAVY_SECONDS:
+            gc.collect()  # What it was refused for may be hundreds of megabytes.
         with self._lock:
             if runner.recorder and isinstance(report, Applied):
                 report.entries.extend(runner.recorder.drain())
