@@ -24,35 +24,50 @@ if TYPE_CHECKING:
 
 SECTIONS = {
     "The daemon": {
-        "run": ("run:run", "Keep infrastructure equal to a repository or directory."),
-        "status": ("remote:status", "Show the daemon's stacks."),
-        "history": ("remote:history", "Show past runs."),
-        "approve": ("remote:approve", "Let a held plan be applied."),
-        "reject": ("remote:reject", "Turn a held plan down."),
-        "sync": ("remote:sync", "Fetch and run now."),
-        "pause": ("remote:pause", "Stop running a stack."),
-        "resume": ("remote:resume", "Run a paused or stopped stack again."),
-        "move-to-database": ("move:move_to_database", "Move a daemon's state into PostgreSQL."),
+        "run": ("daemon.run:run", "Keep infrastructure equal to a repository or directory."),
+        "status": ("daemon.remote:status", "Show the daemon's stacks."),
+        "history": ("daemon.remote:history", "Show past runs."),
+        "approve": ("daemon.remote:approve", "Let a held plan be applied."),
+        "reject": ("daemon.remote:reject", "Turn a held plan down."),
+        "sync": ("daemon.remote:sync", "Fetch and run now."),
+        "pause": ("daemon.remote:pause", "Stop running a stack."),
+        "resume": ("daemon.remote:resume", "Run a paused or stopped stack again."),
+        "move-to-database": (
+            "daemon.move:move_to_database",
+            "Move a daemon's state into PostgreSQL.",
+        ),
     },
     "A configuration": {
-        "init": ("setup:init", "Install modules and providers, and set up the backend."),
-        "validate": ("setup:validate", "Check the configuration without reading any state."),
-        "plan": ("planning:plan", "Show the changes that the configuration calls for."),
-        "apply": ("planning:apply", "Make those changes."),
-        "destroy": ("planning:destroy", "Destroy all that the configuration manages."),
-        "show": ("viewing:show", "Show the state or a saved plan."),
-        "output": ("viewing:output", "Show the root module's outputs."),
-        "console": ("console:console", "Try out expressions."),
-        "graph": ("viewing:graph", "Print the dependencies between blocks, for Graphviz."),
-        "version": ("setup:version", "Show this program's version."),
+        "init": ("terraform.setup:init", "Install modules and providers, and set up the backend."),
+        "validate": (
+            "terraform.setup:validate",
+            "Check the configuration without reading any state.",
+        ),
+        "plan": ("terraform.planning:plan", "Show the changes that the configuration calls for."),
+        "apply": ("terraform.planning:apply", "Make those changes."),
+        "destroy": ("terraform.planning:destroy", "Destroy all that the configuration manages."),
+        "show": ("terraform.show:show", "Show the state or a saved plan."),
+        "output": ("terraform.show:output", "Show the root module's outputs."),
+        "console": ("terraform.console:console", "Try out expressions."),
+        "graph": ("terraform.show:graph", "Print the dependencies between blocks, for Graphviz."),
+        "version": ("terraform.setup:version", "Show this program's version."),
     },
     "Its state": {
-        "state": ("state:state", "List, show, move and remove stored objects."),
-        "workspace": ("workspace:workspace", "Keep several states for one configuration."),
-        "taint": ("repair:taint", "Mark an object to be replaced."),
-        "untaint": ("repair:untaint", "Take that mark away."),
-        "force-unlock": ("repair:force_unlock", "Release a lock whose holder is gone."),
-        "forget-host-keys": ("repair:forget_host_keys", "Trust a server's next SSH host key."),
+        "state": ("terraform.state:state", "List, show, move and remove stored objects."),
+        "workspace": (
+            "terraform.workspace:workspace",
+            "Keep several states for one configuration.",
+        ),
+        "taint": ("terraform.state_edits:taint", "Mark an object to be replaced."),
+        "untaint": ("terraform.state_edits:untaint", "Take that mark away."),
+        "force-unlock": (
+            "terraform.state_edits:force_unlock",
+            "Release a lock whose holder is gone.",
+        ),
+        "forget-host-keys": (
+            "terraform.state_edits:forget_host_keys",
+            "Trust a server's next SSH host key.",
+        ),
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
@@ -137,7 +152,7 @@ def report_fault(fault: Exception) -> int:
 
 
 def _fail(flags: Flags, *diagnostics: Diagnostic) -> int:
-    from reconciler.cli.terminal import Terminal
+    from reconciler.cli.output.terminal import Terminal
 
     try:
         (flags.reporter or Terminal(flags.no_color).diagnostics)(diagnostics)

@@ -25,19 +25,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.daemon.data_directory import DataDirectory, InUseError, Launch
-from reconciler.daemon.dependencies import matching
-from reconciler.daemon.history.database import PLAN_KEY, Database
-from reconciler.daemon.history.memory import Memory
-from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.database.connection import PLAN_KEY, Database
+from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.replicas.installation import admit, require_single
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.roster import draw_up
 from reconciler.daemon.settings.origin import Origin
 from reconciler.daemon.settings.setup import Definition, Setup
+from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.stacks.dependencies import matching
+from reconciler.daemon.stacks.discovery import draw_up
 from reconciler.daemon.workers.messages import Job
-from reconciler.daemon.workers.placing import engine_stack, make_home
 from reconciler.daemon.workers.runner import occasion
 from reconciler.daemon.workers.spec import StackSpec
+from reconciler.daemon.workers.stack_paths import engine_stack, make_home
 from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.plan import Plan
 from reconciler.engine.stack import Stack
@@ -46,7 +46,7 @@ from reconciler.policy.judge import judge
 from reconciler.policy.model import Decision
 from reconciler.sources.base import DirectorySettings, Revision, Source
 from reconciler.sources.catalog import open_source
-from reconciler.sources.checkout import Checkout, check_out
+from reconciler.sources.checkout.checkout import Checkout, check_out
 
 _PREVIEWS = ("plan", "validate")
 _READERS = (*_PREVIEWS, "console", "graph", "list", "output", "pull", "show")
@@ -168,7 +168,7 @@ def _recall_shared(
 def _hosted(
     stack: Stack, lease: Lease, spec: StackSpec, tree: Checkout, memory: Memory
 ) -> Iterator[Stack]:
-    from reconciler.daemon.replicas.tenancy import Tenancy
+    from reconciler.daemon.replicas.leased_storage import Tenancy
 
     tenancy = Tenancy(lease, spec, tree, on_loss=lambda: Thread(target=_abort, daemon=True).start())
     if lease.epoch and not memory.state.backend:

@@ -17,7 +17,7 @@ from msgspec import structs
 
 from reconciler.cli import locations
 from reconciler.cli.flags import Flags
-from reconciler.cli.terminal import Terminal
+from reconciler.cli.output.terminal import Terminal
 from reconciler.configuration.inputs import Assignment, Input, VariableFile
 from reconciler.configuration.model import Variable
 from reconciler.engine.engine import Engine

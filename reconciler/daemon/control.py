@@ -25,8 +25,8 @@ from reconciler.language.diagnostics import suggest
 from reconciler.policy.model import Decision
 
 if TYPE_CHECKING:
-    from reconciler.daemon.history.memory import Memory
     from reconciler.daemon.service import Daemon
+    from reconciler.daemon.stack_status import Memory
 
 MAX_PAGE = 1000
 OWNER = Caller("owner", Role.OPERATOR)

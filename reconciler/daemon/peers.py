@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
-from reconciler.daemon.history.memory import Memory
 from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.stack_status import Memory
 
 if TYPE_CHECKING:
     from reconciler.daemon.service import Daemon

@@ -10,24 +10,24 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from reconciler.daemon.announce.announcer import Announcer
+from reconciler.daemon.controller.controller import Fleet
 from reconciler.daemon.data_directory import new_token
-from reconciler.daemon.feed import Feed
-from reconciler.daemon.fleet import Fleet
-from reconciler.daemon.history.database import PLAN_KEY, Database, DatabaseError
-from reconciler.daemon.history.runs import RunTable
-from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.database.connection import PLAN_KEY, Database, DatabaseError
+from reconciler.daemon.database.runs import RunTable
+from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.mounts import require_mounted
+from reconciler.daemon.notifications.notifier import Teller
+from reconciler.daemon.notifications.sender import Announcer
 from reconciler.daemon.peers import Peers, Topic
 from reconciler.daemon.replicas.installation import TOKEN_KEY, admit, require_single
-from reconciler.daemon.roster import Roster, draw_up
+from reconciler.daemon.run.request import Services
 from reconciler.daemon.settings.origin import Origin
 from reconciler.daemon.settings.reloading import Reloader
 from reconciler.daemon.settings.setup import Setup
-from reconciler.daemon.telling import Teller
-from reconciler.daemon.turn import Services
+from reconciler.daemon.stacks.discovery import Roster, draw_up
+from reconciler.daemon.stacks.poller import Feed
 from reconciler.daemon.workers.messages import Order
 from reconciler.daemon.workers.pool import Pool
 from reconciler.language.diagnostics import error

@@ -18,17 +18,18 @@ from msgspec import structs
 from reconciler.configuration.inputs import root_values
 from reconciler.configuration.loader import Loader, NoConfigurationError
 from reconciler.configuration.model import Configuration
-from reconciler.engine import inspection, storage
-from reconciler.engine.assembly import assemble
-from reconciler.engine.context import Context, Memory
+from reconciler.engine import inspection
+from reconciler.engine.backend import Storage, read_remote_outputs, remember_partial_configuration
 from reconciler.engine.events import Observer
-from reconciler.engine.graph import Graph
-from reconciler.engine.inventory import Inventory, stored_types
+from reconciler.engine.graph.graph import Graph
+from reconciler.engine.last_configuration import Remains
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanOptions
-from reconciler.engine.planner import Planner
-from reconciler.engine.remains import Remains
+from reconciler.engine.planning.assembly import assemble
+from reconciler.engine.planning.planner import Planner
+from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
-from reconciler.engine.validation import Validator
+from reconciler.engine.walk.context import Context, Memory
+from reconciler.engine.walk.inventory import Inventory, stored_types
 from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.scope import Surroundings
@@ -55,7 +56,7 @@ class Engine:
         self._clock = clock
         self._memory = Memory()
         self.secrets = self._memory.secrets
-        self._storage = storage.Storage()
+        self._storage = Storage()
         self._loader: tuple[object, Loader] | None = None
         self._graph: Graph | None = None
         self._in_use: ProviderSet | None = None
@@ -90,7 +91,7 @@ class Engine:
 
     def apply(self, plan: Plan, observer: Observer) -> ApplyResult:
         """Raises only before it has changed anything; later failures are in the result."""
-        from reconciler.engine.applier import Applier
+        from reconciler.engine.applying.applier import Applier
 
         stack, configuration = self.stack, plan.configuration
         variables = {name: unmark(value) for name, value in plan.variables.items()}
@@ -142,7 +143,7 @@ class Engine:
             if migrate_state:
                 self._storage.migrate(self.stack, module)
             snapshot = self._storage.open(self.stack, module, reconfigure).read()
-            storage.remember_partial_configuration(self.stack, module, reconfigure)
+            remember_partial_configuration(self.stack, module, reconfigure)
         request = self._request(configuration, snapshot)
         providers = self._host.open(
             structs.replace(request, upgrade=upgrade, write_lock_file=True, progress=progress)
@@ -281,7 +282,7 @@ class Engine:
             stored_types=inventory.types if inventory and unchanged else stored_types(snapshot),
             writers=snapshot.records.writers,
             choices=stack.provider_choices,
-            read_remote_state=partial(storage.read_remote_outputs, stack),
+            read_remote_state=partial(read_remote_outputs, stack),
         )
 
     @contextmanager

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from reconciler.engine.context import Context
-from reconciler.engine.data_sources import stored_value
-from reconciler.engine.declaring import schema_of
-from reconciler.engine.evaluation import Evaluation
-from reconciler.engine.graph import Graph
-from reconciler.engine.nodes import Node, ProviderNode, ResourceNode
+from reconciler.engine.graph.declaring import schema_of
+from reconciler.engine.graph.graph import Graph
+from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.objects import decode
 from reconciler.engine.plan import Action, Change
+from reconciler.engine.planning.data_sources import stored_value
+from reconciler.engine.walk.context import Context
+from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.language.addresses import InstanceKey, Mode, ModuleInstance
 from reconciler.language.diagnostics import Severity, SourceFile
 from reconciler.language.parsing import parse_expression

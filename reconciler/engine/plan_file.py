@@ -19,8 +19,8 @@ from msgspec import Struct, structs
 
 from reconciler import __version__
 from reconciler.configuration.loader import Loader
-from reconciler.engine.declaring import schema_of
-from reconciler.engine.graph import Graph
+from reconciler.engine.graph.declaring import schema_of
+from reconciler.engine.graph.graph import Graph
 from reconciler.engine.plan import Change, OutputChange, OutsideChange, Plan
 from reconciler.engine.secrets import Secrets
 from reconciler.language.diagnostics import error

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
+from reconciler.engine.graph.provisioners import read_steps
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
-from reconciler.engine.steps import read_steps
 from reconciler.language.addresses import module_prefix, resource_subject
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Range

@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from reconciler.daemon.control import Control, NotFoundError, RefusedError
-from reconciler.daemon.history.database import DatabaseError
+from reconciler.daemon.database.connection import DatabaseError
 from reconciler.web import api, probes, webhooks
 from reconciler.web.pages import entrance, runs, stacks
 

@@ -4,7 +4,7 @@ import signal
 import subprocess
 import threading
 
-from reconciler.cli.progress import observing
+from reconciler.cli.output.progress import observing
 from reconciler.engine.events import OperationStarted
 from reconciler.engine.plan import Action
 from reconciler.language.address_parsing import parse_instance

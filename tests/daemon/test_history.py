@@ -7,11 +7,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
 
-from reconciler.daemon.history import tables
-from reconciler.daemon.history.database import LAYOUT, Database, DatabaseError
-from reconciler.daemon.history.memory import Memory, Orders
-from reconciler.daemon.history.runs import RunTable
-from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.database import tables
+from reconciler.daemon.database.connection import LAYOUT, Database, DatabaseError
+from reconciler.daemon.database.runs import RunTable
+from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.stack_status import Memory, Orders
 from reconciler.daemon.status import RunOutcome, Trigger
 from reconciler.daemon.views import RunSummary, TimelineEntry
 from reconciler.language.diagnostics import DiagnosticError

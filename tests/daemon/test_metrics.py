@@ -3,9 +3,9 @@ import subprocess
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from reconciler.daemon.history.memory import Memory, Usage
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
+from reconciler.daemon.stack_status import Memory, Usage
 from reconciler.daemon.status import Status
 from reconciler.daemon.views import DriftView
 from tests.rigs.programs import require

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from reconciler.daemon.dependencies import Dependencies
-from reconciler.daemon.scheduler import Scheduler
+from reconciler.daemon.controller.scheduler import Scheduler
+from reconciler.daemon.stacks.dependencies import Dependencies
 from reconciler.daemon.status import Trigger
 
 

@@ -13,7 +13,7 @@ from reconciler.policy.model import Decision, Occasion, Policy
 from reconciler.providers.host import ProviderHost
 from reconciler.sources.base import GitSettings
 from reconciler.sources.catalog import open_source
-from reconciler.sources.checkout import check_out
+from reconciler.sources.checkout.checkout import check_out
 from tests.rigs.git import Repository
 
 KEPT = 'resource "terraform_data" "kept" {}\n'

@@ -12,7 +12,7 @@ from threading import RLock
 
 import pytest
 
-from reconciler.engine.recovery import UnsettledError
+from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.language.plain import dumps, from_plain, loads, to_plain
 from reconciler.providers.base import OutcomeUnknownError, Remote
 from reconciler.providers.builtin.null import NullProvider, NullResource

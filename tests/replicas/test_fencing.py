@@ -6,14 +6,14 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from reconciler.daemon.history.database import Database, DatabaseError
-from reconciler.daemon.history.memory import Memory
-from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.database.connection import Database, DatabaseError
+from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.replicas.fence import Fence
 from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.replicas.membership import Membership
 from reconciler.daemon.replicas.owners import Holding, Owners
 from reconciler.daemon.replicas.storage import DatabaseBackend, DatabaseJournal
+from reconciler.daemon.stack_status import Memory
 from reconciler.state.backends.base import Part
 from reconciler.state.backends.pg_sessions import Sessions, parse_url
 from reconciler.state.errors import LostLockError

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from reconciler.daemon.replicas.balancer import Outlook, Sharer
 from reconciler.daemon.replicas.lease import GRACE_SECONDS
 from reconciler.daemon.replicas.owners import Holding, Members
-from reconciler.daemon.replicas.sharing import Outlook, Sharer
 
 
 class World:

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from reconciler.sources.base import SourceError
-from reconciler.sources.checkout import check_out
-from reconciler.sources.store import Store
+from reconciler.sources.checkout.checkout import check_out
+from reconciler.sources.store.objects import Store
 from tests.rigs.git import Link, write_files
 
 PADDING = {f"padding/{n}": "" for n in range(110)}

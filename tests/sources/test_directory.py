@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from reconciler.sources import settling
 from reconciler.sources.base import SourceError
-from reconciler.sources.checkout import check_out
+from reconciler.sources.checkout.checkout import check_out
+from reconciler.sources.directory import settling
 from tests.rigs.git import Link, write_files
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.language import limits
 from reconciler.sources.base import SourceError, touches, with_folders
-from reconciler.sources.checkout import check_out, last_revision
+from reconciler.sources.checkout.checkout import check_out, last_revision
 from tests.rigs.git import Repository
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.sources.base import SourceError
-from reconciler.sources.checkout import check_out
+from reconciler.sources.checkout.checkout import check_out
 from tests.rigs.git import Repository
 from tests.rigs.git_http import serve_http
 from tests.rigs.programs import require

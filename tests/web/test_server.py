@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from reconciler.daemon.control import OWNER
-from reconciler.daemon.history.database import DatabaseError
+from reconciler.daemon.database.connection import DatabaseError
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.web.server import serve
 

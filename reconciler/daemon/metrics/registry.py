@@ -19,9 +19,9 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 
 from reconciler import __version__
 from reconciler.configuration.model import When
-from reconciler.daemon.history.memory import Memory, Usage
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.table import Kind, Metric
+from reconciler.daemon.stack_status import Memory, Usage
 from reconciler.daemon.status import RunOutcome, Status, Trigger
 from reconciler.engine.events import Outcome
 from reconciler.provisioners.catalog import PROVISIONER_NAMES

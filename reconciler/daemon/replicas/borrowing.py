@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager, suppress
 from msgspec.structs import replace
 
 from reconciler.daemon.peers import Topic
-from reconciler.daemon.replicas.bulletin import post
 from reconciler.daemon.replicas.lease import BEAT_SECONDS, GRACE_SECONDS, Lease
 from reconciler.daemon.replicas.membership import Membership
 from reconciler.daemon.replicas.owners import Holding, Owners
+from reconciler.daemon.replicas.pubsub import post
 from reconciler.state.backends.pg_sessions import Sessions
 from reconciler.state.errors import StorageError
 

@@ -10,8 +10,8 @@ from contextlib import closing
 from hashlib import sha256
 
 from reconciler.daemon.data_directory import DataDirectory
-from reconciler.daemon.history.database import PLAN_KEY, Database
-from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.database.connection import PLAN_KEY, Database
+from reconciler.daemon.database.stacks import StackTable
 from reconciler.language.diagnostics import error
 
 TOKEN_KEY, MOVING_KEY = "token", "moving"

@@ -16,17 +16,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reconciler.daemon.history import tables
-from reconciler.daemon.history.database import PLAN_KEY, Database
-from reconciler.daemon.history.memory import Memory
-from reconciler.daemon.history.stacks import StackTable
-from reconciler.daemon.history.transfer import Transfer, transfer
-from reconciler.daemon.replicas.belongings import Belongings, gather
+from reconciler.daemon.database import tables
+from reconciler.daemon.database.connection import PLAN_KEY, Database
+from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.database.transfer import Transfer, transfer
 from reconciler.daemon.replicas.installation import MOVING_KEY, TOKEN_KEY, installation_of
 from reconciler.daemon.replicas.owners import Owners
-from reconciler.daemon.roster import draw_up
+from reconciler.daemon.replicas.replicated_files import Belongings, gather
 from reconciler.daemon.settings.setup import Setup
-from reconciler.daemon.workers.placing import private_in_place
+from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.stacks.discovery import draw_up
+from reconciler.daemon.workers.stack_paths import private_in_place
 from reconciler.language.diagnostics import error
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend

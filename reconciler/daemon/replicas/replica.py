@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from reconciler.daemon.history.database import Database, DatabaseError
-from reconciler.daemon.history.memory import Memory
-from reconciler.daemon.history.stacks import StackTable
+from reconciler.daemon.database.connection import Database, DatabaseError
+from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.peers import Peers, Topic
-from reconciler.daemon.replicas.bulletin import Bulletin, Notices
 from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.replicas.membership import NOBODY, Membership
-from reconciler.daemon.replicas.steward import Steward, Tenure
+from reconciler.daemon.replicas.ownership import Steward, Tenure
+from reconciler.daemon.replicas.pubsub import Bulletin, Notices
+from reconciler.daemon.stack_status import Memory
 from reconciler.state.backends.pg_sessions import Sessions
 
 if TYPE_CHECKING:

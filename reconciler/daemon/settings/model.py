@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from reconciler.daemon.announce.model import Event, ForgeKind
+from reconciler.daemon.notifications.model import Event, ForgeKind
 from reconciler.daemon.settings.values import (
     FOLDER_NAME,
     NAME_RULE,

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 import msgspec
 from msgspec import Struct
 
-from reconciler.daemon.announce.model import Forge, Receiver
 from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
+from reconciler.daemon.notifications.model import Forge, Receiver
 from reconciler.daemon.settings.document import Place, read_text
 from reconciler.daemon.settings.loading import Placer, place_text
 from reconciler.daemon.settings.model import (
@@ -200,7 +200,7 @@ class Setup:
         """Each with the globs of the stacks that it hears about."""
         found = []
         for name, wanted in self.settings.notifications.items():
-            from reconciler.daemon.announce.notifications import validate_receiver
+            from reconciler.daemon.notifications.receivers import validate_receiver
 
             url, events = self.reveal(wanted.url), frozenset(wanted.events)
             receiver = Receiver(name=name, url=url, events=events)
@@ -216,7 +216,7 @@ class Setup:
         found = {}
         for name, source in self.settings.sources.items():
             if (wanted := source.commit_status) and source.git:
-                from reconciler.daemon.announce.forges import forge_for
+                from reconciler.daemon.notifications.forges import forge_for
 
                 token = self.reveal(wanted.token)
                 try:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from reconciler.configuration.model import Configuration
-from reconciler.daemon.history.memory import Usage
+from reconciler.daemon.stack_status import Usage
 from reconciler.daemon.views import (
     ChangeView,
     DriftView,

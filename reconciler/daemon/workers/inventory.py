@@ -6,7 +6,7 @@ import hmac
 
 import msgspec
 
-from reconciler.daemon.history.memory import StateFacts
+from reconciler.daemon.stack_status import StateFacts
 from reconciler.daemon.views import Inventory, OutputView, ResourceView
 from reconciler.engine.secrets import Secrets
 from reconciler.language.addresses import Mode

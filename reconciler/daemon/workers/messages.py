@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from reconciler.daemon.history.memory import StateFacts, Usage
 from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.stack_status import StateFacts, Usage
 from reconciler.daemon.views import DriftView, TimelineEntry
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.policy.model import Verdict

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import structlog
 
-from reconciler.daemon.workers.conversation import Conversation
-from reconciler.daemon.workers.link import Link
+from reconciler.daemon.workers.handle import Link
 from reconciler.daemon.workers.messages import Job, Order
+from reconciler.daemon.workers.session import Conversation
 
 _HEAVY_CPU_SECONDS = 4.0
 _SILENT_SECONDS = 10.0

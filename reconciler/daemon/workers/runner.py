@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from reconciler.daemon.history.memory import StateFacts, Usage
 from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.stack_status import StateFacts, Usage
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import Stocktaker, state_facts
 from reconciler.daemon.workers.messages import Applied, Cause, Failed, Job, Order, Planned, Report
-from reconciler.daemon.workers.placing import engine_stack, make_home
+from reconciler.daemon.workers.stack_paths import engine_stack, make_home
 from reconciler.daemon.workers.timeline import Recorder
 from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.engine import Engine
 from reconciler.engine.plan import Change, Plan, PlanOptions
-from reconciler.engine.recovery import UnsettledError
+from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
 from reconciler.language.addresses import InstanceAddress
@@ -32,13 +32,13 @@ from reconciler.policy.judge import judge
 from reconciler.policy.model import Decision, Occasion, Verdict
 from reconciler.providers.host import ProviderHost
 from reconciler.reports.summary import has_changes, summarize, visible_changes
-from reconciler.sources.checkout import Checkout, check_out
+from reconciler.sources.checkout.checkout import Checkout, check_out
 from reconciler.state.choice import BackendChangedError
 from reconciler.state.errors import LockedError, StaleError
 from reconciler.state.model import Snapshot
 
 if TYPE_CHECKING:
-    from reconciler.daemon.replicas.tenancy import Tenancy
+    from reconciler.daemon.replicas.leased_storage import Tenancy
 
 _CAUSES = {
     LockedError: Cause.LOCKED,
@@ -158,7 +158,7 @@ class Runner:
         return self._warm(engine_stack(job.spec, tree, self._variables))
 
     def _as_tenant(self, lease: Lease, job: Job, tree: Checkout) -> Engine:
-        from reconciler.daemon.replicas.tenancy import Tenancy
+        from reconciler.daemon.replicas.leased_storage import Tenancy
 
         is_new = self._tenancy is None or self._tenancy.fence.lease != lease
         if is_new or self._tenancy is None:

@@ -1,0 +1,1 @@
+"""The commands that start a daemon or talk to one."""

@@ -1,0 +1,227 @@
+"""The commands that talk to a running daemon. `--json` prints the API's answer as it came."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import click
+import msgspec
+
+from reconciler.cli.daemon.client import URL_VARIABLE, Client, find_daemon
+from reconciler.cli.flags import Flags, TerraformFlags, no_color_option, together
+from reconciler.cli.output import remote_text
+from reconciler.cli.output.terminal import Terminal, write
+from reconciler.daemon.data_directory import TOKEN_VARIABLE
+from reconciler.daemon.status import Status
+from reconciler.daemon.views import RunDetail, RunSummary, SourceView, StackDetail, StackSummary
+from reconciler.language.diagnostics import DiagnosticError, error, warning
+from reconciler.reports.lines import Line, printable
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_View = TypeVar("_View")
+_COMPLETION_SECONDS = 2
+_daemon_options: Callable[[Any], Any] = together(
+    click.option("--url", envvar=URL_VARIABLE, metavar="URL", help="The daemon's address."),
+    click.option(
+        "--token", envvar=TOKEN_VARIABLE, metavar="TOKEN", help=f"Or set {TOKEN_VARIABLE}."
+    ),
+    click.option("--data-dir", type=Path, metavar="DIR", help="Find the daemon here."),
+    click.option("--config", type=Path, metavar="FILE", help="Find it by its settings."),
+    click.option("--json", "as_json", is_flag=True, help="Write the API's JSON."),
+    no_color_option,
+)
+_all_option = click.option("--all", "every", is_flag=True, help="Every stack that it applies to.")
+
+
+class _Remote:
+    def __init__(self, context: click.Context) -> None:
+        given, flags = context.params, context.ensure_object(Flags)
+        data_dir, config = (given[n] and flags.directory / given[n] for n in ("data_dir", "config"))
+        self.client: Client = find_daemon(given["url"], given["token"], data_dir, config)
+        self.terminal = Terminal(flags.no_color)
+        self.as_json: bool = given["as_json"]
+
+    def stacks(self) -> list[StackSummary]:
+        return self.client.get("stacks", list[StackSummary])
+
+    def show(self, path: str, kind: type[_View], text: Callable[[_View], list[Line]]) -> None:
+        body = self.client.call(path)
+        view = self.client.read(body, kind)
+        if self.as_json:
+            _write_json(body)
+        else:
+            self.terminal.lines(text(view))
+
+    def order(self, stack: str, command: str, done: str, **fields: object) -> bytes:
+        answer = self.client.call(f"{_path(stack)}/{command}", fields)
+        if not self.as_json:
+            self.terminal.say(printable(f"{stack}: {done}"))
+        return answer
+
+    def order_one(self, stack: str | None, command: str, done: str, **fields: object) -> None:
+        answer = self.order(stack or self._only_stack(), command, done, **fields)
+        if self.as_json:
+            _write_json(answer)
+
+    def order_all(self, command: str, done: str, skipping: set[Status]) -> None:
+        names = [stack.name for stack in self.stacks() if stack.status not in skipping]
+        answers = [self.order(name, command, done) for name in names]
+        if self.as_json:
+            _write_json(b"[%b]" % b",".join(answers))
+
+    def _only_stack(self) -> str:
+        if len(stacks := self.stacks()) != 1:
+            detail = f'The daemon has {len(stacks)}, which "reconciler status" lists.'
+            raise error("Name a stack", detail)
+        return stacks[0].name
+
+
+def _completions(
+    offer: Callable[[click.Context, StackSummary], str],
+) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
+    def complete(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
+        from click.shell_completion import CompletionItem
+
+        try:
+            client = msgspec.structs.replace(_Remote(context).client, timeout=_COMPLETION_SECONDS)
+            stacks = client.get("stacks", list[StackSummary])
+        except (DiagnosticError, OSError):
+            return []
+        offers = [(offer(context, stack), stack.status) for stack in stacks]
+        return [
+            CompletionItem(word, help=s) for word, s in offers if word and word.startswith(start)
+        ]
+
+    return complete
+
+
+_names = _completions(lambda _, stack: stack.name)
+_plans = _completions(lambda c, stack: stack.plan_id if stack.name == c.params["stack"] else "")
+_optional_stack = click.argument("stack", required=False, shell_complete=_names)
+
+
+@click.command(cls=TerraformFlags)
+@_optional_stack
+@_daemon_options
+@click.pass_context
+def status(context: click.Context, /, stack: str | None, **_: object) -> None:
+    """Show the daemon's stacks, trouble first, or one STACK with its pending plan and drift."""
+    remote = _Remote(context)
+    if stack:
+        remote.show(_path(stack), StackDetail, remote_text.stack_lines)
+        return
+    remote.show("stacks", list[StackSummary], remote_text.stacks_table)
+    unread = [source for source in remote.client.get("sources", list[SourceView]) if source.error]
+    remote.terminal.diagnostics(
+        [warning(f'The source "{source.name}" cannot be read', source.error) for source in unread]
+    )
+
+
+@click.command(cls=TerraformFlags)
+@_optional_stack
+@click.option("--limit", type=int, default=20, show_default=True, help="Runs to show.")
+@click.option("--before", metavar="RUN", help="Show the runs before this one.")
+@click.option("--run", metavar="RUN", help="Show this run, with its plan and output.")
+@_daemon_options
+@click.pass_context
+def history(context: click.Context, /, run: str | None, **given: object) -> None:
+    """Show past runs, newest first: those of all stacks, or of STACK."""
+    remote = _Remote(context)
+    if run:
+        remote.show(f"runs/{_segment(run)}", RunDetail, remote_text.run_lines)
+        return
+    query = {name: given[name] for name in ("stack", "limit", "before") if given[name] is not None}
+    path = f"runs?{urlencode(query, errors='replace')}"
+    remote.show(path, list[RunSummary], remote_text.runs_table)
+
+
+@click.command(cls=TerraformFlags)
+@click.argument("stack", shell_complete=_names)
+@click.argument("plan_id", shell_complete=_plans)
+@_daemon_options
+@click.pass_context
+def approve(context: click.Context, /, stack: str, plan_id: str, **_: object) -> None:
+    """Let the plan PLAN_ID be applied. "reconciler status STACK" shows it."""
+    _Remote(context).order_one(stack, "approve", f"plan {plan_id} approved.", plan_id=plan_id)
+
+
+@click.command(cls=TerraformFlags)
+@click.argument("stack", shell_complete=_names)
+@click.argument("plan_id", required=False, shell_complete=_plans)
+@_daemon_options
+@click.pass_context
+def reject(context: click.Context, /, stack: str, plan_id: str | None, **_: object) -> None:
+    """Turn down the plan PLAN_ID, or whichever is pending. It can still be approved later."""
+    remote = _Remote(context)
+    plan_id = plan_id or remote.client.get(_path(stack), StackDetail).summary.plan_id
+    remote.order_one(stack, "reject", f"plan {plan_id} rejected.", plan_id=plan_id)
+
+
+@click.command(cls=TerraformFlags)
+@_optional_stack
+@_all_option
+@_daemon_options
+@click.pass_context
+def sync(context: click.Context, /, **_: object) -> None:
+    """Fetch, then run STACK with its attempts reset. This returns before the run ends."""
+    _steer(context, "sync", "sync requested.", {Status.PAUSED, Status.ORPHANED})
+
+
+@click.command(cls=TerraformFlags)
+@_optional_stack
+@_all_option
+@_daemon_options
+@click.pass_context
+def pause(context: click.Context, /, **_: object) -> None:
+    """Stop running STACK. An apply that is under way starts nothing new."""
+    _steer(context, "pause", "paused.", {Status.PAUSED, Status.ORPHANED})
+
+
+@click.command(cls=TerraformFlags)
+@_optional_stack
+@click.option(
+    "--accept",
+    is_flag=True,
+    help="Take whatever stopped the stack as it now is. An orphaned stack is forgotten.",
+)
+@_all_option
+@_daemon_options
+@click.pass_context
+def resume(context: click.Context, /, accept: bool, every: bool, **_: object) -> None:
+    """Run a paused or stopped STACK again."""
+    if accept and every:
+        context.fail("--accept is for one stack at a time.")
+    _steer(context, "resume", "resumed.", {Status.ORPHANED}, accept=accept)
+
+
+def _steer(
+    context: click.Context, command: str, done: str, skipping: set[Status], **fields: object
+) -> None:
+    stack, every = context.params["stack"], context.params["every"]
+    if stack is not None and every:
+        context.fail("Give either STACK or --all.")
+    if stack == "":
+        context.fail("The stack's name is empty.")
+    if every:
+        _Remote(context).order_all(command, done, skipping)
+    else:
+        _Remote(context).order_one(stack, command, done, **fields)
+
+
+def _path(stack: str) -> str:
+    return f"stacks/{_segment(stack)}"
+
+
+def _segment(name: str) -> str:
+    if "/" in name or not name.strip("."):
+        raise error(f'"{name}" is not a name that the daemon uses', 'See "reconciler status".')
+    return quote(name, errors="replace")
+
+
+def _write_json(body: bytes) -> None:
+    write(msgspec.json.format(body).decode() + "\n")

@@ -1,0 +1,1 @@
+"""Writes results and progress, for a terminal or for another program."""

@@ -1,0 +1,232 @@
+"""`plan`, `apply` and `destroy`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reconciler.cli.flags import (
+    Flags,
+    TerraformCommand,
+    json_option,
+    lock_options,
+    parallelism_option,
+    stack_options,
+    switch,
+    together,
+)
+from reconciler.cli.output.progress import (
+    REMINDER_SECONDS,
+    TextView,
+    View,
+    observing,
+    span_text,
+    ticking,
+)
+from reconciler.cli.output.terminal import FAINT, Terminal
+from reconciler.cli.session import Session, open_session
+from reconciler.engine.plan import Plan, PlanMode, PlanOptions
+from reconciler.language.address_parsing import parse_instance, parse_target
+from reconciler.language.addresses import Mode
+from reconciler.language.diagnostics import DiagnosticError, error, warning
+from reconciler.reports.state_text import learn_secrets
+from reconciler.reports.summary import has_changes
+
+CHANGES_PRESENT = 2
+_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "replace", "target", "var", "var-file")
+_TARGETED = warning(
+    "Resource targeting is in effect",
+    "This plan may leave out changes that the configuration calls for. Plan again without "
+    "--target to see them.",
+)
+_QUESTIONS = {
+    PlanMode.NORMAL: "Do you want to perform these actions{where}?",
+    PlanMode.DESTROY: "Do you really want to destroy all of these{where}? There is no undo.",
+    PlanMode.REFRESH_ONLY: "Do you want to record these changes in the state{where}?",
+}
+
+_mode_options: Callable[[Any], Any] = together(
+    click.option("--destroy", is_flag=True, help="Destroy all that is managed."),
+    click.option("--refresh-only", is_flag=True, help="Only record what changed outside."),
+    click.option("--replace", multiple=True, metavar="ADDRESS", help="Replace this object."),
+)
+_plan_options: Callable[[Any], Any] = together(
+    click.option(
+        "--target", multiple=True, metavar="ADDRESS", help="Only this, and what it depends on."
+    ),
+    switch("--refresh", "If false, trust the state and read no object."),
+    json_option,
+    parallelism_option,
+    lock_options,
+    stack_options,
+)
+_apply_options: Callable[[Any], Any] = together(
+    click.option("--auto-approve", is_flag=True, help="Do not ask before making changes."),
+    click.option(
+        "--accept-unsettled", is_flag=True, help="Forget creates that a crash left in doubt."
+    ),
+)
+
+
+@click.command(cls=TerraformCommand)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Save the plan here.")
+@click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 if there are changes.")
+@_mode_options
+@_plan_options
+def plan(out: Path | None, detailed_exitcode: bool, as_json: bool, **how: Any) -> int:
+    """Show the changes that the configuration calls for. Locks nothing and changes nothing."""
+    with _working(as_json) as (session, view):
+        planned = _plan(session, _options(**how))
+        if out is not None:
+            session.engine.save_plan(planned, session.flags.directory / out)
+        _show(view, planned)
+        if session.verdict:
+            view.note(session.verdict(planned))
+        if out is not None and not as_json:
+            view.note(f'Saved the plan to {out}. Give that file to "reconciler apply".')
+        return CHANGES_PRESENT if detailed_exitcode and has_changes(planned) else 0
+
+
+@click.command(cls=TerraformCommand)
+@click.argument("plan_file", required=False, type=click.Path(path_type=Path))
+@_apply_options
+@_mode_options
+@_plan_options
+def apply(plan_file: Path | None, **how: Any) -> None:
+    """Plan, ask, and make the changes. Given a saved plan, make exactly those."""
+    _plan_and_apply(plan_file, **how)
+
+
+@click.command(cls=TerraformCommand)
+@_apply_options
+@_plan_options
+def destroy(**how: Any) -> None:
+    """Destroy all that the configuration manages."""
+    _plan_and_apply(None, destroy=True, **how)
+
+
+def _plan_and_apply(
+    plan_file: Path | None, auto_approve: bool, accept_unsettled: bool, as_json: bool, **how: Any
+) -> None:
+    with _working(as_json) as (session, view):
+        session.require_lock()
+        options = _options(**how)
+        if accept_unsettled:
+            session.engine.accept_unsettled()
+        if plan_file is not None:
+            planned = _saved_plan(session, plan_file)
+        else:
+            planned = _plan(session, options)
+            _show(view, planned)
+            if has_changes(planned) and not auto_approve:
+                _confirm(session, planned)
+            elif has_changes(planned) and not as_json:
+                session.terminal.say()
+        _apply(session, view, planned)
+
+
+@contextmanager
+def _working(as_json: bool) -> Iterator[tuple[Session, View]]:
+    flags = click.get_current_context().ensure_object(Flags)
+    terminal = Terminal(flags.no_color, flags.compact_warnings)
+    view: View = TextView(terminal)
+    if as_json:
+        from reconciler.cli.output.json_ui import MachineView
+
+        view = MachineView(terminal)
+    flags.reporter = view.diagnostics
+    with open_session(asks=not as_json) as session:
+        terminal.hide_keys = session.terminal.hide_keys
+        yield session, view
+
+
+def _options(
+    target: tuple[str, ...],
+    refresh: bool,
+    destroy: bool,
+    refresh_only: bool = False,
+    replace: tuple[str, ...] = (),
+) -> PlanOptions:
+    chosen = {"--destroy": destroy, "--refresh-only": refresh_only, "--replace": replace}
+    clash = [name for name, value in chosen.items() if value]
+    if refresh_only and not refresh:
+        clash.append("--refresh=false")
+    if len(clash) > 1:
+        raise error("Incompatible flags", f"Use either {clash[0]} or {clash[1]}, not both.")
+    replaced = tuple(map(parse_instance, replace))
+    if any(address.mode is Mode.DATA for address in replaced):
+        raise error("Invalid --replace flag", "Only a managed resource can be replaced.")
+    mode = PlanMode.REFRESH_ONLY if refresh_only else PlanMode.NORMAL
+    return PlanOptions(
+        mode=PlanMode.DESTROY if destroy else mode,
+        targets=tuple(map(parse_target, target)),
+        replace=replaced,
+        refresh=refresh,
+    )
+
+
+def _plan(session: Session, options: PlanOptions) -> Plan:
+    start = time.monotonic()
+
+    def remind() -> None:
+        if sys.stderr.isatty() and not session.asking:
+            elapsed = span_text(time.monotonic() - start)
+            session.terminal.say(f"Still planning... [{elapsed} elapsed]", FAINT, err=True)
+
+    try:
+        with session.stoppable(), ticking(remind, REMINDER_SECONDS):
+            allow_empty = session.allow_empty or options.mode is PlanMode.DESTROY
+            return session.engine.plan(options, allow_empty)
+    finally:
+        if session.interrupted:
+            raise KeyboardInterrupt
+
+
+def _show(view: View, planned: Plan) -> None:
+    view.plan(planned)
+    warnings = [*planned.warnings, *([_TARGETED] if planned.options.targets else [])]
+    view.diagnostics([*map(planned.secrets.clean, warnings)])
+
+
+def _saved_plan(session: Session, path: Path) -> Plan:
+    if clash := [name for name in session.flags.given if name in _SETTLED_BY_PLAN]:
+        raise error(
+            f"The flag --{clash[0]} cannot be used with a saved plan",
+            'A saved plan is applied as it was made. Give the flag to "reconciler plan".',
+        )
+    return session.engine.load_plan(session.flags.directory / path)
+
+
+def _confirm(session: Session, planned: Plan) -> None:
+    if not session.can_ask:
+        raise error(
+            "These changes need approval, and there is nobody to ask",
+            "Run the command on a terminal, pass --auto-approve, or apply a plan that was saved "
+            'with "reconciler plan --out FILE". Nothing was changed.',
+        )
+    workspace = session.engine.stack.workspace
+    where = "" if workspace == "default" else f' in workspace "{workspace}"'
+    question = _QUESTIONS[planned.options.mode].format(where=where)
+    if session.terminal.ask(question, "Only 'yes' will be accepted.").strip() != "yes":
+        raise error("Cancelled", "Nothing was changed.")
+
+
+def _apply(session: Session, view: View, planned: Plan) -> None:
+    with session.stoppable(), observing(view) as observer:
+        result = session.engine.apply(planned, observer)
+    diagnostics = list(result.diagnostics)
+    if result.interrupted:
+        detail = "What was done is recorded in the state. Apply again to do the rest."
+        diagnostics += error("The apply was interrupted", detail).diagnostics
+    if result.failed or result.interrupted:
+        raise DiagnosticError(*diagnostics)
+    state = result.snapshot.state
+    secrets = learn_secrets(state, session.engine.secrets) if state.outputs else planned.secrets
+    view.diagnostics([*map(secrets.clean, diagnostics)])
+    view.applied(planned, state.outputs, secrets)

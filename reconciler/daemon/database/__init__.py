@@ -1,0 +1,1 @@
+"""Stores the status and history of the stacks, in SQLite or PostgreSQL."""

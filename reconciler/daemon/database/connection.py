@@ -1,0 +1,172 @@
+"""The connection to SQLite or PostgreSQL. Only this file and `postgres` tell the two apart."""
+
+from __future__ import annotations
+
+import secrets
+import sqlite3
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sql
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from reconciler.daemon.database import tables
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+
+if TYPE_CHECKING:
+    from reconciler.daemon.database.postgres import Postgres
+
+_LONGEST_LIST = 500
+PLAN_KEY = "plans"
+LAYOUT = "0002"
+"""The newest migration. Knowing it saves loading Alembic on every start."""
+
+
+class DatabaseError(DiagnosticError):
+    """The database cannot be read or written. Nothing is applied that cannot be recorded."""
+
+
+class Database:
+    def __init__(self, engine: sql.Engine, where: str, postgres: Postgres | None = None) -> None:
+        self.epoch_of: Callable[[str], str] | None = None
+        """Under which this replica owns a stack."""
+        self._engine, self._where, self._postgres = engine, where, postgres
+        self._is_sqlite = postgres is None
+        # SQLite makes a second writer sleep and poll. Queueing here is quicker.
+        self._writer: AbstractContextManager[Any] = nullcontext()
+        if self._is_sqlite:
+            self._writer = threading.Lock()
+            sql.event.listen(self._engine, "connect", _tune_sqlite)
+
+    @staticmethod
+    def in_file(path: Path) -> Database:
+        path.touch(mode=0o600)
+        url = sql.URL.create("sqlite", database=str(path))
+        return Database(sql.create_engine(url, hide_parameters=True), str(path))
+
+    @staticmethod
+    def shared(parameters: Mapping[str, str]) -> Database:
+        from reconciler.daemon.database.postgres import Postgres
+
+        postgres = Postgres(parameters)
+        return Database(postgres.engine, "PostgreSQL", postgres)
+
+    @contextmanager
+    def reading(self) -> Iterator[sql.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (DBAPIError, PoolTimeoutError) as failure:
+            # The lines after the first may quote a row.
+            why = str(getattr(failure, "orig", "no session became free")).partition("\n")[0]
+            detail = f"{self._where}: {why}"
+            raise DatabaseError(Diagnostic("Cannot use the database", detail)) from None
+
+    @contextmanager
+    def writing(self, *owned: str) -> Iterator[sql.Connection]:
+        """One transaction. A replica's is refused unless it still owns those stacks."""
+        with self._writer, self.reading() as connection, connection.begin():
+            if self._postgres is None:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif owned and self.epoch_of:
+                epochs = {stack: self.epoch_of(stack) for stack in owned}
+                if not self._postgres.holds(connection, epochs):
+                    raise DatabaseError(Diagnostic("Another replica has taken the stack over"))
+            yield connection
+
+    @contextmanager
+    def writing_alone(self) -> Iterator[sql.Connection]:
+        """A long transaction, for which replicas that start meanwhile wait."""
+        with self.writing() as connection:
+            if self._postgres:
+                self._postgres.exclude_others(connection)
+            yield connection
+
+    def upsert(self, table: sql.Table, *replaced: str) -> sql.Insert:
+        """An insert that, where the key exists, replaces only the named columns."""
+        insert: Any
+        if self._is_sqlite:
+            from sqlalchemy.dialects.sqlite import insert
+        else:
+            from sqlalchemy.dialects.postgresql import insert
+        statement = insert(table)
+        changes = {name: statement.excluded[name] for name in replaced}
+        result: sql.Insert = (
+            statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+            if changes
+            else statement.on_conflict_do_nothing()
+        )
+        return result
+
+    def migrate(self) -> None:
+        with self.writing_alone() as connection:
+            layout = ""
+            if sql.inspect(connection).has_table("alembic_version"):
+                layout = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
+            if layout > LAYOUT:
+                raise error(
+                    "The database was written by a newer reconciler",
+                    f"{self._where} has layout {layout}, and this version knows {LAYOUT}. "
+                    "Run the newer version.",
+                )
+            if layout != LAYOUT:
+                _upgrade(connection)
+
+    def key(self, name: str, fresh: bytes = b"") -> bytes:
+        """On first use it becomes `fresh`, or random."""
+        with self.writing() as connection:
+            row = {"name": name, "value": fresh or secrets.token_bytes(32)}
+            connection.execute(self.upsert(tables.keys), row)
+            return bytes(connection.execute(_key_named(name)).scalar_one())
+
+    def stored_key(self, name: str) -> bytes | None:
+        with self.reading() as connection:
+            found: bytes | None = connection.scalar(_key_named(name))
+        return found
+
+    def replace_key(self, name: str, value: bytes) -> bool:
+        """Whether it was another until now."""
+        keys = tables.keys
+        with self.writing() as connection:
+            connection.execute(self.upsert(keys), {"name": name, "value": b""})
+            differs = (keys.c.name == name) & (keys.c.value != value)
+            return bool(
+                connection.execute(keys.update().where(differs).values(value=value)).rowcount
+            )
+
+    def cut(self) -> None:
+        """Fails whatever waits for a server that does not answer."""
+        if self._postgres:
+            self._postgres.cut()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def among(column: sql.Column[str], names: Collection[str] | None) -> sql.ColumnElement[bool]:
+    """Narrows a query down to a few names. For many, the caller has to sort the rows out."""
+    return sql.true() if names is None or len(names) > _LONGEST_LIST else column.in_(list(names))
+
+
+def _key_named(name: str) -> sql.Select[Any]:
+    return sql.select(tables.keys.c.value).where(tables.keys.c.name == name)
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    # Left to itself, the driver would commit in the middle of a migration.
+    connection.isolation_level = None
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _upgrade(connection: sql.Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", f"{__package__}:migrations")
+    command.upgrade(config, "head")

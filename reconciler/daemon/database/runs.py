@@ -1,0 +1,95 @@
+"""Past and present runs. A timeline is stored in the batches in which it arrived."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+import msgspec
+import sqlalchemy as sql
+
+from reconciler.daemon.database.connection import Database, among
+from reconciler.daemon.database.tables import runs, timelines
+from reconciler.daemon.status import RunOutcome, Status
+from reconciler.daemon.views import PlanView, RunSummary, Timeline, TimelineEntry
+
+CUT_OFF = "The daemon ended in the middle of an apply."
+_decode_summary = msgspec.json.Decoder(RunSummary).decode
+_decode_entries = msgspec.json.Decoder(list[TimelineEntry]).decode
+
+
+class RunTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._insert = runs.insert()
+        self._update = runs.update().where(runs.c.id == sql.bindparam("run"))
+        self._append = timelines.insert()
+
+    def add_in(self, connection: sql.Connection, run: RunSummary, plan: bytes | None) -> None:
+        fixed = {"id": run.id, "stack": run.stack, "started": run.started.timestamp(), "plan": plan}
+        connection.execute(self._insert, fixed | _progress(run))
+
+    def update_in(self, connection: sql.Connection, run: RunSummary) -> None:
+        connection.execute(self._update, {"run": run.id} | _progress(run))
+
+    def append_in(
+        self, connection: sql.Connection, run: str, position: int, entries: Sequence[TimelineEntry]
+    ) -> None:
+        batch = {"run": run, "position": position, "entries": msgspec.json.encode(entries)}
+        connection.execute(self._append, batch)
+
+    def page(self, stack: str | None, limit: int, before: str | None = None) -> list[RunSummary]:
+        query = sql.select(runs.c.summary).order_by(runs.c.number.desc()).limit(limit)
+        if stack is not None:
+            query = query.where(runs.c.stack == stack)
+        if before is not None:
+            edge = sql.select(runs.c.number).where(runs.c.id == before).correlate(None)
+            query = query.where(runs.c.number < edge.scalar_subquery())
+        with self._database.reading() as connection:
+            return [_decode_summary(summary) for summary in connection.scalars(query)]
+
+    def summary(self, run: str) -> RunSummary | None:
+        with self._database.reading() as connection:
+            found = connection.scalar(sql.select(runs.c.summary).where(runs.c.id == run))
+        return _decode_summary(found) if found else None
+
+    def plan(self, run: str) -> PlanView | None:
+        with self._database.reading() as connection:
+            found = connection.scalar(sql.select(runs.c.plan).where(runs.c.id == run))
+        return msgspec.json.decode(found, type=PlanView) if found else None
+
+    def timeline(self, run: str, after: int) -> Timeline | None:
+        newer = (timelines.c.run == run) & (timelines.c.position > after)
+        with self._database.reading() as connection:
+            # In this order, a timeline that is called finished has all of its entries.
+            finished = connection.scalar(sql.select(runs.c.finished).where(runs.c.id == run))
+            query = timelines.select().where(newer).order_by(timelines.c.position)
+            batches = connection.execute(query).all()
+        if finished is None:
+            return None
+        entries = [entry for batch in batches for entry in _decode_entries(batch.entries)]
+        return Timeline(tuple(entries), batches[-1].position if batches else after, finished)
+
+    def close_unfinished(self, stacks: Collection[str], now: datetime) -> None:
+        """For stacks that this process has just come to own, and so is not running."""
+        with self._database.writing(*stacks) as connection:
+            unfinished = sql.select(runs.c.summary).where(
+                ~runs.c.finished, among(runs.c.stack, stacks)
+            )
+            for run in map(_decode_summary, connection.scalars(unfinished).all()):
+                if run.stack in stacks:
+                    ending = {"outcome": RunOutcome.FAILED, "status": Status.FAILED}
+                    closed = msgspec.structs.replace(run, finished=now, reason=CUT_OFF, **ending)
+                    self.update_in(connection, closed)
+
+    def prune(self, older_than: datetime, keep: int) -> None:
+        rank = sql.func.row_number().over(partition_by=runs.c.stack, order_by=runs.c.number.desc())
+        ranked = sql.select(runs.c.number, runs.c.started, rank.label("rank")).subquery()
+        too_old = (ranked.c.started < older_than.timestamp()) & (ranked.c.rank > 1)
+        spent = sql.select(ranked.c.number).where(too_old | (ranked.c.rank > keep))
+        with self._database.writing() as connection:
+            connection.execute(runs.delete().where(runs.c.number.in_(spent)))
+
+
+def _progress(run: RunSummary) -> dict[str, object]:
+    return {"finished": run.finished is not None, "summary": msgspec.json.encode(run)}

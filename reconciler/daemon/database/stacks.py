@@ -1,0 +1,111 @@
+"""Each stack's memory, orders and claims, and the large views that only pages read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from enum import StrEnum
+
+import msgspec
+import sqlalchemy as sql
+
+from reconciler.daemon.database.connection import Database, among
+from reconciler.daemon.database.tables import claims, stack_parts, stacks
+from reconciler.daemon.stack_status import Memory, Orders
+from reconciler.daemon.views import Inventory, PlanView
+
+_decode_memory = msgspec.json.Decoder(Memory).decode
+
+
+class Part(StrEnum):
+    PLAN = "plan"
+    INVENTORY = "inventory"
+
+
+class StackTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._put_memory = database.upsert(stacks, "memory")
+        self._put_part = database.upsert(stack_parts, "body")
+        self._claim = database.upsert(claims)
+        self._take_over = database.upsert(claims, "stack")
+
+    def memories(self, names: Collection[str] | None = None) -> dict[str, Memory]:
+        query = sql.select(stacks.c.name, stacks.c.memory).where(among(stacks.c.name, names))
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+        return {n: _decode_memory(memory) for n, memory in rows if names is None or n in names}
+
+    def memory(self, name: str) -> Memory | None:
+        with self._database.reading() as connection:
+            found = connection.scalar(sql.select(stacks.c.memory).where(stacks.c.name == name))
+        return _decode_memory(found) if found else None
+
+    def put(self, memories: Collection[Memory]) -> None:
+        if memories:
+            with self._database.writing(*[memory.name for memory in memories]) as connection:
+                self.put_in(connection, memories)
+
+    def put_in(self, connection: sql.Connection, memories: Collection[Memory]) -> None:
+        rows = [{"name": m.name, "memory": msgspec.json.encode(m)} for m in memories]
+        connection.execute(self._put_memory, rows)
+
+    def put_parts_in(
+        self, connection: sql.Connection, name: str, parts: Mapping[Part, bytes]
+    ) -> None:
+        for part, body in parts.items():
+            connection.execute(self._put_part, {"stack": name, "part": part.value, "body": body})
+
+    def forget(self, name: str) -> None:
+        """Its claims go with it. Its runs stay."""
+        with self._database.writing(name) as connection:
+            connection.execute(stacks.delete().where(stacks.c.name == name))
+
+    def plan(self, name: str) -> PlanView | None:
+        body = self._part(name, Part.PLAN)
+        return msgspec.json.decode(body, type=PlanView) if body else None
+
+    def inventory(self, name: str) -> Inventory:
+        return msgspec.json.decode(self._part(name, Part.INVENTORY) or b"{}", type=Inventory)
+
+    def orders(self, name: str | None = None) -> dict[str, Orders]:
+        """Of one stack, or of all."""
+        fields = Orders.__struct_fields__
+        query = sql.select(stacks.c.name, *[stacks.c[field] for field in fields])
+        with self._database.reading() as connection:
+            rows = connection.execute(query if name is None else query.where(stacks.c.name == name))
+            return {row[0]: Orders(**dict(zip(fields, row[1:], strict=True))) for row in rows}
+
+    def put_orders(self, name: str, **orders: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(stacks.update().where(stacks.c.name == name).values(orders))
+
+    def spend(self, name: str, order: str, plan_id: str) -> None:
+        """Withdraws an approval or a rejection, unless one of another plan has replaced it."""
+        still_there = (stacks.c.name == name) & (stacks.c[order] == plan_id)
+        with self._database.writing(name) as connection:
+            connection.execute(stacks.update().where(still_there).values({order: ""}))
+
+    def claim(self, name: str, subjects: Collection[str], by_force: bool = False) -> str | None:
+        """Makes these the stack's only claims, or names another stack that holds one of them."""
+        with self._database.reading() as connection:
+            holders = self._holders(connection, subjects)
+        if holders == dict.fromkeys(subjects, name):
+            return None
+        with self._database.writing(name) as connection:
+            connection.execute(claims.delete().where(claims.c.stack == name))
+            rows = [{"subject": subject, "stack": name} for subject in subjects]
+            connection.execute(self._take_over if by_force else self._claim, rows)
+            rivals = set(self._holders(connection, subjects).values()) - {name}
+            if rivals:
+                connection.rollback()
+            return min(rivals, default=None)
+
+    def _holders(self, connection: sql.Connection, subjects: Collection[str]) -> dict[str, str]:
+        rows = connection.execute(claims.select().where(claims.c.subject.in_(subjects)))
+        return {row.subject: row.stack for row in rows}
+
+    def _part(self, name: str, part: Part) -> bytes | None:
+        wanted = (stack_parts.c.stack == name) & (stack_parts.c.part == part.value)
+        with self._database.reading() as connection:
+            body: bytes | None = connection.scalar(sql.select(stack_parts.c.body).where(wanted))
+        return body

@@ -1,0 +1,48 @@
+"""Copies one database into another that holds no stacks, in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import sqlalchemy as sql
+
+from reconciler.daemon.database import tables
+from reconciler.daemon.database.connection import Database
+
+_BATCH_ROWS = 200
+_HISTORY = (
+    tables.keys,
+    tables.stacks,
+    tables.stack_parts,
+    tables.claims,
+    tables.runs,
+    tables.timelines,
+)
+
+
+class Transfer:
+    def __init__(self, source: sql.Connection, target: sql.Connection) -> None:
+        self._source, self._target = source, target
+
+    def history(self) -> int:
+        """Replaces the target's keys too. Returns the number of runs."""
+        for table in reversed(_HISTORY):
+            self._target.execute(table.delete())
+        for table in _HISTORY:
+            # Runs keep their order, and get their numbers from the target's own sequence.
+            columns = [column for column in table.c if column is not tables.runs.c.number]
+            rows = self._source.execute(sql.select(*columns).order_by(*table.primary_key))
+            for batch in rows.mappings().partitions(_BATCH_ROWS):
+                self.add(table, [dict(row) for row in batch])
+        return self._target.scalar(sql.select(sql.func.count()).select_from(tables.runs)) or 0
+
+    def add(self, table: sql.Table, rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            self._target.execute(table.insert(), rows)
+
+
+@contextmanager
+def transfer(source: Database, target: Database) -> Iterator[Transfer]:
+    with source.reading() as old, target.writing_alone() as new:
+        yield Transfer(old, new)

@@ -1,1 +1,0 @@
-"""What outlives the process, in one database: runs, and what each stack remembers."""

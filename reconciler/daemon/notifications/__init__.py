@@ -1,0 +1,1 @@
+"""Sends notifications to people, and commit statuses to forges."""

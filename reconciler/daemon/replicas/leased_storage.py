@@ -1,0 +1,107 @@
+"""One stack's stay with one owner: what the engine is given in place of the disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from reconciler.daemon.replicas.fence import Fence
+from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.replicas.replicated_files import Belongings, gather, lay_out
+from reconciler.daemon.replicas.storage import ABSENT, DatabaseBackend, DatabaseJournal
+from reconciler.daemon.workers.spec import StackSpec
+from reconciler.daemon.workers.stack_paths import private_directory, seed_of
+from reconciler.engine.events import Event, Observer, OperationStarted, ProvisionerStarted
+from reconciler.engine.stack import Stack
+from reconciler.sources.checkout.checkout import Checkout
+from reconciler.state import files
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
+from reconciler.state.backends.local import STATE_FILE, WORKSPACE_DIRECTORY
+from reconciler.state.entries import digest
+from reconciler.state.hosting import Hosting
+
+_PUT_HOME = """
+    INSERT INTO homes (stack, source, folder, belongings)
+    SELECT %(stack)s, %(source)s, %(folder)s, %(belongings)s FROM owner
+    ON CONFLICT (stack) DO UPDATE
+    SET source = excluded.source, folder = excluded.folder, belongings = excluded.belongings
+"""
+_NEIGHBOUR = """
+    SELECT data FROM homes JOIN states USING (stack)
+    WHERE source = %(source)s AND folder = %(folder)s AND workspace = %(workspace)s
+      AND part = 'state'
+    ORDER BY stack IN (SELECT name FROM stacks) DESC, written DESC LIMIT 1
+"""
+
+
+class Tenancy:
+    """To be made and used while the stack's files are checked out."""
+
+    def __init__(
+        self, lease: Lease, spec: StackSpec, tree: Checkout, on_loss: Callable[[], None]
+    ) -> None:
+        self.fence = fence = Fence(lease, on_loss)
+        self._private = private_directory(spec, tree)
+        self._place = spec.source_home.name, spec.path
+        rows = fence.read("SELECT belongings, source, folder FROM homes WHERE stack = %(stack)s")
+        self._kept = Belongings.decode(rows[0][0]) if rows else Belongings()
+        self._kept_place = rows[0][1:] if rows else None
+        with files.reporting(f"prepare {spec.home}"):
+            spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lay_out(self._private, self._kept.files)
+        self._hosting = Hosting(journal=self._journal, local=partial(DatabaseBackend, fence))
+
+    def host(self, stack: Stack, spec: StackSpec, tree: Checkout) -> Stack:
+        self._place = spec.source_home.name, spec.path
+        return replace(stack, hosting=self._hosting, locate_state=partial(self._locate, tree.root))
+
+    def seed(self, spec: StackSpec, tree: Checkout) -> None:
+        """From a state that came with the source, if the database has none."""
+        backend = DatabaseBackend(self.fence, DEFAULT_WORKSPACE)
+        if (seed := seed_of(spec, tree)) and backend.read(Part.STATE, ABSENT) is None:
+            for part, data in seed.items():
+                if backend.read(part, ABSENT) is None:
+                    backend.write(part, data, ABSENT)
+
+    def keep(self) -> None:
+        """Stores the belongings, if they have changed."""
+        found, place = replace(self._kept, files=gather(self._private)), self._place
+        if (found, place) != (self._kept, self._kept_place):
+            source, folder = place
+            self.fence.write(_PUT_HOME, source=source, folder=folder, belongings=found.encode())
+            self._kept, self._kept_place = found, place
+
+    def guarding(self, observer: Observer) -> Observer:
+        """No write to the journal lies between one provisioner and the next, so they ask here."""
+
+        def observe(event: Event) -> None:
+            if isinstance(event, OperationStarted | ProvisionerStarted):
+                self.fence.check()
+            observer(event)
+
+        return observe
+
+    def _journal(self, name: str) -> DatabaseJournal:
+        lease = self.fence.lease
+        token = self._kept.tokens.get(name) or f"{lease.installation} {lease.stack} {name}"
+        return DatabaseJournal(self.fence, name, token, self.keep)
+
+    def _locate(self, root: Path, wanted: Path) -> Path:
+        """Gives `terraform_remote_state` a copy of the neighbour's state that it means."""
+        inside = Path(os.path.relpath(os.path.normpath(wanted), root))
+        folder, workspace = inside.parent, DEFAULT_WORKSPACE
+        if folder.parent.name == WORKSPACE_DIRECTORY:
+            folder, workspace = folder.parent.parent, folder.name
+        place = {"source": self._place[0], "folder": str(folder), "workspace": workspace}
+        if inside.name != STATE_FILE or not (rows := self.fence.read(_NEIGHBOUR, **place)):
+            return wanted
+        copy = self._private / "neighbours" / digest(os.fsencode(inside))
+        with files.reporting(f"write {copy}"):
+            if not copy.exists() or copy.read_bytes() != rows[0][0]:
+                copy.parent.mkdir(mode=0o700, exist_ok=True)
+                files.replace_file(copy, rows[0][0])
+        return copy

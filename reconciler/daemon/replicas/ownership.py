@@ -1,0 +1,199 @@
+"""The thread that keeps a replica's fleet equal to what the `owners` table gives it.
+
+It reads the table only when something may have changed: a replica has come or gone, a notice has
+arrived, or a stack is still without an owner. Whatever fails is simply done in the next round.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+import structlog
+from msgspec import Struct, structs
+
+from reconciler.daemon.peers import Topic
+from reconciler.daemon.replicas.balancer import Outlook, Sharer
+from reconciler.daemon.replicas.lease import BEAT_SECONDS
+from reconciler.daemon.replicas.membership import NOBODY, Membership
+from reconciler.daemon.replicas.owners import Holding, Members, Owners
+from reconciler.daemon.replicas.pubsub import Notice, Notices
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.state.backends.pg_sessions import Sessions
+
+if TYPE_CHECKING:
+    from reconciler.daemon.service import Daemon
+
+_ROUND_SECONDS = BEAT_SECONDS / 2
+_REVIEW_SECONDS = 15.0
+"""Between looks for what a lost notice would have said."""
+_log = structlog.get_logger()
+
+
+class Tenure(Struct, frozen=True, gc=False):
+    replica: int
+    epoch: str
+    since: float
+
+
+class Steward:
+    def __init__(
+        self,
+        daemon: Daemon,
+        membership: Membership,
+        sessions: Sessions,
+        tenures: dict[str, Tenure],
+        inbox: Notices,
+    ) -> None:
+        self._daemon, self._fleet, self._membership = daemon, daemon.fleet, membership
+        self._owners, self._sharer = Owners(sessions), Sharer()
+        self._tenures, self._inbox = tenures, inbox
+        self._members = Members()
+        self._is_unsettled = True
+        self._serves = True
+        self._review_at = self._ask_at = 0.0
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="steward", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """The stacks that are left become free with the replica's lock."""
+        self._closed = True
+        self._inbox.put(Topic.OWNERS)
+        self._thread.join(BEAT_SECONDS)
+
+    def _serve(self) -> None:
+        complaint = ""
+        while not self._closed:
+            try:
+                self._round(self._inbox.drain(_ROUND_SECONDS))
+                complaint = ""
+                continue
+            except DiagnosticError as problem:
+                if str(problem) != complaint and not self._closed:
+                    _log.error("cannot share out the stacks", detail=(complaint := str(problem)))
+            except Exception:
+                _log.exception("internal fault")
+            self._is_unsettled, self._review_at = True, 0.0
+            time.sleep(_ROUND_SECONDS)
+
+    def _round(self, notices: list[Notice]) -> None:
+        me = self._membership.number
+        self._drop([name for name, tenure in self._tenures.items() if tenure.replica != me])
+        if me == NOBODY or self._closed:
+            return
+        if self._daemon.stop_requests and self._serves:
+            self._serves, self._is_unsettled = False, True
+            self._membership.stop_serving()
+        for topic, name in notices:
+            self._hear(topic, name)
+        if ran := [name for topic, name in notices if topic in (Topic.MEMORY, Topic.OUTPUTS)]:
+            self._fleet.hear_of(ran, [name for topic, name in notices if topic is Topic.OUTPUTS])
+        is_review = time.monotonic() >= self._review_at
+        is_due = is_review or self._is_unsettled or self._tenures.keys() - self._fleet.names()
+        if is_due or self._owners.members() != self._members:
+            self._settle(me)
+        if is_review:
+            self._review_at = time.monotonic() + _REVIEW_SECONDS
+            self._fleet.review()
+        self._fleet.flush(only_news=True)
+
+    def _hear(self, topic: Topic, name: str) -> None:
+        match topic:
+            case Topic.OWNERS:
+                self._is_unsettled = True
+            case Topic.SOURCE if feed := self._daemon.feeds.get(name):
+                feed.wake()
+            case Topic.ORDERS:
+                self._fleet.obey(name)
+            case Topic.FORGET:
+                self._fleet.forget_orphan(name)
+            case Topic.ROSTER:
+                self._daemon.muster()
+            case Topic.ANYTHING:
+                self._review_at = 0.0
+
+    def _settle(self, me: int) -> None:
+        holdings = self._owners.holdings()
+        members = self._owners.members()
+        if me not in members.alive:
+            return  # The heartbeat is about to find that out.
+        if members.serving != self._members.serving:
+            _log.info("replicas", count=len(members.serving))
+        self._members = members
+        known, able = self._daemon.prospects()
+        outlook = Outlook(me=me, members=members, holdings=holdings, known=known, able=able)
+        if self._serves and (taken := self._sharer.to_take(outlook, time.monotonic())):
+            self._owners.end_stuck_sessions()
+            self._owners.take(me, taken)
+            outlook = structs.replace(outlook, holdings=self._owners.holdings())
+        ours = {name: one for name, one in outlook.holdings.items() if one.replica == me}
+        is_moving = self._give_up(ours)
+        if self._serves:
+            self._adopt(me, ours)
+            self._mark_unfit(ours, able)
+            is_moving |= self._ask(outlook)
+        self._is_unsettled = is_moving or bool(self._serves and self._sharer.free_since)
+
+    def _give_up(self, ours: dict[str, Holding]) -> bool:
+        """Takes what it has given up out of `ours`, and says whether more is to follow."""
+        tenures, alive = self._tenures, self._members.alive
+        lost = [n for n, one in tenures.items() if n not in ours or ours[n].epoch != one.epoch]
+        self._drop(lost)
+        with self._fleet.lock:
+            forgotten = (tenures.keys() & ours.keys()) - self._fleet.names()
+            wanted = {n for n, one in ours.items() if one.wanted_by in alive or not self._serves}
+            wanted = (wanted | self._fleet.leaving()).intersection(ours) - forgotten
+            idle = self._fleet.let_go(wanted)
+            for name in [*forgotten, *idle]:
+                tenures.pop(name, None)
+        self._owners.remove({name: ours.pop(name).epoch for name in forgotten})
+        self._owners.hand_over({name: ours.pop(name).epoch for name in idle})
+        if forgotten:
+            self._daemon.peers.tell(Topic.ROSTER)
+        if idle:
+            _log.info("stacks handed over", stacks=sorted(idle))
+            self._daemon.peers.tell(Topic.OWNERS)
+        return bool(lost or wanted)
+
+    def _drop(self, lost: Collection[str]) -> None:
+        """A run that has yet to end keeps its tenure, so the stack is not adopted under it."""
+        if lost:
+            with self._fleet.lock:
+                for name in lost:
+                    self._tenures[name] = structs.replace(self._tenures[name], replica=-1)
+                self._fleet.disown(lost)
+                for name in self._fleet.let_go(lost):
+                    del self._tenures[name]
+            self._is_unsettled = True
+
+    def _adopt(self, me: int, ours: Mapping[str, Holding]) -> None:
+        if not (new := ours.keys() - self._tenures.keys()):
+            return
+        with self._fleet.lock:
+            self._tenures |= {name: Tenure(me, ours[name].epoch, time.monotonic()) for name in new}
+            try:
+                self._fleet.recall(new)
+            except DiagnosticError:
+                # A stack that is owned and not recalled would start with a blank memory.
+                for name in new:
+                    del self._tenures[name]
+                raise
+            _log.info("stacks taken", stacks=sorted(new))
+            self._daemon.muster(force=True)
+
+    def _mark_unfit(self, ours: Mapping[str, Holding], able: Collection[str]) -> None:
+        if wrong := {name: one.epoch for name, one in ours.items() if one.unfit == (name in able)}:
+            self._owners.mark_unfit(wrong, [name for name in wrong if name not in able])
+            self._daemon.peers.tell(Topic.OWNERS)
+
+    def _ask(self, outlook: Outlook) -> bool:
+        """A few at a time, since each starts cold. Says whether there may be more to ask for."""
+        asked = self._sharer.to_ask_for(outlook)
+        if asked and time.monotonic() >= self._ask_at:
+            self._ask_at = time.monotonic() + BEAT_SECONDS
+            self._owners.ask_for(outlook.me, asked)
+            self._daemon.peers.tell(Topic.OWNERS)
+        return bool(asked)

@@ -1,0 +1,1 @@
+"""One run of one stack: its steps, its outcome, and what is recorded about it."""

@@ -1,0 +1,80 @@
+"""What a run is given when it starts, and what it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Protocol
+
+from msgspec import Struct
+
+from reconciler.daemon.database.connection import Database
+from reconciler.daemon.database.runs import RunTable
+from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.metrics.registry import Metrics
+from reconciler.daemon.notifications.notifier import Teller
+from reconciler.daemon.peers import Peers
+from reconciler.daemon.settings.setup import Definition
+from reconciler.daemon.stack_status import Memory, Orders
+from reconciler.daemon.stacks.impact import News
+from reconciler.daemon.stacks.poller import Feed
+from reconciler.daemon.status import Trigger
+from reconciler.daemon.workers.pool import Pool
+from reconciler.sources.base import Revision
+
+
+class Services(Struct, frozen=True, kw_only=True):
+    database: Database
+    stacks: StackTable
+    runs: RunTable
+    metrics: Metrics
+    pool: Pool
+    teller: Teller
+    peers: Peers
+    key: bytes
+    """Keys plan ids and digests of outputs."""
+    clock: Callable[[], datetime]
+    once: bool = False
+    """Each stack gets one run, and whoever starts the daemon sets the pace of retries."""
+
+
+class Turn(Struct, frozen=True, kw_only=True):
+    definition: Definition
+    trigger: Trigger
+    memory: Memory
+    orders: Orders
+    feed: Feed
+    revision: Revision | None
+    news: News
+    changed_at: float | None = None
+    """When the oldest change that is still to be applied was fetched, by the monotonic clock."""
+    cycle: str = ""
+
+
+class Neighbours(Protocol):
+    """What a run asks of the fleet while it is under way."""
+
+    def blocker(self, name: str, folder_gone: bool) -> str:
+        """Why another stack has to go first, if one has to."""
+
+    def predecessor(self, name: str, source_identity: str) -> Memory | None:
+        """An orphaned stack with objects that were made from the same folder."""
+
+    def is_current(self, turn: Turn) -> bool:
+        """Whether the turn's settings and orders still stand, and the daemon goes on."""
+
+    def publish(self, memory: Memory) -> None:
+        """Shows how the stack stands in the middle of its run."""
+
+
+class Ending(Struct, frozen=True, kw_only=True):
+    memory: Memory
+    saved: bool = False
+    """If not, the memory has changed in nothing that a crash would be worse for."""
+    again: bool = False
+    retry_in: float | None = None
+    plan_seconds: float = 0.0
+    blocked: bool = False
+    """Waits for another stack."""
+    replaced: bool = False
+    """Its folder is gone, and another stack has taken over its state."""

@@ -1,0 +1,1 @@
+"""Finds the stacks, their dependencies, and the revisions that concern them."""

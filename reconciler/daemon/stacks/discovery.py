@@ -1,0 +1,64 @@
+"""Which stacks there are: those that the settings list, and those that their globs discover."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+from msgspec import Struct
+
+from reconciler.daemon.settings.model import StackSettings
+from reconciler.daemon.settings.setup import Definition, Setup
+from reconciler.daemon.stack_status import Memory
+
+Discover = Callable[[str, str], Collection[str] | None]
+"""From a source and a glob to folders, or to None while that cannot be told."""
+
+
+class Roster(Struct, frozen=True):
+    stacks: dict[str, Definition]
+    clashes: list[str]
+    """Folders that get no stack, each with the reason."""
+
+
+def entry_key(entry: StackSettings) -> str:
+    return f"{entry.name} {entry.source} {entry.discover}" if entry.discover else ""
+
+
+def has_remains(memory: Memory) -> bool:
+    """Whether anything may exist that only this stack can take down."""
+    return bool(memory.state.managed or memory.attempts)
+
+
+def draw_up(
+    setup: Setup,
+    entries: Collection[StackSettings],
+    discover: Discover,
+    memories: Mapping[str, Memory],
+    busy: Collection[str] = (),
+) -> Roster:
+    """A discovered stack outlives its folder until all that it made has been torn down."""
+    stacks = {e.name: setup.stack(e, e.path) for e in entries if not e.discover}
+    clashes = []
+    for entry in entries:
+        if not entry.discover:
+            continue
+        folders, key = discover(entry.source, entry.discover), entry_key(entry)
+        known = {memory.path: memory for memory in memories.values() if memory.entry == key}
+        # A folder that has its stack already keeps the name, and one that is gone comes last.
+        present = sorted(filter(str.isprintable, folders or ()), key=lambda f: f not in known)
+        odd = sorted(set(folders or ()).difference(present))
+        clashes += [f"The name {folder!a} is not printable UTF-8. Rename it." for folder in odd]
+        gone = [
+            folder
+            for folder in sorted(known.keys() - set(present))
+            if folders is None or has_remains(known[folder]) or known[folder].name in busy
+        ]
+        for folder in [*present, *gone]:
+            found = setup.stack(entry, folder)
+            holder = stacks.setdefault(found.spec.name, found)
+            if (holder.entry.source, holder.spec.path) != (
+                entry.source,
+                folder,
+            ) and folder not in gone:
+                clashes.append(f"{folder} and {holder.spec.path} would both be {found.spec.name}.")
+    return Roster(stacks, clashes)

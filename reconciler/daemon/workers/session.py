@@ -1,0 +1,49 @@
+"""One run's exchange with its worker, as the main process sees it."""
+
+from __future__ import annotations
+
+from queue import Empty
+
+from reconciler.daemon.workers.handle import Link, Lost
+from reconciler.daemon.workers.messages import Job, Order, Planned, Progress, Report
+
+
+class Conversation:
+    def __init__(self, name: str, link: Link, job: Job) -> None:
+        self.name, self.link = name, link
+        self._inbox = link.begin(name, job)
+        self._last: Report | Lost | None = None
+        self._planned = False
+        self._applying = False
+
+    def send(self, order: Order) -> None:
+        self._applying |= order is Order.APPLY
+        self.link.send(self.name, order)
+
+    def receive(self, timeout: float | None = None) -> Report | Lost | None:
+        """None if the time runs out."""
+        try:
+            while (report := self._inbox.get(timeout=timeout)) is _ABANDONED and self._planned:
+                pass  # The plan was quicker, and an apply must never be left to itself.
+        except Empty:
+            return None
+        self._last, self._planned = report, True
+        return report
+
+    def abandon_plan(self) -> None:
+        """Called from another thread."""
+        self._inbox.put(_ABANDONED)
+
+    @property
+    def awaits_answer(self) -> bool:
+        return isinstance(self._last, Planned) and self._last.awaits and not self._applying
+
+    @property
+    def ended_well(self) -> bool:
+        """The worker has said its last word on this run."""
+        if isinstance(self._last, Planned):
+            return not self._last.awaits
+        return not isinstance(self._last, Progress | Lost | None)
+
+
+_ABANDONED = Lost("The plan was given up.", alone=False)

@@ -1,0 +1,99 @@
+"""Turns a stack's settings and its checked-out files into what the engine takes.
+
+The daemon's workers and `--stack` commands both come through here, so they see one state and
+one journal.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+from reconciler.configuration.inputs import Assignment
+from reconciler.daemon.workers.spec import StackSpec
+from reconciler.daemon.workers.variables import Variables
+from reconciler.engine.stack import Stack
+from reconciler.sources.checkout.checkout import Checkout
+from reconciler.state import files
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
+from reconciler.state.backends.local import STATE_FILE
+
+_FILES = {Part.STATE: STATE_FILE, Part.RECORDS: f"{STATE_FILE}.records"}
+
+
+def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack:
+    inputs, secrets = variables.inputs(spec, tree.directory)
+    return Stack(
+        directory=tree.directory,
+        private_directory=private_directory(spec, tree),
+        cache_directory=spec.cache_directory,
+        environment=spec.environment,
+        workspace=spec.workspace,
+        inputs=inputs,
+        secrets=secrets,
+        backend_config=[Assignment(*setting) for setting in spec.backend_config.items()],
+        state_directory=None if tree.in_place else spec.home,
+        locate_state=None if tree.in_place else partial(_locate, spec.source_home, tree.root),
+        parallelism=spec.parallelism,
+        provisioner_time_limit=spec.provisioner_time_limit,
+        always_run_destroy_provisioners=spec.always_run_destroy_provisioners,
+        provider_choices=spec.provider_choices,
+        file_history=tree.file_history,
+    )
+
+
+def private_directory(spec: StackSpec, tree: Checkout) -> Path:
+    if tree.in_place:
+        return private_in_place(tree.directory, spec.environment)
+    return spec.home / "private"
+
+
+def private_in_place(directory: Path, environment: Mapping[str, str]) -> Path:
+    return directory / (environment.get("TF_DATA_DIR") or ".terraform") / "reconciler"
+
+
+def seed_of(spec: StackSpec, tree: Checkout) -> dict[Part, bytes]:
+    """The state that came with the source. Its records are first, as in any write."""
+    if spec.workspace != DEFAULT_WORKSPACE or not (state := tree.seed_state()):
+        return {}
+    records = tree.directory / _FILES[Part.RECORDS]
+    with files.reporting(f"read {records}"):
+        found = {Part.RECORDS: records.read_bytes()} if records.is_file() else {}
+    return found | {Part.STATE: state}
+
+
+def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
+    """Prepares the place outside the tree where the state is kept."""
+    if tree.in_place:
+        return
+    with files.reporting(f"prepare {spec.home}"):
+        spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        signpost = _signpost(spec.source_home, spec.path)
+        signpost.parent.mkdir(parents=True, exist_ok=True)
+        if signpost.resolve() != spec.home.resolve():
+            signpost.unlink(missing_ok=True)
+            with suppress(FileExistsError):  # Another stack of the same folder was quicker.
+                signpost.symlink_to(os.path.relpath(spec.home, signpost.parent))
+        if may_seed and not (spec.home / STATE_FILE).exists():
+            for part, data in seed_of(spec, tree).items():
+                files.replace_file(spec.home / _FILES[part], data)
+
+
+def _signpost(source_home: Path, folder: str) -> Path:
+    """A link from a folder of the source to where the state of that folder's stack is."""
+    return Path(source_home, "states", "at-" + quote(folder, safe=""))
+
+
+def _locate(source_home: Path, root: Path, wanted: Path) -> Path:
+    """Lets `terraform_remote_state` find a neighbour's state where Terraform would have put it."""
+    inside = Path(os.path.relpath(os.path.normpath(wanted), root))
+    if inside.parts[:1] != ("..",):
+        for folder in inside.parents:
+            kept = _signpost(source_home, str(folder)) / inside.relative_to(folder)
+            if kept.exists():
+                return kept
+    return wanted

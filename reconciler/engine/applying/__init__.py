@@ -1,0 +1,1 @@
+"""Carries out a plan: orders its operations, calls providers and runs provisioners."""

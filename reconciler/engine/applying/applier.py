@@ -1,0 +1,217 @@
+"""Carries out a plan, under the state's lock."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from threading import Lock
+
+from msgspec import structs
+
+from reconciler.engine.applying.deleting import Deleter
+from reconciler.engine.applying.operations import Ledger
+from reconciler.engine.applying.ordering import Delete, Publish, Task, Write, order
+from reconciler.engine.applying.provisioning import Provisioning
+from reconciler.engine.applying.writing import Writer
+from reconciler.engine.events import Event, Observer
+from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
+from reconciler.engine.plan import Action, Plan, PlanMode
+from reconciler.engine.planning.data_sources import read
+from reconciler.engine.stack import Stack
+from reconciler.engine.teardown.snapshots import Snapshots
+from reconciler.engine.walk.context import Context
+from reconciler.engine.walk.evaluation import Evaluation
+from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.walk import placed
+from reconciler.language.addresses import InstanceKey, ModuleInstance
+from reconciler.language.diagnostics import DiagnosticError, Severity, error
+from reconciler.language.values import (
+    UNKNOWN,
+    Null,
+    Sensitive,
+    Value,
+    has_unknown,
+    identical,
+    unmark_deep,
+)
+from reconciler.state.model import NO_RECORD, ObjectKey, Snapshot, StoredOutput
+from reconciler.state.store import Transaction
+
+
+class Applier(Evaluation):
+    def __init__(
+        self, context: Context, plan: Plan, transaction: Transaction, observer: Observer
+    ) -> None:
+        super().__init__(context)
+        self._plan = plan
+        self._tasks = order(self.graph, plan)
+        self._transaction = transaction
+        self._observer = observer
+        self._emitting = Lock()
+        stack = context.stack
+        files = (stored.attributes.get("filename") for stored in plan.prior.objects.values())
+        self._history = stack.file_history or Snapshots(
+            stack.directory, stack.workspace_directory, (f for f in files if isinstance(f, str))
+        )
+        self._ledger = ledger = Ledger(self, plan, transaction, self._emit)
+        provisioning = Provisioning(self, self._emit)
+        self._writer = Writer(self, ledger, provisioning)
+        self._deleter = Deleter(self, plan, ledger, provisioning, self._history, self._emit)
+        self._values: dict[tuple[ModuleInstance, str, str, str], dict[InstanceKey, Value]] = {}
+        for change in (*plan.changes, *plan.data):
+            address, key = change.key
+            if not key and (
+                plan.options.mode is PlanMode.DESTROY or not isinstance(change.after, Null)
+            ):
+                value = change.before if isinstance(change.after, Null) else change.after
+                self._values.setdefault(address[:4], {})[address.key] = value
+        if plan.options.mode is not PlanMode.NORMAL:
+            self.condition_severity = Severity.WARNING
+
+    def apply(self) -> None:
+        plan = self._plan
+        for change in plan.changes:
+            if change.action is Action.FORGET:
+                self._ledger.drop(change.key)
+        self._transaction.put_notes(self._remember_files(), plan.records.writers)
+        try:
+            self.scheduler.walk(self._tasks, self._run)
+        finally:
+            self._withdraw_triggers()
+            self._transaction.put_outputs(self._outputs())
+            self.remember(whole=False)
+
+    def commit(self) -> Snapshot:
+        """If the backend cannot be written, the journal keeps the results for the next run."""
+        try:
+            return self._transaction.commit()
+        except DiagnosticError as failure:
+            self.diagnostics.extend(failure.diagnostics)
+            return self._transaction.snapshot
+
+    async def _run(self, task: Task) -> None:
+        if isinstance(task, Write):
+            await self._write(task)
+        elif isinstance(task, Publish):
+            self._publish(task.node, self._frame_at(task.module))
+        elif isinstance(task, Delete):
+            key = self._writer.deposed.get(task.change.key, task.change.key)
+            try:
+                await self._deleter.delete(task.change, key)
+            except DiagnosticError as failure:
+                node = self.graph.resources.get(key.address.block)
+                where = node.resource.range if node else None
+                raise DiagnosticError(*placed(failure.diagnostics, key, where)) from None
+        elif isinstance(task, ResourceNode):
+            for frame in self.frames[task.tree.path]:
+                if task.subject not in frame.symbols:
+                    self._publish(task, frame)
+        elif isinstance(task, ProviderNode):
+            await self.configure(task)
+        elif isinstance(task, Node) and not isinstance(task, ImportNode):
+            self.evaluate(task)
+
+    async def _write(self, task: Write) -> None:
+        node, change, address = task.node, task.change, task.change.address
+        try:
+            frame = self._frame_at(address.module)
+            names = self.instances(node, node.resource, frame).get(address.key)
+            if names is None:
+                raise _outdated()
+            self.require(node, frame, address, names)
+            value = change.after
+            if change.action.creates:
+                value = await self._writer.create(node, frame, change, names)
+            elif change.action is Action.UPDATE:
+                value = await self._writer.update(node, frame, change, names)
+            elif change.action is Action.READ:
+                config = self.arguments(node, frame, address.key, names)
+                async with self._ledger.operation(change.key, Action.READ, takes_time=True):
+                    known = await read(self, node, change.provider, frame, change.key, config)
+                    self._ledger.put(change.key, known.stored, NO_RECORD)
+                value = known.value
+            self._values[address[:4]][address.key] = value
+            self.require(node, frame, address, names, value)
+        except DiagnosticError as failure:
+            raise DiagnosticError(
+                *placed(failure.diagnostics, address, node.body.decoder)
+            ) from None
+
+    def _publish(self, node: ResourceNode, frame: Frame) -> None:
+        resource = node.resource
+        key = frame.address, resource.mode, resource.type, resource.name
+        self.publish(node, frame, self._values.get(key, {}))
+
+    def _frame_at(self, module: ModuleInstance) -> Frame:
+        frame = self.root
+        for name, key in module:
+            if key not in frame.called[name]:
+                raise _outdated()
+            frame = frame.called[name][key]
+        return frame
+
+    def _emit(self, event: Event) -> None:
+        with self._emitting:
+            self._observer(event)
+
+    def _remember_files(self) -> str:
+        """Keeps the files that some teardown may need later, and names them."""
+        plan, history = self._plan, self._history
+        records = plan.records.objects.values()
+        lasting = any(record.teardown and not record.revision for record in records)
+        needed = lasting or any(
+            change.teardown and change.action.creates for change in plan.changes
+        )
+        revision = history.remember(_input_paths(plan, self.context.stack)) if needed else ""
+        history.keep_only({revision, plan.records.revision, *(r.revision for r in records)})
+        return revision
+
+    def _withdraw_triggers(self) -> None:
+        """A replacement stays due only if the change that called for it has begun."""
+        ledger = self._ledger
+        for change in self._plan.changes:
+            key = change.key
+            if change.triggered_by and ledger.record(key).replace_pending:
+                was_due = change.record is not None and change.record.replace_pending
+                if not was_due and ledger.started.isdisjoint(map(ObjectKey, change.triggered_by)):
+                    ledger.put(
+                        key,
+                        ledger.objects[key],
+                        structs.replace(ledger.record(key), replace_pending=False),
+                    )
+
+    def _outputs(self) -> Mapping[str, StoredOutput]:
+        """Those that a failure kept from being evaluated stay as they were."""
+        plan, outputs = self._plan, dict(self._transaction.snapshot.state.outputs)
+        for change in plan.outputs:
+            name, value = change.name, change.after
+            if plan.options.mode is PlanMode.NORMAL and change.action in (
+                Action.CREATE,
+                Action.UPDATE,
+            ):
+                value = self.outputs.get(name, UNKNOWN)
+            if has_unknown(value):
+                continue
+            new = StoredOutput(unmark_deep(value), isinstance(value, Sensitive))
+            old = outputs.get(name)
+            if isinstance(new.value, Null):
+                outputs.pop(name, None)
+            elif not old or old.sensitive != new.sensitive or not identical(old.value, new.value):
+                outputs[name] = new
+        return outputs
+
+
+def _input_paths(plan: Plan, stack: Stack) -> Iterator[Path]:
+    """The configuration's folders, and what it reads beside them. `~/.ssh` is not its own."""
+    yield from plan.configuration.folders
+    elsewhere = ("/", stack.environment.get("HOME"))
+    for path in map(os.path.normpath, plan.paths_read):
+        outside = not any(Path(path).is_relative_to(each) for each in plan.configuration.folders)
+        if outside and os.path.commonpath([path, stack.directory]) not in elsewhere:
+            yield Path(path)
+
+
+def _outdated() -> DiagnosticError:
+    detail = "The instances that the configuration asks for have changed since. Plan again."
+    return error("The plan no longer holds", detail)

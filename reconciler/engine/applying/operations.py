@@ -1,0 +1,166 @@
+"""One operation on one object: its intent made durable, the call, and its result made durable."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from time import monotonic
+
+from msgspec import structs
+
+from reconciler.engine.comparing import broken_promises, unknown_as_null
+from reconciler.engine.events import Observer, OperationFinished, OperationStarted, Outcome
+from reconciler.engine.objects import Known, remote_of
+from reconciler.engine.plan import Action, Change, Plan
+from reconciler.engine.scheduler import ReportedError
+from reconciler.engine.walk.walk import Walk
+from reconciler.language.addresses import ProviderConfigAddress
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+from reconciler.language.values import Object, has_unknown, unmark_deep
+from reconciler.providers.base import ApplyRequest, ApplyResult, OutcomeUnknownError, Provider
+from reconciler.state.model import NO_RECORD, Intent, ObjectKey, Operation, Record, StoredObject
+from reconciler.state.store import Transaction
+
+
+class Ledger:
+    """The objects and records as they are now. Every change to them goes into the journal."""
+
+    def __init__(self, walk: Walk, plan: Plan, transaction: Transaction, emit: Observer) -> None:
+        self.objects = dict(plan.prior.objects)
+        self.records = dict(plan.records.objects)
+        self.started: set[ObjectKey] = set()
+        self._walk = walk
+        self._transaction = transaction
+        self._emit = emit
+        walk.scheduler.meanwhile = self._sync
+        before = transaction.snapshot
+        for intent in before.unsettled:
+            transaction.settle(intent.key)
+        old_objects, old_records = before.state.objects, before.records.objects
+        for key in {*old_objects, *old_records}.difference(self.objects):
+            transaction.put(key, None, None)
+        for key, stored in self.objects.items():
+            record = self.records.get(key)
+            if stored is not old_objects.get(key) or record is not old_records.get(key):
+                transaction.put(key, stored, record)
+
+    def record(self, key: ObjectKey) -> Record:
+        return self.records.get(key, NO_RECORD)
+
+    def put(self, key: ObjectKey, stored: StoredObject, record: Record) -> None:
+        self.objects[key] = stored
+        self.records[key] = record
+        self._transaction.put(key, stored, None if record == NO_RECORD else record)
+
+    def keep(self, key: ObjectKey, known: Known, record: Record) -> None:
+        self.put(key, known.stored, record)
+        self._walk.context.memory.known[key] = known
+        self._walk.secrets.learn(known.value)
+
+    def drop(self, key: ObjectKey) -> None:
+        self.objects.pop(key, None)
+        self.records.pop(key, None)
+        self._transaction.put(key, None, None)
+
+    async def durable(self) -> None:
+        """Waits until all that has been put is on disk. One sync serves everyone who waits."""
+        await self._walk.scheduler.together(self._sync)
+
+    @asynccontextmanager
+    async def operation(
+        self, key: ObjectKey, action: Action, takes_time: bool
+    ) -> AsyncIterator[None]:
+        """Bounds and announces an operation. It counts as done once its result is durable."""
+        scheduler = self._walk.scheduler
+        if takes_time:
+            await scheduler.take_slot()
+        started, outcome = None, Outcome.FAILURE
+        try:
+            try:
+                scheduler.check_may_start()
+                started = monotonic()
+                self.started.add(key)
+                self._emit(OperationStarted(key, action))
+                yield
+            finally:
+                if takes_time:
+                    scheduler.give_slot()
+                if started is not None:
+                    await self.durable()
+            outcome = Outcome.SUCCESS
+        finally:
+            if started is not None:
+                self._emit(
+                    OperationFinished(key, action, outcome, monotonic() - started, self._id(key))
+                )
+
+    async def call(
+        self,
+        key: ObjectKey,
+        operation: Operation,
+        address: ProviderConfigAddress,
+        provider: Provider,
+        request: ApplyRequest,
+    ) -> ApplyResult:
+        """The caller puts the result, which settles the intent, before it waits for anything."""
+        if operation is Operation.CREATE:
+            request = structs.replace(request, token=os.urandom(16).hex())
+        self._transaction.intend(Intent(key, operation, address, request.token))
+        try:
+            await self.durable()
+            result = await self._walk.scheduler.call(provider.blocking, provider.apply, request)
+        except OutcomeUnknownError:
+            raise
+        except (DiagnosticError, ReportedError):
+            self._transaction.settle(key)
+            raise
+        self._transaction.settle(key)
+        return _checked(request, result)
+
+    def _sync(self) -> None:
+        scheduler = self._walk.scheduler
+        try:
+            self._transaction.sync()
+        except DiagnosticError as failure:
+            if not scheduler.halted:
+                scheduler.diagnostics.extend(failure.diagnostics)
+            scheduler.halted = True
+            raise ReportedError from None
+
+    def _id(self, key: ObjectKey) -> str:
+        known = self._walk.context.memory.known.get(key) if key in self.objects else None
+        found = known.value.get("id") if known and isinstance(known.value, Object) else None
+        return self._walk.secrets.redact(found) if isinstance(found, str) else ""
+
+
+def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
+    """The result as it can be stored, with an error where the provider broke its word."""
+    planned, current = request.planned, result.current
+    faults: Sequence[str] = ()
+    if any(each.is_error for each in result.diagnostics):
+        current = current or request.prior
+    elif planned is None:
+        faults = ["the object still exists after it was deleted"] if current else []
+    elif current is None:
+        faults, current = ["it returned no object"], request.prior
+    elif has_unknown(current.value):
+        faults = ["it left values unknown"]
+    elif not result.legacy_types:
+        faults = [
+            f"{path} is not as planned" for path in broken_promises(planned.value, current.value)
+        ]
+    if current and has_unknown(current.value):
+        current = structs.replace(current, value=unknown_as_null(current.value))
+    if not faults and current is result.current:
+        return result
+    detail = f"After the change, {'; '.join(faults)}. This is a fault in the provider."
+    extra = [Diagnostic("Provider produced an inconsistent result", detail)] if faults else []
+    return ApplyResult(current, result.legacy_types, [*result.diagnostics, *extra])
+
+
+def known_before(change: Change, stored: StoredObject) -> Known:
+    """The object that a change starts from."""
+    value = unmark_deep(change.before)
+    assert isinstance(value, Object)
+    return Known(stored, change.schema, remote_of(stored, value), change.before)

@@ -1,0 +1,218 @@
+"""The graph of an apply: operations on objects, and the values that they wait for.
+
+Creates and updates follow the configuration. Deletes follow the dependencies in the state, the
+other way round, and go before the writes that they are tied to, or after them under
+`create_before_destroy`. Many-to-many ties go through a gate, so the edges grow only linearly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from reconciler.engine.graph.graph import Graph
+from reconciler.engine.graph.nodes import CheckNode, Node, OutputNode, ResourceNode, VariableNode
+from reconciler.engine.plan import Action, Change, Plan, PlanMode
+from reconciler.engine.scheduler import ordered
+from reconciler.language.addresses import ModuleInstance, module_prefix
+from reconciler.language.diagnostics import error
+from reconciler.state.model import ObjectKey
+
+
+class Write(Struct, frozen=True, eq=False):
+    """A create, update or read; or, for a no-op, only the check of its conditions."""
+
+    node: ResourceNode
+    change: Change
+
+    def __str__(self) -> str:
+        return str(self.change.key)
+
+
+class Delete(Struct, frozen=True, eq=False):
+    change: Change
+    last: bool
+    """Goes after the writes that it is tied to."""
+
+    def __str__(self) -> str:
+        return f"{self.change.key} (destroy)"
+
+
+class Publish(Struct, frozen=True):
+    """A block's writes in one module instance are done, so its value there is final."""
+
+    node: ResourceNode
+    module: ModuleInstance
+
+
+class Once(Enum):
+    DEPENDENTS_DELETED = auto()
+    DEPENDENTS_DELETED_FIRST = auto()
+    DEPENDENTS_WRITTEN = auto()
+    DELETED_FIRST = auto()
+    WRITTEN = auto()
+
+
+class Gate(Struct, frozen=True):
+    once: Once
+    block: str
+    module: ModuleInstance | None
+    """Instances of one module do not wait for each other."""
+
+
+Task: TypeAlias = Node | Write | Delete | Publish | Gate
+
+
+def order(graph: Graph, plan: Plan) -> Mapping[Task, Sequence[Task]]:
+    """Each task with those that it needs."""
+
+    def merged(key: ObjectKey) -> Sequence[str]:
+        return (plan.prior.objects.get(key) or graph.resources[key.address.block]).dependencies
+
+    def configured(key: ObjectKey) -> Sequence[str]:
+        node = graph.resources.get(key.address.block)
+        return [block for block in merged(key) if node is None or block in node.upstream]
+
+    # A dependency that an edit reversed is in the state both ways round, until the apply is done.
+    for dependencies in (merged, configured):
+        tasks = _Order(graph, plan, dependencies).tasks
+        cycle = ordered(tasks)[1] if any(isinstance(task, Delete) for task in tasks) else []
+        if not cycle:
+            return tasks
+    names = ", ".join(str(task) for task in cycle if isinstance(task, Write | Delete))
+    detail = f"Each of these has to wait for another: {names}. Make the change in two steps."
+    raise error("Cycle in the order of changes", detail)
+
+
+class _Order:
+    def __init__(
+        self, graph: Graph, plan: Plan, dependencies: Callable[[ObjectKey], Sequence[str]]
+    ) -> None:
+        self.tasks: dict[Task, list[Task]] = {}
+        self._graph = graph
+        self._writes: list[Write] = []
+        self._deletes: list[Delete] = []
+        self._publishes: dict[Node, dict[ModuleInstance, Publish]] = {}
+        normal = plan.options.mode is PlanMode.NORMAL
+        checked = normal and any(_has_conditions(node) for node in graph.resources.values())
+        for change in (*plan.changes, *(plan.data if checked else ())):
+            if checked or change.action is not Action.NO_OP:
+                self._add_operations(plan, change)
+        providers = [graph.serving(each.change.key, each.change.provider) for each in self._deletes]
+        for delete, provider in zip(self._deletes, providers, strict=True):
+            self.tasks[delete].append(provider)
+        ends = [n for n in graph.select(plan.options.targets) if _is_end(n)] if normal else []
+        self._add_values([*providers, *self._publishes, *ends])
+        if self._deletes:
+            self._tie(dependencies)
+
+    def _add_operations(self, plan: Plan, change: Change) -> None:
+        action, node = change.action, self._graph.resources.get(change.address.block)
+        delete = write = None
+        if action.destroys:
+            last = action is Action.CREATE_THEN_DELETE or bool(change.key.deposed)
+            if action is Action.DELETE:
+                last = last or plan.prior.objects[change.key].create_before_destroy
+            self._deletes.append(delete := Delete(change, last))
+            self.tasks[delete] = []
+        stays = action not in (Action.DELETE, Action.FORGET)
+        if node and stays and (action is not Action.NO_OP or _has_conditions(node)):
+            self._writes.append(write := Write(node, change))
+            self.tasks[write] = []
+            module = change.address.module
+            publish = self._publishes.setdefault(node, {}).setdefault(module, Publish(node, module))
+            self.tasks.setdefault(publish, []).append(write)
+        if delete and write:
+            self._wait(*((delete, write) if delete.last else (write, delete)))
+
+    def _add_values(self, roots: Iterable[Node]) -> None:
+        unvisited = list(roots)
+        while unvisited:
+            node = unvisited.pop()
+            if node not in self.tasks:
+                needs = node.needs
+                if isinstance(node, ResourceNode) and node not in self._publishes:
+                    # A provider is configured only if it has something to do.
+                    needs = [need for need in needs if need is not node.provider]
+                self.tasks[node] = [*needs, *self._publishes.get(node, {}).values()]
+                unvisited += needs
+        for write in self._writes:
+            module = write.change.address.module
+            for need in write.node.needs:
+                beside = need.tree is write.node.tree
+                publish = self._publishes.get(need, {}).get(module) if beside else None
+                self.tasks[write].append(publish or need)
+
+    def _tie(self, dependencies: Callable[[ObjectKey], Sequence[str]]) -> None:
+        written = {
+            write.node.id for write in self._writes if write.change.action is not Action.NO_OP
+        }
+        deleted = {delete.change.address.block for delete in self._deletes}
+        touched = written | deleted
+        current = {write.change.address: write for write in self._writes}
+        for delete in self._deletes:
+            key = delete.change.key
+            if key.deposed and key.address in current:
+                self._wait(delete, current[key.address])
+            # What configures an object's provider cannot wait for that provider to delete it.
+            feeds = self._graph.serving(key, delete.change.provider).upstream & written
+            for block in dependencies(key):
+                if block in feeds or block == key.address.block or block not in touched:
+                    continue
+                self._wait(_gate(Once.DEPENDENTS_DELETED, block, key), delete)
+                if delete.last:
+                    self._wait(delete, _gate(Once.WRITTEN, block, key))
+                else:
+                    self._wait(_gate(Once.DEPENDENTS_DELETED_FIRST, block, key), delete)
+            for gate in _own_gates(Once.DEPENDENTS_DELETED, key):
+                self._wait(delete, gate)
+            for gate in _own_gates(
+                Once.DEPENDENTS_WRITTEN if delete.last else Once.DELETED_FIRST, key
+            ):
+                self._wait(*((delete, gate) if delete.last else (gate, delete)))
+        for write in self._writes:
+            if write.change.action not in (Action.NO_OP, Action.READ):
+                self._tie_write(write, [b for b in dependencies(write.change.key) if b in deleted])
+
+    def _tie_write(self, write: Write, dependencies: Sequence[str]) -> None:
+        key = write.change.key
+        for block in dependencies:
+            self._wait(write, _gate(Once.DELETED_FIRST, block, key))
+            self._wait(_gate(Once.DEPENDENTS_WRITTEN, block, key), write)
+        for gate in _own_gates(Once.DEPENDENTS_DELETED_FIRST, key):
+            self._wait(write, gate)
+        for gate in _own_gates(Once.WRITTEN, key):
+            self._wait(gate, write)
+
+    def _wait(self, task: Task, need: Task) -> None:
+        self.tasks.setdefault(task, []).append(need)
+        self.tasks.setdefault(need, [])
+
+
+def _gate(once: Once, block: str, dependent: ObjectKey) -> Gate:
+    """The gate between an object and the objects of a block that it depends on."""
+    address = dependent.address
+    local = block.removeprefix(module_prefix(address.module_path))
+    beside = bool(address.module) and local != block and not local.startswith("module.")
+    return Gate(once, block, address.module if beside else None)
+
+
+def _own_gates(once: Once, key: ObjectKey) -> list[Gate]:
+    modules = (None, key.address.module) if key.address.module else (None,)
+    return [Gate(once, key.address.block, module) for module in modules]
+
+
+def _has_conditions(node: ResourceNode) -> bool:
+    return bool(node.resource.lifecycle.preconditions or node.resource.lifecycle.postconditions)
+
+
+def _is_end(node: Node) -> bool:
+    """Has to be evaluated even if no operation needs it."""
+    if isinstance(node, OutputNode):
+        return not node.tree.path or bool(node.output.preconditions)
+    return isinstance(node, CheckNode) or (
+        isinstance(node, VariableNode) and bool(node.variable.validations and node.upstream)
+    )

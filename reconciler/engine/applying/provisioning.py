@@ -1,0 +1,117 @@
+"""Runs the provisioners of one object, and decides what of their output may be shown."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, MutableMapping, Sequence
+from time import monotonic
+
+from msgspec import structs
+
+from reconciler.engine.events import (
+    Observer,
+    Outcome,
+    ProvisionerFinished,
+    ProvisionerOutput,
+    ProvisionerStarted,
+)
+from reconciler.engine.graph.provisioners import Step, plain
+from reconciler.engine.walk.walk import Walk, as_warnings, placed
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.language.scope import Scope
+from reconciler.language.values import Object, Value, has_sensitive
+from reconciler.provisioners.base import Invocation, Session
+from reconciler.provisioners.connection import SECRET_ARGUMENTS
+from reconciler.state.model import ObjectKey
+
+_SUPPRESSED = "(output suppressed due to sensitive value in config)"
+_LINES_IN_ERROR = 10
+
+
+class Provisioning:
+    def __init__(self, walk: Walk, emit: Observer) -> None:
+        self._walk = walk
+        self._emit = emit
+
+    async def run(
+        self,
+        key: ObjectKey,
+        steps: Sequence[Step],
+        scope: Scope,
+        host_keys: MutableMapping[str, str],
+        adjust: Callable[[Value], Value] = lambda config: config,
+    ) -> None:
+        """In order, until one fails that may not. Each is evaluated only when its turn comes."""
+        context = self._walk.context
+        stack = context.stack
+        session = Session(
+            stack.directory,
+            stack.environment,
+            stack.provisioner_time_limit,
+            context.aborted,
+            host_keys,
+        )
+        try:
+            for step in steps:
+                await self._run(key, step, scope, session, adjust)
+        finally:
+            await self._walk.scheduler.call(bool(session.links), session.cleanup.close)
+
+    async def _run(
+        self,
+        key: ObjectKey,
+        step: Step,
+        scope: Scope,
+        session: Session,
+        adjust: Callable[[Value], Value],
+    ) -> None:
+        kind, when, started = step.block.type, step.block.when, monotonic()
+        tail: deque[str] = deque(maxlen=_LINES_IN_ERROR)
+        may_continue = False
+        try:
+            config, connection = step.evaluate(scope)
+            adjusted = adjust(config)
+            assert isinstance(adjusted, Object)
+            self._emit(ProvisionerStarted(key, kind, when))
+            invocation = self._invocation(key, kind, adjusted, connection, tail)
+            may_continue = step.block.continue_on_failure
+            await self._walk.scheduler.call(True, step.provisioner.run, invocation, session)
+        except DiagnosticError as failure:
+            first = self._walk.secrets.clean(failure.diagnostics[0])
+            reason = f"{first.summary}: {first.detail}".removesuffix(": ")
+            self._emit(
+                ProvisionerFinished(key, kind, when, Outcome.FAILURE, monotonic() - started, reason)
+            )
+            output = "".join(f"\n  {line}" for line in tail)
+            explained = [
+                structs.replace(each, detail=f"{each.detail}\nIts last output:{output}")
+                if output
+                else each
+                for each in placed(failure.diagnostics, key, step.block.range)
+            ]
+            if not may_continue or session.aborted.is_set():
+                raise DiagnosticError(*explained) from None
+            self._walk.diagnostics.extend(as_warnings(DiagnosticError(*explained)))
+        else:
+            self._emit(ProvisionerFinished(key, kind, when, Outcome.SUCCESS, monotonic() - started))
+
+    def _invocation(
+        self, key: ObjectKey, kind: str, config: Object, connection: Object | None, tail: deque[str]
+    ) -> Invocation:
+        secrets = self._walk.secrets
+        secrets.learn(config)
+        for name, value in (connection or {}).items():
+            secrets.learn(value, marked=name in SECRET_ARGUMENTS)
+        suppressed = has_sensitive(config)
+
+        def progress(line: str) -> None:
+            self._emit(ProvisionerOutput(key, kind, secrets.redact(line)))
+
+        def output(line: str) -> None:
+            if not suppressed:
+                tail.append(secrets.redact(line))
+                self._emit(ProvisionerOutput(key, kind, tail[-1]))
+
+        if suppressed:
+            progress(_SUPPRESSED)
+        return Invocation(plain(config), connection and plain(connection), output, progress)

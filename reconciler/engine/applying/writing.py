@@ -1,0 +1,158 @@
+"""Creates or updates one object, and runs its creation-time provisioners."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from reconciler.engine.applying.operations import Ledger, known_before
+from reconciler.engine.applying.provisioning import Provisioning
+from reconciler.engine.comparing import broken_promises, differs
+from reconciler.engine.graph.nodes import ResourceNode
+from reconciler.engine.objects import Known, encode
+from reconciler.engine.plan import Action, Change
+from reconciler.engine.planning.diffing import Diff, Question, checked
+from reconciler.engine.planning.draft import teardown_of
+from reconciler.engine.planning.managed import ask
+from reconciler.engine.planning.refresh import deposed_key
+from reconciler.engine.teardown.recording import Recorder
+from reconciler.engine.walk.expansion import Names, shaped
+from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.walk import Walk, placed
+from reconciler.language.diagnostics import Diagnostic, error
+from reconciler.language.values import Value, unmark_deep
+from reconciler.providers.base import ApplyRequest
+from reconciler.state.model import ObjectKey, Operation, Record, StoredObject
+
+
+class Writer:
+    def __init__(self, walk: Walk, ledger: Ledger, provisioning: Provisioning) -> None:
+        self.deposed: dict[ObjectKey, ObjectKey] = {}
+        """Where each object that has been superseded waits for its delete."""
+        self._walk = walk
+        self._ledger = ledger
+        self._provisioning = provisioning
+        self._recorder = Recorder(walk.context.surroundings)
+
+    async def create(self, node: ResourceNode, frame: Frame, change: Change, names: Names) -> Value:
+        ledger, key = self._ledger, change.key
+        provider = self._walk.configured[change.provider]
+        final = await self._final_plan(node, frame, change, names, None)
+        request = ApplyRequest(
+            key.address.type, None, final.planned, final.config, meta=self._walk.meta(node)
+        )
+        steps = node.body.at_create
+        async with ledger.operation(key, Action.CREATE, provider.blocking or bool(steps)):
+            result = await ledger.call(key, Operation.CREATE, change.provider, provider, request)
+            if result.current is None:
+                checked(result.diagnostics)
+            assert result.current is not None
+            if key in ledger.objects:
+                self.deposed[key] = deposed = deposed_key(key)
+                ledger.put(
+                    deposed,
+                    ledger.objects[key],
+                    structs.replace(ledger.record(key), replace_pending=False),
+                )
+            known = encode(_blank(node, change), change.schema, result.current, final.after)
+            record = self._record(node, frame, key, known, Record())
+            if steps or any(each.is_error for each in result.diagnostics):
+                # Tainted until proved otherwise, so that no kill leaves it half done and trusted.
+                tainted = structs.replace(known.stored, tainted=True)
+                ledger.put(key, tainted, structs.replace(record, failed_creation=True))
+            self._walk.diagnostics.extend(
+                placed(checked(result.diagnostics), key, node.body.decoder)
+            )
+            if steps:
+                await ledger.durable()
+                record = await self._provision(node, frame, key, names, known, record)
+            ledger.keep(key, known, record)
+        return known.value
+
+    async def update(self, node: ResourceNode, frame: Frame, change: Change, names: Names) -> Value:
+        ledger, key = self._ledger, change.key
+        provider, prior = (
+            self._walk.configured[change.provider],
+            known_before(change, ledger.objects[key]),
+        )
+        final = await self._final_plan(node, frame, change, names, prior)
+        like = structs.replace(prior.stored, dependencies=node.dependencies)
+        async with ledger.operation(key, Action.UPDATE, provider.blocking):
+            current = prior.remote
+            diagnostics: Sequence[Diagnostic] = ()
+            # Where only marks change, or an unknown turned out the same, there is nothing to call.
+            if differs(prior.remote.value, final.planned.value):
+                meta = self._walk.meta(node)
+                request = ApplyRequest(
+                    key.address.type, prior.remote, final.planned, final.config, meta=meta
+                )
+                result = await ledger.call(
+                    key, Operation.UPDATE, change.provider, provider, request
+                )
+                current, diagnostics = result.current or current, result.diagnostics
+            if any(each.is_error for each in diagnostics):
+                like = prior.stored
+            known = encode(like, change.schema, current, final.after)
+            ledger.keep(key, known, self._record(node, frame, key, known, ledger.record(key)))
+            self._walk.diagnostics.extend(placed(checked(diagnostics), key, node.body.decoder))
+        return known.value
+
+    async def _final_plan(
+        self, node: ResourceNode, frame: Frame, change: Change, names: Names, prior: Known | None
+    ) -> Diff:
+        """Plans again now that all is known, and holds the result to what was approved."""
+        walk = self._walk
+        config = walk.arguments(node, frame, change.address.key, names)
+        question = Question(node, walk.configured[change.provider], prior, config, walk.meta(node))
+        final = await ask(walk, frame, change.key, question)
+        paths = list(broken_promises(unmark_deep(change.after), final.planned.value))
+        if paths or final.action.replaces:
+            what = (
+                f"{', '.join(paths)} is no longer as planned" if paths else "It now needs replacing"
+            )
+            detail = f"{what}: something that it depends on has changed since. Plan again."
+            raise error("The plan no longer holds", detail)
+        return final
+
+    async def _provision(
+        self,
+        node: ResourceNode,
+        frame: Frame,
+        key: ObjectKey,
+        names: Names,
+        known: Known,
+        record: Record,
+    ) -> Record:
+        ledger = self._ledger
+        host_keys: dict[str, str] = {}
+        scope = frame.scope_with({**names, "self": known.value})
+        decoders = [decoder for step in node.body.at_create for decoder in step.decoders]
+        if any(each.subject == node.subject for decoder in decoders for each in decoder.references):
+            own = shaped(node.resource, {key.address.key: known.value})
+            scope = structs.replace(scope, symbols=ChainMap({node.subject: own}, frame.symbols))
+        try:
+            await self._provisioning.run(key, node.body.at_create, scope, host_keys)
+        finally:
+            if host_keys:
+                record = structs.replace(record, host_keys=tuple(sorted(host_keys.items())))
+                ledger.put(key, ledger.objects[key], structs.replace(record, failed_creation=True))
+        return record
+
+    def _record(
+        self, node: ResourceNode, frame: Frame, key: ObjectKey, known: Known, old: Record
+    ) -> Record:
+        teardown = teardown_of(self._recorder, node, key, known.value, frame, old.teardown)
+        return structs.replace(
+            old, teardown=teardown, prevent_destroy=node.resource.lifecycle.prevent_destroy
+        )
+
+
+def _blank(node: ResourceNode, change: Change) -> StoredObject:
+    return StoredObject(
+        provider=change.provider,
+        attributes={},
+        dependencies=node.dependencies,
+        create_before_destroy=node.create_before_destroy,
+    )

@@ -1,0 +1,216 @@
+"""Makes a node of each declaration, and finds the provider configuration of each resource."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from reconciler.configuration.decoding import Decoder
+from reconciler.configuration.model import ModuleCall, ModuleTree, ProviderName, Resource, When
+from reconciler.engine.graph.nodes import (
+    CallNode,
+    CheckNode,
+    ImportNode,
+    LocalNode,
+    ModuleNode,
+    Node,
+    OutputNode,
+    ProviderKey,
+    ProviderNode,
+    ResourceBody,
+    ResourceNode,
+    VariableNode,
+)
+from reconciler.engine.graph.provisioners import read_steps
+from reconciler.language.addresses import (
+    Mode,
+    ModulePath,
+    ProviderAddress,
+    ProviderConfigAddress,
+    module_prefix,
+)
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error, suggest
+from reconciler.providers.base import ResourceSchema
+from reconciler.providers.host import ProviderSet
+
+Bodies: TypeAlias = Mapping[Resource, ResourceBody]
+_Resolved: TypeAlias = tuple[ProviderNode, ProviderKey | None]
+
+
+def call_id(path: ModulePath) -> str:
+    return f"{module_prefix(path)[:-1]} (instances)"
+
+
+def schema_of(
+    providers: ProviderSet,
+    provider: ProviderAddress,
+    mode: Mode,
+    type_name: str,
+    where: Range | None = None,
+) -> ResourceSchema:
+    schema = providers.schema(provider)
+    kinds = {"resource type": schema.resources, "data source": schema.data_sources}
+    kind, other = reversed(kinds) if mode is Mode.DATA else kinds
+    if type_name in kinds[kind]:
+        return kinds[kind][type_name]
+    near = f" It has a {other} of that name." if type_name in kinds[other] else ""
+    detail = f'The provider {provider} has no {kind} "{type_name}".'
+    raise error(f"Invalid {kind}", detail + (near or suggest(type_name, kinds[kind])), where)
+
+
+class Declarer:
+    def __init__(self, root: ModuleTree, providers: ProviderSet, known: Bodies) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.bodies: dict[Resource, ResourceBody] = {}
+        self.problems: list[Diagnostic] = []
+        self._providers = providers
+        self._known = known
+        self._trees = {tree.path: tree for tree in root.walk()}
+        self._configs: dict[ProviderConfigAddress, ProviderNode] = {}
+        self._resolved: dict[tuple[ModulePath, ProviderName], _Resolved] = {}
+        for tree in self._trees.values():
+            self._declare_providers(tree)
+            self._declare_values(tree)
+            self._declare_resources(tree)
+
+    def stored_provider(self, address: ProviderConfigAddress) -> ProviderNode | None:
+        address = address._replace(key=None)
+        if address in self._configs:
+            return self._configs[address]
+        settings = self._providers.schema(address.provider).config
+        if (address.alias or address.module) and (settings.attributes or settings.blocks):
+            return None
+        # Any configuration of a provider that takes no settings is as good as another.
+        return self._default(address.provider)
+
+    def _add(self, node: Node) -> None:
+        self.nodes[node.id] = node
+
+    def _caller(self, tree: ModuleTree) -> tuple[ModuleTree, ModuleCall]:
+        parent = self._trees[tree.path[:-1]]
+        return parent, parent.module.calls[tree.path[-1]]
+
+    def _declare_values(self, tree: ModuleTree) -> None:
+        module, prefix = tree.module, module_prefix(tree.path)
+        arguments = self._caller(tree)[1].arguments if tree.path else {}
+        for name, variable in module.variables.items():
+            given = arguments[name].expression if name in arguments else None
+            key = f"var.{name}"
+            self._add(
+                VariableNode(
+                    id=prefix + key, tree=tree, subject=key, variable=variable, argument=given
+                )
+            )
+        for name, local in module.locals.items():
+            key = f"local.{name}"
+            self._add(LocalNode(id=prefix + key, tree=tree, subject=key, local=local))
+        for name, output in module.outputs.items():
+            key = f"output.{name}"
+            self._add(OutputNode(id=prefix + key, tree=tree, subject=key, output=output))
+        for name, call in module.calls.items():
+            key = f"module.{name}"
+            self._add(CallNode(id=call_id((*tree.path, name)), tree=tree, call=call))
+            self._add(ModuleNode(id=prefix + key, tree=tree, subject=key, call=call))
+        for name, check in module.checks.items():
+            self._add(CheckNode(id=f"{prefix}check.{name}", tree=tree, check=check))
+        for number, block in enumerate(module.imports, 1):
+            self._add(ImportNode(id=f"{prefix}import {number}", tree=tree, block=block))
+
+    def _declare_providers(self, tree: ModuleTree) -> None:
+        passed = self._caller(tree)[1].providers if tree.path else {}
+        for name, config in tree.module.providers.items():
+            provider = tree.module.provider_address(name.name)
+            address = ProviderConfigAddress(provider, name.alias, tree.path)
+            node = ProviderNode(
+                id=str(address), tree=tree, address=address, for_each=config.for_each
+            )
+            try:
+                if tree.path and config.empty and (name in passed or not name.alias):
+                    # An empty block in a module only says that the caller's is expected.
+                    continue
+                settings = self._providers.schema(provider).config
+                node.decoder = Decoder(config.body, settings, config.range)
+            except DiagnosticError as failure:
+                self.problems += failure.diagnostics
+            self._configs[address] = node
+            self._add(node)
+
+    def _declare_resources(self, tree: ModuleTree) -> None:
+        prefix = module_prefix(tree.path)
+        for subject, resource in tree.module.resources.items():
+            try:
+                provider, key = self._resolve(tree, resource.provider, resource.range)
+                node = ResourceNode(
+                    id=prefix + subject,
+                    tree=tree,
+                    subject=subject,
+                    resource=resource,
+                    body=self._read(resource, provider.address.provider),
+                    provider=provider,
+                    provider_key=ProviderKey(resource.provider_key)
+                    if resource.provider_key
+                    else key,
+                    meta=self._meta(tree, resource, provider.address.provider),
+                )
+                self._add(node)
+            except DiagnosticError as failure:
+                self.problems += failure.diagnostics
+
+    def _read(self, resource: Resource, provider: ProviderAddress) -> ResourceBody:
+        schema = schema_of(self._providers, provider, resource.mode, resource.type, resource.range)
+        body = self.bodies.get(resource) or self._known.get(resource)
+        if body is None or body.schema is not schema:
+            decoder = Decoder(resource.body, schema.block, resource.range)
+            steps = [read_steps(resource.provisioners, resource.connection, when) for when in When]
+            body = ResourceBody(schema, decoder, decoder.names, *steps)
+        self.bodies[resource] = body
+        return body
+
+    def _meta(
+        self, tree: ModuleTree, resource: Resource, provider: ProviderAddress
+    ) -> Decoder | None:
+        body = tree.module.provider_meta.get(resource.provider.name)
+        if body is None:
+            return None
+        schema = self._providers.schema(provider).meta
+        if schema is None:
+            raise error("Unsupported provider_meta", f"{provider} takes none.", body.range)
+        return Decoder(body, schema)
+
+    def _resolve(self, tree: ModuleTree, name: ProviderName, where: Range) -> _Resolved:
+        key = tree.path, name
+        if key not in self._resolved:
+            provider = tree.module.provider_address(name.name)
+            found = self._inherited(tree, provider, name.alias)
+            if found is None:
+                detail = f'No provider block defines "{name}", and no caller passes it in.'
+                raise error("Provider configuration not present", detail, where)
+            self._resolved[key] = found
+        return self._resolved[key]
+
+    def _inherited(
+        self, tree: ModuleTree, provider: ProviderAddress, alias: str
+    ) -> _Resolved | None:
+        own = self._configs.get(ProviderConfigAddress(provider, alias, tree.path))
+        if own is not None:
+            return own, None
+        if not tree.path:
+            return None if alias else (self._default(provider), None)
+        parent, call = self._caller(tree)
+        for inner, outer in call.providers.items():
+            if (tree.module.provider_address(inner.name), inner.alias) == (provider, alias):
+                source = parent.module.provider_address(outer.name)
+                found = self._inherited(parent, source, outer.alias)
+                if found and inner in call.provider_keys:
+                    return found[0], ProviderKey(call.provider_keys[inner], len(tree.path))
+                return found
+        return None if alias else self._inherited(parent, provider, "")
+
+    def _default(self, provider: ProviderAddress) -> ProviderNode:
+        address = ProviderConfigAddress(provider)
+        if address not in self._configs:
+            self._configs[address] = ProviderNode(
+                id=str(address), tree=self._trees[()], address=address
+            )
+            self._add(self._configs[address])
+        return self._configs[address]

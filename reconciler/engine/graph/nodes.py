@@ -1,0 +1,117 @@
+"""The nodes of a configuration's graph: one for each thing that can be referred to or waited for.
+
+A node stands for its declaration in every instance of its module.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from reconciler.configuration.decoding import Decoder
+from reconciler.configuration.model import (
+    Check,
+    Import,
+    ModuleCall,
+    ModuleTree,
+    Output,
+    Resource,
+    Variable,
+)
+from reconciler.engine.graph.provisioners import Step
+from reconciler.language.addresses import ProviderConfigAddress
+from reconciler.language.body import Attribute, Expression
+from reconciler.providers.base import ResourceSchema
+
+
+class Node(Struct, eq=False, kw_only=True):
+    id: str
+    tree: ModuleTree
+    subject: str = ""
+    """Its name among the symbols of its module."""
+    needs: list[Node] = field(default_factory=list)
+    inputs: tuple[str, ...] | None = ()
+    """The symbols that decide its value, or None if something outside has a say too."""
+    upstream: frozenset[str] = frozenset()
+    """The resources and data sources that it depends on, however indirectly."""
+
+    def __repr__(self) -> str:
+        return self.id
+
+
+class VariableNode(Node, kw_only=True):
+    variable: Variable
+    argument: Expression | None
+    """In the calling module, whose symbols `inputs` names."""
+
+
+class LocalNode(Node, kw_only=True):
+    local: Attribute
+
+
+class OutputNode(Node, kw_only=True):
+    output: Output
+    wanted: bool = False
+    """The calling module names this output."""
+
+
+class CallNode(Node, kw_only=True):
+    """Decides the instances of a module. All that is in the module needs it."""
+
+    call: ModuleCall
+    waits_for: list[Node] = field(default_factory=list)
+
+
+class ModuleNode(Node, kw_only=True):
+    """A called module as a whole. It needs all that is in the module."""
+
+    call: ModuleCall
+    aliases: set[str] = field(default_factory=set)
+    """Subjects such as `module.NAME.KEY`, which look like an output's but name an instance."""
+
+
+class ProviderNode(Node, kw_only=True):
+    address: ProviderConfigAddress
+    decoder: Decoder | None = None
+    for_each: Expression | None = None
+
+
+class ProviderKey(Struct, frozen=True, eq=False):
+    """Picks an instance of a provider block with `for_each`."""
+
+    expression: Expression
+    call_depth: int = 0
+    """If it is in a module call and not in the resource: how deep the called module is."""
+
+
+class ResourceBody(Struct, frozen=True, eq=False):
+    """A resource block read against its schemas. Kept for as long as the block is unchanged."""
+
+    schema: ResourceSchema
+    decoder: Decoder
+    configured: frozenset[str]
+    at_create: Sequence[Step]
+    at_destroy: Sequence[Step]
+
+
+class ResourceNode(Node, kw_only=True):
+    resource: Resource
+    body: ResourceBody
+    provider: ProviderNode
+    provider_key: ProviderKey | None = None
+    meta: Decoder | None = None
+    waits_for: list[Node] = field(default_factory=list)
+    """While any of these has a change pending, a data source is not read."""
+    dependencies: tuple[str, ...] = ()
+    """`upstream`, as the state records it."""
+    create_before_destroy: bool = False
+    """Its own setting, or forced by something that depends on it."""
+
+
+class ImportNode(Node, kw_only=True):
+    block: Import
+
+
+class CheckNode(Node, kw_only=True):
+    check: Check

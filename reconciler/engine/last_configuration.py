@@ -1,0 +1,110 @@
+"""What is left of a stack whose folder is gone: nothing but the way to reach its objects.
+
+Without its `provider` blocks, a provider would look in its default account and region, find
+nothing, and the objects would be forgotten. So each apply of a stack that configures a provider
+keeps a private copy of the configuration and the variables.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct, structs
+
+from reconciler.configuration.loader import Loader
+from reconciler.configuration.model import Configuration, Module, ModuleTree
+from reconciler.engine.graph.nodes import ProviderNode
+from reconciler.engine.stack import Stack
+from reconciler.engine.walk.context import Context
+from reconciler.language.diagnostics import error
+from reconciler.language.plain import decode_typed, dumps, encode_typed, loads
+from reconciler.language.types import DYNAMIC
+from reconciler.language.values import NULL, Value
+from reconciler.state import files
+
+_VERSION = 1
+_EMPTY = Module(
+    variables={},
+    locals={},
+    outputs={},
+    resources={},
+    calls={},
+    providers={},
+    requirements={},
+    provider_meta={},
+    checks={},
+    moved=(),
+    removed=(),
+    imports=(),
+    backend=None,
+)
+
+
+class _Copy(Struct):
+    version: int
+    configuration: bytes
+    variables: bytes
+    needed: list[str]
+
+
+class Remains:
+    def __init__(self, stack: Stack, loader: Loader) -> None:
+        self._path = stack.workspace_directory / "last-configuration"
+        self._loader = loader
+
+    def keep(self, context: Context) -> None:
+        graph = context.graph
+        providers = [n for n in graph.order if isinstance(n, ProviderNode) and not n.tree.path]
+        with files.reporting(f"write {self._path}"):
+            if not any(node.decoder for node in providers):
+                self._path.unlink(missing_ok=True)
+                return
+            needed = sorted(node.id for node in graph.closure(providers))
+            declared = graph.configuration.root.module.variables
+            variables = {
+                name: encode_typed(NULL if declared[name].ephemeral else value, DYNAMIC)
+                for name, value in context.variables.items()
+                if f"var.{name}" in needed
+            }
+            copy = _Copy(
+                _VERSION, self._loader.freeze(graph.configuration), dumps(variables), needed
+            )
+            data = msgspec.msgpack.encode(copy)
+            if not self._path.exists() or self._path.read_bytes() != data:
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                files.replace_file(self._path, data)
+
+    def recall(self) -> tuple[Configuration, Mapping[str, Value]]:
+        """A configuration with no resources and no folders, and the values of its variables."""
+        module = _EMPTY
+        variables = {}
+        if self._path.exists():
+            copy = self._read()
+            old = self._loader.thaw(copy.configuration).root.module
+            module = structs.replace(
+                module,
+                providers=old.providers,
+                requirements=old.requirements,
+                variables={n: v for n, v in old.variables.items() if f"var.{n}" in copy.needed},
+                locals={n: v for n, v in old.locals.items() if f"local.{n}" in copy.needed},
+                resources={
+                    n: v
+                    for n, v in old.resources.items()
+                    if n.startswith("data.") and n in copy.needed
+                },
+            )
+            variables = {
+                n: decode_typed(each, DYNAMIC) for n, each in loads(copy.variables).items()
+            }
+        return Configuration(ModuleTree((), ".", module, {}), frozenset()), variables
+
+    def _read(self) -> _Copy:
+        try:
+            copy = msgspec.msgpack.decode(self._path.read_bytes(), type=_Copy)
+        except msgspec.DecodeError:
+            copy = None
+        if copy is None or copy.version != _VERSION:
+            detail = f"{self._path} is damaged or from a newer release. Put the folder back."
+            raise error("Cannot tell how the stack's providers were configured", detail)
+        return copy

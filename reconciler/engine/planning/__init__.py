@@ -1,0 +1,1 @@
+"""Refreshes the stored objects, and works out the change that each one needs."""

@@ -1,0 +1,114 @@
+"""Turns a finished draft into a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import structs
+
+from reconciler.engine.comparing import differs
+from reconciler.engine.plan import Action, Change, OutputChange, Plan, PlanMode
+from reconciler.engine.planning.draft import Draft
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.values import (
+    NULL,
+    Null,
+    Sensitive,
+    Value,
+    has_unknown,
+    mark,
+    unmark_deep,
+)
+from reconciler.providers.choosing import BUILTIN
+from reconciler.state.model import Records
+
+
+def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
+    walk, prior, snapshot = draft.walk, draft.prior, draft.inventory.snapshot
+    context = walk.context
+    assert context.surroundings.plan_time is not None
+    kept = {key: record for key, record in prior.records.items() if key in prior.objects}
+    records = Records(objects=kept, revision=snapshot.records.revision, writers=_writers(draft))
+    outside = () if draft.options.mode is PlanMode.DESTROY else prior.outside.values()
+    outputs = list(_outputs(draft))
+    if context.stack.secrets:
+        # The settings' secrets bear no mark, and one may have changed since the last process.
+        changes: list[Change | OutputChange] = [*draft.changes.values(), *outputs]
+        for change in changes:
+            if change.action is not Action.NO_OP:
+                walk.secrets.learn_replaced(change.before, change.after)
+    needs_apply = (
+        bool(draft.pending or snapshot.recovered or snapshot.unsettled)
+        or any(output.action is not Action.NO_OP for output in outputs)
+        or snapshot.state.objects != prior.objects
+        or snapshot.records.objects != kept
+        or records.writers != snapshot.records.writers
+        # The files that a teardown may need can change while nothing in the plan does.
+        or (draft.options.settled_at is None and any(record.teardown for record in kept.values()))
+    )
+    warnings = [*warnings, *context.graph.warnings, *draft.inventory.warnings, *walk.diagnostics]
+    declared = context.graph.configuration.root.module.variables
+    return Plan(
+        options=draft.options,
+        time=context.surroundings.plan_time,
+        configuration=context.graph.configuration,
+        variables={
+            n: mark(v) if declared[n].sensitive else v
+            for n, v in context.variables.items()
+            if not declared[n].ephemeral
+        },
+        snapshot=snapshot,
+        prior=structs.replace(snapshot.state, objects=prior.objects),
+        records=records,
+        changes=list(draft.changes.values()),
+        data=draft.data,
+        outputs=outputs,
+        outside_changes=sorted(outside, key=lambda each: each.key.address.order),
+        checks=walk.conditions.results,
+        served_by=context.providers.served_by,
+        schemas=context.graph.schemas,
+        needs_apply=needs_apply,
+        paths_read=frozenset(context.surroundings.paths_read),
+        secrets=walk.secrets,
+        warnings=list(dict.fromkeys(map(walk.secrets.clean, warnings))),
+    )
+
+
+def _writers(draft: Draft) -> Mapping[str, str]:
+    providers, earlier = draft.walk.context.providers, draft.inventory.snapshot.records.writers
+    serving = {address.provider for address in draft.walk.configured}
+    writers = {name: each for name, each in earlier.items() if name not in map(str, serving)}
+    return writers | {str(each): BUILTIN for each in serving if providers.notes_its_writes(each)}
+
+
+def _outputs(draft: Draft) -> Iterator[OutputChange]:
+    walk, options, stored = draft.walk, draft.options, draft.inventory.snapshot.state.outputs
+    for name in sorted({*stored, *walk.outputs}):
+        before: Value = NULL
+        if name in stored:
+            before = mark(stored[name].value) if stored[name].sensitive else stored[name].value
+            walk.secrets.learn(before)
+        node = walk.graph.nodes.get(f"output.{name}")
+        after = walk.outputs.get(name, NULL)
+        if options.mode is PlanMode.DESTROY:
+            destroyed = (
+                node is None or not options.targets or not node.upstream.isdisjoint(draft.pending)
+            )
+            after = NULL if destroyed else before
+        elif name not in walk.outputs and (node or options.targets):
+            continue
+        elif node and has_unknown(after):
+            after = (
+                after if options.mode is PlanMode.NORMAL and not draft.is_settled(node) else before
+            )
+        yield OutputChange(name, _action(before, after, name in stored), before, after)
+
+
+def _action(before: Value, after: Value, existed: bool) -> Action:
+    was, becomes = unmark_deep(before), unmark_deep(after)
+    if isinstance(becomes, Null):
+        return Action.DELETE if existed else Action.NO_OP
+    if not existed:
+        return Action.CREATE
+    remarked = isinstance(before, Sensitive) != isinstance(after, Sensitive)
+    return Action.UPDATE if remarked or differs(was, becomes) else Action.NO_OP

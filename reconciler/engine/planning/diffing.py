@@ -1,0 +1,152 @@
+"""Asks a provider what it takes to bring one object in line with its block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from reconciler.engine.comparing import at_path, differs
+from reconciler.engine.graph.nodes import ResourceNode
+from reconciler.engine.graph.provisioners import plain
+from reconciler.engine.objects import Known, is_write_only, with_marks
+from reconciler.engine.plan import Action, Reason
+from reconciler.engine.planning.contract import check_plan
+from reconciler.engine.planning.proposal import ignore, ignore_all, propose, unknown_paths
+from reconciler.language.addresses import Mode
+from reconciler.language.diagnostics import AttributePath, Diagnostic, DiagnosticError, error
+from reconciler.language.schema import BlockSchema
+from reconciler.language.values import NULL, Object, Value, has_sensitive, sensitive_paths
+from reconciler.providers.base import PlanRequest, PlanResult, Provider, Remote
+
+
+class Question(Struct, frozen=True, eq=False):
+    node: ResourceNode
+    provider: Provider
+    prior: Known | None
+    config: Object
+    meta: Value
+    forced: bool = False
+    """Replace the object even if nothing about it changed."""
+    keep_unknown: bool = False
+    """Take whatever is unknown in the configuration to be what it was."""
+
+
+class Diff(Struct, frozen=True, eq=False):
+    action: Action
+    reason: Reason | None
+    planned: Remote
+    after: Value
+    """`planned`, with its marks."""
+    config: Object
+    """As the provider was given it."""
+    in_place: Value
+    """What the provider planned for the existing object, even if that is then replaced."""
+    replace_paths: Sequence[AttributePath]
+    warnings: Sequence[Diagnostic]
+
+
+def diff(question: Question) -> Diff:
+    node, known, config = question.node, question.prior, plain(question.config)
+    block = node.body.schema.block
+    warnings = checked(question.provider.validate(Mode.MANAGED, node.resource.type, config))
+    paths: list[AttributePath] = []
+    in_place: Value = config
+    if known is not None and not known.stored.tainted:
+        kept, result = _plan_update(question, known.remote, config)
+        warnings += checked(result.diagnostics)
+        planned = _planned(result)
+        before, in_place = known.remote.value, planned.value
+        paths = [p for p in result.requires_replace if _forces(block, p, before, in_place)]
+        if not paths and not question.forced:
+            after = with_marks(
+                block, in_place, _as_configuration(question, known.value, question.config)
+            )
+            if differs(before, in_place) or _marks_differ(known.value, after):
+                return Diff(Action.UPDATE, None, planned, after, kept, in_place, (), warnings)
+            return Diff(Action.NO_OP, None, known.remote, known.value, kept, before, (), warnings)
+
+    # A new object takes the configuration as written: `ignore_changes` is about existing ones.
+    result = _plan(question, None, config, config)
+    warnings += checked(result.diagnostics)
+    planned = _planned(result)
+    after = with_marks(block, planned.value, question.config)
+    if known is None:
+        return Diff(Action.CREATE, None, planned, after, config, in_place, (), warnings)
+    action = Action.CREATE_THEN_DELETE if node.create_before_destroy else Action.DELETE_THEN_CREATE
+    reason = Reason.REQUESTED if question.forced else Reason.CANNOT_UPDATE
+    if known.stored.tainted:
+        reason, in_place = Reason.TAINTED, known.remote.value
+    return Diff(action, reason, planned, after, config, in_place, paths, warnings)
+
+
+def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """The warnings, unless there is an error to raise."""
+    if any(diagnostic.is_error for diagnostic in diagnostics):
+        raise DiagnosticError(*diagnostics)
+    return list(diagnostics)
+
+
+def _plan(question: Question, prior: Remote | None, proposed: Object, config: Object) -> PlanResult:
+    node, provider = question.node, question.provider
+    result = provider.plan(PlanRequest(node.resource.type, prior, proposed, config, question.meta))
+    checked(result.diagnostics)
+    # The older SDK cannot keep to the contract, and the built-in providers are not strangers.
+    if result.planned and not result.legacy_types and not provider.pure_plans:
+        before = prior.value if prior else NULL
+        check_plan(node.body.schema.block, before, config, result.planned.value)
+    return result
+
+
+def _plan_update(question: Question, prior: Remote, config: Object) -> tuple[Object, PlanResult]:
+    resource = question.node.resource
+    kept = _as_configuration(question, prior.value, config)
+    proposed = propose(question.node.body.schema.block, prior.value, kept)
+    assert isinstance(proposed, Object)
+    result = _plan(question, prior, proposed, kept)
+    if result.legacy_types and result.planned:
+        # The older SDK may plan a change even to what it was told is unchanged.
+        value = _ignoring(prior.value, result.planned.value, _ignored_paths(question))
+        value = prior.value if resource.lifecycle.ignore_all else value
+        result = structs.replace(result, planned=structs.replace(result.planned, value=value))
+    return kept, result
+
+
+def _ignored_paths(question: Question) -> list[AttributePath]:
+    paths = [path for path, _ in question.node.resource.lifecycle.ignore_changes]
+    return [*paths, *unknown_paths(plain(question.config))] if question.keep_unknown else paths
+
+
+def _as_configuration(question: Question, prior: Value, config: Object) -> Object:
+    """The configuration, with the prior object's values wherever changes are ignored."""
+    paths: Sequence[AttributePath] = _ignored_paths(question)
+    if question.node.resource.lifecycle.ignore_all:
+        paths = [()]
+    if not paths:
+        return config
+    return _ignoring(ignore_all(question.node.body.schema.block, prior), config, paths)
+
+
+def _forces(block: BlockSchema, path: AttributePath, before: Value, after: Value) -> bool:
+    """Providers list attributes that would force a replacement, changed or not."""
+    return is_write_only(block, path) or differs(at_path(before, path), at_path(after, path))
+
+
+def _ignoring(prior: Value, value: Value, paths: Sequence[AttributePath]) -> Object:
+    for path in paths:
+        value = ignore(prior, value, path)
+    assert isinstance(value, Object)
+    return value
+
+
+def _planned(result: PlanResult) -> Remote:
+    if result.planned is None:
+        detail = "It planned no object where the configuration asks for one."
+        raise error("Provider produced an invalid plan", detail)
+    return result.planned
+
+
+def _marks_differ(before: Value, after: Value) -> bool:
+    if not has_sensitive(before) and not has_sensitive(after):
+        return False
+    return list(sensitive_paths(before)) != list(sensitive_paths(after))

@@ -1,0 +1,58 @@
+"""`import` blocks: which existing object each address is to adopt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from reconciler.configuration.model import Import
+from reconciler.engine.walk.expansion import NO_NAMES, Names, each_pairs, instance_key
+from reconciler.engine.walk.scopes import Frame
+from reconciler.language.addresses import InstanceAddress, Mode, ModuleStep
+from reconciler.language.diagnostics import error
+from reconciler.language.numbers import number_text
+from reconciler.language.scope import Scope
+from reconciler.language.values import List, Object, Tuple, has_sensitive, has_unknown
+
+
+def imports(block: Import, frame: Frame) -> Iterator[tuple[InstanceAddress, str | Object]]:
+    for names in _repetitions(block, frame.scope):
+        scope = frame.scope_with(names)
+        steps = [ModuleStep(name, instance_key(key, scope)) for name, key in block.modules]
+        key = instance_key(block.key, scope)
+        address = InstanceAddress(
+            (*frame.address, *steps), Mode.MANAGED, block.type, block.name, key
+        )
+        yield address, _identifier(block, scope)
+
+
+def _repetitions(block: Import, scope: Scope) -> list[Names]:
+    if block.for_each is None:
+        return [NO_NAMES]
+    given = block.for_each.evaluate(scope)
+    # Its keys are no addresses, so unlike a resource's this for_each may be a list.
+    listed = isinstance(given, Tuple | List)
+    pairs = (
+        enumerate(given)
+        if listed and isinstance(given, list)
+        else each_pairs(block.for_each, scope).items()
+    )
+    return [{"each": Object(key=key, value=value)} for key, value in pairs]
+
+
+def _identifier(block: Import, scope: Scope) -> str | Object:
+    expression = block.id or block.identity
+    assert expression is not None
+    value = expression.evaluate(scope)
+    if has_unknown(value) or has_sensitive(value):
+        detail = "It must be known while planning, and not be sensitive."
+    elif block.id is None:
+        if isinstance(value, dict):
+            return Object(value)
+        detail = "An identity is an object."
+    elif isinstance(value, str) and value:
+        return value
+    elif type(value) is int:
+        return number_text(value)
+    else:
+        detail = "An id is a string that is not empty."
+    raise error("Invalid import id", detail, expression.range)

@@ -1,0 +1,228 @@
+"""Plans one instance of a `resource` block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from reconciler.configuration.model import Trigger, When
+from reconciler.engine.comparing import at_path, differs, undoes
+from reconciler.engine.graph.nodes import ResourceNode
+from reconciler.engine.objects import Known
+from reconciler.engine.plan import Action, Change, PlannedProvisioner, Reason
+from reconciler.engine.planning.diffing import Diff, Question, diff
+from reconciler.engine.planning.draft import Draft
+from reconciler.engine.planning.removals import check_may_destroy, destroy_provisioners
+from reconciler.engine.teardown.recording import listed
+from reconciler.engine.walk.expansion import Names, instance_key
+from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.walk import Walk, placed
+from reconciler.language.addresses import InstanceAddress, Mode, ProviderConfigAddress
+from reconciler.language.diagnostics import error
+from reconciler.language.values import Null, Object, Value, has_unknown, unmark_deep
+from reconciler.state.model import NO_RECORD, ObjectKey, Teardown
+
+
+async def plan_instance(
+    draft: Draft, node: ResourceNode, frame: Frame, key: ObjectKey, names: Names
+) -> Value:
+    walk, prior, address = draft.walk, draft.prior, key.address
+    walk.require(node, frame, address, names)
+    config = walk.arguments(node, frame, address.key, names)
+    provider = walk.configured.chosen(node, frame, names)
+    importing = draft.imports.get(address) if draft.imports and key not in prior.unread else None
+    if importing is not None:
+        await prior.adopt(node, provider, key, importing)
+
+    record = prior.records.get(key)
+    triggers = node.resource.lifecycle.replace_triggered_by
+    fired = _fired(draft, node, frame, names) if triggers else ()
+    triggered = bool(fired) or bool(triggers and record and record.replace_pending)
+    # An object whose teardown has run is no use any more, even if its block has come back.
+    forced = triggered or address in draft.options.replace or bool(record and record.torn_down)
+    question = Question(
+        node, walk.configured[provider], prior.known.get(key), config, walk.meta(node), forced
+    )
+    answer = await _answer(draft, frame, key, question)
+    if key in prior.outside or address in draft.options.leave:
+        answer = await _after_drift(draft, frame, key, question, answer)
+
+    known, action = prior.known.get(key), answer.action
+    if known is None:
+        teardown = draft.recorder.teardown(node.body.at_destroy, node.tree.directory)
+    else:
+        _note_block(draft, node, provider, key, known, action)
+        teardown = draft.record(node, key, known.value, frame)
+        if record or triggered:
+            _note_replacement(draft, key, action.replaces, triggered)
+    if action.replaces:
+        check_may_destroy(node, key)
+    change = Change(
+        key=key,
+        action=action,
+        provider=provider,
+        schema=node.body.schema,
+        before=known.value if known else Null(node.body.schema.block.type),
+        after=answer.after,
+        reason=Reason.TRIGGERED if triggered and action is not Action.NO_OP else answer.reason,
+        replace_paths=answer.replace_paths,
+        moved_from=draft.inventory.moved_from.get(address) if known else None,
+        importing=importing if importing is None or isinstance(importing, str) else "by identity",
+        provisioners=_provisioners(draft, node, key, action, teardown) if action.creates else (),
+        record=record,
+        teardown=teardown,
+        triggered_by=fired,
+    )
+    draft.add(node.id, change)
+    walk.require(node, frame, address, names, answer.after)
+    return answer.after
+
+
+async def ask(walk: Walk, frame: Frame, key: ObjectKey, question: Question) -> Diff:
+    node, provider = question.node, question.provider
+    causes = None
+    if provider.pure_plans:
+        causes = (
+            node.body,
+            node.create_before_destroy,
+            provider,
+            question.prior,
+            question.config,
+            question.meta,
+            question.forced,
+            question.keep_unknown,
+        )
+    answer: Diff | None = frame.recall(key, causes)
+    if answer is None:
+        walk.scheduler.check_may_start()
+        answer = frame.keep(
+            key, causes, await walk.scheduler.call(provider.blocking, diff, question)
+        )
+        walk.secrets.learn(answer.after)
+    if answer.warnings:
+        walk.diagnostics.extend(placed(answer.warnings, key, node.body.decoder))
+    return answer
+
+
+async def _answer(draft: Draft, frame: Frame, key: ObjectKey, question: Question) -> Diff:
+    if question.prior and has_unknown(question.config) and draft.is_settled(question.node):
+        calm = await ask(draft.walk, frame, key, structs.replace(question, keep_unknown=True))
+        if calm.action is Action.NO_OP:
+            return calm
+    return await ask(draft.walk, frame, key, question)
+
+
+async def _after_drift(
+    draft: Draft, frame: Frame, key: ObjectKey, question: Question, answer: Diff
+) -> Diff:
+    """Tells drift from other changes outside, and plans around what is not to be healed."""
+    prior, options = draft.prior, draft.options
+    outside, stored = prior.outside.get(key), prior.unread.get(key)
+    drifted = False
+    if outside is not None and answer.action is not Action.NO_OP:
+        sides = [unmark_deep(side) for side in (outside.stored, outside.found, answer.in_place)]
+        attributes = _undone(question, *sides)
+        drifted = bool(attributes) or isinstance(outside.found, Null)
+        prior.outside[key] = structs.replace(outside, is_drift=drifted, attributes=attributes)
+    if stored is None or answer.action is Action.NO_OP:
+        return answer
+    if key.address not in options.leave:
+        if options.heal_drift or not drifted:
+            return answer
+        unaware = await _answer(draft, frame, key, structs.replace(question, prior=stored))
+        if unaware.action is not Action.NO_OP:
+            return answer
+    # The state keeps the object as it was, so that the drift is found again until it is gone.
+    prior.put(key, stored)
+    if record := draft.inventory.records.get(key):
+        prior.records[key] = record
+    value = stored.value
+    return Diff(Action.NO_OP, None, stored.remote, value, answer.config, value, (), ())
+
+
+def _undone(question: Question, stored: Value, found: Value, planned: Value) -> tuple[str, ...]:
+    if not (
+        isinstance(stored, Object) and isinstance(found, Object) and isinstance(planned, Object)
+    ):
+        return ()
+    attributes = question.node.body.schema.block.attributes
+    return tuple(
+        name
+        for name in sorted(found)
+        if not (
+            name in attributes
+            and attributes[name].computed
+            and isinstance(question.config[name], Null)
+            and has_unknown(planned[name])
+        )
+        if undoes(stored[name], found[name], planned[name])
+    )
+
+
+def _note_block(
+    draft: Draft,
+    node: ResourceNode,
+    provider: ProviderConfigAddress,
+    key: ObjectKey,
+    known: Known,
+    action: Action,
+) -> None:
+    """Stores what will order the object's destruction once its block no longer says."""
+    stored, dependencies = known.stored, node.dependencies
+    if action is not Action.NO_OP and stored.dependencies != dependencies:
+        dependencies = tuple(sorted({*stored.dependencies, *dependencies}))
+    wanted = dependencies, node.create_before_destroy, provider
+    if (stored.dependencies, stored.create_before_destroy, stored.provider) != wanted:
+        stored = structs.replace(
+            stored, dependencies=wanted[0], create_before_destroy=wanted[1], provider=wanted[2]
+        )
+        draft.prior.put(key, structs.replace(known, stored=stored))
+
+
+def _note_replacement(draft: Draft, key: ObjectKey, replaces: bool, triggered: bool) -> None:
+    """Keeps, until the object is replaced, the two reasons for it that no later plan would see."""
+    record = draft.prior.records.get(key, NO_RECORD)
+    pending, torn_down = replaces and triggered, replaces and record.torn_down
+    if (record.replace_pending, record.torn_down) != (pending, torn_down):
+        draft.set_record(key, structs.replace(record, replace_pending=pending, torn_down=torn_down))
+
+
+def _provisioners(
+    draft: Draft, node: ResourceNode, key: ObjectKey, action: Action, teardown: Teardown | None
+) -> Sequence[PlannedProvisioner]:
+    at_create = listed([step.recorded for step in node.body.at_create], When.CREATE)
+    if action is Action.CREATE:
+        return at_create
+    deposed = action is Action.CREATE_THEN_DELETE
+    at_destroy = destroy_provisioners(draft, key, teardown, deposed)
+    return [*at_create, *at_destroy] if deposed else [*at_destroy, *at_create]
+
+
+def _fired(
+    draft: Draft, node: ResourceNode, frame: Frame, names: Names
+) -> tuple[InstanceAddress, ...]:
+    for trigger in node.resource.lifecycle.replace_triggered_by:
+        for change in _watched(draft, node, frame, names, trigger):
+            if change.action is Action.UPDATE or change.action.replaces:
+                sides = [
+                    unmark_deep(at_path(side, trigger.path))
+                    for side in (change.before, change.after)
+                ]
+                if not trigger.path or differs(*sides):
+                    return (change.address,)
+    return ()
+
+
+def _watched(
+    draft: Draft, node: ResourceNode, frame: Frame, names: Names, trigger: Trigger
+) -> Sequence[Change]:
+    address = InstanceAddress(frame.address, Mode.MANAGED, trigger.type, trigger.name)
+    if trigger.key is None:
+        return draft.pending.get(address.block, {}).get(frame.address, ())
+    address = address._replace(key=instance_key(trigger.key, frame.scope_with(names)))
+    if change := draft.changes.get(ObjectKey(address)):
+        return [change]
+    if draft.options.targets:
+        return ()
+    raise error("Invalid replace_triggered_by", f"There is no instance {address}.", trigger.range)

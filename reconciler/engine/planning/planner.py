@@ -1,0 +1,185 @@
+"""Makes a plan: walks the graph, refreshes each provider's objects, then plans each block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
+from reconciler.engine.plan import PlanMode, PlanOptions
+from reconciler.engine.planning.data_sources import plan_read
+from reconciler.engine.planning.draft import Draft
+from reconciler.engine.planning.imports import imports
+from reconciler.engine.planning.managed import plan_instance
+from reconciler.engine.planning.recovery import SUMMARY, UnsettledError
+from reconciler.engine.planning.removals import plan_removals
+from reconciler.engine.planning.selection import Selection
+from reconciler.engine.planning.validation import check_block
+from reconciler.engine.scheduler import Work
+from reconciler.engine.walk.context import Context
+from reconciler.engine.walk.evaluation import Evaluation
+from reconciler.engine.walk.expansion import Names
+from reconciler.engine.walk.inventory import Inventory
+from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.walk import placed
+from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode, ModuleInstance
+from reconciler.language.diagnostics import DiagnosticError, Severity, error, warning
+from reconciler.language.values import UNKNOWN, Value
+from reconciler.state.model import ObjectKey
+
+
+class Planner(Evaluation):
+    def __init__(self, context: Context, inventory: Inventory, options: PlanOptions) -> None:
+        super().__init__(context)
+        self.draft = Draft(self, inventory, options)
+        self._options = options
+        self._selection = Selection(inventory, options)
+        self._imports_from: dict[InstanceAddress, ImportNode] = {}
+        if options.mode is not PlanMode.NORMAL:
+            self.condition_severity = Severity.WARNING
+
+    def plan(self) -> Draft:
+        self.scheduler.walk(self.graph.closure(self._selection.roots), self._visit)
+        if not self._failed():
+            self.scheduler.walk(dict.fromkeys(self._left_over(), ()), self._remove)
+        if not self._failed() and self._options.mode is PlanMode.NORMAL:
+            self._check_addresses()
+            if not self._options.targets:
+                self.conditions.pass_unused(self.graph.order)
+        if self._options.mode is PlanMode.REFRESH_ONLY:
+            self.draft.add_moves()
+        self.remember(whole=True)
+        self.context.memory.known = self.draft.prior.known
+        if self._failed():
+            self.forget()
+            self.draft.changes.clear()
+            self.draft.pending.clear()
+            stalled = any(each.summary == SUMMARY for each in self.diagnostics)
+            raise (UnsettledError if stalled else DiagnosticError)(*self.diagnostics)
+        if self.scheduler.interrupted:
+            raise error("Planning was interrupted", "Nothing was changed.")
+        return self.draft
+
+    async def _visit(self, node: Node) -> None:
+        if isinstance(node, ResourceNode):
+            await self._resource(node)
+        elif isinstance(node, ProviderNode):
+            await self.configure(node)
+            await self.draft.prior.load(
+                node, self._selection.to_read.get(node, ()), self._options.refresh
+            )
+            for intent in self._selection.to_settle.get(node, ()):
+                await self.draft.prior.settle(node, intent)
+        elif isinstance(node, ImportNode):
+            self._import(node)
+        else:
+            self.evaluate(node)
+
+    async def _resource(self, node: ResourceNode) -> None:
+        resource, frames, draft = node.resource, self.frames[node.tree.path], self.draft
+        if self._options.mode is not PlanMode.NORMAL and resource.mode is Mode.MANAGED:
+            self._publish_stored(node, frames)
+            return
+        found: list[dict[InstanceKey, Value]] = []
+        works = []
+        for frame in frames:
+            expansion = self.expansion(node, resource, frame)
+            values: dict[InstanceKey, Value] = dict.fromkeys(expansion, UNKNOWN)
+            found.append(values)
+            for index, names in expansion.items():
+                address = InstanceAddress(
+                    frame.address, resource.mode, resource.type, resource.name, index
+                )
+                works.append((frame, ObjectKey(address), names, values))
+        check_block(self, node, has_instances=bool(works))
+        if keys := self._selection.to_read_later.get(node):
+            chosen = {key: self.configured.chosen(node, at, names) for at, key, names, _ in works}
+            await draft.prior.load(node.provider, keys, self._options.refresh, chosen)
+        await self.scheduler.each(self._instance(node, *work) for work in works)
+        for frame, values in zip(frames, found, strict=True):
+            self.publish(node, frame, values)
+        stale = [
+            k for k in draft.stored_keys(node.id) if k.deposed or k.address not in draft.declared
+        ]
+        if stale:
+            await self._dispose(
+                node, [key for key in stale if self._selection.includes(node, key.address)]
+            )
+
+    async def _instance(
+        self,
+        node: ResourceNode,
+        frame: Frame,
+        key: ObjectKey,
+        names: Names,
+        values: dict[InstanceKey, Value],
+    ) -> None:
+        draft, address = self.draft, key.address
+        draft.declared.add(address)
+        if self._options.targets and not self._selection.includes(node, address):
+            return
+        plan = plan_instance if address.mode is Mode.MANAGED else plan_read
+        try:
+            values[address.key] = await plan(draft, node, frame, key, names)
+        except DiagnosticError as failure:
+            raise DiagnosticError(*placed(failure.diagnostics, key, node.body.decoder)) from None
+
+    def _publish_stored(self, node: ResourceNode, frames: Sequence[Frame]) -> None:
+        prior = self.draft.prior
+        found: dict[ModuleInstance, dict[InstanceKey, Value]] = {}
+        for key in self.draft.stored_keys(node.id):
+            if key in prior.known and not key.deposed:
+                found.setdefault(key.address.module, {})[key.address.key] = prior.known[key].value
+        for frame in frames:
+            self.publish_stored(node, frame, found.get(frame.address))
+
+    def _left_over(self) -> Iterator[str]:
+        """The blocks whose objects all go: in a destroy each one, or else those that are gone."""
+        if self._options.mode is PlanMode.REFRESH_ONLY:
+            return
+        found = [key.address.block for key in self.draft.prior.found]
+        for block in dict.fromkeys([*self.draft.inventory.by_block, *found]):
+            if self._options.mode is PlanMode.DESTROY or block not in self.graph.resources:
+                yield block
+
+    def _remove(self, block: str) -> Work:
+        keys = [
+            key
+            for key in self.draft.stored_keys(block)
+            if key in self.draft.prior.found or self._selection.may_go(key)
+        ]
+        return self._dispose(self.graph.resources.get(block), keys)
+
+    async def _dispose(self, node: ResourceNode | None, keys: Sequence[ObjectKey]) -> None:
+        prior = self.draft.prior
+        if keys and keys[0].address.mode is Mode.DATA:
+            for key in keys:
+                prior.drop(key)
+        elif keys:
+            await plan_removals(self.draft, node, keys)
+
+    def _import(self, node: ImportNode) -> None:
+        if self._options.mode is not PlanMode.NORMAL:
+            return
+        for frame in self.frames[node.tree.path]:
+            for address, identifier in imports(node.block, frame):
+                if address in self._imports_from:
+                    detail = f"Two imports have {address} as their target."
+                    raise error("Duplicate import", detail, node.block.range)
+                self._imports_from[address] = node
+                self.draft.imports[address] = identifier
+
+    def _check_addresses(self) -> None:
+        """Addresses in `moved`, `import` and `--replace` can be checked only once all are known."""
+        draft = self.draft
+        draft.inventory.moves.check_vacated(draft.declared)
+        for address, node in self._imports_from.items():
+            if address not in draft.declared and not self._options.targets:
+                detail = f"The configuration has no instance {address} to import into."
+                raise error("Import target does not exist", detail, node.block.range)
+        for address in self._options.replace:
+            if address not in draft.declared:
+                detail = f"The configuration has no instance {address}, so it is not replaced."
+                self.diagnostics.append(warning("Nothing to replace", detail))
+
+    def _failed(self) -> bool:
+        return any(diagnostic.is_error for diagnostic in self.diagnostics)

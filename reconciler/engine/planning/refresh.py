@@ -1,0 +1,203 @@
+"""The prior state of a plan: every stored object, decoded and then read from its provider."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+from msgspec import structs
+
+from reconciler.engine.comparing import differs
+from reconciler.engine.graph.declaring import schema_of
+from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
+from reconciler.engine.objects import Known, decode, encode, normalized
+from reconciler.engine.plan import DriftKind, OutsideChange
+from reconciler.engine.planning import recovery
+from reconciler.engine.walk.inventory import Inventory
+from reconciler.engine.walk.walk import Walk, placed
+from reconciler.language.addresses import Mode, ProviderConfigAddress
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.language.values import NULL, Null, Object
+from reconciler.providers.base import Provider, ReadRequest, ReadResult, Remote, ResourceSchema
+from reconciler.state.model import Intent, ObjectKey, Record, StoredObject
+
+
+def deposed_key(key: ObjectKey) -> ObjectKey:
+    return ObjectKey(key.address, os.urandom(4).hex())
+
+
+class Prior:
+    def __init__(self, walk: Walk, inventory: Inventory) -> None:
+        self._walk = walk
+        self._inventory = inventory
+        self.objects = dict(inventory.objects)
+        """As the state will hold them before the first operation."""
+        self.records = dict(inventory.records)
+        self.known: dict[ObjectKey, Known] = {}
+        """Those that exist, as they are now."""
+        self.unread: dict[ObjectKey, Known] = {}
+        """All that were decoded, as they were stored."""
+        self.outside: dict[ObjectKey, OutsideChange] = {}
+        self.found: list[ObjectKey] = []
+        """Objects that are not in the inventory, but that an interrupted create brought about."""
+
+    def put(self, key: ObjectKey, known: Known) -> None:
+        self.known[key] = known
+        self.objects[key] = known.stored
+
+    def drop(self, key: ObjectKey) -> None:
+        for kept in (self.known, self.objects, self.records):
+            kept.pop(key, None)
+
+    async def load(
+        self,
+        node: ProviderNode,
+        keys: Sequence[ObjectKey],
+        read: bool,
+        chosen: Mapping[ObjectKey, ProviderConfigAddress] | None = None,
+    ) -> None:
+        """Decodes the objects of one provider block and, if asked to, reads them.
+
+        An object is served by the instance in `chosen`, or else by the one that made it.
+        """
+        configured = self._walk.configured
+        groups: dict[tuple[ProviderConfigAddress, str], list[ObjectKey]] = {}
+        for key in keys:
+            address = chosen.get(key) if chosen else None
+            address = address or configured.of_stored(node, key, self.objects[key].provider)
+            groups.setdefault((address, key.address.type), []).append(key)
+        batches = []
+        for (address, _), group in groups.items():
+            singly = configured[address].blocking and not configured[address].reads_in_batches
+            batches += [(address, [key]) for key in group] if singly else [(address, group)]
+        await self._walk.scheduler.each(self._load(*batch, read) for batch in batches)
+
+    async def settle(self, node: ProviderNode, intent: Intent) -> None:
+        address = self._walk.configured.of_stored(node, intent.key, intent.provider)
+        provider, key = self._walk.configured[address], intent.key
+        remote = await self._walk.scheduler.call(provider.blocking, recovery.find, intent, provider)
+        if remote is None:
+            return
+        if key in self.known:
+            deposed = deposed_key(key)
+            self.put(deposed, self.known[key])
+            self.found.append(deposed)
+            if key in self.records:
+                self.records[deposed] = self.records.pop(key)
+        # The create may have had steps left, and its provisioners certainly did not run.
+        like = StoredObject(provider=address, attributes={}, tainted=True)
+        self.put(key, encode(like, self._schema(address, key), remote, NULL))
+        self.records[key] = Record(failed_creation=True)
+        self.found.append(key)
+
+    async def adopt(
+        self,
+        node: ResourceNode,
+        address: ProviderConfigAddress,
+        key: ObjectKey,
+        import_id: str | Object,
+    ) -> None:
+        provider, type_name = self._walk.configured[address], key.address.type
+        call, schema = self._walk.scheduler.call, node.body.schema
+        stub = await call(provider.blocking, provider.import_object, type_name, import_id)
+        request = ReadRequest(stub, node.body.configured, self._walk.meta(node))
+        (result,) = await call(provider.blocking, provider.read, type_name, [request])
+        if any(each.is_error for each in result.diagnostics):
+            raise DiagnosticError(*result.diagnostics)
+        if result.current is None:
+            raise error("Nothing to import", "The provider finds no object with that id.")
+        like = StoredObject(provider=address, attributes={})
+        self._keep(key, encode(like, schema, _tidy(schema, result.current), NULL))
+
+    async def _load(
+        self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
+    ) -> None:
+        walk, schema = self._walk, self._schema(address, keys[0])
+        provider = walk.configured[address]
+        walk.scheduler.check_may_start()
+        cached = walk.context.memory.known
+        requests = []
+        for key in keys:
+            stored, known = self.objects[key], cached.get(key)
+            if known is None or known.stored is not stored or known.schema is not schema:
+                try:
+                    known = await walk.scheduler.call(
+                        provider.blocking, self._decode, key, schema, provider
+                    )
+                except DiagnosticError as failure:
+                    raise DiagnosticError(*self._placed(key, failure.diagnostics)) from None
+                walk.secrets.learn(known.value)
+            self.unread[key] = known
+            self.put(key, known)
+            requests.append(self._request(key, known, provider))
+        if read:
+            try:
+                type_name = keys[0].address.type
+                results = await walk.scheduler.call(
+                    provider.blocking, provider.read, type_name, requests
+                )
+            except DiagnosticError as failure:
+                raise DiagnosticError(*self._placed(keys[0], failure.diagnostics)) from None
+            problems: list[Diagnostic] = []
+            for key, request, result in zip(keys, requests, results, strict=True):
+                if result.diagnostics:
+                    problems += self._placed(key, result.diagnostics)
+                if result.current is not request.prior:
+                    self._note(address, key, result)
+            if any(problem.is_error for problem in problems):
+                raise DiagnosticError(*problems)
+            walk.diagnostics.extend(problems)
+
+    def _request(self, key: ObjectKey, known: Known, provider: Provider) -> ReadRequest:
+        node = self._walk.graph.resources.get(key.address.block) if provider.blocking else None
+        if node is None:
+            return ReadRequest(known.remote)
+        return ReadRequest(known.remote, node.body.configured, self._walk.meta(node))
+
+    def _decode(self, key: ObjectKey, schema: ResourceSchema, provider: Provider) -> Known:
+        stored, source = self.objects[key], self._inventory.moved_from.get(key.address)
+        if source is None or source.type == key.address.type:
+            return decode(key, stored, schema, provider)
+        remote = provider.move(
+            key.address.type,
+            stored.provider.provider,
+            source.type,
+            stored.schema_version,
+            stored.attributes,
+            stored.private,
+        )
+        return encode(stored, schema, remote, NULL)
+
+    def _note(self, address: ProviderConfigAddress, key: ObjectKey, result: ReadResult) -> None:
+        old = self.known[key]
+        if result.current is None:
+            kind = DriftKind.CHANGED if result.altered else DriftKind.DELETED
+            gone = Null(old.schema.block.type)
+            self.outside[key] = OutsideChange(key, kind, address, old.schema, old.value, gone)
+            self.drop(key)
+            return
+        was, now = old.remote, _tidy(old.schema, result.current)
+        changed = differs(was.value, now.value)
+        if changed or (was.private, was.identity) != (now.private, now.identity):
+            new = self._keep(key, encode(old.stored, old.schema, now, old.value))
+            if changed:
+                self.outside[key] = OutsideChange(
+                    key, DriftKind.CHANGED, address, old.schema, old.value, new.value
+                )
+
+    def _keep(self, key: ObjectKey, known: Known) -> Known:
+        self._walk.secrets.learn(known.value)
+        self.put(key, known)
+        return known
+
+    def _schema(self, address: ProviderConfigAddress, key: ObjectKey) -> ResourceSchema:
+        providers = self._walk.context.providers
+        return schema_of(providers, address.provider, Mode.MANAGED, key.address.type)
+
+    def _placed(self, key: ObjectKey, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+        node = self._walk.graph.resources.get(key.address.block)
+        return placed(diagnostics, key, node.body.decoder if node else None)
+
+
+def _tidy(schema: ResourceSchema, remote: Remote) -> Remote:
+    return structs.replace(remote, value=normalized(schema.block, remote.value))

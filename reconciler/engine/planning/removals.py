@@ -1,0 +1,136 @@
+"""Plans what becomes of objects that the configuration no longer asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import structs
+
+from reconciler.configuration.model import ModuleTree, Removed, When
+from reconciler.engine.graph.nodes import ResourceNode
+from reconciler.engine.graph.provisioners import read_steps
+from reconciler.engine.plan import Action, Change, PlanMode, PlannedProvisioner, Reason
+from reconciler.engine.planning.diffing import checked
+from reconciler.engine.planning.draft import Draft
+from reconciler.engine.teardown.recording import listed
+from reconciler.engine.walk.walk import placed
+from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress
+from reconciler.language.diagnostics import DiagnosticError, error, warning
+from reconciler.language.values import Null
+from reconciler.providers.base import PlanRequest
+from reconciler.state.model import ObjectKey, Teardown
+
+
+async def plan_removals(draft: Draft, node: ResourceNode | None, keys: Iterable[ObjectKey]) -> None:
+    """`node` is the objects' block, if they still have one."""
+    await draft.walk.scheduler.each(_plan_removal(draft, node, key) for key in keys)
+
+
+async def _plan_removal(draft: Draft, node: ResourceNode | None, key: ObjectKey) -> None:
+    prior, address = draft.prior, key.address
+    known, record = prior.known.get(key), prior.records.get(key)
+    if known is None:
+        if (old := draft.inventory.records.get(key)) and old.teardown:
+            detail = f"{key} is gone already, so its destroy-time provisioners do not run."
+            draft.walk.diagnostics.append(warning("Nothing left to tear down", detail))
+        return
+    serving = draft.walk.graph.serving(key, known.stored.provider)
+    provider = draft.walk.configured.of_stored(serving, key, known.stored.provider)
+    removal = None if node else draft.inventory.removal(address)
+    action = Action.FORGET if removal and not removal[1].destroy else Action.DELETE
+    if node is not None:
+        teardown = draft.record(node, key, known.value, draft.walk.root)
+        if not key.deposed:
+            check_may_destroy(node, key)
+    elif removal is not None:
+        teardown = _teardown_of_removed(draft, *removal)
+    else:
+        teardown = record.teardown if record else None
+        if record and teardown and not record.revision:
+            revision = draft.inventory.snapshot.records.revision
+            draft.set_record(key, structs.replace(record, revision=revision))
+
+    provisioners: Sequence[PlannedProvisioner] = ()
+    block_gone = node is None and removal is None
+    if action is Action.DELETE:
+        await _announce_delete(draft, node, provider, key)
+        provisioners = destroy_provisioners(draft, key, teardown, bool(key.deposed), block_gone)
+    change = Change(
+        key=key,
+        action=action,
+        provider=provider,
+        schema=known.schema,
+        before=known.value,
+        after=Null(known.schema.block.type),
+        reason=None if key.deposed else _reason(draft, node, address),
+        moved_from=draft.inventory.moved_from.get(address),
+        provisioners=provisioners,
+        record=record,
+        teardown=teardown,
+        block_gone=block_gone,
+    )
+    draft.add(address.block, change)
+
+
+def check_may_destroy(node: ResourceNode, key: ObjectKey) -> None:
+    if node.resource.lifecycle.prevent_destroy:
+        detail = (
+            f"{key} has lifecycle.prevent_destroy set, but the plan would destroy it. "
+            "Undo the change that calls for that, or set prevent_destroy to false."
+        )
+        raise error("Instance cannot be destroyed", detail, node.resource.range)
+
+
+def destroy_provisioners(
+    draft: Draft, key: ObjectKey, teardown: Teardown | None, deposed: bool, recorded: bool = False
+) -> Sequence[PlannedProvisioner]:
+    if teardown is None:
+        return ()
+    skipped, record = "", draft.prior.records.get(key)
+    if record and record.torn_down:
+        skipped = "it has run already, in an apply that was cut short"
+    elif draft.walk.context.stack.always_run_destroy_provisioners:
+        pass
+    elif draft.prior.objects[key].tainted:
+        skipped = "the object is tainted"
+    elif deposed:
+        skipped = "the object is replaced with create_before_destroy"
+    return listed(teardown.provisioners, When.DESTROY, recorded, skipped)
+
+
+def _teardown_of_removed(draft: Draft, tree: ModuleTree, block: Removed) -> Teardown | None:
+    if block not in draft.removed_steps:
+        draft.removed_steps[block] = read_steps(block.provisioners, block.connection, When.DESTROY)
+    return draft.recorder.teardown(draft.removed_steps[block], tree.directory)
+
+
+async def _announce_delete(
+    draft: Draft, node: ResourceNode | None, address: ProviderConfigAddress, key: ObjectKey
+) -> None:
+    """A provider may object to a delete, or warn of it."""
+    walk, known = draft.walk, draft.prior.known[key]
+    provider, nothing = walk.configured[address], Null(known.schema.block.type)
+    request = PlanRequest(key.address.type, known.remote, nothing, nothing, walk.meta(node))
+    where = node.resource.range if node else None
+    try:
+        result = await walk.scheduler.call(provider.blocking, provider.plan, request)
+        walk.diagnostics.extend(placed(checked(result.diagnostics), key, where))
+    except DiagnosticError as failure:
+        raise DiagnosticError(*placed(failure.diagnostics, key, where)) from None
+
+
+def _reason(draft: Draft, node: ResourceNode | None, address: InstanceAddress) -> Reason | None:
+    if draft.options.mode is PlanMode.DESTROY:
+        return None
+    if node is None:
+        return Reason.NO_MOVE_TARGET if address in draft.inventory.moved_from else Reason.NO_BLOCK
+    frame, resource = draft.walk.root, node.resource
+    for name, key in address.module:
+        if key not in frame.called[name]:
+            return Reason.NO_MODULE
+        frame = frame.called[name][key]
+    if isinstance(address.key, int):
+        return Reason.WRONG_REPETITION if resource.count is None else Reason.COUNT_INDEX
+    if isinstance(address.key, str):
+        return Reason.WRONG_REPETITION if resource.for_each is None else Reason.EACH_KEY
+    return Reason.WRONG_REPETITION if resource.enabled is None else Reason.DISABLED

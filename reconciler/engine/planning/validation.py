@@ -1,0 +1,134 @@
+"""Finds the mistakes that show without values, by evaluating with unknowns in their place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from reconciler.configuration.model import ModuleCall, Repeated
+from reconciler.engine.graph.linking import AMBIENT, is_pure
+from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode, VariableNode
+from reconciler.engine.graph.provisioners import Step, plain
+from reconciler.engine.objects import mark_schema
+from reconciler.engine.walk.evaluation import Evaluation
+from reconciler.engine.walk.expansion import (
+    ANY_INSTANCE,
+    SINGLE,
+    Expansion,
+    UnknownExpansionError,
+    expand,
+    is_repeated,
+)
+from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.walk import Walk, placed
+from reconciler.language.addresses import InstanceKey
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
+from reconciler.language.scope import Scope
+from reconciler.language.types import DYNAMIC, Kind, Type
+from reconciler.language.values import UNKNOWN, Object, Unknown, Value, marks_of, with_marks
+
+
+class _Blank(dict[str, Value]):
+    def __missing__(self, subject: str) -> Value:
+        return UNKNOWN
+
+
+def check_block(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
+    """Checks the parts of a block that a plan does not evaluate."""
+    body, lifecycle = node.body, node.resource.lifecycle
+    steps = (*body.at_create, *body.at_destroy)
+    if has_instances and not steps and not lifecycle.ignore_changes:
+        return
+    decoders = [decoder for step in steps for decoder in step.decoders]
+    decoders += [] if has_instances else [body.decoder]
+    pure = all(is_pure(decoder.calls) for decoder in decoders)
+    key, causes = ("checked", node.id), [body, has_instances] if pure else None
+    if walk.root.recall(key, causes):
+        return
+    symbols = _Blank({subject: walk.root.symbols[subject] for subject in AMBIENT})
+    symbols["path.module"] = node.tree.directory
+    names = {**ANY_INSTANCE, "self": Unknown(body.schema.block.type)}
+    scope = Scope(walk.context.surroundings, symbols, names, lambda *_: UNKNOWN)
+    if not has_instances:
+        body.decoder.evaluate(scope)
+    check_steps(steps, scope)
+    for path, where in lifecycle.ignore_changes:
+        if problem := _missing_step(body.schema.block.type, path):
+            raise error("Invalid ignore_changes", problem, where)
+    walk.root.keep(key, causes, True)
+
+
+def check_steps(steps: Sequence[Step], scope: Scope) -> None:
+    problems: list[Diagnostic] = []
+    for step in steps:
+        try:
+            step.evaluate(scope)
+        except DiagnosticError as failure:
+            problems += failure.diagnostics
+    if problems:
+        raise DiagnosticError(*problems)
+
+
+def _missing_step(type_: Type, path: Sequence[str | int]) -> str:
+    for step in path:
+        if type_.kind is Kind.SET:
+            return "The elements of a set have no keys. Ignore the whole set."
+        if type_.kind is Kind.OBJECT:
+            if step not in type_.attributes:
+                return f'There is no attribute "{step}".{suggest(str(step), type_.attributes)}'
+            type_ = type_.attributes[str(step)]
+        elif type_.kind in (Kind.LIST, Kind.MAP):
+            type_ = type_.element
+    return ""
+
+
+class Validator(Evaluation):
+    """Gives every block one instance, about which nothing is known."""
+
+    def validate(self) -> list[Diagnostic]:
+        self.scheduler.walk(self.graph.closure(self.graph.order), self._visit)
+        return [*self.graph.warnings, *self.diagnostics]
+
+    def expansion(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+        if not is_repeated(block):
+            return SINGLE
+        with suppress(UnknownExpansionError):
+            expand(block, frame.scope)
+        return {None: ANY_INSTANCE}
+
+    def whole(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
+        return UNKNOWN if is_repeated(call) else instances[None]
+
+    async def _visit(self, node: Node) -> None:
+        (frame,) = self.frames[node.tree.path]
+        if isinstance(node, ResourceNode):
+            await self._resource(node, frame)
+        elif isinstance(node, ProviderNode):
+            if node.decoder is not None:
+                node.decoder.evaluate(frame.scope_with(ANY_INSTANCE))
+        else:
+            self.evaluate(node)
+        if isinstance(node, VariableNode):
+            # A module is valid or not whatever it is given: its values may switch blocks off.
+            constraint, given = node.variable.constraint, frame.symbols[node.subject]
+            anything = Unknown(constraint.type if constraint and constraint.type.exact else DYNAMIC)
+            frame.symbols[node.subject] = with_marks(marks_of(given), anything)
+
+    async def _resource(self, node: ResourceNode, frame: Frame) -> None:
+        resource, block = node.resource, node.body.schema.block
+        attributes = Object({name: Unknown(type_) for name, type_ in block.type.attributes.items()})
+        frame.symbols[node.subject] = (
+            UNKNOWN if is_repeated(resource) else mark_schema(block, attributes)
+        )
+        provider = self.context.providers.unconfigured(node.provider.address.provider)
+        # Its value is unknown either way, so a mistake here need not hide those downstream.
+        try:
+            names = self.expansion(node, resource, frame)[None]
+            config = plain(self.arguments(node, frame, None, names))
+            check_block(self, node, has_instances=True)
+            found = await self.scheduler.call(
+                provider.blocking, provider.validate, resource.mode, resource.type, config
+            )
+        except DiagnosticError as failure:
+            found = failure.diagnostics
+        self.diagnostics.extend(placed(found, node.id, node.body.decoder))

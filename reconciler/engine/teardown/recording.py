@@ -1,0 +1,161 @@
+"""Teardown records: what to run when an object goes, kept for when its block has gone first.
+
+A record holds the destroy-time provisioners as source text, and the scripts that they name.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from reconciler.configuration.model import ProvisionerBlock, When
+from reconciler.engine.graph.provisioners import Step, plain, read_steps
+from reconciler.engine.plan import PlannedProvisioner
+from reconciler.language import limits
+from reconciler.language.body import Body
+from reconciler.language.diagnostics import DiagnosticError, SourceFile
+from reconciler.language.parsing import parse_file
+from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.values import Object, Tuple, Value
+from reconciler.state.model import RecordedProvisioner, Script, Teardown
+
+WORD = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')|[^\s;&|<>()"'`=]+""")
+_BARE_WORD = re.compile(r"""[^\s;&|<>()"'`=]+""")
+_SCRIPT_NAME = re.compile(r"\.(sh|bash|zsh|py|rb|pl|js|ps1|bat|cmd|sql)$", re.IGNORECASE)
+
+
+def named_paths(steps: Sequence[Step], scope: Scope, directory: Path) -> Mapping[str, bool]:
+    """Everything in the arguments that could be the path of a file, relative to the stack.
+
+    Each comes with whether it is certainly a script.
+    """
+    found: dict[str, bool] = {}
+    for step in steps:
+        try:
+            config = plain(step.decoder.evaluate(scope))
+        except DiagnosticError:
+            # It will be reported if it still fails when the object is destroyed.
+            continue
+        for text in strings(config):
+            for word in {text, *WORD.findall(text), *_BARE_WORD.findall(text)}:
+                if path := resolve(word, config, directory):
+                    found.setdefault(path, False)
+        for text in strings(Tuple(config[name] for name in step.provisioner.script_arguments)):
+            if path := resolve(text, config, directory):
+                found[path] = True
+    return dict(sorted(found.items()))
+
+
+def resolve(word: str, config: Value, directory: Path) -> str | None:
+    """The path that a word of a provisioner's arguments names, unless it is outside the stack."""
+    base = config.get("working_dir") if isinstance(config, Object) else None
+    path = os.path.normpath(os.path.join(base if isinstance(base, str) else "", word))
+    if "\0" in path or "\n" in path:
+        return None
+    if os.path.isabs(path):
+        return os.path.relpath(path, directory) if Path(path).is_relative_to(directory) else None
+    return path
+
+
+def strings(value: Value) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+class Recorder:
+    """Makes the teardowns of one run. Each file is read once, and equal teardowns are shared."""
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._surroundings = surroundings
+        self._scripts: dict[tuple[str, bool], Script | None] = {}
+        self._made: dict[tuple[object, ...], Teardown] = {}
+
+    def teardown(
+        self,
+        steps: Sequence[Step],
+        module_directory: str,
+        paths: Mapping[str, bool] | None = None,
+        earlier: Teardown | None = None,
+    ) -> Teardown | None:
+        if not steps:
+            return None
+        # A script that was deleted ahead of its block is still the one to run.
+        kept = {script.path: script for script in earlier.scripts} if earlier else {}
+        found = [self._script(*named) or kept.get(named[0]) for named in (paths or {}).items()]
+        scripts = tuple(filter(None, found))
+        key = (id(steps), module_directory, scripts)
+        if key not in self._made:
+            provisioners = tuple([step.recorded for step in steps])
+            origin = steps[0].block.range.file.name
+            self._made[key] = Teardown(provisioners, module_directory, origin, scripts)
+        return self._made[key]
+
+    def _script(self, path: str, certain: bool) -> Script | None:
+        if (path, certain) not in self._scripts:
+            script = _read_script(self._surroundings.directory, path, certain)
+            self._scripts[path, certain] = script
+            if script is not None:
+                self._surroundings.paths_read.add(self._surroundings.directory / path)
+        return self._scripts[path, certain]
+
+
+def _read_script(directory: Path, path: str, certain: bool) -> Script | None:
+    """Data and keys stay out of the record, which may be sent to a backend."""
+    location = os.path.join(directory, path)
+    try:
+        status = os.stat(location)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > limits.MAX_RECORDED_SCRIPT_BYTES:
+            return None
+        content = Path(location).read_bytes()
+    except OSError:
+        return None
+    is_script = certain or content.startswith(b"#!") or _SCRIPT_NAME.search(path)
+    if not is_script or b"PRIVATE KEY-----" in content:
+        return None
+    return Script(path, content, stat.S_IMODE(status.st_mode))
+
+
+def recorded_steps(teardown: Teardown) -> Sequence[Step]:
+    """The record, read back into the steps that a block would give."""
+    name = f"the teardown recorded from {teardown.origin}"
+
+    def body(arguments: Iterable[tuple[str, str]]) -> Body:
+        text = "".join(f"{argument} = {source}\n" for argument, source in arguments)
+        return parse_file(SourceFile(f"({name})", text, secret=True))
+
+    blocks = [
+        ProvisionerBlock(
+            type=recorded.type,
+            body=(arguments := body(recorded.arguments)),
+            range=arguments.range,
+            when=When.DESTROY,
+            continue_on_failure=recorded.continue_on_failure,
+            connection=None if recorded.connection is None else body(recorded.connection),
+        )
+        for recorded in teardown.provisioners
+    ]
+    return read_steps(blocks, None, When.DESTROY)
+
+
+def listed(
+    provisioners: Iterable[RecordedProvisioner],
+    when: When,
+    recorded: bool = False,
+    skipped: str = "",
+) -> list[PlannedProvisioner]:
+    return [
+        PlannedProvisioner(
+            each.type,
+            when,
+            repr((each.arguments, each.connection, each.continue_on_failure)),
+            recorded,
+            skipped,
+        )
+        for each in provisioners
+    ]

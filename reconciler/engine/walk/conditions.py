@@ -1,0 +1,105 @@
+"""Validations, preconditions, postconditions and assertions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from reconciler.configuration.model import Condition
+from reconciler.engine.graph.nodes import CheckNode, Node, OutputNode, ResourceNode, VariableNode
+from reconciler.engine.plan import CheckResult, CheckStatus
+from reconciler.language.convert import ConversionError, convert
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Severity, error
+from reconciler.language.scope import Scope
+from reconciler.language.types import BOOL, STRING
+from reconciler.language.values import Null, Sensitive, Unknown, unmark
+
+
+class Subject(Struct, frozen=True):
+    """What conditions are about."""
+
+    kind: str
+    block: str
+    instance: str
+
+
+class Conditions:
+    """Checks conditions, and keeps the worst result for each subject."""
+
+    def __init__(self, warnings: list[Diagnostic]) -> None:
+        self._warnings = warnings
+        self._results: dict[Subject, CheckResult] = {}
+
+    @property
+    def results(self) -> list[CheckResult]:
+        return list(self._results.values())
+
+    def pass_unused(self, nodes: Iterable[Node]) -> None:
+        """The conditions of a block with no instances hold."""
+        checked = {subject.block for subject in self._results}
+        for node in nodes:
+            if (kind := _kind_of_checks(node)) and node.id not in checked:
+                result = CheckResult(kind, node.id, "", CheckStatus.PASS)
+                self._results[Subject(kind, node.id, "")] = result
+
+    def check(
+        self,
+        subject: Subject,
+        summary: str,
+        conditions: Sequence[Condition],
+        scope: Scope,
+        severity: Severity = Severity.ERROR,
+    ) -> None:
+        earlier = self._results.get(subject)
+        status = earlier.status if earlier else CheckStatus.PASS
+        failures = []
+        for condition in conditions:
+            holds = _holds(condition, scope)
+            if holds is None and status is CheckStatus.PASS:
+                status = CheckStatus.UNKNOWN
+            elif holds is False:
+                status = CheckStatus.FAIL
+                detail, where = _message(condition, scope), condition.condition.range
+                failures.append(Diagnostic(summary, detail, where, severity, subject.instance))
+        messages = (*(earlier.messages if earlier else ()), *(each.detail for each in failures))
+        self._results[subject] = CheckResult(
+            subject.kind, subject.block, subject.instance, status, messages
+        )
+        if failures and severity is Severity.ERROR:
+            raise DiagnosticError(*failures)
+        self._warnings += failures
+
+
+def _kind_of_checks(node: Node) -> str:
+    if isinstance(node, VariableNode):
+        return "var" if node.variable.validations else ""
+    if isinstance(node, ResourceNode):
+        lifecycle = node.resource.lifecycle
+        return "resource" if lifecycle.preconditions or lifecycle.postconditions else ""
+    if isinstance(node, OutputNode):
+        return "output_value" if node.output.preconditions else ""
+    return "check" if isinstance(node, CheckNode) else ""
+
+
+def _holds(condition: Condition, scope: Scope) -> bool | None:
+    try:
+        result = convert(unmark(condition.condition.evaluate(scope)), BOOL)
+    except ConversionError:
+        result = Null()
+    if isinstance(result, Null):
+        detail = "A condition must be true or false."
+        raise error("Invalid condition result", detail, condition.condition.range)
+    return None if isinstance(result, Unknown) else bool(result)
+
+
+def _message(condition: Condition, scope: Scope) -> str:
+    try:
+        message = convert(condition.error_message.evaluate(scope), STRING)
+    except ConversionError:
+        message = Null()
+    if isinstance(message, Sensitive):
+        return "The error message holds a sensitive value, so it is not shown."
+    if isinstance(message, str):
+        return message.strip()
+    return "The condition is false, and its error message is not a known string."

@@ -1,0 +1,40 @@
+"""What one plan, apply or validation works with, and what outlasts it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from threading import Event
+
+from msgspec import Struct, field
+
+from reconciler.engine.graph.graph import Graph
+from reconciler.engine.objects import Known
+from reconciler.engine.secrets import Secrets
+from reconciler.engine.stack import Stack
+from reconciler.engine.walk.inventory import Inventory
+from reconciler.engine.walk.scopes import Memo
+from reconciler.language.addresses import ModuleInstance
+from reconciler.language.scope import Surroundings
+from reconciler.language.values import Value
+from reconciler.providers.host import ProviderSet
+from reconciler.state.model import ObjectKey
+
+
+class Memory(Struct, eq=False):
+    """What keeps a stack warm. Dropping it changes no answer."""
+
+    memos: dict[ModuleInstance, Memo] = field(default_factory=dict)
+    known: dict[ObjectKey, Known] = field(default_factory=dict)
+    inventory: Inventory | None = None
+    secrets: Secrets = field(default_factory=Secrets)
+
+
+class Context(Struct, frozen=True, eq=False, kw_only=True):
+    stack: Stack
+    graph: Graph
+    providers: ProviderSet
+    variables: Mapping[str, Value]
+    surroundings: Surroundings
+    memory: Memory
+    stopping: Event
+    aborted: Event

@@ -1,0 +1,203 @@
+"""Gives values to variables, locals, outputs and module calls, and runs checks.
+
+Plan, apply, validate and console all extend this, and differ in what they do at a resource.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from reconciler.configuration.inputs import prepare
+from reconciler.configuration.model import Condition, ModuleCall, Variable
+from reconciler.engine.graph.nodes import (
+    CallNode,
+    CheckNode,
+    LocalNode,
+    ModuleNode,
+    Node,
+    OutputNode,
+    VariableNode,
+)
+from reconciler.engine.walk.conditions import Subject
+from reconciler.engine.walk.expansion import (
+    is_repeated,
+    shaped,
+)
+from reconciler.engine.walk.scopes import Frame, interned
+from reconciler.engine.walk.walk import Walk, as_warnings
+from reconciler.language.addresses import (
+    InstanceKey,
+    ModulePath,
+    ModuleStep,
+    module_text,
+)
+from reconciler.language.diagnostics import DiagnosticError, Range, Severity, error
+from reconciler.language.values import (
+    Object,
+    Sensitive,
+    Value,
+    has_ephemeral,
+    has_sensitive,
+    identical,
+    mark,
+    unmark,
+)
+
+
+class Evaluation(Walk):
+    def evaluate(self, node: Node) -> None:
+        """Gives a value to anything but a resource or a provider."""
+        self.budget.require_room()
+        frames = self.frames[node.tree.path]
+        match node:
+            case LocalNode():
+                self._local(node, frames)
+            case VariableNode():
+                self._variable(node, frames)
+            case OutputNode():
+                self._output(node, frames)
+            case CallNode():
+                self._call(node, frames)
+            case ModuleNode():
+                outputs = node.tree.children[node.call.name].module.outputs
+                for subject in (node.subject, *node.aliases):
+                    self._expose(node.call, frames, subject, list(outputs))
+            case CheckNode():
+                self._check(node, frames)
+
+    def _local(self, node: LocalNode, frames: Sequence[Frame]) -> None:
+        subject, expression = node.subject, node.local.expression
+        for frame in frames:
+            causes = frame.causes(node.inputs, expression)
+            value = frame.recall(subject, causes)
+            if value is None:
+                value = expression.evaluate(frame.scope)
+                value = self._keep(frame, subject, causes, value, node.local.range)
+            frame.symbols[subject] = value
+
+    def _variable(self, node: VariableNode, frames: Sequence[Frame]) -> None:
+        variable, argument, subject = node.variable, node.argument, node.subject
+        for frame in frames:
+            caller = frame.parent
+            causes = caller.causes(node.inputs, variable, argument, frame.names) if caller else None
+            value = frame.recall(subject, causes)
+            if value is None:
+                if caller is None:
+                    value = self.context.variables[variable.name]
+                elif argument is None:
+                    value = prepare(variable, None, variable.range)
+                else:
+                    given = argument.evaluate(caller.scope_with(frame.names))
+                    value = prepare(variable, given, argument.range)
+                value = self._keep(frame, subject, causes, _marked(variable, value), variable.range)
+            frame.symbols[subject] = value
+            if variable.validations:
+                summary = "Invalid value for variable"
+                self._conditions("var", node, frame, summary, variable.validations, Severity.ERROR)
+
+    def _output(self, node: OutputNode, frames: Sequence[Frame]) -> None:
+        output, subject = node.output, node.subject
+        for frame in frames:
+            if output.preconditions:
+                summary, severity = "Output precondition failed", self.condition_severity
+                self._conditions(
+                    "output_value", node, frame, summary, output.preconditions, severity
+                )
+            causes = frame.causes(node.inputs, output)
+            value = frame.recall(subject, causes)
+            if value is None:
+                value = output.value.evaluate(frame.scope)
+                if not frame.address and has_ephemeral(value):
+                    detail = "It would be stored in the state. Use ephemeralasnull()."
+                    raise error("Output does not allow an ephemeral value", detail, output.range)
+                if not frame.address and not output.sensitive and has_sensitive(value):
+                    detail = "To export a sensitive value, set sensitive = true on the output."
+                    raise error("Output refers to sensitive values", detail, output.range)
+                value = self._keep(
+                    frame, subject, causes, mark(value) if output.sensitive else value, output.range
+                )
+            frame.symbols[subject] = value
+        if not node.tree.path:
+            self.outputs[output.name] = self.root.symbols[subject]
+        elif node.wanted and (callers := self.frames[node.tree.path[:-1]]):
+            call = self._call_of(node.tree.path)
+            self._expose(call, callers, f"module.{call.name}.{output.name}", [output.name])
+
+    def _call(self, node: CallNode, frames: Sequence[Frame]) -> None:
+        name = node.call.name
+        tree = node.tree.children[name]
+        called: list[Frame] = []
+        self.frames[tree.path] = called
+        for frame in frames:
+            frame.called[name] = {
+                key: self.new_frame(tree, (*frame.address, ModuleStep(name, key)), frame, names)
+                for key, names in self.expansion(node, node.call, frame).items()
+            }
+            called += frame.called[name].values()
+
+    def _call_of(self, path: ModulePath) -> ModuleCall:
+        tree = self.graph.configuration.root
+        for name in path[:-1]:
+            tree = tree.children[name]
+        return tree.module.calls[path[-1]]
+
+    def _expose(
+        self, call: ModuleCall, callers: Sequence[Frame], subject: str, outputs: Sequence[str]
+    ) -> None:
+        """Gives each caller the called module's value, with these outputs in it."""
+        keys = {name: f"output.{name}" for name in outputs}
+        for caller in callers:
+            called = caller.called[call.name]
+            values = [frame.symbols[key] for frame in called.values() for key in keys.values()]
+            causes = [call, *map(interned, (*called, *outputs)), *values]
+            value = caller.recall(subject, causes)
+            if value is None:
+                instances: dict[InstanceKey, Value] = {
+                    key: Object({name: frame.symbols[symbol] for name, symbol in keys.items()})
+                    for key, frame in called.items()
+                    # OpenTofu finds a repeated module's instances through their outputs.
+                    if outputs or not is_repeated(call)
+                }
+                value = caller.keep(subject, causes, self.whole(call, instances), identical)
+            caller.symbols[subject] = value
+
+    def whole(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
+        return shaped(call, instances)
+
+    def _check(self, node: CheckNode, frames: Sequence[Frame]) -> None:
+        for frame in frames:
+            try:
+                summary = "Check block assertion failed"
+                self._conditions(
+                    "check", node, frame, summary, node.check.assertions, Severity.WARNING
+                )
+            except DiagnosticError as failure:
+                self.diagnostics.extend(as_warnings(failure))
+
+    def _conditions(
+        self,
+        kind: str,
+        node: Node,
+        frame: Frame,
+        summary: str,
+        conditions: Sequence[Condition],
+        severity: Severity,
+    ) -> None:
+        name = ".".join(node.id.split(".")[-2:])
+        instance = f"{module_text(frame.address)}.{name}" if frame.address else name
+        self.conditions.check(
+            Subject(kind, node.id, instance), summary, conditions, frame.scope, severity
+        )
+
+    def _keep(
+        self, frame: Frame, key: str, causes: Sequence[object] | None, value: Value, where: Range
+    ) -> Value:
+        self.budget.value(value, where)
+        self.secrets.learn(value)
+        return frame.keep(key, causes, value, identical)
+
+
+def _marked(variable: Variable, value: Value) -> Value:
+    if variable.ephemeral:
+        return Sensitive(unmark(value), ephemeral=True)
+    return mark(value) if variable.sensitive else value

@@ -1,0 +1,83 @@
+"""A snapshot's objects at the addresses that the configuration gives them now, sorted by block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from msgspec import structs
+
+from reconciler.configuration.model import ModuleTree, Removed
+from reconciler.engine.graph.graph import Graph
+from reconciler.engine.walk.moves import Moves
+from reconciler.language.addresses import InstanceAddress, Mode, ModuleStep, ProviderAddress, Target
+from reconciler.language.diagnostics import Diagnostic
+from reconciler.state.model import ObjectKey, Snapshot, StoredObject
+
+T = TypeVar("T")
+
+
+class Inventory:
+    def __init__(self, snapshot: Snapshot, graph: Graph) -> None:
+        self.snapshot = snapshot
+        self.graph = graph
+        self.types = stored_types(snapshot)
+        self.warnings: list[Diagnostic] = []
+        self.moves = Moves(graph)
+        addresses = dict.fromkeys([key.address for key in snapshot.state.objects])
+        self.destinations = self.moves.destinations(addresses, self.warnings)
+        self.moved_from = {new: old for old, new in self.destinations.items()}
+        self.objects = self._with_new_dependencies(self._moved(snapshot.state.objects))
+        self.records = self._moved(snapshot.records.objects)
+        self.by_block: dict[str, list[ObjectKey]] = {}
+        for key in self.objects:
+            self.by_block.setdefault(key.address.block, []).append(key)
+        self._removals = [
+            (_absolute(tree, block), tree, block)
+            for tree in graph.configuration.root.walk()
+            for block in tree.module.removed
+        ]
+
+    def removal(self, address: InstanceAddress) -> tuple[ModuleTree, Removed] | None:
+        """The `removed` block that speaks for an object: its resource's before its module's."""
+        found = [each for each in self._removals if each[0].contains(address)]
+        if not found or address.mode is Mode.DATA:
+            return None
+        return max(found, key=lambda each: (each[0].resource is not None, len(each[0].module)))[1:]
+
+    def _moved(self, items: Mapping[ObjectKey, T]) -> Mapping[ObjectKey, T]:
+        if not self.destinations:
+            return items
+        return {
+            ObjectKey(self.destinations.get(key.address, key.address), key.deposed): item
+            for key, item in items.items()
+        }
+
+    def _with_new_dependencies(
+        self, objects: Mapping[ObjectKey, StoredObject]
+    ) -> Mapping[ObjectKey, StoredObject]:
+        """An object that is deleted while its dependency is renamed must still go first."""
+        names = {old.block: new.block for old, new in self.destinations.items()}
+        names = {old: new for old, new in names.items() if old != new}
+        if not names:
+            return objects
+        renamed = dict(objects)
+        for key, stored in objects.items():
+            if gained := {names[block] for block in stored.dependencies if block in names}:
+                dependencies = tuple(sorted(gained.union(stored.dependencies)))
+                renamed[key] = structs.replace(stored, dependencies=dependencies)
+        return renamed
+
+
+def stored_types(snapshot: Snapshot) -> Mapping[ProviderAddress, frozenset[str]]:
+    """The types of the objects that exist, or may, by provider."""
+    pairs = {(stored.provider, key.address.type) for key, stored in snapshot.state.objects.items()}
+    pairs |= {(intent.provider, intent.key.address.type) for intent in snapshot.unsettled}
+    types: dict[ProviderAddress, frozenset[str]] = {}
+    for config, name in pairs:
+        types[config.provider] = types.get(config.provider, frozenset()) | {name}
+    return types
+
+
+def _absolute(tree: ModuleTree, block: Removed) -> Target:
+    return block.target._replace(module=(*map(ModuleStep, tree.path), *block.target.module))

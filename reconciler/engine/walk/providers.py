@@ -1,0 +1,52 @@
+"""The providers that a walk has configured: one for each instance of a `provider` block."""
+
+from __future__ import annotations
+
+from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
+from reconciler.engine.walk.expansion import Names
+from reconciler.engine.walk.scopes import Frame
+from reconciler.language.addresses import ProviderConfigAddress, key_text
+from reconciler.language.convert import convert
+from reconciler.language.diagnostics import error, suggest
+from reconciler.language.types import STRING
+from reconciler.providers.base import Provider
+from reconciler.state.model import ObjectKey
+
+
+class Configured(dict[ProviderConfigAddress, Provider]):
+    def chosen(self, node: ResourceNode, frame: Frame, names: Names) -> ProviderConfigAddress:
+        """The one that the configuration gives to an instance of a resource."""
+        if node.provider_key is None:
+            return node.provider.address
+        expression, depth = node.provider_key.expression, node.provider_key.call_depth
+        while depth and len(frame.address) >= depth:
+            assert frame.parent is not None
+            frame, names = frame.parent, frame.names
+        key = expression.evaluate(frame.scope_with(names))
+        if not isinstance(key, str | int):
+            detail = "A key is a string that is known while planning and is not sensitive."
+            raise error("Invalid provider instance key", detail, expression.range)
+        text = str(convert(key, STRING))
+        address = node.provider.address._replace(key=text)
+        if address not in self:
+            keys = [str(a.key) for a in self if a._replace(key=None) == node.provider.address]
+            detail = f"The for_each of {node.provider} has no key {key_text(text)}."
+            raise error(
+                "Provider instance not present", detail + suggest(text, keys), expression.range
+            )
+        return address
+
+    def of_stored(
+        self, node: ProviderNode, key: ObjectKey, stored: ProviderConfigAddress
+    ) -> ProviderConfigAddress:
+        """The one for an object that the configuration does not speak for."""
+        if node.for_each is None:
+            return node.address
+        address = node.address._replace(key=stored.key)
+        if address not in self:
+            detail = (
+                f"{key} was made with {stored}, which the for_each of {node} does not have. "
+                "Keep a provider's instance until all of its objects are destroyed."
+            )
+            raise error("Provider instance not present", detail, node.for_each.range)
+        return address

@@ -1,0 +1,258 @@
+"""One pass over a graph: its module instances, its providers, and what each resource is given."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec import structs
+
+from reconciler.configuration.decoding import Decoder, empty_object
+from reconciler.configuration.model import ModuleTree, Repeated
+from reconciler.engine.comparing import at_path
+from reconciler.engine.graph.nodes import (
+    Node,
+    ProviderNode,
+    ResourceNode,
+)
+from reconciler.engine.graph.provisioners import plain
+from reconciler.engine.objects import is_write_only, mark_schema
+from reconciler.engine.scheduler import Scheduler
+from reconciler.engine.walk.budget import Budget
+from reconciler.engine.walk.conditions import Conditions, Subject
+from reconciler.engine.walk.context import Context
+from reconciler.engine.walk.expansion import (
+    NO_NAMES,
+    SINGLE,
+    Expansion,
+    Names,
+    each_instance,
+    expand,
+    is_repeated,
+    shaped,
+)
+from reconciler.engine.walk.providers import Configured
+from reconciler.engine.walk.scopes import Frame, interned
+from reconciler.language.addresses import (
+    InstanceAddress,
+    InstanceKey,
+    ModuleInstance,
+    ModulePath,
+)
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, Severity, error
+from reconciler.language.scope import Scope
+from reconciler.language.values import (
+    NULL,
+    UNKNOWN,
+    Object,
+    Value,
+    has_ephemeral,
+    identical,
+    sensitive_paths,
+)
+
+
+class Walk:
+    condition_severity = Severity.ERROR
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.graph = context.graph
+        self.secrets = context.memory.secrets
+        self.scheduler = Scheduler(context.stack.parallelism, context.stopping)
+        self.conditions = Conditions(self.scheduler.diagnostics)
+        self.configured = Configured()
+        self.outputs: dict[str, Value] = {}
+        self.budget = Budget()
+        tree = self.graph.configuration.root
+        self.root = self.new_frame(tree, (), None, NO_NAMES)
+        self.frames: dict[ModulePath, list[Frame]] = {(): [self.root]}
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return self.scheduler.diagnostics
+
+    async def configure(self, node: ProviderNode) -> None:
+        frames = self.frames[node.tree.path]
+        if node.for_each is None or not frames:
+            await self._configure(node, None, NO_NAMES)
+            return
+        instances = each_instance(node.for_each, frames[0].scope)
+        await self.scheduler.each(self._configure(node, *each) for each in instances.items())
+
+    async def _configure(self, node: ProviderNode, key: InstanceKey, names: Names) -> None:
+        providers, address = self.context.providers, node.address._replace(key=key)
+        frames = self.frames[node.tree.path]
+        if node.decoder is None or not frames:
+            config = empty_object(providers.schema(address.provider).config)
+        else:
+            config = node.decoder.evaluate(frames[0].scope_with(names))
+            self.secrets.learn(mark_schema(providers.schema(address.provider).config, config))
+        try:
+            self.configured[address] = await self.scheduler.call(
+                providers.blocking(address.provider),
+                providers.configured,
+                address.provider,
+                plain(config),
+            )
+        except DiagnosticError as failure:
+            raise DiagnosticError(*placed(failure.diagnostics, address, node.decoder)) from None
+
+    def instances(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+        if not is_repeated(block):
+            return SINGLE
+        key = "instances", node.id
+        if key in frame.memo:
+            found: Expansion = frame.memo[key][1]
+            return found
+        causes = frame.causes(node.inputs, block)
+        found = frame.recall(key, causes)
+        if found is None:
+            found = frame.keep(key, causes, expand(block, frame.scope), _same_expansion)
+        return found
+
+    def expansion(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+        """A block's instances, counted against the limit."""
+        found = self.instances(node, block, frame)
+        self.budget.instances(len(found), block.range)
+        return found
+
+    def arguments(self, node: ResourceNode, frame: Frame, key: InstanceKey, names: Names) -> Object:
+        """An instance's evaluated block, with its marks."""
+        causes = frame.causes(node.inputs, node.body, names)
+        config: Object | None = frame.recall((node.subject, key), causes)
+        if config is None:
+            self.budget.require_room()
+            config = node.body.decoder.evaluate(frame.scope_with(names))
+            self.budget.value(config, node.resource.range)
+            if has_ephemeral(config):
+                _refuse_to_store(node, config)
+            self.secrets.learn(config)
+            config = frame.keep((node.subject, key), causes, config, identical)
+        return config
+
+    def meta(self, node: ResourceNode | None) -> Value:
+        if node is None or node.meta is None:
+            return NULL
+        return node.meta.evaluate(Scope(self.context.surroundings))
+
+    def publish(
+        self, node: ResourceNode, frame: Frame, values: Mapping[InstanceKey, Value]
+    ) -> None:
+        """Makes a resource's value visible to its module."""
+        if not is_repeated(node.resource):
+            frame.symbols[node.subject] = shaped(node.resource, values)
+            return
+        causes = [node.resource, *map(interned, values), *values.values()]
+        value = frame.recall(node.subject, causes)
+        if value is None:
+            value = frame.keep(node.subject, causes, shaped(node.resource, values), identical)
+        frame.symbols[node.subject] = value
+
+    def publish_stored(
+        self, node: ResourceNode, frame: Frame, values: Mapping[InstanceKey, Value] | None
+    ) -> None:
+        """For a walk that does not plan, and so cannot tell no instances from none made yet."""
+        if values:
+            self.publish(node, frame, values)
+        else:
+            frame.symbols[node.subject] = UNKNOWN
+
+    def require(
+        self,
+        node: ResourceNode,
+        frame: Frame,
+        address: InstanceAddress,
+        names: Names,
+        result: Value | None = None,
+    ) -> None:
+        """Checks an instance's preconditions or, given its result, its postconditions."""
+        lifecycle = node.resource.lifecycle
+        conditions = lifecycle.preconditions if result is None else lifecycle.postconditions
+        if conditions:
+            summary = f"Resource {'pre' if result is None else 'post'}condition failed"
+            scope = frame.scope_with(names if result is None else {**names, "self": result})
+            subject = Subject("resource", node.id, str(address))
+            self.conditions.check(subject, summary, conditions, scope, self.condition_severity)
+
+    def new_frame(
+        self, tree: ModuleTree, address: ModuleInstance, parent: Frame | None, names: Names
+    ) -> Frame:
+        stack = self.context.stack
+        symbols: dict[str, Value] = {
+            "path.module": tree.directory,
+            "path.root": ".",
+            "path.cwd": sys.intern(str(stack.started_in or stack.directory)),
+            "terraform.workspace": stack.workspace,
+            "tofu.workspace": stack.workspace,
+        }
+        call_provider = partial(self._call_provider, tree)
+        scope = Scope(self.context.surroundings, symbols, NO_NAMES, call_provider)
+        old = self.context.memory.memos.get(address, {})
+        return Frame(address, parent, names, symbols, scope, old)
+
+    def _call_provider(
+        self, tree: ModuleTree, name: str, function: str, arguments: Sequence[Value]
+    ) -> Value:
+        requirement = tree.module.requirements.get(name.partition("::")[0])
+        if requirement is None:
+            detail = f'Add "{name}" to this module\'s required_providers.'
+            raise error("Unknown function provider", detail)
+        provider = self.context.providers.unconfigured(requirement.address)
+        return provider.call_function(function, arguments)
+
+    def forget(self) -> None:
+        """Lets go of every value at once, since a plan may have failed for having too many."""
+        self.context.memory.memos.clear()
+        for frames in self.frames.values():
+            for frame in frames:
+                frame.symbols.clear()
+                frame.memo, frame.old = {}, {}
+
+    def remember(self, whole: bool) -> None:
+        """Hands this walk's results to the next. One that saw only a part adds to what is there."""
+        memos = self.context.memory.memos
+        if whole:
+            memos.clear()
+        for frames in self.frames.values():
+            for frame in frames:
+                memos.setdefault(frame.address, {}).update(frame.memo)
+                # Frames and their callers refer to each other; this frees them without a collector.
+                frame.called.clear()
+
+
+def placed(
+    diagnostics: Sequence[Diagnostic], address: object, source: Decoder | Range | None
+) -> list[Diagnostic]:
+    """The diagnostics with the object that they are about, and its source where they have none."""
+    return [
+        structs.replace(
+            each.at(source.range_of(each.path) if isinstance(source, Decoder) else source),
+            address=each.address or str(address),
+        )
+        for each in diagnostics
+    ]
+
+
+def as_warnings(failure: DiagnosticError) -> list[Diagnostic]:
+    return [structs.replace(each, severity=Severity.WARNING) for each in failure.diagnostics]
+
+
+def _refuse_to_store(node: ResourceNode, config: Object) -> None:
+    for path in sensitive_paths(config):
+        if has_ephemeral(at_path(config, path)) and not is_write_only(node.body.schema.block, path):
+            detail = "Only a write-only argument can take one, as all others go into the state."
+            raise error(
+                "Invalid use of an ephemeral value", detail, node.body.decoder.range_of(path)
+            )
+
+
+def _same_expansion(old: Expansion, new: Expansion) -> bool:
+    """Also gives `new` the old names of each instance that has not changed."""
+    assert isinstance(new, dict)
+    for key, names in new.items():
+        before = old.get(key)
+        if before is not None and all(identical(before[name], names[name]) for name in names):
+            new[key] = before
+    return old.keys() == new.keys() and all(new[key] is old[key] for key in new)

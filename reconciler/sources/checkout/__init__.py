@@ -1,0 +1,1 @@
+"""Gives a stack the files of one revision for the length of a run."""

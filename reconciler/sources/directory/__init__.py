@@ -1,0 +1,1 @@
+"""Takes revisions from a directory as its files change."""

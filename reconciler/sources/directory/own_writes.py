@@ -1,0 +1,82 @@
+"""Which files of a directory that is used in place are inputs.
+
+Stacks write there too, and a run that started the next would never end. So inputs are only the
+configuration, scripts, and the files that plans have read, less what stacks generate: a file that
+first appears during an apply, or that changes during two applies with no edit between.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from reconciler.sources.store.names import is_configuration, is_script
+from reconciler.sources.store.notes import Activity, read_note, write_note
+
+_CLOCK_TICK = 10_000_000
+"""Files get their times from a coarser clock than ours."""
+
+
+class Generated(Struct, frozen=True):
+    paths: frozenset[str] = frozenset()
+
+
+class Inputs:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._note = home / "generated.json"
+        self._generated = (read_note(self._note, Generated) or Generated()).paths
+        self._suspects: dict[str, int] = {}
+        self._activities: dict[Path, tuple[tuple[int, int], Activity]] = {}
+        self.reads: set[str] = set()
+        self.folders: set[str] = set()
+
+    def refresh(self) -> None:
+        known, self._activities = self._activities, {}
+        for path in self._home.glob("stacks/*/activity.json"):
+            status = path.stat()
+            stamp = status.st_ino, status.st_ctime_ns
+            if path in known and known[path][0] == stamp:
+                self._activities[path] = known[path]
+            else:
+                self._activities[path] = stamp, read_note(path, Activity) or Activity()
+        self.reads = {path for _, one in self._activities.values() for path in one.reads}
+        self.folders = {path for _, one in self._activities.values() for path in one.folders}
+
+    def includes(self, path: str) -> bool:
+        if is_configuration(path):
+            return True
+        if path in self._generated:
+            return False
+        if is_script(path) or "." in self.reads:
+            return True
+        while path and path not in self.reads:
+            path = path.rpartition("/")[0]
+        return bool(path)
+
+    def _apply_during(self, changed: int) -> int | None:
+        """When the apply started that was under way at that time, if one was."""
+        for _, one in self._activities.values():
+            until = changed if one.writing_until is None else one.writing_until
+            if one.writing_from - _CLOCK_TICK <= changed <= until:
+                return one.writing_from
+        return None
+
+    def learn(self, root: str, names: set[str], new: Iterable[str], changed: Iterable[str]) -> None:
+        generated = set(self._generated)
+        for is_new, paths in ((True, new), (False, changed)):
+            for path in paths:
+                if is_configuration(path) or not os.path.lexists(whole := f"{root}/{path}"):
+                    continue
+                apply = self._apply_during(os.lstat(whole).st_ctime_ns)
+                if apply is None:
+                    self._suspects.pop(path, None)
+                elif is_new or self._suspects.setdefault(path, apply) != apply:
+                    generated.add(path)
+        # Names of files that are gone are dropped only when the list is written anyway.
+        if generated != self._generated:
+            self._generated = frozenset(generated & names)
+            write_note(self._note, Generated(self._generated))

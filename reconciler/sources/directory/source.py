@@ -1,0 +1,189 @@
+"""A directory as a source.
+
+Events only say when to look. Each fetch compares what is there with what was, so a mount that
+sends no events works as well, at the pace of the polls.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from reconciler.sources.base import DirectorySettings, Revision, SourceError
+from reconciler.sources.directory import settling
+from reconciler.sources.directory.own_writes import Inputs
+from reconciler.sources.directory.scan import Scan, Stamp, can_work_in, current_root
+from reconciler.sources.store.names import is_configuration, is_script
+from reconciler.sources.store.objects import Entry, Kind, object_id, refuse_excess
+from reconciler.sources.store.source import StoredSource
+
+if TYPE_CHECKING:
+    from reconciler.sources.directory.watching import Watcher
+
+_LOOKS = 30
+
+
+class DirectorySource(StoredSource):
+    def __init__(self, settings: DirectorySettings, home: Path) -> None:
+        self._path = Path(os.path.abspath(settings.path))
+        super().__init__(str(self._path), home)
+        self._setting = settings.in_place
+        self._inputs: Inputs | None = None
+        self._known: dict[str, tuple[Stamp, Entry]] = {}
+        self._names: set[str] | None = None
+        self._watcher: Watcher | None = None
+
+    def _forget_stored(self) -> None:
+        self._known = {}
+
+    def _works_in_place(self) -> bool:
+        """Decided once: the state's place must not move because a mount turned read-only."""
+        if self._setting is not None:
+            return self._setting
+        last = self.last()
+        return bool(last.in_place) if last else can_work_in(self._path)
+
+    def _read(self) -> Revision:
+        for _ in range(_LOOKS):
+            root, in_place = current_root(self._path), self._works_in_place()
+            if self._watcher:
+                self._watcher.follow(root)
+            with suppress(FileNotFoundError):  # It went while we looked.
+                if revision := self._read_if_still(root, in_place):
+                    return revision
+            time.sleep(settling.QUIET_SECONDS)
+        raise SourceError(f"The files in {self._path} keep changing", "They are read once still.")
+
+    def _read_if_still(self, root: str, in_place: bool) -> Revision | None:
+        scan, last = self._scan(root, in_place), self.last()
+        if not (os.listdir(root) if in_place else scan.names):
+            raise SourceError(
+                f"The directory {self._path} is empty",
+                "That is what a missing mount looks like, so nothing changes. Put a file in it.",
+            )
+        for path in scan.unreadable:
+            if last and self.store.find(last.tree, path):
+                raise SourceError(f"Cannot read {self._path / path}", "Restore its permissions.")
+        before = {path: stamp for path, (stamp, _) in self._known.items()}
+        if last and before and scan.files == before:
+            return last
+        settling.pause_after(before, scan.files)
+        known = {path: self._entry(root, path, s, in_place) for path, s in scan.files.items()}
+        if current_root(self._path) != root or self._scan(root, in_place).files != scan.files:
+            return None
+        tree = self._put_tree({path: entry for path, (_, entry) in known.items()})
+        revision = Revision(
+            id=tree[:40],
+            tree=tree,
+            home=str(self.home),
+            time=datetime.now(UTC),
+            in_place=str(self._path) if in_place else "",
+        )
+        if last and last.in_place == revision.in_place and not self._is_news(last, revision, scan):
+            revision = structs.replace(last, tree=tree)
+        elif last and last.id == revision.id:  # An input is gone that the id never covered.
+            revision = structs.replace(revision, id=object_id(f"{last.tree}{tree}".encode())[:40])
+        self._known = known
+        return revision
+
+    def _is_news(self, last: Revision, revision: Revision, scan: Scan) -> bool:
+        """A file that merely starts or stops counting as an input makes no new revision."""
+        changed = self.changed(last, revision)
+        if changed is None or not revision.in_place:
+            return last.tree != revision.tree
+        since = last.time.timestamp() * 1e9
+        for path in changed:
+            if path not in scan.files:
+                if not os.path.lexists(self._path / path):
+                    return True
+            elif self.store.find(last.tree, path) or is_configuration(path) or is_script(path):
+                if not path.startswith("../") or scan.files[path].changed > since:
+                    return True
+            elif scan.files[path].changed > since:
+                return True
+        return False
+
+    def _scan(self, root: str, in_place: bool) -> Scan:
+        skip = _own_folder(root, self.home)
+        if not in_place:
+            scan = Scan(root, skip, None)
+            scan.add_folder("")
+            return scan
+        inputs = self._inputs = self._inputs or Inputs(self.home)
+        inputs.refresh()
+        scan = Scan(root, skip, inputs.includes)
+        scan.add_folder("")
+        for path in inputs.folders:
+            if path.startswith("../") and os.path.isdir(f"{root}/{path}"):
+                scan.add_folder(path + "/")
+        for path in inputs.reads:
+            if path.startswith("../") and os.path.isfile(f"{root}/{path}"):
+                scan.names.add(path)
+                scan.add_file(path)
+        # An apply that began during the scan has announced itself by now.
+        inputs.refresh()
+        touched = [p for p, (stamp, _) in self._known.items() if scan.files.get(p) != stamp]
+        new = () if self._names is None else scan.names - self._names
+        inputs.learn(root, scan.names, new, touched)
+        self._names = scan.names
+        scan.files = {path: stamp for path, stamp in scan.files.items() if inputs.includes(path)}
+        return scan
+
+    def _entry(self, root: str, path: str, stamp: Stamp, in_place: bool) -> tuple[Stamp, Entry]:
+        if (known := self._known.get(path)) and known[0] == stamp:
+            return known
+        refuse_excess(path, size=stamp.size)
+        whole = Path(root, path)
+        if stamp.kind is Kind.LINK:
+            # A link that leaves the source has to lead to the same place from the copy.
+            target = os.path.realpath(whole)
+            inside = Path(target).is_relative_to(root)
+            content = os.fsencode(os.path.relpath(target, whole.parent) if inside else target)
+        else:
+            content = whole.read_bytes()
+        return stamp, Entry(stamp.kind, object_id(content) if in_place else self.store.put(content))
+
+    def _put_tree(self, files: Mapping[str, Entry]) -> str:
+        tree: dict[str, Entry] = {}
+        folders: dict[str, dict[str, Entry]] = {}
+        for path, entry in files.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                folders.setdefault(name, {})[rest] = entry
+            else:
+                tree[name] = entry
+        for name, inner in folders.items():
+            tree[name] = Entry(Kind.FOLDER, self._put_tree(inner))
+        return self.store.put_tree(tree)
+
+    def allowed_destroys(self, since: str | None, revision: Revision) -> tuple[str, ...]:
+        return ()
+
+    def watch(self, wake: Callable[[], None]) -> None:
+        from reconciler.sources.directory.watching import Watcher
+
+        with self._lock:
+            self._watcher = Watcher(self._path, self.home, self._matters, wake)
+            with suppress(OSError):
+                self._watcher.follow(current_root(self._path))
+
+    def _matters(self, path: str) -> bool:
+        return self._inputs is None or self._inputs.includes(path)
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+
+
+def _own_folder(root: str, home: Path) -> str:
+    """The data directory, if it lies inside the source."""
+    real = Path(os.path.realpath(home))
+    data = real.parent.parent if real.parent.name == "sources" else real
+    return str(real if str(data) == root else data)

@@ -1,0 +1,1 @@
+"""Fetches revisions from a git repository."""

@@ -1,0 +1,187 @@
+"""A git repository as a source."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+
+from reconciler.sources.base import GitSettings, Revision, SourceError
+from reconciler.sources.git import commits
+from reconciler.sources.git.cache import DamagedError, GitCache, GitError
+from reconciler.sources.git.importer import Importer
+from reconciler.sources.git.remote import Remote, access_to, parse_remote
+from reconciler.sources.store.objects import object_id
+from reconciler.sources.store.source import StoredSource
+
+_BAD_REF = re.compile(r"^[-+/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$|\.lock$")
+_DAMAGE = re.compile(
+    r"^(?!remote:).*(corrupt|bad object|bad config|not a git repository: |cannot lock ref"
+    r"|object file .* is empty|broken ref|did not send all necessary|unresolved deltas|packed-refs"
+    r"|packfile .* (cannot|does not)|index file|unable to unpack|(to|not) read [0-9a-f]{40})",
+    re.MULTILINE | re.IGNORECASE,
+)
+_REPACK_EVERY = 200
+"""Fetches that brought a new commit."""
+
+
+class GitSource(StoredSource):
+    def __init__(self, settings: GitSettings, home: Path) -> None:
+        self._settings = settings
+        self._origin = parse_remote(settings.url)
+        if _BAD_REF.search(settings.ref):
+            raise SourceError(f"{settings.ref!r} is not a ref", "Name a branch, tag or commit.")
+        super().__init__(self._origin.url, home)
+        self._cache = GitCache(home, settings.timeout)
+        self._allowed = lru_cache(maxsize=1024)(partial(commits.allowed_destroys, self._cache))
+        self._tidy = False
+        self._format = "sha1"
+        self._verified = ""
+        self._arrivals = 0
+        self._forget_stored()
+
+    def _forget_stored(self) -> None:
+        obtain = self._fetch_commit if self._settings.submodules else None
+        self._importer = Importer(self._cache, self.store, obtain)
+
+    def _read(self) -> Revision:
+        self._prepare()
+        try:
+            return self._read_once()
+        except (GitError, DamagedError) as failure:
+            if "mismatched algorithms" in str(failure):
+                self._format = "sha256" if self._format == "sha1" else "sha1"
+            elif isinstance(failure, GitError) and not _DAMAGE.search(str(failure)):
+                raise
+        self._cache.create(self._format)
+        return self._read_once()
+
+    def _prepare(self) -> None:
+        """Only this source runs git here, so a lock that it finds is one that a kill left."""
+        if not (self._cache.directory / "HEAD").exists():
+            self._cache.create(self._format)
+        elif not self._tidy:
+            left = ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "../key-*")
+            for path in [path for pattern in left for path in self._cache.directory.glob(pattern)]:
+                path.unlink()
+        self._tidy = True
+
+    def _read_once(self) -> Revision:
+        name = self._fetch_ref()
+        with self._cache.reading():
+            commit, content = self._cache.read(f"{name}^{{commit}}")
+        settings = self._settings
+        if (settings.allowed_signers or settings.gpg_keys) and commit != self._verified:
+            commits.require_signature(self._cache, settings, commit)
+            self._verified = commit
+        with self._cache.reading():
+            tree, _ = self._importer.add_commit(commit, self._origin)
+        self._repack_when_due(commit)
+        about = commits.parse_commit(content)
+        return Revision(
+            id=commit,
+            tree=tree,
+            home=str(self.home),
+            time=about.time,
+            author=about.author,
+            subject=about.subject,
+            is_commit=True,
+        )
+
+    def _repack_when_due(self, commit: str) -> None:
+        """On a poll that found nothing. Unreachable commits stay, as trailers count from them."""
+        if self._last is None or self._last.id != commit:
+            self._arrivals += 1
+        elif self._arrivals >= _REPACK_EVERY:
+            self._arrivals = 0
+            self._cache.stop_reader()
+            self._forget_stored()
+            with suppress(SourceError):
+                self._cache.run("repack", "-a", "-d", "--keep-unreachable", "--quiet")
+
+    def _fetch_ref(self) -> str:
+        """Brings the ref's commit into the cache, and gives a name that it has there."""
+        ref = self._settings.ref or "HEAD"
+        if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref):
+            return self._pinned(ref)
+        names = [ref]
+        if ref != "HEAD" and not ref.startswith("refs/"):
+            # Git would prefer the tag, which lets whoever may tag stand in for a protected branch.
+            names = [f"refs/heads/{ref}", f"refs/tags/{ref}"]
+            names = [name for name in names if self._has(self._local(name))] or names
+        for name in names:
+            try:
+                self._fetch(self._origin, f"+{name}:{self._local(name)}")
+                return self._local(name)
+            except GitError as failure:
+                if "couldn't find remote ref" not in str(failure):
+                    raise
+        if re.fullmatch(r"[0-9a-f]{7,}", ref):
+            return self._pinned(ref)
+        raise SourceError(f"{self.identity} has no {ref!r}", "Push it, or change the `ref`.")
+
+    def _local(self, name: str) -> str:
+        return "refs/fetched/" + object_id(os.fsencode(f"{self.identity} {name}"))[:20]
+
+    def _has(self, name: str) -> bool:
+        with self._cache.reading():
+            return self._cache.find(f"{name}^{{commit}}") is not None
+
+    def _pinned(self, commit: str) -> str:
+        if not self._has(commit):
+            self._fetch_commit(self._origin, commit)
+            if not self._has(commit):
+                raise SourceError(f"{self.identity} has no commit {commit}", "Check the `ref`.")
+        return commit
+
+    def _fetch_commit(self, remote: Remote, commit: str) -> None:
+        place = "refs/others/" + object_id(os.fsencode(remote.url))[:20]
+        try:
+            self._fetch(remote, f"+{commit}:{place}/pinned")
+        except GitError:
+            # Not every server hands out a commit by its id, and none does by a short one.
+            self._fetch(remote, *(f"+refs/{k}/*:{place}/{k}/*" for k in ("heads", "tags")))
+            if not self._has(commit):
+                raise SourceError(f"{remote.url} has no commit {commit}", "Push it.") from None
+
+    def _fetch(self, remote: Remote, *refspecs: str) -> None:
+        options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]
+        options += ["--update-shallow"]
+        if remote.scheme == "file":
+            # Serving a repository runs none of its hooks, so its owner need not be us.
+            options.append("--upload-pack=git -c 'safe.directory=*' upload-pack")
+        self._tidy = False
+        with access_to(self._settings, self._origin, self.home) as access:
+            try:
+                self._cache.run("fetch", *options, "--", remote.url, *refspecs, access=access)
+            except GitError as failure:
+                detail = failure.diagnostics[0].detail
+                raise GitError(f"Cannot fetch {remote.url}", detail + _advice(detail)) from None
+        self._tidy = True
+
+    def allowed_destroys(self, since: str | None, revision: Revision) -> tuple[str, ...]:
+        if since == revision.id:
+            return ()
+        try:
+            return self._allowed(since, revision.id)
+        except SourceError:
+            return ()  # Holds stay in force.
+
+    def watch(self, wake: Callable[[], None]) -> None:
+        """A repository sends no events. Webhooks reach the daemon directly."""
+
+    def close(self) -> None:
+        self._cache.interrupt()
+        with self._lock:
+            self._cache.stop_reader()
+
+
+def _advice(complaint: str) -> str:
+    if "Host key verification failed" in complaint:
+        return "\nList the server's key in the source's `known_hosts`."
+    if re.search("Authentication failed|could not read Username|Permission denied \\(", complaint):
+        return "\nGive the source a token or an SSH key that may read the repository."
+    return ""

@@ -1,0 +1,1 @@
+"""Keeps the files of a source's revisions by content."""

@@ -1,0 +1,108 @@
+"""What both kinds of source do alike, once a revision's files are in the store."""
+
+from __future__ import annotations
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+
+from reconciler.sources.base import Revision, SourceError
+from reconciler.sources.store.history import pinned_trees
+from reconciler.sources.store.names import is_module_file
+from reconciler.sources.store.notes import Fetched, read_note, write_note
+from reconciler.sources.store.objects import Kind, Tree, store_of
+
+_SWEEP_SECONDS = 3600.0
+"""Also how long a superseded revision can still be checked out."""
+
+
+class StoredSource(ABC):
+    def __init__(self, identity: str, home: Path) -> None:
+        self.identity = identity
+        self.home = home
+        self.store = store_of(str(home))
+        self._lock = threading.RLock()
+        self._last: Revision | None = None
+        self._recent: set[str] = set()
+        self._swept = time.monotonic()
+        self._changed = lru_cache(maxsize=64)(self._changed_between)
+
+    @abstractmethod
+    def _read(self) -> Revision:
+        """Puts the newest revision into the store."""
+
+    @abstractmethod
+    def _forget_stored(self) -> None:
+        """Called when the store may no longer hold what was put into it."""
+
+    def fetch(self) -> Revision:
+        with self._lock:
+            try:
+                self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not self.store.prepare():
+                    self._forget_stored()
+                last = self.last()
+                revision = self._read()
+                self._recent.add(revision.tree)
+                if revision != last:
+                    write_note(self.home / "fetched.json", Fetched(self.identity, revision))
+                    self._last = revision
+                    self._recent.update([last.tree] if last else [])
+                    if time.monotonic() - self._swept > _SWEEP_SECONDS:
+                        self.sweep()
+            except OSError as failure:
+                raise SourceError(f"Cannot read {self.identity}", str(failure)) from None
+            return revision
+
+    def sweep(self) -> None:
+        """Deletes the files that no recent revision and no teardown needs."""
+        with self._lock:
+            current = {self._last.tree} if self._last else set()
+            self.store.keep_only({*current, *self._recent, *pinned_trees(self.home)})
+            self._forget_stored()
+            self._recent, self._swept = current, time.monotonic()
+
+    def last(self) -> Revision | None:
+        if self._last is None:
+            fetched = read_note(self.home / "fetched.json", Fetched)
+            if fetched and fetched.identity == self.identity:
+                return fetched.revision
+        return self._last
+
+    def changed(self, old: Revision, new: Revision) -> frozenset[str] | None:
+        try:
+            return self._changed(old.tree, new.tree) if self.store.has(old.tree) else None
+        except SourceError:
+            return None
+
+    def _changed_between(self, old: str, new: str) -> frozenset[str]:
+        found = self.store.differences(self.store.tree(old), self.store.tree(new))
+        return frozenset(
+            path
+            for path, *sides in found
+            if any(side and side.kind is not Kind.FOLDER for side in sides)
+        )
+
+    def discover(self, revision: Revision, pattern: str) -> list[str]:
+        steps = [step for step in pattern.split("/") if step not in ("", ".")]
+        if pattern.startswith("/") or ".." in steps:
+            raise SourceError(f"The pattern {pattern!r} leaves the source", "Start at its root.")
+        return sorted(set(self._matches(self.store.tree(revision.tree), steps, "")))
+
+    def _matches(self, tree: Tree, steps: list[str], prefix: str) -> Iterator[str]:
+        if not steps:
+            if any(map(is_module_file, tree)):
+                yield prefix.rstrip("/") or "."
+            return
+        step, *rest = steps
+        if step == "**":
+            yield from self._matches(tree, rest, prefix)
+            rest = steps
+        for name, entry in tree.items():
+            hidden = name == ".." or (name.startswith(".") and not step.startswith("."))
+            if entry.kind is Kind.FOLDER and not hidden and fnmatchcase(name, step):
+                yield from self._matches(self.store.tree(entry.id), rest, f"{prefix}{name}/")
