@@ -29,13 +29,13 @@ from reconciler.daemon.database.connection import PLAN_KEY, Database
 from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.replicas.installation import admit, require_single
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.settings.origin import Origin
-from reconciler.daemon.settings.setup import Definition, Setup
-from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.settings.resolved import ResolvedSettings, StackDefinition
+from reconciler.daemon.settings.source import SettingsSource
+from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.dependencies import matching
-from reconciler.daemon.stacks.discovery import draw_up
+from reconciler.daemon.stacks.discovery import discover_stacks
 from reconciler.daemon.workers.messages import Job
-from reconciler.daemon.workers.runner import occasion
+from reconciler.daemon.workers.runner import policy_context
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.stack_paths import engine_stack, make_home
 from reconciler.daemon.workers.variables import Variables
@@ -86,13 +86,13 @@ def daemon_stack(
 ) -> Iterator[DaemonStack]:
     is_preview = click.get_current_context().info_name in _PREVIEWS
     launch = Launch(config=str(config)) if config else _last_launch(data_dir, environment)
-    setup = Origin(launch=launch, environment=environment, data_dir=data_dir).read()
+    setup = SettingsSource(launch=launch, environment=environment, data_dir=data_dir).read()
     with ExitStack() as cleanup:
         key, memories, lease = _recall(setup, name, is_preview, cleanup)
         finder = _Finder(setup, directory if config and is_preview else None, cleanup)
         definition = finder.stack(name, memories)
         spec, files = definition.spec, finder.files(definition.entry.source)
-        memory = memories.get(name) or Memory(name=name, source="", path="")
+        memory = memories.get(name) or StackStatus(name=name, source="", path="")
         if lease and not lease.epoch:  # The private directory here may be a running owner's.
             spec = replace(spec, home=Path(cleanup.enter_context(TemporaryDirectory())))
         tree = cleanup.enter_context(check_out(files.revision, name, spec.path))
@@ -126,8 +126,8 @@ def _last_launch(data_dir: Path | None, environment: Mapping[str, str]) -> Launc
 
 
 def _recall(
-    setup: Setup, name: str, is_preview: bool, cleanup: ExitStack
-) -> tuple[bytes, dict[str, Memory], Lease | None]:
+    setup: ResolvedSettings, name: str, is_preview: bool, cleanup: ExitStack
+) -> tuple[bytes, dict[str, StackStatus], Lease | None]:
     data = setup.data
     if setup.is_replica and not (is_preview and _lacks_database(setup)):
         return _recall_shared(setup, name, cleanup)
@@ -140,7 +140,7 @@ def _recall(
         return database.key(PLAN_KEY), StackTable(database).memories(), None
 
 
-def _lacks_database(setup: Setup) -> bool:
+def _lacks_database(setup: ResolvedSettings) -> bool:
     """CI can preview a stack that has a remote backend without the daemon's secrets."""
     try:
         setup.reveal(setup.settings.database)
@@ -151,8 +151,8 @@ def _lacks_database(setup: Setup) -> bool:
 
 
 def _recall_shared(
-    setup: Setup, name: str, cleanup: ExitStack
-) -> tuple[bytes, dict[str, Memory], Lease]:
+    setup: ResolvedSettings, name: str, cleanup: ExitStack
+) -> tuple[bytes, dict[str, StackStatus], Lease]:
     from reconciler.daemon.replicas.borrowing import borrowed
 
     with closing(Database.shared(setup.database)) as database:
@@ -166,11 +166,13 @@ def _recall_shared(
 
 @contextmanager
 def _hosted(
-    stack: Stack, lease: Lease, spec: StackSpec, tree: Checkout, memory: Memory
+    stack: Stack, lease: Lease, spec: StackSpec, tree: Checkout, memory: StackStatus
 ) -> Iterator[Stack]:
-    from reconciler.daemon.replicas.leased_storage import Tenancy
+    from reconciler.daemon.replicas.leased_storage import LeasedStorage
 
-    tenancy = Tenancy(lease, spec, tree, on_loss=lambda: Thread(target=_abort, daemon=True).start())
+    tenancy = LeasedStorage(
+        lease, spec, tree, on_loss=lambda: Thread(target=_abort, daemon=True).start()
+    )
     if lease.epoch and not memory.state.backend:
         tenancy.seed(spec, tree)
     try:
@@ -190,7 +192,7 @@ def _abort() -> None:
 def _verdict(job: Job, tree: Checkout, plan: Plan) -> str:
     if not plan.needs_apply:
         return "Verdict: apply. There is nothing to do."
-    verdict = judge(plan, job.spec.policy, occasion(job, tree))
+    verdict = judge(plan, job.spec.policy, policy_context(job, tree))
     heading = f"Verdict: {verdict.decision}. {_MEANINGS[verdict.decision]}"
     return "\n".join(filter(None, [heading, verdict.explanation]))
 
@@ -198,17 +200,19 @@ def _verdict(job: Job, tree: Checkout, plan: Plan) -> str:
 class _Finder:
     """Reads only the sources, and the secrets, that the one stack needs."""
 
-    def __init__(self, setup: Setup, preview_in: Path | None, cleanup: ExitStack) -> None:
+    def __init__(
+        self, setup: ResolvedSettings, preview_in: Path | None, cleanup: ExitStack
+    ) -> None:
         self._setup, self._preview_in, self._cleanup = setup, preview_in, cleanup
         self._files: dict[str, _Files] = {}
 
-    def stack(self, name: str, memories: Mapping[str, Memory]) -> Definition:
+    def stack(self, name: str, memories: Mapping[str, StackStatus]) -> StackDefinition:
         every = self._setup.settings.stacks
         entries = [entry for entry in every if entry.name == name]
         entries = entries or [
             entry for entry in every if entry.discover and matching(entry.name, [name])
         ]
-        stacks = draw_up(self._setup, entries, self._discover, memories).stacks
+        stacks = discover_stacks(self._setup, entries, self._discover, memories).stacks
         if name not in stacks:
             near = suggest(name, [*stacks, *memories, *[entry.name for entry in every]])
             raise error(f'There is no stack "{name}"', f"The settings do not have it.{near}")

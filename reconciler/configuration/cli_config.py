@@ -22,7 +22,7 @@ from reconciler.language.body import Attribute, Block, Body
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.parsing import ParseCache, parse_file, read_source
 from reconciler.language.plain import to_plain
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 
 T = TypeVar("T")
 _TOKEN_PREFIX = "TF_TOKEN_"
@@ -77,7 +77,7 @@ def canonical_host(host: str) -> str:
 def load_cli_config(environment: Mapping[str, str], cache: ParseCache | None = None) -> CliConfig:
     """With a `cache`, files that were parsed before do not cost the import of the parser."""
     config = CliConfig()
-    scope = Scope(Surroundings(Path("/")), names=environment)
+    scope = Scope(EvalEnvironment(Path("/")), names=environment)
     for path in _files(environment):
         source = read_source(path, str(path), secret=True)
         # A secret file stays out of the cache. Tokens and logins in URLs are what makes one.

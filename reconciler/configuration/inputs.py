@@ -28,7 +28,7 @@ from reconciler.language.diagnostics import (
     suggest,
 )
 from reconciler.language.parsing import parse_expression, parse_file, read_source
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.static import constant
 from reconciler.language.types import PRIMITIVES
 from reconciler.language.values import Null, Value, has_sensitive, unmark, unmark_deep
@@ -142,7 +142,7 @@ def static_scope(
         return _accept(variable, offers().get(variable.name))
 
     return StaticSymbols(
-        module, ".", workspace, Surroundings(directory, environment), value_of
+        module, ".", workspace, EvalEnvironment(directory, environment), value_of
     ).scope
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from reconciler.configuration.model import Module, Variable
 from reconciler.language.diagnostics import error, suggest
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Value, mark
 
 
@@ -20,7 +20,7 @@ class StaticSymbols(dict[str, Value]):
         module: Module,
         directory: str,
         workspace: str,
-        surroundings: Surroundings,
+        surroundings: EvalEnvironment,
         value_of: Callable[[Variable], Value],
     ) -> None:
         self.update({"path.module": directory, "path.root": "."})

@@ -11,7 +11,7 @@ from secrets import token_hex
 from typing import TYPE_CHECKING
 
 from reconciler.daemon.peers import Topic
-from reconciler.daemon.status import Role, Status
+from reconciler.daemon.status import Phase, Role
 from reconciler.daemon.views import (
     Caller,
     RunDetail,
@@ -26,12 +26,12 @@ from reconciler.policy.model import Decision
 
 if TYPE_CHECKING:
     from reconciler.daemon.service import Daemon
-    from reconciler.daemon.stack_status import Memory
+    from reconciler.daemon.stack_status import StackStatus
 
 MAX_PAGE = 1000
 OWNER = Caller("owner", Role.OPERATOR)
 """Whoever has the token from the data directory."""
-_URGENCY = {status: rank for rank, status in enumerate(Status)}
+_URGENCY = {status: rank for rank, status in enumerate(Phase)}
 
 
 class NotFoundError(Exception):
@@ -105,7 +105,7 @@ class Control:
 
     def sync(self, name: str, by: str) -> StackSummary:
         """Returns at once. The source is fetched, and the stack runs with its attempts reset."""
-        if self._managed(name).status is Status.PAUSED:
+        if self._managed(name).status is Phase.PAUSED:
             raise RefusedError(f'The stack "{name}" is paused. Resume it first.')
         return self._order(name, by, "sync requested", sync=token_hex(8))
 
@@ -119,7 +119,7 @@ class Control:
 
         For an orphaned stack, that means forgetting it. Its objects and its state stay.
         """
-        if accept and (memory := self._memory(name)).status is Status.ORPHANED:
+        if accept and (memory := self._memory(name)).status is Phase.ORPHANED:
             self._daemon.forget_orphan(name, by)
             return memory.summary()
         self._managed(name)
@@ -165,22 +165,22 @@ class Control:
         """Whether the daemon has started, is not stopping, and has not lost its database."""
         return self._daemon.ready()
 
-    def _memory(self, name: str) -> Memory:
+    def _memory(self, name: str) -> StackStatus:
         memory = self._daemon.fleet.memory(name)
         if memory is None:
             near = suggest(name, self._daemon.stacks.memories())
             raise NotFoundError(f'There is no stack "{name}".{near}')
         return memory
 
-    def _managed(self, name: str) -> Memory:
+    def _managed(self, name: str) -> StackStatus:
         memory = self._memory(name)
-        if memory.status is Status.ORPHANED:
+        if memory.status is Phase.ORPHANED:
             raise RefusedError(f'The stack "{name}" is not in the settings. Add it there first.')
         return memory
 
     def _pending(self, name: str, plan_id: str) -> None:
         memory = self._managed(name)
-        if not memory.plan_id or memory.status is Status.APPLYING:
+        if not memory.plan_id or memory.status is Phase.APPLYING:
             raise RefusedError(f'The stack "{name}" has no pending plan: it is {memory.status}.')
         if plan_id != memory.plan_id:
             raise RefusedError(

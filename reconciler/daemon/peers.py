@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.stack_status import StackStatus
 
 if TYPE_CHECKING:
     from reconciler.daemon.service import Daemon
@@ -41,7 +41,7 @@ class Peers:
     def lease(self, stack: str) -> Lease | None:
         return None
 
-    def memories(self) -> dict[str, Memory]:
+    def memories(self) -> dict[str, StackStatus]:
         """Of the stacks that others own. It reads the database."""
         return {}
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from reconciler.daemon.controller.controller import Fleet
+from reconciler.daemon.controller.controller import StackController
 from reconciler.daemon.data_directory import new_token
 from reconciler.daemon.database.connection import PLAN_KEY, Database, DatabaseError
 from reconciler.daemon.database.runs import RunTable
@@ -18,17 +18,17 @@ from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.mounts import require_mounted
-from reconciler.daemon.notifications.notifier import Teller
-from reconciler.daemon.notifications.sender import Announcer
+from reconciler.daemon.notifications.notifier import Notifier
+from reconciler.daemon.notifications.sender import Sender
 from reconciler.daemon.peers import Peers, Topic
 from reconciler.daemon.replicas.installation import TOKEN_KEY, admit, require_single
 from reconciler.daemon.run.request import Services
-from reconciler.daemon.settings.origin import Origin
 from reconciler.daemon.settings.reloading import Reloader
-from reconciler.daemon.settings.setup import Setup
-from reconciler.daemon.stacks.discovery import Roster, draw_up
-from reconciler.daemon.stacks.poller import Feed
-from reconciler.daemon.workers.messages import Order
+from reconciler.daemon.settings.resolved import ResolvedSettings
+from reconciler.daemon.settings.source import SettingsSource
+from reconciler.daemon.stacks.discovery import StackSet, discover_stacks
+from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.workers.messages import WorkerCommand
 from reconciler.daemon.workers.pool import Pool
 from reconciler.language.diagnostics import error
 from reconciler.sources.base import SourceError
@@ -47,7 +47,7 @@ def _now() -> datetime:
 
 
 @contextmanager
-def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
+def open_daemon(origin: SettingsSource, once: bool = False) -> Iterator[Daemon]:
     """Refuses bad settings, a second daemon and a newer database before anything runs."""
     reloader = Reloader(origin)
     setup = reloader.read()
@@ -59,7 +59,7 @@ def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
     with ExitStack() as cleanup:
         cleanup.enter_context(setup.data.held())
         database, peers = _open_database(setup, cleanup)
-        announcer = Announcer()
+        announcer = Sender()
         cleanup.callback(announcer.close)
         settings = setup.settings
         cores = min(max(os.cpu_count() or 0, _FEWEST_WORKERS), _MOST_WORKERS)
@@ -71,7 +71,7 @@ def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
             runs=RunTable(database),
             metrics=Metrics(),
             pool=pool,
-            teller=Teller(setup, announcer),
+            teller=Notifier(setup, announcer),
             peers=peers,
             key=database.key(PLAN_KEY),
             clock=_now,
@@ -82,7 +82,7 @@ def open_daemon(origin: Origin, once: bool = False) -> Iterator[Daemon]:
         yield daemon
 
 
-def _open_database(setup: Setup, cleanup: ExitStack) -> tuple[Database, Peers]:
+def _open_database(setup: ResolvedSettings, cleanup: ExitStack) -> tuple[Database, Peers]:
     data = setup.data
     if not setup.is_replica:
         require_single(data)
@@ -102,19 +102,19 @@ def _open_database(setup: Setup, cleanup: ExitStack) -> tuple[Database, Peers]:
 
 
 class Daemon:
-    def __init__(self, setup: Setup, reloader: Reloader, services: Services) -> None:
+    def __init__(self, setup: ResolvedSettings, reloader: Reloader, services: Services) -> None:
         self.setup = setup
         self.token = setup.data.token()
         self.stacks, self.runs, self.metrics = services.stacks, services.runs, services.metrics
         self.peers = services.peers
         self.feeds = self._feeds_for(setup, {})
-        self.fleet = Fleet(services, setup.settings.concurrency)
+        self.fleet = StackController(services, setup.settings.concurrency)
         self.fleet.on_teardown = self.muster
         self.stop_requests = 0
         """A signal handler may add to it. The second request ends what is running."""
         self._reloader = reloader
         self._services = services
-        self._roster: Roster | None = None
+        self._roster: StackSet | None = None
         self._started = False
         for metric, read in {
             table.SETTINGS_VALID: lambda: int(reloader.valid),
@@ -196,7 +196,7 @@ class Daemon:
         return self.fleet.scheduler.idle and all(feed.tried for feed in self.feeds.values())
 
     def _wind_down(self) -> None:
-        self.fleet.stop(Order.STOP)
+        self.fleet.stop(WorkerCommand.STOP)
         grace = self.setup.settings.shutdown_grace
         if self.stop_requests:
             running = sorted(self.fleet.scheduler.running)
@@ -207,7 +207,7 @@ class Daemon:
         while not self.fleet.wait_for_runs(_TICK_SECONDS / 5):
             if self.stop_requests > 1 or time.monotonic() > deadline:
                 _log.warning("ending what still runs", stacks=sorted(self.fleet.scheduler.running))
-                self.fleet.stop(Order.ABORT)
+                self.fleet.stop(WorkerCommand.ABORT)
                 self.fleet.wait_for_runs(_ABORT_SECONDS)
                 break
         self.close_sources()
@@ -222,7 +222,7 @@ class Daemon:
         history = self.setup.settings.history
         self.runs.prune(_now() - timedelta(seconds=history.max_age), history.max_runs)
 
-    def _take_in(self, feed: Feed) -> None:
+    def _take_in(self, feed: SourcePoller) -> None:
         with self.fleet.lock:
             if self.feeds.get(feed.name) is feed:
                 try:
@@ -239,7 +239,7 @@ class Daemon:
             entries, busy = self.setup.settings.stacks, self.fleet.scheduler.running
             self.fleet.others = self.peers.memories()
             memories = self.fleet.others | self.fleet.memories()
-            roster = draw_up(self.setup, entries, self._discover, memories, busy)
+            roster = discover_stacks(self.setup, entries, self._discover, memories, busy)
             if force or roster != self._roster:
                 self.peers.look_again()
                 is_told = self.setup.is_replica and roster == self._roster
@@ -256,7 +256,7 @@ class Daemon:
             _log.error("cannot discover stacks", source=source, detail=str(problem))
             return None
 
-    def _reconfigure(self, setup: Setup) -> None:
+    def _reconfigure(self, setup: ResolvedSettings) -> None:
         """Raises before it has changed anything."""
         old = self.feeds
         feeds = self._feeds_for(setup, old)
@@ -276,7 +276,9 @@ class Daemon:
                     if old.get(name) is not feed:
                         feed.start(self._take_in, keep_fetching=True)
 
-    def _feeds_for(self, setup: Setup, existing: dict[str, Feed]) -> dict[str, Feed]:
+    def _feeds_for(
+        self, setup: ResolvedSettings, existing: dict[str, SourcePoller]
+    ) -> dict[str, SourcePoller]:
         feeds = {}
         for name in setup.settings.sources:
             wanted = setup.source(name)
@@ -284,5 +286,5 @@ class Daemon:
                 feeds[name] = existing[name]
             else:
                 source = setup.open(name, setup.data.source_home(name))
-                feeds[name] = Feed(name, wanted, source, self.metrics)
+                feeds[name] = SourcePoller(name, wanted, source, self.metrics)
         return feeds

@@ -6,15 +6,15 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from reconciler.daemon.status import Status
+from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView, RevisionView, StackSummary
 from reconciler.sources.base import Revision
 
-FIGHTING_RUNS = 5
+FLAP_THRESHOLD = 5
 """An address that this many timer runs in a row had to change is left alone."""
 
 
-class StateFacts(Struct, frozen=True, kw_only=True):
+class StateSummary(Struct, frozen=True, kw_only=True):
     """A stack's state as last seen."""
 
     backend: str = ""
@@ -35,7 +35,7 @@ class Usage(Struct, frozen=True):
     """Each type with its `when`."""
 
 
-class Orders(Struct, frozen=True, kw_only=True):
+class OperatorRequests(Struct, frozen=True, kw_only=True):
     """What people have asked of a stack. Any process may write them; its owner obeys."""
 
     paused_by: str = ""
@@ -47,7 +47,7 @@ class Orders(Struct, frozen=True, kw_only=True):
     """A new value asks for a sync. The memory holds the last one that was carried out."""
     accept: str = ""
 
-    def adds_to(self, known: Orders) -> bool:
+    def adds_to(self, known: OperatorRequests) -> bool:
         """An answer that has been spent since is no new order."""
         answers = (self.approved, known.approved), (self.rejected, known.rejected)
         return any(now not in ("", then) for now, then in answers) or (
@@ -55,7 +55,7 @@ class Orders(Struct, frozen=True, kw_only=True):
         )
 
 
-class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Only the stack's owner writes it."""
 
     name: str
@@ -65,7 +65,7 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Names the entry of the settings that discovered the stack, if one did."""
     depends_on: tuple[str, ...] = ()
     drift_interval: float = 0.0
-    status: Status = Status.PENDING
+    status: Phase = Phase.PENDING
     reason: str = ""
     since: datetime | None = None
 
@@ -93,7 +93,7 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     accept_done: str = ""
 
     source_identity: str = ""
-    state: StateFacts = StateFacts()
+    state: StateSummary = StateSummary()
     """Of the state that the stack has claimed."""
     usage: Usage = Usage()
     plan_id: str = ""
@@ -114,7 +114,7 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def left_alone(self) -> tuple[str, ...]:
         runs = self.timer_changes
-        return tuple(address for address in runs if runs[address] >= FIGHTING_RUNS)
+        return tuple(address for address in runs if runs[address] >= FLAP_THRESHOLD)
 
     @property
     def revision_view(self) -> RevisionView | None:

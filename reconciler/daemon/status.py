@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import StrEnum
 
 
-class Status(StrEnum):
+class Phase(StrEnum):
     """In order of urgency: trouble comes first."""
 
     STALLED = "stalled"

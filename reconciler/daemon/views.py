@@ -9,7 +9,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from reconciler.daemon.status import Role, RunOutcome, Status, Trigger
+from reconciler.daemon.status import Phase, Role, RunOutcome, Trigger
 from reconciler.policy.model import Verdict
 from reconciler.reports.lines import Line
 
@@ -25,7 +25,7 @@ class StackSummary(Struct, frozen=True, kw_only=True):
     name: str
     source: str
     path: str
-    status: Status
+    status: Phase
     reason: str = ""
     """Why it has that status, and how to go on. The first line can stand alone."""
     since: datetime | None = None
@@ -115,7 +115,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     finished: datetime | None = None
     outcome: RunOutcome | None = None
     """None while the run is under way."""
-    status: Status = Status.APPLYING
+    status: Phase = Phase.APPLYING
     """What the run left the stack in."""
     reason: str = ""
     summary: str = ""

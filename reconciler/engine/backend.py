@@ -21,7 +21,7 @@ from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile, error
 from reconciler.language.parsing import parse_file, read_source
 from reconciler.language.plain import dumps, from_plain, loads, to_plain
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Object, Value, mark, unmark_deep
 from reconciler.state import files
 from reconciler.state.backends.base import Part
@@ -123,7 +123,7 @@ def _backend(
         "private_directory": stack.private_directory,
         "environment": stack.environment,
         "where": block.range if block else None,
-        "hosting": stack.hosting,
+        "hosting": stack.overrides,
     }
     return kind, settings, arguments
 
@@ -159,7 +159,7 @@ def _given(stack: Stack, inputs: Sequence[Input]) -> dict[str, Value]:
                 if isinstance(given, VariableFile)
                 else SourceFile(given.name, given.text, secret=True)
             )
-            settings |= _evaluate(parse_file(source), Scope(Surroundings(stack.directory)))
+            settings |= _evaluate(parse_file(source), Scope(EvalEnvironment(stack.directory)))
     return settings
 
 

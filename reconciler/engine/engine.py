@@ -22,17 +22,17 @@ from reconciler.engine import inspection
 from reconciler.engine.backend import Storage, read_remote_outputs, remember_partial_configuration
 from reconciler.engine.events import Observer
 from reconciler.engine.graph.graph import Graph
-from reconciler.engine.last_configuration import Remains
+from reconciler.engine.last_configuration import LastConfiguration
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanOptions
 from reconciler.engine.planning.assembly import assemble
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
-from reconciler.engine.walk.context import Context, Memory
+from reconciler.engine.walk.context import Context, EngineCache
 from reconciler.engine.walk.inventory import Inventory, stored_types
 from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
-from reconciler.language.scope import Surroundings
+from reconciler.language.scope import EvalEnvironment
 from reconciler.language.types import DYNAMIC
 from reconciler.language.values import UNKNOWN, Tuple, Unknown, Value, unmark
 from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
@@ -54,8 +54,8 @@ class Engine:
         """By the last plan, even if it failed."""
         self._host = providers
         self._clock = clock
-        self._memory = Memory()
-        self.secrets = self._memory.secrets
+        self._cache = EngineCache()
+        self.secrets = self._cache.secrets
         self._storage = Storage()
         self._loader: tuple[object, Loader] | None = None
         self._graph: Graph | None = None
@@ -74,7 +74,7 @@ class Engine:
                 if not allow_empty:
                     raise
                 store = self._storage.open(self.stack, None)
-                configuration, variables = Remains(self.stack, self.loader).recall()
+                configuration, variables = LastConfiguration(self.stack, self.loader).recall()
                 warnings: list[Diagnostic] = []
             else:
                 store = self._storage.open(self.stack, configuration.root.module)
@@ -107,7 +107,7 @@ class Engine:
         ):
             context.surroundings.now = self._clock
             if not gone:
-                Remains(stack, self.loader).keep(context)
+                LastConfiguration(stack, self.loader).keep(context)
             applier = Applier(context, plan, transaction, observer)
             try:
                 applier.apply()
@@ -158,7 +158,7 @@ class Engine:
             for name, variable in configuration.root.module.variables.items()
         }
         with self._running(configuration, _NO_STATE, variables, None) as context:
-            validator = Validator(structs.replace(context, memory=Memory()))
+            validator = Validator(structs.replace(context, cache=EngineCache()))
             return [*configuration.warnings, *validator.validate()]
 
     def save_plan(self, plan: Plan, path: Path) -> None:
@@ -183,7 +183,7 @@ class Engine:
         try:
             configuration = self.load()
         except NoConfigurationError:
-            configuration, _ = Remains(self.stack, self.loader).recall()
+            configuration, _ = LastConfiguration(self.stack, self.loader).recall()
         with self._running(configuration, snapshot, {}, None) as context:
             return list(inspection.stored_values(snapshot.state, context))
 
@@ -196,7 +196,7 @@ class Engine:
         with self._running(configuration, snapshot, variables, self._clock()) as context:
             context.surroundings.now = self._clock
             yield inspection.Console(
-                structs.replace(context, memory=Memory(secrets=self.secrets)), snapshot
+                structs.replace(context, cache=EngineCache(secrets=self.secrets)), snapshot
             ).evaluate_text
 
     def graph(self) -> Mapping[str, Sequence[str]]:
@@ -266,13 +266,13 @@ class Engine:
         return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
 
     def _inventory(self, snapshot: Snapshot, context: Context) -> Inventory:
-        found = self._memory.inventory
+        found = self._cache.inventory
         if found is None or found.snapshot is not snapshot or found.graph is not context.graph:
-            found = self._memory.inventory = Inventory(snapshot, context.graph)
+            found = self._cache.inventory = Inventory(snapshot, context.graph)
         return found
 
     def _request(self, configuration: Configuration, snapshot: Snapshot) -> ProviderRequest:
-        stack, inventory = self.stack, self._memory.inventory
+        stack, inventory = self.stack, self._cache.inventory
         unchanged = inventory is not None and inventory.snapshot is snapshot
         return ProviderRequest(
             stack.directory,
@@ -306,8 +306,8 @@ class Engine:
                 graph=graph,
                 providers=providers,
                 variables=variables,
-                surroundings=Surroundings(stack.directory, stack.environment, plan_time=time),
-                memory=self._memory,
+                surroundings=EvalEnvironment(stack.directory, stack.environment, plan_time=time),
+                cache=self._cache,
                 stopping=self._stopping,
                 aborted=self._aborted,
             )

@@ -29,7 +29,7 @@ def stored_values(state: State, context: Context) -> Iterator[Change]:
             continue  # No provider upgrades a data source. The next run reads it again.
         if value is None:
             value = decode(key, stored, schema, providers.unconfigured(provider)).value
-        context.memory.secrets.learn(value)
+        context.cache.secrets.learn(value)
         yield Change(
             key=key,
             action=Action.NO_OP,

@@ -48,7 +48,7 @@ class _Copy(Struct):
     needed: list[str]
 
 
-class Remains:
+class LastConfiguration:
     def __init__(self, stack: Stack, loader: Loader) -> None:
         self._path = stack.workspace_directory / "last-configuration"
         self._loader = loader

@@ -23,22 +23,22 @@ from reconciler.language.values import (
     rebuilt,
     sensitive_paths,
 )
-from reconciler.providers.base import Identity, Provider, Remote, ResourceSchema
+from reconciler.providers.base import Identity, Provider, ProviderObject, ResourceSchema
 from reconciler.state.model import ObjectKey, StoredObject
 from reconciler.state.paths import decode_paths, encode_paths
 
 
-class Known(Struct, frozen=True, eq=False):
+class DecodedObject(Struct, frozen=True, eq=False):
     stored: StoredObject
     schema: ResourceSchema
-    remote: Remote
+    remote: ProviderObject
     value: Value
     """With its marks."""
 
 
 def decode(
     key: ObjectKey, stored: StoredObject, schema: ResourceSchema, provider: Provider
-) -> Known:
+) -> DecodedObject:
     if stored.schema_version > schema.version:
         detail = "A newer version of its provider wrote this object. Use that version or a later."
         raise error("Object is newer than its provider", detail)
@@ -49,15 +49,17 @@ def decode(
     )
     if stored.schema_version < schema.version:
         return encode(stored, schema, remote, marked)
-    return Known(stored, schema, remote, marked)
+    return DecodedObject(stored, schema, remote, marked)
 
 
-def remote_of(stored: StoredObject, value: Object) -> Remote:
+def remote_of(stored: StoredObject, value: Object) -> ProviderObject:
     identity = stored.identity and Identity(stored.identity_schema_version, stored.identity)
-    return Remote(value, stored.private, identity or None)
+    return ProviderObject(value, stored.private, identity or None)
 
 
-def encode(like: StoredObject, schema: ResourceSchema, remote: Remote, marks: Value) -> Known:
+def encode(
+    like: StoredObject, schema: ResourceSchema, remote: ProviderObject, marks: Value
+) -> DecodedObject:
     """What a provider returned, with the bookkeeping of `like` and the marks of `marks`."""
     value = with_marks(schema.block, remote.value, marks)
     stored = structs.replace(
@@ -69,7 +71,7 @@ def encode(like: StoredObject, schema: ResourceSchema, remote: Remote, marks: Va
         identity=remote.identity.attributes if remote.identity else None,
         identity_schema_version=remote.identity.version if remote.identity else 0,
     )
-    return Known(stored, schema, remote, value)
+    return DecodedObject(stored, schema, remote, value)
 
 
 def with_marks(block: BlockSchema, value: Value, marks: Value) -> Value:

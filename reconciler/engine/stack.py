@@ -11,7 +11,7 @@ from msgspec import Struct
 from reconciler.configuration.inputs import Input
 from reconciler.configuration.model import Variable
 from reconciler.state.model import Script
-from reconciler.state.store import ALONE, Hosting
+from reconciler.state.store import NO_OVERRIDES, StorageOverrides
 
 DEFAULT_PARALLELISM = 10
 DEFAULT_PROVISIONER_TIME_LIMIT = 3600.0
@@ -53,7 +53,7 @@ class Stack(Struct, frozen=True, kw_only=True):
     """From the file that a `terraform_remote_state` names to where that state is really kept."""
     secrets: Sequence[str] = ()
     """Texts to hide although no sensitive value holds them."""
-    hosting: Hosting = ALONE
+    overrides: StorageOverrides = NO_OVERRIDES
     lock_timeout: float = 0.0
     parallelism: int = DEFAULT_PARALLELISM
     provisioner_time_limit: float = DEFAULT_PROVISIONER_TIME_LIMIT

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from reconciler.language.values import Value
 
 
-class Surroundings(Struct, eq=False):
+class EvalEnvironment(Struct, eq=False):
     """The world outside, for the few functions that look at it."""
 
     directory: Path
@@ -25,7 +25,7 @@ class Surroundings(Struct, eq=False):
 
 
 class Scope(Struct, frozen=True, eq=False):
-    surroundings: Surroundings
+    surroundings: EvalEnvironment
     symbols: Mapping[str, Value] = {}
     """By `Reference.subject`. The value of `module.NAME.OUTPUT` has the shape of `module.NAME`."""
     names: Mapping[str, Value] = {}

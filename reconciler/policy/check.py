@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from reconciler.engine.plan import Plan
 from reconciler.language.plain import dumps
-from reconciler.policy.model import Check, Decision, Finding, Occasion
+from reconciler.policy.model import Check, Decision, Finding, PolicyContext
 from reconciler.provisioners.orphans import GUARD
 from reconciler.reports.json_plan import plan_json
 from reconciler.reports.lines import printable
@@ -21,10 +21,10 @@ _SHOWN = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def run_check(check: Check, plan: Plan, occasion: Occasion) -> Finding | None:
+def run_check(check: Check, plan: Plan, context: PolicyContext) -> Finding | None:
     """Whatever keeps the command from passing the plan refuses it."""
     try:
-        status, output = _run(check, dumps(plan_json(plan)), occasion)
+        status, output = _run(check, dumps(plan_json(plan)), context)
     except subprocess.TimeoutExpired:
         message = f"The check did not end within {check.timeout:g} seconds."
         return Finding("check", Decision.DENY, message, "Mend it, or raise its `timeout`.")
@@ -43,10 +43,10 @@ def run_check(check: Check, plan: Plan, occasion: Occasion) -> Finding | None:
     return Finding("check", Decision.DENY, message, "Change the configuration, or the check.")
 
 
-def _run(check: Check, document: bytes, occasion: Occasion) -> tuple[int, str]:
+def _run(check: Check, document: bytes, context: PolicyContext) -> tuple[int, str]:
     if not check.command:
         raise ValueError("its command is empty")
-    directory = check.directory or occasion.directory
+    directory = check.directory or context.directory
     GUARD.prepare()
     # Output goes to a file: a pipe could be filled without end, or held open by a child.
     with (
@@ -57,7 +57,7 @@ def _run(check: Check, document: bytes, occasion: Occasion) -> tuple[int, str]:
             stdout=output,
             stderr=output,
             cwd=directory if check.directory or directory.is_dir() else directory.anchor,
-            env={**occasion.environment, "RECONCILER_STACK": occasion.stack},
+            env={**context.environment, "RECONCILER_STACK": context.stack},
             start_new_session=True,
         ) as process,
         GUARD.over(process.pid),

@@ -11,8 +11,8 @@ from reconciler.policy.model import (
     DISPOSABLE_TYPES,
     Decision,
     Finding,
-    Occasion,
     Policy,
+    PolicyContext,
 )
 from reconciler.policy.renames import find_renames
 from reconciler.policy.wording import about, listing, moved_blocks
@@ -28,7 +28,7 @@ def counts_as_loss(change: Change) -> bool:
 def liftable_guards(
     plan: Plan,
     policy: Policy,
-    occasion: Occasion,
+    context: PolicyContext,
     pending: Sequence[Change],
     unreleased: Sequence[Change],
 ) -> Iterator[tuple[Finding, Sequence[Change]]]:
@@ -37,9 +37,9 @@ def liftable_guards(
     deleted = [change for change in lost if change.action is Action.DELETE]
     if policy.max_destroy is None and len(lost) > DEFAULT_MAX_DESTROY:
         yield _too_many(lost, DEFAULT_MAX_DESTROY), lost
-    if deleted and (occasion.folder_gone or not _has_resources(plan)):
+    if deleted and (context.folder_gone or not _has_resources(plan)):
         why = "The configuration has no resources left:"
-        why = "The stack's folder is gone:" if occasion.folder_gone else why
+        why = "The stack's folder is gone:" if context.folder_gone else why
         yield about("emptied", why, deleted), deleted
     if protected := [change for change in deleted if _was_protected(change)]:
         why = "A block that had prevent_destroy when it was last applied is gone:"

@@ -20,8 +20,8 @@ from reconciler.policy.model import (
     Effect,
     Finding,
     Mode,
-    Occasion,
     Policy,
+    PolicyContext,
     RuleAction,
     Verdict,
 )
@@ -30,34 +30,34 @@ from reconciler.policy.rules import Rules, held_by_default
 from reconciler.reports.summary import has_changes
 
 
-def judge(plan: Plan, policy: Policy, occasion: Occasion) -> Verdict:
-    name = plan_id(plan, occasion)
+def judge(plan: Plan, policy: Policy, context: PolicyContext) -> Verdict:
+    name = plan_id(plan, context)
     if policy.mode is Mode.OBSERVE:
         return Verdict(Decision.OBSERVE, name)
     visible = has_changes(plan)
-    findings, ways_on = _objections(plan, policy, occasion, visible)
+    findings, ways_on = _objections(plan, policy, context, visible)
     denials = [finding for finding in findings if finding.decision is Decision.DENY]
     if policy.check and visible and not denials:
         from reconciler.policy.check import run_check
 
-        denials += filter(None, [run_check(policy.check, plan, occasion)])
+        denials += filter(None, [run_check(policy.check, plan, context)])
     if denials:
         return Verdict(Decision.DENY, name, _cleaned(denials, plan))
-    if findings and occasion.approved != name:
+    if findings and context.approved != name:
         last = findings.pop()
-        way_on = "\n".join(filter(None, [last.way_on, wording.approval(occasion, name), ways_on]))
+        way_on = "\n".join(filter(None, [last.way_on, wording.approval(context, name), ways_on]))
         findings.append(structs.replace(last, way_on=way_on))
         return Verdict(Decision.HOLD, name, _cleaned(findings, plan))
     verdict = Verdict(Decision.APPLY, name, by_approval=bool(findings))
-    return _within_windows(verdict, policy, occasion) if policy.windows and visible else verdict
+    return _within_windows(verdict, policy, context) if policy.windows and visible else verdict
 
 
 def _objections(
-    plan: Plan, policy: Policy, occasion: Occasion, visible: bool
+    plan: Plan, policy: Policy, context: PolicyContext, visible: bool
 ) -> tuple[list[Finding], str]:
     """The findings, and the trailers to offer if those would lift them all."""
     pending = [c for c in plan.pending if c.address.mode is addresses.Mode.MANAGED]
-    released = Globs(occasion.allowed_destroys)
+    released = Globs(context.allowed_destroys)
     unreleased = [
         c for c in pending if c.action.destroys and not released.match(names_of(c.address))
     ]
@@ -65,13 +65,13 @@ def _objections(
     firm += firm_guards(plan, policy, pending)
     if policy.mode is Mode.APPROVE and visible:
         firm.append(Finding("mode", Decision.HOLD, "Every change to this stack needs an approval."))
-    liftable = list(liftable_guards(plan, policy, occasion, pending, unreleased))
+    liftable = list(liftable_guards(plan, policy, context, pending, unreleased))
     risky = [change for change in unreleased if change in undecided]
-    if risky and (held := held_by_default(plan, occasion, pending, risky)):
+    if risky and (held := held_by_default(plan, context, pending, risky)):
         why = "Deleting or replacing what may hold data is held by default:"
         liftable.insert(0, (wording.about("default", why, held), held))
     offer = ""
-    if liftable and not firm and occasion.has_commits:
+    if liftable and not firm and context.has_commits:
         offer = wording.trailers(change.address for _, changes in liftable for change in changes)
     return [*firm, *(finding for finding, _ in liftable)], offer
 
@@ -96,11 +96,11 @@ def _apply_rules(policy: Policy, pending: Sequence[Change]) -> tuple[list[Findin
     return findings, undecided
 
 
-def _within_windows(verdict: Verdict, policy: Policy, occasion: Occasion) -> Verdict:
+def _within_windows(verdict: Verdict, policy: Policy, context: PolicyContext) -> Verdict:
     from reconciler.policy.windows import next_open
 
-    opens = next_open(policy.windows, occasion.now)
-    if opens is not None and opens.timestamp() == occasion.now.timestamp():
+    opens = next_open(policy.windows, context.now)
+    if opens is not None and opens.timestamp() == context.now.timestamp():
         return verdict
     way_on = "They leave no opening in sight. Check them in the settings."
     way_on = f"It is applied at {opens:%Y-%m-%d %H:%M} UTC." if opens else way_on

@@ -71,7 +71,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     check: Check | None = None
 
 
-class Occasion(Struct, frozen=True, kw_only=True):
+class PolicyContext(Struct, frozen=True, kw_only=True):
     """All that a verdict depends on, beside the plan and the policy."""
 
     stack: str

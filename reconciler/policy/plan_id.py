@@ -23,23 +23,23 @@ from reconciler.language.addresses import module_prefix, resource_subject
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Range
 from reconciler.language.values import NULL, Null, Sensitive, Unknown, Value, has_unknown, unmark
-from reconciler.policy.model import Occasion
+from reconciler.policy.model import PolicyContext
 from reconciler.reports.summary import visible_changes
 
 _PATH = re.compile(r"(?<![\w./}-])(\$\{path\.\w+\}/)?([\w.][\w./-]*)")
 _SCRIPTS = (".sh", ".bash", ".py", ".ps1", ".rb", ".pl", ".bat", ".cmd", ".tpl", ".tftpl")
 
 
-def plan_id(plan: Plan, occasion: Occasion) -> str:
-    digest = hmac.new(occasion.key, digestmod="sha256")
-    for part in _parts(plan, occasion):
+def plan_id(plan: Plan, context: PolicyContext) -> str:
+    digest = hmac.new(context.key, digestmod="sha256")
+    for part in _parts(plan, context):
         digest.update(ascii(part).encode() + b"\n")
     return digest.hexdigest()[:20]
 
 
-def _parts(plan: Plan, occasion: Occasion) -> Iterator[object]:
-    yield occasion.stack
-    deferred = _Deferred(plan, occasion.directory)
+def _parts(plan: Plan, context: PolicyContext) -> Iterator[object]:
+    yield context.stack
+    deferred = _Deferred(plan, context.directory)
     for change in visible_changes(plan):
         yield str(change.key), change.action.value, str(change.provider)
         yield str(change.moved_from), change.importing

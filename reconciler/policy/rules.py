@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from reconciler.engine.plan import Action, Change, Plan, Reason
 from reconciler.language.addresses import InstanceAddress
 from reconciler.policy.globs import Globs, names_of
-from reconciler.policy.model import DISPOSABLE_TYPES, Effect, Occasion, Rule, RuleAction
+from reconciler.policy.model import DISPOSABLE_TYPES, Effect, PolicyContext, Rule, RuleAction
 
 _ACTIONS = {
     Action.CREATE: RuleAction.CREATE,
@@ -47,7 +47,7 @@ class Rules:
 
 
 def held_by_default(
-    plan: Plan, occasion: Occasion, pending: Sequence[Change], destroying: Sequence[Change]
+    plan: Plan, context: PolicyContext, pending: Sequence[Change], destroying: Sequence[Change]
 ) -> list[Change]:
     by_drift = _caused_by_drift(plan, pending)
 
@@ -57,7 +57,7 @@ def held_by_default(
         if change.record and change.record.failed_creation:
             return True
         triggered = change.action.replaces and change.reason is Reason.TRIGGERED
-        return triggered and occasion.new_revision and change.address not in by_drift
+        return triggered and context.new_revision and change.address not in by_drift
 
     return [change for change in destroying if not is_allowed(change)]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from reconciler.engine.plan import Change
 from reconciler.language.addresses import InstanceAddress
-from reconciler.policy.model import Decision, Finding, Occasion
+from reconciler.policy.model import Decision, Finding, PolicyContext
 from reconciler.reports.lines import printable
 
 _LISTED = 20
@@ -37,8 +37,8 @@ def _verb(change: Change) -> str:
     return idle if change.action.value == "no-op" else change.action.value
 
 
-def approval(occasion: Occasion, plan_id: str) -> str:
-    return f"To apply this plan, run: reconciler approve {shlex.quote(occasion.stack)} {plan_id}"
+def approval(context: PolicyContext, plan_id: str) -> str:
+    return f"To apply this plan, run: reconciler approve {shlex.quote(context.stack)} {plan_id}"
 
 
 def trailers(addresses: Iterable[InstanceAddress]) -> str:

@@ -40,7 +40,7 @@ class Identity(Struct, frozen=True):
     attributes: Mapping[str, Any]
 
 
-class Remote(Struct, frozen=True, eq=False):
+class ProviderObject(Struct, frozen=True, eq=False):
     """An object as its provider knows it."""
 
     value: Object
@@ -49,14 +49,14 @@ class Remote(Struct, frozen=True, eq=False):
 
 
 class ReadRequest(Struct, frozen=True, eq=False):
-    prior: Remote
+    prior: ProviderObject
     configured: frozenset[str] = frozenset()
     """The arguments and nested block types that its block sets."""
     meta: Value = NULL
 
 
 class ReadResult(Struct, frozen=True, eq=False):
-    current: Remote | None
+    current: ProviderObject | None
     """None only if the object is certainly gone. The request's own `prior`, if nothing changed."""
     altered: bool = False
     """Reported as gone because it was changed, as `local_file` does."""
@@ -65,7 +65,7 @@ class ReadResult(Struct, frozen=True, eq=False):
 
 class PlanRequest(Struct, frozen=True, eq=False):
     type: str
-    prior: Remote | None
+    prior: ProviderObject | None
     proposed: Object | Null
     """Null, like `config`, for a delete."""
     config: Object | Null
@@ -73,7 +73,7 @@ class PlanRequest(Struct, frozen=True, eq=False):
 
 
 class PlanResult(Struct, frozen=True, eq=False):
-    planned: Remote | None
+    planned: ProviderObject | None
     requires_replace: Sequence[AttributePath] = ()
     legacy_types: bool = False
     """The provider's SDK cannot keep the plan's promises exactly, so they are not enforced."""
@@ -82,8 +82,8 @@ class PlanResult(Struct, frozen=True, eq=False):
 
 class ApplyRequest(Struct, frozen=True, eq=False):
     type: str
-    prior: Remote | None
-    planned: Remote | None
+    prior: ProviderObject | None
+    planned: ProviderObject | None
     config: Object | Null
     token: str = ""
     """Names one create. It is durable beforehand, and `find_created` gets it after a crash."""
@@ -91,7 +91,7 @@ class ApplyRequest(Struct, frozen=True, eq=False):
 
 
 class ApplyResult(Struct, frozen=True, eq=False):
-    current: Remote | None
+    current: ProviderObject | None
     """What exists now. Beside an error, that is a partial object or the prior one."""
     legacy_types: bool = False
     diagnostics: Sequence[Diagnostic] = ()
@@ -130,7 +130,7 @@ class Provider(ABC):
     @abstractmethod
     def read_data(self, type_name: str, config: Object, meta: Value) -> Object: ...
 
-    def import_object(self, type_name: str, import_id: str | Object) -> Remote:
+    def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         """Finds an object by its id or identity. The engine reads it next."""
         raise error("Import is not supported", f"Objects of type {type_name} cannot be imported.")
 
@@ -142,11 +142,11 @@ class Provider(ABC):
         version: int,
         attributes: Mapping[str, Any],
         private: bytes,
-    ) -> Remote:
+    ) -> ProviderObject:
         """Takes over an object of another type, for a `moved` block."""
         raise error("Move is not supported", f"A {source_type} cannot become a {type_name}.")
 
-    def find_created(self, type_name: str, token: str) -> Remote | None:
+    def find_created(self, type_name: str, token: str) -> ProviderObject | None:
         """What an interrupted create made, or None if it is safe to create again."""
         raise OutcomeUnknownError(Diagnostic("The provider cannot look up an interrupted create"))
 

@@ -22,9 +22,9 @@ from reconciler.state.backends.base import Backend, Part
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.backends.local import DEFAULT_LOCATION
 from reconciler.state.format import decode_state
-from reconciler.state.hosting import ALONE, Hosting
 from reconciler.state.journal import Journal
 from reconciler.state.model import State
+from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
 
 _VERSION = 1
 
@@ -50,8 +50,8 @@ class _Note(Struct):
 
 
 class LastBackend:
-    def __init__(self, private_directory: Path, hosting: Hosting = ALONE) -> None:
-        self._private_directory, self._hosting = private_directory, hosting
+    def __init__(self, private_directory: Path, overrides: StorageOverrides = NO_OVERRIDES) -> None:
+        self._private_directory, self._overrides = private_directory, overrides
         self._path = private_directory / "state" / "backend.json"
 
     def choice(self) -> BackendChoice:
@@ -93,7 +93,7 @@ class LastBackend:
         self.remember(choice, backend)
 
     def _journal(self, location: str, backend: Backend) -> Journal:
-        return self._hosting.open_journal(self._private_directory, location, backend.workspace)
+        return self._overrides.open_journal(self._private_directory, location, backend.workspace)
 
     def check(self, backend: Backend, directory: Path, where: Range | None) -> None:
         before = self.location()
@@ -103,7 +103,7 @@ class LastBackend:
             default = open_backend(
                 "local", {}, directory=directory, environment={}, workspace=backend.workspace
             )
-            local = _state(self._hosting.host("local", default))
+            local = _state(self._overrides.host("local", default))
             if not local.objects or _state(backend).lineage == local.lineage != "":
                 return
         raise BackendChangedError(

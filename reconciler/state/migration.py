@@ -16,7 +16,7 @@ from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.choice import BackendChoice, LastBackend
-from reconciler.state.store import ALONE, Hosting, StateStore
+from reconciler.state.store import NO_OVERRIDES, StateStore, StorageOverrides
 
 
 def migrate(
@@ -27,7 +27,7 @@ def migrate(
     private_directory: Path,
     environment: Mapping[str, str],
     where: Range | None = None,
-    hosting: Hosting = ALONE,
+    overrides: StorageOverrides = NO_OVERRIDES,
     lock_timeout: float = 0.0,
 ) -> list[str]:
     """From the backend last used to the one given. Returns the workspaces that moved."""
@@ -41,9 +41,9 @@ def migrate(
             workspace=workspace,
             where=where,
         )
-        return hosting.host(choice.kind, opened, where)
+        return overrides.host(choice.kind, opened, where)
 
-    last = LastBackend(private_directory, hosting)
+    last = LastBackend(private_directory, overrides)
     old, new = last.choice(), BackendChoice(kind or "local", settings)
     with closing(backend(old)) as listing:
         if listing.location != last.location():
@@ -57,14 +57,14 @@ def migrate(
     moved = {}
     for workspace in workspaces:
         with (
-            closing(StateStore(backend(old, workspace), private_directory, hosting)) as source,
-            closing(StateStore(backend(new, workspace), private_directory, hosting)) as target,
+            closing(StateStore(backend(old, workspace), private_directory, overrides)) as source,
+            closing(StateStore(backend(new, workspace), private_directory, overrides)) as target,
         ):
             if copy_state(source, target, lock_timeout):
                 moved[workspace] = source.backend.identity
     with closing(backend(new)) as chosen:
         last.remember(new, chosen)
-    if old.kind == "local" and hosting.local is None:
+    if old.kind == "local" and overrides.local is None:
         for path in moved.values():
             _set_aside(Path(path))
     return list(moved)

@@ -18,19 +18,19 @@ from reconciler.state.choice import BackendChoice, LastBackend
 from reconciler.state.documents import Documents
 from reconciler.state.entries import digest
 from reconciler.state.errors import LockedError, StaleError
-from reconciler.state.hosting import ALONE, Hosting
 from reconciler.state.journal import journal_path
 from reconciler.state.locks import LockInfo
 from reconciler.state.model import Intent, Snapshot
+from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
 from reconciler.state.recovery import Recovery, recover
 from reconciler.state.transaction import Transaction
 
 __all__ = [
-    "ALONE",
-    "Hosting",
+    "NO_OVERRIDES",
     "LockedError",
     "StaleError",
     "StateStore",
+    "StorageOverrides",
     "Transaction",
     "open_store",
 ]
@@ -45,15 +45,17 @@ class StateStore:
         self,
         backend: Backend,
         private_directory: Path,
-        hosting: Hosting = ALONE,
+        overrides: StorageOverrides = NO_OVERRIDES,
         on_use: Callable[[], None] = lambda: None,
     ) -> None:
         """`on_use` is called before each transaction, and whenever a new state is read."""
         self.backend = backend
         path = journal_path(private_directory, backend.location, backend.workspace)
         self.documents = Documents(backend, backend.backup_path or path.with_suffix(".backup"))
-        self._journal = hosting.open_journal(private_directory, backend.location, backend.workspace)
-        self._holder, self._on_use = hosting.holder, on_use
+        self._journal = overrides.open_journal(
+            private_directory, backend.location, backend.workspace
+        )
+        self._holder, self._on_use = overrides.holder, on_use
         self._mutex = Lock()
         self._running: Snapshot | None = None
         """What the open transaction began on."""
@@ -201,7 +203,7 @@ def open_store(
     environment: Mapping[str, str],
     workspace: str = DEFAULT_WORKSPACE,
     where: Range | None = None,
-    hosting: Hosting = ALONE,
+    overrides: StorageOverrides = NO_OVERRIDES,
     reconfigure: bool = False,
 ) -> StateStore:
     """`kind` is None without a `backend` block.
@@ -218,8 +220,8 @@ def open_store(
         workspace=workspace,
         where=where,
     )
-    backend = hosting.host(choice.kind, backend, where)
-    last = LastBackend(private_directory, hosting)
+    backend = overrides.host(choice.kind, backend, where)
+    last = LastBackend(private_directory, overrides)
     if reconfigure:
         last.accept(choice, backend)
     else:
@@ -227,4 +229,4 @@ def open_store(
             undo.callback(backend.close)
             last.check(backend, directory, where)
             undo.pop_all()
-    return StateStore(backend, private_directory, hosting, lambda: last.remember(choice, backend))
+    return StateStore(backend, private_directory, overrides, lambda: last.remember(choice, backend))

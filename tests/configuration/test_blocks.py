@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.configuration.model import ProviderName, When
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from tests.rigs.module_folder import constants
 
 EVERYTHING = {"main.tf": Path(__file__).with_name("everything.tf").read_text(), "app/main.tf": ""}
@@ -98,7 +98,7 @@ def test_required_version_may_suit_either_tool(folder, wanted):
 
 def test_an_output_is_converted_to_its_type(folder):
     output = folder.module('output "o" {\n type = string\n value = 1\n}').outputs["o"]
-    assert output.value.evaluate(Scope(Surroundings(folder.root))) == "1"
+    assert output.value.evaluate(Scope(EvalEnvironment(folder.root))) == "1"
 
 
 def test_only_a_provider_block_that_sets_nothing_is_empty(folder):

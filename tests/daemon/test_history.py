@@ -11,7 +11,7 @@ from reconciler.daemon.database import tables
 from reconciler.daemon.database.connection import LAYOUT, Database, DatabaseError
 from reconciler.daemon.database.runs import RunTable
 from reconciler.daemon.database.stacks import StackTable
-from reconciler.daemon.stack_status import Memory, Orders
+from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.status import RunOutcome, Trigger
 from reconciler.daemon.views import RunSummary, TimelineEntry
 from reconciler.language.diagnostics import DiagnosticError
@@ -35,7 +35,7 @@ def db(request, tmp_path):
 @pytest.fixture
 def stacks(db):
     table = StackTable(db)
-    table.put([Memory(name=name, source="s", path=name) for name in "ab"])
+    table.put([StackStatus(name=name, source="s", path=name) for name in "ab"])
     return table
 
 
@@ -81,7 +81,10 @@ def test_memory_and_orders_are_written_apart(stacks):
     stacks.put_orders("a", approved="one", approver="kim")
     stacks.put([replace(stacks.memory("a"), attempts=2)])
     stacks.spend("a", "approved", "an older plan")
-    assert stacks.orders() == {"a": Orders(approved="one", approver="kim"), "b": Orders()}
+    assert stacks.orders() == {
+        "a": OperatorRequests(approved="one", approver="kim"),
+        "b": OperatorRequests(),
+    }
     stacks.spend("a", "approved", "one")
     assert (stacks.orders("a")["a"].approved, stacks.memory("a").attempts) == ("", 2)
 

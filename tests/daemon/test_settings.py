@@ -6,8 +6,8 @@ import pytest
 
 from reconciler.daemon.data_directory import Launch
 from reconciler.daemon.settings.loading import load_settings
-from reconciler.daemon.settings.origin import Origin, launch_for
 from reconciler.daemon.settings.reference import documents
+from reconciler.daemon.settings.source import SettingsSource, launch_for
 from reconciler.language.diagnostics import DiagnosticError
 
 ROOT = Path(__file__).parents[2]
@@ -19,7 +19,7 @@ def read(tmp_path):
     def read(text, **environment):
         file = tmp_path / "reconciler.yaml"
         file.write_bytes(text if isinstance(text, bytes) else text.encode())
-        setup = Origin(launch=Launch(config=str(file)), environment=environment).read()
+        setup = SettingsSource(launch=Launch(config=str(file)), environment=environment).read()
         setup.check()
         return setup
 
@@ -139,7 +139,7 @@ def test_credentials_in_a_url_move_to_the_environment(tmp_path):
         "https://me:p%40ss@example.com/a/infra.git", "", "", "", tmp_path
     )
     assert (launch.source, launch.name) == ("https://example.com/a/infra.git", "infra")
-    setup = Origin(launch=launch, environment=environment).read()
+    setup = SettingsSource(launch=launch, environment=environment).read()
     git = setup.source("infra").settings
     assert (git.username, git.token, setup.worker_environment) == ("me", "p@ss", {})
 

@@ -7,7 +7,7 @@ from reconciler.language.convert import convert
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.limits import MAX_NESTING, MAX_SOURCE_BYTES, MAX_STRING_LENGTH
 from reconciler.language.parsing import parse_file, read_source
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.types import STRING, map_of
 from reconciler.language.values import Object, Tuple
 from tests.rigs.language import evaluate, expression, problem
@@ -101,7 +101,7 @@ def test_a_template_that_includes_itself_ends(tmp_path):
 def test_work_on_a_large_value_is_done_once(tmp_path):
     large = Object({f"k{number}": number for number in range(100)})
     assert convert(large, map_of(STRING)) is convert(large, map_of(STRING))
-    keys, scope = expression("keys(var.m)"), Scope(Surroundings(tmp_path), {"var.m": large})
+    keys, scope = expression("keys(var.m)"), Scope(EvalEnvironment(tmp_path), {"var.m": large})
     assert keys.evaluate(scope) is keys.evaluate(scope)
     other = Object({f"j{number}": number for number in range(100)})
     assert keys.evaluate(Scope(scope.surroundings, {"var.m": other}))[0] == "j0"

@@ -7,12 +7,12 @@ from pathlib import Path
 from reconciler.language import functions
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file, parse_template
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.static import native_source
 from tests.rigs.expression_generator import LEAVES, UNKNOWNS, UNTYPED, Generator, forms
 from tests.rigs.language import evaluate, picture
 
-SCOPE = Scope(Surroundings(Path("/nonexistent")))
+SCOPE = Scope(EvalEnvironment(Path("/nonexistent")))
 DEBRIS = [
     *'\n\r"{}[](),.*#~$%\\=:?-!é\0\ufeff',
     "${",

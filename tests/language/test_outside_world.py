@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from reconciler.language import functions
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Unknown
 from tests.rigs.language import evaluate, expression, problem
 
@@ -46,7 +46,7 @@ def test_each_evaluation_looks_at_its_own_surroundings(tmp_path):
     compiled = expression('[file("a"), pathexpand("~/b"), plantimestamp()]')
     for year in (2030, 2031):
         (tmp_path / "a").write_text(str(year))
-        world = Surroundings(
+        world = EvalEnvironment(
             tmp_path, {"HOME": f"/{year}"}, plan_time=datetime(year, 1, 1, tzinfo=UTC)
         )
         assert compiled.evaluate(Scope(world)) == [
@@ -59,7 +59,7 @@ def test_each_evaluation_looks_at_its_own_surroundings(tmp_path):
 def test_paths_are_recorded_even_if_absent(tmp_path):
     (tmp_path / "d/e").mkdir(parents=True)
     (tmp_path / "t").write_text('${fileexists("inner")}')
-    world = Surroundings(tmp_path)
+    world = EvalEnvironment(tmp_path)
     expression('[try(filemd5("no"), 0), fileset("d", "**"), templatefile("t", {})]').evaluate(
         Scope(world)
     )
@@ -91,7 +91,7 @@ def test_provider_functions(tmp_path):
             raise error("No good")
         return f"{provider} {name} {arguments}"
 
-    scope = Scope(Surroundings(tmp_path), call_provider=call)
+    scope = Scope(EvalEnvironment(tmp_path), call_provider=call)
     assert expression("provider::aws::west::f(1, [2]...)").evaluate(scope) == "aws::west f [1, 2]"
     assert expression("can(provider::aws::fails())").evaluate(scope) is False
     with pytest.raises(DiagnosticError, match=r"test\.tf line 1"):

@@ -7,12 +7,12 @@ from reconciler.language import static
 from reconciler.language.constraints import parse_constraint
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.types import STRING, list_of
 from reconciler.language.values import Object, Tuple, identical
 from tests.rigs.language import expression
 
-SCOPE = Scope(Surroundings(Path()), {"var.a": 1, "var.l": Tuple(["x", "y"])})
+SCOPE = Scope(EvalEnvironment(Path()), {"var.a": 1, "var.l": Tuple(["x", "y"])})
 
 
 def in_json(data):

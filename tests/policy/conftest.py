@@ -13,7 +13,7 @@ from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import STRING
 from reconciler.language.values import NULL, UNKNOWN, Object
 from reconciler.policy.judge import judge
-from reconciler.policy.model import Occasion, Policy
+from reconciler.policy.model import Policy, PolicyContext
 from reconciler.providers.base import ResourceSchema
 from reconciler.state.model import ObjectKey, Records, Snapshot, State, StoredObject
 
@@ -78,15 +78,15 @@ class Bench:
             **more,
         )
 
-    def judge(self, plan, policy=None, **occasion):
+    def judge(self, plan, policy=None, **context):
         if not isinstance(plan, Plan):
             plan = self.plan(*plan)
         usual = {"stack": "prod", "key": b"k", "now": NOW, "directory": self.directory}
         usual["environment"] = {"HOME": str(self.directory)}
-        return judge(plan, policy or Policy(), Occasion(**usual | occasion))
+        return judge(plan, policy or Policy(), PolicyContext(**usual | context))
 
-    def causes(self, *arguments, **occasion):
-        return [finding.cause for finding in self.judge(*arguments, **occasion).findings]
+    def causes(self, *arguments, **context):
+        return [finding.cause for finding in self.judge(*arguments, **context).findings]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from reconciler.engine.engine import Engine
 from reconciler.engine.stack import Stack
 from reconciler.policy.judge import judge
-from reconciler.policy.model import Decision, Occasion, Policy
+from reconciler.policy.model import Decision, Policy, PolicyContext
 from reconciler.providers.host import ProviderHost
 from reconciler.sources.base import GitSettings
 from reconciler.sources.catalog import open_source
@@ -56,14 +56,14 @@ class Loop:
 
     def _run(self, engine, revision):
         plan = engine.plan()
-        occasion = Occasion(
+        context = PolicyContext(
             stack="prod",
             key=b"key",
             now=plan.time,
             directory=self.tree.directory,
             allowed_destroys=self.source.allowed_destroys(self.synced, revision),
         )
-        verdict = judge(plan, Policy(), occasion)
+        verdict = judge(plan, Policy(), context)
         if verdict.decision is Decision.APPLY:
             self.tree.will_write()
             assert not engine.apply(plan, lambda event: None).failed

@@ -14,7 +14,7 @@ import pytest
 
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.language.plain import dumps, from_plain, loads, to_plain
-from reconciler.providers.base import OutcomeUnknownError, Remote
+from reconciler.providers.base import OutcomeUnknownError, ProviderObject
 from reconciler.providers.builtin.null import NullProvider, NullResource
 from reconciler.state import journal, transaction
 from tests.rigs.crashes import Evidence, Story, faults_at_rest, faults_of_run
@@ -65,7 +65,7 @@ def cloud(monkeypatch):
         for path in (provider.request.directory / "cloud").iterdir():
             found, value = loads(path.read_bytes())
             if found == token:
-                return Remote(from_plain(value, NullResource.block.type))
+                return ProviderObject(from_plain(value, NullResource.block.type))
         return None
 
     monkeypatch.setattr(NullProvider, "apply", apply_in_cloud)

@@ -11,13 +11,13 @@ from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.replicas.fence import Fence
 from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.replicas.membership import Membership
-from reconciler.daemon.replicas.owners import Holding, Owners
+from reconciler.daemon.replicas.owners import OwnerRow, Owners
 from reconciler.daemon.replicas.storage import DatabaseBackend, DatabaseJournal
-from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.stack_status import StackStatus
 from reconciler.state.backends.base import Part
 from reconciler.state.backends.pg_sessions import Sessions, parse_url
 from reconciler.state.errors import LostLockError
-from reconciler.state.hosting import Hosting
+from reconciler.state.overrides import StorageOverrides
 from tests.rigs.daemon import eventually
 from tests.rigs.moto import moto_server  # noqa: F401
 from tests.rigs.states import ids, key, save, stored
@@ -32,15 +32,15 @@ class Owner:
 
     def take(self):
         owners = self._world.owners
-        owners.take(self.number, {"s": owners.holdings().get("s", Holding())})
+        owners.take(self.number, {"s": owners.holdings().get("s", OwnerRow())})
         holding = owners.holdings()["s"]
         if holding.replica == self.number:
             self.lease = replace(self.lease, epoch=holding.epoch)
         return holding.replica == self.number
 
-    def hosting(self):
+    def overrides(self):
         fence = self.fence = Fence(self.lease, partial(self.losses.append, 1))
-        return Hosting(
+        return StorageOverrides(
             journal=lambda name: DatabaseJournal(fence, name, "token", lambda: None),
             local=partial(DatabaseBackend, fence),
         )
@@ -73,12 +73,12 @@ def test_a_successor_reclaims_the_lock_and_the_journal_and_shuts_the_old_owner_o
     world, backend, request
 ):
     place, old, new = request.getfixturevalue(backend), world.old, world.new
-    store = place.open("old", hosting=old.hosting())
+    store = place.open("old", overrides=old.overrides())
     with store.begin("apply") as stuck:
         stuck.put(key("a"), stored("1"), None)
         stuck.sync()
         assert not new.take()
-        assert ids(place.open("reader", hosting=new.hosting()).read()) == {}
+        assert ids(place.open("reader", overrides=new.overrides()).read()) == {}
         old.die()
         # Until it is replaced it may record what it has done, but it may start nothing.
         stuck.put(key("b"), stored("2"), None)
@@ -87,7 +87,7 @@ def test_a_successor_reclaims_the_lock_and_the_journal_and_shuts_the_old_owner_o
         assert old.losses == [1]
 
         assert new.take()
-        successor = place.open("new", hosting=new.hosting())
+        successor = place.open("new", overrides=new.overrides())
         assert new.fence.was_interrupted()
         with successor.begin("apply") as running:
             assert ids(running.snapshot) == {"a": "1", "b": "2"}
@@ -107,10 +107,10 @@ def test_a_successor_reclaims_the_lock_and_the_journal_and_shuts_the_old_owner_o
 def test_each_kind_of_write_is_refused_by_the_database_itself(world, local):  # noqa: F811
     old, stacks = world.old, StackTable(world.database)
     world.database.epoch_of = lambda _: old.lease.epoch
-    hosting, memory = old.hosting(), Memory(name="s", source="", path="")
-    save(local.open(hosting=hosting), a=stored("1"))
+    overrides, memory = old.overrides(), StackStatus(name="s", source="", path="")
+    save(local.open(overrides=overrides), a=stored("1"))
     stacks.put([memory])
-    journal, backend = hosting.journal("j"), hosting.local("default")
+    journal, backend = overrides.journal("j"), overrides.local("default")
     journal.append(b"kept")
     before = backend.read(Part.STATE, None)
     old.die()
@@ -145,7 +145,7 @@ def test_a_takeover_neither_waits_for_a_write_under_way_nor_passes_it(world):
 
 def test_a_stack_whose_apply_began_after_it_was_seen_idle_is_not_taken(world):
     seen = world.owners.holdings()
-    world.old.hosting()
+    world.old.overrides()
     world.old.fence.enter()
     world.old.die()
     world.owners.take(world.new.number, seen)

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.daemon.data_directory import DataDirectory, Launch
 from reconciler.daemon.replicas.moving import move
-from reconciler.daemon.settings.origin import Origin
+from reconciler.daemon.settings.source import SettingsSource
 from reconciler.language.diagnostics import DiagnosticError
 from tests.rigs.replicas import PASSWORD
 
@@ -27,7 +27,7 @@ resource "terraform_data" "slow" {
 
 def setup_of(cluster, replica):
     launch = Launch(config=str(cluster.config))
-    return Origin(launch=launch, environment=replica.env, data_dir=replica.data).read()
+    return SettingsSource(launch=launch, environment=replica.env, data_dir=replica.data).read()
 
 
 def test_an_installation_moves_whole_even_if_interrupted(

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from reconciler.daemon.replicas.balancer import Outlook, Sharer
+from reconciler.daemon.replicas.balancer import Balancer, ClusterView
 from reconciler.daemon.replicas.lease import GRACE_SECONDS
-from reconciler.daemon.replicas.owners import Holding, Members
+from reconciler.daemon.replicas.owners import Members, OwnerRow
 
 
 class World:
@@ -25,11 +25,11 @@ class World:
             members, seen = Members(*[frozenset(self.sharers)] * 2), dict(self.holdings)
             for me in self._random.sample(sorted(self.sharers), len(self.sharers)):
                 able = () if me in self.unable else self.stacks
-                outlook = Outlook(
+                outlook = ClusterView(
                     me=me, members=members, holdings=seen, known=self.stacks, able=able
                 )
                 for name, one in self.sharers[me].to_take(outlook, self.now).items():
-                    if self.holdings.get(name, Holding()) == one:
+                    if self.holdings.get(name, OwnerRow()) == one:
                         self._give(name, me)
                 for name in self.sharers[me].to_ask_for(outlook):
                     self.holdings[name] = replace(self.holdings[name], wanted_by=me)
@@ -39,7 +39,7 @@ class World:
 
     def _give(self, name, replica):
         self.moves += 1
-        self.holdings[name] = Holding(replica, str(self.moves), unfit=replica in self.unable)
+        self.holdings[name] = OwnerRow(replica, str(self.moves), unfit=replica in self.unable)
 
     def owners(self):
         return {name: one.replica for name, one in self.holdings.items()}
@@ -57,7 +57,7 @@ def test_whoever_comes_and_goes_the_stacks_end_up_spread_evenly_and_stay(seed):
         if len(world.sharers) > 1 and chance.random() < 0.4:
             del world.sharers[chance.choice(sorted(world.sharers))]
         else:
-            world.sharers[number] = Sharer()
+            world.sharers[number] = Balancer()
         world.run(chance.randrange(5))
     world.run(40)
     assert sum(world.loads()) == len(world.stacks)
@@ -69,10 +69,10 @@ def test_whoever_comes_and_goes_the_stacks_end_up_spread_evenly_and_stay(seed):
 
 def test_a_newcomer_gets_its_share_a_few_at_a_time_and_nothing_else_moves():
     world = World(60)
-    world.sharers = {1: Sharer(), 2: Sharer()}
+    world.sharers = {1: Balancer(), 2: Balancer()}
     world.run(20)
     before, world.moves = world.owners(), 0
-    world.sharers[3] = Sharer()
+    world.sharers[3] = Balancer()
     world.run(1)
     assert world.loads()[2] == 4
     world.run(20)
@@ -82,8 +82,8 @@ def test_a_newcomer_gets_its_share_a_few_at_a_time_and_nothing_else_moves():
 
 def test_only_a_stack_that_was_being_applied_waits_out_the_grace():
     world = World(2)
-    world.holdings = {"s0": Holding(9, "a"), "s1": Holding(9, "b", writing=True)}
-    world.sharers[1] = Sharer()
+    world.holdings = {"s0": OwnerRow(9, "a"), "s1": OwnerRow(9, "b", writing=True)}
+    world.sharers[1] = Balancer()
     world.run(int(GRACE_SECONDS))
     assert world.owners() == {"s0": 1, "s1": 9}
     world.run(1)
@@ -92,17 +92,17 @@ def test_only_a_stack_that_was_being_applied_waits_out_the_grace():
 
 def test_a_replica_that_cannot_run_a_stack_holds_it_only_while_no_other_can():
     world = World(6)
-    world.sharers[1], world.unable = Sharer(), {1}
+    world.sharers[1], world.unable = Balancer(), {1}
     world.run(10)
     assert world.loads() == [6]
-    world.sharers[2] = Sharer()
+    world.sharers[2] = Balancer()
     world.run(10)
     assert world.loads() == [0, 6]
 
 
 def test_after_an_outage_each_replica_gets_its_own_stacks_back():
     world = World(30)
-    first, second = world.sharers[1], world.sharers[2] = Sharer(), Sharer()
+    first, second = world.sharers[1], world.sharers[2] = Balancer(), Balancer()
     world.run(20)
     before = world.owners()
     world.sharers = {11: first}

@@ -7,7 +7,7 @@ from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import DiagnosticError, SourceFile, error
 from reconciler.language.numbers import number_text
 from reconciler.language.parsing import parse_expression, parse_file
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.static import constant
 from reconciler.language.values import (
     Null,
@@ -26,7 +26,7 @@ def expression(text):
 
 
 def evaluate(text, directory=Path("/nonexistent"), now=None, **names):
-    return expression(text).evaluate(Scope(Surroundings(directory, now=now), names=names))
+    return expression(text).evaluate(Scope(EvalEnvironment(directory, now=now), names=names))
 
 
 def problem(text, **keywords):
@@ -78,7 +78,7 @@ class TinyModule(dict):
 
     def __init__(self, directory, files):
         super().__init__({"path.module": ".", "path.root": ".", "terraform.workspace": "default"})
-        self.scope = Scope(Surroundings(directory), self)
+        self.scope = Scope(EvalEnvironment(directory), self)
         self.pending, self.outputs = {}, {}
         for name, text in files.items():
             body = parse_file(SourceFile(name, text))

@@ -7,7 +7,7 @@ from reconciler.state.backends.base import Part
 from reconciler.state.errors import LockedError, LostLockError, StaleError
 from reconciler.state.locks import LockInfo
 from reconciler.state.model import StoredOutput
-from reconciler.state.store import Hosting
+from reconciler.state.store import StorageOverrides
 from tests.rigs.states import RECORD, Place, ids, key, save, stored
 
 
@@ -63,7 +63,7 @@ def test_a_run_that_changes_nothing_writes_nothing(place):
 
 def test_a_lock_names_its_holder_and_lets_readers_in(place):
     other = place.open("elsewhere")
-    with place.open(hosting=Hosting(holder="replica-1")).begin("apply"):
+    with place.open(overrides=StorageOverrides(holder="replica-1")).begin("apply"):
         for store in (other, place.open()):
             with pytest.raises(LockedError, match="replica-1"):
                 store.begin("apply", lock_timeout=0.06)

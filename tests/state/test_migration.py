@@ -3,7 +3,7 @@ import pytest
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.state.choice import BackendChangedError, LastBackend
 from reconciler.state.migration import migrate
-from reconciler.state.store import Hosting
+from reconciler.state.store import StorageOverrides
 from tests.rigs.states import RECORD, ids, key, save, stored
 
 
@@ -74,10 +74,10 @@ def test_a_move_that_cannot_find_the_old_place_is_no_fresh_start(pg, postgres):
 
 
 def test_a_host_stands_in_for_the_default_local_backend_alone(local, pg):
-    hosting = Hosting(local=lambda workspace: pg.open("hosted").backend)
-    save(local.open(hosting=hosting), a=stored("1"))
+    overrides = StorageOverrides(local=lambda workspace: pg.open("hosted").backend)
+    save(local.open(overrides=overrides), a=stored("1"))
     assert ids(pg.open("elsewhere").read()) == {"a": "1"}
     assert not list(local.directory.glob("*.tfstate"))
     local.settings = {"path": "other.tfstate"}
     with pytest.raises(DiagnosticError, match="cannot share a state in a local file"):
-        local.open(hosting=hosting)
+        local.open(overrides=overrides)

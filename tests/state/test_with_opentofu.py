@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.state.errors import LockedError
 from reconciler.state.format import decode_state, encode_state
-from reconciler.state.store import Hosting
+from reconciler.state.store import StorageOverrides
 from tests.rigs.states import RECORD, ids, key, save, stored
 
 TWO = 'resource "terraform_data" "ours" {}\nresource "terraform_data" "theirs" {}\n'
@@ -58,7 +58,7 @@ def test_a_first_apply_by_opentofu_excludes_us(place):
 def test_opentofu_shows_our_lock_and_can_release_it(request, kind):
     place = request.getfixturevalue(kind)
     place.configure(TWO)
-    store = place.open(hosting=Hosting(holder="<us> & co"))
+    store = place.open(overrides=StorageOverrides(holder="<us> & co"))
     with store.begin("apply"):
         assert "<us> & co" in place.tofu("plan", succeeds=False)
         place.tofu("force-unlock", "-force", store.backend.holder().id)

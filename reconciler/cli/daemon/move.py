@@ -23,11 +23,11 @@ def move_to_database(config: Path, data_dir: Path | None) -> None:
     """
     from reconciler.daemon.data_directory import Launch
     from reconciler.daemon.replicas.moving import move
-    from reconciler.daemon.settings.origin import Origin
+    from reconciler.daemon.settings.source import SettingsSource
     from reconciler.reports.lines import counted
 
     directory = click.get_current_context().ensure_object(Flags).directory
-    setup = Origin(
+    setup = SettingsSource(
         launch=Launch(config=str(directory / config)),
         environment=os.environ,
         data_dir=data_dir and directory / data_dir,

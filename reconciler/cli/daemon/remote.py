@@ -15,7 +15,7 @@ from reconciler.cli.flags import Flags, TerraformFlags, no_color_option, togethe
 from reconciler.cli.output import remote_text
 from reconciler.cli.output.terminal import Terminal, write
 from reconciler.daemon.data_directory import TOKEN_VARIABLE
-from reconciler.daemon.status import Status
+from reconciler.daemon.status import Phase
 from reconciler.daemon.views import RunDetail, RunSummary, SourceView, StackDetail, StackSummary
 from reconciler.language.diagnostics import DiagnosticError, error, warning
 from reconciler.reports.lines import Line, printable
@@ -68,7 +68,7 @@ class _Remote:
         if self.as_json:
             _write_json(answer)
 
-    def order_all(self, command: str, done: str, skipping: set[Status]) -> None:
+    def order_all(self, command: str, done: str, skipping: set[Phase]) -> None:
         names = [stack.name for stack in self.stacks() if stack.status not in skipping]
         answers = [self.order(name, command, done) for name in names]
         if self.as_json:
@@ -169,7 +169,7 @@ def reject(context: click.Context, /, stack: str, plan_id: str | None, **_: obje
 @click.pass_context
 def sync(context: click.Context, /, **_: object) -> None:
     """Fetch, then run STACK with its attempts reset. This returns before the run ends."""
-    _steer(context, "sync", "sync requested.", {Status.PAUSED, Status.ORPHANED})
+    _steer(context, "sync", "sync requested.", {Phase.PAUSED, Phase.ORPHANED})
 
 
 @click.command(cls=TerraformFlags)
@@ -179,7 +179,7 @@ def sync(context: click.Context, /, **_: object) -> None:
 @click.pass_context
 def pause(context: click.Context, /, **_: object) -> None:
     """Stop running STACK. An apply that is under way starts nothing new."""
-    _steer(context, "pause", "paused.", {Status.PAUSED, Status.ORPHANED})
+    _steer(context, "pause", "paused.", {Phase.PAUSED, Phase.ORPHANED})
 
 
 @click.command(cls=TerraformFlags)
@@ -196,11 +196,11 @@ def resume(context: click.Context, /, accept: bool, every: bool, **_: object) ->
     """Run a paused or stopped STACK again."""
     if accept and every:
         context.fail("--accept is for one stack at a time.")
-    _steer(context, "resume", "resumed.", {Status.ORPHANED}, accept=accept)
+    _steer(context, "resume", "resumed.", {Phase.ORPHANED}, accept=accept)
 
 
 def _steer(
-    context: click.Context, command: str, done: str, skipping: set[Status], **fields: object
+    context: click.Context, command: str, done: str, skipping: set[Phase], **fields: object
 ) -> None:
     stack, every = context.params["stack"], context.params["every"]
     if stack is not None and every:

@@ -16,7 +16,7 @@ import click
 from reconciler import __version__
 from reconciler.cli.flags import Flags
 from reconciler.daemon.data_directory import Launch, Presence
-from reconciler.daemon.status import Status
+from reconciler.daemon.status import Phase
 from reconciler.language.diagnostics import error
 
 if TYPE_CHECKING:
@@ -92,12 +92,12 @@ def run(
     """
     from reconciler.daemon.logs import configure_logs
     from reconciler.daemon.service import open_daemon
-    from reconciler.daemon.settings.origin import Origin
+    from reconciler.daemon.settings.source import SettingsSource
     from reconciler.daemon.settings.values import parse_listen
 
     directory = click.get_current_context().ensure_object(Flags).directory
     launch, credentials = _launch(source, config, about_source, directory)
-    origin = Origin(
+    origin = SettingsSource(
         launch=launch,
         environment={**os.environ, **credentials},
         data_dir=data_dir and directory / data_dir,
@@ -125,7 +125,7 @@ def run(
 def _launch(
     source: str | None, config: Path | None, about: dict[str, str], directory: Path
 ) -> tuple[Launch, dict[str, str]]:
-    from reconciler.daemon.settings.origin import launch_for
+    from reconciler.daemon.settings.source import launch_for
 
     if config and (source or any(about.values())):
         detail = "SOURCE, --name, --ref and --path describe one stack. Put it in the settings."
@@ -166,7 +166,7 @@ def _sign_in_link(url: str, token: str) -> str:
 
 def _exit_code(daemon: Daemon) -> int:
     statuses = {memory.status for memory in daemon.fleet.memories().values()}
-    if statuses & {Status.FAILED, Status.STALLED} or any(f.error for f in daemon.feeds.values()):
+    if statuses & {Phase.FAILED, Phase.STALLED} or any(f.error for f in daemon.feeds.values()):
         return FAILED
-    is_done = statuses <= {Status.SYNCED, Status.ORPHANED} and not daemon.stop_requests
+    is_done = statuses <= {Phase.SYNCED, Phase.ORPHANED} and not daemon.stop_requests
     return IN_SYNC if is_done else NOT_APPLIED

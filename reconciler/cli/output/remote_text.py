@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from reconciler.daemon.status import Status
+from reconciler.daemon.status import Phase
 from reconciler.daemon.views import (
     PlanView,
     RevisionView,
@@ -75,7 +75,7 @@ def stack_lines(stack: StackDetail) -> list[Line]:
         lines += [line for drift in stack.drift for line in (BLANK, *drift.lines)]
     if stack.plan:
         lines += _plan(stack.plan)
-        if summary.status is Status.HELD:
+        if summary.status is Phase.HELD:
             lines += _plain(f"\nTo apply it: reconciler approve {summary.name} {stack.plan.id}")
     if stack.outputs:
         lines += [BLANK, Line(LineKind.HEADING, "Outputs")]

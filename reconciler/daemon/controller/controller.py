@@ -16,24 +16,24 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
-from reconciler.daemon.controller.dependency_gate import Ties
-from reconciler.daemon.controller.managed_stack import Slot
+from reconciler.daemon.controller.dependency_gate import DependencyGate
+from reconciler.daemon.controller.managed_stack import ManagedStack
 from reconciler.daemon.controller.scheduler import Scheduler
-from reconciler.daemon.controller.status_store import Register
+from reconciler.daemon.controller.status_store import StatusStore
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.database.runs import CUT_OFF
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.run import transitions
-from reconciler.daemon.run.request import Ending, Services, Turn
+from reconciler.daemon.run.request import RunRequest, RunResult, Services
 from reconciler.daemon.run.run import Run
-from reconciler.daemon.settings.setup import Definition
-from reconciler.daemon.stack_status import Memory, Orders
+from reconciler.daemon.settings.resolved import StackDefinition
+from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.stacks.dependencies import cycle_text
-from reconciler.daemon.stacks.discovery import has_remains
-from reconciler.daemon.stacks.impact import News, news_for
-from reconciler.daemon.stacks.poller import Feed
-from reconciler.daemon.status import Status, Trigger
-from reconciler.daemon.workers.messages import Order
+from reconciler.daemon.stacks.discovery import has_resources
+from reconciler.daemon.stacks.impact import RevisionImpact, impact_of
+from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.status import Phase, Trigger
+from reconciler.daemon.workers.messages import WorkerCommand
 from reconciler.sources.base import Revision
 
 _BEAT_SECONDS = 1.0
@@ -43,20 +43,20 @@ _AFTER_FAILURE_SECONDS = 60.0
 _log = structlog.get_logger()
 
 
-class Fleet:
+class StackController:
     def __init__(self, services: Services, concurrency: int) -> None:
         self.lock = threading.Condition()
         self.last_beat = time.monotonic()
         self.scheduler = Scheduler(time.monotonic, concurrency)
         self.on_teardown: Callable[[], None] = lambda: None
         """Called under the lock when a discovered stack that may be gone has nothing left."""
-        self.others: dict[str, Memory] = {}
+        self.others: dict[str, StackStatus] = {}
         """Other replicas' stacks, as they were when the roster was drawn up."""
         self._services = services
         self._peers = services.peers
-        self._register = Register(services, self.scheduler)
+        self._register = StatusStore(services, self.scheduler)
         self._slots = self._register.slots
-        self._feeds: Mapping[str, Feed] = {}
+        self._feeds: Mapping[str, SourcePoller] = {}
         self._threads = ThreadPoolExecutor(concurrency, "run")
         self._stopping = False
 
@@ -70,15 +70,17 @@ class Fleet:
             owned, orders = stacks.memories(names), stacks.orders()
             self._services.runs.close_unfinished(owned, self._services.clock())
             for name, memory in owned.items():
-                slot = self._slots[name] = Slot(memory, orders[name], saved=memory)
-                if memory.status is Status.APPLYING:
-                    self._register.set_status(slot, Status.FAILED, CUT_OFF)
+                slot = self._slots[name] = ManagedStack(memory, orders[name], saved=memory)
+                if memory.status is Phase.APPLYING:
+                    self._register.set_status(slot, Phase.FAILED, CUT_OFF)
 
-    def arrange(self, definitions: Mapping[str, Definition], feeds: Mapping[str, Feed]) -> None:
+    def arrange(
+        self, definitions: Mapping[str, StackDefinition], feeds: Mapping[str, SourcePoller]
+    ) -> None:
         """Makes the fleet what the roster says, and starts what that calls for."""
         with self.lock:
             self._feeds = feeds
-            self._register.ties = Ties(definitions, feeds, self._slots)
+            self._register.ties = DependencyGate(definitions, feeds, self._slots)
             self.scheduler.before = self._ties.order.before
             for name, definition in definitions.items():
                 if self._peers.owns(name):
@@ -94,7 +96,7 @@ class Fleet:
             self.flush()  # A stack needs its row before its first run, and before any order.
             self.lock.notify_all()
 
-    def take_in(self, feed: Feed) -> None:
+    def take_in(self, feed: SourcePoller) -> None:
         """The source has a new revision, or its first fetch has ended."""
         with self.lock:
             is_first, feed.tried = not feed.tried, True
@@ -114,7 +116,7 @@ class Fleet:
             orders = slot.orders = self._services.stacks.orders(name)[name]
             if orders.paused_by:
                 self.scheduler.cancel(name)
-                self._services.pool.send(name, Order.STOP)
+                self._services.pool.send(name, WorkerCommand.STOP)
             elif orders.sync != before.sync:
                 then = partial(self._request, name, Trigger.SYNC)
                 self._feeds[slot.definition.entry.source].wake(then)
@@ -147,7 +149,7 @@ class Fleet:
     def disown(self, names: Iterable[str]) -> None:
         """Ends the runs of stacks that others may take any moment. It takes no lock."""
         for name in names:
-            self._services.pool.send(name, Order.ABORT)
+            self._services.pool.send(name, WorkerCommand.ABORT)
             self._services.metrics.drop("stack", name)
 
     def let_go(self, names: Collection[str]) -> list[str]:
@@ -169,7 +171,7 @@ class Fleet:
         return {name for name, slot in self._slots.items() if slot.leaving}
 
     @property
-    def definitions(self) -> Mapping[str, Definition]:
+    def definitions(self) -> Mapping[str, StackDefinition]:
         return self._ties.definitions
 
     def flush(self, only_news: bool = False) -> None:
@@ -179,7 +181,7 @@ class Fleet:
                 s for s in self._slots.values() if not only_news or self._register.is_news(s)
             )
 
-    def stop(self, order: Order) -> None:
+    def stop(self, order: WorkerCommand) -> None:
         with self.lock:
             self._stopping = True
             for name in self.scheduler.running:
@@ -191,10 +193,10 @@ class Fleet:
         with self.lock:
             return self.lock.wait_for(lambda: not self.scheduler.running, seconds)
 
-    def memories(self) -> dict[str, Memory]:
+    def memories(self) -> dict[str, StackStatus]:
         return {name: slot.memory for name, slot in self._slots.copy().items()}
 
-    def memory(self, name: str) -> Memory | None:
+    def memory(self, name: str) -> StackStatus | None:
         slot = self._slots.get(name)
         return slot.memory if slot else self._services.stacks.memory(name)
 
@@ -202,33 +204,33 @@ class Fleet:
         with self.lock:
             return self._ties.blocker(name, folder_gone, self._services.stacks.memories)
 
-    def predecessor(self, name: str, source_identity: str) -> Memory | None:
+    def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
         place = source_identity, self._slots[name].memory.path
-        orphans = [m for m in self.memories().values() if m.status is Status.ORPHANED]
+        orphans = [m for m in self.memories().values() if m.status is Phase.ORPHANED]
         # Another replica may not have read the settings that make its stack an orphan yet.
         orphans += [
-            m for n, m in self.others.items() if n not in self.definitions and has_remains(m)
+            m for n, m in self.others.items() if n not in self.definitions and has_resources(m)
         ]
         return next((m for m in orphans if (m.source_identity, m.path) == place), None)
 
-    def is_current(self, turn: Turn) -> bool:
+    def is_current(self, turn: RunRequest) -> bool:
         slot = self._slots[turn.memory.name]
         was, now = turn.orders, slot.orders
         is_vetoed = now.paused_by or now.rejected not in ("", was.rejected)
         is_vetoed = is_vetoed or not self._peers.owns(turn.memory.name)
         return not (self._stopping or is_vetoed) and slot.definition == turn.definition
 
-    def publish(self, memory: Memory) -> None:
+    def publish(self, memory: StackStatus) -> None:
         self._register.show(self._slots[memory.name], memory)
 
     @property
-    def _ties(self) -> Ties:
+    def _ties(self) -> DependencyGate:
         return self._register.ties
 
-    def _define(self, name: str, definition: Definition) -> None:
+    def _define(self, name: str, definition: StackDefinition) -> None:
         if name not in self._slots:
-            memory = Memory(name=name, source="", path="", since=self._services.clock())
-            self._slots[name] = Slot(memory, Orders())
+            memory = StackStatus(name=name, source="", path="", since=self._services.clock())
+            self._slots[name] = ManagedStack(memory, OperatorRequests())
         slot = self._slots[name]
         before, slot.definition = slot.definition, definition
         if before is None and self._peers.owned_since(name):
@@ -240,7 +242,7 @@ class Fleet:
         elif slot.blocked:
             self._request(name, Trigger.DEPENDENCY)
 
-    def _welcome(self, feed: Feed) -> None:
+    def _welcome(self, feed: SourcePoller) -> None:
         """Starts inherited stacks, once a fetch has ended that began after they came."""
         with self.lock, suppress(DatabaseError):  # The next review unblocks as well.
             for slot in self._slots_of(feed):
@@ -250,15 +252,15 @@ class Fleet:
                     self._look_for_news(slot)
             self._unblock(self._slots)
 
-    def _slots_of(self, feed: Feed) -> list[Slot]:
+    def _slots_of(self, feed: SourcePoller) -> list[ManagedStack]:
         slots = self._slots.values()
         return [s for s in slots if s.definition and s.definition.entry.source == feed.name]
 
-    def _start(self, slot: Slot) -> None:
+    def _start(self, slot: ManagedStack) -> None:
         is_sync = slot.orders.sync != slot.memory.sync_done
         self._request(slot.memory.name, Trigger.SYNC if is_sync else Trigger.START)
 
-    def _revision_for(self, slot: Slot, feed: Feed) -> Revision | None:
+    def _revision_for(self, slot: ManagedStack, feed: SourcePoller) -> Revision | None:
         """Never one that may be older than what another replica has applied."""
         revision, seen = feed.revision, slot.memory.revision
         is_same = revision and seen and revision.id == seen.id
@@ -274,23 +276,26 @@ class Fleet:
                 self.scheduler.request(name, trigger)
                 self.lock.notify_all()
 
-    def _may_run(self, slot: Slot) -> bool:
+    def _may_run(self, slot: ManagedStack) -> bool:
         is_held_back = slot.orders.paused_by or slot.inherited or slot.leaving
         return not is_held_back and self._peers.owns(slot.memory.name)
 
-    def _look_for_news(self, slot: Slot) -> None:
+    def _look_for_news(self, slot: ManagedStack) -> None:
         assert slot.definition
         name, feed = slot.memory.name, self._feeds[slot.definition.entry.source]
         revision, seen = self._revision_for(slot, feed), slot.taken or slot.memory.revision
         if revision is None or (seen and seen.id == revision.id):
             return
         memory = replace(slot.memory, revision=seen)
-        if news_for(memory, feed, revision, self._ties.folders[feed.name]) is not News.NONE:
+        if (
+            impact_of(memory, feed, revision, self._ties.folders[feed.name])
+            is not RevisionImpact.NONE
+        ):
             slot.behind, slot.changed_at = True, slot.changed_at or feed.arrived_at or None
             self._request(name, Trigger.REVISION if seen else Trigger.START)
         elif name not in self.scheduler.running:
             slot.behind = False
-            self._register.show(slot, transitions.passed_by(memory, revision))
+            self._register.show(slot, transitions.skip_revision(memory, revision))
 
     def _dispatch(self) -> None:
         with self.lock:
@@ -302,21 +307,21 @@ class Fleet:
                 else:
                     self.lock.wait(min(_BEAT_SECONDS, self.scheduler.until_next_alarm()))
 
-    def _run(self, slot: Slot, trigger: Trigger) -> None:
+    def _run(self, slot: ManagedStack, trigger: Trigger) -> None:
         before = slot.memory
-        ending = Ending(memory=before)
+        ending = RunResult(memory=before)
         try:
             if turn := self._turn_of(slot, trigger):
                 trigger = turn.trigger
                 ending = Run(turn, self._services, self).reconcile()
         except DatabaseError as problem:
             _log.error("cannot use the database", stack=before.name, detail=str(problem))
-            ending = Ending(memory=slot.memory, retry_in=_AFTER_OUTAGE_SECONDS)
+            ending = RunResult(memory=slot.memory, retry_in=_AFTER_OUTAGE_SECONDS)
         except Exception as fault:
             _log.exception("internal fault", stack=before.name)
             reason = f"Error: Internal fault ({type(fault).__name__})\nThe log has its place."
-            failed = replace(slot.memory, status=Status.FAILED, reason=reason)
-            ending = Ending(memory=failed, retry_in=_AFTER_FAILURE_SECONDS)
+            failed = replace(slot.memory, status=Phase.FAILED, reason=reason)
+            ending = RunResult(memory=failed, retry_in=_AFTER_FAILURE_SECONDS)
         with self.lock:
             self.scheduler.finish(before.name)
             self.lock.notify_all()
@@ -327,7 +332,7 @@ class Fleet:
             except Exception:
                 _log.exception("cannot follow up a run", stack=before.name)
 
-    def _turn_of(self, slot: Slot, trigger: Trigger) -> Turn | None:
+    def _turn_of(self, slot: ManagedStack, trigger: Trigger) -> RunRequest | None:
         with self.lock:
             definition, memory = slot.definition, slot.memory
             if definition is None or not self._may_run(slot) or self._stopping:
@@ -343,10 +348,14 @@ class Fleet:
                 trigger = self.scheduler.absorb(memory.name)
         if orders.approved or orders.rejected:  # The last run may have spent them.
             orders = self._services.stacks.orders(memory.name)[memory.name]
-        news = news_for(memory, feed, revision, folders) if revision else News.NONE
-        if news is not News.NONE and memory.revision and trigger in (Trigger.TIMER, Trigger.RETRY):
+        news = impact_of(memory, feed, revision, folders) if revision else RevisionImpact.NONE
+        if (
+            news is not RevisionImpact.NONE
+            and memory.revision
+            and trigger in (Trigger.TIMER, Trigger.RETRY)
+        ):
             trigger = Trigger.REVISION
-        return Turn(
+        return RunRequest(
             definition=definition,
             trigger=trigger,
             memory=memory,
@@ -358,7 +367,9 @@ class Fleet:
             cycle=cycle_text(cycle) if cycle else "",
         )
 
-    def _follow(self, slot: Slot, trigger: Trigger, before: Memory, ending: Ending) -> None:
+    def _follow(
+        self, slot: ManagedStack, trigger: Trigger, before: StackStatus, ending: RunResult
+    ) -> None:
         name, memory = before.name, ending.memory
         slot.memory, slot.blocked, slot.taken = memory, ending.blocked, None
         slot.saved = memory if ending.saved else slot.saved
@@ -376,11 +387,11 @@ class Fleet:
         if ending.saved or new_outputs:
             self._register.tell_of(name, Topic.OUTPUTS if new_outputs else Topic.MEMORY)
         self.hear_of([name], [name] if new_outputs else [])
-        may_be_gone = memory.folder_gone or ending.replaced or memory.status is Status.FAILED
-        if may_be_gone and memory.entry and not has_remains(slot.memory):
+        may_be_gone = memory.folder_gone or ending.replaced or memory.status is Phase.FAILED
+        if may_be_gone and memory.entry and not has_resources(slot.memory):
             self.on_teardown()
 
-    def _schedule(self, slot: Slot, trigger: Trigger, ending: Ending) -> None:
+    def _schedule(self, slot: ManagedStack, trigger: Trigger, ending: RunResult) -> None:
         assert slot.definition
         name, interval = slot.memory.name, slot.definition.entry.drift.interval
         if ending.again or ending.retry_in == 0:
@@ -393,7 +404,7 @@ class Fleet:
         if interval:
             until_check = self.scheduler.check_in(name, interval, slot.check_seconds)
             alarms.append((until_check, Trigger.TIMER))
-        elif slot.memory.status is Status.FAILED and not alarms:
+        elif slot.memory.status is Phase.FAILED and not alarms:
             alarms.append((_AFTER_FAILURE_SECONDS, Trigger.RETRY))
         if alarms:
             seconds, trigger = min(alarms)

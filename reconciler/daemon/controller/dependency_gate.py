@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from reconciler.daemon.controller.managed_stack import Slot
-from reconciler.daemon.settings.setup import Definition
-from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.controller.managed_stack import ManagedStack
+from reconciler.daemon.settings.resolved import StackDefinition
+from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.dependencies import Dependencies
-from reconciler.daemon.stacks.impact import News, news_for
-from reconciler.daemon.stacks.poller import Feed
-from reconciler.daemon.status import Status
+from reconciler.daemon.stacks.impact import RevisionImpact, impact_of
+from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.status import Phase
 
-Recall = Callable[[Collection[str]], Mapping[str, Memory]]
+Recall = Callable[[Collection[str]], Mapping[str, StackStatus]]
 """Reads the database."""
 
 
-class Ties:
+class DependencyGate:
     """Of one roster. It is used under the fleet's lock."""
 
     def __init__(
         self,
-        definitions: Mapping[str, Definition],
-        feeds: Mapping[str, Feed],
-        slots: Mapping[str, Slot],
+        definitions: Mapping[str, StackDefinition],
+        feeds: Mapping[str, SourcePoller],
+        slots: Mapping[str, ManagedStack],
     ) -> None:
         self.definitions, self._feeds, self._slots = definitions, feeds, slots
         self.order = Dependencies({name: one.entry.depends_on for name, one in definitions.items()})
@@ -40,7 +40,7 @@ class Ties:
             other for other in self.order.after.get(name, ()) if name in self.order.direct[other]
         ]
 
-    def released(self, names: Iterable[str], recall: Recall) -> list[Slot]:
+    def released(self, names: Iterable[str], recall: Recall) -> list[ManagedStack]:
         """Of these stacks, the ones that waited for another and need not any more."""
         waiting = {n: slot for n in names if (slot := self._slots.get(n)) and slot.blocked}
         known = self._memories_around({n: s.memory.folder_gone for n, s in waiting.items()}, recall)
@@ -49,7 +49,7 @@ class Ties:
     def blocker(self, name: str, folder_gone: bool, recall: Recall) -> str:
         return self._blocker(name, folder_gone, self._memories_around({name: folder_gone}, recall))
 
-    def _memories_around(self, gone: Mapping[str, bool], recall: Recall) -> dict[str, Memory]:
+    def _memories_around(self, gone: Mapping[str, bool], recall: Recall) -> dict[str, StackStatus]:
         """Of all that these stacks may wait for, given whether their folders are gone."""
         before, after = self.order.before, self.order.after
         related = {n for name in gone for n in (after if gone[name] else before).get(name, ())}
@@ -57,7 +57,7 @@ class Ties:
         theirs = [name for name in related if name in self.definitions and name not in ours]
         return {**ours, **recall(theirs)} if theirs else ours
 
-    def _blocker(self, name: str, folder_gone: bool, known: Mapping[str, Memory]) -> str:
+    def _blocker(self, name: str, folder_gone: bool, known: Mapping[str, StackStatus]) -> str:
         """Stacks are built in the order of `depends_on`, and torn down in the opposite one."""
         if folder_gone:
             for other in sorted(self.order.after.get(name, ())):
@@ -74,20 +74,23 @@ class Ties:
                 return f"Waiting for {other}, which is not in sync.\n{way_on}"
         return ""
 
-    def _is_in_sync(self, memory: Memory) -> bool:
-        is_failing = memory.status in (Status.FAILED, Status.STALLED)
+    def _is_in_sync(self, memory: StackStatus) -> bool:
+        is_failing = memory.status in (Phase.FAILED, Phase.STALLED)
         return bool(memory.settled_at) and not (is_failing or self._lags(memory))
 
-    def _lags(self, memory: Memory) -> bool:
+    def _lags(self, memory: StackStatus) -> bool:
         """Whether something concerns the stack that no run has taken in yet."""
         if slot := self._slots.get(memory.name):
             return slot.behind or slot.inherited
         # Its owner may not even have fetched yet, so it is held to what we know ourselves.
         definition = self.definitions[memory.name]
         feed = self._feeds[definition.entry.source]
-        if memory.status is Status.APPLYING:
+        if memory.status is Phase.APPLYING:
             return True
-        if memory.settings != definition.digest and memory.status is not Status.PAUSED:
+        if memory.settings != definition.digest and memory.status is not Phase.PAUSED:
             return True
         revision, folders = feed.revision, self.folders[feed.name]
-        return revision is not None and news_for(memory, feed, revision, folders) is News.INPUTS
+        return (
+            revision is not None
+            and impact_of(memory, feed, revision, folders) is RevisionImpact.INPUTS
+        )

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from reconciler.daemon.settings.setup import Definition
-from reconciler.daemon.stack_status import Memory, Orders
+from reconciler.daemon.settings.resolved import StackDefinition
+from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.sources.base import Revision
 
 
-class Slot(Struct, eq=False):
-    memory: Memory
-    orders: Orders
-    definition: Definition | None = None
+class ManagedStack(Struct, eq=False):
+    memory: StackStatus
+    orders: OperatorRequests
+    definition: StackDefinition | None = None
     """None for an orphan."""
-    saved: Memory | None = None
+    saved: StackStatus | None = None
     """What the database has."""
     behind: bool = False
     """A revision concerns it, and no run has taken that in yet."""

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 
 from reconciler.daemon.database.connection import Database, among
 from reconciler.daemon.database.tables import runs, timelines
-from reconciler.daemon.status import RunOutcome, Status
+from reconciler.daemon.status import Phase, RunOutcome
 from reconciler.daemon.views import PlanView, RunSummary, Timeline, TimelineEntry
 
 CUT_OFF = "The daemon ended in the middle of an apply."
@@ -78,7 +78,7 @@ class RunTable:
             )
             for run in map(_decode_summary, connection.scalars(unfinished).all()):
                 if run.stack in stacks:
-                    ending = {"outcome": RunOutcome.FAILED, "status": Status.FAILED}
+                    ending = {"outcome": RunOutcome.FAILED, "status": Phase.FAILED}
                     closed = msgspec.structs.replace(run, finished=now, reason=CUT_OFF, **ending)
                     self.update_in(connection, closed)
 

@@ -10,13 +10,13 @@ import sqlalchemy as sql
 
 from reconciler.daemon.database.connection import Database, among
 from reconciler.daemon.database.tables import claims, stack_parts, stacks
-from reconciler.daemon.stack_status import Memory, Orders
+from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.views import Inventory, PlanView
 
-_decode_memory = msgspec.json.Decoder(Memory).decode
+_decode_memory = msgspec.json.Decoder(StackStatus).decode
 
 
-class Part(StrEnum):
+class StackPart(StrEnum):
     PLAN = "plan"
     INVENTORY = "inventory"
 
@@ -29,28 +29,28 @@ class StackTable:
         self._claim = database.upsert(claims)
         self._take_over = database.upsert(claims, "stack")
 
-    def memories(self, names: Collection[str] | None = None) -> dict[str, Memory]:
+    def memories(self, names: Collection[str] | None = None) -> dict[str, StackStatus]:
         query = sql.select(stacks.c.name, stacks.c.memory).where(among(stacks.c.name, names))
         with self._database.reading() as connection:
             rows = connection.execute(query).all()
         return {n: _decode_memory(memory) for n, memory in rows if names is None or n in names}
 
-    def memory(self, name: str) -> Memory | None:
+    def memory(self, name: str) -> StackStatus | None:
         with self._database.reading() as connection:
             found = connection.scalar(sql.select(stacks.c.memory).where(stacks.c.name == name))
         return _decode_memory(found) if found else None
 
-    def put(self, memories: Collection[Memory]) -> None:
+    def put(self, memories: Collection[StackStatus]) -> None:
         if memories:
             with self._database.writing(*[memory.name for memory in memories]) as connection:
                 self.put_in(connection, memories)
 
-    def put_in(self, connection: sql.Connection, memories: Collection[Memory]) -> None:
+    def put_in(self, connection: sql.Connection, memories: Collection[StackStatus]) -> None:
         rows = [{"name": m.name, "memory": msgspec.json.encode(m)} for m in memories]
         connection.execute(self._put_memory, rows)
 
     def put_parts_in(
-        self, connection: sql.Connection, name: str, parts: Mapping[Part, bytes]
+        self, connection: sql.Connection, name: str, parts: Mapping[StackPart, bytes]
     ) -> None:
         for part, body in parts.items():
             connection.execute(self._put_part, {"stack": name, "part": part.value, "body": body})
@@ -61,19 +61,21 @@ class StackTable:
             connection.execute(stacks.delete().where(stacks.c.name == name))
 
     def plan(self, name: str) -> PlanView | None:
-        body = self._part(name, Part.PLAN)
+        body = self._part(name, StackPart.PLAN)
         return msgspec.json.decode(body, type=PlanView) if body else None
 
     def inventory(self, name: str) -> Inventory:
-        return msgspec.json.decode(self._part(name, Part.INVENTORY) or b"{}", type=Inventory)
+        return msgspec.json.decode(self._part(name, StackPart.INVENTORY) or b"{}", type=Inventory)
 
-    def orders(self, name: str | None = None) -> dict[str, Orders]:
+    def orders(self, name: str | None = None) -> dict[str, OperatorRequests]:
         """Of one stack, or of all."""
-        fields = Orders.__struct_fields__
+        fields = OperatorRequests.__struct_fields__
         query = sql.select(stacks.c.name, *[stacks.c[field] for field in fields])
         with self._database.reading() as connection:
             rows = connection.execute(query if name is None else query.where(stacks.c.name == name))
-            return {row[0]: Orders(**dict(zip(fields, row[1:], strict=True))) for row in rows}
+            return {
+                row[0]: OperatorRequests(**dict(zip(fields, row[1:], strict=True))) for row in rows
+            }
 
     def put_orders(self, name: str, **orders: str) -> None:
         with self._database.writing() as connection:
@@ -104,7 +106,7 @@ class StackTable:
         rows = connection.execute(claims.select().where(claims.c.subject.in_(subjects)))
         return {row.subject: row.stack for row in rows}
 
-    def _part(self, name: str, part: Part) -> bytes | None:
+    def _part(self, name: str, part: StackPart) -> bytes | None:
         wanted = (stack_parts.c.stack == name) & (stack_parts.c.part == part.value)
         with self._database.reading() as connection:
             body: bytes | None = connection.scalar(sql.select(stack_parts.c.body).where(wanted))

@@ -21,8 +21,8 @@ from reconciler import __version__
 from reconciler.configuration.model import When
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.table import Kind, Metric
-from reconciler.daemon.stack_status import Memory, Usage
-from reconciler.daemon.status import RunOutcome, Status, Trigger
+from reconciler.daemon.stack_status import StackStatus, Usage
+from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.engine.events import Outcome
 from reconciler.provisioners.catalog import PROVISIONER_NAMES
 
@@ -71,15 +71,12 @@ class Metrics:
         """For a metric without labels, which is read at each scrape."""
         self._probes[metric] = read
 
-    def show(self, memory: Memory) -> None:
+    def show(self, memory: StackStatus) -> None:
         """Sets all of a stack's gauges, and starts its counters."""
         with self._lock:
             for metric, values in _gauges(memory).items():
                 self._set(metric, memory.name, values)
-            if (
-                memory.status is not Status.ORPHANED
-                and self._usage.get(memory.name) != memory.usage
-            ):
+            if memory.status is not Phase.ORPHANED and self._usage.get(memory.name) != memory.usage:
                 self._usage[memory.name] = memory.usage
                 for metric, series in _counters(memory.usage).items():
                     known = self._values(metric, memory.name)
@@ -125,8 +122,8 @@ class Metrics:
         )
 
 
-def _gauges(memory: Memory) -> dict[Metric, dict[Labels, float]]:
-    if memory.status is Status.ORPHANED:
+def _gauges(memory: StackStatus) -> dict[Metric, dict[Labels, float]]:
+    if memory.status is Phase.ORPHANED:
         return {table.STACK_STATUS: {(memory.status,): 1}}
     shown_drift = memory.drift[: table.MAX_DRIFT_SERIES]
     return {

@@ -9,28 +9,28 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from reconciler.daemon.notifications.model import CommitState, CommitStatus, Event, Notice
-from reconciler.daemon.notifications.sender import Announcer
-from reconciler.daemon.settings.setup import Setup
-from reconciler.daemon.stack_status import Memory
-from reconciler.daemon.status import RunOutcome, Status
+from reconciler.daemon.notifications.sender import Sender
+from reconciler.daemon.settings.resolved import ResolvedSettings
+from reconciler.daemon.stack_status import StackStatus
+from reconciler.daemon.status import Phase, RunOutcome
 from reconciler.daemon.views import RunSummary
 
 _EVENTS = {
-    Status.HELD: Event.HELD,
-    Status.DENIED: Event.DENIED,
-    Status.FAILED: Event.FAILED,
-    Status.STALLED: Event.STALLED,
+    Phase.HELD: Event.HELD,
+    Phase.DENIED: Event.DENIED,
+    Phase.FAILED: Event.FAILED,
+    Phase.STALLED: Event.STALLED,
 }
-_FAILURES = (Status.FAILED, Status.STALLED, Status.DENIED)
+_FAILURES = (Phase.FAILED, Phase.STALLED, Phase.DENIED)
 
 
-class Teller:
-    def __init__(self, setup: Setup, announcer: Announcer) -> None:
+class Notifier:
+    def __init__(self, setup: ResolvedSettings, announcer: Sender) -> None:
         self.setup = setup
         self._announcer = announcer
         self._refused: dict[str, str] = {}
 
-    def tell(self, memory: Memory, run: RunSummary) -> Memory:
+    def tell(self, memory: StackStatus, run: RunSummary) -> StackStatus:
         """Returns the memory with what has now been told."""
         # Trouble stays told until the stack is well, so that retries are not news.
         is_well = run.outcome in (RunOutcome.APPLIED, RunOutcome.UNCHANGED)
@@ -43,7 +43,7 @@ class Teller:
             self._notify(Event.APPLIED, memory.name, f"Applied: {run.summary}.", f"runs/{run.id}")
         return replace(memory, told=told, posted=self.post_status(memory))
 
-    def post_status(self, memory: Memory) -> str:
+    def post_status(self, memory: StackStatus) -> str:
         """On the commit that changed the stack, until that has succeeded. Returns what stands."""
         forge, commit = self.setup.forges.get(memory.source), memory.changed_by
         if not (forge and commit) or memory.posted == f"{commit} applied":
@@ -88,7 +88,7 @@ class Teller:
         return f"{base}/{page}" if base else ""
 
 
-def _ongoing(memory: Memory) -> list[tuple[Event, str, str]]:
+def _ongoing(memory: StackStatus) -> list[tuple[Event, str, str]]:
     """Each event with what tells it from another of its kind, and its text."""
     found = []
     if event := _EVENTS.get(memory.status):

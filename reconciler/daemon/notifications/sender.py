@@ -21,7 +21,7 @@ _GITHUB_SPACING = 1.0
 """Seconds between statuses: GitHub takes about 80 new things a minute."""
 
 
-class Announcer:
+class Sender:
     def __init__(self) -> None:
         self._outboxes: dict[Forge | Receiver, Outbox] = {}
 

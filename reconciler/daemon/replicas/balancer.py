@@ -14,25 +14,25 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 
 from reconciler.daemon.replicas.lease import GRACE_SECONDS
-from reconciler.daemon.replicas.owners import Holding, Members
+from reconciler.daemon.replicas.owners import Members, OwnerRow
 
 PATIENCE_SECONDS = 3.0
 """How long a free stack is left to the replicas that have room for it."""
 _FEWEST_MOVES, _MOVING_SHARE = 4, 0.01
 """Of the stacks that are on their way to one replica at a time."""
-_NO_HOLDING = Holding()
+_NO_HOLDING = OwnerRow()
 
 
-class Outlook(Struct, frozen=True, kw_only=True):
+class ClusterView(Struct, frozen=True, kw_only=True):
     me: int
     members: Members
-    holdings: Mapping[str, Holding]
+    holdings: Mapping[str, OwnerRow]
     known: Collection[str]
     """Every stack that should have an owner, orphans too."""
     able: Collection[str]
     """Those that this replica has the settings and the files for."""
 
-    def holding(self, stack: str) -> Holding:
+    def holding(self, stack: str) -> OwnerRow:
         return self.holdings.get(stack, _NO_HOLDING)
 
     def load(self) -> Counter[int]:
@@ -43,14 +43,14 @@ class Outlook(Struct, frozen=True, kw_only=True):
         return Counter(heir for heir in heirs if heir in serving)
 
 
-class Sharer:
+class Balancer:
     def __init__(self) -> None:
         self.free_since: dict[tuple[str, str], float] = {}
         """By stack and epoch: when each stack that has no owner was first seen so."""
         self._lives: set[int] = set()
         self._joined_at = -math.inf
 
-    def to_take(self, outlook: Outlook, now: float) -> dict[str, Holding]:
+    def to_take(self, outlook: ClusterView, now: float) -> dict[str, OwnerRow]:
         me, members = outlook.me, outlook.members
         if self._lives and me not in self._lives:
             self._joined_at = now
@@ -63,7 +63,7 @@ class Sharer:
         room = math.ceil((load.total() + len(free)) / len(members.serving | {me})) - load[me]
         # After an outage of the database, the others get a moment to come back for their own.
         is_early = now - self._joined_at < PATIENCE_SECONDS
-        taken: dict[str, Holding] = {}
+        taken: dict[str, OwnerRow] = {}
         for name in sorted(free, key=lambda n: (free[n].replica not in self._lives, _rank(me, n))):
             one, is_able = free[name], name in outlook.able
             waited = now - self.free_since[name, one.epoch] - (GRACE_SECONDS if one.writing else 0)
@@ -76,7 +76,7 @@ class Sharer:
                 taken[name] = one
         return taken
 
-    def to_ask_for(self, outlook: Outlook) -> dict[str, str]:
+    def to_ask_for(self, outlook: ClusterView) -> dict[str, str]:
         """With their epochs. Stacks that have no owner come first."""
         me, members, holdings = outlook.me, outlook.members, outlook.holdings
         if self.free_since:

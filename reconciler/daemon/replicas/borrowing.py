@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.replicas.lease import BEAT_SECONDS, GRACE_SECONDS, Lease
 from reconciler.daemon.replicas.membership import Membership
-from reconciler.daemon.replicas.owners import Holding, Owners
+from reconciler.daemon.replicas.owners import OwnerRow, Owners
 from reconciler.daemon.replicas.pubsub import post
 from reconciler.state.backends.pg_sessions import Sessions
 from reconciler.state.errors import StorageError
@@ -42,7 +42,7 @@ def _obtain(
     owners, started, has_said = Owners(sessions), time.monotonic(), False
     free_since: dict[str, float] = {}
     while True:
-        holding = owners.holdings(stack).get(stack, Holding())
+        holding = owners.holdings(stack).get(stack, OwnerRow())
         me, members, now = membership.number, owners.members(), time.monotonic()
         if me in members.alive and holding.replica == me:
             return holding.epoch

@@ -104,7 +104,7 @@ class Fence:
         return LostLockError(Diagnostic(summary, detail))
 
 
-class _Vigil:
+class _LeaseWatchdog:
     """Watches all of one process's applies. One thread asks, and may hang; another keeps time."""
 
     def __init__(self, database: dict[str, str]) -> None:
@@ -149,10 +149,10 @@ class _Vigil:
             self.sessions.cut()
 
 
-_vigils = cache(lambda database: _Vigil(dict(database)))
+_vigils = cache(lambda database: _LeaseWatchdog(dict(database)))
 _making = threading.Lock()
 
 
-def _vigil_of(database: tuple[tuple[str, str], ...]) -> _Vigil:
+def _vigil_of(database: tuple[tuple[str, str], ...]) -> _LeaseWatchdog:
     with _making:
         return _vigils(database)

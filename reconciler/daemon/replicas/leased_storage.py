@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.replicas.fence import Fence
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.replicas.replicated_files import Belongings, gather, lay_out
+from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, gather, lay_out
 from reconciler.daemon.replicas.storage import ABSENT, DatabaseBackend, DatabaseJournal
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.stack_paths import private_directory, seed_of
@@ -22,7 +22,7 @@ from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE, WORKSPACE_DIRECTORY
 from reconciler.state.entries import digest
-from reconciler.state.hosting import Hosting
+from reconciler.state.overrides import StorageOverrides
 
 _PUT_HOME = """
     INSERT INTO homes (stack, source, folder, belongings)
@@ -38,7 +38,7 @@ _NEIGHBOUR = """
 """
 
 
-class Tenancy:
+class LeasedStorage:
     """To be made and used while the stack's files are checked out."""
 
     def __init__(
@@ -48,16 +48,20 @@ class Tenancy:
         self._private = private_directory(spec, tree)
         self._place = spec.source_home.name, spec.path
         rows = fence.read("SELECT belongings, source, folder FROM homes WHERE stack = %(stack)s")
-        self._kept = Belongings.decode(rows[0][0]) if rows else Belongings()
+        self._kept = ReplicatedFiles.decode(rows[0][0]) if rows else ReplicatedFiles()
         self._kept_place = rows[0][1:] if rows else None
         with files.reporting(f"prepare {spec.home}"):
             spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         lay_out(self._private, self._kept.files)
-        self._hosting = Hosting(journal=self._journal, local=partial(DatabaseBackend, fence))
+        self._overrides = StorageOverrides(
+            journal=self._journal, local=partial(DatabaseBackend, fence)
+        )
 
     def host(self, stack: Stack, spec: StackSpec, tree: Checkout) -> Stack:
         self._place = spec.source_home.name, spec.path
-        return replace(stack, hosting=self._hosting, locate_state=partial(self._locate, tree.root))
+        return replace(
+            stack, overrides=self._overrides, locate_state=partial(self._locate, tree.root)
+        )
 
     def seed(self, spec: StackSpec, tree: Checkout) -> None:
         """From a state that came with the source, if the database has none."""

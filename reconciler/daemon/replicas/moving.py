@@ -22,10 +22,10 @@ from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.database.transfer import Transfer, transfer
 from reconciler.daemon.replicas.installation import MOVING_KEY, TOKEN_KEY, installation_of
 from reconciler.daemon.replicas.owners import Owners
-from reconciler.daemon.replicas.replicated_files import Belongings, gather
-from reconciler.daemon.settings.setup import Setup
-from reconciler.daemon.stack_status import Memory
-from reconciler.daemon.stacks.discovery import draw_up
+from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, gather
+from reconciler.daemon.settings.resolved import ResolvedSettings
+from reconciler.daemon.stack_status import StackStatus
+from reconciler.daemon.stacks.discovery import discover_stacks
 from reconciler.daemon.workers.stack_paths import private_in_place
 from reconciler.language.diagnostics import error
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
@@ -49,7 +49,7 @@ class _Home(Struct, frozen=True):
     """Where one stack's things are."""
 
     name: str
-    memory: Memory | None
+    memory: StackStatus | None
     """None for a forgotten orphan, whose state is kept all the same."""
     states: Path
     private: Path
@@ -57,7 +57,7 @@ class _Home(Struct, frozen=True):
     """Of a stack that works in a folder of the user's, where the other workspaces are not its."""
 
 
-def move(setup: Setup) -> Moved | None:
+def move(setup: ResolvedSettings) -> Moved | None:
     """None if it has been done before."""
     data = setup.data
     if not data.database.exists():
@@ -85,7 +85,7 @@ def move(setup: Setup) -> Moved | None:
     return moved
 
 
-def _check_room(setup: Setup, new: Database, key: bytes) -> None:
+def _check_room(setup: ResolvedSettings, new: Database, key: bytes) -> None:
     with closing(Sessions(setup.database, 1)) as sessions:
         has_replicas = bool(Owners(sessions).members().alive)
         has_states = bool(sessions.run("SELECT 1 FROM states LIMIT 1"))
@@ -99,8 +99,8 @@ def _check_room(setup: Setup, new: Database, key: bytes) -> None:
         raise error(f"{setup.data.path} has already been moved into another database", detail)
 
 
-def _homes(setup: Setup, memories: Mapping[str, Memory]) -> Iterator[_Home]:
-    defined = draw_up(setup, setup.settings.stacks, lambda *_: None, memories).stacks
+def _homes(setup: ResolvedSettings, memories: Mapping[str, StackStatus]) -> Iterator[_Home]:
+    defined = discover_stacks(setup, setup.settings.stacks, lambda *_: None, memories).stacks
     kept = {path.name for path in setup.data.stack_home("*").parent.glob("*/")}
     for name in sorted(kept | memories.keys()):
         memory, home = memories.get(name), setup.data.stack_home(name)
@@ -140,7 +140,7 @@ def _copy(home: _Home, copy: Transfer, moved: Moved) -> None:
             copy.add(tables.states, rows)
             moved.states += bool(parts[Part.STATE])
     _check_nothing_is_left(home, lineages)
-    belongings = Belongings(gather(home.private), tokens).encode()
+    belongings = ReplicatedFiles(gather(home.private), tokens).encode()
     source, folder = (home.memory.source, home.memory.path) if home.memory else ("", "")
     copy.add(
         tables.homes, [{**stack, "source": source, "folder": folder, "belongings": belongings}]

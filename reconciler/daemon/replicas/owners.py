@@ -23,7 +23,7 @@ _UNCHANGED = """stack IN (
 )"""
 
 
-class Holding(Struct, frozen=True, gc=False):
+class OwnerRow(Struct, frozen=True, gc=False):
     replica: int = NOBODY
     epoch: str = ""
     writing: bool = False
@@ -55,13 +55,13 @@ class Owners:
         alive = frozenset(number for kind, number in locks if kind == LIFE_LOCKS)
         return Members(alive, alive & {number for kind, number in locks if kind == SERVICE_LOCKS})
 
-    def holdings(self, stack: str | None = None) -> dict[str, Holding]:
+    def holdings(self, stack: str | None = None) -> dict[str, OwnerRow]:
         """Of one stack, or of all. Read `members` afterwards, or a newcomer would seem dead."""
         query = "SELECT stack, replica, epoch, writer = epoch, wanted_by, unfit FROM owners"
         rows = self._run(query + (" WHERE stack = %(stack)s" if stack else ""), stack=stack)
-        return {name: Holding(*rest) for name, *rest in rows}
+        return {name: OwnerRow(*rest) for name, *rest in rows}
 
-    def take(self, me: int, stacks: Mapping[str, Holding]) -> None:
+    def take(self, me: int, stacks: Mapping[str, OwnerRow]) -> None:
         """Those that have no row, or whose replica is dead."""
         if new := sorted(name for name, seen in stacks.items() if not seen.epoch):
             self._run(

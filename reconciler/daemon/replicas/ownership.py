@@ -15,11 +15,11 @@ import structlog
 from msgspec import Struct, structs
 
 from reconciler.daemon.peers import Topic
-from reconciler.daemon.replicas.balancer import Outlook, Sharer
+from reconciler.daemon.replicas.balancer import Balancer, ClusterView
 from reconciler.daemon.replicas.lease import BEAT_SECONDS
 from reconciler.daemon.replicas.membership import NOBODY, Membership
-from reconciler.daemon.replicas.owners import Holding, Members, Owners
-from reconciler.daemon.replicas.pubsub import Notice, Notices
+from reconciler.daemon.replicas.owners import Members, OwnerRow, Owners
+from reconciler.daemon.replicas.pubsub import EventQueue, Notice
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.state.backends.pg_sessions import Sessions
 
@@ -32,23 +32,23 @@ _REVIEW_SECONDS = 15.0
 _log = structlog.get_logger()
 
 
-class Tenure(Struct, frozen=True, gc=False):
+class HeldLease(Struct, frozen=True, gc=False):
     replica: int
     epoch: str
     since: float
 
 
-class Steward:
+class OwnershipController:
     def __init__(
         self,
         daemon: Daemon,
         membership: Membership,
         sessions: Sessions,
-        tenures: dict[str, Tenure],
-        inbox: Notices,
+        tenures: dict[str, HeldLease],
+        inbox: EventQueue,
     ) -> None:
         self._daemon, self._fleet, self._membership = daemon, daemon.fleet, membership
-        self._owners, self._sharer = Owners(sessions), Sharer()
+        self._owners, self._sharer = Owners(sessions), Balancer()
         self._tenures, self._inbox = tenures, inbox
         self._members = Members()
         self._is_unsettled = True
@@ -124,7 +124,7 @@ class Steward:
             _log.info("replicas", count=len(members.serving))
         self._members = members
         known, able = self._daemon.prospects()
-        outlook = Outlook(me=me, members=members, holdings=holdings, known=known, able=able)
+        outlook = ClusterView(me=me, members=members, holdings=holdings, known=known, able=able)
         if self._serves and (taken := self._sharer.to_take(outlook, time.monotonic())):
             self._owners.end_stuck_sessions()
             self._owners.take(me, taken)
@@ -137,7 +137,7 @@ class Steward:
             is_moving |= self._ask(outlook)
         self._is_unsettled = is_moving or bool(self._serves and self._sharer.free_since)
 
-    def _give_up(self, ours: dict[str, Holding]) -> bool:
+    def _give_up(self, ours: dict[str, OwnerRow]) -> bool:
         """Takes what it has given up out of `ours`, and says whether more is to follow."""
         tenures, alive = self._tenures, self._members.alive
         lost = [n for n, one in tenures.items() if n not in ours or ours[n].epoch != one.epoch]
@@ -169,11 +169,13 @@ class Steward:
                     del self._tenures[name]
             self._is_unsettled = True
 
-    def _adopt(self, me: int, ours: Mapping[str, Holding]) -> None:
+    def _adopt(self, me: int, ours: Mapping[str, OwnerRow]) -> None:
         if not (new := ours.keys() - self._tenures.keys()):
             return
         with self._fleet.lock:
-            self._tenures |= {name: Tenure(me, ours[name].epoch, time.monotonic()) for name in new}
+            self._tenures |= {
+                name: HeldLease(me, ours[name].epoch, time.monotonic()) for name in new
+            }
             try:
                 self._fleet.recall(new)
             except DiagnosticError:
@@ -184,12 +186,12 @@ class Steward:
             _log.info("stacks taken", stacks=sorted(new))
             self._daemon.muster(force=True)
 
-    def _mark_unfit(self, ours: Mapping[str, Holding], able: Collection[str]) -> None:
+    def _mark_unfit(self, ours: Mapping[str, OwnerRow], able: Collection[str]) -> None:
         if wrong := {name: one.epoch for name, one in ours.items() if one.unfit == (name in able)}:
             self._owners.mark_unfit(wrong, [name for name in wrong if name not in able])
             self._daemon.peers.tell(Topic.OWNERS)
 
-    def _ask(self, outlook: Outlook) -> bool:
+    def _ask(self, outlook: ClusterView) -> bool:
         """A few at a time, since each starts cold. Says whether there may be more to ask for."""
         asked = self._sharer.to_ask_for(outlook)
         if asked and time.monotonic() >= self._ask_at:

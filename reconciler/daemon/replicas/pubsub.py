@@ -24,7 +24,7 @@ def post(sessions: Sessions, notices: list[Notice], sender: str = "-") -> None:
     sessions.run(f"SELECT pg_notify('{_CHANNEL}', unnest(%(texts)s::text[]))", texts=texts)
 
 
-class Notices:
+class EventQueue:
     """A queue in which equal notices merge."""
 
     def __init__(self) -> None:
@@ -43,9 +43,9 @@ class Notices:
         return list(waiting)
 
 
-class Bulletin:
+class PubSub:
     def __init__(
-        self, database: Parameters, sessions: Sessions, inbox: Notices, outbox: Notices
+        self, database: Parameters, sessions: Sessions, inbox: EventQueue, outbox: EventQueue
     ) -> None:
         self._database, self._sessions = database, sessions
         self._inbox, self._outbox = inbox, outbox

@@ -14,16 +14,16 @@ from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.peers import Peers, Topic
 from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.replicas.membership import NOBODY, Membership
-from reconciler.daemon.replicas.ownership import Steward, Tenure
-from reconciler.daemon.replicas.pubsub import Bulletin, Notices
-from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.replicas.ownership import HeldLease, OwnershipController
+from reconciler.daemon.replicas.pubsub import EventQueue, PubSub
+from reconciler.daemon.stack_status import StackStatus
 from reconciler.state.backends.pg_sessions import Sessions
 
 if TYPE_CHECKING:
     from reconciler.daemon.service import Daemon
 
 _SESSIONS = 2
-_NO_TENURE = Tenure(replica=-1, epoch="", since=0.0)
+_NO_TENURE = HeldLease(replica=-1, epoch="", since=0.0)
 _log = structlog.get_logger()
 
 
@@ -31,11 +31,11 @@ class Replica(Peers):
     def __init__(self, parameters: dict[str, str], database: Database, installation: str) -> None:
         self._parameters, self._database, self._installation = parameters, database, installation
         self._stacks = StackTable(database)
-        self._tenures: dict[str, Tenure] = {}
+        self._tenures: dict[str, HeldLease] = {}
         """The steward changes it, under the fleet's lock."""
-        self._memories: dict[str, Memory] = {}
+        self._memories: dict[str, StackStatus] = {}
         self._sessions = Sessions(parameters, _SESSIONS)
-        self._inbox, self._outbox = Notices(), Notices()
+        self._inbox, self._outbox = EventQueue(), EventQueue()
         self._membership: Membership | None = None
         database.epoch_of = lambda stack: self._tenure(stack).epoch
 
@@ -53,7 +53,7 @@ class Replica(Peers):
             epoch=self._tenure(stack).epoch,
         )
 
-    def memories(self) -> dict[str, Memory]:
+    def memories(self) -> dict[str, StackStatus]:
         with suppress(DatabaseError):  # Nothing runs meanwhile, so the last ones will do.
             self._memories = self._stacks.memories()
         return {name: one for name, one in self._memories.items() if name not in self._tenures}
@@ -76,17 +76,19 @@ class Replica(Peers):
     def joined(self, daemon: Daemon) -> Iterator[None]:
         with ExitStack() as cleanup:
             cleanup.callback(self._sessions.close)
-            bulletin = Bulletin(self._parameters, self._sessions, self._inbox, self._outbox)
+            bulletin = PubSub(self._parameters, self._sessions, self._inbox, self._outbox)
             cleanup.callback(bulletin.close)
             on_loss = partial(self._lose_touch, daemon, bulletin)
             membership = Membership(self._parameters, serves=True, on_loss=on_loss)
             cleanup.callback(membership.close)
             self._membership = membership
-            steward = Steward(daemon, membership, self._sessions, self._tenures, self._inbox)
+            steward = OwnershipController(
+                daemon, membership, self._sessions, self._tenures, self._inbox
+            )
             cleanup.callback(steward.close)
             yield
 
-    def _lose_touch(self, daemon: Daemon, bulletin: Bulletin, why: str) -> None:
+    def _lose_touch(self, daemon: Daemon, bulletin: PubSub, why: str) -> None:
         """Takes no lock of the fleet's, whose holder may be waiting for the database."""
         stacks = list(self._tenures)
         _log.error(
@@ -98,7 +100,7 @@ class Replica(Peers):
         bulletin.reconnect()
         self.look_again()
 
-    def _tenure(self, stack: str) -> Tenure:
+    def _tenure(self, stack: str) -> HeldLease:
         return self._tenures.get(stack, _NO_TENURE)
 
     @property

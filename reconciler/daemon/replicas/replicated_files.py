@@ -22,7 +22,7 @@ _PATTERNS = (
 )
 
 
-class Belongings(Struct, frozen=True):
+class ReplicatedFiles(Struct, frozen=True):
     files: dict[str, bytes] = {}
     tokens: dict[str, str] = {}
     """Of journals that began as files, by name. A backend may still have a lock with one."""
@@ -31,8 +31,8 @@ class Belongings(Struct, frozen=True):
         return msgpack.encode(self)
 
     @staticmethod
-    def decode(data: bytes) -> Belongings:
-        return msgpack.decode(data, type=Belongings)
+    def decode(data: bytes) -> ReplicatedFiles:
+        return msgpack.decode(data, type=ReplicatedFiles)
 
 
 def gather(private_directory: Path) -> dict[str, bytes]:

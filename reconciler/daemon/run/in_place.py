@@ -10,15 +10,17 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from reconciler.daemon.run.outcomes import Retry, Superseded
-from reconciler.daemon.stacks.poller import Feed
+from reconciler.daemon.run.outcomes import RunFailed, RunSuperseded
+from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.sources.base import Revision, touches
 from reconciler.sources.store.names import is_configuration
 
 _CLOCK_GRAIN = 0.02
 
 
-def confirm_files(feed: Feed, revision: Revision, inputs: Collection[str], started: float) -> None:
+def confirm_files(
+    feed: SourcePoller, revision: Revision, inputs: Collection[str], started: float
+) -> None:
     """Raises unless a plan that began at `started` read the files of the revision."""
     paths = [os.path.join(revision.in_place, path) for path in inputs]
     looked_at = feed.looked_at - _CLOCK_GRAIN
@@ -26,16 +28,16 @@ def confirm_files(feed: Feed, revision: Revision, inputs: Collection[str], start
     if feed.error or any(not 0 < _changed_at(path) < looked_at for path in _with_files(paths)):
         feed.fetch()  # It waits for a burst of writes to end.
     if feed.error:
-        raise Retry(feed.error)
+        raise RunFailed(feed.error)
     if feed.revision and feed.revision.id != revision.id:
         changed = feed.changed(revision, feed.revision)
         if changed is None or touches(changed[1], inputs):
-            raise Superseded
+            raise RunSuperseded
     # An editor that empties a file and writes the same text back makes no new revision.
     for path in _with_files(paths):
         is_edited = started - _CLOCK_GRAIN <= _changed_at(path) <= time.time()
         if is_edited and is_configuration(os.path.basename(path)):
-            raise Superseded
+            raise RunSuperseded
 
 
 def _with_files(paths: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import structlog
 from structlog.typing import FilteringBoundLogger
 
-from reconciler.daemon.status import RunOutcome, Status
+from reconciler.daemon.status import Phase, RunOutcome
 from reconciler.daemon.views import DriftView, RunSummary, TimelineEntry
 from reconciler.daemon.workers.messages import Planned
 from reconciler.engine.events import Outcome
@@ -18,7 +18,7 @@ _MAX_LINES = 50
 _SLOW_SECONDS = 1.0
 
 
-class Narrator:
+class RunLogger:
     def __init__(self, run: RunSummary) -> None:
         self._run = run
 
@@ -73,10 +73,10 @@ class Narrator:
         log = self._log.bind(trigger=run.trigger.value, seconds=round(seconds, 3))
         if run.outcome is RunOutcome.APPLIED:
             log.info("applied", changes=run.summary, status=run.status.value, detail=run.reason)
-        elif run.status is Status.SYNCED:
+        elif run.status is Phase.SYNCED:
             log.info("in sync")
         else:
-            say = log.error if run.status in (Status.FAILED, Status.STALLED) else log.warning
+            say = log.error if run.status in (Phase.FAILED, Phase.STALLED) else log.warning
             next_try = retry_in and f"{retry_in:.1f}s"
             say(run.status.value, plan=run.plan_id, next_try_in=next_try, detail=run.reason)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from reconciler.daemon.status import Status
+from reconciler.daemon.status import Phase
 
 
-class Halt(Exception):  # noqa: N818 (most of these are no errors)
-    status: Status
+class RunStopped(Exception):  # noqa: N818 (most of these are no errors)
+    status: Phase
 
     def __init__(self, reason: str, seconds: float | None = None) -> None:
         """`seconds` is the time until the next try. Without it, the next drift check is one."""
@@ -15,34 +15,34 @@ class Halt(Exception):  # noqa: N818 (most of these are no errors)
         self.seconds = seconds
 
 
-class Retry(Halt):
+class RunFailed(RunStopped):
     """Something failed."""
 
-    status = Status.FAILED
+    status = Phase.FAILED
 
 
-class Stall(Halt):
+class RunStalled(RunStopped):
     """Nothing is applied until a person or a new revision comes. Checks go on."""
 
-    status = Status.STALLED
+    status = Phase.STALLED
 
 
-class Wait(Halt):
+class RunDeferred(RunStopped):
     """Nothing failed, and the plan is left for later."""
 
-    def __init__(self, status: Status, reason: str, seconds: float | None = None) -> None:
+    def __init__(self, status: Phase, reason: str, seconds: float | None = None) -> None:
         super().__init__(reason, seconds)
         self.status = status
 
 
-class WaitForStack(Wait):
+class WaitingForStack(RunDeferred):
     """The end of another stack's run starts the next one."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(Status.WAITING, reason)
+        super().__init__(Phase.WAITING, reason)
 
 
-class Superseded(Halt):
+class RunSuperseded(RunStopped):
     """What the run went by is out of date. It starts again, and leaves no trace."""
 
     def __init__(self) -> None:

@@ -13,13 +13,13 @@ from secrets import token_hex
 from msgspec.structs import replace
 
 from reconciler.daemon.database.connection import DatabaseError
-from reconciler.daemon.database.stacks import Part
+from reconciler.daemon.database.stacks import StackPart
 from reconciler.daemon.metrics import table
-from reconciler.daemon.run.logger import Narrator
-from reconciler.daemon.run.outcomes import Halt, Retry, Stall
-from reconciler.daemon.run.request import Services, Turn
-from reconciler.daemon.stack_status import Memory, revision_view
-from reconciler.daemon.status import RunOutcome, Status, Trigger
+from reconciler.daemon.run.logger import RunLogger
+from reconciler.daemon.run.outcomes import RunFailed, RunStalled, RunStopped
+from reconciler.daemon.run.request import RunRequest, Services
+from reconciler.daemon.stack_status import StackStatus, revision_view
+from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.views import RunSummary, TimelineEntry
 from reconciler.daemon.workers.messages import Applied, Planned
 from reconciler.engine.events import Outcome
@@ -28,8 +28,8 @@ _ROUTINE = (Trigger.TIMER, Trigger.START, Trigger.RETRY)
 """Runs that are worth a place in the history only if they find or do something new."""
 
 
-class Chronicle:
-    def __init__(self, turn: Turn, services: Services) -> None:
+class RunRecorder:
+    def __init__(self, turn: RunRequest, services: Services) -> None:
         self.is_open = False
         """The run is in the history as under way."""
         self._turn, self._services, self._metrics = turn, services, services.metrics
@@ -41,9 +41,9 @@ class Chronicle:
             revision=revision_view(turn.revision),
             started=services.clock(),
         )
-        self._narrator = Narrator(self._run)
+        self._narrator = RunLogger(self._run)
         self._started = self._phase_started = time.monotonic()
-        self._parts: dict[Part, bytes] = {}
+        self._parts: dict[StackPart, bytes] = {}
         self._view: bytes | None = None
         self._unwritten: list[TimelineEntry] = []
         self._batches = 0
@@ -55,7 +55,7 @@ class Chronicle:
         self._metrics.observe(table.RUN_DURATION, seconds, phase)
         return seconds
 
-    def planned(self, planned: Planned, before: Memory, memory: Memory) -> None:
+    def planned(self, planned: Planned, before: StackStatus, memory: StackStatus) -> None:
         known = {drift.address for drift in before.drift}
         fresh = [drift for drift in memory.drift if drift.address not in known]
         for resource_type, count in Counter(drift.resource_type for drift in fresh).items():
@@ -64,7 +64,7 @@ class Chronicle:
         if self._turn.trigger not in (Trigger.TIMER, Trigger.RETRY):
             self._narrator.warned(planned.warnings)
         if planned.inventory:
-            self._parts[Part.INVENTORY] = planned.inventory
+            self._parts[StackPart.INVENTORY] = planned.inventory
         if planned.verdict and memory.plan_id:
             verdict, self._view = planned.verdict, planned.view
             self._run = replace(
@@ -75,18 +75,18 @@ class Chronicle:
                 approver=self._turn.orders.approver if verdict.by_approval else "",
             )
             if planned.view:
-                self._parts[Part.PLAN] = planned.view
+                self._parts[StackPart.PLAN] = planned.view
             is_untold = memory.plan_id != before.plan_id
-            if before.status in (Status.FAILED, Status.STALLED):  # A check between tries is no try.
+            if before.status in (Phase.FAILED, Phase.STALLED):  # A check between tries is no try.
                 is_untold = self._turn.trigger is not Trigger.TIMER
             if is_untold:
                 self._narrator.planned(planned)
 
-    def applying(self, memory: Memory, planned: Planned) -> Memory:
+    def applying(self, memory: StackStatus, planned: Planned) -> StackStatus:
         """Raises if the attempt cannot be recorded."""
         now = self._services.clock()
         memory = replace(
-            memory, status=Status.APPLYING, reason=planned.summary, since=now, last_run=self._run.id
+            memory, status=Phase.APPLYING, reason=planned.summary, since=now, last_run=self._run.id
         )
         self._write(memory, with_run=True)
         self.is_open = True
@@ -102,12 +102,14 @@ class Chronicle:
         if write and self.is_open:
             self._try_to_write(None, with_run=False)
 
-    def applied(self, planned: Planned, result: Applied, before: Memory, memory: Memory) -> None:
+    def applied(
+        self, planned: Planned, result: Applied, before: StackStatus, memory: StackStatus
+    ) -> None:
         self.progress(result.entries, write=False)
         self._narrator.warned([text for text in result.warnings if text not in planned.warnings])
         self._changed_something = planned.visible
         if result.inventory:
-            self._parts[Part.INVENTORY] = result.inventory
+            self._parts[StackPart.INVENTORY] = result.inventory
         for action, count in (Counter(before.pending) - Counter(memory.pending)).items():
             self._metrics.count(table.APPLIED_CHANGES, self._name, action, by=count)
         left = set(memory.unhealed)
@@ -115,15 +117,17 @@ class Chronicle:
         for resource_type, count in healed.items():
             self._metrics.count(table.DRIFT_HEALED, self._name, resource_type, by=count)
 
-    def outcome(self, halt: Halt | None) -> RunOutcome:
+    def outcome(self, halt: RunStopped | None) -> RunOutcome:
         if halt is None:
             return RunOutcome.APPLIED if self._changed_something else RunOutcome.UNCHANGED
-        is_new_stop = isinstance(halt, Stall) and self._turn.memory.status is not Status.STALLED
-        return RunOutcome.FAILED if isinstance(halt, Retry) or is_new_stop else RunOutcome.DEFERRED
+        is_new_stop = isinstance(halt, RunStalled) and self._turn.memory.status is not Phase.STALLED
+        return (
+            RunOutcome.FAILED if isinstance(halt, RunFailed) or is_new_stop else RunOutcome.DEFERRED
+        )
 
     def close(
-        self, memory: Memory, outcome: RunOutcome, retry_in: float | None
-    ) -> tuple[Memory, bool]:
+        self, memory: StackStatus, outcome: RunOutcome, retry_in: float | None
+    ) -> tuple[StackStatus, bool]:
         """Also says whether the memory is in the database."""
         turn, before = self._turn, self._turn.memory
         seconds = time.monotonic() - self._started
@@ -140,7 +144,7 @@ class Chronicle:
         is_news = self.is_open or turn.trigger not in _ROUTINE or _gist(memory) != _gist(before)
         if is_news:
             memory = replace(memory, last_run=self._run.id)
-        is_worth_recalling = self._services.once or memory.status is not Status.SYNCED
+        is_worth_recalling = self._services.once or memory.status is not Phase.SYNCED
         if is_news or (turn.trigger is Trigger.START and is_worth_recalling):
             self._narrator.ended(self._run, seconds, retry_in)
         memory = replace(memory, last_duration=round(seconds, 3))
@@ -158,7 +162,7 @@ class Chronicle:
         if entry.outcome != Outcome.SKIPPED:
             self._metrics.observe(table.PROVISIONER_DURATION, entry.seconds, entry.step)
 
-    def _try_to_write(self, memory: Memory | None, with_run: bool) -> bool:
+    def _try_to_write(self, memory: StackStatus | None, with_run: bool) -> bool:
         """What has been done stays done, whether or not it can be recorded."""
         try:
             self._write(memory, with_run)
@@ -167,7 +171,7 @@ class Chronicle:
             return False
         return True
 
-    def _write(self, memory: Memory | None, with_run: bool) -> None:
+    def _write(self, memory: StackStatus | None, with_run: bool) -> None:
         stacks, runs = self._services.stacks, self._services.runs
         with self._services.database.writing(self._name) as connection:
             if memory:
@@ -185,12 +189,12 @@ class Chronicle:
             self._parts = {}
 
 
-def _gist(memory: Memory) -> tuple[object, ...]:
+def _gist(memory: StackStatus) -> tuple[object, ...]:
     """An error's details may differ each time, as with a request id, so only its start counts."""
     drifted = [drift.address for drift in memory.drift]
-    plan_id = "" if memory.status in (Status.FAILED, Status.STALLED) else memory.plan_id
+    plan_id = "" if memory.status in (Phase.FAILED, Phase.STALLED) else memory.plan_id
     return memory.status, memory.reason.partition("\n")[0], plan_id, drifted
 
 
-def _lasting(memory: Memory) -> Memory:
+def _lasting(memory: StackStatus) -> StackStatus:
     return replace(memory, last_success=None, last_drift_check=None, last_duration=0.0)

@@ -12,12 +12,12 @@ from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.runs import RunTable
 from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.metrics.registry import Metrics
-from reconciler.daemon.notifications.notifier import Teller
+from reconciler.daemon.notifications.notifier import Notifier
 from reconciler.daemon.peers import Peers
-from reconciler.daemon.settings.setup import Definition
-from reconciler.daemon.stack_status import Memory, Orders
-from reconciler.daemon.stacks.impact import News
-from reconciler.daemon.stacks.poller import Feed
+from reconciler.daemon.settings.resolved import StackDefinition
+from reconciler.daemon.stack_status import OperatorRequests, StackStatus
+from reconciler.daemon.stacks.impact import RevisionImpact
+from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Trigger
 from reconciler.daemon.workers.pool import Pool
 from reconciler.sources.base import Revision
@@ -29,7 +29,7 @@ class Services(Struct, frozen=True, kw_only=True):
     runs: RunTable
     metrics: Metrics
     pool: Pool
-    teller: Teller
+    teller: Notifier
     peers: Peers
     key: bytes
     """Keys plan ids and digests of outputs."""
@@ -38,37 +38,37 @@ class Services(Struct, frozen=True, kw_only=True):
     """Each stack gets one run, and whoever starts the daemon sets the pace of retries."""
 
 
-class Turn(Struct, frozen=True, kw_only=True):
-    definition: Definition
+class RunRequest(Struct, frozen=True, kw_only=True):
+    definition: StackDefinition
     trigger: Trigger
-    memory: Memory
-    orders: Orders
-    feed: Feed
+    memory: StackStatus
+    orders: OperatorRequests
+    feed: SourcePoller
     revision: Revision | None
-    news: News
+    news: RevisionImpact
     changed_at: float | None = None
     """When the oldest change that is still to be applied was fetched, by the monotonic clock."""
     cycle: str = ""
 
 
-class Neighbours(Protocol):
+class ControllerView(Protocol):
     """What a run asks of the fleet while it is under way."""
 
     def blocker(self, name: str, folder_gone: bool) -> str:
         """Why another stack has to go first, if one has to."""
 
-    def predecessor(self, name: str, source_identity: str) -> Memory | None:
+    def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
         """An orphaned stack with objects that were made from the same folder."""
 
-    def is_current(self, turn: Turn) -> bool:
+    def is_current(self, turn: RunRequest) -> bool:
         """Whether the turn's settings and orders still stand, and the daemon goes on."""
 
-    def publish(self, memory: Memory) -> None:
+    def publish(self, memory: StackStatus) -> None:
         """Shows how the stack stands in the middle of its run."""
 
 
-class Ending(Struct, frozen=True, kw_only=True):
-    memory: Memory
+class RunResult(Struct, frozen=True, kw_only=True):
+    memory: StackStatus
     saved: bool = False
     """If not, the memory has changed in nothing that a crash would be worse for."""
     again: bool = False

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from reconciler.daemon.run.outcomes import Stall
-from reconciler.daemon.stack_status import Memory, StateFacts
+from reconciler.daemon.run.outcomes import RunStalled
+from reconciler.daemon.stack_status import StackStatus, StateSummary
 
 
 def accept(name: str) -> str:
     return f"`reconciler resume --accept {name}`"
 
 
-def check_source(memory: Memory, identity: str) -> None:
+def check_source(memory: StackStatus, identity: str) -> None:
     if memory.state.lineage and memory.source_identity not in ("", identity):
-        raise Stall(
+        raise RunStalled(
             f"The name {memory.name} belongs to a stack of another source.\n"
             f"Its state was made from {memory.source_identity}, and the source is now {identity}. "
             f"Give the new stack another name. If the source has only moved, {accept(memory.name)}."
         )
 
 
-def check_state(memory: Memory, found: StateFacts) -> None:
+def check_state(memory: StackStatus, found: StateSummary) -> None:
     seen = memory.state
     if not seen.lineage:
         return
@@ -31,26 +31,26 @@ def check_state(memory: Memory, found: StateFacts) -> None:
         what = f"The state has gone back.\nIts serial was {seen.serial}, and is {found.serial}."
     else:
         return
-    raise Stall(f"{what} Restore {found.backend}, or take it as it is: {accept(memory.name)}.")
+    raise RunStalled(f"{what} Restore {found.backend}, or take it as it is: {accept(memory.name)}.")
 
 
-def claims_of(state: StateFacts) -> list[str]:
+def claims_of(state: StateSummary) -> list[str]:
     """A copy of a state is as much that state as its place is."""
     return [f"backend {state.backend}", *([f"lineage {state.lineage}"] if state.lineage else [])]
 
 
-def claimed_by(rival: str, name: str, state: StateFacts) -> Stall:
-    return Stall(
+def claimed_by(rival: str, name: str, state: StateSummary) -> RunStalled:
+    return RunStalled(
         f"The stack {rival} has the same state.\n"
         f"{state.backend} is its state, or a copy of it. Give {name} a state of its own. "
         f"If {name} takes the place of {rival}, {accept(name)}."
     )
 
 
-def check_predecessor(name: str, found: StateFacts, orphan: Memory | None) -> None:
+def check_predecessor(name: str, found: StateSummary, orphan: StackStatus | None) -> None:
     """A state in the data directory goes by the stack's name, so a new name starts without one."""
     if orphan and not found.lineage:
-        raise Stall(
+        raise RunStalled(
             f"The orphaned stack {orphan.name} has objects from this same folder.\n"
             f"If {name} is its new name, change the name back, or move {orphan.state.backend} and "
             f"the files beside it to {found.backend} and then run {accept(name)}. "
@@ -58,12 +58,14 @@ def check_predecessor(name: str, found: StateFacts, orphan: Memory | None) -> No
         )
 
 
-def needs_person(problem: str, name: str) -> Stall:
-    return Stall(f"{problem}\nCommands take `--stack {name}`. To go on as it is: {accept(name)}.")
+def needs_person(problem: str, name: str) -> RunStalled:
+    return RunStalled(
+        f"{problem}\nCommands take `--stack {name}`. To go on as it is: {accept(name)}."
+    )
 
 
-def out_of_attempts(memory: Memory) -> Stall:
-    return Stall(
+def out_of_attempts(memory: StackStatus) -> RunStalled:
+    return RunStalled(
         f"Gave up after {memory.attempts} failed attempts.\n{memory.failure}\n"
         f"A new revision or `reconciler sync {memory.name}` tries again."
     )

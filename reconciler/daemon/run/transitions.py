@@ -8,12 +8,12 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from reconciler.daemon.run.outcomes import Halt
-from reconciler.daemon.run.request import Turn
-from reconciler.daemon.stack_status import FIGHTING_RUNS, Memory
-from reconciler.daemon.stacks.impact import News
-from reconciler.daemon.status import Status, Trigger
-from reconciler.daemon.workers.messages import Applied, Planned, Step
+from reconciler.daemon.run.outcomes import RunStopped
+from reconciler.daemon.run.request import RunRequest
+from reconciler.daemon.stack_status import FLAP_THRESHOLD, StackStatus
+from reconciler.daemon.stacks.impact import RevisionImpact
+from reconciler.daemon.status import Phase, Trigger
+from reconciler.daemon.workers.messages import Applied, ChangeSummary, Planned
 from reconciler.policy.model import Decision
 from reconciler.reports.lines import counted
 from reconciler.sources.base import Revision
@@ -21,18 +21,23 @@ from reconciler.sources.base import Revision
 _NAMED = 5
 
 
-def passed_by(memory: Memory, revision: Revision) -> Memory:
+def skip_revision(memory: StackStatus, revision: Revision) -> StackStatus:
     """A revision that does not concern the stack. If it was in sync, it still is."""
-    in_sync = memory.settled_at and memory.status in (Status.SYNCED, Status.DRIFTED)
+    in_sync = memory.settled_at and memory.status in (Phase.SYNCED, Phase.DRIFTED)
     synced = revision.id if in_sync and not memory.plan_id else memory.synced_revision
     return replace(memory, revision=revision, synced_revision=synced)
 
 
-def begun(turn: Turn) -> Memory:
+def begun(turn: RunRequest) -> StackStatus:
     memory, orders, digest = turn.memory, turn.orders, turn.definition.digest
-    is_new = turn.news is News.INPUTS or memory.settings != digest
+    is_new = turn.news is RevisionImpact.INPUTS or memory.settings != digest
     is_sync = turn.trigger is Trigger.SYNC
-    if is_new or is_sync or turn.news is News.ANOTHER_TRY or orders.accept != memory.accept_done:
+    if (
+        is_new
+        or is_sync
+        or turn.news is RevisionImpact.ANOTHER_TRY
+        or orders.accept != memory.accept_done
+    ):
         memory = replace(memory, attempts=0, retry_at=None, timer_changes={}, restless=False)
         # An acceptance is of things as they are now, so it lasts for one run, however that ends.
         memory = replace(memory, accept_done=orders.accept)
@@ -45,7 +50,7 @@ def begun(turn: Turn) -> Memory:
     return replace(memory, revision=turn.revision)
 
 
-def planned(memory: Memory, found: Planned, now: datetime) -> Memory:
+def planned(memory: StackStatus, found: Planned, now: datetime) -> StackStatus:
     """Drift that a failed apply wrote into the state no longer shows in a plan, and is carried."""
     still_to_do = {step.address for step in found.steps}.union(memory.left_alone)
     carried = still_to_do.intersection(memory.unhealed) - {drift.address for drift in found.drift}
@@ -64,7 +69,7 @@ def planned(memory: Memory, found: Planned, now: datetime) -> Memory:
     )
 
 
-def applied(memory: Memory, found: Planned, result: Applied) -> Memory:
+def applied(memory: StackStatus, found: Planned, result: Applied) -> StackStatus:
     undone = [found.steps[position] for position in sorted(result.undone)]
     done = {step.address for step in found.steps} - {step.address for step in undone}
     drift = tuple(drift for drift in memory.drift if drift.address not in done)
@@ -78,13 +83,13 @@ def applied(memory: Memory, found: Planned, result: Applied) -> Memory:
     )
 
 
-def settled(memory: Memory, found: Planned, trigger: Trigger) -> Memory:
+def settled(memory: StackStatus, found: Planned, trigger: Trigger) -> StackStatus:
     """Nothing is left to apply."""
     if trigger is Trigger.TIMER:
         runs = memory.timer_changes
         left = {address: runs[address] for address in memory.left_alone}
         counts = left | {step.address: runs.get(step.address, 0) + 1 for step in found.steps}
-        more_left = sum(count >= FIGHTING_RUNS for count in counts.values()) > len(left)
+        more_left = sum(count >= FLAP_THRESHOLD for count in counts.values()) > len(left)
         restless = memory.restless or (more_left and not found.drift)
         memory = replace(memory, timer_changes=counts, restless=restless)
     return replace(
@@ -98,32 +103,34 @@ def settled(memory: Memory, found: Planned, trigger: Trigger) -> Memory:
     )
 
 
-def ended(memory: Memory, before: Memory, halt: Halt | None, now: datetime) -> Memory:
+def ended(
+    memory: StackStatus, before: StackStatus, halt: RunStopped | None, now: datetime
+) -> StackStatus:
     if halt is None:
         memory = replace(memory, last_success=now)
     status, reason = (halt.status, halt.reason) if halt else _standing(memory)
-    if status in (Status.DENIED, Status.DRIFTED):
+    if status in (Phase.DENIED, Phase.DRIFTED):
         memory = replace(memory, healing=False)
     since = before.since if status is before.status is memory.status else now
     return replace(memory, status=status, reason=reason, since=since or now)
 
 
-def _standing(memory: Memory) -> tuple[Status, str]:
+def _standing(memory: StackStatus) -> tuple[Phase, str]:
     sync = f"`reconciler sync {memory.name}`"
     drifted = [drift.address for drift in memory.drift]
     fought = [a for a in memory.left_alone if memory.restless or a in drifted]
     if fought:
-        return Status.DRIFTED, (
-            f"Something else keeps changing {_some(fought)}.\nAfter {FIGHTING_RUNS} checks in a "
+        return Phase.DRIFTED, (
+            f"Something else keeps changing {_some(fought)}.\nAfter {FLAP_THRESHOLD} checks in a "
             f"row had to change it, it is left alone until a new revision or {sync}. "
             "Stop the other writer, or use ignore_changes."
         )
     if drifted:
-        return Status.DRIFTED, (
+        return Phase.DRIFTED, (
             f"{counted(len(drifted), 'object')} changed outside: {_some(drifted)}.\n"
             f"Healing is off. Outside observe mode, {sync} undoes the drift."
         )
-    return Status.SYNCED, ""
+    return Phase.SYNCED, ""
 
 
 def _some(addresses: list[str]) -> str:
@@ -131,5 +138,5 @@ def _some(addresses: list[str]) -> str:
     return ", ".join(addresses[:_NAMED]) + more
 
 
-def _by_action(steps: Iterable[Step]) -> dict[str, int]:
+def _by_action(steps: Iterable[ChangeSummary]) -> dict[str, int]:
     return dict(Counter(step.action for step in steps if step.action != "read"))

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import structlog
 
-from reconciler.daemon.settings.origin import Origin
-from reconciler.daemon.settings.setup import Setup
+from reconciler.daemon.settings.resolved import ResolvedSettings
+from reconciler.daemon.settings.source import SettingsSource
 from reconciler.language.diagnostics import DiagnosticError
 
 _NEED_RESTART = ("listen", "data_dir", "database", "concurrency", "workers")
@@ -22,17 +22,17 @@ _log = structlog.get_logger()
 
 
 class Reloader:
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: SettingsSource) -> None:
         self.valid = True
         self._origin = origin
-        self._first: Setup | None = None
+        self._first: ResolvedSettings | None = None
         self._hidden: set[str] = set()
         self._files = [Path(origin.launch.config)] if origin.launch.config else []
         self._secret_files: list[Path] = []
         self._read_at: list[object] | None = None
         self._seen: object = None
 
-    def read(self) -> Setup:
+    def read(self) -> ResolvedSettings:
         self._read_at = self._stamps()
         setup = self._origin.read()
         if setup.secret_files != self._secret_files:
@@ -48,7 +48,7 @@ class Reloader:
     def force(self) -> None:
         self._read_at = None
 
-    def follow(self, adopt: Callable[[Setup], None]) -> None:
+    def follow(self, adopt: Callable[[ResolvedSettings], None]) -> None:
         """To be called about twice a second."""
         stamps = self._stamps()
         seen, self._seen = self._seen, stamps

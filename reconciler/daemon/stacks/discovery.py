@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection, Mapping
 from msgspec import Struct
 
 from reconciler.daemon.settings.model import StackSettings
-from reconciler.daemon.settings.setup import Definition, Setup
-from reconciler.daemon.stack_status import Memory
+from reconciler.daemon.settings.resolved import ResolvedSettings, StackDefinition
+from reconciler.daemon.stack_status import StackStatus
 
 Discover = Callable[[str, str], Collection[str] | None]
 """From a source and a glob to folders, or to None while that cannot be told."""
 
 
-class Roster(Struct, frozen=True):
-    stacks: dict[str, Definition]
+class StackSet(Struct, frozen=True):
+    stacks: dict[str, StackDefinition]
     clashes: list[str]
     """Folders that get no stack, each with the reason."""
 
@@ -24,18 +24,18 @@ def entry_key(entry: StackSettings) -> str:
     return f"{entry.name} {entry.source} {entry.discover}" if entry.discover else ""
 
 
-def has_remains(memory: Memory) -> bool:
+def has_resources(memory: StackStatus) -> bool:
     """Whether anything may exist that only this stack can take down."""
     return bool(memory.state.managed or memory.attempts)
 
 
-def draw_up(
-    setup: Setup,
+def discover_stacks(
+    setup: ResolvedSettings,
     entries: Collection[StackSettings],
     discover: Discover,
-    memories: Mapping[str, Memory],
+    memories: Mapping[str, StackStatus],
     busy: Collection[str] = (),
-) -> Roster:
+) -> StackSet:
     """A discovered stack outlives its folder until all that it made has been torn down."""
     stacks = {e.name: setup.stack(e, e.path) for e in entries if not e.discover}
     clashes = []
@@ -51,7 +51,7 @@ def draw_up(
         gone = [
             folder
             for folder in sorted(known.keys() - set(present))
-            if folders is None or has_remains(known[folder]) or known[folder].name in busy
+            if folders is None or has_resources(known[folder]) or known[folder].name in busy
         ]
         for folder in [*present, *gone]:
             found = setup.stack(entry, folder)
@@ -61,4 +61,4 @@ def draw_up(
                 folder,
             ) and folder not in gone:
                 clashes.append(f"{folder} and {holder.spec.path} would both be {found.spec.name}.")
-    return Roster(stacks, clashes)
+    return StackSet(stacks, clashes)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 from enum import Enum, auto
 
-from reconciler.daemon.stack_status import Memory
-from reconciler.daemon.stacks.poller import Feed
-from reconciler.daemon.status import Status
+from reconciler.daemon.stack_status import StackStatus
+from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.status import Phase
 from reconciler.sources.base import Revision, touches, with_folders
 
 
-class News(Enum):
+class RevisionImpact(Enum):
     NONE = auto()
     INPUTS = auto()
     """A file that the stack depends on has changed."""
@@ -22,19 +22,21 @@ class News(Enum):
     """The stack is held, and a commit has a trailer that may release it."""
 
 
-def news_for(memory: Memory, feed: Feed, revision: Revision, folders: Collection[str]) -> News:
+def impact_of(
+    memory: StackStatus, feed: SourcePoller, revision: Revision, folders: Collection[str]
+) -> RevisionImpact:
     """`folders` are those of all of the source's stacks."""
     if memory.revision is None:
-        return News.INPUTS
+        return RevisionImpact.INPUTS
     if memory.revision.id == revision.id:
-        return News.NONE
+        return RevisionImpact.NONE
     changed = feed.changed(memory.revision, revision)
     if changed is None or memory.inputs is None or touches(changed[1], memory.inputs):
-        return News.INPUTS
-    if memory.status in (Status.FAILED, Status.STALLED):
+        return RevisionImpact.INPUTS
+    if memory.status in (Phase.FAILED, Phase.STALLED):
         places = [with_folders([file]) - {"."} for file in changed[0]]
         if not places or not all(touches(place, folders) for place in places):
-            return News.ANOTHER_TRY
-    if memory.status is Status.HELD and feed.source.allowed_destroys(memory.revision.id, revision):
-        return News.TRAILER
-    return News.NONE
+            return RevisionImpact.ANOTHER_TRY
+    if memory.status is Phase.HELD and feed.source.allowed_destroys(memory.revision.id, revision):
+        return RevisionImpact.TRAILER
+    return RevisionImpact.NONE

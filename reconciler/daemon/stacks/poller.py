@@ -12,15 +12,15 @@ import structlog
 
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
-from reconciler.daemon.settings.setup import SourceSetup
+from reconciler.daemon.settings.resolved import ResolvedSource
 from reconciler.daemon.stack_status import revision_view
 from reconciler.daemon.views import SourceView
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.sources.base import Revision, Source, SourceError, UnsignedError, with_folders
 
 
-class Feed:
-    def __init__(self, name: str, setup: SourceSetup, source: Source, metrics: Metrics) -> None:
+class SourcePoller:
+    def __init__(self, name: str, setup: ResolvedSource, source: Source, metrics: Metrics) -> None:
         self.name, self.setup, self.source = name, setup, source
         self.revision: Revision | None = None
         """The newest that could be read. Only `tried` says whether a fetch has ended yet."""
@@ -41,9 +41,9 @@ class Feed:
         self._woken = threading.Event()
         self._waiting: list[Callable[[], None]] = []
         self._closed = False
-        self._on_news: Callable[[Feed], None] = lambda _: None
+        self._on_news: Callable[[SourcePoller], None] = lambda _: None
 
-    def start(self, on_news: Callable[[Feed], None], keep_fetching: bool) -> None:
+    def start(self, on_news: Callable[[SourcePoller], None], keep_fetching: bool) -> None:
         self._on_news = on_news
         self._metrics.count(table.SOURCE_ERRORS, self.name, by=0)
         target = self._keep_fetching if keep_fetching else self.fetch

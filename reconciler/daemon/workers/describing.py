@@ -13,7 +13,7 @@ from reconciler.daemon.views import (
     DriftView,
     PlanView,
 )
-from reconciler.daemon.workers.messages import Step
+from reconciler.daemon.workers.messages import ChangeSummary
 from reconciler.engine.plan import Action, Change, Plan
 from reconciler.engine.secrets import Secrets
 from reconciler.language.addresses import Mode
@@ -31,13 +31,19 @@ def action_name(change: Change) -> str:
     return "replace" if change.action.replaces else change.action.value
 
 
-def steps_of(changes: Sequence[Change], secrets: Secrets) -> tuple[Step, ...]:
+def steps_of(changes: Sequence[Change], secrets: Secrets) -> tuple[ChangeSummary, ...]:
     redact = secrets.redact_keys
-    return tuple(Step(redact(str(c.key)), action_name(c), redact(headline(c))) for c in changes)
+    return tuple(
+        ChangeSummary(redact(str(c.key)), action_name(c), redact(headline(c))) for c in changes
+    )
 
 
 def plan_view(
-    plan: Plan, changes: Sequence[Change], steps: Sequence[Step], summary: str, verdict: Verdict
+    plan: Plan,
+    changes: Sequence[Change],
+    steps: Sequence[ChangeSummary],
+    summary: str,
+    verdict: Verdict,
 ) -> bytes:
     secrets = plan.secrets
     view = PlanView(

@@ -17,12 +17,12 @@ from queue import SimpleQueue
 
 from msgspec import Struct
 
-from reconciler.daemon.workers.messages import Job, Order, Pulse, Report
+from reconciler.daemon.workers.messages import Heartbeat, Job, Report, WorkerCommand
 
 _EXIT_SECONDS = 12.0
 
 
-class Lost(Struct, frozen=True):
+class WorkerLost(Struct, frozen=True):
     """Comes in place of a report."""
 
     why: str
@@ -30,12 +30,12 @@ class Lost(Struct, frozen=True):
     """No other run was under way in the worker, so the fault is this stack's."""
 
 
-class Link:
+class WorkerProcess:
     """Writing has its own thread, so that a worker that has stopped reading blocks no caller."""
 
     def __init__(self, cache_directory: Path, environment: Mapping[str, str]) -> None:
         self.stacks: set[str] = set()
-        self.inboxes: dict[str, SimpleQueue[Report | Lost]] = {}
+        self.inboxes: dict[str, SimpleQueue[Report | WorkerLost]] = {}
         """Of the runs that are under way."""
         self.cpu_seconds: dict[str, float] = {}
         self._heard_at: float | None = None
@@ -54,19 +54,19 @@ class Link:
             )
         self._socket = ours
         self._connection = Connection(os.dup(ours.fileno()))
-        self._outbox: SimpleQueue[tuple[str, Job | Order] | None] = SimpleQueue()
+        self._outbox: SimpleQueue[tuple[str, Job | WorkerCommand] | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="worker-writer", daemon=True)
         self._reader = threading.Thread(target=self._read, name="worker-reader", daemon=True)
         self._writer.start()
         self._reader.start()
 
-    def begin(self, name: str, job: Job) -> SimpleQueue[Report | Lost]:
+    def begin(self, name: str, job: Job) -> SimpleQueue[Report | WorkerLost]:
         if self._heard_at and not self.inboxes:
             self._heard_at = time.monotonic()
         inbox = self.inboxes[name] = SimpleQueue()
         self.send(name, job)
         if not self.alive:
-            inbox.put(Lost(self._ending(), alone=False))
+            inbox.put(WorkerLost(self._ending(), alone=False))
         return inbox
 
     @property
@@ -74,7 +74,7 @@ class Link:
         """For how long a worker that has started, and has work, has said nothing."""
         return time.monotonic() - self._heard_at if self._heard_at and self.inboxes else 0.0
 
-    def send(self, name: str, message: Job | Order) -> None:
+    def send(self, name: str, message: Job | WorkerCommand) -> None:
         self._outbox.put((name, message))
 
     def close(self) -> None:
@@ -108,7 +108,7 @@ class Link:
             while True:
                 name, report = self._connection.recv()
                 self._heard_at = time.monotonic()
-                if isinstance(report, Pulse):
+                if isinstance(report, Heartbeat):
                     self.cpu_seconds = report.cpu_seconds
                 elif inbox := self.inboxes.get(name):
                     inbox.put(report)
@@ -117,7 +117,7 @@ class Link:
         self.alive = False
         inboxes = list(self.inboxes.values())
         for inbox in inboxes:
-            inbox.put(Lost(self._ending(), alone=len(inboxes) == 1))
+            inbox.put(WorkerLost(self._ending(), alone=len(inboxes) == 1))
         self._outbox.put(None)
         self._writer.join()
         self._connection.close()

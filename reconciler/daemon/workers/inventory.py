@@ -6,7 +6,7 @@ import hmac
 
 import msgspec
 
-from reconciler.daemon.stack_status import StateFacts
+from reconciler.daemon.stack_status import StateSummary
 from reconciler.daemon.views import Inventory, OutputView, ResourceView
 from reconciler.engine.secrets import Secrets
 from reconciler.language.addresses import Mode
@@ -16,11 +16,11 @@ from reconciler.reports.values import value_text
 from reconciler.state.model import ObjectKey, Snapshot, State, StoredObject
 
 
-def state_facts(snapshot: Snapshot, backend: str, key: bytes) -> StateFacts:
+def summarize_state(snapshot: Snapshot, backend: str, key: bytes) -> StateSummary:
     state = snapshot.state
     managed = [item for at, item in state.objects.items() if at.address.mode is Mode.MANAGED]
     outputs = {name: to_plain(output.value) for name, output in sorted(state.outputs.items())}
-    return StateFacts(
+    return StateSummary(
         backend=backend,
         lineage=state.lineage,
         serial=state.serial,
@@ -31,7 +31,7 @@ def state_facts(snapshot: Snapshot, backend: str, key: bytes) -> StateFacts:
     )
 
 
-class Stocktaker:
+class InventoryBuilder:
     """Belongs to one engine, whose secrets it adds to."""
 
     def __init__(self, secrets: Secrets) -> None:

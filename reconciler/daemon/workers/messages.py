@@ -15,7 +15,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.stack_status import StateFacts, Usage
+from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.views import DriftView, TimelineEntry
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.policy.model import Verdict
@@ -28,7 +28,7 @@ class Job(Struct, frozen=True, kw_only=True):
     key: bytes
     lease: Lease | None = None
     """Only among replicas."""
-    state: StateFacts = StateFacts()
+    state: StateSummary = StateSummary()
     """As last seen. The inventory is sent only if the state has moved on."""
     settled_at: datetime | None = None
     heal_drift: bool = True
@@ -42,7 +42,7 @@ class Job(Struct, frozen=True, kw_only=True):
     """The id of a plan whose view need not be sent again."""
 
 
-class Order(Enum):
+class WorkerCommand(Enum):
     APPLY = auto()
     DROP = auto()
     """Do not apply."""
@@ -52,7 +52,7 @@ class Order(Enum):
     """The stack has left this worker."""
 
 
-class Step(Struct, frozen=True, gc=False):
+class ChangeSummary(Struct, frozen=True, gc=False):
     """One change of a plan."""
 
     address: str
@@ -61,7 +61,7 @@ class Step(Struct, frozen=True, gc=False):
 
 
 class Planned(Struct, frozen=True, kw_only=True):
-    state: StateFacts
+    state: StateSummary
     inventory: bytes | None
     inputs: tuple[str, ...]
     usage: Usage
@@ -73,7 +73,7 @@ class Planned(Struct, frozen=True, kw_only=True):
     """None if there is nothing to write."""
     visible: bool = False
     """Changes objects or outputs, and not merely what is noted about them."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ChangeSummary, ...] = ()
     summary: str = ""
     view: bytes | None = None
     awaits: bool = False
@@ -84,7 +84,7 @@ class Progress(Struct, frozen=True):
 
 
 class Applied(Struct, frozen=True, kw_only=True):
-    state: StateFacts
+    state: StateSummary
     inventory: bytes | None
     entries: list[TimelineEntry]
     """Those that no `Progress` has carried."""
@@ -95,7 +95,7 @@ class Applied(Struct, frozen=True, kw_only=True):
     interrupted: bool
 
 
-class Cause(Enum):
+class FailureKind(Enum):
     ERROR = auto()
     LOCKED = auto()
     STALE = auto()
@@ -103,11 +103,11 @@ class Cause(Enum):
 
 
 class Failed(Struct, frozen=True):
-    cause: Cause
+    cause: FailureKind
     message: str
 
 
-class Pulse(Struct, frozen=True):
+class Heartbeat(Struct, frozen=True):
     """Sent while runs are under way, to show that Python code still gets its turn."""
 
     cpu_seconds: dict[str, float]

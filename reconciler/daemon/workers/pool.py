@@ -18,9 +18,9 @@ from pathlib import Path
 
 import structlog
 
-from reconciler.daemon.workers.handle import Link
-from reconciler.daemon.workers.messages import Job, Order
-from reconciler.daemon.workers.session import Conversation
+from reconciler.daemon.workers.handle import WorkerProcess
+from reconciler.daemon.workers.messages import Job, WorkerCommand
+from reconciler.daemon.workers.session import WorkerSession
 
 _HEAVY_CPU_SECONDS = 4.0
 _SILENT_SECONDS = 10.0
@@ -35,14 +35,14 @@ class Pool:
         self._size = size
         self._cache_directory = cache_directory
         self._lock = threading.RLock()
-        self._links: list[Link] = []
+        self._links: list[WorkerProcess] = []
         """Every process that may be alive. One that is in neither lane ends with its runs."""
-        self._light_lane: list[Link] = []
-        self._heavy_lane: list[Link] = []
-        self._homes: dict[str, Link] = {}
+        self._light_lane: list[WorkerProcess] = []
+        self._heavy_lane: list[WorkerProcess] = []
+        self._homes: dict[str, WorkerProcess] = {}
         self._heavy: set[str] = set()
         self._suspects: set[str] = set()
-        self._conversations: dict[str, Conversation] = {}
+        self._conversations: dict[str, WorkerSession] = {}
         self._losses = 0
 
     def warm_up(self, stacks: int) -> None:
@@ -51,20 +51,20 @@ class Pool:
                 self._light_lane.append(self._spawn())
 
     @contextmanager
-    def converse(self, job: Job) -> Iterator[Conversation]:
+    def converse(self, job: Job) -> Iterator[WorkerSession]:
         name = job.spec.name
         with self._lock:
-            talk = self._conversations[name] = Conversation(name, self._home_of(name), job)
+            talk = self._conversations[name] = WorkerSession(name, self._home_of(name), job)
         try:
             yield talk
         finally:
             if talk.awaits_answer:
-                talk.send(Order.DROP)
+                talk.send(WorkerCommand.DROP)
                 talk.receive(_SILENT_SECONDS)
             with self._lock:
                 self._conclude(talk)
 
-    def send(self, name: str, order: Order) -> None:
+    def send(self, name: str, order: WorkerCommand) -> None:
         if talk := self._conversations.get(name):
             talk.send(order)
 
@@ -115,7 +115,7 @@ class Pool:
     def losses(self) -> int:
         return self._losses
 
-    def _home_of(self, name: str) -> Link:
+    def _home_of(self, name: str) -> WorkerProcess:
         self._dismiss_spare()
         if name in self._suspects:
             return self._spawn()
@@ -127,7 +127,7 @@ class Pool:
             self._homes[name].stacks.add(name)
         return self._homes[name]
 
-    def _conclude(self, talk: Conversation) -> None:
+    def _conclude(self, talk: WorkerSession) -> None:
         name, link = talk.name, talk.link
         if talk.ended_well:
             self._suspects.discard(name)
@@ -138,10 +138,10 @@ class Pool:
         del link.inboxes[name]
         link.cpu_seconds.pop(name, None)
         if name not in link.stacks:
-            link.send(name, Order.FORGET)
+            link.send(name, WorkerCommand.FORGET)
         self._dismiss_spare()
 
-    def _leave_to_heavy(self, link: Link) -> None:
+    def _leave_to_heavy(self, link: WorkerProcess) -> None:
         """What runs there is only slowed down, so it goes on."""
         self._light_lane.remove(link)
         has_room = len(self._heavy_lane) < self._size
@@ -150,7 +150,7 @@ class Pool:
         for name in link.stacks - self._heavy if has_room else link.stacks.copy():
             self._move_out(name)
 
-    def _give_up(self, link: Link) -> None:
+    def _give_up(self, link: WorkerProcess) -> None:
         """Plans write nothing, so they start again elsewhere. Applies go on if they can."""
         for lane in (self._light_lane, self._heavy_lane):
             if link in lane:
@@ -165,7 +165,7 @@ class Pool:
         if link := self._homes.pop(name, None):
             link.stacks.discard(name)
             if name not in link.inboxes:
-                link.send(name, Order.FORGET)
+                link.send(name, WorkerCommand.FORGET)
 
     def _dismiss_spare(self) -> None:
         for link in self._links[:]:
@@ -177,6 +177,6 @@ class Pool:
                 self._give_up(link)
                 link.close()
 
-    def _spawn(self) -> Link:
-        self._links.append(Link(self._cache_directory, self.environment))
+    def _spawn(self) -> WorkerProcess:
+        self._links.append(WorkerProcess(self._cache_directory, self.environment))
         return self._links[-1]

@@ -17,7 +17,15 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from reconciler.daemon.workers.messages import Applied, Failed, Job, Order, Progress, Pulse, Report
+from reconciler.daemon.workers.messages import (
+    Applied,
+    Failed,
+    Heartbeat,
+    Job,
+    Progress,
+    Report,
+    WorkerCommand,
+)
 from reconciler.daemon.workers.runner import Runner
 from reconciler.providers.host import ProviderHost
 
@@ -50,13 +58,13 @@ class Worker:
                 self._receive(*self._connection.recv())
         self._end()
 
-    def _receive(self, name: str, message: Job | Order) -> None:
+    def _receive(self, name: str, message: Job | WorkerCommand) -> None:
         if isinstance(message, Job):
             runner = self._runners.get(name) or Runner(self._providers)
             self._runners[name] = runner
             runner.expect_job()
             self._threads.submit(self._run, name, runner, message)
-        elif message is Order.FORGET and name in self._runners:
+        elif message is WorkerCommand.FORGET and name in self._runners:
             self._threads.submit(self._forget, name, self._runners.pop(name))
         elif name in self._runners:
             self._runners[name].obey(message)
@@ -78,18 +86,18 @@ class Worker:
             self._send(name, report)
 
     def _forget(self, name: str, runner: Runner) -> None:
-        runner.obey(Order.ABORT)
+        runner.obey(WorkerCommand.ABORT)
         while self._running.get(name, (None,))[0] is runner:
             time.sleep(_BATCH_SECONDS)
         runner.close()
 
-    def _send(self, name: str, report: Report | Pulse) -> None:
+    def _send(self, name: str, report: Report | Heartbeat) -> None:
         with self._lock, suppress(OSError):
             self._connection.send((name, report))
 
     def _keep_in_touch(self) -> None:
         tidied = collect_at = time.monotonic()
-        self._send("", Pulse({}))
+        self._send("", Heartbeat({}))
         while True:
             with self._lock:
                 self._lock.wait_for(lambda: self._running, _IDLE_SECONDS)
@@ -101,7 +109,7 @@ class Worker:
                     if runner.recorder and (entries := runner.recorder.drain()):
                         self._send(name, Progress(entries))
                 if used:
-                    self._send("", Pulse(used))
+                    self._send("", Heartbeat(used))
             if time.monotonic() - tidied > _IDLE_SECONDS:
                 tidied = time.monotonic()
                 self._threads.submit(self._providers.end_idle)
@@ -114,7 +122,7 @@ class Worker:
         deadline = time.monotonic() + _LAST_SECONDS
         signal.alarm(int(2 * _LAST_SECONDS))
         for runner in self._runners.values():
-            runner.obey(Order.ABORT)
+            runner.obey(WorkerCommand.ABORT)
         while self._running and time.monotonic() < deadline:
             time.sleep(0.02)
         for name, runner in self._runners.items():

@@ -14,12 +14,20 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.stack_status import StateFacts, Usage
+from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.workers import describing
-from reconciler.daemon.workers.inventory import Stocktaker, state_facts
-from reconciler.daemon.workers.messages import Applied, Cause, Failed, Job, Order, Planned, Report
+from reconciler.daemon.workers.inventory import InventoryBuilder, summarize_state
+from reconciler.daemon.workers.messages import (
+    Applied,
+    Failed,
+    FailureKind,
+    Job,
+    Planned,
+    Report,
+    WorkerCommand,
+)
 from reconciler.daemon.workers.stack_paths import engine_stack, make_home
-from reconciler.daemon.workers.timeline import Recorder
+from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.engine import Engine
 from reconciler.engine.plan import Change, Plan, PlanOptions
@@ -29,7 +37,7 @@ from reconciler.engine.stack import Stack
 from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.policy.judge import judge
-from reconciler.policy.model import Decision, Occasion, Verdict
+from reconciler.policy.model import Decision, PolicyContext, Verdict
 from reconciler.providers.host import ProviderHost
 from reconciler.reports.summary import has_changes, summarize, visible_changes
 from reconciler.sources.checkout.checkout import Checkout, check_out
@@ -38,13 +46,13 @@ from reconciler.state.errors import LockedError, StaleError
 from reconciler.state.model import Snapshot
 
 if TYPE_CHECKING:
-    from reconciler.daemon.replicas.leased_storage import Tenancy
+    from reconciler.daemon.replicas.leased_storage import LeasedStorage
 
 _CAUSES = {
-    LockedError: Cause.LOCKED,
-    StaleError: Cause.STALE,
-    UnsettledError: Cause.NEEDS_PERSON,
-    BackendChangedError: Cause.NEEDS_PERSON,
+    LockedError: FailureKind.LOCKED,
+    StaleError: FailureKind.STALE,
+    UnsettledError: FailureKind.NEEDS_PERSON,
+    BackendChangedError: FailureKind.NEEDS_PERSON,
 }
 _MAX_ERRORS = 20
 
@@ -53,8 +61,8 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def occasion(job: Job, tree: Checkout) -> Occasion:
-    return Occasion(
+def policy_context(job: Job, tree: Checkout) -> PolicyContext:
+    return PolicyContext(
         stack=job.spec.name,
         key=job.key,
         now=now(),
@@ -70,18 +78,18 @@ def occasion(job: Job, tree: Checkout) -> Occasion:
 
 class Runner:
     def __init__(self, providers: ProviderHost) -> None:
-        self.recorder: Recorder | None = None
+        self.recorder: TimelineBuffer | None = None
         """Of the apply that is under way."""
         self._providers = providers
         self._variables = Variables()
         self._engine: Engine | None = None
-        self._tenancy: Tenancy | None = None
-        self._answers: SimpleQueue[Order] = SimpleQueue()
+        self._tenancy: LeasedStorage | None = None
+        self._answers: SimpleQueue[WorkerCommand] = SimpleQueue()
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
         self._described: Snapshot | None = None
         self._backend = ""
-        self._stocktaker = Stocktaker(Secrets())
+        self._stocktaker = InventoryBuilder(Secrets())
         self._started = 0.0
         self._stopped = False
 
@@ -90,13 +98,13 @@ class Runner:
         self._answers = SimpleQueue()
         self._stopped = False
 
-    def obey(self, order: Order) -> None:
+    def obey(self, order: WorkerCommand) -> None:
         """Called from another thread."""
-        self._stopped |= order in (Order.STOP, Order.ABORT)
+        self._stopped |= order in (WorkerCommand.STOP, WorkerCommand.ABORT)
         self._answers.put(order)
-        if self._engine and order is Order.STOP:
+        if self._engine and order is WorkerCommand.STOP:
             self._engine.stop()
-        elif self._engine and order is Order.ABORT:
+        elif self._engine and order is WorkerCommand.ABORT:
             self._engine.abort()
 
     def run(self, job: Job, send: Callable[[Report], None]) -> Report:
@@ -107,17 +115,19 @@ class Runner:
                 return self._run_in(tree, job, send)
         except DiagnosticError as problem:
             texts = describing.diagnostic_texts(problem.diagnostics, self._secrets)
-            return Failed(_CAUSES.get(type(problem), Cause.ERROR), _joined(texts))
+            return Failed(_CAUSES.get(type(problem), FailureKind.ERROR), _joined(texts))
         except MemoryError:
             self.close()
-            return Failed(Cause.ERROR, "Error: Out of memory\nAllow it more, or split the stack.")
+            return Failed(
+                FailureKind.ERROR, "Error: Out of memory\nAllow it more, or split the stack."
+            )
         except Exception as fault:
             # Its text may quote any value, so only its type and its place are told.
             place = "".join(traceback.format_tb(fault.__traceback__)[-8:])
             why = f": {fault.strerror}" if isinstance(fault, OSError) else ""
             self.close()
             return Failed(
-                Cause.ERROR, f"Error: Internal fault ({type(fault).__name__}{why})\n{place}"
+                FailureKind.ERROR, f"Error: Internal fault ({type(fault).__name__}{why})\n{place}"
             )
 
     def close(self) -> None:
@@ -137,7 +147,7 @@ class Runner:
         if self._tenancy:
             self._tenancy.keep()
         if self._stopped:
-            return Failed(Cause.STALE, "")
+            return Failed(FailureKind.STALE, "")
         inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
         changes = visible_changes(plan) if plan.needs_apply else []
         planned = self._judged(plan, changes, job, tree, _storable(inputs))
@@ -147,8 +157,8 @@ class Runner:
             with engine.store().begin("apply"):
                 pass
         send(planned)
-        if self._answers.get() is not Order.APPLY:
-            return Failed(Cause.STALE, "")
+        if self._answers.get() is not WorkerCommand.APPLY:
+            return Failed(FailureKind.STALE, "")
         tree.will_write()
         return self._apply(engine, plan, changes, structs.replace(job, state=planned.state))
 
@@ -158,12 +168,14 @@ class Runner:
         return self._warm(engine_stack(job.spec, tree, self._variables))
 
     def _as_tenant(self, lease: Lease, job: Job, tree: Checkout) -> Engine:
-        from reconciler.daemon.replicas.leased_storage import Tenancy
+        from reconciler.daemon.replicas.leased_storage import LeasedStorage
 
         is_new = self._tenancy is None or self._tenancy.fence.lease != lease
         if is_new or self._tenancy is None:
             self.close()  # Others may have had the stack since, so nothing held back is of use.
-            self._tenancy = Tenancy(lease, job.spec, tree, partial(self.obey, Order.ABORT))
+            self._tenancy = LeasedStorage(
+                lease, job.spec, tree, partial(self.obey, WorkerCommand.ABORT)
+            )
         tenancy = self._tenancy
         if not job.state.backend:
             tenancy.seed(job.spec, tree)
@@ -181,7 +193,7 @@ class Runner:
             self.close()
         if self._engine is None:
             self._engine = Engine(stack, self._providers, now)
-            self._stocktaker = Stocktaker(self._engine.secrets)
+            self._stocktaker = InventoryBuilder(self._engine.secrets)
         self._engine.stack = stack
         return self._engine
 
@@ -217,7 +229,7 @@ class Runner:
         )
         if not plan.needs_apply:
             return found
-        verdict = judge(plan, job.spec.policy, occasion(job, tree))
+        verdict = judge(plan, job.spec.policy, policy_context(job, tree))
         steps, summary = describing.steps_of(changes, plan.secrets), str(summarize(changes))
         awaits, visible = verdict.decision is Decision.APPLY, has_changes(plan)
         is_shown = verdict.plan_id == job.shown_plan and verdict == self._shown and not awaits
@@ -233,7 +245,7 @@ class Runner:
         )
 
     def _apply(self, engine: Engine, plan: Plan, changes: list[Change], job: Job) -> Applied:
-        recorder = self.recorder = Recorder(self._started, plan.secrets)
+        recorder = self.recorder = TimelineBuffer(self._started, plan.secrets)
         result = engine.apply(plan, self._tenancy.guarding(recorder) if self._tenancy else recorder)
         undone: frozenset[int] = frozenset()
         if result.failed or result.interrupted:
@@ -254,14 +266,14 @@ class Runner:
             interrupted=result.interrupted,
         )
 
-    def _state(self, snapshot: Snapshot, job: Job) -> tuple[StateFacts, bytes | None]:
+    def _state(self, snapshot: Snapshot, job: Job) -> tuple[StateSummary, bytes | None]:
         assert self._engine
         if snapshot is not self._described:
             self._described, self._backend = snapshot, self._engine.store().backend.identity
         backend = self._backend
         if (snapshot.version, backend) == (job.state.version, job.state.backend):
             return job.state, None
-        return state_facts(snapshot, backend, job.key), self._stocktaker.view(snapshot.state)
+        return summarize_state(snapshot, backend, job.key), self._stocktaker.view(snapshot.state)
 
     @property
     def _secrets(self) -> Secrets:

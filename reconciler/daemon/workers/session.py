@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from queue import Empty
 
-from reconciler.daemon.workers.handle import Link, Lost
-from reconciler.daemon.workers.messages import Job, Order, Planned, Progress, Report
+from reconciler.daemon.workers.handle import WorkerLost, WorkerProcess
+from reconciler.daemon.workers.messages import Job, Planned, Progress, Report, WorkerCommand
 
 
-class Conversation:
-    def __init__(self, name: str, link: Link, job: Job) -> None:
+class WorkerSession:
+    def __init__(self, name: str, link: WorkerProcess, job: Job) -> None:
         self.name, self.link = name, link
         self._inbox = link.begin(name, job)
-        self._last: Report | Lost | None = None
+        self._last: Report | WorkerLost | None = None
         self._planned = False
         self._applying = False
 
-    def send(self, order: Order) -> None:
-        self._applying |= order is Order.APPLY
+    def send(self, order: WorkerCommand) -> None:
+        self._applying |= order is WorkerCommand.APPLY
         self.link.send(self.name, order)
 
-    def receive(self, timeout: float | None = None) -> Report | Lost | None:
+    def receive(self, timeout: float | None = None) -> Report | WorkerLost | None:
         """None if the time runs out."""
         try:
             while (report := self._inbox.get(timeout=timeout)) is _ABANDONED and self._planned:
@@ -43,7 +43,7 @@ class Conversation:
         """The worker has said its last word on this run."""
         if isinstance(self._last, Planned):
             return not self._last.awaits
-        return not isinstance(self._last, Progress | Lost | None)
+        return not isinstance(self._last, Progress | WorkerLost | None)
 
 
-_ABANDONED = Lost("The plan was given up.", alone=False)
+_ABANDONED = WorkerLost("The plan was given up.", alone=False)

@@ -72,7 +72,7 @@ def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
         return
     with files.reporting(f"prepare {spec.home}"):
         spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        signpost = _signpost(spec.source_home, spec.path)
+        signpost = _state_link(spec.source_home, spec.path)
         signpost.parent.mkdir(parents=True, exist_ok=True)
         if signpost.resolve() != spec.home.resolve():
             signpost.unlink(missing_ok=True)
@@ -83,7 +83,7 @@ def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
                 files.replace_file(spec.home / _FILES[part], data)
 
 
-def _signpost(source_home: Path, folder: str) -> Path:
+def _state_link(source_home: Path, folder: str) -> Path:
     """A link from a folder of the source to where the state of that folder's stack is."""
     return Path(source_home, "states", "at-" + quote(folder, safe=""))
 
@@ -93,7 +93,7 @@ def _locate(source_home: Path, root: Path, wanted: Path) -> Path:
     inside = Path(os.path.relpath(os.path.normpath(wanted), root))
     if inside.parts[:1] != ("..",):
         for folder in inside.parents:
-            kept = _signpost(source_home, str(folder)) / inside.relative_to(folder)
+            kept = _state_link(source_home, str(folder)) / inside.relative_to(folder)
             if kept.exists():
                 return kept
     return wanted

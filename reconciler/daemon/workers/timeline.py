@@ -16,7 +16,7 @@ _LINE_OVERHEAD = 100
 _DROPPED = f"(more than {MAX_RUN_OUTPUT_BYTES // MIB} MiB of output: the rest is dropped)"
 
 
-class Recorder:
+class TimelineBuffer:
     def __init__(self, started: float, secrets: Secrets) -> None:
         self._started = started
         self._redact = secrets.redact_keys

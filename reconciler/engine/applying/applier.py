@@ -10,7 +10,7 @@ from threading import Lock
 from msgspec import structs
 
 from reconciler.engine.applying.deleting import Deleter
-from reconciler.engine.applying.operations import Ledger
+from reconciler.engine.applying.operations import WorkingState
 from reconciler.engine.applying.ordering import Delete, Publish, Task, Write, order
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.applying.writing import Writer
@@ -22,7 +22,7 @@ from reconciler.engine.stack import Stack
 from reconciler.engine.teardown.snapshots import Snapshots
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import placed
 from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error
@@ -54,10 +54,10 @@ class Applier(Evaluation):
         self._history = stack.file_history or Snapshots(
             stack.directory, stack.workspace_directory, (f for f in files if isinstance(f, str))
         )
-        self._ledger = ledger = Ledger(self, plan, transaction, self._emit)
+        self._state = state = WorkingState(self, plan, transaction, self._emit)
         provisioning = Provisioning(self, self._emit)
-        self._writer = Writer(self, ledger, provisioning)
-        self._deleter = Deleter(self, plan, ledger, provisioning, self._history, self._emit)
+        self._writer = Writer(self, state, provisioning)
+        self._deleter = Deleter(self, plan, state, provisioning, self._history, self._emit)
         self._values: dict[tuple[ModuleInstance, str, str, str], dict[InstanceKey, Value]] = {}
         for change in (*plan.changes, *plan.data):
             address, key = change.key
@@ -73,7 +73,7 @@ class Applier(Evaluation):
         plan = self._plan
         for change in plan.changes:
             if change.action is Action.FORGET:
-                self._ledger.drop(change.key)
+                self._state.drop(change.key)
         self._transaction.put_notes(self._remember_files(), plan.records.writers)
         try:
             self.scheduler.walk(self._tasks, self._run)
@@ -127,9 +127,9 @@ class Applier(Evaluation):
                 value = await self._writer.update(node, frame, change, names)
             elif change.action is Action.READ:
                 config = self.arguments(node, frame, address.key, names)
-                async with self._ledger.operation(change.key, Action.READ, takes_time=True):
+                async with self._state.operation(change.key, Action.READ, takes_time=True):
                     known = await read(self, node, change.provider, frame, change.key, config)
-                    self._ledger.put(change.key, known.stored, NO_RECORD)
+                    self._state.put(change.key, known.stored, NO_RECORD)
                 value = known.value
             self._values[address[:4]][address.key] = value
             self.require(node, frame, address, names, value)
@@ -138,12 +138,12 @@ class Applier(Evaluation):
                 *placed(failure.diagnostics, address, node.body.decoder)
             ) from None
 
-    def _publish(self, node: ResourceNode, frame: Frame) -> None:
+    def _publish(self, node: ResourceNode, frame: ModuleScope) -> None:
         resource = node.resource
         key = frame.address, resource.mode, resource.type, resource.name
         self.publish(node, frame, self._values.get(key, {}))
 
-    def _frame_at(self, module: ModuleInstance) -> Frame:
+    def _frame_at(self, module: ModuleInstance) -> ModuleScope:
         frame = self.root
         for name, key in module:
             if key not in frame.called[name]:
@@ -169,16 +169,16 @@ class Applier(Evaluation):
 
     def _withdraw_triggers(self) -> None:
         """A replacement stays due only if the change that called for it has begun."""
-        ledger = self._ledger
+        state = self._state
         for change in self._plan.changes:
             key = change.key
-            if change.triggered_by and ledger.record(key).replace_pending:
+            if change.triggered_by and state.record(key).replace_pending:
                 was_due = change.record is not None and change.record.replace_pending
-                if not was_due and ledger.started.isdisjoint(map(ObjectKey, change.triggered_by)):
-                    ledger.put(
+                if not was_due and state.started.isdisjoint(map(ObjectKey, change.triggered_by)):
+                    state.put(
                         key,
-                        ledger.objects[key],
-                        structs.replace(ledger.record(key), replace_pending=False),
+                        state.objects[key],
+                        structs.replace(state.record(key), replace_pending=False),
                     )
 
     def _outputs(self) -> Mapping[str, StoredOutput]:

@@ -8,17 +8,17 @@ from functools import partial
 from msgspec import structs
 
 from reconciler.configuration.model import When
-from reconciler.engine.applying.operations import Ledger, known_before
+from reconciler.engine.applying.operations import WorkingState, known_before
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.events import Observer, Outcome, ProvisionerFinished
-from reconciler.engine.graph.provisioners import Step
+from reconciler.engine.graph.provisioners import ProvisionerStep
 from reconciler.engine.objects import encode
 from reconciler.engine.plan import Action, Change, Plan
 from reconciler.engine.planning.diffing import checked
 from reconciler.engine.planning.draft import destroy_scope
 from reconciler.engine.stack import FileHistory
 from reconciler.engine.teardown.recording import recorded_steps
-from reconciler.engine.teardown.restoring import Restored, using_copies
+from reconciler.engine.teardown.restoring import RestoredFiles, using_copies
 from reconciler.engine.walk.walk import Walk, placed
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.values import Null
@@ -31,33 +31,33 @@ class Deleter:
         self,
         walk: Walk,
         plan: Plan,
-        ledger: Ledger,
+        state: WorkingState,
         provisioning: Provisioning,
         history: FileHistory,
         emit: Observer,
     ) -> None:
         self._walk = walk
-        self._ledger = ledger
+        self._state = state
         self._provisioning = provisioning
         self._emit = emit
         stack = walk.context.stack
-        self._restored = Restored(stack.directory, stack.workspace_directory)
-        self._steps: dict[Teardown, Sequence[Step]] = {}
+        self._restored = RestoredFiles(stack.directory, stack.workspace_directory)
+        self._steps: dict[Teardown, Sequence[ProvisionerStep]] = {}
         # Looked up before anything runs, so that what this apply deletes is not brought back.
         revisions = {record.revision for record in plan.records.objects.values() if record.revision}
         self._deleted_files = {each: list(history.deleted_since(each)) for each in revisions}
 
     async def delete(self, change: Change, key: ObjectKey) -> None:
         """`key` is where the object is now, which for one just deposed is not where it was."""
-        walk, ledger = self._walk, self._ledger
+        walk, state = self._walk, self._state
         node = walk.graph.resources.get(key.address.block)
         provider = walk.configured[change.provider]
-        known = known_before(change, ledger.objects[key])
+        known = known_before(change, state.objects[key])
         listed = [each for each in change.provisioners if each.when is When.DESTROY]
         teardown = change.teardown if listed and not listed[0].skipped else None
         nothing = Null(change.schema.block.type)
         request = ApplyRequest(key.address.type, known.remote, None, nothing, meta=walk.meta(node))
-        async with ledger.operation(key, Action.DELETE, provider.blocking or bool(teardown)):
+        async with state.operation(key, Action.DELETE, provider.blocking or bool(teardown)):
             for each in listed if teardown is None else ():
                 self._emit(
                     ProvisionerFinished(key, each.type, each.when, Outcome.SKIPPED, 0, each.skipped)
@@ -65,36 +65,38 @@ class Deleter:
             if teardown is not None:
                 await self._tear_down(change, key, teardown, node.body.at_destroy if node else None)
             try:
-                result = await ledger.call(
-                    key, Operation.DELETE, change.provider, provider, request
-                )
+                result = await state.call(key, Operation.DELETE, change.provider, provider, request)
                 if result.current is None:
-                    ledger.drop(key)
+                    state.drop(key)
                 elif result.current is not known.remote:
                     partly = encode(known.stored, change.schema, result.current, known.value)
-                    ledger.keep(key, partly, ledger.record(key))
+                    state.keep(key, partly, state.record(key))
                 walk.diagnostics.extend(placed(checked(result.diagnostics), key, None))
             except DiagnosticError:
-                if key in ledger.objects:
+                if key in state.objects:
                     # The object is still in use, so the next try starts from the beginning.
-                    ledger.put(
+                    state.put(
                         key,
-                        ledger.objects[key],
-                        structs.replace(ledger.record(key), torn_down=False),
+                        state.objects[key],
+                        structs.replace(state.record(key), torn_down=False),
                     )
                 raise
 
     async def _tear_down(
-        self, change: Change, key: ObjectKey, teardown: Teardown, steps: Sequence[Step] | None
+        self,
+        change: Change,
+        key: ObjectKey,
+        teardown: Teardown,
+        steps: Sequence[ProvisionerStep] | None,
     ) -> None:
-        ledger, record = self._ledger, self._ledger.record(key)
+        state, record = self._state, self._state.record(key)
         if steps is None and teardown not in self._steps:
             self._steps[teardown] = recorded_steps(teardown)
         scope = destroy_scope(self._walk.root, teardown.module_directory, key, change.before)
         scripts = teardown.scripts if change.block_gone else ()
         others = self._deleted_files.get(record.revision, ()) if change.block_gone else ()
         host_keys, finished = dict(record.host_keys), False
-        await ledger.durable()
+        await state.durable()
         try:
             with self._restored.files(scripts, others, teardown.module_directory) as copies:
                 adjust = partial(
@@ -106,8 +108,8 @@ class Deleter:
             finished = True
         finally:
             pinned = tuple(sorted(host_keys.items()))
-            ledger.put(
+            state.put(
                 key,
-                ledger.objects[key],
+                state.objects[key],
                 structs.replace(record, host_keys=pinned, torn_down=finished),
             )

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from reconciler.engine.comparing import broken_promises, unknown_as_null
 from reconciler.engine.events import Observer, OperationFinished, OperationStarted, Outcome
-from reconciler.engine.objects import Known, remote_of
+from reconciler.engine.objects import DecodedObject, remote_of
 from reconciler.engine.plan import Action, Change, Plan
 from reconciler.engine.scheduler import ReportedError
 from reconciler.engine.walk.walk import Walk
@@ -23,7 +23,7 @@ from reconciler.state.model import NO_RECORD, Intent, ObjectKey, Operation, Reco
 from reconciler.state.store import Transaction
 
 
-class Ledger:
+class WorkingState:
     """The objects and records as they are now. Every change to them goes into the journal."""
 
     def __init__(self, walk: Walk, plan: Plan, transaction: Transaction, emit: Observer) -> None:
@@ -53,9 +53,9 @@ class Ledger:
         self.records[key] = record
         self._transaction.put(key, stored, None if record == NO_RECORD else record)
 
-    def keep(self, key: ObjectKey, known: Known, record: Record) -> None:
+    def keep(self, key: ObjectKey, known: DecodedObject, record: Record) -> None:
         self.put(key, known.stored, record)
-        self._walk.context.memory.known[key] = known
+        self._walk.context.cache.known[key] = known
         self._walk.secrets.learn(known.value)
 
     def drop(self, key: ObjectKey) -> None:
@@ -129,7 +129,7 @@ class Ledger:
             raise ReportedError from None
 
     def _id(self, key: ObjectKey) -> str:
-        known = self._walk.context.memory.known.get(key) if key in self.objects else None
+        known = self._walk.context.cache.known.get(key) if key in self.objects else None
         found = known.value.get("id") if known and isinstance(known.value, Object) else None
         return self._walk.secrets.redact(found) if isinstance(found, str) else ""
 
@@ -159,8 +159,8 @@ def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
     return ApplyResult(current, result.legacy_types, [*result.diagnostics, *extra])
 
 
-def known_before(change: Change, stored: StoredObject) -> Known:
+def known_before(change: Change, stored: StoredObject) -> DecodedObject:
     """The object that a change starts from."""
     value = unmark_deep(change.before)
     assert isinstance(value, Object)
-    return Known(stored, change.schema, remote_of(stored, value), change.before)
+    return DecodedObject(stored, change.schema, remote_of(stored, value), change.before)

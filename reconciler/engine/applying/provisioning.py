@@ -15,7 +15,7 @@ from reconciler.engine.events import (
     ProvisionerOutput,
     ProvisionerStarted,
 )
-from reconciler.engine.graph.provisioners import Step, plain
+from reconciler.engine.graph.provisioners import ProvisionerStep, plain
 from reconciler.engine.walk.walk import Walk, as_warnings, placed
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.scope import Scope
@@ -36,7 +36,7 @@ class Provisioning:
     async def run(
         self,
         key: ObjectKey,
-        steps: Sequence[Step],
+        steps: Sequence[ProvisionerStep],
         scope: Scope,
         host_keys: MutableMapping[str, str],
         adjust: Callable[[Value], Value] = lambda config: config,
@@ -60,7 +60,7 @@ class Provisioning:
     async def _run(
         self,
         key: ObjectKey,
-        step: Step,
+        step: ProvisionerStep,
         scope: Scope,
         session: Session,
         adjust: Callable[[Value], Value],

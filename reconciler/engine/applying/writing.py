@@ -7,19 +7,19 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from reconciler.engine.applying.operations import Ledger, known_before
+from reconciler.engine.applying.operations import WorkingState, known_before
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.comparing import broken_promises, differs
 from reconciler.engine.graph.nodes import ResourceNode
-from reconciler.engine.objects import Known, encode
+from reconciler.engine.objects import DecodedObject, encode
 from reconciler.engine.plan import Action, Change
-from reconciler.engine.planning.diffing import Diff, Question, checked
+from reconciler.engine.planning.diffing import Diff, DiffRequest, checked
 from reconciler.engine.planning.draft import teardown_of
-from reconciler.engine.planning.managed import ask
+from reconciler.engine.planning.managed import plan_change
 from reconciler.engine.planning.refresh import deposed_key
-from reconciler.engine.teardown.recording import Recorder
+from reconciler.engine.teardown.recording import TeardownRecorder
 from reconciler.engine.walk.expansion import Names, shaped
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk, placed
 from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.values import Value, unmark_deep
@@ -28,58 +28,62 @@ from reconciler.state.model import ObjectKey, Operation, Record, StoredObject
 
 
 class Writer:
-    def __init__(self, walk: Walk, ledger: Ledger, provisioning: Provisioning) -> None:
+    def __init__(self, walk: Walk, state: WorkingState, provisioning: Provisioning) -> None:
         self.deposed: dict[ObjectKey, ObjectKey] = {}
         """Where each object that has been superseded waits for its delete."""
         self._walk = walk
-        self._ledger = ledger
+        self._state = state
         self._provisioning = provisioning
-        self._recorder = Recorder(walk.context.surroundings)
+        self._recorder = TeardownRecorder(walk.context.surroundings)
 
-    async def create(self, node: ResourceNode, frame: Frame, change: Change, names: Names) -> Value:
-        ledger, key = self._ledger, change.key
+    async def create(
+        self, node: ResourceNode, frame: ModuleScope, change: Change, names: Names
+    ) -> Value:
+        state, key = self._state, change.key
         provider = self._walk.configured[change.provider]
         final = await self._final_plan(node, frame, change, names, None)
         request = ApplyRequest(
             key.address.type, None, final.planned, final.config, meta=self._walk.meta(node)
         )
         steps = node.body.at_create
-        async with ledger.operation(key, Action.CREATE, provider.blocking or bool(steps)):
-            result = await ledger.call(key, Operation.CREATE, change.provider, provider, request)
+        async with state.operation(key, Action.CREATE, provider.blocking or bool(steps)):
+            result = await state.call(key, Operation.CREATE, change.provider, provider, request)
             if result.current is None:
                 checked(result.diagnostics)
             assert result.current is not None
-            if key in ledger.objects:
+            if key in state.objects:
                 self.deposed[key] = deposed = deposed_key(key)
-                ledger.put(
+                state.put(
                     deposed,
-                    ledger.objects[key],
-                    structs.replace(ledger.record(key), replace_pending=False),
+                    state.objects[key],
+                    structs.replace(state.record(key), replace_pending=False),
                 )
             known = encode(_blank(node, change), change.schema, result.current, final.after)
             record = self._record(node, frame, key, known, Record())
             if steps or any(each.is_error for each in result.diagnostics):
                 # Tainted until proved otherwise, so that no kill leaves it half done and trusted.
                 tainted = structs.replace(known.stored, tainted=True)
-                ledger.put(key, tainted, structs.replace(record, failed_creation=True))
+                state.put(key, tainted, structs.replace(record, failed_creation=True))
             self._walk.diagnostics.extend(
                 placed(checked(result.diagnostics), key, node.body.decoder)
             )
             if steps:
-                await ledger.durable()
+                await state.durable()
                 record = await self._provision(node, frame, key, names, known, record)
-            ledger.keep(key, known, record)
+            state.keep(key, known, record)
         return known.value
 
-    async def update(self, node: ResourceNode, frame: Frame, change: Change, names: Names) -> Value:
-        ledger, key = self._ledger, change.key
+    async def update(
+        self, node: ResourceNode, frame: ModuleScope, change: Change, names: Names
+    ) -> Value:
+        state, key = self._state, change.key
         provider, prior = (
             self._walk.configured[change.provider],
-            known_before(change, ledger.objects[key]),
+            known_before(change, state.objects[key]),
         )
         final = await self._final_plan(node, frame, change, names, prior)
         like = structs.replace(prior.stored, dependencies=node.dependencies)
-        async with ledger.operation(key, Action.UPDATE, provider.blocking):
+        async with state.operation(key, Action.UPDATE, provider.blocking):
             current = prior.remote
             diagnostics: Sequence[Diagnostic] = ()
             # Where only marks change, or an unknown turned out the same, there is nothing to call.
@@ -88,25 +92,30 @@ class Writer:
                 request = ApplyRequest(
                     key.address.type, prior.remote, final.planned, final.config, meta=meta
                 )
-                result = await ledger.call(
-                    key, Operation.UPDATE, change.provider, provider, request
-                )
+                result = await state.call(key, Operation.UPDATE, change.provider, provider, request)
                 current, diagnostics = result.current or current, result.diagnostics
             if any(each.is_error for each in diagnostics):
                 like = prior.stored
             known = encode(like, change.schema, current, final.after)
-            ledger.keep(key, known, self._record(node, frame, key, known, ledger.record(key)))
+            state.keep(key, known, self._record(node, frame, key, known, state.record(key)))
             self._walk.diagnostics.extend(placed(checked(diagnostics), key, node.body.decoder))
         return known.value
 
     async def _final_plan(
-        self, node: ResourceNode, frame: Frame, change: Change, names: Names, prior: Known | None
+        self,
+        node: ResourceNode,
+        frame: ModuleScope,
+        change: Change,
+        names: Names,
+        prior: DecodedObject | None,
     ) -> Diff:
         """Plans again now that all is known, and holds the result to what was approved."""
         walk = self._walk
         config = walk.arguments(node, frame, change.address.key, names)
-        question = Question(node, walk.configured[change.provider], prior, config, walk.meta(node))
-        final = await ask(walk, frame, change.key, question)
+        question = DiffRequest(
+            node, walk.configured[change.provider], prior, config, walk.meta(node)
+        )
+        final = await plan_change(walk, frame, change.key, question)
         paths = list(broken_promises(unmark_deep(change.after), final.planned.value))
         if paths or final.action.replaces:
             what = (
@@ -119,13 +128,13 @@ class Writer:
     async def _provision(
         self,
         node: ResourceNode,
-        frame: Frame,
+        frame: ModuleScope,
         key: ObjectKey,
         names: Names,
-        known: Known,
+        known: DecodedObject,
         record: Record,
     ) -> Record:
-        ledger = self._ledger
+        state = self._state
         host_keys: dict[str, str] = {}
         scope = frame.scope_with({**names, "self": known.value})
         decoders = [decoder for step in node.body.at_create for decoder in step.decoders]
@@ -137,11 +146,16 @@ class Writer:
         finally:
             if host_keys:
                 record = structs.replace(record, host_keys=tuple(sorted(host_keys.items())))
-                ledger.put(key, ledger.objects[key], structs.replace(record, failed_creation=True))
+                state.put(key, state.objects[key], structs.replace(record, failed_creation=True))
         return record
 
     def _record(
-        self, node: ResourceNode, frame: Frame, key: ObjectKey, known: Known, old: Record
+        self,
+        node: ResourceNode,
+        frame: ModuleScope,
+        key: ObjectKey,
+        known: DecodedObject,
+        old: Record,
     ) -> Record:
         teardown = teardown_of(self._recorder, node, key, known.value, frame, old.teardown)
         return structs.replace(

@@ -19,7 +19,7 @@ from reconciler.configuration.model import (
     Resource,
     Variable,
 )
-from reconciler.engine.graph.provisioners import Step
+from reconciler.engine.graph.provisioners import ProvisionerStep
 from reconciler.language.addresses import ProviderConfigAddress
 from reconciler.language.body import Attribute, Expression
 from reconciler.providers.base import ResourceSchema
@@ -91,8 +91,8 @@ class ResourceBody(Struct, frozen=True, eq=False):
     schema: ResourceSchema
     decoder: Decoder
     configured: frozenset[str]
-    at_create: Sequence[Step]
-    at_destroy: Sequence[Step]
+    at_create: Sequence[ProvisionerStep]
+    at_destroy: Sequence[ProvisionerStep]
 
 
 class ResourceNode(Node, kw_only=True):

@@ -20,7 +20,7 @@ from reconciler.provisioners.connection import CONNECTION_SCHEMA, validate_conne
 from reconciler.state.model import RecordedProvisioner
 
 
-class Step(Struct, frozen=True, eq=False):
+class ProvisionerStep(Struct, frozen=True, eq=False):
     block: ProvisionerBlock
     provisioner: Provisioner
     decoder: Decoder
@@ -58,18 +58,18 @@ def plain(value: Object) -> Object:
 
 def read_steps(
     blocks: Sequence[ProvisionerBlock], connection: Body | None, when: When
-) -> Sequence[Step]:
+) -> Sequence[ProvisionerStep]:
     return [_read(block, connection) for block in blocks if block.when is when]
 
 
-def _read(block: ProvisionerBlock, shared: Body | None) -> Step:
+def _read(block: ProvisionerBlock, shared: Body | None) -> ProvisionerStep:
     if block.type not in PROVISIONER_NAMES:
         detail = f'There is no provisioner "{block.type}".{suggest(block.type, PROVISIONER_NAMES)}'
         raise error("Unknown provisioner", detail, block.range)
     found = provisioner(block.type)
     bodies = [body for body in (shared, block.connection) if body is not None]
     connection = {k: v for body in bodies for k, v in _sources(body, CONNECTION_SCHEMA)}
-    return Step(
+    return ProvisionerStep(
         block,
         found,
         Decoder(block.body, found.schema, block.range),

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from reconciler.engine.comparing import unknown_as_null
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.provisioners import plain
-from reconciler.engine.objects import Known, encode, mark_schema, with_marks
+from reconciler.engine.objects import DecodedObject, encode, mark_schema, with_marks
 from reconciler.engine.plan import Action, Change, PlanMode, Reason
 from reconciler.engine.planning.diffing import checked
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.proposal import with_computed_unknown
 from reconciler.engine.walk.expansion import Names
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk, as_warnings, placed
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.convert import ConversionError
@@ -29,13 +29,13 @@ from reconciler.language.values import (
     mark_paths,
     unmark_deep,
 )
-from reconciler.providers.base import Remote, ResourceSchema
+from reconciler.providers.base import ProviderObject, ResourceSchema
 from reconciler.state.model import ObjectKey, StoredObject
 from reconciler.state.paths import decode_paths
 
 
 async def plan_read(
-    draft: Draft, node: ResourceNode, frame: Frame, key: ObjectKey, names: Names
+    draft: Draft, node: ResourceNode, frame: ModuleScope, key: ObjectKey, names: Names
 ) -> Value:
     walk, address, schema = draft.walk, key.address, node.body.schema
     walk.require(node, frame, address, names)
@@ -85,10 +85,10 @@ async def read(
     walk: Walk,
     node: ResourceNode,
     served_by: ProviderConfigAddress,
-    frame: Frame,
+    frame: ModuleScope,
     key: ObjectKey,
     config: Object,
-) -> Known:
+) -> DecodedObject:
     provider, schema, meta = walk.configured[served_by], node.body.schema, walk.meta(node)
     arguments, type_name = plain(config), key.address.type
     like = StoredObject(provider=served_by, attributes={})
@@ -108,10 +108,12 @@ async def read(
         walk.diagnostics.extend(placed(as_warnings(failure), key, node.body.decoder))
         empty = unknown_as_null(arguments)
         assert isinstance(empty, Object)
-        known = encode(like, schema, Remote(empty), config)
-        return Known(known.stored, schema, known.remote, Unknown(schema.block.type))
+        known = encode(like, schema, ProviderObject(empty), config)
+        return DecodedObject(known.stored, schema, known.remote, Unknown(schema.block.type))
     walk.diagnostics.extend(placed(warnings, key, node.body.decoder))
-    known = encode(like, schema, Remote(plain(result)), with_marks(schema.block, result, config))
+    known = encode(
+        like, schema, ProviderObject(plain(result)), with_marks(schema.block, result, config)
+    )
     walk.secrets.learn(known.value)
     return frame.keep(
         key,
@@ -131,7 +133,7 @@ def stored_value(stored: StoredObject, schema: ResourceSchema) -> Value | None:
 
 
 def _reason_to_wait(
-    draft: Draft, node: ResourceNode, frame: Frame, config: Object
+    draft: Draft, node: ResourceNode, frame: ModuleScope, config: Object
 ) -> Reason | None:
     if has_unknown(config):
         return Reason.CONFIG_UNKNOWN

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from reconciler.engine.comparing import at_path, differs
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.provisioners import plain
-from reconciler.engine.objects import Known, is_write_only, with_marks
+from reconciler.engine.objects import DecodedObject, is_write_only, with_marks
 from reconciler.engine.plan import Action, Reason
 from reconciler.engine.planning.contract import check_plan
 from reconciler.engine.planning.proposal import ignore, ignore_all, propose, unknown_paths
@@ -17,13 +17,13 @@ from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import AttributePath, Diagnostic, DiagnosticError, error
 from reconciler.language.schema import BlockSchema
 from reconciler.language.values import NULL, Object, Value, has_sensitive, sensitive_paths
-from reconciler.providers.base import PlanRequest, PlanResult, Provider, Remote
+from reconciler.providers.base import PlanRequest, PlanResult, Provider, ProviderObject
 
 
-class Question(Struct, frozen=True, eq=False):
+class DiffRequest(Struct, frozen=True, eq=False):
     node: ResourceNode
     provider: Provider
-    prior: Known | None
+    prior: DecodedObject | None
     config: Object
     meta: Value
     forced: bool = False
@@ -35,7 +35,7 @@ class Question(Struct, frozen=True, eq=False):
 class Diff(Struct, frozen=True, eq=False):
     action: Action
     reason: Reason | None
-    planned: Remote
+    planned: ProviderObject
     after: Value
     """`planned`, with its marks."""
     config: Object
@@ -46,7 +46,7 @@ class Diff(Struct, frozen=True, eq=False):
     warnings: Sequence[Diagnostic]
 
 
-def diff(question: Question) -> Diff:
+def diff(question: DiffRequest) -> Diff:
     node, known, config = question.node, question.prior, plain(question.config)
     block = node.body.schema.block
     warnings = checked(question.provider.validate(Mode.MANAGED, node.resource.type, config))
@@ -87,7 +87,9 @@ def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
     return list(diagnostics)
 
 
-def _plan(question: Question, prior: Remote | None, proposed: Object, config: Object) -> PlanResult:
+def _plan(
+    question: DiffRequest, prior: ProviderObject | None, proposed: Object, config: Object
+) -> PlanResult:
     node, provider = question.node, question.provider
     result = provider.plan(PlanRequest(node.resource.type, prior, proposed, config, question.meta))
     checked(result.diagnostics)
@@ -98,7 +100,9 @@ def _plan(question: Question, prior: Remote | None, proposed: Object, config: Ob
     return result
 
 
-def _plan_update(question: Question, prior: Remote, config: Object) -> tuple[Object, PlanResult]:
+def _plan_update(
+    question: DiffRequest, prior: ProviderObject, config: Object
+) -> tuple[Object, PlanResult]:
     resource = question.node.resource
     kept = _as_configuration(question, prior.value, config)
     proposed = propose(question.node.body.schema.block, prior.value, kept)
@@ -112,12 +116,12 @@ def _plan_update(question: Question, prior: Remote, config: Object) -> tuple[Obj
     return kept, result
 
 
-def _ignored_paths(question: Question) -> list[AttributePath]:
+def _ignored_paths(question: DiffRequest) -> list[AttributePath]:
     paths = [path for path, _ in question.node.resource.lifecycle.ignore_changes]
     return [*paths, *unknown_paths(plain(question.config))] if question.keep_unknown else paths
 
 
-def _as_configuration(question: Question, prior: Value, config: Object) -> Object:
+def _as_configuration(question: DiffRequest, prior: Value, config: Object) -> Object:
     """The configuration, with the prior object's values wherever changes are ignored."""
     paths: Sequence[AttributePath] = _ignored_paths(question)
     if question.node.resource.lifecycle.ignore_all:
@@ -139,7 +143,7 @@ def _ignoring(prior: Value, value: Value, paths: Sequence[AttributePath]) -> Obj
     return value
 
 
-def _planned(result: PlanResult) -> Remote:
+def _planned(result: PlanResult) -> ProviderObject:
     if result.planned is None:
         detail = "It planned no object where the configuration asks for one."
         raise error("Provider produced an invalid plan", detail)

@@ -9,13 +9,13 @@ from msgspec import structs
 from reconciler.configuration.model import Removed
 from reconciler.engine.graph.linking import AMBIENT
 from reconciler.engine.graph.nodes import Node, ResourceNode
-from reconciler.engine.graph.provisioners import Step
+from reconciler.engine.graph.provisioners import ProvisionerStep
 from reconciler.engine.plan import Action, Change, PlanOptions
-from reconciler.engine.planning.refresh import Prior
-from reconciler.engine.teardown.recording import Recorder, named_paths
+from reconciler.engine.planning.refresh import PriorState
+from reconciler.engine.teardown.recording import TeardownRecorder, named_paths
 from reconciler.engine.walk.expansion import names_of
 from reconciler.engine.walk.inventory import Inventory
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ModuleInstance
 from reconciler.language.scope import Scope
@@ -28,8 +28,8 @@ class Draft:
         self.walk = walk
         self.inventory = inventory
         self.options = options
-        self.prior = Prior(walk, inventory)
-        self.recorder = Recorder(walk.context.surroundings)
+        self.prior = PriorState(walk, inventory)
+        self.recorder = TeardownRecorder(walk.context.surroundings)
         self.changes: dict[ObjectKey, Change] = {}
         self.data: list[Change] = []
         self.pending: dict[str, dict[ModuleInstance, list[Change]]] = {}
@@ -38,7 +38,7 @@ class Draft:
         """Data sources that read differently from last time."""
         self.declared: set[InstanceAddress] = set()
         self.imports: dict[InstanceAddress, str | Object] = {}
-        self.removed_steps: dict[Removed, Sequence[Step]] = {}
+        self.removed_steps: dict[Removed, Sequence[ProvisionerStep]] = {}
 
     def add(self, block: str, change: Change) -> None:
         self.changes[change.key] = change
@@ -73,7 +73,7 @@ class Draft:
         return list(dict.fromkeys([*stored, *found])) if self.prior.found else stored
 
     def record(
-        self, node: ResourceNode, key: ObjectKey, value: Value, frame: Frame
+        self, node: ResourceNode, key: ObjectKey, value: Value, frame: ModuleScope
     ) -> Teardown | None:
         """Brings an existing object's record in line with its block, and gives its teardown."""
         old = self.prior.records.get(key)
@@ -98,11 +98,11 @@ class Draft:
 
 
 def teardown_of(
-    recorder: Recorder,
+    recorder: TeardownRecorder,
     node: ResourceNode,
     key: ObjectKey,
     value: Value,
-    frame: Frame,
+    frame: ModuleScope,
     earlier: Teardown | None = None,
 ) -> Teardown | None:
     steps, directory = node.body.at_destroy, node.tree.directory
@@ -118,7 +118,7 @@ def teardown_of(
     return recorder.teardown(steps, directory, paths, earlier)
 
 
-def destroy_scope(frame: Frame, module_directory: str, key: ObjectKey, value: Value) -> Scope:
+def destroy_scope(frame: ModuleScope, module_directory: str, key: ObjectKey, value: Value) -> Scope:
     """All that a destroy-time provisioner may use. Any frame will do, as its own may be gone."""
     symbols = {subject: frame.symbols[subject] for subject in AMBIENT}
     symbols["path.module"] = module_directory

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from reconciler.configuration.model import Import
 from reconciler.engine.walk.expansion import NO_NAMES, Names, each_pairs, instance_key
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.language.addresses import InstanceAddress, Mode, ModuleStep
 from reconciler.language.diagnostics import error
 from reconciler.language.numbers import number_text
@@ -14,7 +14,7 @@ from reconciler.language.scope import Scope
 from reconciler.language.values import List, Object, Tuple, has_sensitive, has_unknown
 
 
-def imports(block: Import, frame: Frame) -> Iterator[tuple[InstanceAddress, str | Object]]:
+def imports(block: Import, frame: ModuleScope) -> Iterator[tuple[InstanceAddress, str | Object]]:
     for names in _repetitions(block, frame.scope):
         scope = frame.scope_with(names)
         steps = [ModuleStep(name, instance_key(key, scope)) for name, key in block.modules]

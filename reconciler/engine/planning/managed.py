@@ -9,14 +9,14 @@ from msgspec import structs
 from reconciler.configuration.model import Trigger, When
 from reconciler.engine.comparing import at_path, differs, undoes
 from reconciler.engine.graph.nodes import ResourceNode
-from reconciler.engine.objects import Known
+from reconciler.engine.objects import DecodedObject
 from reconciler.engine.plan import Action, Change, PlannedProvisioner, Reason
-from reconciler.engine.planning.diffing import Diff, Question, diff
+from reconciler.engine.planning.diffing import Diff, DiffRequest, diff
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.removals import check_may_destroy, destroy_provisioners
 from reconciler.engine.teardown.recording import listed
 from reconciler.engine.walk.expansion import Names, instance_key
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk, placed
 from reconciler.language.addresses import InstanceAddress, Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import error
@@ -25,7 +25,7 @@ from reconciler.state.model import NO_RECORD, ObjectKey, Teardown
 
 
 async def plan_instance(
-    draft: Draft, node: ResourceNode, frame: Frame, key: ObjectKey, names: Names
+    draft: Draft, node: ResourceNode, frame: ModuleScope, key: ObjectKey, names: Names
 ) -> Value:
     walk, prior, address = draft.walk, draft.prior, key.address
     walk.require(node, frame, address, names)
@@ -41,7 +41,7 @@ async def plan_instance(
     triggered = bool(fired) or bool(triggers and record and record.replace_pending)
     # An object whose teardown has run is no use any more, even if its block has come back.
     forced = triggered or address in draft.options.replace or bool(record and record.torn_down)
-    question = Question(
+    question = DiffRequest(
         node, walk.configured[provider], prior.known.get(key), config, walk.meta(node), forced
     )
     answer = await _answer(draft, frame, key, question)
@@ -79,7 +79,9 @@ async def plan_instance(
     return answer.after
 
 
-async def ask(walk: Walk, frame: Frame, key: ObjectKey, question: Question) -> Diff:
+async def plan_change(
+    walk: Walk, frame: ModuleScope, key: ObjectKey, question: DiffRequest
+) -> Diff:
     node, provider = question.node, question.provider
     causes = None
     if provider.pure_plans:
@@ -105,16 +107,18 @@ async def ask(walk: Walk, frame: Frame, key: ObjectKey, question: Question) -> D
     return answer
 
 
-async def _answer(draft: Draft, frame: Frame, key: ObjectKey, question: Question) -> Diff:
+async def _answer(draft: Draft, frame: ModuleScope, key: ObjectKey, question: DiffRequest) -> Diff:
     if question.prior and has_unknown(question.config) and draft.is_settled(question.node):
-        calm = await ask(draft.walk, frame, key, structs.replace(question, keep_unknown=True))
+        calm = await plan_change(
+            draft.walk, frame, key, structs.replace(question, keep_unknown=True)
+        )
         if calm.action is Action.NO_OP:
             return calm
-    return await ask(draft.walk, frame, key, question)
+    return await plan_change(draft.walk, frame, key, question)
 
 
 async def _after_drift(
-    draft: Draft, frame: Frame, key: ObjectKey, question: Question, answer: Diff
+    draft: Draft, frame: ModuleScope, key: ObjectKey, question: DiffRequest, answer: Diff
 ) -> Diff:
     """Tells drift from other changes outside, and plans around what is not to be healed."""
     prior, options = draft.prior, draft.options
@@ -141,7 +145,7 @@ async def _after_drift(
     return Diff(Action.NO_OP, None, stored.remote, value, answer.config, value, (), ())
 
 
-def _undone(question: Question, stored: Value, found: Value, planned: Value) -> tuple[str, ...]:
+def _undone(question: DiffRequest, stored: Value, found: Value, planned: Value) -> tuple[str, ...]:
     if not (
         isinstance(stored, Object) and isinstance(found, Object) and isinstance(planned, Object)
     ):
@@ -165,7 +169,7 @@ def _note_block(
     node: ResourceNode,
     provider: ProviderConfigAddress,
     key: ObjectKey,
-    known: Known,
+    known: DecodedObject,
     action: Action,
 ) -> None:
     """Stores what will order the object's destruction once its block no longer says."""
@@ -200,7 +204,7 @@ def _provisioners(
 
 
 def _fired(
-    draft: Draft, node: ResourceNode, frame: Frame, names: Names
+    draft: Draft, node: ResourceNode, frame: ModuleScope, names: Names
 ) -> tuple[InstanceAddress, ...]:
     for trigger in node.resource.lifecycle.replace_triggered_by:
         for change in _watched(draft, node, frame, names, trigger):
@@ -215,7 +219,7 @@ def _fired(
 
 
 def _watched(
-    draft: Draft, node: ResourceNode, frame: Frame, names: Names, trigger: Trigger
+    draft: Draft, node: ResourceNode, frame: ModuleScope, names: Names, trigger: Trigger
 ) -> Sequence[Change]:
     address = InstanceAddress(frame.address, Mode.MANAGED, trigger.type, trigger.name)
     if trigger.key is None:

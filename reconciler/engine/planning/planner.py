@@ -19,7 +19,7 @@ from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.engine.walk.expansion import Names
 from reconciler.engine.walk.inventory import Inventory
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import placed
 from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode, ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error, warning
@@ -48,7 +48,7 @@ class Planner(Evaluation):
         if self._options.mode is PlanMode.REFRESH_ONLY:
             self.draft.add_moves()
         self.remember(whole=True)
-        self.context.memory.known = self.draft.prior.known
+        self.context.cache.known = self.draft.prior.known
         if self._failed():
             self.forget()
             self.draft.changes.clear()
@@ -108,7 +108,7 @@ class Planner(Evaluation):
     async def _instance(
         self,
         node: ResourceNode,
-        frame: Frame,
+        frame: ModuleScope,
         key: ObjectKey,
         names: Names,
         values: dict[InstanceKey, Value],
@@ -123,7 +123,7 @@ class Planner(Evaluation):
         except DiagnosticError as failure:
             raise DiagnosticError(*placed(failure.diagnostics, key, node.body.decoder)) from None
 
-    def _publish_stored(self, node: ResourceNode, frames: Sequence[Frame]) -> None:
+    def _publish_stored(self, node: ResourceNode, frames: Sequence[ModuleScope]) -> None:
         prior = self.draft.prior
         found: dict[ModuleInstance, dict[InstanceKey, Value]] = {}
         for key in self.draft.stored_keys(node.id):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
-from reconciler.providers.base import OutcomeUnknownError, Provider, Remote
+from reconciler.providers.base import OutcomeUnknownError, Provider, ProviderObject
 from reconciler.state.model import Intent
 
 
@@ -25,7 +25,7 @@ def unsettled(intent: Intent) -> Diagnostic:
 SUMMARY = "The outcome of a create is unknown"
 
 
-def find(intent: Intent, provider: Provider) -> Remote | None:
+def find(intent: Intent, provider: Provider) -> ProviderObject | None:
     """The object that the create made, or None if it can simply be done again."""
     try:
         return provider.find_created(intent.key.address.type, intent.token)

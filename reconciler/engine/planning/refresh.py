@@ -10,7 +10,7 @@ from msgspec import structs
 from reconciler.engine.comparing import differs
 from reconciler.engine.graph.declaring import schema_of
 from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
-from reconciler.engine.objects import Known, decode, encode, normalized
+from reconciler.engine.objects import DecodedObject, decode, encode, normalized
 from reconciler.engine.plan import DriftKind, OutsideChange
 from reconciler.engine.planning import recovery
 from reconciler.engine.walk.inventory import Inventory
@@ -18,7 +18,13 @@ from reconciler.engine.walk.walk import Walk, placed
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.values import NULL, Null, Object
-from reconciler.providers.base import Provider, ReadRequest, ReadResult, Remote, ResourceSchema
+from reconciler.providers.base import (
+    Provider,
+    ProviderObject,
+    ReadRequest,
+    ReadResult,
+    ResourceSchema,
+)
 from reconciler.state.model import Intent, ObjectKey, Record, StoredObject
 
 
@@ -26,22 +32,22 @@ def deposed_key(key: ObjectKey) -> ObjectKey:
     return ObjectKey(key.address, os.urandom(4).hex())
 
 
-class Prior:
+class PriorState:
     def __init__(self, walk: Walk, inventory: Inventory) -> None:
         self._walk = walk
         self._inventory = inventory
         self.objects = dict(inventory.objects)
         """As the state will hold them before the first operation."""
         self.records = dict(inventory.records)
-        self.known: dict[ObjectKey, Known] = {}
+        self.known: dict[ObjectKey, DecodedObject] = {}
         """Those that exist, as they are now."""
-        self.unread: dict[ObjectKey, Known] = {}
+        self.unread: dict[ObjectKey, DecodedObject] = {}
         """All that were decoded, as they were stored."""
         self.outside: dict[ObjectKey, OutsideChange] = {}
         self.found: list[ObjectKey] = []
         """Objects that are not in the inventory, but that an interrupted create brought about."""
 
-    def put(self, key: ObjectKey, known: Known) -> None:
+    def put(self, key: ObjectKey, known: DecodedObject) -> None:
         self.known[key] = known
         self.objects[key] = known.stored
 
@@ -115,7 +121,7 @@ class Prior:
         walk, schema = self._walk, self._schema(address, keys[0])
         provider = walk.configured[address]
         walk.scheduler.check_may_start()
-        cached = walk.context.memory.known
+        cached = walk.context.cache.known
         requests = []
         for key in keys:
             stored, known = self.objects[key], cached.get(key)
@@ -148,13 +154,13 @@ class Prior:
                 raise DiagnosticError(*problems)
             walk.diagnostics.extend(problems)
 
-    def _request(self, key: ObjectKey, known: Known, provider: Provider) -> ReadRequest:
+    def _request(self, key: ObjectKey, known: DecodedObject, provider: Provider) -> ReadRequest:
         node = self._walk.graph.resources.get(key.address.block) if provider.blocking else None
         if node is None:
             return ReadRequest(known.remote)
         return ReadRequest(known.remote, node.body.configured, self._walk.meta(node))
 
-    def _decode(self, key: ObjectKey, schema: ResourceSchema, provider: Provider) -> Known:
+    def _decode(self, key: ObjectKey, schema: ResourceSchema, provider: Provider) -> DecodedObject:
         stored, source = self.objects[key], self._inventory.moved_from.get(key.address)
         if source is None or source.type == key.address.type:
             return decode(key, stored, schema, provider)
@@ -185,7 +191,7 @@ class Prior:
                     key, DriftKind.CHANGED, address, old.schema, old.value, new.value
                 )
 
-    def _keep(self, key: ObjectKey, known: Known) -> Known:
+    def _keep(self, key: ObjectKey, known: DecodedObject) -> DecodedObject:
         self._walk.secrets.learn(known.value)
         self.put(key, known)
         return known
@@ -199,5 +205,5 @@ class Prior:
         return placed(diagnostics, key, node.body.decoder if node else None)
 
 
-def _tidy(schema: ResourceSchema, remote: Remote) -> Remote:
+def _tidy(schema: ResourceSchema, remote: ProviderObject) -> ProviderObject:
     return structs.replace(remote, value=normalized(schema.block, remote.value))

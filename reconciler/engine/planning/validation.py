@@ -8,7 +8,7 @@ from contextlib import suppress
 from reconciler.configuration.model import ModuleCall, Repeated
 from reconciler.engine.graph.linking import AMBIENT, is_pure
 from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode, VariableNode
-from reconciler.engine.graph.provisioners import Step, plain
+from reconciler.engine.graph.provisioners import ProvisionerStep, plain
 from reconciler.engine.objects import mark_schema
 from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.engine.walk.expansion import (
@@ -19,7 +19,7 @@ from reconciler.engine.walk.expansion import (
     expand,
     is_repeated,
 )
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk, placed
 from reconciler.language.addresses import InstanceKey
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
@@ -58,7 +58,7 @@ def check_block(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
     walk.root.keep(key, causes, True)
 
 
-def check_steps(steps: Sequence[Step], scope: Scope) -> None:
+def check_steps(steps: Sequence[ProvisionerStep], scope: Scope) -> None:
     problems: list[Diagnostic] = []
     for step in steps:
         try:
@@ -89,7 +89,7 @@ class Validator(Evaluation):
         self.scheduler.walk(self.graph.closure(self.graph.order), self._visit)
         return [*self.graph.warnings, *self.diagnostics]
 
-    def expansion(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+    def expansion(self, node: Node, block: Repeated, frame: ModuleScope) -> Expansion:
         if not is_repeated(block):
             return SINGLE
         with suppress(UnknownExpansionError):
@@ -114,7 +114,7 @@ class Validator(Evaluation):
             anything = Unknown(constraint.type if constraint and constraint.type.exact else DYNAMIC)
             frame.symbols[node.subject] = with_marks(marks_of(given), anything)
 
-    async def _resource(self, node: ResourceNode, frame: Frame) -> None:
+    async def _resource(self, node: ResourceNode, frame: ModuleScope) -> None:
         resource, block = node.resource, node.body.schema.block
         attributes = Object({name: Unknown(type_) for name, type_ in block.type.attributes.items()})
         frame.symbols[node.subject] = (

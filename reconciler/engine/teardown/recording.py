@@ -12,13 +12,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from reconciler.configuration.model import ProvisionerBlock, When
-from reconciler.engine.graph.provisioners import Step, plain, read_steps
+from reconciler.engine.graph.provisioners import ProvisionerStep, plain, read_steps
 from reconciler.engine.plan import PlannedProvisioner
 from reconciler.language import limits
 from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Object, Tuple, Value
 from reconciler.state.model import RecordedProvisioner, Script, Teardown
 
@@ -27,7 +27,9 @@ _BARE_WORD = re.compile(r"""[^\s;&|<>()"'`=]+""")
 _SCRIPT_NAME = re.compile(r"\.(sh|bash|zsh|py|rb|pl|js|ps1|bat|cmd|sql)$", re.IGNORECASE)
 
 
-def named_paths(steps: Sequence[Step], scope: Scope, directory: Path) -> Mapping[str, bool]:
+def named_paths(
+    steps: Sequence[ProvisionerStep], scope: Scope, directory: Path
+) -> Mapping[str, bool]:
     """Everything in the arguments that could be the path of a file, relative to the stack.
 
     Each comes with whether it is certainly a script.
@@ -68,17 +70,17 @@ def strings(value: Value) -> Iterator[str]:
             yield from strings(item)
 
 
-class Recorder:
+class TeardownRecorder:
     """Makes the teardowns of one run. Each file is read once, and equal teardowns are shared."""
 
-    def __init__(self, surroundings: Surroundings) -> None:
+    def __init__(self, surroundings: EvalEnvironment) -> None:
         self._surroundings = surroundings
         self._scripts: dict[tuple[str, bool], Script | None] = {}
         self._made: dict[tuple[object, ...], Teardown] = {}
 
     def teardown(
         self,
-        steps: Sequence[Step],
+        steps: Sequence[ProvisionerStep],
         module_directory: str,
         paths: Mapping[str, bool] | None = None,
         earlier: Teardown | None = None,
@@ -121,7 +123,7 @@ def _read_script(directory: Path, path: str, certain: bool) -> Script | None:
     return Script(path, content, stat.S_IMODE(status.st_mode))
 
 
-def recorded_steps(teardown: Teardown) -> Sequence[Step]:
+def recorded_steps(teardown: Teardown) -> Sequence[ProvisionerStep]:
     """The record, read back into the steps that a block would give."""
     name = f"the teardown recorded from {teardown.origin}"
 

@@ -23,7 +23,7 @@ _NEVER = (".tf", ".tf.json", ".tofu", ".tofu.json", ".tfvars", ".tfvars.json", "
 """A run that saw these would take the deleted blocks to be back."""
 
 
-class Restored:
+class RestoredFiles:
     def __init__(self, directory: Path, private_directory: Path) -> None:
         self._directory = directory
         self._list = private_directory / "restored-1.json"

@@ -8,23 +8,23 @@ from threading import Event
 from msgspec import Struct, field
 
 from reconciler.engine.graph.graph import Graph
-from reconciler.engine.objects import Known
+from reconciler.engine.objects import DecodedObject
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.inventory import Inventory
 from reconciler.engine.walk.scopes import Memo
 from reconciler.language.addresses import ModuleInstance
-from reconciler.language.scope import Surroundings
+from reconciler.language.scope import EvalEnvironment
 from reconciler.language.values import Value
 from reconciler.providers.host import ProviderSet
 from reconciler.state.model import ObjectKey
 
 
-class Memory(Struct, eq=False):
+class EngineCache(Struct, eq=False):
     """What keeps a stack warm. Dropping it changes no answer."""
 
     memos: dict[ModuleInstance, Memo] = field(default_factory=dict)
-    known: dict[ObjectKey, Known] = field(default_factory=dict)
+    known: dict[ObjectKey, DecodedObject] = field(default_factory=dict)
     inventory: Inventory | None = None
     secrets: Secrets = field(default_factory=Secrets)
 
@@ -34,7 +34,7 @@ class Context(Struct, frozen=True, eq=False, kw_only=True):
     graph: Graph
     providers: ProviderSet
     variables: Mapping[str, Value]
-    surroundings: Surroundings
-    memory: Memory
+    surroundings: EvalEnvironment
+    cache: EngineCache
     stopping: Event
     aborted: Event

@@ -23,7 +23,7 @@ from reconciler.engine.walk.expansion import (
     is_repeated,
     shaped,
 )
-from reconciler.engine.walk.scopes import Frame, interned
+from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.walk import Walk, as_warnings
 from reconciler.language.addresses import (
     InstanceKey,
@@ -65,7 +65,7 @@ class Evaluation(Walk):
             case CheckNode():
                 self._check(node, frames)
 
-    def _local(self, node: LocalNode, frames: Sequence[Frame]) -> None:
+    def _local(self, node: LocalNode, frames: Sequence[ModuleScope]) -> None:
         subject, expression = node.subject, node.local.expression
         for frame in frames:
             causes = frame.causes(node.inputs, expression)
@@ -75,7 +75,7 @@ class Evaluation(Walk):
                 value = self._keep(frame, subject, causes, value, node.local.range)
             frame.symbols[subject] = value
 
-    def _variable(self, node: VariableNode, frames: Sequence[Frame]) -> None:
+    def _variable(self, node: VariableNode, frames: Sequence[ModuleScope]) -> None:
         variable, argument, subject = node.variable, node.argument, node.subject
         for frame in frames:
             caller = frame.parent
@@ -95,7 +95,7 @@ class Evaluation(Walk):
                 summary = "Invalid value for variable"
                 self._conditions("var", node, frame, summary, variable.validations, Severity.ERROR)
 
-    def _output(self, node: OutputNode, frames: Sequence[Frame]) -> None:
+    def _output(self, node: OutputNode, frames: Sequence[ModuleScope]) -> None:
         output, subject = node.output, node.subject
         for frame in frames:
             if output.preconditions:
@@ -123,10 +123,10 @@ class Evaluation(Walk):
             call = self._call_of(node.tree.path)
             self._expose(call, callers, f"module.{call.name}.{output.name}", [output.name])
 
-    def _call(self, node: CallNode, frames: Sequence[Frame]) -> None:
+    def _call(self, node: CallNode, frames: Sequence[ModuleScope]) -> None:
         name = node.call.name
         tree = node.tree.children[name]
-        called: list[Frame] = []
+        called: list[ModuleScope] = []
         self.frames[tree.path] = called
         for frame in frames:
             frame.called[name] = {
@@ -142,7 +142,7 @@ class Evaluation(Walk):
         return tree.module.calls[path[-1]]
 
     def _expose(
-        self, call: ModuleCall, callers: Sequence[Frame], subject: str, outputs: Sequence[str]
+        self, call: ModuleCall, callers: Sequence[ModuleScope], subject: str, outputs: Sequence[str]
     ) -> None:
         """Gives each caller the called module's value, with these outputs in it."""
         keys = {name: f"output.{name}" for name in outputs}
@@ -164,7 +164,7 @@ class Evaluation(Walk):
     def whole(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
         return shaped(call, instances)
 
-    def _check(self, node: CheckNode, frames: Sequence[Frame]) -> None:
+    def _check(self, node: CheckNode, frames: Sequence[ModuleScope]) -> None:
         for frame in frames:
             try:
                 summary = "Check block assertion failed"
@@ -178,7 +178,7 @@ class Evaluation(Walk):
         self,
         kind: str,
         node: Node,
-        frame: Frame,
+        frame: ModuleScope,
         summary: str,
         conditions: Sequence[Condition],
         severity: Severity,
@@ -190,7 +190,12 @@ class Evaluation(Walk):
         )
 
     def _keep(
-        self, frame: Frame, key: str, causes: Sequence[object] | None, value: Value, where: Range
+        self,
+        frame: ModuleScope,
+        key: str,
+        causes: Sequence[object] | None,
+        value: Value,
+        where: Range,
     ) -> Value:
         self.budget.value(value, where)
         self.secrets.learn(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
 from reconciler.engine.walk.expansion import Names
-from reconciler.engine.walk.scopes import Frame
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.language.addresses import ProviderConfigAddress, key_text
 from reconciler.language.convert import convert
 from reconciler.language.diagnostics import error, suggest
@@ -13,8 +13,8 @@ from reconciler.providers.base import Provider
 from reconciler.state.model import ObjectKey
 
 
-class Configured(dict[ProviderConfigAddress, Provider]):
-    def chosen(self, node: ResourceNode, frame: Frame, names: Names) -> ProviderConfigAddress:
+class ConfiguredProviders(dict[ProviderConfigAddress, Provider]):
+    def chosen(self, node: ResourceNode, frame: ModuleScope, names: Names) -> ProviderConfigAddress:
         """The one that the configuration gives to an instance of a resource."""
         if node.provider_key is None:
             return node.provider.address

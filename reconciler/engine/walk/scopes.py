@@ -21,13 +21,13 @@ T = TypeVar("T")
 Memo: TypeAlias = dict[Any, tuple[Sequence[Any] | None, Any]]
 
 
-class Frame:
+class ModuleScope:
     __slots__ = ("address", "called", "memo", "names", "old", "parent", "scope", "symbols")
 
     def __init__(
         self,
         address: ModuleInstance,
-        parent: Frame | None,
+        parent: ModuleScope | None,
         names: Names,
         symbols: dict[str, Value],
         scope: Scope,
@@ -39,7 +39,7 @@ class Frame:
         """The `each` or `count` of its call."""
         self.symbols = symbols
         self.scope = scope
-        self.called: dict[str, dict[InstanceKey, Frame]] = {}
+        self.called: dict[str, dict[InstanceKey, ModuleScope]] = {}
         self.old = old
         self.memo: Memo = {}
         """What this walk used. The rest of `old` goes with it, so memory does not grow."""

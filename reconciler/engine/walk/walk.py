@@ -32,8 +32,8 @@ from reconciler.engine.walk.expansion import (
     is_repeated,
     shaped,
 )
-from reconciler.engine.walk.providers import Configured
-from reconciler.engine.walk.scopes import Frame, interned
+from reconciler.engine.walk.providers import ConfiguredProviders
+from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.language.addresses import (
     InstanceAddress,
     InstanceKey,
@@ -59,15 +59,15 @@ class Walk:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.graph = context.graph
-        self.secrets = context.memory.secrets
+        self.secrets = context.cache.secrets
         self.scheduler = Scheduler(context.stack.parallelism, context.stopping)
         self.conditions = Conditions(self.scheduler.diagnostics)
-        self.configured = Configured()
+        self.configured = ConfiguredProviders()
         self.outputs: dict[str, Value] = {}
         self.budget = Budget()
         tree = self.graph.configuration.root
         self.root = self.new_frame(tree, (), None, NO_NAMES)
-        self.frames: dict[ModulePath, list[Frame]] = {(): [self.root]}
+        self.frames: dict[ModulePath, list[ModuleScope]] = {(): [self.root]}
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -99,7 +99,7 @@ class Walk:
         except DiagnosticError as failure:
             raise DiagnosticError(*placed(failure.diagnostics, address, node.decoder)) from None
 
-    def instances(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+    def instances(self, node: Node, block: Repeated, frame: ModuleScope) -> Expansion:
         if not is_repeated(block):
             return SINGLE
         key = "instances", node.id
@@ -112,13 +112,15 @@ class Walk:
             found = frame.keep(key, causes, expand(block, frame.scope), _same_expansion)
         return found
 
-    def expansion(self, node: Node, block: Repeated, frame: Frame) -> Expansion:
+    def expansion(self, node: Node, block: Repeated, frame: ModuleScope) -> Expansion:
         """A block's instances, counted against the limit."""
         found = self.instances(node, block, frame)
         self.budget.instances(len(found), block.range)
         return found
 
-    def arguments(self, node: ResourceNode, frame: Frame, key: InstanceKey, names: Names) -> Object:
+    def arguments(
+        self, node: ResourceNode, frame: ModuleScope, key: InstanceKey, names: Names
+    ) -> Object:
         """An instance's evaluated block, with its marks."""
         causes = frame.causes(node.inputs, node.body, names)
         config: Object | None = frame.recall((node.subject, key), causes)
@@ -138,7 +140,7 @@ class Walk:
         return node.meta.evaluate(Scope(self.context.surroundings))
 
     def publish(
-        self, node: ResourceNode, frame: Frame, values: Mapping[InstanceKey, Value]
+        self, node: ResourceNode, frame: ModuleScope, values: Mapping[InstanceKey, Value]
     ) -> None:
         """Makes a resource's value visible to its module."""
         if not is_repeated(node.resource):
@@ -151,7 +153,7 @@ class Walk:
         frame.symbols[node.subject] = value
 
     def publish_stored(
-        self, node: ResourceNode, frame: Frame, values: Mapping[InstanceKey, Value] | None
+        self, node: ResourceNode, frame: ModuleScope, values: Mapping[InstanceKey, Value] | None
     ) -> None:
         """For a walk that does not plan, and so cannot tell no instances from none made yet."""
         if values:
@@ -162,7 +164,7 @@ class Walk:
     def require(
         self,
         node: ResourceNode,
-        frame: Frame,
+        frame: ModuleScope,
         address: InstanceAddress,
         names: Names,
         result: Value | None = None,
@@ -177,8 +179,8 @@ class Walk:
             self.conditions.check(subject, summary, conditions, scope, self.condition_severity)
 
     def new_frame(
-        self, tree: ModuleTree, address: ModuleInstance, parent: Frame | None, names: Names
-    ) -> Frame:
+        self, tree: ModuleTree, address: ModuleInstance, parent: ModuleScope | None, names: Names
+    ) -> ModuleScope:
         stack = self.context.stack
         symbols: dict[str, Value] = {
             "path.module": tree.directory,
@@ -189,8 +191,8 @@ class Walk:
         }
         call_provider = partial(self._call_provider, tree)
         scope = Scope(self.context.surroundings, symbols, NO_NAMES, call_provider)
-        old = self.context.memory.memos.get(address, {})
-        return Frame(address, parent, names, symbols, scope, old)
+        old = self.context.cache.memos.get(address, {})
+        return ModuleScope(address, parent, names, symbols, scope, old)
 
     def _call_provider(
         self, tree: ModuleTree, name: str, function: str, arguments: Sequence[Value]
@@ -204,7 +206,7 @@ class Walk:
 
     def forget(self) -> None:
         """Lets go of every value at once, since a plan may have failed for having too many."""
-        self.context.memory.memos.clear()
+        self.context.cache.memos.clear()
         for frames in self.frames.values():
             for frame in frames:
                 frame.symbols.clear()
@@ -212,7 +214,7 @@ class Walk:
 
     def remember(self, whole: bool) -> None:
         """Hands this walk's results to the next. One that saw only a part adds to what is there."""
-        memos = self.context.memory.memos
+        memos = self.context.cache.memos
         if whole:
             memos.clear()
         for frames in self.frames.values():

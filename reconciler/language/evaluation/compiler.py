@@ -23,11 +23,11 @@ from reconciler.language.evaluation import (
 )
 from reconciler.language.evaluation.failures import Compiler, Failure, Run, constant
 from reconciler.language.numbers import parse_number
-from reconciler.language.scope import Scope, Surroundings
+from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.syntax import nodes
 from reconciler.language.values import NULL, Value
 
-NO_SCOPE = Scope(Surroundings(Path()))
+NO_SCOPE = Scope(EvalEnvironment(Path()))
 
 _KEYWORDS: dict[str, Value] = {"true": True, "false": False, "null": NULL}
 _CONSTRUCTS: dict[type, Callable[[Compiler, Any], Run]] = {

@@ -14,9 +14,9 @@ from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.language.values import Object, identical
 from reconciler.providers.aws import coverage
+from reconciler.providers.aws.cache import AwsCache
 from reconciler.providers.aws.catalog import SCHEMA
 from reconciler.providers.aws.creations import Creations
-from reconciler.providers.aws.memory import Memory
 from reconciler.providers.aws.provider import AwsProvider
 from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
@@ -41,7 +41,7 @@ class Aws(Builtin):
 
     def __init__(self, request: ProviderRequest) -> None:
         super().__init__(request)
-        self._memory = Memory()
+        self._memory = AwsCache()
         self._creations = Creations(request.private_directory / "aws-creations")
         self._unconfigured = AwsProvider(None, self._creations)
         self._warm: list[_Warm] = []

@@ -17,9 +17,9 @@ from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
 from reconciler.configuration.aws_session import AWS_ERRORS, AwsSession
+from reconciler.providers.aws.cache import AwsCache
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.memory import Memory
 
 FILTER_VALUES = 190
 """EC2 refuses a call whose filters have more than 200 values in all."""
@@ -68,7 +68,7 @@ class Connection:
         # No time is ever computed with, and parsing them takes a large part of a read.
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
 
-    def api(self, service: str, region: str, memory: Memory) -> Api:
+    def api(self, service: str, region: str, memory: AwsCache) -> Api:
         return Api(self, service, region, memory)
 
     def send(self, service: str, region: str, operation: str, arguments: Plain) -> Plain:
@@ -111,7 +111,7 @@ class Connection:
 class Api:
     """One service in one region."""
 
-    def __init__(self, connection: Connection, service: str, region: str, memory: Memory) -> None:
+    def __init__(self, connection: Connection, service: str, region: str, memory: AwsCache) -> None:
         self._connection = connection
         self._service = service
         self._region = region

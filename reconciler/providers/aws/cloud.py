@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from reconciler.language.diagnostics import error
+from reconciler.providers.aws.cache import AwsCache
 from reconciler.providers.aws.errors import AwsError
-from reconciler.providers.aws.memory import Memory
 from reconciler.providers.aws.tags import Tagging
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Cloud(Struct, frozen=True, eq=False):
     account: str
     """Empty if the block says not to ask."""
     tagging: Tagging
-    memory: Memory
+    memory: AwsCache
 
     @property
     def ec2(self) -> Api:

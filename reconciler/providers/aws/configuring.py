@@ -12,12 +12,12 @@ from reconciler.configuration.aws_session import AWS_ERRORS, AwsOptions, AwsSess
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.plain import to_plain
 from reconciler.language.values import Object, has_unknown
+from reconciler.providers.aws.cache import AwsCache
 from reconciler.providers.aws.checks import problems, seconds_of
 from reconciler.providers.aws.client import Connection
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.memory import Memory
 from reconciler.providers.aws.settings import CALLED_SERVICES, REGION, SETTINGS
 from reconciler.providers.aws.tags import Tagging, listed
 
@@ -25,7 +25,7 @@ _DEFAULT_TAG = "TF_AWS_DEFAULT_TAGS_"
 
 
 def connect(
-    config: Object, environment: Mapping[str, str], directory: Path, memory: Memory
+    config: Object, environment: Mapping[str, str], directory: Path, memory: AwsCache
 ) -> Cloud:
     if found := list(problems(SETTINGS, config)):
         raise DiagnosticError(*found)

@@ -15,11 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
+from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.kinds import Order, ResourceType
-from reconciler.providers.aws.memory import APPEARANCE_SECONDS
 from reconciler.providers.aws.tags import MARKER, Tags, specified
 from reconciler.providers.base import OutcomeUnknownError
 

@@ -33,9 +33,9 @@ from reconciler.providers.base import (
     PlanRequest,
     PlanResult,
     Provider,
+    ProviderObject,
     ReadRequest,
     ReadResult,
-    Remote,
 )
 
 
@@ -81,7 +81,7 @@ class AwsProvider(Provider):
         by_region: dict[str, list[ReadRequest]] = {}
         for request in requests:
             by_region.setdefault(self._region_of(request.prior.value), []).append(request)
-        results: dict[ReadRequest, Remote | None] = {}
+        results: dict[ReadRequest, ProviderObject | None] = {}
         for region, batch in by_region.items():
             cloud = structs.replace(self.cloud, region=region)
             queries = [
@@ -111,7 +111,7 @@ class AwsProvider(Provider):
         if not draft.replace:
             kind.plan(cloud, draft)
         value = Object(draft.planned)
-        planned = structs.replace(prior, value=value) if prior else Remote(value)
+        planned = structs.replace(prior, value=value) if prior else ProviderObject(value)
         return PlanResult(planned, draft.replace, legacy_types=True, diagnostics=draft.warnings)
 
     def apply(self, request: ApplyRequest) -> ApplyResult:
@@ -142,7 +142,7 @@ class AwsProvider(Provider):
         assert isinstance(value, Object)
         return value
 
-    def import_object(self, type_name: str, import_id: str | Object) -> Remote:
+    def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         kind = RESOURCES[type_name]
         if isinstance(import_id, str):
             regional = re.fullmatch(f"(.+)@({REGION})", import_id)
@@ -150,9 +150,9 @@ class AwsProvider(Provider):
             object_id = kind.resolve(structs.replace(self.cloud, region=region), name)
         else:
             object_id, region = self._identified(type_name, to_plain(import_id))
-        return Remote(self._stub(kind, object_id, region))
+        return ProviderObject(self._stub(kind, object_id, region))
 
-    def find_created(self, type_name: str, token: str) -> Remote | None:
+    def find_created(self, type_name: str, token: str) -> ProviderObject | None:
         kind = RESOURCES[type_name]
         if object_id := self._creations.find(kind, self.cloud, token):
             stub = to_plain(self._stub(kind, object_id, self.cloud.region))
@@ -182,13 +182,13 @@ class AwsProvider(Provider):
         return region if isinstance(region, str) and region else self.cloud.region
 
     def _remote(
-        self, kind: ResourceType, value: Object | None, prior: Remote | None
-    ) -> Remote | None:
+        self, kind: ResourceType, value: Object | None, prior: ProviderObject | None
+    ) -> ProviderObject | None:
         if value is None:
             return None
         born = created_at(prior.private) if prior else int(time.time())
         private = private_of(kind, {"timeouts": to_plain(value.get("timeouts", Null()))}, born)
         if not (kind.has_identity and self.cloud.account):
-            return Remote(value, private)
+            return ProviderObject(value, private)
         identity = {"account_id": self.cloud.account, "id": value["id"], "region": value["region"]}
-        return Remote(value, private, Identity(0, identity))
+        return ProviderObject(value, private, Identity(0, identity))

@@ -14,7 +14,7 @@ from reconciler.language.diagnostics import AttributePath, Diagnostic, error, wa
 from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import BOOL, STRING
 from reconciler.language.values import Null, Object, Unknown, Value
-from reconciler.providers.base import ReadResult, Remote
+from reconciler.providers.base import ProviderObject, ReadResult
 from reconciler.providers.builtin.simple import (
     COMPUTED_STRING,
     OPTIONAL_STRING,
@@ -112,7 +112,7 @@ class File(ResourceType):
                 problems.append(Diagnostic(summary, detail, path=(name,)))
         return problems
 
-    def read(self, prior: Remote, stack: ProviderRequest) -> ReadResult:
+    def read(self, prior: ProviderObject, stack: ProviderRequest) -> ReadResult:
         name = prior.value["filename"]
         digest = hashlib.sha1(usedforsecurity=False)
         try:

@@ -31,10 +31,10 @@ from reconciler.providers.base import (
     PlanRequest,
     PlanResult,
     Provider,
+    ProviderObject,
     ProviderSchema,
     ReadRequest,
     ReadResult,
-    Remote,
     ResourceSchema,
 )
 from reconciler.providers.builtin.catalog import Builtin
@@ -53,7 +53,7 @@ class ResourceType:
     def validate(self, config: Object) -> Sequence[Diagnostic]:
         return ()
 
-    def read(self, prior: Remote, stack: ProviderRequest) -> ReadResult:
+    def read(self, prior: ProviderObject, stack: ProviderRequest) -> ReadResult:
         return ReadResult(prior)
 
     def plan(
@@ -156,13 +156,13 @@ class SimpleProvider(Builtin, Provider):
         planned, replace = self.resources[request.type].plan(
             prior, request.proposed, request.config
         )
-        return PlanResult(request.prior if planned is prior else Remote(planned), replace)
+        return PlanResult(request.prior if planned is prior else ProviderObject(planned), replace)
 
     def apply(self, request: ApplyRequest) -> ApplyResult:
         kind = self.resources[request.type]
         try:
             if request.planned:
-                return ApplyResult(Remote(kind.write(request.planned.value, self.request)))
+                return ApplyResult(ProviderObject(kind.write(request.planned.value, self.request)))
             assert request.prior
             return ApplyResult(None, diagnostics=kind.delete(request.prior.value, self.request))
         except DiagnosticError as failure:
@@ -171,7 +171,7 @@ class SimpleProvider(Builtin, Provider):
     def read_data(self, type_name: str, config: Object, meta: Value) -> Object:
         return Object({**config, **self.data_sources[type_name].read(config, self.request)})
 
-    def find_created(self, type_name: str, token: str) -> Remote | None:
+    def find_created(self, type_name: str, token: str) -> ProviderObject | None:
         return None
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:

@@ -12,7 +12,7 @@ from reconciler.language.plain import from_plain
 from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import DYNAMIC, STRING, Kind
 from reconciler.language.values import NULL, Null, Object, Unknown, Value, identical, type_of
-from reconciler.providers.base import Remote
+from reconciler.providers.base import ProviderObject
 from reconciler.providers.builtin.simple import (
     COMPUTED_STRING,
     OPTIONAL_STRING,
@@ -104,10 +104,10 @@ class Terraform(SimpleProvider):
         "encode_tfvars": Function(DYNAMIC, STRING, lambda value, _: encode_tfvars(value)),
     }
 
-    def import_object(self, type_name: str, import_id: str | Object) -> Remote:
+    def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         if not isinstance(import_id, str):
             raise error("Import is not supported", f"A {type_name} has no identity. Give an id.")
-        return Remote(Object(id=import_id, input=NULL, output=NULL, triggers_replace=NULL))
+        return ProviderObject(Object(id=import_id, input=NULL, output=NULL, triggers_replace=NULL))
 
     def move(
         self,
@@ -117,7 +117,7 @@ class Terraform(SimpleProvider):
         version: int,
         attributes: Mapping[str, Any],
         private: bytes,
-    ) -> Remote:
+    ) -> ProviderObject:
         if source_type != "null_resource":
             return super().move(type_name, source, source_type, version, attributes, private)
         stored = attributes.get("triggers")
@@ -125,4 +125,6 @@ class Terraform(SimpleProvider):
         if isinstance(stored, dict):
             triggers = Object({key: from_plain(text, STRING) for key, text in stored.items()})
         kept = from_plain(attributes.get("id"), STRING)
-        return Remote(Object(id=kept, input=NULL, output=NULL, triggers_replace=triggers), private)
+        return ProviderObject(
+            Object(id=kept, input=NULL, output=NULL, triggers_replace=triggers), private
+        )

@@ -20,9 +20,9 @@ from reconciler.providers.base import (
     PlanRequest,
     PlanResult,
     Provider,
+    ProviderObject,
     ReadRequest,
     ReadResult,
-    Remote,
 )
 from reconciler.providers.plugins import wire
 from reconciler.providers.plugins.answers import (
@@ -44,8 +44,8 @@ if TYPE_CHECKING:
 CAPABILITIES = {"write_only_attributes_allowed": True}
 
 
-def _sent(value: Value | Remote | None, type_: Type) -> dict[str, bytes]:
-    given = value.value if isinstance(value, Remote) else NULL if value is None else value
+def _sent(value: Value | ProviderObject | None, type_: Type) -> dict[str, bytes]:
+    given = value.value if isinstance(value, ProviderObject) else NULL if value is None else value
     return {"msgpack": wire.encode(given, type_)}
 
 
@@ -114,7 +114,9 @@ class Client(Provider):
             raise _invalid("It read an object with unknown values.")
         if current and identical(current.value, prior.value):
             same = (current.private, current.identity) == (prior.private, prior.identity)
-            current = prior if same else Remote(prior.value, current.private, current.identity)
+            current = (
+                prior if same else ProviderObject(prior.value, current.private, current.identity)
+            )
         return ReadResult(current, diagnostics=diagnostics)
 
     def plan(self, request: PlanRequest) -> PlanResult:
@@ -171,7 +173,7 @@ class Client(Provider):
                 diagnostics += _invalid("It left values unknown after the change.").diagnostics
             value = without_unknowns(current.value)
             assert isinstance(value, Object)
-            current = Remote(value, current.private, current.identity)
+            current = ProviderObject(value, current.private, current.identity)
         if current is None and has_errors(diagnostics):
             current = request.prior
         return ApplyResult(current, answer.legacy_types, diagnostics)
@@ -188,7 +190,7 @@ class Client(Provider):
         # As in OpenTofu, null for no blocks stays null here, and an output can show that.
         return self._known(self._keep_warnings(answer).state, block, tidy=False)
 
-    def import_object(self, type_name: str, import_id: str | Object) -> Remote:
+    def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         if isinstance(import_id, str):
             by: dict[str, Any] = {"id": import_id}
         else:
@@ -224,7 +226,7 @@ class Client(Provider):
         version: int,
         attributes: Mapping[str, Any],
         private: bytes,
-    ) -> Remote:
+    ) -> ProviderObject:
         if not self._plugin.schemas.encoded.moves:
             return super().move(type_name, source, source_type, version, attributes, private)
         answer = self._call(
@@ -304,7 +306,7 @@ class Client(Provider):
             raise _invalid("The object is null, or has unknown values.")
         return value
 
-    def _remote(self, type_name: str, answer: Any) -> Remote | None:
+    def _remote(self, type_name: str, answer: Any) -> ProviderObject | None:
         value = object_of_answer(answer.state, self._block(type_name))
         if value is None:
             return None
@@ -313,9 +315,9 @@ class Client(Provider):
             found = value_of(answer.identity.identity_data, schema.type)
             if isinstance(found, Object) and not has_unknown(found):
                 identity = Identity(schema.version, to_plain(found))
-        return Remote(value, answer.private, identity)
+        return ProviderObject(value, answer.private, identity)
 
-    def _sent_identity(self, type_name: str, remote: Remote | None) -> Any:
+    def _sent_identity(self, type_name: str, remote: ProviderObject | None) -> Any:
         schema = self._plugin.schemas.identities.get(type_name)
         if schema is None or remote is None or remote.identity is None:
             return None

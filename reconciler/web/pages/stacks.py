@@ -10,7 +10,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from reconciler.daemon.status import Status
+from reconciler.daemon.status import Phase
 from reconciler.daemon.views import ChangeView, PlanView, ResourceView, StackDetail, StackSummary
 from reconciler.policy.model import Decision
 from reconciler.web.access import Visitor, operator_name, visitor
@@ -22,7 +22,7 @@ from reconciler.web.pages.rendering import page
 from reconciler.web.requests import Body, Daemon
 from reconciler.web.wording import ACTIONS
 
-_TROUBLE = (Status.STALLED, Status.FAILED, Status.DENIED, Status.HELD, Status.DRIFTED)
+_TROUBLE = (Phase.STALLED, Phase.FAILED, Phase.DENIED, Phase.HELD, Phase.DRIFTED)
 _RECENT_RUNS = 8
 _RECEIPTS = {
     "approve": "Approved. The plan is applied if it is still the same.",
@@ -43,7 +43,7 @@ def stacks_page(request: Request, daemon: Daemon) -> Response:
             "stacks", request.query_params, stacks, text=_about, kind=status, size=500
         ),
         "troubled": sum(stack.status in _TROUBLE for stack in stacks),
-        "synced": sum(stack.status is Status.SYNCED for stack in stacks),
+        "synced": sum(stack.status is Phase.SYNCED for stack in stacks),
         "sources": daemon.sources(),
     }
     return page(request, "stacks.html", values)
@@ -65,7 +65,7 @@ def stack_page(request: Request, daemon: Daemon, name: str) -> Response:
         "source": next((s for s in daemon.sources() if s.name == stack.source), None),
         "receipt": _RECEIPTS.get(query.get("done", "")),
         "may_approve": plan and _may_approve(stack, plan),
-        "may_reject": plan and stack.status in (Status.HELD, Status.WAITING),
+        "may_reject": plan and stack.status in (Phase.HELD, Phase.WAITING),
         "changes": plan and changes_of(plan, query),
         "drift": Listing(
             "drift", query, detail.drift, text=_address, kind=attrgetter("kind"), size=25
@@ -107,8 +107,8 @@ def changes_of(plan: PlanView, query: Mapping[str, str]) -> Listing[ChangeView]:
 
 def _may_approve(stack: StackSummary, plan: PlanView) -> bool:
     """A plan that a person rejected can be approved after all. One that policy denies cannot."""
-    was_rejected = stack.status is Status.DENIED and plan.verdict.decision is not Decision.DENY
-    return stack.status is Status.HELD or was_rejected
+    was_rejected = stack.status is Phase.DENIED and plan.verdict.decision is not Decision.DENY
+    return stack.status is Phase.HELD or was_rejected
 
 
 def _marks(detail: StackDetail) -> dict[str, str]:

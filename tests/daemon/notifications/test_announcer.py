@@ -18,7 +18,7 @@ from reconciler.daemon.notifications.model import (
 )
 from reconciler.daemon.notifications.outbox import Outbox
 from reconciler.daemon.notifications.receivers import validate_receiver
-from reconciler.daemon.notifications.sender import Announcer
+from reconciler.daemon.notifications.sender import Sender
 from reconciler.language import limits
 
 TOKEN = "s3cret-token"
@@ -54,7 +54,7 @@ def server():
 
 @pytest.fixture
 def announcer():
-    made = Announcer()
+    made = Sender()
     yield made
     made.close(10)
 

@@ -14,11 +14,11 @@ from collections.abc import Sequence
 from reconciler.language.plain import to_plain
 from reconciler.language.types import STRING
 from reconciler.language.values import Null, Unknown, has_unknown
+from reconciler.providers.aws.cache import UserData
 from reconciler.providers.aws.checks import is_set
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.kinds import Sighting
-from reconciler.providers.aws.memory import UserData
 from reconciler.providers.aws.planning import Draft
 
 TEXT, ENCODED = NAMES = ("user_data", "user_data_base64")

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.types import NUMBER, STRING
 from reconciler.language.values import List, Map, Object, Unknown, has_unknown
+from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import invalid, is_set, items_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import STRING_MAP, Plain, flatten
 from reconciler.providers.aws.kinds import Change, Sighting
-from reconciler.providers.aws.memory import APPEARANCE_SECONDS
 from reconciler.providers.aws.planning import Draft, is_blank, same
 from reconciler.providers.aws.resources.instance_fields import VOLUME
 from reconciler.providers.aws.tags import retag

@@ -8,11 +8,11 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.types import BOOL, NUMBER, STRING
 from reconciler.language.values import Object
+from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import network, one_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain, chosen, computed, optional, uncovered
 from reconciler.providers.aws.kinds import Change, Listing, Order, ResourceType, Sighting
-from reconciler.providers.aws.memory import APPEARANCE_SECONDS
 from reconciler.providers.aws.planning import Draft, is_blank
 
 SWITCHES = {

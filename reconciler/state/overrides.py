@@ -17,7 +17,7 @@ from reconciler.state.backends.local import DEFAULT_LOCATION
 from reconciler.state.journal import FileJournal, Journal, journal_path
 
 
-class Hosting(Struct, frozen=True, kw_only=True):
+class StorageOverrides(Struct, frozen=True, kw_only=True):
     journal: Callable[[str], Journal] | None = None
     """By name. By default, a file in the private directory."""
     local: Callable[[str], Backend] | None = None
@@ -43,4 +43,4 @@ class Hosting(Struct, frozen=True, kw_only=True):
         return self.local(backend.workspace)
 
 
-ALONE = Hosting()
+NO_OVERRIDES = StorageOverrides()

@@ -33,12 +33,12 @@ SHORTEST_TOKEN = 16
 _PASSWORD_VARIABLE = "PGPASSWORD"
 
 
-class SourceSetup(Struct, frozen=True):
+class ResolvedSource(Struct, frozen=True):
     settings: GitSettings | DirectorySettings
     poll: float
 
 
-class Definition(Struct, frozen=True):
+class StackDefinition(Struct, frozen=True):
     """One stack, listed or discovered."""
 
     entry: StackSettings
@@ -47,7 +47,7 @@ class Definition(Struct, frozen=True):
     """Of the settings that can change a plan. A new digest counts as a new revision."""
 
 
-class Setup:
+class ResolvedSettings:
     """Each part reads its own secrets, so a command that needs one stack needs no others'."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Setup:
         self._placer = placer
         self._places = {secret: place for place, secret in _secrets_in(settings, ())}
         self._read: dict[Secret, str] = {}
-        self._stacks: dict[tuple[str, str], Definition] = {}
+        self._stacks: dict[tuple[str, str], StackDefinition] = {}
         self.secret_files = [secret.file for secret in self._places if secret.file]
         self.hidden = {secret.env for secret in self._places if secret.env}
         """The names in the daemon's environment that stacks do not inherit."""
@@ -97,13 +97,13 @@ class Setup:
                 raise self._invalid(self._places[value], problem) from None
         return self._read[value]
 
-    def source(self, name: str) -> SourceSetup:
+    def source(self, name: str) -> ResolvedSource:
         source = self.settings.sources[name]
         if source.git is None:
             assert source.directory is not None
             in_place = False if self.is_replica else source.in_place
             directory = DirectorySettings(path=source.directory, in_place=in_place)
-            return SourceSetup(directory, source.poll)
+            return ResolvedSource(directory, source.poll)
         git = GitSettings(
             url=source.git,
             ref=source.ref,
@@ -117,14 +117,14 @@ class Setup:
             gpg_keys=source.gpg_keys,
             timeout=source.timeout,
         )
-        return SourceSetup(git, source.poll)
+        return ResolvedSource(git, source.poll)
 
-    def stack(self, entry: StackSettings, path: str) -> Definition:
+    def stack(self, entry: StackSettings, path: str) -> StackDefinition:
         if (key := (entry.name, path)) not in self._stacks:
             self._stacks[key] = self._define(entry, path)
         return self._stacks[key]
 
-    def _define(self, entry: StackSettings, path: str) -> Definition:
+    def _define(self, entry: StackSettings, path: str) -> StackDefinition:
         def filled(text: str) -> str:
             return text.replace(FOLDER_NAME, PurePosixPath(path).name) if entry.discover else text
 
@@ -157,7 +157,7 @@ class Setup:
         plain_env = {key: value for key, value in entry.env.items() if isinstance(value, str)}
         inputs = (path, entry.workspace, entry.variables, spec.var_files, plain_env)
         digest = hashlib.sha256(msgspec.json.encode(inputs, order="sorted")).hexdigest()
-        return Definition(entry, spec, digest[:16])
+        return StackDefinition(entry, spec, digest[:16])
 
     def open(self, source: str, home: Path) -> Source:
         settings = self.source(source).settings

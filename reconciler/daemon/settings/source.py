@@ -14,7 +14,7 @@ from reconciler.daemon.data_directory import DataDirectory, Launch
 from reconciler.daemon.settings.document import Document, Place
 from reconciler.daemon.settings.loading import Placer, validate
 from reconciler.daemon.settings.model import Settings
-from reconciler.daemon.settings.setup import GIT_TOKEN_VARIABLE, Setup
+from reconciler.daemon.settings.resolved import GIT_TOKEN_VARIABLE, ResolvedSettings
 from reconciler.daemon.settings.values import as_name
 from reconciler.language.diagnostics import Diagnostic, error
 
@@ -22,7 +22,7 @@ LISTEN_VARIABLE = "RECONCILER_LISTEN"
 _REMOTE = re.compile(r"[\w+.-]+://|[^/]+:")
 
 
-class Origin(Struct, frozen=True, kw_only=True):
+class SettingsSource(Struct, frozen=True, kw_only=True):
     """The fields after `environment` come from flags, and win over the file."""
 
     launch: Launch
@@ -31,7 +31,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     poll: float | None = None
     drift_interval: float | None = None
 
-    def read(self) -> Setup:
+    def read(self) -> ResolvedSettings:
         placer: Placer = _unplaced
         directory = Path(self.launch.config or "/").parent
         if self.launch.config:
@@ -44,7 +44,7 @@ class Origin(Struct, frozen=True, kw_only=True):
         settings = self._overridden(validate(content, directory, placer), directory)
         chosen = self.data_dir or settings.data_dir
         data = DataDirectory(chosen) if chosen else DataDirectory.default(self.environment)
-        return Setup(settings, data, self.environment, placer)
+        return ResolvedSettings(settings, data, self.environment, placer)
 
     def _overridden(self, settings: Settings, directory: Path) -> Settings:
         sources = {

@@ -21,7 +21,7 @@ class UserData(Struct, frozen=True):
     read_at: float
 
 
-class Memory:
+class AwsCache:
     def __init__(self) -> None:
         self.pacer = Pacer()
         self.mentioned: frozenset[str] = frozenset()
