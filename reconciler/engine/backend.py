@@ -123,7 +123,7 @@ def _backend(
         "private_directory": stack.private_directory,
         "environment": stack.environment,
         "where": block.range if block else None,
-        "hosting": stack.overrides,
+        "overrides": stack.overrides,
     }
     return kind, settings, arguments
 
