@@ -42,6 +42,29 @@ _WRITTEN_OUT = (
 _CREDENTIAL = "(?i)pass|pw|secret|token|key|cred|auth|pin|salt|value|result"
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 
+_CREDENTIAL_NAME = (
+    r"(password|passwd|passphrase|secret|token|credential|cred)s?_|(?<!^)_pwd_"
+    r"|_(pass|pw|pat|jwt|auth|authorization|sshpass|pgpass|webhook)_"
+    r"|(api|access|secret|private)key_|(?<!^)_key_(data_|pem_|base64_|b64_)?$|_(access|private)_key_"
+)
+_NAME_ABOUT_CREDENTIAL = (
+    r"_(file|files|path|dir|sock|name|arn|type|method|mode|ttl|length|version|helper|endpoint"
+    r"|user|username|region|enabled|required|timeout|expiration|expiry)_$"
+    r"|_(public|pub|host|cache|sort|hash|range|partition|state|object|tag|kms)_key_"
+    r"|^_(use|skip|max|enable|disable)_"
+)
+
+
+def is_credential_name(name: str) -> bool:
+    """Whether an environment variable or an argument of this name usually holds a credential.
+
+    A name that only says where a credential is, or what it is like, does not: `VAULT_TOKEN_FILE`.
+    """
+    words = "_" + re.sub(r"[^A-Za-z]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower() + "_"
+    if words.startswith("_tf_token_"):  # The rest is a host's name, which may end in any word.
+        return True
+    return bool(re.search(_CREDENTIAL_NAME, words)) and not re.search(_NAME_ABOUT_CREDENTIAL, words)
+
 
 class Secrets:
     """One thread learns, and any may redact."""
