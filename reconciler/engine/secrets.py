@@ -50,7 +50,7 @@ _CREDENTIAL_NAME = (
 _NAME_ABOUT_CREDENTIAL = (
     r"_(file|files|path|dir|sock|name|arn|type|method|mode|ttl|length|version|helper|endpoint"
     r"|user|username|region|enabled|required|timeout|expiration|expiry)_$"
-    r"|_(public|pub|host|cache|sort|hash|range|partition|state|object|tag|kms)_key_"
+    r"|_(public|pub|host|config|cache|sort|hash|range|partition|state|object|tag|kms)_key_"
     r"|^_(use|skip|max|enable|disable)_"
 )
 
