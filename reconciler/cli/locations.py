@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reconciler.language.diagnostics import error
+from reconciler.system.file_names import terraform_data_directory
 
 DEFAULT_WORKSPACE = "default"
 
@@ -19,17 +20,13 @@ def cache_directory(environment: Mapping[str, str]) -> Path:
     return Path(environment.get("XDG_CACHE_HOME") or usual).absolute() / "reconciler"
 
 
-def data_directory(root: Path, environment: Mapping[str, str]) -> Path:
-    return root / (environment.get("TF_DATA_DIR") or ".terraform")
-
-
 def private_directory(root: Path, environment: Mapping[str, str]) -> Path:
-    return data_directory(root, environment) / "reconciler"
+    return terraform_data_directory(root, environment) / "reconciler"
 
 
 def selection_file(root: Path, environment: Mapping[str, str]) -> Path:
     """Names the selected workspace, for Terraform too."""
-    return data_directory(root, environment) / "environment"
+    return terraform_data_directory(root, environment) / "environment"
 
 
 def current_workspace(root: Path, environment: Mapping[str, str]) -> str:

@@ -9,13 +9,7 @@ from pathlib import Path
 from reconciler.configuration.problems import Problems
 from reconciler.language.diagnostics import SourceFile, error
 from reconciler.language.parsing import read_source
-
-_ENDINGS = (".tf", ".tf.json", ".tofu", ".tofu.json")
-
-
-def is_configuration_file(name: str) -> bool:
-    """Editors' backups (`main.tf~`, `#main.tf#`) have other endings, and their locks are hidden."""
-    return name.endswith(_ENDINGS) and not name.startswith(".")
+from reconciler.system.file_names import is_module_file
 
 
 def read_files(root: Path, directory: str, problems: Problems) -> list[SourceFile]:
@@ -34,9 +28,7 @@ def read_files(root: Path, directory: str, problems: Problems) -> list[SourceFil
 def _list_files(folder: Path) -> list[tuple[str, bool]]:
     """In order, each with whether it is a regular file. A `.tofu` file hides its `.tf` twin."""
     with os.scandir(folder) as entries:
-        found = {
-            e.name: e.is_file() for e in entries if is_configuration_file(e.name) and not e.is_dir()
-        }
+        found = {e.name: e.is_file() for e in entries if is_module_file(e.name) and not e.is_dir()}
     for name in [name for name in found if name.endswith((".tofu", ".tofu.json"))]:
         found.pop(".tf".join(name.rsplit(".tofu", 1)), None)
     return sorted(found.items())

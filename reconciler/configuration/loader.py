@@ -27,10 +27,10 @@ from reconciler.configuration.urls import without_credentials
 from reconciler.language.addresses import ModulePath
 from reconciler.language.body import Expression
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
-from reconciler.language.limits import MAX_MODULE_CALLS, MAX_MODULE_DEPTH
 from reconciler.language.parsing import ParseCache
 from reconciler.language.scope import Scope
 from reconciler.language.values import Null, Sensitive, Value
+from reconciler.system.limits import MAX_MODULE_CALLS, MAX_MODULE_DEPTH
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.installer import Installer

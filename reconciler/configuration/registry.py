@@ -23,7 +23,7 @@ from msgspec import Struct
 from reconciler.configuration.cli_config import CliConfig, canonical_host
 from reconciler.configuration.urls import proxy_for, public_url
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
-from reconciler.language.limits import MAX_DOWNLOAD_SECONDS, MAX_REGISTRY_RESPONSE_BYTES
+from reconciler.system.limits import MAX_DOWNLOAD_SECONDS, MAX_REGISTRY_RESPONSE_BYTES
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[int, int | None], None]

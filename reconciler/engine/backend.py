@@ -29,6 +29,7 @@ from reconciler.state.backends.catalog import open_backend
 from reconciler.state.choice import LastBackend
 from reconciler.state.format import decode_state
 from reconciler.state.store import StateStore, open_store
+from reconciler.system.file_names import terraform_data_directory
 
 _NESTED = dict.fromkeys(("assume_role", "assume_role_with_web_identity", "endpoints"), 0)
 _OURS = "backend-config.json"
@@ -134,7 +135,7 @@ def _completed(stack: Stack, kind: str, written: Mapping[str, Value]) -> Mapping
     if (ours := _remembered(stack.private_directory / _OURS, kind)) is not None:
         return {**written, **ours}
     # Terraform's own note holds the block's settings too, so it only fills what the block omits.
-    data = stack.directory / (stack.environment.get("TF_DATA_DIR") or ".terraform")
+    data = terraform_data_directory(stack.directory, stack.environment)
     return {**(_remembered(data / "terraform.tfstate", kind) or {}), **written}
 
 

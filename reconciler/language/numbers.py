@@ -16,8 +16,8 @@ from operator import mul as _mul
 from operator import truediv as _div
 from typing import TYPE_CHECKING, Any
 
-from reconciler.language.limits import MAX_NUMBER_EXPONENT
 from reconciler.language.values import Number
+from reconciler.system.limits import MAX_NUMBER_EXPONENT
 
 if TYPE_CHECKING:
     from collections.abc import Callable

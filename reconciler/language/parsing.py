@@ -18,11 +18,11 @@ from msgspec import msgpack
 from reconciler.language.body import Body, Expression
 from reconciler.language.diagnostics import Range, SourceFile, error
 from reconciler.language.expressions import NativeExpression, placing
-from reconciler.language.limits import MAX_SOURCE_BYTES, MIB
 from reconciler.language.native_body import NativeBody
 from reconciler.language.syntax.nodes import Items, Term
 from reconciler.language.syntax.store import read_entry, syntax_version, write_entry
 from reconciler.language.syntax.tables import keep_tables_in
+from reconciler.system.limits import MAX_SOURCE_BYTES, MIB
 
 _KEPT_SECONDS = 30 * 24 * 3600
 

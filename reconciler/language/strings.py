@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 from reconciler.language.diagnostics import error
-from reconciler.language.limits import MAX_ELEMENTS
+from reconciler.system.limits import MAX_ELEMENTS
 
 WHITESPACE = (
     "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from reconciler.language.limits import (
+from reconciler.provisioners.base import Invocation
+from reconciler.system.limits import (
     PROVISIONER_LINE_BYTES,
     PROVISIONER_OUTPUT_BYTES,
     PROVISIONER_OUTPUT_LINES,
 )
-from reconciler.provisioners.base import Invocation
 
 _ENDING_BYTES = 4096
 """Shown even past the limit, because a command's last words say why it failed."""

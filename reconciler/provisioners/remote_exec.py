@@ -7,7 +7,6 @@ import os
 from collections.abc import Sequence
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
-from reconciler.language.limits import MIB, REMOTE_SCRIPT_BYTES
 from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import STRING, list_of
 from reconciler.language.values import Null, Object
@@ -17,6 +16,7 @@ from reconciler.provisioners.output import Output
 from reconciler.provisioners.remote import Remote
 from reconciler.provisioners.transport import Transport, TransportError
 from reconciler.provisioners.uploads import Source, find_source, unreadable
+from reconciler.system.limits import MIB, REMOTE_SCRIPT_BYTES
 
 
 class RemoteExec(Provisioner):

@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.limits import UPLOAD_ENTRIES
 from reconciler.provisioners.base import Session
 from reconciler.provisioners.deadline import Deadline
+from reconciler.system.limits import UPLOAD_ENTRIES
 
 FILE_MODE, DIRECTORY_MODE, SCRIPT_MODE = 0o644, 0o755, 0o700
 

@@ -17,10 +17,10 @@ from typing import Protocol
 from zlib import crc32
 
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.limits import MIB
 from reconciler.state import files
 from reconciler.state.errors import storage_error
 from reconciler.state.locks import random_id
+from reconciler.system.limits import MIB
 
 _MAGIC = b"reconciler journal "
 _HEADER = _MAGIC + b"1\n"

@@ -10,7 +10,7 @@ from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from reconciler.daemon.control import Control
-from reconciler.language.limits import MAX_REQUEST_BYTES, MAX_REQUEST_SECONDS, MIB
+from reconciler.system.limits import MAX_REQUEST_BYTES, MAX_REQUEST_SECONDS, MIB
 
 HEADERS = {
     "Content-Security-Policy": (

@@ -15,12 +15,12 @@ from functools import partial
 import structlog
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from reconciler.language.limits import (
+from reconciler.sources.webhooks import verify
+from reconciler.system.limits import (
     LARGE_WEBHOOKS_PER_MINUTE,
     MAX_WEBHOOK_BYTES,
     WEBHOOKS_PER_MINUTE,
 )
-from reconciler.sources.webhooks import verify
 from reconciler.web.requests import HANG_UP, control_of, read_body
 
 _log = structlog.get_logger()

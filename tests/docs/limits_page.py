@@ -5,7 +5,7 @@ import inspect
 from itertools import pairwise
 from pathlib import Path
 
-from reconciler.language import limits
+from reconciler.system import limits
 
 PAGE = Path(__file__).parents[2] / "docs/limits.md"
 HEADER = """# Limits

@@ -5,11 +5,11 @@ import pytest
 
 from reconciler.language.convert import convert
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
-from reconciler.language.limits import MAX_NESTING, MAX_SOURCE_BYTES, MAX_STRING_LENGTH
 from reconciler.language.parsing import parse_file, read_source
 from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.types import STRING, map_of
 from reconciler.language.values import Object, Tuple
+from reconciler.system.limits import MAX_NESTING, MAX_SOURCE_BYTES, MAX_STRING_LENGTH
 from tests.rigs.language import evaluate, expression, problem
 
 MANY = 5_000

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from reconciler.language import limits
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.provisioners.base import Invocation
 from reconciler.provisioners.catalog import provisioner
 from reconciler.provisioners.output import Output
+from reconciler.system import limits
 from tests.rigs.processes import is_running
 from tests.rigs.ssh import wait_for
 

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from reconciler.language import limits
 from reconciler.sources.base import SourceError, touches, with_folders
 from reconciler.sources.checkout.checkout import check_out, last_revision
+from reconciler.system import limits
 from tests.rigs.git import Repository
 
 

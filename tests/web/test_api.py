@@ -2,7 +2,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from reconciler.language.limits import MAX_REQUEST_BYTES
+from reconciler.system.limits import MAX_REQUEST_BYTES
 
 COMMANDS = ["approve", "reject", "sync", "pause", "resume"]
 

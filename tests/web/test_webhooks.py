@@ -4,7 +4,7 @@ from http.client import HTTPConnection
 import pytest
 from fastapi import HTTPException
 
-from reconciler.language import limits
+from reconciler.system import limits
 from reconciler.web.webhooks import Allowances
 from tests.rigs.stacks import job
 

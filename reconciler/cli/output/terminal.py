@@ -10,9 +10,9 @@ from typing import Any, TextIO
 import click
 
 from reconciler.language.diagnostics import Diagnostic, Range, Severity
-from reconciler.language.limits import MAX_SHOWN_DIAGNOSTICS
 from reconciler.language.plain import dumps
 from reconciler.reports.lines import FORCES_REPLACEMENT, Line, LineKind, counted, printable
+from reconciler.system.limits import MAX_SHOWN_DIAGNOSTICS
 
 BOLD, FAINT, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35", "36"
 _WHOLE_LINE = {LineKind.HEADING: BOLD, LineKind.NOTE: FAINT, LineKind.WARNING: YELLOW}

@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.limits import MAX_MODULE_BYTES, MAX_MODULE_FILES, MIB
+from reconciler.system.limits import MAX_MODULE_BYTES, MAX_MODULE_FILES, MIB
 
 FORMATS = ("zip", "tar.gz", "tgz", "tar.bz2", "tar.tbz2", "tbz2", "tar.xz", "txz", "tar")
 _LONGEST_LINK = 4096

@@ -28,7 +28,7 @@ from reconciler.configuration.registry import HttpError, Registry, Reply, join
 from reconciler.configuration.urls import public_url
 from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.diagnostics import error
-from reconciler.language.limits import MAX_MODULE_BYTES
+from reconciler.system.limits import MAX_MODULE_BYTES
 
 _GIT = "git-"
 _MAX_INDIRECTIONS = 10

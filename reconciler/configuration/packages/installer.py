@@ -21,7 +21,6 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct, structs
 
-from reconciler.configuration.files import is_configuration_file
 from reconciler.configuration.packages import ledgers
 from reconciler.configuration.packages.ledgers import Pin, Record
 from reconciler.configuration.packages.sources import (
@@ -34,6 +33,7 @@ from reconciler.configuration.packages.sources import (
 from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.addresses import DEFAULT_REGISTRY, ModulePath
 from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.system.file_names import is_module_file, terraform_data_directory
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.fetching import Fetcher
@@ -62,7 +62,7 @@ class Installer:
         self._cache_directory = cache_directory
         self._environment = environment
         self._upgrade = upgrade
-        data = environment.get("TF_DATA_DIR") or ".terraform"
+        data = terraform_data_directory(Path(), environment)
         self._modules = posixpath.normpath(posixpath.join(data, "modules"))
         self._manifest_path = directory / self._modules / "modules.json"
         self._pins_path = private_directory / "module-pins.json"
@@ -206,7 +206,7 @@ def _satisfies(source: Source, installed: str, wanted: Constraints) -> bool:
 
 
 def _has_configuration(folder: Path) -> bool:
-    return any(map(is_configuration_file, os.listdir(folder)))
+    return any(map(is_module_file, os.listdir(folder)))
 
 
 def _linked_folder(source: Source) -> str | None:

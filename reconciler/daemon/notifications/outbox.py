@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 
 import structlog
 
-from reconciler.language import limits
+from reconciler.system import limits
 
 _ATTEMPTS = 4
 _LONGEST_WAIT = 3600.0

@@ -13,7 +13,7 @@ from contextlib import suppress
 from reconciler.daemon.run.outcomes import RunFailed, RunSuperseded
 from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.sources.base import Revision, touches
-from reconciler.sources.store.names import is_configuration
+from reconciler.system.file_names import is_configuration
 
 _CLOCK_GRAIN = 0.02
 

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, TypeAlias
 import yaml
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, SourceFile, error
-from reconciler.language.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
+from reconciler.system.limits import MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES
 
 Place: TypeAlias = Sequence[str | int]
 _TAG = "tag:yaml.org,2002:"

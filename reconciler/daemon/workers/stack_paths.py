@@ -21,6 +21,7 @@ from reconciler.sources.checkout.checkout import Checkout
 from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE
+from reconciler.system.file_names import terraform_data_directory
 
 _FILES = {Part.STATE: STATE_FILE, Part.RECORDS: f"{STATE_FILE}.records"}
 
@@ -53,7 +54,7 @@ def private_directory(spec: StackSpec, tree: Checkout) -> Path:
 
 
 def private_in_place(directory: Path, environment: Mapping[str, str]) -> Path:
-    return directory / (environment.get("TF_DATA_DIR") or ".terraform") / "reconciler"
+    return terraform_data_directory(directory, environment) / "reconciler"
 
 
 def seed_of(spec: StackSpec, tree: Checkout) -> dict[Part, bytes]:

@@ -9,8 +9,8 @@ from reconciler.daemon.views import TimelineEntry
 from reconciler.engine import events
 from reconciler.engine.plan import Action, Change
 from reconciler.engine.secrets import Secrets
-from reconciler.language.limits import MAX_RUN_OUTPUT_BYTES, MIB
 from reconciler.state.model import ObjectKey, State
+from reconciler.system.limits import MAX_RUN_OUTPUT_BYTES, MIB
 
 _LINE_OVERHEAD = 100
 _DROPPED = f"(more than {MAX_RUN_OUTPUT_BYTES // MIB} MiB of output: the rest is dropped)"

@@ -11,9 +11,9 @@ from reconciler.engine.graph.nodes import ModuleNode, Node, OutputNode, Provider
 from reconciler.engine.scheduler import ordered
 from reconciler.language.addresses import ProviderConfigAddress, Target
 from reconciler.language.diagnostics import DiagnosticError, Range, error
-from reconciler.language.limits import MAX_DEPENDENCIES
 from reconciler.providers.host import ProviderSet
 from reconciler.state.model import ObjectKey
+from reconciler.system.limits import MAX_DEPENDENCIES
 
 
 class Graph:

@@ -23,7 +23,7 @@ from reconciler.language import functions
 from reconciler.language.addresses import Mode, module_prefix
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest, warning
-from reconciler.language.limits import MAX_SHOWN_DIAGNOSTICS
+from reconciler.system.limits import MAX_SHOWN_DIAGNOSTICS
 
 AMBIENT = frozenset(
     {"path.module", "path.root", "path.cwd", "terraform.workspace", "tofu.workspace"}

@@ -14,17 +14,17 @@ from pathlib import Path
 from reconciler.configuration.model import ProvisionerBlock, When
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain, read_steps
 from reconciler.engine.plan import PlannedProvisioner
-from reconciler.language import limits
 from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
 from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Object, Tuple, Value
 from reconciler.state.model import RecordedProvisioner, Script, Teardown
+from reconciler.system import limits
+from reconciler.system.file_names import is_script
 
 WORD = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')|[^\s;&|<>()"'`=]+""")
 _BARE_WORD = re.compile(r"""[^\s;&|<>()"'`=]+""")
-_SCRIPT_NAME = re.compile(r"\.(sh|bash|zsh|py|rb|pl|js|ps1|bat|cmd|sql)$", re.IGNORECASE)
 
 
 def named_paths(
@@ -117,8 +117,8 @@ def _read_script(directory: Path, path: str, certain: bool) -> Script | None:
         content = Path(location).read_bytes()
     except OSError:
         return None
-    is_script = certain or content.startswith(b"#!") or _SCRIPT_NAME.search(path)
-    if not is_script or b"PRIVATE KEY-----" in content:
+    runnable = certain or content.startswith(b"#!") or is_script(path)
+    if not runnable or b"PRIVATE KEY-----" in content:
         return None
     return Script(path, content, stat.S_IMODE(status.st_mode))
 

@@ -18,9 +18,7 @@ from reconciler.engine.teardown.recording import WORD, resolve
 from reconciler.language.diagnostics import error
 from reconciler.language.values import Sensitive, Value, rebuilt
 from reconciler.state.model import Script
-
-_NEVER = (".tf", ".tf.json", ".tofu", ".tofu.json", ".tfvars", ".tfvars.json", ".tfstate")
-"""A run that saw these would take the deleted blocks to be back."""
+from reconciler.system.file_names import is_configuration
 
 
 class RestoredFiles:
@@ -39,7 +37,12 @@ class RestoredFiles:
         self, scripts: Iterable[Script], others: Iterable[Script], folder: str
     ) -> Iterator[Mapping[str, str]]:
         """Gives the name of the copy of each script whose own path holds something else now."""
-        wanted = {file.path: file for file in others if not file.path.endswith(_NEVER)}
+        # A run that saw configuration or state come back would take the deleted blocks to be back.
+        wanted = {
+            file.path: file
+            for file in others
+            if not (is_configuration(file.path) or file.path.endswith(".tfstate"))
+        }
         copies = {}
         for script in scripts:
             location = self._directory / script.path

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import msgspec
 
-from reconciler.language import limits
 from reconciler.state.model import Script
+from reconciler.system import limits
+from reconciler.system.file_names import is_configuration
 
 _FORMAT = "files-1-"
 _SKIPPED_FOLDERS = frozenset({".git", ".terraform", "node_modules", ".venv", "__pycache__"})
@@ -95,7 +96,7 @@ class Snapshots:
 def _is_input(entry: os.DirEntry[str]) -> bool:
     return (
         not any(part in entry.name for part in (".tfstate", ".tfplan", ".tfvars"))
-        and not entry.name.endswith((".tf", ".log"))
+        and not (is_configuration(entry.name) or entry.name.endswith(".log"))
         and entry.is_file()
         and entry.stat().st_size <= limits.MAX_RECORDED_SCRIPT_BYTES
     )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error
 from reconciler.language.evaluation.sizes import size_of
-from reconciler.language.limits import MAX_INSTANCES, MAX_RUN_ELEMENTS
 from reconciler.language.values import Value
+from reconciler.system.limits import MAX_INSTANCES, MAX_RUN_ELEMENTS
 
 _LEAST = 10
 """What remembering a value costs, however small it is."""

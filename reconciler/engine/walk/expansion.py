@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import TypeAlias
 
 from reconciler.configuration.model import Repeated
-from reconciler.language import limits
 from reconciler.language.addresses import InstanceKey
 from reconciler.language.body import Expression
 from reconciler.language.convert import ConversionError, convert
@@ -30,6 +29,7 @@ from reconciler.language.values import (
     type_of,
     unmark,
 )
+from reconciler.system import limits
 
 Names: TypeAlias = Mapping[str, Value]
 Expansion: TypeAlias = Mapping[InstanceKey, Names]

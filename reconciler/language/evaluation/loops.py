@@ -14,7 +14,6 @@ from reconciler.language.diagnostics import Range, error
 from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt, described
 from reconciler.language.evaluation.literals import required
 from reconciler.language.evaluation.sizes import checked, size_of, too_large
-from reconciler.language.limits import MAX_ELEMENTS, MAX_LOOP_TURNS
 from reconciler.language.scope import Scope
 from reconciler.language.syntax import nodes
 from reconciler.language.types import BOOL, DYNAMIC, PRIMITIVES, STRING, Type
@@ -31,6 +30,7 @@ from reconciler.language.values import (
     unmark,
     with_marks,
 )
+from reconciler.system.limits import MAX_ELEMENTS, MAX_LOOP_TURNS
 
 TURNS = " turns"
 """A name that no expression can write, under which nested loops share their count."""

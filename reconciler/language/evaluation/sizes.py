@@ -9,8 +9,8 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from reconciler.language.diagnostics import DiagnosticError, Range, error
-from reconciler.language.limits import MAX_ELEMENTS, MAX_NESTING, MAX_STRING_LENGTH
 from reconciler.language.values import List, Map, Object, Sensitive, Set, Tuple, Value
+from reconciler.system.limits import MAX_ELEMENTS, MAX_NESTING, MAX_STRING_LENGTH
 
 _V = TypeVar("_V", bound=Value)
 _CHARACTERS_PER_ELEMENT = 16

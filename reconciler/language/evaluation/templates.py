@@ -5,7 +5,6 @@ from __future__ import annotations
 from reconciler.language.evaluation.failures import Compiler, Failure, Run
 from reconciler.language.evaluation.literals import required
 from reconciler.language.evaluation.sizes import check_length
-from reconciler.language.limits import MAX_STRING_LENGTH
 from reconciler.language.scope import Scope
 from reconciler.language.strings import nfc
 from reconciler.language.syntax import nodes
@@ -19,6 +18,7 @@ from reconciler.language.values import (
     unmark,
     with_marks,
 )
+from reconciler.system.limits import MAX_STRING_LENGTH
 
 
 def compile_template(compiler: Compiler, node: nodes.Template) -> Run:

@@ -7,11 +7,11 @@ from uuid import NAMESPACE_DNS, NAMESPACE_OID, NAMESPACE_URL, NAMESPACE_X500, UU
 
 from reconciler.language.functions.encoding import from_base64, from_utf8
 from reconciler.language.functions.signature import INTEGER, FunctionError, function
-from reconciler.language.limits import MAX_BCRYPT_COST
 from reconciler.language.scope import Scope
 from reconciler.language.types import STRING
 from reconciler.language.unknowns import UNKNOWN_STRING
 from reconciler.language.values import Value
+from reconciler.system.limits import MAX_BCRYPT_COST
 
 _NAMESPACES = {
     "dns": NAMESPACE_DNS,

@@ -14,9 +14,9 @@ from urllib.parse import quote_plus, unquote_to_bytes
 from reconciler.language.diagnostics import error
 from reconciler.language.evaluation.sizes import check_count, check_length
 from reconciler.language.functions.signature import FunctionError, Parameter, function
-from reconciler.language.limits import MAX_GZIP_BYTES, MAX_STRING_LENGTH
 from reconciler.language.types import DYNAMIC, STRING, object_of
 from reconciler.language.values import List, Object, Value
+from reconciler.system.limits import MAX_GZIP_BYTES, MAX_STRING_LENGTH
 
 _CODECS = {"shift_jis": "cp932", "euc-kr": "cp949", "windows-874": "cp874", "ibm00858": "cp858"}
 """Where Python's codec of the same name is another, or is missing."""

@@ -11,12 +11,12 @@ from pathlib import Path
 from reconciler.language.evaluation.sizes import check_count
 from reconciler.language.functions.files import PATH, abspath, clean, unreadable
 from reconciler.language.functions.signature import FunctionError, function
-from reconciler.language.limits import MAX_PATTERN_ALTERNATIVES
 from reconciler.language.scope import Scope
 from reconciler.language.sets import make_set
 from reconciler.language.strings import nfc
 from reconciler.language.types import STRING, set_of
 from reconciler.language.values import Value
+from reconciler.system.limits import MAX_PATTERN_ALTERNATIVES
 
 _TOKEN = re.compile(r"\\.|\[[!^]?(?:\\.|[^\]\\])+\]|.", re.DOTALL)
 _INVALID = "the pattern has an unclosed bracket or brace, or ends in a backslash"

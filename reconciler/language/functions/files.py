@@ -13,9 +13,9 @@ from pathlib import Path
 
 from reconciler.language.evaluation.sizes import check_length
 from reconciler.language.functions.signature import FunctionError, Parameter, function
-from reconciler.language.limits import MAX_STRING_LENGTH
 from reconciler.language.scope import Scope
 from reconciler.language.types import BOOL, STRING
+from reconciler.system.limits import MAX_STRING_LENGTH
 
 PATH = Parameter(STRING, inner_marks=True)
 

@@ -19,9 +19,9 @@ from reconciler.language.functions.signature import (
     expect,
     function,
 )
-from reconciler.language.limits import MAX_NUMBER_EXPONENT
 from reconciler.language.types import DYNAMIC, NUMBER, Kind, Type, list_of
 from reconciler.language.values import List, Number, Set, Tuple, Value
+from reconciler.system.limits import MAX_NUMBER_EXPONENT
 
 _LONGEST_RANGE = 1024
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10

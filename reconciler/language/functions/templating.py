@@ -20,7 +20,6 @@ from reconciler.language.functions.signature import (
     expect,
     function,
 )
-from reconciler.language.limits import MAX_SOURCE_BYTES, MAX_TEMPLATE_DEPTH
 from reconciler.language.parsing import parse_template
 from reconciler.language.scope import Scope
 from reconciler.language.strings import nfc
@@ -34,6 +33,7 @@ from reconciler.language.values import (
     unmark_deep,
     with_marks,
 )
+from reconciler.system.limits import MAX_SOURCE_BYTES, MAX_TEMPLATE_DEPTH
 
 _DEPTH = " depth"
 _TURNS_PER_LEVEL = 50

@@ -6,12 +6,12 @@ import re
 
 from msgspec import DecodeError, json
 
-from reconciler.language.limits import MAX_NESTING
 from reconciler.language.strings import nfc
 from reconciler.language.syntax import nodes
 from reconciler.language.syntax.lowering import numeral
 from reconciler.language.syntax.nodes import SyntaxProblem, Term
 from reconciler.language.syntax.scanner import Token, too_deep
+from reconciler.system.limits import MAX_NESTING
 
 _TOKEN = re.compile(
     r"""[ \t\r\n]*+(?:

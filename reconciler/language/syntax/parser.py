@@ -10,12 +10,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from reconciler.language.limits import MAX_NESTING
 from reconciler.language.syntax import lowering
 from reconciler.language.syntax.nodes import Items, SyntaxProblem, Term
 from reconciler.language.syntax.scanner import PUNCTUATION, Mode, Scanner, Token, too_deep
 from reconciler.language.syntax.tables import load_tables
 from reconciler.language.syntax.templates import assemble
+from reconciler.system.limits import MAX_NESTING
 
 _KEYWORDS = {word: word.upper() for word in ("for", "in", "if", "else", "endif", "endfor")}
 _MAX_STACK = 10 * MAX_NESTING

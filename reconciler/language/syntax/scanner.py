@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import TypeAlias
 
-from reconciler.language.limits import MAX_NESTING
 from reconciler.language.syntax.nodes import SyntaxProblem
+from reconciler.system.limits import MAX_NESTING
 
 Token: TypeAlias = tuple[str, str, int, int]
 """Terminal, text, start and end."""

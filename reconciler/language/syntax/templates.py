@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from reconciler.language.limits import MAX_NESTING
 from reconciler.language.strings import WHITESPACE, EscapeError, nfc, unescape
 from reconciler.language.syntax import nodes
 from reconciler.language.syntax.nodes import SyntaxProblem, Term, Text
 from reconciler.language.syntax.scanner import Token, too_deep
+from reconciler.system.limits import MAX_NESTING
 
 
 class Insertion(Struct):

@@ -18,7 +18,6 @@ from reconciler.configuration.cli_config import CliConfig, MethodKind, load_cli_
 from reconciler.configuration.versions import Constraints
 from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
-from reconciler.language.limits import MAX_PROVIDER_BYTES
 from reconciler.providers.install.lock_file import NAME, LockEntry, LockFile, normalized
 from reconciler.providers.install.packages import PLATFORM, Package, Receipt, Store, unpack, zh
 from reconciler.providers.install.pins import Pin, read_pins, write_pins
@@ -31,6 +30,8 @@ from reconciler.providers.install.sources import (
 )
 from reconciler.providers.request import ProviderRequest
 from reconciler.providers.usage import Usage
+from reconciler.system.file_names import terraform_data_directory
+from reconciler.system.limits import MAX_PROVIDER_BYTES
 
 if TYPE_CHECKING:
     from reconciler.configuration.registry import Registry
@@ -155,8 +156,8 @@ class Installer:
             if receipt.h1 in trusted or receipt.zh in trusted:
                 return self._store.folder(receipt), receipt.signed
         directory = self._request.directory
-        data = self._request.environment.get("TF_DATA_DIR") or ".terraform"
-        for root in filter(None, (Path(data, "providers"), self._cli_config.plugin_cache_dir)):
+        data = terraform_data_directory(Path(), self._request.environment)
+        for root in filter(None, (data / "providers", self._cli_config.plugin_cache_dir)):
             folder = directory.joinpath(root, *origin, version, PLATFORM)
             if os.path.isdir(folder) and self._store.h1(folder) in trusted:
                 return folder.resolve(), ()

@@ -21,8 +21,8 @@ from msgspec import DecodeError, Struct, json
 
 from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.limits import MAX_PROVIDER_BYTES, MAX_PROVIDER_FILES
 from reconciler.providers.install.files import exclusively, write_atomically
+from reconciler.system.limits import MAX_PROVIDER_BYTES, MAX_PROVIDER_FILES
 
 _MACHINE = os.uname().machine
 OS = sys.platform.rstrip("0123456789")

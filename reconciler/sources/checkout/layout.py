@@ -16,8 +16,8 @@ from functools import lru_cache
 from itertools import islice
 
 from reconciler.sources.base import with_folders
-from reconciler.sources.store.names import is_configuration, is_script
 from reconciler.sources.store.objects import Entry, Kind, Store, Tree
+from reconciler.system.file_names import is_configuration, is_script
 
 FOLDER = Entry(Kind.FOLDER, "")
 BORROWED = Entry(Kind.BORROWED, "")

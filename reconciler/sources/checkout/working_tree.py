@@ -20,9 +20,9 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from reconciler.sources.checkout.layout import FOLDER, lay_out
-from reconciler.sources.store.names import is_configuration, is_module_file
 from reconciler.sources.store.notes import read_note, write_note
 from reconciler.sources.store.objects import Entry, Kind, Store, is_folder, object_id, remove
+from reconciler.system.file_names import is_configuration, is_module_file
 
 MIRROR_LINK = "mirror"
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reconciler.sources.store.names import is_configuration, is_script
 from reconciler.sources.store.notes import Activity, read_note, write_note
+from reconciler.system.file_names import is_configuration, is_script
 
 _CLOCK_TICK = 10_000_000
 """Files get their times from a coarser clock than ours."""

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.sources.store.names import is_ignored
 from reconciler.sources.store.objects import Kind, refuse_excess
+from reconciler.system.file_names import is_ignored
 
 _SWAPPED_TARGET = re.compile(r"(^|/)(\.worktrees|\.\.data|(rev-)?[0-9a-f]{40})(/|$)")
 

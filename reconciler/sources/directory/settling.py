@@ -14,8 +14,8 @@ from pathlib import Path
 
 from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.directory.scan import Stamp
-from reconciler.sources.store.names import is_module_file
 from reconciler.sources.store.objects import object_id, store_of
+from reconciler.system.file_names import is_module_file
 
 QUIET_SECONDS = 0.15
 DOUBTFUL_SECONDS = 1.0

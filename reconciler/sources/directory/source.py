@@ -20,9 +20,9 @@ from reconciler.sources.base import DirectorySettings, Revision, SourceError
 from reconciler.sources.directory import settling
 from reconciler.sources.directory.own_writes import Inputs
 from reconciler.sources.directory.scan import Scan, Stamp, can_work_in, current_root
-from reconciler.sources.store.names import is_configuration, is_script
 from reconciler.sources.store.objects import Entry, Kind, object_id, refuse_excess
 from reconciler.sources.store.source import StoredSource
+from reconciler.system.file_names import is_configuration, is_script
 
 if TYPE_CHECKING:
     from reconciler.sources.directory.watching import Watcher

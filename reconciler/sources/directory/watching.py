@@ -10,7 +10,7 @@ from pathlib import Path
 from watchdog import events
 from watchdog.observers import Observer
 
-from reconciler.sources.store.names import is_ignored
+from reconciler.system.file_names import is_ignored
 
 _WRITES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,

@@ -19,8 +19,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from reconciler.language import limits
 from reconciler.sources.base import SourceError
+from reconciler.system import limits
 
 
 class Kind(StrEnum):

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.store.history import pinned_trees
-from reconciler.sources.store.names import is_module_file
 from reconciler.sources.store.notes import Fetched, read_note, write_note
 from reconciler.sources.store.objects import Kind, Tree, store_of
+from reconciler.system.file_names import is_module_file
 
 _SWEEP_SECONDS = 3600.0
 """Also how long a superseded revision can still be checked out."""

@@ -9,8 +9,8 @@ from typing import Protocol
 from msgspec import Struct
 
 from reconciler.language.diagnostics import error
-from reconciler.language.limits import MAX_STATE_BYTES, MIB
 from reconciler.state.locks import LockInfo
+from reconciler.system.limits import MAX_STATE_BYTES, MIB
 
 DEFAULT_WORKSPACE = "default"
 

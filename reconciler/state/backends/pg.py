@@ -20,7 +20,6 @@ from msgspec import json
 from psycopg import errors, sql
 
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.language.limits import MAX_STATE_BYTES
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_lock_id, check_size
 from reconciler.state.backends.pg_settings import (
     RECORDS_SUFFIX,
@@ -30,6 +29,7 @@ from reconciler.state.backends.pg_settings import (
 from reconciler.state.backends.settings import BackendRequest
 from reconciler.state.errors import LockedError, lost_lock, storage_error
 from reconciler.state.locks import LockInfo, random_id
+from reconciler.system.limits import MAX_STATE_BYTES
 
 _ABSENT = ""
 _PLACEHOLDER = '{"reconciler_placeholder":true,'

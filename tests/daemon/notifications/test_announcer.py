@@ -19,7 +19,7 @@ from reconciler.daemon.notifications.model import (
 from reconciler.daemon.notifications.outbox import Outbox
 from reconciler.daemon.notifications.receivers import validate_receiver
 from reconciler.daemon.notifications.sender import Sender
-from reconciler.language import limits
+from reconciler.system import limits
 
 TOKEN = "s3cret-token"
 

@@ -1,12 +1,14 @@
-"""What a file's name says about its part in a stack."""
+"""What a file's name says about its part in a stack, and where Terraform keeps its own files."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from pathlib import Path
 
 _MODULE = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _CONFIGURATION = (*_MODULE, ".tfvars", ".tfvars.json")
-_SCRIPT = (".sh", ".bash", ".py", ".ps1", ".rb", ".pl", ".bat", ".cmd")
+_SCRIPT = re.compile(r"\.(sh|bash|zsh|py|rb|pl|js|ps1|bat|cmd|sql|tpl|tftpl)\Z", re.IGNORECASE)
 _IGNORED = re.compile(
     r"""
       \.(git|hg|svn|terraform|reconciler|idea|vscode|venv|DS_Store) | __pycache__
@@ -19,17 +21,25 @@ _IGNORED = re.compile(
 
 
 def is_module_file(name: str) -> bool:
-    return name.endswith(_MODULE) and not name.startswith((".", "#"))
+    """A file that a module is loaded from. Editors' locks are hidden, and so are left out."""
+    return name.endswith(_MODULE) and not name.startswith(".")
 
 
 def is_configuration(name: str) -> bool:
+    """A module's file or a file of variables."""
     return name.endswith(_CONFIGURATION)
 
 
 def is_script(name: str) -> bool:
-    return name.endswith(_SCRIPT)
+    """A file that a command is likely to run, or a template that one is made from."""
+    return _SCRIPT.search(name) is not None
 
 
 def is_ignored(name: str) -> bool:
     """Version control, state and records, and what editors leave beside a file."""
     return _IGNORED.fullmatch(name) is not None
+
+
+def terraform_data_directory(root: Path, environment: Mapping[str, str]) -> Path:
+    """The folder of a root module's providers, modules and backend settings."""
+    return root / (environment.get("TF_DATA_DIR") or ".terraform")

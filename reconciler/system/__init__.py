@@ -1,0 +1,1 @@
+"""The bottom layer: files, processes, HTTP, git, AWS sessions, retries and limits."""
