@@ -1,0 +1,1 @@
+from tests.rigs.postgres import postgres  # noqa: F401
