@@ -22,6 +22,11 @@ from reconciler.language.values import Value
 from reconciler.providers.base import ProviderSchema, ResourceSchema
 from reconciler.state.model import ObjectKey, Record, Records, Snapshot, State, Teardown
 
+DISPOSABLE_TYPES = frozenset(
+    {"terraform_data", "null_resource", "local_file", "local_sensitive_file"}
+)
+"""Objects of these types hold no data of their own."""
+
 
 class PlanMode(StrEnum):
     NORMAL = "normal"
@@ -85,6 +90,21 @@ class Reason(StrEnum):
     CHECK_NESTED = "read_because_check_nested"
 
 
+class Cause(StrEnum):
+    """Why a change is in a plan."""
+
+    COMMIT = "commit"
+    """Someone changed a file of the source, or a plain variable in the settings."""
+    DRIFT = "drift"
+    """An object changed outside."""
+    DATA = "data"
+    """A data source, a secret, the environment, an unpinned module or the time changed."""
+    REPAIR = "repair"
+    """The object is tainted or deposed."""
+    OPERATOR = "operator"
+    """A command asked for it."""
+
+
 class PlannedProvisioner(Struct, frozen=True):
     type: str
     when: When
@@ -118,6 +138,8 @@ class Change(Struct, frozen=True, eq=False, kw_only=True):
     """Neither a `resource` nor a `removed` block speaks for the object."""
     triggered_by: tuple[InstanceAddress, ...] = ()
     """The changes that fired its `replace_triggered_by`."""
+    cause: Cause | None = None
+    """None if it does nothing, or if the stack has no source to tell causes by."""
 
     @property
     def address(self) -> InstanceAddress:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from reconciler.engine.plan import Action, Change, DriftKind, Plan, Reason
+from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Change, DriftKind, Plan, Reason
 from reconciler.language.addresses import Mode
 from reconciler.policy.model import (
     DEFAULT_MAX_DESTROY,
-    DISPOSABLE_TYPES,
     Decision,
     Finding,
     Policy,

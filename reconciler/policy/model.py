@@ -10,10 +10,6 @@ from pathlib import Path
 from msgspec import Struct
 
 DEFAULT_MAX_DESTROY = 10
-DISPOSABLE_TYPES = frozenset(
-    {"terraform_data", "null_resource", "local_file", "local_sensitive_file"}
-)
-"""They hold no data of their own."""
 
 
 class Mode(StrEnum):

@@ -9,10 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator, Sequence
 
-from reconciler.engine.plan import Action, Change
+from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Change
 from reconciler.language.diagnostics import AttributePath
 from reconciler.language.values import Null, Set, Unknown, Value, has_unknown, unmark
-from reconciler.policy.model import DISPOSABLE_TYPES
 from reconciler.state.model import Teardown
 
 _Unknowns = frozenset[AttributePath]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from reconciler.engine.plan import Action, Change, Plan, Reason
+from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Change, Plan, Reason
 from reconciler.language.addresses import InstanceAddress
 from reconciler.policy.globs import Globs, names_of
-from reconciler.policy.model import DISPOSABLE_TYPES, Effect, PolicyContext, Rule, RuleAction
+from reconciler.policy.model import Effect, PolicyContext, Rule, RuleAction
 
 _ACTIONS = {
     Action.CREATE: RuleAction.CREATE,

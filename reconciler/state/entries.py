@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from reconciler.language.addresses import ProviderConfigAddress
 from reconciler.state.encoding import canonical
-from reconciler.state.model import Intent, ObjectKey, StoredObject, Teardown
+from reconciler.state.model import Baseline, Intent, ObjectKey, StoredObject, Teardown
 from reconciler.state.records import PackedRecord
 
 
@@ -88,7 +88,13 @@ class Noted(_Entry, frozen=True):
     notes: Notes
 
 
-Entry = Based | Defined | Intended | Settled | Put | Recorded | Outputs | Noted
+class Baselined(_Entry, frozen=True):
+    was: str
+    """The digest of the baseline that it replaces."""
+    baseline: Baseline
+
+
+Entry = Based | Defined | Intended | Settled | Put | Recorded | Outputs | Noted | Baselined
 
 
 def digest(data: bytes) -> str:

@@ -23,7 +23,9 @@ from reconciler.state.locks import random_id
 from reconciler.system.limits import MIB
 
 _MAGIC = b"reconciler journal "
-_HEADER = _MAGIC + b"1\n"
+_HEADER = _MAGIC + b"2\n"
+_READABLE = (_MAGIC + b"1\n", _HEADER)
+"""Format 2 only adds a kind of entry, and a field to records."""
 _RESERVE = MIB
 """Disk space held ahead, so that operations under way can be recorded after the disk fills up."""
 
@@ -176,7 +178,7 @@ def _line(group: bytes) -> bytes:
 
 def _groups(data: bytes, where: str) -> list[bytes]:
     header, *lines = data.rstrip(b"\0").split(b"\n")
-    if header + b"\n" != _HEADER:
+    if header + b"\n" not in _READABLE:
         if header.startswith(_MAGIC) and header.removeprefix(_MAGIC).isdigit():
             raise error(
                 "The journal is in a newer format",

@@ -7,6 +7,7 @@ snapshot to the next. Work on an object, encoding included, is therefore done on
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -96,7 +97,9 @@ class Record(Struct, frozen=True, kw_only=True):
     replace_pending: bool = False
     """`replace_triggered_by` fired, and the replacement has not been made yet."""
     failed_creation: bool = False
-    """Tainted by its own failed creation, and not by a person."""
+    """Tainted because its provider's create failed or was interrupted."""
+    provisioned: tuple[str, ...] | None = None
+    """While its creation-time provisioners are unfinished: a digest of each that has succeeded."""
     revision: str = ""
     """Once its block is gone: the files that its teardown was last applied with."""
     torn_down: bool = False
@@ -106,12 +109,34 @@ class Record(Struct, frozen=True, kw_only=True):
 NO_RECORD = Record()
 
 
+class Baseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Digests of what the last apply was planned from. Causes are told by comparing with them."""
+
+    source: Mapping[str, str] = {}
+    """By declaration: its expressions, and the source's files and variables that it read. The
+    digest is empty while an apply that changed the declaration is unfinished."""
+    outside: Mapping[str, str] = {}
+    """By name: each variable, file and module that came from outside the source."""
+    providers: Mapping[str, str] = {}
+    """By address: each provider configuration, without its credentials."""
+    time: datetime | None = None
+    """What `plantimestamp()` gave."""
+    causes: Mapping[str, str] = {}
+    """By object: the causes in an unfinished apply, other than `commit`."""
+    trailers: tuple[str, ...] = ()
+    """The ids of the latest trailers that were spent."""
+
+
+NO_BASELINE = Baseline()
+
+
 class Records(Struct, frozen=True, eq=False, kw_only=True):
     objects: Mapping[ObjectKey, Record] = {}
     revision: str = ""
     """Names the files as they were when the teardowns were last applied."""
     writers: Mapping[str, str] = {}
     """By provider address: `builtin` while our own implementation wrote all of its objects."""
+    baseline: Baseline = NO_BASELINE
 
 
 class Operation(StrEnum):

@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from msgspec import Struct, json
 
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.state.model import ObjectKey, Record, Records, Teardown
+from reconciler.state.model import NO_BASELINE, Baseline, ObjectKey, Record, Records, Teardown
 
-RECORDS_VERSION = 1
+RECORDS_VERSION = 2
+"""Format 1 has no baseline and no `provisioned`, and reads as format 2 without them."""
 
 
 class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -24,6 +25,7 @@ class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     failed_creation: bool = False
     revision: str = ""
     torn_down: bool = False
+    provisioned: tuple[str, ...] | None = None
 
     @staticmethod
     def of(record: Record, numbers: dict[Teardown, int]) -> PackedRecord:
@@ -37,6 +39,7 @@ class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
             record.failed_creation,
             record.revision,
             record.torn_down,
+            record.provisioned,
         )
 
     def unpack(self, teardowns: Mapping[int, Teardown]) -> Record:
@@ -48,6 +51,7 @@ class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
             failed_creation=self.failed_creation,
             revision=self.revision,
             torn_down=self.torn_down,
+            provisioned=self.provisioned,
         )
 
 
@@ -60,15 +64,20 @@ class _File(_Version):
     writers: dict[str, str]
     teardowns: list[Teardown]
     objects: list[tuple[ObjectKey, PackedRecord]]
+    baseline: Baseline = NO_BASELINE
 
 
 def encode_records(records: Records) -> bytes:
     """Empty if there is nothing to record."""
-    if not (records.objects or records.writers or records.revision):
+    if (
+        not (records.objects or records.writers or records.revision)
+        and records.baseline == NO_BASELINE
+    ):
         return b""
     numbers: dict[Teardown, int] = {}
     objects = [(key, PackedRecord.of(record, numbers)) for key, record in records.objects.items()]
-    file = _File(RECORDS_VERSION, records.revision, dict(records.writers), list(numbers), objects)
+    writers = dict(records.writers)
+    file = _File(RECORDS_VERSION, records.revision, writers, [*numbers], objects, records.baseline)
     return json.encode(file) + b"\n"
 
 
@@ -88,7 +97,9 @@ def decode_records(data: bytes, where: str) -> Records:
         objects = {key: packed.unpack(teardowns) for key, packed in file.objects}
     except (ValueError, KeyError, RecursionError) as cause:
         raise _damaged(where, cause) from None
-    return Records(objects=objects, revision=file.revision, writers=file.writers)
+    return Records(
+        objects=objects, revision=file.revision, writers=file.writers, baseline=file.baseline
+    )
 
 
 def _damaged(where: str, cause: Exception) -> DiagnosticError:

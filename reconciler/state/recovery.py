@@ -68,6 +68,7 @@ class _Replay:
         self.known_outputs: set[str] = set()
         self.outputs: Mapping[str, StoredOutput] = {}
         self.notes: list[Notes] = []
+        self.baselines: list[entries.Baselined] = []
         self._teardowns: dict[int, Teardown] = {}
 
     def take(self, entry: Entry) -> None:
@@ -90,6 +91,8 @@ class _Replay:
                 self.outputs = decode_outputs(convert(loads(bytes(entry.outputs)), dict))
             case entries.Noted():
                 self.notes += [entry.was, entry.notes]
+            case entries.Baselined():
+                self.baselines.append(entry)
 
     def _put(self, put: entries.Put) -> None:
         history = self.objects.setdefault(put.key, _History([]))
@@ -209,9 +212,14 @@ class _Merge:
                 objects[place] = record
         present = Notes(found.revision, dict(found.writers))
         notes = self._replay.notes[-1] if present in self._replay.notes else present
-        if objects == found.objects and notes == present:
+        baseline, written = found.baseline, self._replay.baselines
+        if written and digest(json.encode(baseline)) in [entry.was for entry in written]:
+            baseline = written[-1].baseline
+        if (objects, notes, baseline) == (found.objects, present, found.baseline):
             return found
-        return Records(objects=objects, revision=notes.revision, writers=notes.writers)
+        return Records(
+            objects=objects, revision=notes.revision, writers=notes.writers, baseline=baseline
+        )
 
 
 def _real_object(key: ObjectKey, stored: StoredObject) -> tuple[str, ...]:

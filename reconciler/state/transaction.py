@@ -24,6 +24,7 @@ from reconciler.state.entries import Entry, Notes, Trace, digest
 from reconciler.state.errors import LostLockError, StorageError
 from reconciler.state.journal import Journal
 from reconciler.state.model import (
+    Baseline,
     Intent,
     ObjectKey,
     Operation,
@@ -65,6 +66,7 @@ class Transaction:
         self._outputs = snapshot.state.outputs
         self._records = dict(snapshot.records.objects)
         self._notes = Notes(snapshot.records.revision, dict(snapshot.records.writers))
+        self._baseline = snapshot.records.baseline
         self._intents = {intent.key: intent for intent in snapshot.unsettled}
         self._changed = {
             Part.STATE: snapshot.state is not documents.state,
@@ -146,6 +148,12 @@ class Transaction:
             self._notes = notes
             self._changed[Part.RECORDS] = True
 
+    def put_baseline(self, baseline: Baseline) -> None:
+        if baseline != self._baseline:
+            self._buffer.append(entries.Baselined(digest(json.encode(self._baseline)), baseline))
+            self._baseline = baseline
+            self._changed[Part.RECORDS] = True
+
     def create_state(self) -> None:
         """Has the commit write a state even if it is empty, which makes its workspace exist."""
         self._changed[Part.STATE] |= not self.snapshot.state.lineage
@@ -218,8 +226,12 @@ class Transaction:
         if self._changed[Part.STATE]:
             state = structs.replace(state, objects=dict(self._objects), outputs=self._outputs)
         if self._changed[Part.RECORDS]:
-            revision, writers = self._notes.revision, self._notes.writers
-            records = Records(objects=dict(self._records), revision=revision, writers=writers)
+            records = Records(
+                objects=dict(self._records),
+                revision=self._notes.revision,
+                writers=self._notes.writers,
+                baseline=self._baseline,
+            )
         if any(self._changed.values()):
             self._journal.confirm()
             self._documents.save(state, records)

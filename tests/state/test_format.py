@@ -182,6 +182,7 @@ def test_records_keep_every_field_and_each_teardown_once():
         failed_creation=True,
         revision="r",
         torn_down=True,
+        provisioned=("digest",),
     )
     assert all(structs.astuple(full))
     inside = ObjectKey(key("a", "k").address._replace(module=(ModuleStep("m", 1),)), "0123abcd")
@@ -203,7 +204,7 @@ RECORDS = (
 def test_records_of_format_1_stay_readable_and_newer_ones_are_refused():
     assert decode_records(RECORDS, "").objects == {key("a"): RECORD}
     with pytest.raises(DiagnosticError, match="newer format"):
-        decode_records(b'{"reconciler_records":2}', "")
+        decode_records(b'{"reconciler_records":3}', "")
 
 
 ODD = [None, True, -1, 1.5, 10**30, "", "x", "a[", "\0", [], [[]], [None], {}, {"type": "index"}]

@@ -98,7 +98,7 @@ def test_damage_before_the_end_and_a_newer_format_are_refused(local):
     path.write_bytes(data.replace(b'"id":"b"', b'"id":"x"'))
     with pytest.raises(DiagnosticError, match="line 3 fails its checksum"):
         local.open().begin("apply")
-    path.write_bytes(data.replace(b"journal 1", b"journal 2"))
+    path.write_bytes(data.replace(b"journal 2", b"journal 3"))
     with pytest.raises(DiagnosticError, match="newer format"):
         local.open().read()
 

@@ -20,7 +20,6 @@ from reconciler.language.values import (
     unmark_deep,
 )
 from reconciler.providers.choosing import BUILTIN
-from reconciler.state.model import Records
 
 
 def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
@@ -28,7 +27,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
     context = walk.context
     assert context.surroundings.plan_time is not None
     kept = {key: record for key, record in prior.records.items() if key in prior.objects}
-    records = Records(objects=kept, revision=snapshot.records.revision, writers=_writers(draft))
+    records = structs.replace(snapshot.records, objects=kept, writers=_writers(draft))
     outside = () if draft.options.mode is PlanMode.DESTROY else prior.outside.values()
     outputs = list(_outputs(draft))
     if context.stack.secrets:
