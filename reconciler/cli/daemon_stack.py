@@ -86,35 +86,35 @@ def daemon_stack(
 ) -> Iterator[DaemonStack]:
     is_preview = click.get_current_context().info_name in _PREVIEWS
     launch = Launch(config=str(config)) if config else _last_launch(data_dir, environment)
-    setup = SettingsSource(launch=launch, environment=environment, data_dir=data_dir).read()
+    resolved = SettingsSource(launch=launch, environment=environment, data_dir=data_dir).read()
     with ExitStack() as cleanup:
-        key, memories, lease = _recall(setup, name, is_preview, cleanup)
-        finder = _Finder(setup, directory if config and is_preview else None, cleanup)
-        definition = finder.stack(name, memories)
+        key, statuses, lease = _recall(resolved, name, is_preview, cleanup)
+        finder = _Finder(resolved, directory if config and is_preview else None, cleanup)
+        definition = finder.stack(name, statuses)
         spec, files = definition.spec, finder.files(definition.entry.source)
-        memory = memories.get(name) or StackStatus(name=name, source="", path="")
+        status = statuses.get(name) or StackStatus(name=name, source="", path="")
         if lease and not lease.epoch:  # The private directory here may be a running owner's.
             spec = replace(spec, home=Path(cleanup.enter_context(TemporaryDirectory())))
         tree = cleanup.enter_context(check_out(files.revision, name, spec.path))
         stack = engine_stack(spec, tree, Variables())
         if lease:
-            stack = cleanup.enter_context(_hosted(stack, lease, spec, tree, memory))
+            stack = cleanup.enter_context(_hosted(stack, lease, spec, tree, status))
         else:
-            make_home(spec, tree, may_seed=not memory.state.backend)
-        is_seen = memory.revision and memory.revision.id == files.revision.id
+            make_home(spec, tree, may_seed=not status.state.backend)
+        is_seen = status.revision and status.revision.id == files.revision.id
         if not is_preview:
             tree.will_write()
         job = Job(
             spec=spec,
             revision=files.revision,
             key=key,
-            settled_at=memory.settled_at if is_seen else None,
+            settled_at=status.settled_at if is_seen else None,
             allowed_destroys=files.source.allowed_destroys(
-                memory.synced_revision or None, files.revision
+                status.synced_revision or None, files.revision
             ),
         )
         note, verdict = f"Stack {name}, with {files.about}.", partial(_verdict, job, tree)
-        yield DaemonStack(stack, note, verdict, allow_empty=bool(memory.state.lineage))
+        yield DaemonStack(stack, note, verdict, allow_empty=bool(status.state.lineage))
 
 
 def _last_launch(data_dir: Path | None, environment: Mapping[str, str]) -> Launch:
@@ -126,24 +126,24 @@ def _last_launch(data_dir: Path | None, environment: Mapping[str, str]) -> Launc
 
 
 def _recall(
-    setup: ResolvedSettings, name: str, is_preview: bool, cleanup: ExitStack
+    resolved: ResolvedSettings, name: str, is_preview: bool, cleanup: ExitStack
 ) -> tuple[bytes, dict[str, StackStatus], Lease | None]:
-    data = setup.data
-    if setup.is_replica and not (is_preview and _lacks_database(setup)):
-        return _recall_shared(setup, name, cleanup)
-    if not setup.is_replica:
+    data = resolved.data
+    if resolved.is_replica and not (is_preview and _lacks_database(resolved)):
+        return _recall_shared(resolved, name, cleanup)
+    if not resolved.is_replica:
         require_single(data)
-    if setup.is_replica or not data.database.exists():
+    if resolved.is_replica or not data.database.exists():
         return secrets.token_bytes(32), {}, None
     with closing(Database.in_file(data.database)) as database:
         database.migrate()
-        return database.key(PLAN_KEY), StackTable(database).memories(), None
+        return database.key(PLAN_KEY), StackTable(database).statuses(), None
 
 
-def _lacks_database(setup: ResolvedSettings) -> bool:
+def _lacks_database(resolved: ResolvedSettings) -> bool:
     """CI can preview a stack that has a remote backend without the daemon's secrets."""
     try:
-        setup.reveal(setup.settings.database)
+        resolved.reveal(resolved.settings.database)
     except DiagnosticError:
         click.echo("The secret for `database` is not here, so no state in it is seen.", err=True)
         return True
@@ -151,35 +151,37 @@ def _lacks_database(setup: ResolvedSettings) -> bool:
 
 
 def _recall_shared(
-    setup: ResolvedSettings, name: str, cleanup: ExitStack
+    resolved: ResolvedSettings, name: str, cleanup: ExitStack
 ) -> tuple[bytes, dict[str, StackStatus], Lease]:
     from reconciler.daemon.replicas.borrowing import borrowed
 
-    with closing(Database.shared(setup.database)) as database:
+    with closing(Database.shared(resolved.database)) as database:
         database.migrate()
-        lease = Lease(database=setup.database, installation=admit(setup.data, database), stack=name)
+        lease = Lease(
+            database=resolved.database, installation=admit(resolved.data, database), stack=name
+        )
         if click.get_current_context().info_name not in _READERS:
             say = partial(click.echo, f"Waiting for {name}'s owner to hand it over.", err=True)
             lease = cleanup.enter_context(borrowed(lease, say))
-        return database.key(PLAN_KEY), StackTable(database).memories(), lease
+        return database.key(PLAN_KEY), StackTable(database).statuses(), lease
 
 
 @contextmanager
 def _hosted(
-    stack: Stack, lease: Lease, spec: StackSpec, tree: Checkout, memory: StackStatus
+    stack: Stack, lease: Lease, spec: StackSpec, tree: Checkout, status: StackStatus
 ) -> Iterator[Stack]:
     from reconciler.daemon.replicas.leased_storage import LeasedStorage
 
-    tenancy = LeasedStorage(
+    leased = LeasedStorage(
         lease, spec, tree, on_loss=lambda: Thread(target=_abort, daemon=True).start()
     )
-    if lease.epoch and not memory.state.backend:
-        tenancy.seed(spec, tree)
+    if lease.epoch and not status.state.backend:
+        leased.seed(spec, tree)
     try:
-        yield tenancy.host(stack, spec, tree)
+        yield leased.host(stack, spec, tree)
     finally:
         if lease.epoch:
-            tenancy.keep()
+            leased.keep()
 
 
 def _abort() -> None:
@@ -201,20 +203,20 @@ class _Finder:
     """Reads only the sources, and the secrets, that the one stack needs."""
 
     def __init__(
-        self, setup: ResolvedSettings, preview_in: Path | None, cleanup: ExitStack
+        self, resolved: ResolvedSettings, preview_in: Path | None, cleanup: ExitStack
     ) -> None:
-        self._setup, self._preview_in, self._cleanup = setup, preview_in, cleanup
+        self._setup, self._preview_in, self._cleanup = resolved, preview_in, cleanup
         self._files: dict[str, _Files] = {}
 
-    def stack(self, name: str, memories: Mapping[str, StackStatus]) -> StackDefinition:
+    def stack(self, name: str, statuses: Mapping[str, StackStatus]) -> StackDefinition:
         every = self._setup.settings.stacks
         entries = [entry for entry in every if entry.name == name]
         entries = entries or [
             entry for entry in every if entry.discover and matching(entry.name, [name])
         ]
-        stacks = discover_stacks(self._setup, entries, self._discover, memories).stacks
+        stacks = discover_stacks(self._setup, entries, self._discover, statuses).stacks
         if name not in stacks:
-            near = suggest(name, [*stacks, *memories, *[entry.name for entry in every]])
+            near = suggest(name, [*stacks, *statuses, *[entry.name for entry in every]])
             raise error(f'There is no stack "{name}"', f"The settings do not have it.{near}")
         return stacks[name]
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 MAX_PAGE = 1000
 OWNER = Caller("owner", Role.OPERATOR)
 """Whoever has the token from the data directory."""
-_URGENCY = {status: rank for rank, status in enumerate(Phase)}
+_URGENCY = {phase: rank for rank, phase in enumerate(Phase)}
 
 
 class NotFoundError(Exception):
@@ -48,27 +48,27 @@ class Control:
 
     def stacks(self) -> list[StackSummary]:
         """Trouble first, then by name."""
-        memories = self._daemon.stacks.memories() | self._daemon.fleet.memories()
-        summaries = [memory.summary() for memory in memories.values()]
+        statuses = self._daemon.stacks.statuses() | self._daemon.controller.statuses()
+        summaries = [status.summary() for status in statuses.values()]
         return sorted(summaries, key=lambda stack: (_URGENCY[stack.status], stack.name))
 
     def summary(self, name: str) -> StackSummary:
-        return self._memory(name).summary()
+        return self._status(name).summary()
 
     def stack(self, name: str) -> StackDetail:
-        memory = self._memory(name)
+        status = self._status(name)
         inventory = self._daemon.stacks.inventory(name)
         return StackDetail(
-            summary=memory.summary(),
-            plan=self._daemon.stacks.plan(name) if memory.plan_id else None,
-            drift=memory.drift,
+            summary=status.summary(),
+            plan=self._daemon.stacks.plan(name) if status.plan.id else None,
+            drift=status.drift.objects,
             resources=inventory.resources,
             outputs=inventory.outputs,
-            left_alone=memory.left_alone,
+            left_alone=status.drift.suspended,
         )
 
     def sources(self) -> list[SourceView]:
-        return [feed.view() for feed in self._daemon.feeds.values()]
+        return [poller.view() for poller in self._daemon.pollers.values()]
 
     def history(
         self, stack: str | None = None, limit: int = 50, before: str | None = None
@@ -76,7 +76,7 @@ class Control:
         """Newest first. `before` is the id of the last run on the page before."""
         page = self._daemon.runs.page(stack, max(0, min(limit, MAX_PAGE)), before)
         if stack is not None and not page and not before:
-            self._memory(stack)
+            self._status(stack)
         return page
 
     def run(self, run_id: str) -> RunDetail:
@@ -105,7 +105,7 @@ class Control:
 
     def sync(self, name: str, by: str) -> StackSummary:
         """Returns at once. The source is fetched, and the stack runs with its attempts reset."""
-        if self._managed(name).status is Phase.PAUSED:
+        if self._managed(name).phase is Phase.PAUSED:
             raise RefusedError(f'The stack "{name}" is paused. Resume it first.')
         return self._order(name, by, "sync requested", sync=token_hex(8))
 
@@ -119,26 +119,26 @@ class Control:
 
         For an orphaned stack, that means forgetting it. Its objects and its state stay.
         """
-        if accept and (memory := self._memory(name)).status is Phase.ORPHANED:
+        if accept and (status := self._status(name)).phase is Phase.ORPHANED:
             self._daemon.forget_orphan(name, by)
-            return memory.summary()
+            return status.summary()
         self._managed(name)
         accepted = {"accept": token_hex(8)} if accept else {}
         return self._order(name, by, "resumed", paused_by="", **accepted)
 
     def webhook_secrets(self) -> dict[str, str]:
         """By source, for those that take webhooks."""
-        return self._daemon.setup.webhook_secrets
+        return self._daemon.resolved.webhook_secrets
 
     def wake(self, source: str) -> None:
         """Asks for a fetch, and returns at once."""
-        if (feed := self._daemon.feeds.get(source)) is None:
+        if (poller := self._daemon.pollers.get(source)) is None:
             raise NotFoundError(f'There is no source "{source}".')
-        feed.wake()
+        poller.wake()
         self._daemon.peers.tell(Topic.SOURCE, source)
 
     def authenticate(self, token: str) -> Caller | None:
-        callers = {**self._daemon.setup.tokens, self.token: OWNER}
+        callers = {**self._daemon.resolved.tokens, self.token: OWNER}
         given = token.encode(errors="replace")
         found = [who for known, who in callers.items() if compare_digest(known.encode(), given)]
         return found[0] if found else None
@@ -151,7 +151,7 @@ class Control:
     @property
     def public_url(self) -> str:
         """Where people reach the pages, if the settings say."""
-        return self._daemon.setup.settings.public_url
+        return self._daemon.resolved.settings.public_url
 
     def metrics(self) -> bytes:
         """In Prometheus's text format, version 0.0.4."""
@@ -165,30 +165,30 @@ class Control:
         """Whether the daemon has started, is not stopping, and has not lost its database."""
         return self._daemon.ready()
 
-    def _memory(self, name: str) -> StackStatus:
-        memory = self._daemon.fleet.memory(name)
-        if memory is None:
-            near = suggest(name, self._daemon.stacks.memories())
+    def _status(self, name: str) -> StackStatus:
+        status = self._daemon.controller.status(name)
+        if status is None:
+            near = suggest(name, self._daemon.stacks.statuses())
             raise NotFoundError(f'There is no stack "{name}".{near}')
-        return memory
+        return status
 
     def _managed(self, name: str) -> StackStatus:
-        memory = self._memory(name)
-        if memory.status is Phase.ORPHANED:
+        status = self._status(name)
+        if status.phase is Phase.ORPHANED:
             raise RefusedError(f'The stack "{name}" is not in the settings. Add it there first.')
-        return memory
+        return status
 
     def _pending(self, name: str, plan_id: str) -> None:
-        memory = self._managed(name)
-        if not memory.plan_id or memory.status is Phase.APPLYING:
-            raise RefusedError(f'The stack "{name}" has no pending plan: it is {memory.status}.')
-        if plan_id != memory.plan_id:
+        status = self._managed(name)
+        if not status.plan.id or status.phase is Phase.APPLYING:
+            raise RefusedError(f'The stack "{name}" has no pending plan: it is {status.phase}.')
+        if plan_id != status.plan.id:
             raise RefusedError(
-                f'"{plan_id}" is not the pending plan of "{name}", which is {memory.plan_id}. '
+                f'"{plan_id}" is not the pending plan of "{name}", which is {status.plan.id}. '
                 "Review that plan first."
             )
 
-    def _order(self, name: str, by: str, what: str, **orders: str) -> StackSummary:
-        self._daemon.stacks.put_orders(name, **orders)
+    def _order(self, name: str, by: str, what: str, **requests: str) -> StackSummary:
+        self._daemon.stacks.put_requests(name, **requests)
         self._daemon.obey(name, what, by)
         return self.summary(name)

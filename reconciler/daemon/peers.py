@@ -18,11 +18,11 @@ class Topic(StrEnum):
     """What a replica may want to look at. Most come with the name of a stack."""
 
     OWNERS = auto()
-    ROSTER = auto()
+    STACKS = auto()
     SOURCE = auto()
-    ORDERS = auto()
+    REQUESTS = auto()
     FORGET = auto()
-    MEMORY = auto()
+    STATUS = auto()
     OUTPUTS = auto()
     ANYTHING = auto()
 
@@ -41,7 +41,7 @@ class Peers:
     def lease(self, stack: str) -> Lease | None:
         return None
 
-    def memories(self) -> dict[str, StackStatus]:
+    def statuses(self) -> dict[str, StackStatus]:
         """Of the stacks that others own. It reads the database."""
         return {}
 

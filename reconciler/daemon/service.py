@@ -6,10 +6,11 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import structlog
 
+from reconciler.daemon.clock import Clock
 from reconciler.daemon.controller.controller import StackController
 from reconciler.daemon.data_directory import new_token
 from reconciler.daemon.database.connection import PLAN_KEY, Database, DatabaseError
@@ -42,28 +43,24 @@ _FEWEST_WORKERS, _MOST_WORKERS = 2, 4
 _log = structlog.get_logger()
 
 
-def _now() -> datetime:
-    return datetime.now(UTC)
-
-
 @contextmanager
 def open_daemon(origin: SettingsSource, once: bool = False) -> Iterator[Daemon]:
     """Refuses bad settings, a second daemon and a newer database before anything runs."""
     reloader = Reloader(origin)
-    setup = reloader.read()
-    if not setup.is_replica:
-        require_mounted(setup.data.path, origin.environment)
+    resolved = reloader.read()
+    if not resolved.is_replica:
+        require_mounted(resolved.data.path, origin.environment)
     elif once:
         detail = "A replica runs only its share of the stacks. Start it without --once."
         raise error("--once does not work with `database`", detail)
     with ExitStack() as cleanup:
-        cleanup.enter_context(setup.data.held())
-        database, peers = _open_database(setup, cleanup)
-        announcer = Sender()
-        cleanup.callback(announcer.close)
-        settings = setup.settings
+        cleanup.enter_context(resolved.data.held())
+        database, peers = _open_database(resolved, cleanup)
+        sender = Sender()
+        cleanup.callback(sender.close)
+        settings = resolved.settings
         cores = min(max(os.cpu_count() or 0, _FEWEST_WORKERS), _MOST_WORKERS)
-        pool = Pool(settings.workers or cores, setup.data.cache, setup.worker_environment)
+        pool = Pool(settings.workers or cores, resolved.data.cache, resolved.worker_environment)
         cleanup.callback(pool.close)
         services = Services(
             database=database,
@@ -71,50 +68,52 @@ def open_daemon(origin: SettingsSource, once: bool = False) -> Iterator[Daemon]:
             runs=RunTable(database),
             metrics=Metrics(),
             pool=pool,
-            teller=Notifier(setup, announcer),
+            notifier=Notifier(resolved, sender),
             peers=peers,
             key=database.key(PLAN_KEY),
-            clock=_now,
+            clock=Clock(),
             once=once,
         )
-        daemon = Daemon(setup, reloader, services)
+        daemon = Daemon(resolved, reloader, services)
         cleanup.callback(daemon.close_sources)
         yield daemon
 
 
-def _open_database(setup: ResolvedSettings, cleanup: ExitStack) -> tuple[Database, Peers]:
-    data = setup.data
-    if not setup.is_replica:
+def _open_database(resolved: ResolvedSettings, cleanup: ExitStack) -> tuple[Database, Peers]:
+    data = resolved.data
+    if not resolved.is_replica:
         require_single(data)
     database = (
-        Database.shared(setup.database) if setup.is_replica else Database.in_file(data.database)
+        Database.shared(resolved.database)
+        if resolved.is_replica
+        else Database.in_file(data.database)
     )
     cleanup.callback(database.close)
     database.migrate()
-    if not setup.is_replica:
+    if not resolved.is_replica:
         return database, Peers()
     from reconciler.daemon.replicas.replica import Replica
 
     installation = admit(data, database)
     data.mark(installation)
     data.put_token(database.key(TOKEN_KEY, new_token().encode()).decode())
-    return database, Replica(setup.database, database, installation)
+    return database, Replica(resolved.database, database, installation)
 
 
 class Daemon:
-    def __init__(self, setup: ResolvedSettings, reloader: Reloader, services: Services) -> None:
-        self.setup = setup
-        self.token = setup.data.token()
+    def __init__(self, resolved: ResolvedSettings, reloader: Reloader, services: Services) -> None:
+        self.resolved = resolved
+        self.token = resolved.data.token()
         self.stacks, self.runs, self.metrics = services.stacks, services.runs, services.metrics
         self.peers = services.peers
-        self.feeds = self._feeds_for(setup, {})
-        self.fleet = StackController(services, setup.settings.concurrency)
-        self.fleet.on_teardown = self.muster
+        self.pollers = self._pollers_for(resolved, {})
+        self.controller = StackController(services, resolved.settings.concurrency)
+        self.controller.on_teardown = self.rediscover
         self.stop_requests = 0
         """A signal handler may add to it. The second request ends what is running."""
         self._reloader = reloader
         self._services = services
-        self._roster: StackSet | None = None
+        self._stack_set: StackSet | None = None
         self._started = False
         for metric, read in {
             table.SETTINGS_VALID: lambda: int(reloader.valid),
@@ -123,56 +122,59 @@ class Daemon:
             table.WORKER_LOSSES: services.pool.losses,
         }.items():
             self.metrics.probe(metric, read)
-        if not setup.is_replica:
-            self.fleet.recall()
-        self.muster()
+        if not resolved.is_replica:
+            self.controller.recall()
+        self.rediscover()
 
     def run(self) -> None:
         """Returns once it has been asked to stop, or, with `once`, when each stack has run."""
-        entries = self.setup.settings.stacks
+        entries = self.resolved.settings.stacks
         self._services.pool.warm_up(sum(_MOST_WORKERS if e.discover else 1 for e in entries))
-        self.fleet.start()
-        for feed in self.feeds.values():
-            feed.start(self._take_in, keep_fetching=not self._services.once)
+        self.controller.start()
+        for poller in self.pollers.values():
+            poller.start(self._take_in, keep_fetching=not self._services.once)
         with self.peers.joined(self):
             self._started = True
             try:
-                self._keep_house()
+                self._maintain()
             finally:
-                self._wind_down()
+                self._shut_down()
 
     def healthy(self) -> bool:
-        return bool(self.stop_requests) or time.monotonic() - self.fleet.last_beat < _STUCK_SECONDS
+        return (
+            bool(self.stop_requests)
+            or time.monotonic() - self.controller.last_beat < _STUCK_SECONDS
+        )
 
     def ready(self) -> bool:
         return self._started and not self.stop_requests and self.peers.in_touch()
 
     def obey(self, stack: str, what: str, by: str) -> None:
         _log.info(what, stack=stack, by=by)
-        self.peers.tell(Topic.ORDERS, stack)
-        self.fleet.obey(stack)
+        self.peers.tell(Topic.REQUESTS, stack)
+        self.controller.obey(stack)
 
     def forget_orphan(self, stack: str, by: str) -> None:
         _log.info("orphan forgotten", stack=stack, by=by)
         self.peers.tell(Topic.FORGET, stack)
-        self.fleet.forget_orphan(stack)
+        self.controller.forget_orphan(stack)
 
-    def prospects(self) -> tuple[set[str], set[str]]:
+    def assignable_stacks(self) -> tuple[set[str], set[str]]:
         """The stacks that need an owner, and those of them that this daemon could run."""
-        with self.fleet.lock:
-            stacks = self.fleet.definitions
-            able = {name for name, one in stacks.items() if self.feeds[one.entry.source].revision}
-            return {*stacks, *self.fleet.others}, able
+        with self.controller.lock:
+            stacks = self.controller.definitions
+            able = {name for name, one in stacks.items() if self.pollers[one.entry.source].revision}
+            return {*stacks, *self.controller.others}, able
 
     def reload_soon(self) -> None:
         self._reloader.force()
 
     def close_sources(self) -> None:
-        for feed in self.feeds.values():
-            feed.close()
+        for poller in self.pollers.values():
+            poller.close()
 
-    def _keep_house(self) -> None:
-        chores = {self.fleet.flush: _FLUSH_SECONDS, self._prune: _PRUNE_SECONDS}
+    def _maintain(self) -> None:
+        chores = {self.controller.flush: _FLUSH_SECONDS, self._prune: _PRUNE_SECONDS}
         due = dict.fromkeys(chores, 0.0)
         while not self.stop_requests:
             self._services.pool.supervise()
@@ -188,103 +190,109 @@ class Daemon:
             if not self._services.once:
                 time.sleep(_TICK_SECONDS)
                 continue
-            with self.fleet.lock:
-                if self.fleet.lock.wait_for(self._has_run_each, _TICK_SECONDS):
+            with self.controller.lock:
+                if self.controller.lock.wait_for(self._has_run_each, _TICK_SECONDS):
                     return
 
     def _has_run_each(self) -> bool:
-        return self.fleet.scheduler.idle and all(feed.tried for feed in self.feeds.values())
+        return self.controller.scheduler.idle and all(
+            poller.tried for poller in self.pollers.values()
+        )
 
-    def _wind_down(self) -> None:
-        self.fleet.stop(WorkerCommand.STOP)
-        grace = self.setup.settings.shutdown_grace
+    def _shut_down(self) -> None:
+        self.controller.stop(WorkerCommand.STOP)
+        grace = self.resolved.settings.shutdown_grace
         if self.stop_requests:
-            running = sorted(self.fleet.scheduler.running)
+            running = sorted(self.controller.scheduler.running)
             _log.info(
                 "stopping", waiting_for=running or None, grace=f"{grace:g}s" if running else ""
             )
         deadline = time.monotonic() + grace
-        while not self.fleet.wait_for_runs(_TICK_SECONDS / 5):
+        while not self.controller.wait_for_runs(_TICK_SECONDS / 5):
             if self.stop_requests > 1 or time.monotonic() > deadline:
-                _log.warning("ending what still runs", stacks=sorted(self.fleet.scheduler.running))
-                self.fleet.stop(WorkerCommand.ABORT)
-                self.fleet.wait_for_runs(_ABORT_SECONDS)
+                _log.warning(
+                    "ending what still runs", stacks=sorted(self.controller.scheduler.running)
+                )
+                self.controller.stop(WorkerCommand.ABORT)
+                self.controller.wait_for_runs(_ABORT_SECONDS)
                 break
         self.close_sources()
         self._services.pool.close()
-        self.fleet.wait_for_runs(_ABORT_SECONDS)
+        self.controller.wait_for_runs(_ABORT_SECONDS)
         try:
-            self.fleet.flush()
+            self.controller.flush()
         except DatabaseError as problem:
             _log.error("cannot write to the database", detail=str(problem))
 
     def _prune(self) -> None:
-        history = self.setup.settings.history
-        self.runs.prune(_now() - timedelta(seconds=history.max_age), history.max_runs)
+        history = self.resolved.settings.history
+        self.runs.prune(
+            self._services.clock.now() - timedelta(seconds=history.max_age), history.max_runs
+        )
 
-    def _take_in(self, feed: SourcePoller) -> None:
-        with self.fleet.lock:
-            if self.feeds.get(feed.name) is feed:
+    def _take_in(self, poller: SourcePoller) -> None:
+        with self.controller.lock:
+            if self.pollers.get(poller.name) is poller:
                 try:
-                    self.muster()
+                    self.rediscover()
                 finally:
-                    self.fleet.take_in(feed)
-        self.peers.tell(Topic.SOURCE, feed.name)
+                    self.controller.take_in(poller)
+        self.peers.tell(Topic.SOURCE, poller.name)
         self.peers.look_again()
-        if feed.refused and self.peers.is_first(f"refused {feed.name}", feed.refused):
-            self._services.teller.refuse(feed.name, feed.refused, feed.error)
+        if poller.refused and self.peers.is_first(f"refused {poller.name}", poller.refused):
+            self._services.notifier.notify_refused(poller.name, poller.refused, poller.error)
 
-    def muster(self, force: bool = False) -> None:
-        with self.fleet.lock:
-            entries, busy = self.setup.settings.stacks, self.fleet.scheduler.running
-            self.fleet.others = self.peers.memories()
-            memories = self.fleet.others | self.fleet.memories()
-            roster = discover_stacks(self.setup, entries, self._discover, memories, busy)
-            if force or roster != self._roster:
+    def rediscover(self, force: bool = False) -> None:
+        with self.controller.lock:
+            entries, busy = self.resolved.settings.stacks, self.controller.scheduler.running
+            self.controller.others = self.peers.statuses()
+            statuses = self.controller.others | self.controller.statuses()
+            stack_set = discover_stacks(self.resolved, entries, self._discover, statuses, busy)
+            if force or stack_set != self._stack_set:
                 self.peers.look_again()
-                is_told = self.setup.is_replica and roster == self._roster
-                for clash in () if is_told else roster.clashes:
+                is_told = self.resolved.is_replica and stack_set == self._stack_set
+                for clash in () if is_told else stack_set.clashes:
                     _log.error("a folder gets no stack", detail=clash)
-                self.fleet.arrange(roster.stacks, self.feeds)
-                self._roster = roster
+                self.controller.arrange(stack_set.stacks, self.pollers)
+                self._stack_set = stack_set
 
     def _discover(self, source: str, glob: str) -> Collection[str] | None:
-        feed = self.feeds[source]
+        poller = self.pollers[source]
         try:
-            return feed.discover(feed.revision, glob) if feed.revision else None
+            return poller.discover(poller.revision, glob) if poller.revision else None
         except SourceError as problem:
             _log.error("cannot discover stacks", source=source, detail=str(problem))
             return None
 
-    def _reconfigure(self, setup: ResolvedSettings) -> None:
+    def _reconfigure(self, resolved: ResolvedSettings) -> None:
         """Raises before it has changed anything."""
-        old = self.feeds
-        feeds = self._feeds_for(setup, old)
-        for name, feed in old.items():
-            if feeds.get(name) is not feed:
-                feed.close()  # Its successor uses the same cache.
-            if name not in feeds:
+        old = self.pollers
+        pollers = self._pollers_for(resolved, old)
+        for name, poller in old.items():
+            if pollers.get(name) is not poller:
+                poller.close()  # Its successor uses the same cache.
+            if name not in pollers:
                 self.metrics.drop("source", name)
-        with self.fleet.lock:
-            self.setup = self._services.teller.setup = setup
-            self.feeds = feeds
-            self._services.pool.environment = setup.worker_environment
+        with self.controller.lock:
+            self.resolved = self._services.notifier.resolved = resolved
+            self.pollers = pollers
+            self._services.pool.environment = resolved.worker_environment
             try:
-                self.muster(force=True)
+                self.rediscover(force=True)
             finally:
-                for name, feed in feeds.items():
-                    if old.get(name) is not feed:
-                        feed.start(self._take_in, keep_fetching=True)
+                for name, poller in pollers.items():
+                    if old.get(name) is not poller:
+                        poller.start(self._take_in, keep_fetching=True)
 
-    def _feeds_for(
-        self, setup: ResolvedSettings, existing: dict[str, SourcePoller]
+    def _pollers_for(
+        self, resolved: ResolvedSettings, existing: dict[str, SourcePoller]
     ) -> dict[str, SourcePoller]:
-        feeds = {}
-        for name in setup.settings.sources:
-            wanted = setup.source(name)
-            if name in existing and existing[name].setup == wanted:
-                feeds[name] = existing[name]
+        pollers = {}
+        for name in resolved.settings.sources:
+            wanted = resolved.source(name)
+            if name in existing and existing[name].settings == wanted:
+                pollers[name] = existing[name]
             else:
-                source = setup.open(name, setup.data.source_home(name))
-                feeds[name] = SourcePoller(name, wanted, source, self.metrics)
-        return feeds
+                source = resolved.open(name, resolved.data.source_home(name))
+                pollers[name] = SourcePoller(name, wanted, source, self.metrics)
+        return pollers

@@ -1,17 +1,22 @@
-"""What is remembered of a stack from one run to the next, and across a restart."""
+"""What the daemon knows of a stack from one run to the next, and across a restart.
+
+A `StackStatus` is stored as JSON. A new field needs only a default. Renaming or moving one needs a
+migration that rewrites the rows.
+"""
 
 from __future__ import annotations
 
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView, RevisionView, StackSummary
 from reconciler.sources.base import Revision
 
 FLAP_THRESHOLD = 5
-"""An address that this many timer runs in a row had to change is left alone."""
+"""Healing is suspended for an address that this many drift checks in a row had to change."""
 
 
 class StateSummary(Struct, frozen=True, kw_only=True):
@@ -24,7 +29,7 @@ class StateSummary(Struct, frozen=True, kw_only=True):
     managed: int = 0
     tainted: int = 0
     outputs: str = ""
-    """A keyed digest."""
+    """A keyed digest of the outputs, which shows when they change."""
 
 
 class Usage(Struct, frozen=True):
@@ -36,27 +41,83 @@ class Usage(Struct, frozen=True):
 
 
 class OperatorRequests(Struct, frozen=True, kw_only=True):
-    """What people have asked of a stack. Any process may write them; its owner obeys."""
+    """What people have asked of a stack. Any replica may write it, and the owner acts on it."""
 
     paused_by: str = ""
     approved: str = ""
+    """The id of the plan that was approved."""
     approver: str = ""
     rejected: str = ""
     rejecter: str = ""
     sync: str = ""
-    """A new value asks for a sync. The memory holds the last one that was carried out."""
+    """A random token. One that differs from `HandledRequests.sync` asks for a sync."""
     accept: str = ""
+    """A token like `sync`, for `resume --accept`."""
 
     def adds_to(self, known: OperatorRequests) -> bool:
-        """An answer that has been spent since is no new order."""
+        """Whether anything new is asked for. An answer that a run has cleared is nothing new."""
         answers = (self.approved, known.approved), (self.rejected, known.rejected)
         return any(now not in ("", then) for now, then in answers) or (
             (self.paused_by, self.sync, self.accept) != (known.paused_by, known.sync, known.accept)
         )
 
 
+class HandledRequests(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The tokens of the last requests that a run has acted on."""
+
+    sync: str = ""
+    accept: str = ""
+
+
+class PendingPlan(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the last plan found and no apply has carried out."""
+
+    id: str = ""
+    changes: dict[str, int] = {}
+    """The number of changes, by action."""
+
+
+class RetryStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The failed attempts to apply since the last success."""
+
+    attempts: int = 0
+    due_at: datetime | None = None
+    failure: str = ""
+    """The error of the last attempt."""
+
+
+class DriftStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What has changed outside, and what is being done about it."""
+
+    interval: float = 0.0
+    last_check: datetime | None = None
+    objects: tuple[DriftView, ...] = ()
+    unhealed: tuple[str, ...] = ()
+    """Drift that an apply may have written into the state without undoing it."""
+    heal_requested: bool = False
+    """A sync asked for drift to be undone, whatever the settings say."""
+    timer_changes: dict[str, int] = {}
+    """By address, how many drift checks in a row had to change it."""
+    flapping: bool = False
+    """A suspended address kept changing without drift, as it does under a changing data source."""
+
+    @property
+    def suspended(self) -> tuple[str, ...]:
+        """The addresses that are no longer healed, because something keeps changing them."""
+        runs = self.timer_changes
+        return tuple(address for address in runs if runs[address] >= FLAP_THRESHOLD)
+
+
+class Notified(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What has been sent already, so that nothing is sent twice."""
+
+    events: dict[str, str] = {}
+    """By kind, a key of the last event, for as long as its cause lasts."""
+    commit_status: str = ""
+
+
 class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Only the stack's owner writes it."""
+    """Where one stack stands. Only the replica that owns the stack writes it."""
 
     name: str
     source: str
@@ -64,80 +125,59 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     entry: str = ""
     """Names the entry of the settings that discovered the stack, if one did."""
     depends_on: tuple[str, ...] = ()
-    drift_interval: float = 0.0
-    status: Phase = Phase.PENDING
+    phase: Phase = Phase.PENDING
     reason: str = ""
     since: datetime | None = None
 
     revision: Revision | None = None
+    """The newest revision that has been compared with the stack's inputs."""
     changed_by: str = ""
     """The revision that last changed its inputs."""
     settings: str = ""
+    """A digest of the settings of the last run."""
     inputs: tuple[str, ...] | None = None
     """The source's paths that the last plan depended on. None before the first plan."""
     folder_gone: bool = False
     settled_at: datetime | None = None
     """None from when the inputs change until they are fully applied."""
     synced_revision: str = ""
-    healing: bool = False
-    """A sync asked for drift to be undone, whatever the settings say."""
-    attempts: int = 0
-    retry_at: datetime | None = None
-    failure: str = ""
-    """Of the last attempt."""
-    timer_changes: dict[str, int] = {}
-    """By address: how many timer runs in a row had to change it."""
-    restless: bool = False
-    """What is left alone kept changing without drift, as it does under a changing data source."""
-    sync_done: str = ""
-    accept_done: str = ""
 
     source_identity: str = ""
     state: StateSummary = StateSummary()
-    """Of the state that the stack has claimed."""
+    """The state that the stack has claimed."""
     usage: Usage = Usage()
-    plan_id: str = ""
-    pending: dict[str, int] = {}
-    drift: tuple[DriftView, ...] = ()
-    unhealed: tuple[str, ...] = ()
-    """Drift that an apply may have written into the state without undoing it."""
+    plan: PendingPlan = PendingPlan()
+    retry: RetryStatus = RetryStatus()
+    drift: DriftStatus = DriftStatus()
+    handled: HandledRequests = HandledRequests()
+    notified: Notified = Notified()
 
     last_success: datetime | None = None
-    last_drift_check: datetime | None = None
     last_duration: float = 0.0
     last_run: str = ""
-    told: dict[str, str] = {}
-    """By event: what people were last told, for as long as it lasts."""
-    posted: str = ""
-    """The last commit status."""
 
-    @property
-    def left_alone(self) -> tuple[str, ...]:
-        runs = self.timer_changes
-        return tuple(address for address in runs if runs[address] >= FLAP_THRESHOLD)
-
-    @property
-    def revision_view(self) -> RevisionView | None:
-        return revision_view(self.revision)
+    def in_phase(self, phase: Phase, reason: str, now: datetime) -> StackStatus:
+        since = self.since if phase is self.phase else now
+        return replace(self, phase=phase, reason=reason, since=since)
 
     def summary(self) -> StackSummary:
         return StackSummary(
             name=self.name,
             source=self.source,
             path=self.path,
-            status=self.status,
+            status=self.phase,
             reason=self.reason,
             since=self.since,
-            revision=self.revision_view,
+            revision=revision_view(self.revision),
             synced_revision=self.synced_revision,
-            plan_id=self.plan_id,
-            pending_changes=self.pending,
-            drifted_resources=len(self.drift),
+            plan_id=self.plan.id,
+            pending_changes=self.plan.changes,
+            drifted_resources=len(self.drift.objects),
             managed_resources=self.state.managed,
             tainted_resources=self.state.tainted,
-            failed_attempts=self.attempts,
+            failed_attempts=self.retry.attempts,
             last_success=self.last_success,
-            last_drift_check=self.last_drift_check,
+            last_drift_check=self.drift.last_check,
             last_run=self.last_run,
             depends_on=self.depends_on,
         )

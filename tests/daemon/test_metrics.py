@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
-from reconciler.daemon.stack_status import StackStatus, Usage
+from reconciler.daemon.stack_status import DriftStatus, StackStatus, Usage
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView
 from tests.rigs.programs import require
@@ -15,9 +15,11 @@ DRIFTED = StackStatus(
     name="a",
     source="s",
     path=".",
-    status=Phase.DRIFTED,
+    phase=Phase.DRIFTED,
     usage=Usage(("local_file",), (("local-exec", "create"),)),
-    drift=tuple(DriftView(f"{ODD}{n or ''}", "local_file", "changed") for n in range(80)),
+    drift=DriftStatus(
+        objects=tuple(DriftView(f"{ODD}{n or ''}", "local_file", "changed") for n in range(80))
+    ),
 )
 
 
@@ -55,7 +57,7 @@ def test_series_are_capped_and_go_when_their_subject_does():
     drift = series(metrics, table.RESOURCE_DRIFT)
     assert (len(drift), drift["a", ODD, "changed"]) == (table.MAX_DRIFT_SERIES, 1)
     assert series(metrics, table.DRIFTED_RESOURCES) == {("a",): 80}
-    metrics.show(replace(DRIFTED, status=Phase.SYNCED, drift=()))
+    metrics.show(replace(DRIFTED, phase=Phase.SYNCED, drift=DriftStatus()))
     assert series(metrics, table.RESOURCE_DRIFT) == {}
     assert series(metrics, table.STACK_STATUS) == {("a", "synced"): 1}
     metrics.drop("stack", "a")

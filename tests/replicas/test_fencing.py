@@ -32,11 +32,11 @@ class Owner:
 
     def take(self):
         owners = self._world.owners
-        owners.take(self.number, {"s": owners.holdings().get("s", OwnerRow())})
-        holding = owners.holdings()["s"]
-        if holding.replica == self.number:
-            self.lease = replace(self.lease, epoch=holding.epoch)
-        return holding.replica == self.number
+        owners.take(self.number, {"s": owners.rows().get("s", OwnerRow())})
+        row = owners.rows()["s"]
+        if row.replica == self.number:
+            self.lease = replace(self.lease, epoch=row.epoch)
+        return row.replica == self.number
 
     def overrides(self):
         fence = self.fence = Fence(self.lease, partial(self.losses.append, 1))
@@ -107,9 +107,9 @@ def test_a_successor_reclaims_the_lock_and_the_journal_and_shuts_the_old_owner_o
 def test_each_kind_of_write_is_refused_by_the_database_itself(world, local):  # noqa: F811
     old, stacks = world.old, StackTable(world.database)
     world.database.epoch_of = lambda _: old.lease.epoch
-    overrides, memory = old.overrides(), StackStatus(name="s", source="", path="")
+    overrides, status = old.overrides(), StackStatus(name="s", source="", path="")
     save(local.open(overrides=overrides), a=stored("1"))
-    stacks.put([memory])
+    stacks.put([status])
     journal, backend = overrides.journal("j"), overrides.local("default")
     journal.append(b"kept")
     before = backend.read(Part.STATE, None)
@@ -124,15 +124,15 @@ def test_each_kind_of_write_is_refused_by_the_database_itself(world, local):  # 
         with pytest.raises(LostLockError):
             write()
     for write in (
-        partial(stacks.put, [replace(memory, attempts=3)]),
+        partial(stacks.put, [replace(status, reason="late")]),
         partial(stacks.forget, "s"),
         partial(stacks.claim, "s", ["backend x"]),
-        partial(stacks.spend, "s", "approved", "plan"),
+        partial(stacks.clear_answer, "s", "approved", "plan"),
     ):
         with pytest.raises(DatabaseError, match="taken the stack over"):
             write()
     assert (journal.read(), backend.read(Part.STATE, None)) == ([b"kept"], before)
-    assert stacks.memory("s") == memory
+    assert stacks.status("s") == status
 
 
 def test_a_takeover_neither_waits_for_a_write_under_way_nor_passes_it(world):
@@ -144,10 +144,10 @@ def test_a_takeover_neither_waits_for_a_write_under_way_nor_passes_it(world):
 
 
 def test_a_stack_whose_apply_began_after_it_was_seen_idle_is_not_taken(world):
-    seen = world.owners.holdings()
+    seen = world.owners.rows()
     world.old.overrides()
     world.old.fence.enter()
     world.old.die()
     world.owners.take(world.new.number, seen)
-    assert world.owners.holdings()["s"].replica == world.old.number
+    assert world.owners.rows()["s"].replica == world.old.number
     world.old.fence.leave()

@@ -14,7 +14,7 @@ from reconciler.daemon.replicas.owners import Members, OwnerRow
 class World:
     def __init__(self, stacks, seed=0):
         self.stacks = {f"s{number}" for number in range(stacks)}
-        self.holdings, self.sharers, self.unable = {}, {}, set()
+        self.rows, self.sharers, self.unable = {}, {}, set()
         self.now, self.moves = 0.0, 0
         self._random = random.Random(seed)
 
@@ -22,27 +22,27 @@ class World:
         """In each second all look at once, so that they may clash, and then act."""
         for _ in range(seconds):
             self.now += 1
-            members, seen = Members(*[frozenset(self.sharers)] * 2), dict(self.holdings)
+            members, seen = Members(*[frozenset(self.sharers)] * 2), dict(self.rows)
             for me in self._random.sample(sorted(self.sharers), len(self.sharers)):
                 able = () if me in self.unable else self.stacks
-                outlook = ClusterView(
-                    me=me, members=members, holdings=seen, known=self.stacks, able=able
+                cluster = ClusterView(
+                    me=me, members=members, rows=seen, known=self.stacks, able=able
                 )
-                for name, one in self.sharers[me].to_take(outlook, self.now).items():
-                    if self.holdings.get(name, OwnerRow()) == one:
+                for name, one in self.sharers[me].to_take(cluster, self.now).items():
+                    if self.rows.get(name, OwnerRow()) == one:
                         self._give(name, me)
-                for name in self.sharers[me].to_ask_for(outlook):
-                    self.holdings[name] = replace(self.holdings[name], wanted_by=me)
-            for name, one in self.holdings.items():
+                for name in self.sharers[me].to_ask_for(cluster):
+                    self.rows[name] = replace(self.rows[name], wanted_by=me)
+            for name, one in self.rows.items():
                 if one.wanted_by:
                     self._give(name, one.wanted_by)
 
     def _give(self, name, replica):
         self.moves += 1
-        self.holdings[name] = OwnerRow(replica, str(self.moves), unfit=replica in self.unable)
+        self.rows[name] = OwnerRow(replica, str(self.moves), unfit=replica in self.unable)
 
     def owners(self):
-        return {name: one.replica for name, one in self.holdings.items()}
+        return {name: one.replica for name, one in self.rows.items()}
 
     def loads(self):
         counts = Counter(self.owners().values())
@@ -82,7 +82,7 @@ def test_a_newcomer_gets_its_share_a_few_at_a_time_and_nothing_else_moves():
 
 def test_only_a_stack_that_was_being_applied_waits_out_the_grace():
     world = World(2)
-    world.holdings = {"s0": OwnerRow(9, "a"), "s1": OwnerRow(9, "b", writing=True)}
+    world.rows = {"s0": OwnerRow(9, "a"), "s1": OwnerRow(9, "b", writing=True)}
     world.sharers[1] = Balancer()
     world.run(int(GRACE_SECONDS))
     assert world.owners() == {"s0": 1, "s1": 9}

@@ -27,14 +27,14 @@ def move_to_database(config: Path, data_dir: Path | None) -> None:
     from reconciler.reports.lines import counted
 
     directory = click.get_current_context().ensure_object(Flags).directory
-    setup = SettingsSource(
+    resolved = SettingsSource(
         launch=Launch(config=str(directory / config)),
         environment=os.environ,
         data_dir=data_dir and directory / data_dir,
     ).read()
-    if not setup.is_replica:
+    if not resolved.is_replica:
         raise error(f"{config} names no database", "Set `database` to where it should all go.")
-    if (moved := move(setup)) is None:
+    if (moved := move(resolved)) is None:
         click.echo("The database has this installation already. Start the replicas.")
         return
     click.echo(

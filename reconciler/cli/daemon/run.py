@@ -111,11 +111,11 @@ def run(
     with open_daemon(origin, once) as daemon, ExitStack() as serving:
         _on_signals(lambda: setattr(daemon, "stop_requests", daemon.stop_requests + 1))
         signal.signal(signal.SIGHUP, lambda *_: daemon.reload_soon())
-        serving.callback(daemon.setup.data.announce, Presence(launch=launch))
+        serving.callback(daemon.resolved.data.announce, Presence(launch=launch))
         url = ""
         if listen or not once:
-            url = _serve(daemon, listen or parse_listen(daemon.setup.settings.listen), serving)
-        daemon.setup.data.announce(Presence(url=url, launch=launch))
+            url = _serve(daemon, listen or parse_listen(daemon.resolved.settings.listen), serving)
+        daemon.resolved.data.announce(Presence(url=url, launch=launch))
         _greet(daemon, url, on_terminal)
         gc.freeze()
         daemon.run()
@@ -154,7 +154,7 @@ def _serve(daemon: Daemon, listen: tuple[str, int], serving: ExitStack) -> str:
 def _greet(daemon: Daemon, url: str, on_terminal: bool) -> None:
     import structlog
 
-    data = str(daemon.setup.data.path)
+    data = str(daemon.resolved.data.path)
     structlog.get_logger().info("started", version=__version__, url=url, data_dir=data)
     if url and on_terminal:
         click.echo(f"Sign in: {_sign_in_link(url, daemon.token)}", err=True)
@@ -165,8 +165,8 @@ def _sign_in_link(url: str, token: str) -> str:
 
 
 def _exit_code(daemon: Daemon) -> int:
-    statuses = {memory.status for memory in daemon.fleet.memories().values()}
-    if statuses & {Phase.FAILED, Phase.STALLED} or any(f.error for f in daemon.feeds.values()):
+    phases = {status.phase for status in daemon.controller.statuses().values()}
+    if phases & {Phase.FAILED, Phase.STALLED} or any(f.error for f in daemon.pollers.values()):
         return FAILED
-    is_done = statuses <= {Phase.SYNCED, Phase.ORPHANED} and not daemon.stop_requests
+    is_done = phases <= {Phase.SYNCED, Phase.ORPHANED} and not daemon.stop_requests
     return IN_SYNC if is_done else NOT_APPLIED

@@ -27,7 +27,7 @@ from reconciler.daemon.run import transitions
 from reconciler.daemon.run.request import RunRequest, RunResult, Services
 from reconciler.daemon.run.run import Run
 from reconciler.daemon.settings.resolved import StackDefinition
-from reconciler.daemon.stack_status import OperatorRequests, StackStatus
+from reconciler.daemon.stack_status import OperatorRequests, RetryStatus, StackStatus
 from reconciler.daemon.stacks.dependencies import cycle_text
 from reconciler.daemon.stacks.discovery import has_resources
 from reconciler.daemon.stacks.impact import RevisionImpact, impact_of
@@ -54,9 +54,9 @@ class StackController:
         """Other replicas' stacks, as they were when the roster was drawn up."""
         self._services = services
         self._peers = services.peers
-        self._register = StatusStore(services, self.scheduler)
-        self._slots = self._register.slots
-        self._feeds: Mapping[str, SourcePoller] = {}
+        self._store = StatusStore(services, self.scheduler)
+        self._stacks = self._store.stacks
+        self._pollers: Mapping[str, SourcePoller] = {}
         self._threads = ThreadPoolExecutor(concurrency, "run")
         self._stopping = False
 
@@ -67,84 +67,84 @@ class StackController:
         """Takes up what the database has of these stacks, or of all."""
         stacks = self._services.stacks
         with self.lock:
-            owned, orders = stacks.memories(names), stacks.orders()
-            self._services.runs.close_unfinished(owned, self._services.clock())
-            for name, memory in owned.items():
-                slot = self._slots[name] = ManagedStack(memory, orders[name], saved=memory)
-                if memory.status is Phase.APPLYING:
-                    self._register.set_status(slot, Phase.FAILED, CUT_OFF)
+            owned, requests = stacks.statuses(names), stacks.requests()
+            self._services.runs.close_unfinished(owned, self._services.clock.now())
+            for name, status in owned.items():
+                stack = self._stacks[name] = ManagedStack(status, requests[name], saved=status)
+                if status.phase is Phase.APPLYING:
+                    self._store.set_phase(stack, Phase.FAILED, CUT_OFF)
 
     def arrange(
-        self, definitions: Mapping[str, StackDefinition], feeds: Mapping[str, SourcePoller]
+        self, definitions: Mapping[str, StackDefinition], pollers: Mapping[str, SourcePoller]
     ) -> None:
         """Makes the fleet what the roster says, and starts what that calls for."""
         with self.lock:
-            self._feeds = feeds
-            self._register.ties = DependencyGate(definitions, feeds, self._slots)
-            self.scheduler.before = self._ties.order.before
+            self._pollers = pollers
+            self._store.gate = DependencyGate(definitions, pollers, self._stacks)
+            self.scheduler.before = self._gate.order.before
             for name, definition in definitions.items():
                 if self._peers.owns(name):
                     self._define(name, definition)
-            for feed in feeds.values():
-                if any(slot.inherited for slot in self._slots_of(feed)):
-                    feed.wake(partial(self._welcome, feed))
-            for name in self._slots.keys() - definitions.keys():
-                self._slots[name].definition = None
+            for poller in pollers.values():
+                if any(stack.inherited for stack in self._stacks_of(poller)):
+                    poller.wake(partial(self._welcome, poller))
+            for name in self._stacks.keys() - definitions.keys():
+                self._stacks[name].definition = None
                 self.scheduler.cancel(name)
-            for slot in list(self._slots.values()):
-                self._register.tend(slot)
+            for stack in list(self._stacks.values()):
+                self._store.tend(stack)
             self.flush()  # A stack needs its row before its first run, and before any order.
             self.lock.notify_all()
 
-    def take_in(self, feed: SourcePoller) -> None:
+    def take_in(self, poller: SourcePoller) -> None:
         """The source has a new revision, or its first fetch has ended."""
         with self.lock:
-            is_first, feed.tried = not feed.tried, True
-            for slot in self._slots_of(feed):
+            is_first, poller.tried = not poller.tried, True
+            for stack in self._stacks_of(poller):
                 if is_first:
-                    self._start(slot)
-                self._look_for_news(slot)
-            self._welcome(feed)
+                    self._start(stack)
+                self._look_for_news(stack)
+            self._welcome(poller)
             self.lock.notify_all()
 
     def obey(self, name: str) -> None:
         """Acts on the stack's orders as the database has them."""
         with self.lock:
-            if (slot := self._slots.get(name)) is None or slot.definition is None:
+            if (stack := self._stacks.get(name)) is None or stack.definition is None:
                 return
-            before = slot.orders
-            orders = slot.orders = self._services.stacks.orders(name)[name]
-            if orders.paused_by:
+            before = stack.requests
+            requests = stack.requests = self._services.stacks.requests(name)[name]
+            if requests.paused_by:
                 self.scheduler.cancel(name)
                 self._services.pool.send(name, WorkerCommand.STOP)
-            elif orders.sync != before.sync:
+            elif requests.sync != before.sync:
                 then = partial(self._request, name, Trigger.SYNC)
-                self._feeds[slot.definition.entry.source].wake(then)
+                self._pollers[stack.definition.entry.source].wake(then)
             else:
-                is_answer = orders.accept == before.accept and not before.paused_by
-                is_answer &= bool(orders.approved or orders.rejected)
+                is_answer = requests.accept == before.accept and not before.paused_by
+                is_answer &= bool(requests.approved or requests.rejected)
                 self._request(name, Trigger.APPROVAL if is_answer else Trigger.RESUME)
-            self._register.tend(slot)
+            self._store.tend(stack)
             self.lock.notify_all()
 
     def review(self) -> None:
         """Finds the orders, and the ends of waits, that nobody has told of."""
         with self.lock:
-            for name, orders in self._services.stacks.orders().items():
-                if (slot := self._slots.get(name)) and orders.adds_to(slot.orders):
+            for name, requests in self._services.stacks.requests().items():
+                if (stack := self._stacks.get(name)) and requests.adds_to(stack.requests):
                     self.obey(name)
-            self._unblock(self._slots)
+            self._unblock(self._stacks)
 
     def hear_of(self, ran: Collection[str], new_outputs: Collection[str]) -> None:
         """These stacks' runs have ended, here or on another replica."""
         with self.lock:
-            for reader in {other for name in new_outputs for other in self._ties.readers(name)}:
+            for reader in {other for name in new_outputs for other in self._gate.readers(name)}:
                 self._request(reader, Trigger.DEPENDENCY)
-            self._unblock(set(ran).union(*map(self._ties.related, ran)))
+            self._unblock(set(ran).union(*map(self._gate.related, ran)))
 
     def forget_orphan(self, name: str) -> None:
         with self.lock:
-            self._register.forget_orphan(name)
+            self._store.forget_orphan(name)
 
     def disown(self, names: Iterable[str]) -> None:
         """Ends the runs of stacks that others may take any moment. It takes no lock."""
@@ -155,37 +155,37 @@ class StackController:
     def let_go(self, names: Collection[str]) -> list[str]:
         """These start no more runs. Returns those that are not running, and so are gone."""
         with self.lock:
-            for name in self._slots.keys() & names:
-                self._slots[name].leaving = True
+            for name in self._stacks.keys() & names:
+                self._stacks[name].leaving = True
                 self.scheduler.cancel(name)
             idle = [name for name in names if name not in self.scheduler.running]
-            self._register.save(self._slots[name] for name in self._slots.keys() & idle)
+            self._store.save(self._stacks[name] for name in self._stacks.keys() & idle)
             for name in idle:
-                self._register.vacate(name)
+                self._store.vacate(name)
             return idle
 
     def names(self) -> set[str]:
-        return set(self._slots)
+        return set(self._stacks)
 
     def leaving(self) -> set[str]:
-        return {name for name, slot in self._slots.items() if slot.leaving}
+        return {name for name, stack in self._stacks.items() if stack.leaving}
 
     @property
     def definitions(self) -> Mapping[str, StackDefinition]:
-        return self._ties.definitions
+        return self._gate.definitions
 
     def flush(self, only_news: bool = False) -> None:
         """News is what other replicas show, or wait for."""
         with self.lock:
-            self._register.save(
-                s for s in self._slots.values() if not only_news or self._register.is_news(s)
+            self._store.save(
+                s for s in self._stacks.values() if not only_news or self._store.is_notable(s)
             )
 
-    def stop(self, order: WorkerCommand) -> None:
+    def stop(self, command: WorkerCommand) -> None:
         with self.lock:
             self._stopping = True
             for name in self.scheduler.running:
-                self._services.pool.send(name, order)
+                self._services.pool.send(name, command)
             self._services.pool.abandon_plans()
             self.lock.notify_all()
 
@@ -193,109 +193,111 @@ class StackController:
         with self.lock:
             return self.lock.wait_for(lambda: not self.scheduler.running, seconds)
 
-    def memories(self) -> dict[str, StackStatus]:
-        return {name: slot.memory for name, slot in self._slots.copy().items()}
+    def statuses(self) -> dict[str, StackStatus]:
+        return {name: stack.status for name, stack in self._stacks.copy().items()}
 
-    def memory(self, name: str) -> StackStatus | None:
-        slot = self._slots.get(name)
-        return slot.memory if slot else self._services.stacks.memory(name)
+    def status(self, name: str) -> StackStatus | None:
+        stack = self._stacks.get(name)
+        return stack.status if stack else self._services.stacks.status(name)
 
     def blocker(self, name: str, folder_gone: bool) -> str:
         with self.lock:
-            return self._ties.blocker(name, folder_gone, self._services.stacks.memories)
+            return self._gate.blocker(name, folder_gone, self._services.stacks.statuses)
 
     def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
-        place = source_identity, self._slots[name].memory.path
-        orphans = [m for m in self.memories().values() if m.status is Phase.ORPHANED]
+        place = source_identity, self._stacks[name].status.path
+        orphans = [m for m in self.statuses().values() if m.phase is Phase.ORPHANED]
         # Another replica may not have read the settings that make its stack an orphan yet.
         orphans += [
             m for n, m in self.others.items() if n not in self.definitions and has_resources(m)
         ]
         return next((m for m in orphans if (m.source_identity, m.path) == place), None)
 
-    def is_current(self, turn: RunRequest) -> bool:
-        slot = self._slots[turn.memory.name]
-        was, now = turn.orders, slot.orders
+    def is_current(self, request: RunRequest) -> bool:
+        stack = self._stacks[request.status.name]
+        was, now = request.operator, stack.requests
         is_vetoed = now.paused_by or now.rejected not in ("", was.rejected)
-        is_vetoed = is_vetoed or not self._peers.owns(turn.memory.name)
-        return not (self._stopping or is_vetoed) and slot.definition == turn.definition
+        is_vetoed = is_vetoed or not self._peers.owns(request.status.name)
+        return not (self._stopping or is_vetoed) and stack.definition == request.definition
 
-    def publish(self, memory: StackStatus) -> None:
-        self._register.show(self._slots[memory.name], memory)
+    def publish(self, status: StackStatus) -> None:
+        self._store.show(self._stacks[status.name], status)
 
     @property
-    def _ties(self) -> DependencyGate:
-        return self._register.ties
+    def _gate(self) -> DependencyGate:
+        return self._store.gate
 
     def _define(self, name: str, definition: StackDefinition) -> None:
-        if name not in self._slots:
-            memory = StackStatus(name=name, source="", path="", since=self._services.clock())
-            self._slots[name] = ManagedStack(memory, OperatorRequests())
-        slot = self._slots[name]
-        before, slot.definition = slot.definition, definition
+        if name not in self._stacks:
+            status = StackStatus(name=name, source="", path="", since=self._services.clock.now())
+            self._stacks[name] = ManagedStack(status, OperatorRequests())
+        stack = self._stacks[name]
+        before, stack.definition = stack.definition, definition
         if before is None and self._peers.owned_since(name):
-            slot.inherited = True
+            stack.inherited = True
         elif before is None:
             self._request(name, Trigger.START)
         elif before != definition:
             self._request(name, Trigger.SETTINGS)
-        elif slot.blocked:
+        elif stack.blocked:
             self._request(name, Trigger.DEPENDENCY)
 
-    def _welcome(self, feed: SourcePoller) -> None:
+    def _welcome(self, poller: SourcePoller) -> None:
         """Starts inherited stacks, once a fetch has ended that began after they came."""
         with self.lock, suppress(DatabaseError):  # The next review unblocks as well.
-            for slot in self._slots_of(feed):
-                if slot.inherited and feed.tried_from > self._peers.owned_since(slot.memory.name):
-                    slot.inherited = False
-                    self._start(slot)
-                    self._look_for_news(slot)
-            self._unblock(self._slots)
+            for stack in self._stacks_of(poller):
+                if stack.inherited and poller.tried_from > self._peers.owned_since(
+                    stack.status.name
+                ):
+                    stack.inherited = False
+                    self._start(stack)
+                    self._look_for_news(stack)
+            self._unblock(self._stacks)
 
-    def _slots_of(self, feed: SourcePoller) -> list[ManagedStack]:
-        slots = self._slots.values()
-        return [s for s in slots if s.definition and s.definition.entry.source == feed.name]
+    def _stacks_of(self, poller: SourcePoller) -> list[ManagedStack]:
+        stacks = self._stacks.values()
+        return [s for s in stacks if s.definition and s.definition.entry.source == poller.name]
 
-    def _start(self, slot: ManagedStack) -> None:
-        is_sync = slot.orders.sync != slot.memory.sync_done
-        self._request(slot.memory.name, Trigger.SYNC if is_sync else Trigger.START)
+    def _start(self, stack: ManagedStack) -> None:
+        is_sync = stack.requests.sync != stack.status.handled.sync
+        self._request(stack.status.name, Trigger.SYNC if is_sync else Trigger.START)
 
-    def _revision_for(self, slot: ManagedStack, feed: SourcePoller) -> Revision | None:
+    def _revision_for(self, stack: ManagedStack, poller: SourcePoller) -> Revision | None:
         """Never one that may be older than what another replica has applied."""
-        revision, seen = feed.revision, slot.memory.revision
+        revision, seen = poller.revision, stack.status.revision
         is_same = revision and seen and revision.id == seen.id
-        is_fresh = feed.read_from >= self._peers.owned_since(slot.memory.name)
+        is_fresh = poller.read_from >= self._peers.owned_since(stack.status.name)
         return revision if is_same or is_fresh else None
 
     def _request(self, name: str, trigger: Trigger) -> None:
         """Before its source's first fetch has ended, a stack has nothing to run on."""
         with self.lock:
-            slot = self._slots.get(name)
-            definition = slot.definition if slot and self._may_run(slot) else None
-            if definition and self._feeds[definition.entry.source].tried:
+            stack = self._stacks.get(name)
+            definition = stack.definition if stack and self._may_run(stack) else None
+            if definition and self._pollers[definition.entry.source].tried:
                 self.scheduler.request(name, trigger)
                 self.lock.notify_all()
 
-    def _may_run(self, slot: ManagedStack) -> bool:
-        is_held_back = slot.orders.paused_by or slot.inherited or slot.leaving
-        return not is_held_back and self._peers.owns(slot.memory.name)
+    def _may_run(self, stack: ManagedStack) -> bool:
+        is_held_back = stack.requests.paused_by or stack.inherited or stack.leaving
+        return not is_held_back and self._peers.owns(stack.status.name)
 
-    def _look_for_news(self, slot: ManagedStack) -> None:
-        assert slot.definition
-        name, feed = slot.memory.name, self._feeds[slot.definition.entry.source]
-        revision, seen = self._revision_for(slot, feed), slot.taken or slot.memory.revision
+    def _look_for_news(self, stack: ManagedStack) -> None:
+        assert stack.definition
+        name, poller = stack.status.name, self._pollers[stack.definition.entry.source]
+        revision, seen = self._revision_for(stack, poller), stack.taken or stack.status.revision
         if revision is None or (seen and seen.id == revision.id):
             return
-        memory = replace(slot.memory, revision=seen)
+        status = replace(stack.status, revision=seen)
         if (
-            impact_of(memory, feed, revision, self._ties.folders[feed.name])
+            impact_of(status, poller, revision, self._gate.folders[poller.name])
             is not RevisionImpact.NONE
         ):
-            slot.behind, slot.changed_at = True, slot.changed_at or feed.arrived_at or None
+            stack.behind, stack.changed_at = True, stack.changed_at or poller.arrived_at or None
             self._request(name, Trigger.REVISION if seen else Trigger.START)
         elif name not in self.scheduler.running:
-            slot.behind = False
-            self._register.show(slot, transitions.skip_revision(memory, revision))
+            stack.behind = False
+            self._store.show(stack, transitions.skip_revision(status, revision))
 
     def _dispatch(self) -> None:
         with self.lock:
@@ -303,108 +305,110 @@ class StackController:
                 self.last_beat = time.monotonic()
                 if taken := self.scheduler.take():
                     name, trigger = taken
-                    self._threads.submit(self._run, self._slots[name], trigger)
+                    self._threads.submit(self._run, self._stacks[name], trigger)
                 else:
                     self.lock.wait(min(_BEAT_SECONDS, self.scheduler.until_next_alarm()))
 
-    def _run(self, slot: ManagedStack, trigger: Trigger) -> None:
-        before = slot.memory
-        ending = RunResult(memory=before)
+    def _run(self, stack: ManagedStack, trigger: Trigger) -> None:
+        before = stack.status
+        result = RunResult(status=before)
         try:
-            if turn := self._turn_of(slot, trigger):
-                trigger = turn.trigger
-                ending = Run(turn, self._services, self).reconcile()
+            if request := self._request_for(stack, trigger):
+                trigger = request.trigger
+                result = Run(request, self._services, self).reconcile()
         except DatabaseError as problem:
             _log.error("cannot use the database", stack=before.name, detail=str(problem))
-            ending = RunResult(memory=slot.memory, retry_in=_AFTER_OUTAGE_SECONDS)
+            result = RunResult(status=stack.status, retry_in=_AFTER_OUTAGE_SECONDS)
         except Exception as fault:
             _log.exception("internal fault", stack=before.name)
             reason = f"Error: Internal fault ({type(fault).__name__})\nThe log has its place."
-            failed = replace(slot.memory, status=Phase.FAILED, reason=reason)
-            ending = RunResult(memory=failed, retry_in=_AFTER_FAILURE_SECONDS)
+            failed = replace(stack.status, phase=Phase.FAILED, reason=reason)
+            result = RunResult(status=failed, retry_in=_AFTER_FAILURE_SECONDS)
         with self.lock:
             self.scheduler.finish(before.name)
             self.lock.notify_all()
             try:
-                self._follow(slot, trigger, before, ending)
+                self._follow(stack, trigger, before, result)
             except DatabaseError as problem:
                 _log.error("cannot use the database", stack=before.name, detail=str(problem))
             except Exception:
                 _log.exception("cannot follow up a run", stack=before.name)
 
-    def _turn_of(self, slot: ManagedStack, trigger: Trigger) -> RunRequest | None:
+    def _request_for(self, stack: ManagedStack, trigger: Trigger) -> RunRequest | None:
         with self.lock:
-            definition, memory = slot.definition, slot.memory
-            if definition is None or not self._may_run(slot) or self._stopping:
+            definition, status = stack.definition, stack.status
+            if definition is None or not self._may_run(stack) or self._stopping:
                 return None
-            feed = self._feeds[definition.entry.source]
-            if not feed.tried:
+            poller = self._pollers[definition.entry.source]
+            if not poller.tried:
                 return None
-            folders, changed_at = self._ties.folders[feed.name], slot.changed_at
-            cycle = self._ties.order.cycles.get(memory.name)
-            orders = slot.orders
-            revision = slot.taken = self._revision_for(slot, feed)
-            if slot.behind:  # What arrived since this run left the queue is part of it.
-                trigger = self.scheduler.absorb(memory.name)
-        if orders.approved or orders.rejected:  # The last run may have spent them.
-            orders = self._services.stacks.orders(memory.name)[memory.name]
-        news = impact_of(memory, feed, revision, folders) if revision else RevisionImpact.NONE
+            folders, changed_at = self._gate.folders[poller.name], stack.changed_at
+            cycle = self._gate.order.cycles.get(status.name)
+            requests = stack.requests
+            revision = stack.taken = self._revision_for(stack, poller)
+            if stack.behind:  # What arrived since this run left the queue is part of it.
+                trigger = self.scheduler.absorb(status.name)
+        if requests.approved or requests.rejected:  # The last run may have spent them.
+            requests = self._services.stacks.requests(status.name)[status.name]
+        impact = impact_of(status, poller, revision, folders) if revision else RevisionImpact.NONE
         if (
-            news is not RevisionImpact.NONE
-            and memory.revision
+            impact is not RevisionImpact.NONE
+            and status.revision
             and trigger in (Trigger.TIMER, Trigger.RETRY)
         ):
             trigger = Trigger.REVISION
         return RunRequest(
             definition=definition,
             trigger=trigger,
-            memory=memory,
-            orders=orders,
-            feed=feed,
+            status=status,
+            operator=requests,
+            poller=poller,
             revision=revision,
-            news=news,
+            impact=impact,
             changed_at=changed_at,
             cycle=cycle_text(cycle) if cycle else "",
         )
 
     def _follow(
-        self, slot: ManagedStack, trigger: Trigger, before: StackStatus, ending: RunResult
+        self, stack: ManagedStack, trigger: Trigger, before: StackStatus, result: RunResult
     ) -> None:
-        name, memory = before.name, ending.memory
-        slot.memory, slot.blocked, slot.taken = memory, ending.blocked, None
-        slot.saved = memory if ending.saved else slot.saved
-        if not ending.again:
-            slot.behind = False
-            slot.changed_at = None if memory.settled_at else slot.changed_at
-        if ending.replaced:
-            slot.memory = replace(memory, state=replace(memory.state, managed=0), attempts=0)
-        if slot.definition and self._may_run(slot):
-            self._schedule(slot, trigger, ending)
-        self._register.tend(slot)
-        if slot.definition:
-            self._look_for_news(slot)
-        new_outputs = before.state.outputs not in ("", memory.state.outputs)
-        if ending.saved or new_outputs:
-            self._register.tell_of(name, Topic.OUTPUTS if new_outputs else Topic.MEMORY)
+        name, status = before.name, result.status
+        stack.status, stack.blocked, stack.taken = status, result.blocked, None
+        stack.saved = status if result.saved else stack.saved
+        if not result.again:
+            stack.behind = False
+            stack.changed_at = None if status.settled_at else stack.changed_at
+        if result.replaced:
+            stack.status = replace(
+                status, state=replace(status.state, managed=0), retry=RetryStatus()
+            )
+        if stack.definition and self._may_run(stack):
+            self._schedule(stack, trigger, result)
+        self._store.tend(stack)
+        if stack.definition:
+            self._look_for_news(stack)
+        new_outputs = before.state.outputs not in ("", status.state.outputs)
+        if result.saved or new_outputs:
+            self._store.tell_of(name, Topic.OUTPUTS if new_outputs else Topic.STATUS)
         self.hear_of([name], [name] if new_outputs else [])
-        may_be_gone = memory.folder_gone or ending.replaced or memory.status is Phase.FAILED
-        if may_be_gone and memory.entry and not has_resources(slot.memory):
+        may_be_gone = status.folder_gone or result.replaced or status.phase is Phase.FAILED
+        if may_be_gone and status.entry and not has_resources(stack.status):
             self.on_teardown()
 
-    def _schedule(self, slot: ManagedStack, trigger: Trigger, ending: RunResult) -> None:
-        assert slot.definition
-        name, interval = slot.memory.name, slot.definition.entry.drift.interval
-        if ending.again or ending.retry_in == 0:
+    def _schedule(self, stack: ManagedStack, trigger: Trigger, result: RunResult) -> None:
+        assert stack.definition
+        name, interval = stack.status.name, stack.definition.entry.drift.interval
+        if result.again or result.retry_in == 0:
             return self._request(name, trigger)
         if self._services.once:
             return None
         if trigger is Trigger.TIMER:
-            slot.check_seconds = ending.plan_seconds
-        alarms = [] if ending.retry_in is None else [(ending.retry_in, Trigger.RETRY)]
+            stack.check_seconds = result.plan_seconds
+        alarms = [] if result.retry_in is None else [(result.retry_in, Trigger.RETRY)]
         if interval:
-            until_check = self.scheduler.check_in(name, interval, slot.check_seconds)
+            until_check = self.scheduler.check_in(name, interval, stack.check_seconds)
             alarms.append((until_check, Trigger.TIMER))
-        elif slot.memory.status is Phase.FAILED and not alarms:
+        elif stack.status.phase is Phase.FAILED and not alarms:
             alarms.append((_AFTER_FAILURE_SECONDS, Trigger.RETRY))
         if alarms:
             seconds, trigger = min(alarms)
@@ -412,6 +416,6 @@ class StackController:
         return None
 
     def _unblock(self, names: Iterable[str]) -> None:
-        for slot in self._ties.released(names, self._services.stacks.memories):
-            slot.blocked = False
-            self._request(slot.memory.name, Trigger.DEPENDENCY)
+        for stack in self._gate.released(names, self._services.stacks.statuses):
+            stack.blocked = False
+            self._request(stack.status.name, Trigger.DEPENDENCY)

@@ -22,12 +22,12 @@ class DependencyGate:
     def __init__(
         self,
         definitions: Mapping[str, StackDefinition],
-        feeds: Mapping[str, SourcePoller],
-        slots: Mapping[str, ManagedStack],
+        pollers: Mapping[str, SourcePoller],
+        stacks: Mapping[str, ManagedStack],
     ) -> None:
-        self.definitions, self._feeds, self._slots = definitions, feeds, slots
+        self.definitions, self._pollers, self._stacks = definitions, pollers, stacks
         self.order = Dependencies({name: one.entry.depends_on for name, one in definitions.items()})
-        self.folders: dict[str, set[str]] = {source: set() for source in feeds}
+        self.folders: dict[str, set[str]] = {source: set() for source in pollers}
         for definition in definitions.values():
             self.folders[definition.entry.source].add(definition.spec.path)
 
@@ -42,18 +42,18 @@ class DependencyGate:
 
     def released(self, names: Iterable[str], recall: Recall) -> list[ManagedStack]:
         """Of these stacks, the ones that waited for another and need not any more."""
-        waiting = {n: slot for n in names if (slot := self._slots.get(n)) and slot.blocked}
-        known = self._memories_around({n: s.memory.folder_gone for n, s in waiting.items()}, recall)
-        return [s for n, s in waiting.items() if not self._blocker(n, s.memory.folder_gone, known)]
+        waiting = {n: stack for n in names if (stack := self._stacks.get(n)) and stack.blocked}
+        known = self._statuses_around({n: s.status.folder_gone for n, s in waiting.items()}, recall)
+        return [s for n, s in waiting.items() if not self._blocker(n, s.status.folder_gone, known)]
 
     def blocker(self, name: str, folder_gone: bool, recall: Recall) -> str:
-        return self._blocker(name, folder_gone, self._memories_around({name: folder_gone}, recall))
+        return self._blocker(name, folder_gone, self._statuses_around({name: folder_gone}, recall))
 
-    def _memories_around(self, gone: Mapping[str, bool], recall: Recall) -> dict[str, StackStatus]:
+    def _statuses_around(self, gone: Mapping[str, bool], recall: Recall) -> dict[str, StackStatus]:
         """Of all that these stacks may wait for, given whether their folders are gone."""
         before, after = self.order.before, self.order.after
         related = {n for name in gone for n in (after if gone[name] else before).get(name, ())}
-        ours = {name: self._slots[name].memory for name in related if name in self._slots}
+        ours = {name: self._stacks[name].status for name in related if name in self._stacks}
         theirs = [name for name in related if name in self.definitions and name not in ours]
         return {**ours, **recall(theirs)} if theirs else ours
 
@@ -61,36 +61,36 @@ class DependencyGate:
         """Stacks are built in the order of `depends_on`, and torn down in the opposite one."""
         if folder_gone:
             for other in sorted(self.order.after.get(name, ())):
-                memory = known.get(other)
-                if memory and memory.state.managed and (memory.folder_gone or self._lags(memory)):
+                status = known.get(other)
+                if status and status.state.managed and (status.folder_gone or self._lags(status)):
                     return f"Waiting for {other}, which depends on this stack and goes first."
             return ""
         for other in sorted(self.order.before.get(name, ())):
             if other not in self.definitions:
                 return f"Waiting for {other}, but there is no such stack.\nCheck depends_on."
-            memory = known.get(other)
-            if memory is None or not (memory.folder_gone or self._is_in_sync(memory)):
-                way_on = f"`reconciler status {other}` says why."
-                return f"Waiting for {other}, which is not in sync.\n{way_on}"
+            status = known.get(other)
+            if status is None or not (status.folder_gone or self._is_in_sync(status)):
+                remedy = f"`reconciler status {other}` says why."
+                return f"Waiting for {other}, which is not in sync.\n{remedy}"
         return ""
 
-    def _is_in_sync(self, memory: StackStatus) -> bool:
-        is_failing = memory.status in (Phase.FAILED, Phase.STALLED)
-        return bool(memory.settled_at) and not (is_failing or self._lags(memory))
+    def _is_in_sync(self, status: StackStatus) -> bool:
+        is_failing = status.phase in (Phase.FAILED, Phase.STALLED)
+        return bool(status.settled_at) and not (is_failing or self._lags(status))
 
-    def _lags(self, memory: StackStatus) -> bool:
+    def _lags(self, status: StackStatus) -> bool:
         """Whether something concerns the stack that no run has taken in yet."""
-        if slot := self._slots.get(memory.name):
-            return slot.behind or slot.inherited
+        if stack := self._stacks.get(status.name):
+            return stack.behind or stack.inherited
         # Its owner may not even have fetched yet, so it is held to what we know ourselves.
-        definition = self.definitions[memory.name]
-        feed = self._feeds[definition.entry.source]
-        if memory.status is Phase.APPLYING:
+        definition = self.definitions[status.name]
+        poller = self._pollers[definition.entry.source]
+        if status.phase is Phase.APPLYING:
             return True
-        if memory.settings != definition.digest and memory.status is not Phase.PAUSED:
+        if status.settings != definition.digest and status.phase is not Phase.PAUSED:
             return True
-        revision, folders = feed.revision, self.folders[feed.name]
+        revision, folders = poller.revision, self.folders[poller.name]
         return (
             revision is not None
-            and impact_of(memory, feed, revision, folders) is RevisionImpact.INPUTS
+            and impact_of(status, poller, revision, folders) is RevisionImpact.INPUTS
         )

@@ -10,8 +10,8 @@ from reconciler.sources.base import Revision
 
 
 class ManagedStack(Struct, eq=False):
-    memory: StackStatus
-    orders: OperatorRequests
+    status: StackStatus
+    requests: OperatorRequests
     definition: StackDefinition | None = None
     """None for an orphan."""
     saved: StackStatus | None = None

@@ -12,7 +12,7 @@ from reconciler.daemon.replicas.lease import LAYOUT_LOCKS
 from reconciler.state.backends import pg_sessions
 
 _SESSIONS = 5
-_PATIENCE_SECONDS = 10
+_POOL_TIMEOUT_SECONDS = 10
 _HELD = sql.text("""
     SELECT count(*) FROM (
         SELECT FROM owners
@@ -39,7 +39,7 @@ class Postgres:
             hide_parameters=True,
             pool_size=_SESSIONS,
             max_overflow=0,
-            pool_timeout=_PATIENCE_SECONDS,
+            pool_timeout=_POOL_TIMEOUT_SECONDS,
             pool_pre_ping=True,
             pool_use_lifo=True,
             use_native_hstore=False,

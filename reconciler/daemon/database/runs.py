@@ -78,8 +78,8 @@ class RunTable:
             )
             for run in map(_decode_summary, connection.scalars(unfinished).all()):
                 if run.stack in stacks:
-                    ending = {"outcome": RunOutcome.FAILED, "status": Phase.FAILED}
-                    closed = msgspec.structs.replace(run, finished=now, reason=CUT_OFF, **ending)
+                    result = {"outcome": RunOutcome.FAILED, "status": Phase.FAILED}
+                    closed = msgspec.structs.replace(run, finished=now, reason=CUT_OFF, **result)
                     self.update_in(connection, closed)
 
     def prune(self, older_than: datetime, keep: int) -> None:

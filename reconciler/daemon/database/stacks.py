@@ -13,7 +13,7 @@ from reconciler.daemon.database.tables import claims, stack_parts, stacks
 from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.views import Inventory, PlanView
 
-_decode_memory = msgspec.json.Decoder(StackStatus).decode
+_decode_status = msgspec.json.Decoder(StackStatus).decode
 
 
 class StackPart(StrEnum):
@@ -24,30 +24,30 @@ class StackPart(StrEnum):
 class StackTable:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._put_memory = database.upsert(stacks, "memory")
+        self._put_status = database.upsert(stacks, "status")
         self._put_part = database.upsert(stack_parts, "body")
         self._claim = database.upsert(claims)
         self._take_over = database.upsert(claims, "stack")
 
-    def memories(self, names: Collection[str] | None = None) -> dict[str, StackStatus]:
-        query = sql.select(stacks.c.name, stacks.c.memory).where(among(stacks.c.name, names))
+    def statuses(self, names: Collection[str] | None = None) -> dict[str, StackStatus]:
+        query = sql.select(stacks.c.name, stacks.c.status).where(among(stacks.c.name, names))
         with self._database.reading() as connection:
             rows = connection.execute(query).all()
-        return {n: _decode_memory(memory) for n, memory in rows if names is None or n in names}
+        return {n: _decode_status(status) for n, status in rows if names is None or n in names}
 
-    def memory(self, name: str) -> StackStatus | None:
+    def status(self, name: str) -> StackStatus | None:
         with self._database.reading() as connection:
-            found = connection.scalar(sql.select(stacks.c.memory).where(stacks.c.name == name))
-        return _decode_memory(found) if found else None
+            found = connection.scalar(sql.select(stacks.c.status).where(stacks.c.name == name))
+        return _decode_status(found) if found else None
 
-    def put(self, memories: Collection[StackStatus]) -> None:
-        if memories:
-            with self._database.writing(*[memory.name for memory in memories]) as connection:
-                self.put_in(connection, memories)
+    def put(self, statuses: Collection[StackStatus]) -> None:
+        if statuses:
+            with self._database.writing(*[status.name for status in statuses]) as connection:
+                self.put_in(connection, statuses)
 
-    def put_in(self, connection: sql.Connection, memories: Collection[StackStatus]) -> None:
-        rows = [{"name": m.name, "memory": msgspec.json.encode(m)} for m in memories]
-        connection.execute(self._put_memory, rows)
+    def put_in(self, connection: sql.Connection, statuses: Collection[StackStatus]) -> None:
+        rows = [{"name": m.name, "status": msgspec.json.encode(m)} for m in statuses]
+        connection.execute(self._put_status, rows)
 
     def put_parts_in(
         self, connection: sql.Connection, name: str, parts: Mapping[StackPart, bytes]
@@ -67,7 +67,7 @@ class StackTable:
     def inventory(self, name: str) -> Inventory:
         return msgspec.json.decode(self._part(name, StackPart.INVENTORY) or b"{}", type=Inventory)
 
-    def orders(self, name: str | None = None) -> dict[str, OperatorRequests]:
+    def requests(self, name: str | None = None) -> dict[str, OperatorRequests]:
         """Of one stack, or of all."""
         fields = OperatorRequests.__struct_fields__
         query = sql.select(stacks.c.name, *[stacks.c[field] for field in fields])
@@ -77,15 +77,15 @@ class StackTable:
                 row[0]: OperatorRequests(**dict(zip(fields, row[1:], strict=True))) for row in rows
             }
 
-    def put_orders(self, name: str, **orders: str) -> None:
+    def put_requests(self, name: str, **requests: str) -> None:
         with self._database.writing() as connection:
-            connection.execute(stacks.update().where(stacks.c.name == name).values(orders))
+            connection.execute(stacks.update().where(stacks.c.name == name).values(requests))
 
-    def spend(self, name: str, order: str, plan_id: str) -> None:
+    def clear_answer(self, name: str, answer: str, plan_id: str) -> None:
         """Withdraws an approval or a rejection, unless one of another plan has replaced it."""
-        still_there = (stacks.c.name == name) & (stacks.c[order] == plan_id)
+        still_there = (stacks.c.name == name) & (stacks.c[answer] == plan_id)
         with self._database.writing(name) as connection:
-            connection.execute(stacks.update().where(still_there).values({order: ""}))
+            connection.execute(stacks.update().where(still_there).values({answer: ""}))
 
     def claim(self, name: str, subjects: Collection[str], by_force: bool = False) -> str | None:
         """Makes these the stack's only claims, or names another stack that holds one of them."""

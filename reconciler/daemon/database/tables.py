@@ -30,10 +30,10 @@ stacks = Table(
     "stacks",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("memory", LargeBinary, nullable=False),
+    Column("status", LargeBinary, nullable=False),
     *[
-        Column(order, Text, nullable=False, server_default="")
-        for order in ("paused_by", "approved", "approver", "rejected", "rejecter", "sync", "accept")
+        Column(name, Text, nullable=False, server_default="")
+        for name in ("paused_by", "approved", "approver", "rejected", "rejecter", "sync", "accept")
     ],
 )
 

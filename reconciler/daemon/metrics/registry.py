@@ -71,16 +71,16 @@ class Metrics:
         """For a metric without labels, which is read at each scrape."""
         self._probes[metric] = read
 
-    def show(self, memory: StackStatus) -> None:
+    def show(self, status: StackStatus) -> None:
         """Sets all of a stack's gauges, and starts its counters."""
         with self._lock:
-            for metric, values in _gauges(memory).items():
-                self._set(metric, memory.name, values)
-            if memory.status is not Phase.ORPHANED and self._usage.get(memory.name) != memory.usage:
-                self._usage[memory.name] = memory.usage
-                for metric, series in _counters(memory.usage).items():
-                    known = self._values(metric, memory.name)
-                    self._set(metric, memory.name, {**dict.fromkeys(series, 0), **known})
+            for metric, values in _gauges(status).items():
+                self._set(metric, status.name, values)
+            if status.phase is not Phase.ORPHANED and self._usage.get(status.name) != status.usage:
+                self._usage[status.name] = status.usage
+                for metric, series in _counters(status.usage).items():
+                    known = self._values(metric, status.name)
+                    self._set(metric, status.name, {**dict.fromkeys(series, 0), **known})
 
     def drop(self, label: str, owner: str) -> None:
         """Removes the series of a stack or a source."""
@@ -122,22 +122,22 @@ class Metrics:
         )
 
 
-def _gauges(memory: StackStatus) -> dict[Metric, dict[Labels, float]]:
-    if memory.status is Phase.ORPHANED:
-        return {table.STACK_STATUS: {(memory.status,): 1}}
-    shown_drift = memory.drift[: table.MAX_DRIFT_SERIES]
+def _gauges(status: StackStatus) -> dict[Metric, dict[Labels, float]]:
+    if status.phase is Phase.ORPHANED:
+        return {table.STACK_STATUS: {(status.phase,): 1}}
+    shown_drift = status.drift.objects[: table.MAX_DRIFT_SERIES]
     return {
-        table.STACK_STATUS: {(memory.status,): 1},
-        table.REVISION_INFO: {(memory.revision.id,): 1} if memory.revision else {},
-        table.DRIFTED_RESOURCES: {(): len(memory.drift)},
+        table.STACK_STATUS: {(status.phase,): 1},
+        table.REVISION_INFO: {(status.revision.id,): 1} if status.revision else {},
+        table.DRIFTED_RESOURCES: {(): len(status.drift.objects)},
         table.RESOURCE_DRIFT: {(drift.address, drift.kind): 1 for drift in shown_drift},
-        table.PENDING_CHANGES: {(a,): memory.pending.get(a, 0) for a in table.ACTIONS},
-        table.MANAGED_RESOURCES: {(): memory.state.managed},
-        table.TAINTED_RESOURCES: {(): memory.state.tainted},
-        table.LAST_SUCCESS: {(): _timestamp(memory.last_success)},
-        table.LAST_DRIFT_CHECK: {(): _timestamp(memory.last_drift_check)},
-        table.DRIFT_CHECK_INTERVAL: {(): memory.drift_interval},
-        table.LAST_RUN_DURATION: {(): memory.last_duration},
+        table.PENDING_CHANGES: {(a,): status.plan.changes.get(a, 0) for a in table.ACTIONS},
+        table.MANAGED_RESOURCES: {(): status.state.managed},
+        table.TAINTED_RESOURCES: {(): status.state.tainted},
+        table.LAST_SUCCESS: {(): _timestamp(status.last_success)},
+        table.LAST_DRIFT_CHECK: {(): _timestamp(status.drift.last_check)},
+        table.DRIFT_CHECK_INTERVAL: {(): status.drift.interval},
+        table.LAST_RUN_DURATION: {(): status.last_duration},
     }
 
 

@@ -1,4 +1,4 @@
-"""Decides what people outside are told, so that they hear of each event once."""
+"""Decides which notifications and commit statuses are sent, so that each is sent once."""
 
 from __future__ import annotations
 
@@ -25,76 +25,77 @@ _FAILURES = (Phase.FAILED, Phase.STALLED, Phase.DENIED)
 
 
 class Notifier:
-    def __init__(self, setup: ResolvedSettings, announcer: Sender) -> None:
-        self.setup = setup
-        self._announcer = announcer
+    def __init__(self, resolved: ResolvedSettings, sender: Sender) -> None:
+        self.resolved = resolved
+        self._sender = sender
         self._refused: dict[str, str] = {}
 
-    def tell(self, memory: StackStatus, run: RunSummary) -> StackStatus:
-        """Returns the memory with what has now been told."""
-        # Trouble stays told until the stack is well, so that retries are not news.
+    def notify_run(self, status: StackStatus, run: RunSummary) -> StackStatus:
+        """Sends what is new after a run, and returns the status with a note of it."""
+        # Trouble counts as sent until the stack is well, so that retries send nothing.
         is_well = run.outcome in (RunOutcome.APPLIED, RunOutcome.UNCHANGED)
-        told = {} if is_well else {e: key for e, key in memory.told.items() if e != Event.DRIFTED}
-        for event, key, text in _ongoing(memory):
-            told[event.value] = key
-            if memory.told.get(event) != key:
-                self._notify(event, memory.name, text, f"stacks/{quote(memory.name)}")
+        sent = status.notified.events
+        notified = {} if is_well else {e: key for e, key in sent.items() if e != Event.DRIFTED}
+        for event, key, text in _ongoing(status):
+            notified[event.value] = key
+            if sent.get(event) != key:
+                self._notify(event, status.name, text, f"stacks/{quote(status.name)}")
         if run.outcome is RunOutcome.APPLIED:
-            self._notify(Event.APPLIED, memory.name, f"Applied: {run.summary}.", f"runs/{run.id}")
-        return replace(memory, told=told, posted=self.post_status(memory))
+            self._notify(Event.APPLIED, status.name, f"Applied: {run.summary}.", f"runs/{run.id}")
+        return self.post_status(replace(status, notified=replace(status.notified, events=notified)))
 
-    def post_status(self, memory: StackStatus) -> str:
-        """On the commit that changed the stack, until that has succeeded. Returns what stands."""
-        forge, commit = self.setup.forges.get(memory.source), memory.changed_by
-        if not (forge and commit) or memory.posted == f"{commit} applied":
-            return memory.posted
-        posted = f"{commit} {'applied' if memory.settled_at else memory.status}"
-        if posted != memory.posted:
-            state = CommitState.FAILURE if memory.status in _FAILURES else CommitState.PENDING
-            status = CommitStatus(
+    def post_status(self, status: StackStatus) -> StackStatus:
+        """Sets the status of the commit that changed the stack, until that has been applied."""
+        forge, commit = self.resolved.forges.get(status.source), status.changed_by
+        if not (forge and commit) or status.notified.commit_status == f"{commit} applied":
+            return status
+        posted = f"{commit} {'applied' if status.settled_at else status.phase}"
+        if posted != status.notified.commit_status:
+            state = CommitState.FAILURE if status.phase in _FAILURES else CommitState.PENDING
+            report = CommitStatus(
                 commit=commit,
-                stack=memory.name,
-                state=CommitState.SUCCESS if memory.settled_at else state,
-                description=": ".join(filter(None, [memory.status, memory.reason.split("\n")[0]])),
-                link=self._link(f"stacks/{quote(memory.name)}"),
+                stack=status.name,
+                state=CommitState.SUCCESS if status.settled_at else state,
+                description=": ".join(filter(None, [status.phase, status.reason.split("\n")[0]])),
+                link=self._link(f"stacks/{quote(status.name)}"),
             )
-            self._announcer.post_status(forge, status)
-        return posted
+            self._sender.post_status(forge, report)
+        return replace(status, notified=replace(status.notified, commit_status=posted))
 
-    def refuse(self, source: str, commit: str, why: str) -> None:
-        """A commit that no stack gets to see."""
+    def notify_refused(self, source: str, commit: str, why: str) -> None:
+        """Reports a commit that was refused for its signature."""
         if self._refused.get(source) == commit:
             return
         self._refused[source] = commit
         self._notify(Event.FAILED, source, why, "")
-        if forge := self.setup.forges.get(source):
+        if forge := self.resolved.forges.get(source):
             summary = why.split("\n")[0]
-            status = CommitStatus(
+            report = CommitStatus(
                 commit=commit, stack=source, state=CommitState.FAILURE, description=summary
             )
-            self._announcer.post_status(forge, status)
+            self._sender.post_status(forge, report)
 
     def _notify(self, event: Event, stack: str, text: str, page: str) -> None:
         receivers = [
             receiver
-            for receiver, globs in self.setup.receivers
+            for receiver, globs in self.resolved.receivers
             if any(fnmatchcase(stack, glob) for glob in globs)
         ]
         notice = Notice(event=event, stack=stack, text=text, link=self._link(page))
-        self._announcer.notify(receivers, notice)
+        self._sender.notify(receivers, notice)
 
     def _link(self, page: str) -> str:
-        base = self.setup.settings.public_url
+        base = self.resolved.settings.public_url
         return f"{base}/{page}" if base else ""
 
 
-def _ongoing(memory: StackStatus) -> list[tuple[Event, str, str]]:
-    """Each event with what tells it from another of its kind, and its text."""
+def _ongoing(status: StackStatus) -> list[tuple[Event, str, str]]:
+    """Each event, with a key that distinguishes it from others of its kind, and its text."""
     found = []
-    if event := _EVENTS.get(memory.status):
+    if event := _EVENTS.get(status.phase):
         is_about_plan = event in (Event.HELD, Event.DENIED)
-        found.append((event, memory.plan_id if is_about_plan else memory.changed_by, memory.reason))
-    if memory.drift:
-        lines = "\n".join(f"{drift.address} was {drift.kind} outside." for drift in memory.drift)
+        found.append((event, status.plan.id if is_about_plan else status.changed_by, status.reason))
+    if drifted := status.drift.objects:
+        lines = "\n".join(f"{one.address} was {one.kind} outside." for one in drifted)
         found.append((Event.DRIFTED, str(zlib.crc32(lines.encode(errors="replace"))), lines))
     return found

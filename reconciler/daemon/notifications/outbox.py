@@ -42,7 +42,9 @@ class Outbox:
                 del self._waiting[next(iter(self._waiting))]
                 self._dropped += 1
             if self._thread is None:
-                self._thread = threading.Thread(target=self._drain, name="announce", daemon=True)
+                self._thread = threading.Thread(
+                    target=self._drain, name="notifications", daemon=True
+                )
                 self._thread.start()
 
     def _drain(self) -> None:

@@ -20,54 +20,56 @@ PATIENCE_SECONDS = 3.0
 """How long a free stack is left to the replicas that have room for it."""
 _FEWEST_MOVES, _MOVING_SHARE = 4, 0.01
 """Of the stacks that are on their way to one replica at a time."""
-_NO_HOLDING = OwnerRow()
+_NO_ROW = OwnerRow()
 
 
 class ClusterView(Struct, frozen=True, kw_only=True):
     me: int
     members: Members
-    holdings: Mapping[str, OwnerRow]
+    rows: Mapping[str, OwnerRow]
     known: Collection[str]
     """Every stack that should have an owner, orphans too."""
     able: Collection[str]
     """Those that this replica has the settings and the files for."""
 
-    def holding(self, stack: str) -> OwnerRow:
-        return self.holdings.get(stack, _NO_HOLDING)
+    def row(self, stack: str) -> OwnerRow:
+        return self.rows.get(stack, _NO_ROW)
 
     def load(self) -> Counter[int]:
         """As it will be once all that have been asked for are handed over."""
         alive, serving = self.members.alive, self.members.serving
-        held = [one for one in self.holdings.values() if one.replica in alive]
-        heirs = [one.wanted_by if one.wanted_by in serving else one.replica for one in held]
-        return Counter(heir for heir in heirs if heir in serving)
+        held = [one for one in self.rows.values() if one.replica in alive]
+        owners = [one.wanted_by if one.wanted_by in serving else one.replica for one in held]
+        return Counter(owner for owner in owners if owner in serving)
 
 
 class Balancer:
     def __init__(self) -> None:
         self.free_since: dict[tuple[str, str], float] = {}
         """By stack and epoch: when each stack that has no owner was first seen so."""
-        self._lives: set[int] = set()
+        self._numbers: set[int] = set()
         self._joined_at = -math.inf
 
-    def to_take(self, outlook: ClusterView, now: float) -> dict[str, OwnerRow]:
-        me, members = outlook.me, outlook.members
-        if self._lives and me not in self._lives:
+    def to_take(self, cluster: ClusterView, now: float) -> dict[str, OwnerRow]:
+        me, members = cluster.me, cluster.members
+        if self._numbers and me not in self._numbers:
             self._joined_at = now
-        self._lives.add(me)
-        every = {name: outlook.holding(name) for name in {*outlook.known, *outlook.holdings}}
+        self._numbers.add(me)
+        every = {name: cluster.row(name) for name in {*cluster.known, *cluster.rows}}
         free = {name: one for name, one in every.items() if one.replica not in members.alive}
         keys = [(name, one.epoch) for name, one in free.items()]
         self.free_since = {key: self.free_since.get(key, now) for key in keys}
-        load = outlook.load()
+        load = cluster.load()
         room = math.ceil((load.total() + len(free)) / len(members.serving | {me})) - load[me]
         # After an outage of the database, the others get a moment to come back for their own.
         is_early = now - self._joined_at < PATIENCE_SECONDS
         taken: dict[str, OwnerRow] = {}
-        for name in sorted(free, key=lambda n: (free[n].replica not in self._lives, _rank(me, n))):
-            one, is_able = free[name], name in outlook.able
+        for name in sorted(
+            free, key=lambda n: (free[n].replica not in self._numbers, _rank(me, n))
+        ):
+            one, is_able = free[name], name in cluster.able
             waited = now - self.free_since[name, one.epoch] - (GRACE_SECONDS if one.writing else 0)
-            was_ours = one.replica in self._lives
+            was_ours = one.replica in self._numbers
             if was_ours or (is_able and len(taken) < room):
                 is_due = waited >= 0 and (was_ours or not is_early)
             else:
@@ -76,22 +78,22 @@ class Balancer:
                 taken[name] = one
         return taken
 
-    def to_ask_for(self, outlook: ClusterView) -> dict[str, str]:
+    def to_ask_for(self, cluster: ClusterView) -> dict[str, str]:
         """With their epochs. Stacks that have no owner come first."""
-        me, members, holdings = outlook.me, outlook.members, outlook.holdings
+        me, members, rows = cluster.me, cluster.members, cluster.rows
         if self.free_since:
             return {}
-        load = outlook.load()
-        room = max(_FEWEST_MOVES, int(len(holdings) * _MOVING_SHARE))
-        room -= sum(one.wanted_by == me and not one.writing for one in holdings.values())
+        load = cluster.load()
+        room = max(_FEWEST_MOVES, int(len(rows) * _MOVING_SHARE))
+        room -= sum(one.wanted_by == me and not one.writing for one in rows.values())
         offers: dict[int, list[str]] = {}
         asked: list[str] = []
-        for name, one in holdings.items():
+        for name, one in rows.items():
             is_others = one.replica != me and one.replica in members.serving
-            if is_others and name in outlook.able and one.wanted_by not in members.alive:
+            if is_others and name in cluster.able and one.wanted_by not in members.alive:
                 (asked if one.unfit else offers.setdefault(one.replica, [])).append(name)
         for names in offers.values():
-            names.sort(key=lambda name: (not holdings[name].writing, _rank(me, name)))
+            names.sort(key=lambda name: (not rows[name].writing, _rank(me, name)))
         while offers and len(asked) < room:
             busiest = max(offers, key=load.__getitem__)
             if load[busiest] - (load[me] + len(asked)) < 2:
@@ -100,7 +102,7 @@ class Balancer:
             load[busiest] -= 1
             if not offers[busiest]:
                 del offers[busiest]
-        return {name: holdings[name].epoch for name in asked[: max(room, 0)]}
+        return {name: rows[name].epoch for name in asked[: max(room, 0)]}
 
 
 def _rank(me: int, stack: str) -> int:

@@ -42,16 +42,16 @@ def _obtain(
     owners, started, has_said = Owners(sessions), time.monotonic(), False
     free_since: dict[str, float] = {}
     while True:
-        holding = owners.holdings(stack).get(stack, OwnerRow())
+        row = owners.rows(stack).get(stack, OwnerRow())
         me, members, now = membership.number, owners.members(), time.monotonic()
-        if me in members.alive and holding.replica == me:
-            return holding.epoch
-        if holding.replica not in members.alive:
-            waited = now - free_since.setdefault(holding.epoch, now)
-            if waited >= GRACE_SECONDS or not holding.writing:
-                owners.take(me, {stack: holding})
-        elif holding.wanted_by not in members.alive - members.serving:
-            owners.ask_for(me, {stack: holding.epoch})
+        if me in members.alive and row.replica == me:
+            return row.epoch
+        if row.replica not in members.alive:
+            waited = now - free_since.setdefault(row.epoch, now)
+            if waited >= GRACE_SECONDS or not row.writing:
+                owners.take(me, {stack: row})
+        elif row.wanted_by not in members.alive - members.serving:
+            owners.ask_for(me, {stack: row.epoch})
             post(sessions, [(Topic.OWNERS, "")])
         if now - started > _QUIET_SECONDS and not has_said:
             has_said = True

@@ -18,7 +18,7 @@ from reconciler.state.backends.pg_sessions import Sessions
 from reconciler.state.errors import LostLockError, StorageError
 
 _SESSIONS = 3
-"""For all of a worker's stacks. The vigil has one more."""
+"""For all of a worker's stacks. The watchdog has one more."""
 _HANGING_SECONDS = 30.0
 """After that, new sessions may get through where the old ones hang."""
 _OURS = "stack = %(stack)s AND epoch = %(epoch)s"
@@ -29,13 +29,13 @@ class Fence:
         self.lease = lease
         self.confirmed_at = 0.0
         self._on_loss = on_loss
-        self._vigil = _vigil_of(tuple(lease.database.items()))
+        self._watchdog = _watchdog_of(tuple(lease.database.items()))
         self._entries = 0
         self._lost = False
 
     def read(self, query: str, **values: object) -> list[Any]:
         lease = self.lease
-        return self._vigil.sessions.run(query, stack=lease.stack, epoch=lease.epoch, **values)
+        return self._watchdog.sessions.run(query, stack=lease.stack, epoch=lease.epoch, **values)
 
     def write(self, *changes: str, **values: object) -> bool:
         """Makes the changes as one, and says whether the last touched a row.
@@ -63,13 +63,13 @@ class Fence:
             if not self.read(marking):
                 raise self._loss()
             self.confirmed_at, self._lost = asked_at, False
-            self._vigil.watch(self)
+            self._watchdog.watch(self)
         self._entries += 1
 
     def leave(self) -> None:
         self._entries -= 1
         if not self._entries:
-            self._vigil.watched.discard(self)
+            self._watchdog.watched.discard(self)
             with suppress(StorageError):  # It only makes a successor wait.
                 self.read(f"UPDATE owners SET writer = '' WHERE {_OURS}")
 
@@ -115,7 +115,7 @@ class _LeaseWatchdog:
         self._has_work = threading.Condition()
         for task, seconds in ((self._ask, BEAT_SECONDS), (self._keep_time, BEAT_SECONDS / 5)):
             threading.Thread(
-                target=self._repeat, args=(task, seconds), name="vigil", daemon=True
+                target=self._repeat, args=(task, seconds), name="lease-watchdog", daemon=True
             ).start()
 
     def watch(self, fence: Fence) -> None:
@@ -149,10 +149,10 @@ class _LeaseWatchdog:
             self.sessions.cut()
 
 
-_vigils = cache(lambda database: _LeaseWatchdog(dict(database)))
+_watchdogs = cache(lambda database: _LeaseWatchdog(dict(database)))
 _making = threading.Lock()
 
 
-def _vigil_of(database: tuple[tuple[str, str], ...]) -> _LeaseWatchdog:
+def _watchdog_of(database: tuple[tuple[str, str], ...]) -> _LeaseWatchdog:
     with _making:
-        return _vigils(database)
+        return _watchdogs(database)

@@ -58,4 +58,4 @@ def _has_stacks(data: DataDirectory) -> bool:
         return False
     with closing(Database.in_file(data.database)) as old:
         old.migrate()
-        return bool(StackTable(old).memories())
+        return bool(StackTable(old).statuses())

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.replicas.fence import Fence
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, gather, lay_out
+from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, read_files, restore_files
 from reconciler.daemon.replicas.storage import ABSENT, DatabaseBackend, DatabaseJournal
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.stack_paths import private_directory, seed_of
@@ -52,7 +52,7 @@ class LeasedStorage:
         self._kept_place = rows[0][1:] if rows else None
         with files.reporting(f"prepare {spec.home}"):
             spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lay_out(self._private, self._kept.files)
+        restore_files(self._private, self._kept.files)
         self._overrides = StorageOverrides(
             journal=self._journal, local=partial(DatabaseBackend, fence)
         )
@@ -73,7 +73,7 @@ class LeasedStorage:
 
     def keep(self) -> None:
         """Stores the belongings, if they have changed."""
-        found, place = replace(self._kept, files=gather(self._private)), self._place
+        found, place = replace(self._kept, files=read_files(self._private)), self._place
         if (found, place) != (self._kept, self._kept_place):
             source, folder = place
             self.fence.write(_PUT_HOME, source=source, folder=folder, belongings=found.encode())

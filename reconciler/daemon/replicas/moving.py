@@ -22,7 +22,7 @@ from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.database.transfer import Transfer, transfer
 from reconciler.daemon.replicas.installation import MOVING_KEY, TOKEN_KEY, installation_of
 from reconciler.daemon.replicas.owners import Owners
-from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, gather
+from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, read_files
 from reconciler.daemon.settings.resolved import ResolvedSettings
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.discovery import discover_stacks
@@ -49,7 +49,7 @@ class _Home(Struct, frozen=True):
     """Where one stack's things are."""
 
     name: str
-    memory: StackStatus | None
+    status: StackStatus | None
     """None for a forgotten orphan, whose state is kept all the same."""
     states: Path
     private: Path
@@ -57,16 +57,16 @@ class _Home(Struct, frozen=True):
     """Of a stack that works in a folder of the user's, where the other workspaces are not its."""
 
 
-def move(setup: ResolvedSettings) -> Moved | None:
+def move(resolved: ResolvedSettings) -> Moved | None:
     """None if it has been done before."""
-    data = setup.data
+    data = resolved.data
     if not data.database.exists():
         detail = "No single daemon has run there. Name its data directory with --data-dir."
         raise error(f"There is nothing to move in {data.path}", detail)
     with (
         data.held(),
         closing(Database.in_file(data.database)) as old,
-        closing(Database.shared(setup.database)) as new,
+        closing(Database.shared(resolved.database)) as new,
     ):
         old.migrate()
         new.migrate()
@@ -74,43 +74,45 @@ def move(setup: ResolvedSettings) -> Moved | None:
         if new.stored_key(PLAN_KEY) == key:
             data.mark(installation_of(key))
             return None
-        _check_room(setup, new, key)
+        _check_room(resolved, new, key)
         new.replace_key(MOVING_KEY, key)
         with transfer(old, new) as copy:
             moved = Moved(runs=copy.history())
             copy.add(tables.keys, [{"name": TOKEN_KEY, "value": data.token().encode()}])
-            for home in _homes(setup, StackTable(old).memories()):
+            for home in _homes(resolved, StackTable(old).statuses()):
                 _copy(home, copy, moved)
             data.mark(installation_of(key))
     return moved
 
 
-def _check_room(setup: ResolvedSettings, new: Database, key: bytes) -> None:
-    with closing(Sessions(setup.database, 1)) as sessions:
+def _check_room(resolved: ResolvedSettings, new: Database, key: bytes) -> None:
+    with closing(Sessions(resolved.database, 1)) as sessions:
         has_replicas = bool(Owners(sessions).members().alive)
         has_states = bool(sessions.run("SELECT 1 FROM states LIMIT 1"))
-    if has_states or StackTable(new).memories() or new.stored_key(MOVING_KEY) not in (None, key):
+    if has_states or StackTable(new).statuses() or new.stored_key(MOVING_KEY) not in (None, key):
         detail = "Nothing was changed. Give each installation a database of its own."
         raise error("The database already holds another installation", detail)
     if has_replicas:
         raise error("Replicas are running on the database", "Stop them, and start them afterwards.")
-    if setup.data.installation() and not new.stored_key(MOVING_KEY):
+    if resolved.data.installation() and not new.stored_key(MOVING_KEY):
         detail = "What is left in it is out of date. Copy that database with pg_dump instead."
-        raise error(f"{setup.data.path} has already been moved into another database", detail)
+        raise error(f"{resolved.data.path} has already been moved into another database", detail)
 
 
-def _homes(setup: ResolvedSettings, memories: Mapping[str, StackStatus]) -> Iterator[_Home]:
-    defined = discover_stacks(setup, setup.settings.stacks, lambda *_: None, memories).stacks
-    kept = {path.name for path in setup.data.stack_home("*").parent.glob("*/")}
-    for name in sorted(kept | memories.keys()):
-        memory, home = memories.get(name), setup.data.stack_home(name)
-        if not (memory and memory.revision and memory.revision.in_place):
-            yield _Home(name, memory, home, home / "private")
+def _homes(resolved: ResolvedSettings, statuses: Mapping[str, StackStatus]) -> Iterator[_Home]:
+    defined = discover_stacks(resolved, resolved.settings.stacks, lambda *_: None, statuses).stacks
+    kept = {path.name for path in resolved.data.stack_home("*").parent.glob("*/")}
+    for name in sorted(kept | statuses.keys()):
+        status, home = statuses.get(name), resolved.data.stack_home(name)
+        if not (status and status.revision and status.revision.in_place):
+            yield _Home(name, status, home, home / "private")
             continue
-        folder = Path(memory.revision.in_place, memory.path)
+        folder = Path(status.revision.in_place, status.path)
         spec = defined[name].spec if name in defined else None
-        private = private_in_place(folder, spec.environment if spec else setup.worker_environment)
-        yield _Home(name, memory, folder, private, spec.workspace if spec else "")
+        private = private_in_place(
+            folder, spec.environment if spec else resolved.worker_environment
+        )
+        yield _Home(name, status, folder, private, spec.workspace if spec else "")
 
 
 def _copy(home: _Home, copy: Transfer, moved: Moved) -> None:
@@ -140,12 +142,12 @@ def _copy(home: _Home, copy: Transfer, moved: Moved) -> None:
             copy.add(tables.states, rows)
             moved.states += bool(parts[Part.STATE])
     _check_nothing_is_left(home, lineages)
-    belongings = ReplicatedFiles(gather(home.private), tokens).encode()
-    source, folder = (home.memory.source, home.memory.path) if home.memory else ("", "")
+    belongings = ReplicatedFiles(read_files(home.private), tokens).encode()
+    source, folder = (home.status.source, home.status.path) if home.status else ("", "")
     copy.add(
         tables.homes, [{**stack, "source": source, "folder": folder, "belongings": belongings}]
     )
-    moved.stacks += home.memory is not None
+    moved.stacks += home.status is not None
 
 
 def _backends(home: _Home) -> list[Backend]:
@@ -157,7 +159,7 @@ def _backends(home: _Home) -> list[Backend]:
 
 
 def _check_nothing_is_left(home: _Home, lineages: set[str]) -> None:
-    seen = home.memory.state if home.memory else None
+    seen = home.status.state if home.status else None
     if (
         seen
         and seen.managed

@@ -55,7 +55,7 @@ class Owners:
         alive = frozenset(number for kind, number in locks if kind == LIFE_LOCKS)
         return Members(alive, alive & {number for kind, number in locks if kind == SERVICE_LOCKS})
 
-    def holdings(self, stack: str | None = None) -> dict[str, OwnerRow]:
+    def rows(self, stack: str | None = None) -> dict[str, OwnerRow]:
         """Of one stack, or of all. Read `members` afterwards, or a newcomer would seem dead."""
         query = "SELECT stack, replica, epoch, writer = epoch, wanted_by, unfit FROM owners"
         rows = self._run(query + (" WHERE stack = %(stack)s" if stack else ""), stack=stack)

@@ -44,18 +44,18 @@ class OwnershipController:
         daemon: Daemon,
         membership: Membership,
         sessions: Sessions,
-        tenures: dict[str, HeldLease],
+        leases: dict[str, HeldLease],
         inbox: EventQueue,
     ) -> None:
-        self._daemon, self._fleet, self._membership = daemon, daemon.fleet, membership
-        self._owners, self._sharer = Owners(sessions), Balancer()
-        self._tenures, self._inbox = tenures, inbox
+        self._daemon, self._controller, self._membership = daemon, daemon.controller, membership
+        self._owners, self._balancer = Owners(sessions), Balancer()
+        self._leases, self._inbox = leases, inbox
         self._members = Members()
         self._is_unsettled = True
         self._serves = True
         self._review_at = self._ask_at = 0.0
         self._closed = False
-        self._thread = threading.Thread(target=self._serve, name="steward", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="ownership", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -81,7 +81,7 @@ class OwnershipController:
 
     def _round(self, notices: list[Notice]) -> None:
         me = self._membership.number
-        self._drop([name for name, tenure in self._tenures.items() if tenure.replica != me])
+        self._drop([name for name, held in self._leases.items() if held.replica != me])
         if me == NOBODY or self._closed:
             return
         if self._daemon.stop_requests and self._serves:
@@ -89,70 +89,72 @@ class OwnershipController:
             self._membership.stop_serving()
         for topic, name in notices:
             self._hear(topic, name)
-        if ran := [name for topic, name in notices if topic in (Topic.MEMORY, Topic.OUTPUTS)]:
-            self._fleet.hear_of(ran, [name for topic, name in notices if topic is Topic.OUTPUTS])
+        if ran := [name for topic, name in notices if topic in (Topic.STATUS, Topic.OUTPUTS)]:
+            self._controller.hear_of(
+                ran, [name for topic, name in notices if topic is Topic.OUTPUTS]
+            )
         is_review = time.monotonic() >= self._review_at
-        is_due = is_review or self._is_unsettled or self._tenures.keys() - self._fleet.names()
+        is_due = is_review or self._is_unsettled or self._leases.keys() - self._controller.names()
         if is_due or self._owners.members() != self._members:
             self._settle(me)
         if is_review:
             self._review_at = time.monotonic() + _REVIEW_SECONDS
-            self._fleet.review()
-        self._fleet.flush(only_news=True)
+            self._controller.review()
+        self._controller.flush(only_news=True)
 
     def _hear(self, topic: Topic, name: str) -> None:
         match topic:
             case Topic.OWNERS:
                 self._is_unsettled = True
-            case Topic.SOURCE if feed := self._daemon.feeds.get(name):
-                feed.wake()
-            case Topic.ORDERS:
-                self._fleet.obey(name)
+            case Topic.SOURCE if poller := self._daemon.pollers.get(name):
+                poller.wake()
+            case Topic.REQUESTS:
+                self._controller.obey(name)
             case Topic.FORGET:
-                self._fleet.forget_orphan(name)
-            case Topic.ROSTER:
-                self._daemon.muster()
+                self._controller.forget_orphan(name)
+            case Topic.STACKS:
+                self._daemon.rediscover()
             case Topic.ANYTHING:
                 self._review_at = 0.0
 
     def _settle(self, me: int) -> None:
-        holdings = self._owners.holdings()
+        rows = self._owners.rows()
         members = self._owners.members()
         if me not in members.alive:
             return  # The heartbeat is about to find that out.
         if members.serving != self._members.serving:
             _log.info("replicas", count=len(members.serving))
         self._members = members
-        known, able = self._daemon.prospects()
-        outlook = ClusterView(me=me, members=members, holdings=holdings, known=known, able=able)
-        if self._serves and (taken := self._sharer.to_take(outlook, time.monotonic())):
+        known, able = self._daemon.assignable_stacks()
+        cluster = ClusterView(me=me, members=members, rows=rows, known=known, able=able)
+        if self._serves and (taken := self._balancer.to_take(cluster, time.monotonic())):
             self._owners.end_stuck_sessions()
             self._owners.take(me, taken)
-            outlook = structs.replace(outlook, holdings=self._owners.holdings())
-        ours = {name: one for name, one in outlook.holdings.items() if one.replica == me}
+            cluster = structs.replace(cluster, rows=self._owners.rows())
+        ours = {name: one for name, one in cluster.rows.items() if one.replica == me}
         is_moving = self._give_up(ours)
         if self._serves:
             self._adopt(me, ours)
             self._mark_unfit(ours, able)
-            is_moving |= self._ask(outlook)
-        self._is_unsettled = is_moving or bool(self._serves and self._sharer.free_since)
+            is_moving |= self._ask(cluster)
+        self._is_unsettled = is_moving or bool(self._serves and self._balancer.free_since)
 
     def _give_up(self, ours: dict[str, OwnerRow]) -> bool:
         """Takes what it has given up out of `ours`, and says whether more is to follow."""
-        tenures, alive = self._tenures, self._members.alive
-        lost = [n for n, one in tenures.items() if n not in ours or ours[n].epoch != one.epoch]
+        leases, alive = self._leases, self._members.alive
+        lost = [n for n, one in leases.items() if n not in ours or ours[n].epoch != one.epoch]
         self._drop(lost)
-        with self._fleet.lock:
-            forgotten = (tenures.keys() & ours.keys()) - self._fleet.names()
+        with self._controller.lock:
+            forgotten = (leases.keys() & ours.keys()) - self._controller.names()
             wanted = {n for n, one in ours.items() if one.wanted_by in alive or not self._serves}
-            wanted = (wanted | self._fleet.leaving()).intersection(ours) - forgotten
-            idle = self._fleet.let_go(wanted)
+            wanted = (wanted | self._controller.leaving()).intersection(ours) - forgotten
+            idle = self._controller.let_go(wanted)
             for name in [*forgotten, *idle]:
-                tenures.pop(name, None)
+                leases.pop(name, None)
         self._owners.remove({name: ours.pop(name).epoch for name in forgotten})
         self._owners.hand_over({name: ours.pop(name).epoch for name in idle})
         if forgotten:
-            self._daemon.peers.tell(Topic.ROSTER)
+            self._daemon.peers.tell(Topic.STACKS)
         if idle:
             _log.info("stacks handed over", stacks=sorted(idle))
             self._daemon.peers.tell(Topic.OWNERS)
@@ -161,41 +163,41 @@ class OwnershipController:
     def _drop(self, lost: Collection[str]) -> None:
         """A run that has yet to end keeps its tenure, so the stack is not adopted under it."""
         if lost:
-            with self._fleet.lock:
+            with self._controller.lock:
                 for name in lost:
-                    self._tenures[name] = structs.replace(self._tenures[name], replica=-1)
-                self._fleet.disown(lost)
-                for name in self._fleet.let_go(lost):
-                    del self._tenures[name]
+                    self._leases[name] = structs.replace(self._leases[name], replica=-1)
+                self._controller.disown(lost)
+                for name in self._controller.let_go(lost):
+                    del self._leases[name]
             self._is_unsettled = True
 
     def _adopt(self, me: int, ours: Mapping[str, OwnerRow]) -> None:
-        if not (new := ours.keys() - self._tenures.keys()):
+        if not (new := ours.keys() - self._leases.keys()):
             return
-        with self._fleet.lock:
-            self._tenures |= {
+        with self._controller.lock:
+            self._leases |= {
                 name: HeldLease(me, ours[name].epoch, time.monotonic()) for name in new
             }
             try:
-                self._fleet.recall(new)
+                self._controller.recall(new)
             except DiagnosticError:
                 # A stack that is owned and not recalled would start with a blank memory.
                 for name in new:
-                    del self._tenures[name]
+                    del self._leases[name]
                 raise
             _log.info("stacks taken", stacks=sorted(new))
-            self._daemon.muster(force=True)
+            self._daemon.rediscover(force=True)
 
     def _mark_unfit(self, ours: Mapping[str, OwnerRow], able: Collection[str]) -> None:
         if wrong := {name: one.epoch for name, one in ours.items() if one.unfit == (name in able)}:
             self._owners.mark_unfit(wrong, [name for name in wrong if name not in able])
             self._daemon.peers.tell(Topic.OWNERS)
 
-    def _ask(self, outlook: ClusterView) -> bool:
+    def _ask(self, cluster: ClusterView) -> bool:
         """A few at a time, since each starts cold. Says whether there may be more to ask for."""
-        asked = self._sharer.to_ask_for(outlook)
+        asked = self._balancer.to_ask_for(cluster)
         if asked and time.monotonic() >= self._ask_at:
             self._ask_at = time.monotonic() + BEAT_SECONDS
-            self._owners.ask_for(outlook.me, asked)
+            self._owners.ask_for(cluster.me, asked)
             self._daemon.peers.tell(Topic.OWNERS)
         return bool(asked)

@@ -36,9 +36,9 @@ class EventQueue:
             self._waiting[topic, name] = None
             self._lock.notify()
 
-    def drain(self, patience: float) -> list[Notice]:
+    def drain(self, timeout: float) -> list[Notice]:
         with self._lock:
-            self._lock.wait_for(lambda: self._waiting, patience)
+            self._lock.wait_for(lambda: self._waiting, timeout)
             waiting, self._waiting = self._waiting, {}
         return list(waiting)
 
@@ -53,7 +53,7 @@ class PubSub:
         self._session: Session | None = None
         self._closed = threading.Event()
         for task in (self._listen, self._send):
-            threading.Thread(target=task, name="bulletin", daemon=True).start()
+            threading.Thread(target=task, name="pubsub", daemon=True).start()
 
     def reconnect(self) -> None:
         if session := self._session:

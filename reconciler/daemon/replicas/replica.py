@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from reconciler.daemon.service import Daemon
 
 _SESSIONS = 2
-_NO_TENURE = HeldLease(replica=-1, epoch="", since=0.0)
+_NO_LEASE = HeldLease(replica=-1, epoch="", since=0.0)
 _log = structlog.get_logger()
 
 
@@ -31,32 +31,32 @@ class Replica(Peers):
     def __init__(self, parameters: dict[str, str], database: Database, installation: str) -> None:
         self._parameters, self._database, self._installation = parameters, database, installation
         self._stacks = StackTable(database)
-        self._tenures: dict[str, HeldLease] = {}
+        self._leases: dict[str, HeldLease] = {}
         """The steward changes it, under the fleet's lock."""
-        self._memories: dict[str, StackStatus] = {}
+        self._statuses: dict[str, StackStatus] = {}
         self._sessions = Sessions(parameters, _SESSIONS)
         self._inbox, self._outbox = EventQueue(), EventQueue()
         self._membership: Membership | None = None
-        database.epoch_of = lambda stack: self._tenure(stack).epoch
+        database.epoch_of = lambda stack: self._held(stack).epoch
 
     def owns(self, stack: str) -> bool:
-        return self._tenure(stack).replica == self._number
+        return self._held(stack).replica == self._number
 
     def owned_since(self, stack: str) -> float:
-        return self._tenure(stack).since
+        return self._held(stack).since
 
     def lease(self, stack: str) -> Lease:
         return Lease(
             database=self._parameters,
             installation=self._installation,
             stack=stack,
-            epoch=self._tenure(stack).epoch,
+            epoch=self._held(stack).epoch,
         )
 
-    def memories(self) -> dict[str, StackStatus]:
+    def statuses(self) -> dict[str, StackStatus]:
         with suppress(DatabaseError):  # Nothing runs meanwhile, so the last ones will do.
-            self._memories = self._stacks.memories()
-        return {name: one for name, one in self._memories.items() if name not in self._tenures}
+            self._statuses = self._stacks.statuses()
+        return {name: one for name, one in self._statuses.items() if name not in self._leases}
 
     def is_first(self, subject: str, news: str) -> bool:
         with suppress(DatabaseError):
@@ -76,32 +76,32 @@ class Replica(Peers):
     def joined(self, daemon: Daemon) -> Iterator[None]:
         with ExitStack() as cleanup:
             cleanup.callback(self._sessions.close)
-            bulletin = PubSub(self._parameters, self._sessions, self._inbox, self._outbox)
-            cleanup.callback(bulletin.close)
-            on_loss = partial(self._lose_touch, daemon, bulletin)
+            pubsub = PubSub(self._parameters, self._sessions, self._inbox, self._outbox)
+            cleanup.callback(pubsub.close)
+            on_loss = partial(self._lose_touch, daemon, pubsub)
             membership = Membership(self._parameters, serves=True, on_loss=on_loss)
             cleanup.callback(membership.close)
             self._membership = membership
-            steward = OwnershipController(
-                daemon, membership, self._sessions, self._tenures, self._inbox
+            ownership = OwnershipController(
+                daemon, membership, self._sessions, self._leases, self._inbox
             )
-            cleanup.callback(steward.close)
+            cleanup.callback(ownership.close)
             yield
 
-    def _lose_touch(self, daemon: Daemon, bulletin: PubSub, why: str) -> None:
+    def _lose_touch(self, daemon: Daemon, pubsub: PubSub, why: str) -> None:
         """Takes no lock of the fleet's, whose holder may be waiting for the database."""
-        stacks = list(self._tenures)
+        stacks = list(self._leases)
         _log.error(
             "lost touch with the database; giving up all stacks", stacks=len(stacks), why=why
         )
-        daemon.fleet.disown(stacks)
+        daemon.controller.disown(stacks)
         self._sessions.cut()
         self._database.cut()
-        bulletin.reconnect()
+        pubsub.reconnect()
         self.look_again()
 
-    def _tenure(self, stack: str) -> HeldLease:
-        return self._tenures.get(stack, _NO_TENURE)
+    def _held(self, stack: str) -> HeldLease:
+        return self._leases.get(stack, _NO_LEASE)
 
     @property
     def _number(self) -> int:

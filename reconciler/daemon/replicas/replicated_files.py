@@ -35,15 +35,15 @@ class ReplicatedFiles(Struct, frozen=True):
         return msgpack.decode(data, type=ReplicatedFiles)
 
 
-def gather(private_directory: Path) -> dict[str, bytes]:
+def read_files(private_directory: Path) -> dict[str, bytes]:
     with files.reporting(f"read {private_directory}"):
         paths = [path for pattern in _PATTERNS for path in private_directory.glob(pattern)]
         return {str(path.relative_to(private_directory)): path.read_bytes() for path in paths}
 
 
-def lay_out(private_directory: Path, wanted: Mapping[str, bytes]) -> None:
+def restore_files(private_directory: Path, wanted: Mapping[str, bytes]) -> None:
     """Also removes what is left from an earlier stay."""
-    found = gather(private_directory)
+    found = read_files(private_directory)
     with files.reporting(f"write {private_directory}"):
         private_directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in found.keys() - wanted.keys():

@@ -19,18 +19,18 @@ _CLOCK_GRAIN = 0.02
 
 
 def confirm_files(
-    feed: SourcePoller, revision: Revision, inputs: Collection[str], started: float
+    poller: SourcePoller, revision: Revision, inputs: Collection[str], started: float
 ) -> None:
     """Raises unless a plan that began at `started` read the files of the revision."""
     paths = [os.path.join(revision.in_place, path) for path in inputs]
-    looked_at = feed.looked_at - _CLOCK_GRAIN
+    looked_at = poller.looked_at - _CLOCK_GRAIN
     # A fetch looks at every stack's files, so it is saved where none of these has stirred.
-    if feed.error or any(not 0 < _changed_at(path) < looked_at for path in _with_files(paths)):
-        feed.fetch()  # It waits for a burst of writes to end.
-    if feed.error:
-        raise RunFailed(feed.error)
-    if feed.revision and feed.revision.id != revision.id:
-        changed = feed.changed(revision, feed.revision)
+    if poller.error or any(not 0 < _changed_at(path) < looked_at for path in _with_files(paths)):
+        poller.fetch()  # It waits for a burst of writes to end.
+    if poller.error:
+        raise RunFailed(poller.error)
+    if poller.revision and poller.revision.id != revision.id:
+        changed = poller.changed(revision, poller.revision)
         if changed is None or touches(changed[1], inputs):
             raise RunSuperseded
     # An editor that empties a file and writes the same text back makes no new revision.

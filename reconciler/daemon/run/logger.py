@@ -66,6 +66,9 @@ class RunLogger:
         elif entry.seconds > _SLOW_SECONDS:
             self._log.info(f"{entry.step} done", address=entry.address, seconds=entry.seconds)
 
+    def fault(self) -> None:
+        self._log.exception("internal fault")
+
     def unrecorded(self, problem: str) -> None:
         self._log.error("cannot record the run", detail=problem)
 

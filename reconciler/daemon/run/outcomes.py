@@ -6,7 +6,7 @@ from reconciler.daemon.status import Phase
 
 
 class RunStopped(Exception):  # noqa: N818 (most of these are no errors)
-    status: Phase
+    phase: Phase
 
     def __init__(self, reason: str, seconds: float | None = None) -> None:
         """`seconds` is the time until the next try. Without it, the next drift check is one."""
@@ -18,21 +18,21 @@ class RunStopped(Exception):  # noqa: N818 (most of these are no errors)
 class RunFailed(RunStopped):
     """Something failed."""
 
-    status = Phase.FAILED
+    phase = Phase.FAILED
 
 
 class RunStalled(RunStopped):
     """Nothing is applied until a person or a new revision comes. Checks go on."""
 
-    status = Phase.STALLED
+    phase = Phase.STALLED
 
 
 class RunDeferred(RunStopped):
     """Nothing failed, and the plan is left for later."""
 
-    def __init__(self, status: Phase, reason: str, seconds: float | None = None) -> None:
+    def __init__(self, phase: Phase, reason: str, seconds: float | None = None) -> None:
         super().__init__(reason, seconds)
-        self.status = status
+        self.phase = phase
 
 
 class WaitingForStack(RunDeferred):

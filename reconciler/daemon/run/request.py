@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from datetime import datetime
 from typing import Protocol
 
 from msgspec import Struct
 
+from reconciler.daemon.clock import Clock
 from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.runs import RunTable
 from reconciler.daemon.database.stacks import StackTable
@@ -29,11 +28,11 @@ class Services(Struct, frozen=True, kw_only=True):
     runs: RunTable
     metrics: Metrics
     pool: Pool
-    teller: Notifier
+    notifier: Notifier
     peers: Peers
     key: bytes
     """Keys plan ids and digests of outputs."""
-    clock: Callable[[], datetime]
+    clock: Clock
     once: bool = False
     """Each stack gets one run, and whoever starts the daemon sets the pace of retries."""
 
@@ -41,18 +40,18 @@ class Services(Struct, frozen=True, kw_only=True):
 class RunRequest(Struct, frozen=True, kw_only=True):
     definition: StackDefinition
     trigger: Trigger
-    memory: StackStatus
-    orders: OperatorRequests
-    feed: SourcePoller
+    status: StackStatus
+    operator: OperatorRequests
+    poller: SourcePoller
     revision: Revision | None
-    news: RevisionImpact
+    impact: RevisionImpact
     changed_at: float | None = None
     """When the oldest change that is still to be applied was fetched, by the monotonic clock."""
     cycle: str = ""
 
 
 class ControllerView(Protocol):
-    """What a run asks of the fleet while it is under way."""
+    """What a run asks of the controller while it is under way."""
 
     def blocker(self, name: str, folder_gone: bool) -> str:
         """Why another stack has to go first, if one has to."""
@@ -60,19 +59,21 @@ class ControllerView(Protocol):
     def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
         """An orphaned stack with objects that were made from the same folder."""
 
-    def is_current(self, turn: RunRequest) -> bool:
-        """Whether the turn's settings and orders still stand, and the daemon goes on."""
+    def is_current(self, request: RunRequest) -> bool:
+        """Whether the run's settings and requests still stand, and the daemon goes on."""
 
-    def publish(self, memory: StackStatus) -> None:
+    def publish(self, status: StackStatus) -> None:
         """Shows how the stack stands in the middle of its run."""
 
 
 class RunResult(Struct, frozen=True, kw_only=True):
-    memory: StackStatus
+    status: StackStatus
     saved: bool = False
-    """If not, the memory has changed in nothing that a crash would be worse for."""
+    """If not, the status has changed in nothing that a crash would be worse for."""
     again: bool = False
     retry_in: float | None = None
+    awaited: bool = False
+    """With `--once` too, the daemon waits for `retry_in` and runs the stack again."""
     plan_seconds: float = 0.0
     blocked: bool = False
     """Waits for another stack."""

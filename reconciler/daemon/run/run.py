@@ -9,11 +9,8 @@ from __future__ import annotations
 
 import time
 from datetime import datetime, timedelta
-from typing import Any
 
-from msgspec import structs
-
-from reconciler.daemon.database.runs import CUT_OFF
+from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.run import state_guards, transitions
 from reconciler.daemon.run.in_place import confirm_files
 from reconciler.daemon.run.outcomes import (
@@ -41,9 +38,9 @@ from reconciler.language.diagnostics import DiagnosticError
 from reconciler.policy.model import Decision, Verdict
 from reconciler.sources.base import Revision
 
-_LOCK_RETRY_SECONDS = 5.0
+_LOCK_RETRY_SECONDS = _OUTAGE_RETRY_SECONDS = 5.0
 _LONGEST_RETRY_SECONDS = 3600.0
-_STATUS_BY_DECISION = {
+_PHASE_BY_DECISION = {
     Decision.HOLD: Phase.HELD,
     Decision.DENY: Phase.DENIED,
     Decision.WAIT: Phase.WAITING,
@@ -51,176 +48,187 @@ _STATUS_BY_DECISION = {
 
 
 class Run:
-    def __init__(self, turn: RunRequest, services: Services, fleet: ControllerView) -> None:
-        self._turn, self._services, self._fleet = turn, services, fleet
-        self._name, self._settings = turn.memory.name, turn.definition.entry
-        self._accepting = turn.orders.accept != turn.memory.accept_done
-        self._memory = transitions.begun(turn)
-        self._chronicle = RunRecorder(turn, services)
+    def __init__(self, request: RunRequest, services: Services, controller: ControllerView) -> None:
+        self._request, self._services, self._controller = request, services, controller
+        self._name, self._settings = request.status.name, request.definition.entry
+        self._accepting = request.operator.accept != request.status.handled.accept
+        self._status = transitions.begun(request)
+        self._recorder = RunRecorder(request, services)
         self._plan_seconds = 0.0
         self._replaced = False
 
     def reconcile(self) -> RunResult:
         try:
             revision = self._take_revision()
-            with self._services.pool.converse(self._job(revision)) as worker:
+            with self._services.pool.session(self._job(revision)) as worker:
                 planned = self._plan(worker, revision)
                 self._claim_state(planned)
-                self._take_note(planned)
+                self._record_plan(planned)
                 if planned.verdict and self._may_apply(planned, planned.verdict):
                     self._apply(worker, planned)
-            self._memory = transitions.settled(self._memory, planned, self._turn.trigger)
-        except RunStopped as halt:
-            return self._exit(halt)
+            self._status = transitions.settled(self._status, planned, self._request.trigger)
+        except RunStopped as stop:
+            return self._exit(stop)
+        except DatabaseError as problem:
+            return self._exit(RunFailed(str(problem), _OUTAGE_RETRY_SECONDS))
         except DiagnosticError as problem:
             return self._exit(RunFailed(str(problem)))
+        except Exception as fault:
+            return self._exit(self._recorder.fault(fault))
         return self._exit(None)
 
     def _take_revision(self) -> Revision:
-        turn = self._turn
-        if turn.cycle:
-            raise RunFailed(f"The stacks depend on each other: {turn.cycle}")
-        if turn.revision is None:
-            raise RunFailed(turn.feed.error)
+        request = self._request
+        if request.cycle:
+            raise RunFailed(f"The stacks depend on each other: {request.cycle}")
+        if request.revision is None:
+            raise RunFailed(request.poller.error)
         if not self._accepting:
-            state_guards.check_source(self._memory, turn.feed.source.identity)
-        return turn.revision
+            state_guards.check_source(self._status, request.poller.source.identity)
+        return request.revision
 
     def _job(self, revision: Revision) -> Job:
-        memory, turn = self._memory, self._turn
-        trailers = turn.feed.source.allowed_destroys
+        status, request = self._status, self._request
+        trailers = request.poller.source.allowed_destroys
         return Job(
-            spec=turn.definition.spec,
+            spec=request.definition.spec,
             revision=revision,
             key=self._services.key,
             lease=self._services.peers.lease(self._name),
-            state=memory.state,
-            settled_at=memory.settled_at,
-            heal_drift=self._settings.drift.heal or memory.healing,
-            left_alone=memory.left_alone,
-            allowed_destroys=trailers(memory.synced_revision or None, revision),
-            approved=turn.orders.approved,
+            state=status.state,
+            settled_at=status.settled_at,
+            heal_drift=self._settings.drift.heal or status.drift.heal_requested,
+            suspended=status.drift.suspended,
+            allowed_destroys=trailers(status.synced_revision or None, revision),
+            approved=request.operator.approved,
             accept=self._accepting,
-            try_lock=memory.status is Phase.WAITING,
-            shown_plan=memory.plan_id if turn.trigger is Trigger.TIMER else "",
+            try_lock=status.phase is Phase.WAITING,
+            shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
         )
 
     def _plan(self, worker: WorkerSession, revision: Revision) -> Planned:
         started, limit = time.time(), self._settings.plan_timeout
         report = worker.receive(limit)
-        self._plan_seconds = self._chronicle.phase_ended("plan")
+        self._plan_seconds = self._recorder.phase_ended("plan")
         if report is None:
             worker.send(WorkerCommand.ABORT)
             raise RunFailed(f"The plan took longer than plan_timeout, {limit:g}s, and was ended.")
         if revision.in_place and not (isinstance(report, Planned) and report.verdict is None):
-            inputs = report.inputs if isinstance(report, Planned) else (self._memory.path,)
-            confirm_files(self._turn.feed, revision, inputs, started)
+            inputs = report.inputs if isinstance(report, Planned) else (self._status.path,)
+            confirm_files(self._request.poller, revision, inputs, started)
         if isinstance(report, Planned):
             return report
-        is_bystander = isinstance(report, WorkerLost) and not report.alone
-        if is_bystander or not self._fleet.is_current(self._turn):
+        is_collateral = isinstance(report, WorkerLost) and not report.alone
+        if is_collateral or not self._controller.is_current(self._request):
             raise RunSuperseded
-        halt = self._halt_for(report)
-        if isinstance(halt, RunFailed):
-            self._remember(plan_id="", pending={})
-            if blocker := self._fleet.blocker(self._name, folder_gone=False):
-                raise WaitingForStack(f"{blocker}\nThat may be why the plan fails:\n{halt.reason}")
-        raise halt
+        stop = self._stop_for(report)
+        if isinstance(stop, RunFailed):
+            self._status = transitions.plan_failed(self._status)
+            if blocker := self._controller.blocker(self._name, folder_gone=False):
+                raise WaitingForStack(f"{blocker}\nThat may be why the plan fails:\n{stop.reason}")
+        raise stop
 
     def _claim_state(self, planned: Planned) -> None:
-        memory, found, identity = self._memory, planned.state, self._turn.feed.source.identity
+        status, found, identity = self._status, planned.state, self._request.poller.source.identity
         if not self._accepting:
-            state_guards.check_state(memory, found)
-            if not memory.state.backend:
-                orphan = self._fleet.predecessor(self._name, identity)
+            state_guards.check_state(status, found)
+            if not status.state.backend:
+                orphan = self._controller.predecessor(self._name, identity)
                 state_guards.check_predecessor(self._name, found, orphan)
         claims = state_guards.claims_of(found)
-        if planned.verdict or self._accepting or claims != state_guards.claims_of(memory.state):
+        if planned.verdict or self._accepting or claims != state_guards.claims_of(status.state):
             rival = self._services.stacks.claim(self._name, claims, by_force=self._accepting)
             if rival:
                 self._replaced = planned.folder_gone
                 raise state_guards.claimed_by(rival, self._name, found)
-        self._remember(state=found, source_identity=identity)
+        self._status = transitions.claimed(status, found, identity)
 
-    def _take_note(self, planned: Planned) -> None:
-        before = self._memory
-        self._memory = transitions.planned(before, planned, self._services.clock())
-        self._chronicle.planned(planned, before, self._memory)
-        for order in ("approved", "rejected"):
+    def _record_plan(self, planned: Planned) -> None:
+        before = self._status
+        self._status = transitions.planned(before, planned, self._services.clock.now())
+        self._recorder.planned(planned, before, self._status)
+        for answer in ("approved", "rejected"):
             # An answer is to one plan. It does not come back to life if that plan does.
-            if (answered := getattr(self._turn.orders, order)) not in ("", self._memory.plan_id):
-                self._services.stacks.spend(self._name, order, answered)
+            if (answered := getattr(self._request.operator, answer)) not in (
+                "",
+                self._status.plan.id,
+            ):
+                self._services.stacks.clear_answer(self._name, answer, answered)
 
     def _may_apply(self, planned: Planned, verdict: Verdict) -> bool:
-        orders, memory = self._turn.orders, self._memory
+        requests, status = self._request.operator, self._status
         if verdict.decision is Decision.OBSERVE:
             if not planned.visible:
                 return False
-            status = Phase.DRIFTED if memory.drift else Phase.PENDING
-            raise RunDeferred(status, f"Observing only. The plan has {planned.summary}.")
-        if verdict.plan_id == orders.rejected:
-            approve = f"`reconciler approve {self._name} {orders.rejected}`"
-            way_on = f"Change the configuration, or apply it after all with {approve}."
+            phase = Phase.DRIFTED if status.drift.objects else Phase.PENDING
+            raise RunDeferred(phase, f"Observing only. The plan has {planned.summary}.")
+        if verdict.plan_id == requests.rejected:
+            approve = f"`reconciler approve {self._name} {requests.rejected}`"
+            remedy = f"Change the configuration, or apply it after all with {approve}."
             raise RunDeferred(
-                Phase.DENIED, f"The plan was rejected by {orders.rejecter}.\n{way_on}"
+                Phase.DENIED, f"The plan was rejected by {requests.rejecter}.\n{remedy}"
             )
-        if planned.visible and (blocker := self._fleet.blocker(self._name, planned.folder_gone)):
+        if planned.visible and (
+            blocker := self._controller.blocker(self._name, planned.folder_gone)
+        ):
             raise WaitingForStack(blocker)
         if verdict.decision is not Decision.APPLY:
             opens_in = self._until(verdict.opens_at)
-            raise RunDeferred(_STATUS_BY_DECISION[verdict.decision], verdict.explanation, opens_in)
+            raise RunDeferred(_PHASE_BY_DECISION[verdict.decision], verdict.explanation, opens_in)
         if planned.visible:
             self._pace_attempts()
-        if not self._fleet.is_current(self._turn):
+        if not self._controller.is_current(self._request):
             raise RunSuperseded
         return True
 
     def _pace_attempts(self) -> None:
-        memory = self._memory
-        if memory.attempts >= self._settings.retry.attempts:
-            raise state_guards.out_of_attempts(memory)
-        left = self._until(memory.retry_at)
-        is_due = self._services.once or self._turn.trigger in (Trigger.RETRY, Trigger.APPROVAL)
+        status = self._status
+        if status.retry.attempts >= self._settings.retry.attempts:
+            raise state_guards.out_of_attempts(status)
+        left = self._until(status.retry.due_at)
+        is_due = self._services.once or self._request.trigger in (Trigger.RETRY, Trigger.APPROVAL)
         if left and not is_due:
-            raise RunDeferred(Phase.FAILED, memory.failure, left)
+            raise RunDeferred(Phase.FAILED, status.retry.failure, left)
 
     def _apply(self, worker: WorkerSession, planned: Planned) -> None:
-        before = self._memory
+        before = self._status
         if planned.visible:
             # The attempt is on disk before it starts, so one that kills the daemon counts too.
-            attempt = {"attempts": before.attempts + 1, "failure": CUT_OFF, "retry_at": None}
-            self._memory = self._chronicle.applying(structs.replace(before, **attempt), planned)
-            self._fleet.publish(self._memory)
+            self._status = self._recorder.applying(transitions.attempt_started(before), planned)
+            self._controller.publish(self._status)
         worker.send(WorkerCommand.APPLY)
         while isinstance(report := worker.receive(), Progress):
-            self._chronicle.progress(report.entries)
-        self._chronicle.phase_ended("apply")
+            self._recorder.progress(report.entries)
+        self._recorder.phase_ended("apply")
         if isinstance(report, Applied):
-            self._memory = transitions.applied(self._memory, planned, report)
-            self._chronicle.applied(planned, report, before, self._memory)
+            self._status = transitions.applied(self._status, planned, report)
+            self._recorder.applied(planned, report, before, self._status)
             if not (report.errors or report.interrupted):
                 return self._conclude_apply()
-        halt = self._halt_for(report)
-        if isinstance(halt, RunFailed) and planned.visible:
-            raise self._after_failed_attempt(halt.reason)
-        self._remember(attempts=before.attempts, failure=before.failure)
-        raise halt
+        stop = self._stop_for(report)
+        if isinstance(stop, RunFailed) and planned.visible:
+            raise self._after_failed_attempt(stop.reason)
+        self._status = transitions.attempt_withdrawn(self._status, before.retry)
+        raise stop
 
     def _conclude_apply(self) -> None:
-        if self._turn.orders.approved:
-            self._services.stacks.spend(self._name, "approved", self._turn.orders.approved)
-        self._services.stacks.claim(self._name, state_guards.claims_of(self._memory.state))
+        if self._request.operator.approved:
+            self._services.stacks.clear_answer(
+                self._name, "approved", self._request.operator.approved
+            )
+        self._services.stacks.claim(self._name, state_guards.claims_of(self._status.state))
 
     def _after_failed_attempt(self, failure: str) -> RunStopped:
-        retry, attempts = self._settings.retry, self._memory.attempts
+        retry, attempts = self._settings.retry, self._status.retry.attempts
         first = retry.delay
         if "delay" not in retry.model_fields_set:
             first = min(first, self._settings.drift.interval or first)
         delay = min(first * 2 ** min(attempts - 1, 30), max(first, _LONGEST_RETRY_SECONDS))
-        self._remember(failure=failure, retry_at=self._services.clock() + timedelta(seconds=delay))
+        due_at = self._services.clock.now() + timedelta(seconds=delay)
+        self._status = transitions.attempt_failed(self._status, failure, due_at)
         return RunFailed(failure, delay)
 
-    def _halt_for(self, report: object) -> RunStopped:
+    def _stop_for(self, report: object) -> RunStopped:
         match report:
             case WorkerLost():
                 return RunFailed(report.why)
@@ -236,28 +244,28 @@ class Run:
                 return RunFailed(report.message)
         return RunSuperseded()
 
-    def _exit(self, halt: RunStopped | None) -> RunResult:
-        turn, now = self._turn, self._services.clock()
-        if isinstance(halt, RunSuperseded):
-            if not self._chronicle.is_open:
-                return RunResult(memory=turn.memory, again=True)
-            halt = RunDeferred(Phase.PENDING, "The plan was out of date before it began.", 0)
-        outcome = self._chronicle.outcome(halt)
-        if isinstance(halt, RunFailed) and self._memory.attempts >= self._settings.retry.attempts:
-            halt = state_guards.out_of_attempts(self._memory)
-        memory = transitions.ended(self._memory, turn.memory, halt, now)
-        memory, saved = self._chronicle.close(memory, outcome, halt.seconds if halt else None)
+    def _exit(self, stop: RunStopped | None) -> RunResult:
+        request, now = self._request, self._services.clock.now()
+        if isinstance(stop, RunSuperseded):
+            if not self._recorder.is_open:
+                return RunResult(status=request.status, again=True)
+            stop = RunDeferred(Phase.PENDING, "The plan was out of date before it began.", 0)
+        outcome = self._recorder.outcome(stop)
+        if (
+            isinstance(stop, RunFailed)
+            and self._status.retry.attempts >= self._settings.retry.attempts
+        ):
+            stop = state_guards.out_of_attempts(self._status)
+        status = transitions.ended(self._status, request.status, stop, now)
+        status, saved = self._recorder.close(status, outcome, stop.seconds if stop else None)
         return RunResult(
-            memory=memory,
+            status=status,
             saved=saved,
-            retry_in=halt.seconds if halt else None,
+            retry_in=stop.seconds if stop else None,
             plan_seconds=self._plan_seconds,
-            blocked=isinstance(halt, WaitingForStack),
+            blocked=isinstance(stop, WaitingForStack),
             replaced=self._replaced,
         )
 
     def _until(self, moment: datetime | None) -> float | None:
-        return max(0.0, (moment - self._services.clock()).total_seconds()) if moment else None
-
-    def _remember(self, **changes: Any) -> None:
-        self._memory = structs.replace(self._memory, **changes)
+        return max(0.0, (moment - self._services.clock.now()).total_seconds()) if moment else None

@@ -10,17 +10,17 @@ def accept(name: str) -> str:
     return f"`reconciler resume --accept {name}`"
 
 
-def check_source(memory: StackStatus, identity: str) -> None:
-    if memory.state.lineage and memory.source_identity not in ("", identity):
+def check_source(status: StackStatus, identity: str) -> None:
+    if status.state.lineage and status.source_identity not in ("", identity):
         raise RunStalled(
-            f"The name {memory.name} belongs to a stack of another source.\n"
-            f"Its state was made from {memory.source_identity}, and the source is now {identity}. "
-            f"Give the new stack another name. If the source has only moved, {accept(memory.name)}."
+            f"The name {status.name} belongs to a stack of another source.\n"
+            f"Its state was made from {status.source_identity}, and the source is now {identity}. "
+            f"Give the new stack another name. If the source has only moved, {accept(status.name)}."
         )
 
 
-def check_state(memory: StackStatus, found: StateSummary) -> None:
-    seen = memory.state
+def check_state(status: StackStatus, found: StateSummary) -> None:
+    seen = status.state
     if not seen.lineage:
         return
     if not found.lineage:
@@ -31,7 +31,7 @@ def check_state(memory: StackStatus, found: StateSummary) -> None:
         what = f"The state has gone back.\nIts serial was {seen.serial}, and is {found.serial}."
     else:
         return
-    raise RunStalled(f"{what} Restore {found.backend}, or take it as it is: {accept(memory.name)}.")
+    raise RunStalled(f"{what} Restore {found.backend}, or take it as it is: {accept(status.name)}.")
 
 
 def claims_of(state: StateSummary) -> list[str]:
@@ -64,8 +64,8 @@ def needs_person(problem: str, name: str) -> RunStalled:
     )
 
 
-def out_of_attempts(memory: StackStatus) -> RunStalled:
+def out_of_attempts(status: StackStatus) -> RunStalled:
     return RunStalled(
-        f"Gave up after {memory.attempts} failed attempts.\n{memory.failure}\n"
-        f"A new revision or `reconciler sync {memory.name}` tries again."
+        f"Gave up after {status.retry.attempts} failed attempts.\n{status.retry.failure}\n"
+        f"A new revision or `reconciler sync {status.name}` tries again."
     )

@@ -1,4 +1,4 @@
-"""How a stack's memory changes in the course of a run. Pure functions, in the order of the loop."""
+"""How a stack's status changes in the course of a run. Pure functions, in the order of a run."""
 
 from __future__ import annotations
 
@@ -8,9 +8,16 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from reconciler.daemon.database.runs import CUT_OFF
 from reconciler.daemon.run.outcomes import RunStopped
 from reconciler.daemon.run.request import RunRequest
-from reconciler.daemon.stack_status import FLAP_THRESHOLD, StackStatus
+from reconciler.daemon.stack_status import (
+    FLAP_THRESHOLD,
+    PendingPlan,
+    RetryStatus,
+    StackStatus,
+    StateSummary,
+)
 from reconciler.daemon.stacks.impact import RevisionImpact
 from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.workers.messages import Applied, ChangeSummary, Planned
@@ -21,107 +28,129 @@ from reconciler.sources.base import Revision
 _NAMED = 5
 
 
-def skip_revision(memory: StackStatus, revision: Revision) -> StackStatus:
+def skip_revision(status: StackStatus, revision: Revision) -> StackStatus:
     """A revision that does not concern the stack. If it was in sync, it still is."""
-    in_sync = memory.settled_at and memory.status in (Phase.SYNCED, Phase.DRIFTED)
-    synced = revision.id if in_sync and not memory.plan_id else memory.synced_revision
-    return replace(memory, revision=revision, synced_revision=synced)
+    in_sync = status.settled_at and status.phase in (Phase.SYNCED, Phase.DRIFTED)
+    synced = revision.id if in_sync and not status.plan.id else status.synced_revision
+    return replace(status, revision=revision, synced_revision=synced)
 
 
-def begun(turn: RunRequest) -> StackStatus:
-    memory, orders, digest = turn.memory, turn.orders, turn.definition.digest
-    is_new = turn.news is RevisionImpact.INPUTS or memory.settings != digest
-    is_sync = turn.trigger is Trigger.SYNC
-    if (
-        is_new
-        or is_sync
-        or turn.news is RevisionImpact.ANOTHER_TRY
-        or orders.accept != memory.accept_done
-    ):
-        memory = replace(memory, attempts=0, retry_at=None, timer_changes={}, restless=False)
+def begun(request: RunRequest) -> StackStatus:
+    status, asked, digest = request.status, request.operator, request.definition.digest
+    retry, drift, handled = status.retry, status.drift, status.handled
+    is_new = request.impact is RevisionImpact.INPUTS or status.settings != digest
+    is_sync = request.trigger is Trigger.SYNC
+    is_another_try = request.impact is RevisionImpact.ANOTHER_TRY
+    if is_new or is_sync or is_another_try or asked.accept != handled.accept:
+        retry = RetryStatus(failure=retry.failure)
+        drift = replace(drift, timer_changes={}, flapping=False)
         # An acceptance is of things as they are now, so it lasts for one run, however that ends.
-        memory = replace(memory, accept_done=orders.accept)
+        handled = replace(handled, accept=asked.accept)
     if is_sync:
-        memory = replace(memory, sync_done=orders.sync, healing=True)
-    if turn.revision is None:
-        return memory
+        drift, handled = replace(drift, heal_requested=True), replace(handled, sync=asked.sync)
+    status = replace(status, retry=retry, drift=drift, handled=handled)
+    if request.revision is None:
+        return status
     if is_new:
-        memory = replace(memory, settled_at=None, settings=digest, changed_by=turn.revision.id)
-    return replace(memory, revision=turn.revision)
+        status = replace(status, settled_at=None, settings=digest, changed_by=request.revision.id)
+    return replace(status, revision=request.revision)
 
 
-def planned(memory: StackStatus, found: Planned, now: datetime) -> StackStatus:
+def plan_failed(status: StackStatus) -> StackStatus:
+    return replace(status, plan=PendingPlan())
+
+
+def claimed(status: StackStatus, state: StateSummary, source_identity: str) -> StackStatus:
+    return replace(status, state=state, source_identity=source_identity)
+
+
+def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
     """Drift that a failed apply wrote into the state no longer shows in a plan, and is carried."""
-    still_to_do = {step.address for step in found.steps}.union(memory.left_alone)
-    carried = still_to_do.intersection(memory.unhealed) - {drift.address for drift in found.drift}
-    verdict = found.verdict
+    drift, verdict = status.drift, found.verdict
+    still_to_do = {step.address for step in found.steps}.union(drift.suspended)
+    carried = still_to_do.intersection(drift.unhealed) - {one.address for one in found.drift}
     is_pending = verdict and (found.visible or verdict.decision is Decision.HOLD)
+    plan_id = verdict.plan_id if verdict and is_pending else ""
     return replace(
-        memory,
+        status,
         inputs=found.inputs,
         usage=found.usage,
         folder_gone=found.folder_gone,
-        plan_id=verdict.plan_id if verdict and is_pending else "",
-        pending=_by_action(found.steps),
-        drift=(*found.drift, *[drift for drift in memory.drift if drift.address in carried]),
-        unhealed=tuple(address for address in memory.unhealed if address in still_to_do),
-        last_drift_check=now,
+        plan=PendingPlan(id=plan_id, changes=_by_action(found.steps)),
+        drift=replace(
+            drift,
+            objects=(*found.drift, *[one for one in drift.objects if one.address in carried]),
+            unhealed=tuple(address for address in drift.unhealed if address in still_to_do),
+            last_check=now,
+        ),
     )
 
 
-def applied(memory: StackStatus, found: Planned, result: Applied) -> StackStatus:
+def attempt_started(status: StackStatus) -> StackStatus:
+    """Its failure stands until the attempt ends, and so is what a restart after a crash finds."""
+    return replace(status, retry=RetryStatus(attempts=status.retry.attempts + 1, failure=CUT_OFF))
+
+
+def attempt_failed(status: StackStatus, failure: str, due_at: datetime) -> StackStatus:
+    return replace(status, retry=replace(status.retry, failure=failure, due_at=due_at))
+
+
+def attempt_withdrawn(status: StackStatus, before: RetryStatus) -> StackStatus:
+    """The apply ended early without failing, so it does not count."""
+    retry = replace(status.retry, attempts=before.attempts, failure=before.failure)
+    return replace(status, retry=retry)
+
+
+def applied(status: StackStatus, found: Planned, result: Applied) -> StackStatus:
     undone = [found.steps[position] for position in sorted(result.undone)]
     done = {step.address for step in found.steps} - {step.address for step in undone}
-    drift = tuple(drift for drift in memory.drift if drift.address not in done)
+    left = tuple(one for one in status.drift.objects if one.address not in done)
     return replace(
-        memory,
+        status,
         state=result.state,
-        plan_id="",
-        pending=_by_action(undone),
-        drift=drift,
-        unhealed=tuple(drift.address for drift in drift),
+        plan=PendingPlan(changes=_by_action(undone)),
+        drift=replace(status.drift, objects=left, unhealed=tuple(one.address for one in left)),
     )
 
 
-def settled(memory: StackStatus, found: Planned, trigger: Trigger) -> StackStatus:
+def settled(status: StackStatus, found: Planned, trigger: Trigger) -> StackStatus:
     """Nothing is left to apply."""
+    drift = status.drift
     if trigger is Trigger.TIMER:
-        runs = memory.timer_changes
-        left = {address: runs[address] for address in memory.left_alone}
+        runs = drift.timer_changes
+        left = {address: runs[address] for address in drift.suspended}
         counts = left | {step.address: runs.get(step.address, 0) + 1 for step in found.steps}
         more_left = sum(count >= FLAP_THRESHOLD for count in counts.values()) > len(left)
-        restless = memory.restless or (more_left and not found.drift)
-        memory = replace(memory, timer_changes=counts, restless=restless)
+        flapping = drift.flapping or (more_left and not found.drift)
+        drift = replace(drift, timer_changes=counts, flapping=flapping)
     return replace(
-        memory,
-        settled_at=memory.settled_at or found.time,
-        synced_revision=memory.revision.id if memory.revision else "",
-        healing=False,
-        attempts=0,
-        retry_at=None,
-        failure="",
+        status,
+        settled_at=status.settled_at or found.time,
+        synced_revision=status.revision.id if status.revision else "",
+        drift=replace(drift, heal_requested=False),
+        retry=RetryStatus(),
     )
 
 
 def ended(
-    memory: StackStatus, before: StackStatus, halt: RunStopped | None, now: datetime
+    status: StackStatus, before: StackStatus, stop: RunStopped | None, now: datetime
 ) -> StackStatus:
-    if halt is None:
-        memory = replace(memory, last_success=now)
-    status, reason = (halt.status, halt.reason) if halt else _standing(memory)
-    if status in (Phase.DENIED, Phase.DRIFTED):
-        memory = replace(memory, healing=False)
-    since = before.since if status is before.status is memory.status else now
-    return replace(memory, status=status, reason=reason, since=since or now)
+    if stop is None:
+        status = replace(status, last_success=now)
+    phase, reason = (stop.phase, stop.reason) if stop else _resting_phase(status)
+    if phase in (Phase.DENIED, Phase.DRIFTED):
+        status = replace(status, drift=replace(status.drift, heal_requested=False))
+    since = before.since if phase is before.phase is status.phase else now
+    return replace(status, phase=phase, reason=reason, since=since or now)
 
 
-def _standing(memory: StackStatus) -> tuple[Phase, str]:
-    sync = f"`reconciler sync {memory.name}`"
-    drifted = [drift.address for drift in memory.drift]
-    fought = [a for a in memory.left_alone if memory.restless or a in drifted]
-    if fought:
+def _resting_phase(status: StackStatus) -> tuple[Phase, str]:
+    sync = f"`reconciler sync {status.name}`"
+    drifted = [drift.address for drift in status.drift.objects]
+    flapping = [a for a in status.drift.suspended if status.drift.flapping or a in drifted]
+    if flapping:
         return Phase.DRIFTED, (
-            f"Something else keeps changing {_some(fought)}.\nAfter {FLAP_THRESHOLD} checks in a "
+            f"Something else keeps changing {_some(flapping)}.\nAfter {FLAP_THRESHOLD} checks in a "
             f"row had to change it, it is left alone until a new revision or {sync}. "
             "Stop the other writer, or use ignore_changes."
         )

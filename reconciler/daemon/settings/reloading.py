@@ -34,16 +34,16 @@ class Reloader:
 
     def read(self) -> ResolvedSettings:
         self._read_at = self._stamps()
-        setup = self._origin.read()
-        if setup.secret_files != self._secret_files:
-            self._secret_files = setup.secret_files
+        resolved = self._origin.read()
+        if resolved.secret_files != self._secret_files:
+            self._secret_files = resolved.secret_files
             self._read_at = self._read_at[: len(self._files)] + self._stamps()[len(self._files) :]
-        first = self._first = self._first or setup
-        setup.data, setup.is_replica = first.data, first.is_replica
-        setup.hidden |= self._hidden  # What was once a secret still is.
-        setup.check()
-        self._hidden = setup.hidden
-        return setup
+        first = self._first = self._first or resolved
+        resolved.data, resolved.is_replica = first.data, first.is_replica
+        resolved.hidden |= self._hidden  # What was once a secret still is.
+        resolved.check()
+        self._hidden = resolved.hidden
+        return resolved
 
     def force(self) -> None:
         self._read_at = None
@@ -55,17 +55,17 @@ class Reloader:
         if stamps == self._read_at or stamps != seen:
             return
         try:
-            setup = self.read()
+            resolved = self.read()
             if self._stamps() != self._read_at:
                 return
-            adopt(setup)
+            adopt(resolved)
         except DiagnosticError as problem:
             self.valid = False
             _log.error("the settings in force stay", detail=str(problem))
             return
         self.valid = True
         assert self._first
-        old, new = self._first.settings, setup.settings
+        old, new = self._first.settings, resolved.settings
         fixed = [name for name in _NEED_RESTART if getattr(old, name) != getattr(new, name)]
         _log.info("settings reloaded", needs_restart=", ".join(fixed))
 

@@ -24,26 +24,26 @@ def entry_key(entry: StackSettings) -> str:
     return f"{entry.name} {entry.source} {entry.discover}" if entry.discover else ""
 
 
-def has_resources(memory: StackStatus) -> bool:
+def has_resources(status: StackStatus) -> bool:
     """Whether anything may exist that only this stack can take down."""
-    return bool(memory.state.managed or memory.attempts)
+    return bool(status.state.managed or status.retry.attempts)
 
 
 def discover_stacks(
-    setup: ResolvedSettings,
+    resolved: ResolvedSettings,
     entries: Collection[StackSettings],
     discover: Discover,
-    memories: Mapping[str, StackStatus],
+    statuses: Mapping[str, StackStatus],
     busy: Collection[str] = (),
 ) -> StackSet:
     """A discovered stack outlives its folder until all that it made has been torn down."""
-    stacks = {e.name: setup.stack(e, e.path) for e in entries if not e.discover}
+    stacks = {e.name: resolved.stack(e, e.path) for e in entries if not e.discover}
     clashes = []
     for entry in entries:
         if not entry.discover:
             continue
         folders, key = discover(entry.source, entry.discover), entry_key(entry)
-        known = {memory.path: memory for memory in memories.values() if memory.entry == key}
+        known = {status.path: status for status in statuses.values() if status.entry == key}
         # A folder that has its stack already keeps the name, and one that is gone comes last.
         present = sorted(filter(str.isprintable, folders or ()), key=lambda f: f not in known)
         odd = sorted(set(folders or ()).difference(present))
@@ -54,7 +54,7 @@ def discover_stacks(
             if folders is None or has_resources(known[folder]) or known[folder].name in busy
         ]
         for folder in [*present, *gone]:
-            found = setup.stack(entry, folder)
+            found = resolved.stack(entry, folder)
             holder = stacks.setdefault(found.spec.name, found)
             if (holder.entry.source, holder.spec.path) != (
                 entry.source,

@@ -23,20 +23,20 @@ class RevisionImpact(Enum):
 
 
 def impact_of(
-    memory: StackStatus, feed: SourcePoller, revision: Revision, folders: Collection[str]
+    status: StackStatus, poller: SourcePoller, revision: Revision, folders: Collection[str]
 ) -> RevisionImpact:
     """`folders` are those of all of the source's stacks."""
-    if memory.revision is None:
+    if status.revision is None:
         return RevisionImpact.INPUTS
-    if memory.revision.id == revision.id:
+    if status.revision.id == revision.id:
         return RevisionImpact.NONE
-    changed = feed.changed(memory.revision, revision)
-    if changed is None or memory.inputs is None or touches(changed[1], memory.inputs):
+    changed = poller.changed(status.revision, revision)
+    if changed is None or status.inputs is None or touches(changed[1], status.inputs):
         return RevisionImpact.INPUTS
-    if memory.status in (Phase.FAILED, Phase.STALLED):
+    if status.phase in (Phase.FAILED, Phase.STALLED):
         places = [with_folders([file]) - {"."} for file in changed[0]]
         if not places or not all(touches(place, folders) for place in places):
             return RevisionImpact.ANOTHER_TRY
-    if memory.status is Phase.HELD and feed.source.allowed_destroys(memory.revision.id, revision):
+    if status.phase is Phase.HELD and poller.source.allowed_destroys(status.revision.id, revision):
         return RevisionImpact.TRAILER
     return RevisionImpact.NONE

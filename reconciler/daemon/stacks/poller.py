@@ -20,8 +20,10 @@ from reconciler.sources.base import Revision, Source, SourceError, UnsignedError
 
 
 class SourcePoller:
-    def __init__(self, name: str, setup: ResolvedSource, source: Source, metrics: Metrics) -> None:
-        self.name, self.setup, self.source = name, setup, source
+    def __init__(
+        self, name: str, settings: ResolvedSource, source: Source, metrics: Metrics
+    ) -> None:
+        self.name, self.settings, self.source = name, settings, source
         self.revision: Revision | None = None
         """The newest that could be read. Only `tried` says whether a fetch has ended yet."""
         self.tried = False
@@ -66,8 +68,8 @@ class SourcePoller:
                 self._fail(failure)
             self.tried_from = started
             self._metrics.observe(table.RUN_DURATION, time.monotonic() - started, "fetch")
-            is_news = before != (True, self.revision and self.revision.id, self.error)
-            if is_news and not self._closed:
+            is_notable = before != (True, self.revision and self.revision.id, self.error)
+            if is_notable and not self._closed:
                 self._on_news(self)
 
     def close(self) -> None:
@@ -94,7 +96,7 @@ class SourcePoller:
                 self._log.exception("cannot take in a revision")
             for then in waiting:
                 then()
-            self._woken.wait(self.setup.poll)
+            self._woken.wait(self.settings.poll)
 
     def _arrive(self, revision: Revision, started: float) -> None:
         if self.error:

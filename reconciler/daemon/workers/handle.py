@@ -66,7 +66,7 @@ class WorkerProcess:
         inbox = self.inboxes[name] = SimpleQueue()
         self.send(name, job)
         if not self.alive:
-            inbox.put(WorkerLost(self._ending(), alone=False))
+            inbox.put(WorkerLost(self._exit_reason(), alone=False))
         return inbox
 
     @property
@@ -117,13 +117,13 @@ class WorkerProcess:
         self.alive = False
         inboxes = list(self.inboxes.values())
         for inbox in inboxes:
-            inbox.put(WorkerLost(self._ending(), alone=len(inboxes) == 1))
+            inbox.put(WorkerLost(self._exit_reason(), alone=len(inboxes) == 1))
         self._outbox.put(None)
         self._writer.join()
         self._connection.close()
         self._socket.close()
 
-    def _ending(self) -> str:
+    def _exit_reason(self) -> str:
         code = self._process.returncode
         how = f"signal {-code}: {signal.strsignal(-code)}" if code < 0 else f"status {code}"
         return f"The worker process ended with {how}."

@@ -1,6 +1,6 @@
 """What the main process and a worker say to each other about one run. Nothing shown is secret.
 
-    Job -> Planned -> (if it `awaits` an answer) Order.APPLY -> Progress ... -> Applied
+    Job -> Planned -> (if it `awaits` an answer) WorkerCommand.APPLY -> Progress ... -> Applied
 
 `Failed` may come in place of `Planned` or `Applied`. Large views travel as JSON, which the main
 process stores without reading.
@@ -32,7 +32,7 @@ class Job(Struct, frozen=True, kw_only=True):
     """As last seen. The inventory is sent only if the state has moved on."""
     settled_at: datetime | None = None
     heal_drift: bool = True
-    left_alone: tuple[str, ...] = ()
+    suspended: tuple[str, ...] = ()
     allowed_destroys: tuple[str, ...] = ()
     approved: str = ""
     accept: bool = False

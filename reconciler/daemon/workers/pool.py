@@ -35,14 +35,14 @@ class Pool:
         self._size = size
         self._cache_directory = cache_directory
         self._lock = threading.RLock()
-        self._links: list[WorkerProcess] = []
+        self._workers: list[WorkerProcess] = []
         """Every process that may be alive. One that is in neither lane ends with its runs."""
         self._light_lane: list[WorkerProcess] = []
         self._heavy_lane: list[WorkerProcess] = []
-        self._homes: dict[str, WorkerProcess] = {}
+        self._assigned: dict[str, WorkerProcess] = {}
         self._heavy: set[str] = set()
         self._suspects: set[str] = set()
-        self._conversations: dict[str, WorkerSession] = {}
+        self._sessions: dict[str, WorkerSession] = {}
         self._losses = 0
 
     def warm_up(self, stacks: int) -> None:
@@ -51,27 +51,27 @@ class Pool:
                 self._light_lane.append(self._spawn())
 
     @contextmanager
-    def converse(self, job: Job) -> Iterator[WorkerSession]:
+    def session(self, job: Job) -> Iterator[WorkerSession]:
         name = job.spec.name
         with self._lock:
-            talk = self._conversations[name] = WorkerSession(name, self._home_of(name), job)
+            session = self._sessions[name] = WorkerSession(name, self._worker_for(name), job)
         try:
-            yield talk
+            yield session
         finally:
-            if talk.awaits_answer:
-                talk.send(WorkerCommand.DROP)
-                talk.receive(_SILENT_SECONDS)
+            if session.awaits_answer:
+                session.send(WorkerCommand.DROP)
+                session.receive(_SILENT_SECONDS)
             with self._lock:
-                self._conclude(talk)
+                self._conclude(session)
 
-    def send(self, name: str, order: WorkerCommand) -> None:
-        if talk := self._conversations.get(name):
-            talk.send(order)
+    def send(self, name: str, command: WorkerCommand) -> None:
+        if session := self._sessions.get(name):
+            session.send(command)
 
     def abandon_plans(self) -> None:
         with self._lock:
-            for talk in self._conversations.values():
-                talk.abandon_plan()
+            for session in self._sessions.values():
+                session.abandon_plan()
 
     def forget(self, name: str) -> None:
         with self._lock:
@@ -82,101 +82,101 @@ class Pool:
     def supervise(self) -> None:
         """To be called about once a second."""
         with self._lock:
-            for link in self._links:
-                used = link.cpu_seconds
-                heavy = [name for name in link.inboxes if used.get(name, 0) > _HEAVY_CPU_SECONDS]
+            for worker in self._workers:
+                used = worker.cpu_seconds
+                heavy = [name for name in worker.inboxes if used.get(name, 0) > _HEAVY_CPU_SECONDS]
                 self._heavy.update(heavy)
-                if link.silence > _DEAD_SECONDS:
-                    link.close()
-                elif len(link.stacks) < 2:
+                if worker.silence > _DEAD_SECONDS:
+                    worker.close()
+                elif len(worker.stacks) < 2:
                     continue
-                elif link.silence > _SILENT_SECONDS:
-                    _log.warning("a worker does not answer", stacks=sorted(link.inboxes))
-                    self._give_up(link)
-                elif heavy and link in self._light_lane:
+                elif worker.silence > _SILENT_SECONDS:
+                    _log.warning("a worker does not answer", stacks=sorted(worker.inboxes))
+                    self._give_up(worker)
+                elif heavy and worker in self._light_lane:
                     _log.info("moving other stacks away from a busy one", stack=heavy[0])
-                    self._leave_to_heavy(link)
+                    self._leave_to_heavy(worker)
             self._dismiss_spare()
 
     def close(self) -> None:
         with self._lock:
-            links, self._links = self._links, []
-        for link in links:
-            link.close()
-        for link in links:
-            link.join()
+            workers, self._workers = self._workers, []
+        for worker in workers:
+            worker.close()
+        for worker in workers:
+            worker.join()
 
     def count(self) -> int:
-        return sum(link.alive for link in self._links)
+        return sum(worker.alive for worker in self._workers)
 
     def resident_bytes(self) -> int:
-        return sum(link.resident_bytes() for link in self._links if link.alive)
+        return sum(worker.resident_bytes() for worker in self._workers if worker.alive)
 
     def losses(self) -> int:
         return self._losses
 
-    def _home_of(self, name: str) -> WorkerProcess:
+    def _worker_for(self, name: str) -> WorkerProcess:
         self._dismiss_spare()
         if name in self._suspects:
             return self._spawn()
-        if name not in self._homes:
+        if name not in self._assigned:
             lane = self._heavy_lane if name in self._heavy else self._light_lane
-            if len(lane) < self._size and all(link.stacks for link in lane):
+            if len(lane) < self._size and all(worker.stacks for worker in lane):
                 lane.append(self._spawn())
-            self._homes[name] = min(lane, key=lambda link: len(link.stacks))
-            self._homes[name].stacks.add(name)
-        return self._homes[name]
+            self._assigned[name] = min(lane, key=lambda worker: len(worker.stacks))
+            self._assigned[name].stacks.add(name)
+        return self._assigned[name]
 
-    def _conclude(self, talk: WorkerSession) -> None:
-        name, link = talk.name, talk.link
-        if talk.ended_well:
+    def _conclude(self, session: WorkerSession) -> None:
+        name, worker = session.name, session.worker
+        if session.ended_well:
             self._suspects.discard(name)
-        elif name in link.stacks:
+        elif name in worker.stacks:
             # The run may still be going on in there, and only the end of the process ends it.
-            self._give_up(link)
-        del self._conversations[name]
-        del link.inboxes[name]
-        link.cpu_seconds.pop(name, None)
-        if name not in link.stacks:
-            link.send(name, WorkerCommand.FORGET)
+            self._give_up(worker)
+        del self._sessions[name]
+        del worker.inboxes[name]
+        worker.cpu_seconds.pop(name, None)
+        if name not in worker.stacks:
+            worker.send(name, WorkerCommand.FORGET)
         self._dismiss_spare()
 
-    def _leave_to_heavy(self, link: WorkerProcess) -> None:
+    def _leave_to_heavy(self, worker: WorkerProcess) -> None:
         """What runs there is only slowed down, so it goes on."""
-        self._light_lane.remove(link)
+        self._light_lane.remove(worker)
         has_room = len(self._heavy_lane) < self._size
         if has_room:
-            self._heavy_lane.append(link)
-        for name in link.stacks - self._heavy if has_room else link.stacks.copy():
+            self._heavy_lane.append(worker)
+        for name in worker.stacks - self._heavy if has_room else worker.stacks.copy():
             self._move_out(name)
 
-    def _give_up(self, link: WorkerProcess) -> None:
+    def _give_up(self, worker: WorkerProcess) -> None:
         """Plans write nothing, so they start again elsewhere. Applies go on if they can."""
         for lane in (self._light_lane, self._heavy_lane):
-            if link in lane:
-                lane.remove(link)
-        self._suspects.update(link.inboxes)
-        for name in link.stacks.copy():
+            if worker in lane:
+                lane.remove(worker)
+        self._suspects.update(worker.inboxes)
+        for name in worker.stacks.copy():
             self._move_out(name)
-        for name in link.inboxes if link.alive else ():
-            self._conversations[name].abandon_plan()
+        for name in worker.inboxes if worker.alive else ():
+            self._sessions[name].abandon_plan()
 
     def _move_out(self, name: str) -> None:
-        if link := self._homes.pop(name, None):
-            link.stacks.discard(name)
-            if name not in link.inboxes:
-                link.send(name, WorkerCommand.FORGET)
+        if worker := self._assigned.pop(name, None):
+            worker.stacks.discard(name)
+            if name not in worker.inboxes:
+                worker.send(name, WorkerCommand.FORGET)
 
     def _dismiss_spare(self) -> None:
-        for link in self._links[:]:
-            if not link.alive:
-                self._links.remove(link)
-                self._losses += link.crashed
-                self._give_up(link)
-            elif not (link.stacks or link.inboxes or link in self._light_lane):
-                self._give_up(link)
-                link.close()
+        for worker in self._workers[:]:
+            if not worker.alive:
+                self._workers.remove(worker)
+                self._losses += worker.crashed
+                self._give_up(worker)
+            elif not (worker.stacks or worker.inboxes or worker in self._light_lane):
+                self._give_up(worker)
+                worker.close()
 
     def _spawn(self) -> WorkerProcess:
-        self._links.append(WorkerProcess(self._cache_directory, self.environment))
-        return self._links[-1]
+        self._workers.append(WorkerProcess(self._cache_directory, self.environment))
+        return self._workers[-1]

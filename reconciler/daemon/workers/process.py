@@ -1,4 +1,4 @@
-"""A worker's main program: it reads orders, and runs each stack's job on a thread.
+"""A worker's main program: it reads commands, and runs each stack's job on a thread.
 
 It is started afresh and not forked, which gRPC cannot survive, and it imports nothing that only
 the main process needs. When the main process goes, its connection closes and the worker ends.
@@ -52,7 +52,7 @@ class Worker:
         self._lock = threading.Condition()
 
     def serve(self) -> None:
-        threading.Thread(target=self._keep_in_touch, name="pulse", daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, name="heartbeat", daemon=True).start()
         with suppress(EOFError, OSError):
             while True:
                 self._receive(*self._connection.recv())
@@ -67,7 +67,7 @@ class Worker:
         elif message is WorkerCommand.FORGET and name in self._runners:
             self._threads.submit(self._forget, name, self._runners.pop(name))
         elif name in self._runners:
-            self._runners[name].obey(message)
+            self._runners[name].handle_command(message)
 
     def _run(self, name: str, runner: Runner, job: Job) -> None:
         started = time.thread_time()
@@ -86,7 +86,7 @@ class Worker:
             self._send(name, report)
 
     def _forget(self, name: str, runner: Runner) -> None:
-        runner.obey(WorkerCommand.ABORT)
+        runner.handle_command(WorkerCommand.ABORT)
         while self._running.get(name, (None,))[0] is runner:
             time.sleep(_BATCH_SECONDS)
         runner.close()
@@ -95,7 +95,7 @@ class Worker:
         with self._lock, suppress(OSError):
             self._connection.send((name, report))
 
-    def _keep_in_touch(self) -> None:
+    def _send_heartbeats(self) -> None:
         tidied = collect_at = time.monotonic()
         self._send("", Heartbeat({}))
         while True:
@@ -122,7 +122,7 @@ class Worker:
         deadline = time.monotonic() + _LAST_SECONDS
         signal.alarm(int(2 * _LAST_SECONDS))
         for runner in self._runners.values():
-            runner.obey(WorkerCommand.ABORT)
+            runner.handle_command(WorkerCommand.ABORT)
         while self._running and time.monotonic() < deadline:
             time.sleep(0.02)
         for name, runner in self._runners.items():

@@ -83,28 +83,28 @@ class Runner:
         self._providers = providers
         self._variables = Variables()
         self._engine: Engine | None = None
-        self._tenancy: LeasedStorage | None = None
+        self._leased: LeasedStorage | None = None
         self._answers: SimpleQueue[WorkerCommand] = SimpleQueue()
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
         self._described: Snapshot | None = None
         self._backend = ""
-        self._stocktaker = InventoryBuilder(Secrets())
+        self._inventory = InventoryBuilder(Secrets())
         self._started = 0.0
         self._stopped = False
 
     def expect_job(self) -> None:
-        """Orders that came too late for the last run must not answer the next."""
+        """Commands that came too late for the last run must not answer the next."""
         self._answers = SimpleQueue()
         self._stopped = False
 
-    def obey(self, order: WorkerCommand) -> None:
+    def handle_command(self, command: WorkerCommand) -> None:
         """Called from another thread."""
-        self._stopped |= order in (WorkerCommand.STOP, WorkerCommand.ABORT)
-        self._answers.put(order)
-        if self._engine and order is WorkerCommand.STOP:
+        self._stopped |= command in (WorkerCommand.STOP, WorkerCommand.ABORT)
+        self._answers.put(command)
+        if self._engine and command is WorkerCommand.STOP:
             self._engine.stop()
-        elif self._engine and order is WorkerCommand.ABORT:
+        elif self._engine and command is WorkerCommand.ABORT:
             self._engine.abort()
 
     def run(self, job: Job, send: Callable[[Report], None]) -> Report:
@@ -137,15 +137,19 @@ class Runner:
                 engine.close()
 
     def _run_in(self, tree: Checkout, job: Job, send: Callable[[Report], None]) -> Report:
-        engine = self._as_tenant(job.lease, job, tree) if job.lease else self._alone(job, tree)
+        engine = (
+            self._engine_under_lease(job.lease, job, tree)
+            if job.lease
+            else self._engine_on_disk(job, tree)
+        )
         var_files = {tree.directory / name for name in job.spec.var_files}
         try:
             plan = self._plan(engine, job)
         except DiagnosticError:
             tree.inputs((), engine.paths_read | var_files)
             raise
-        if self._tenancy:
-            self._tenancy.keep()
+        if self._leased:
+            self._leased.keep()
         if self._stopped:
             return Failed(FailureKind.STALE, "")
         inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
@@ -162,26 +166,26 @@ class Runner:
         tree.will_write()
         return self._apply(engine, plan, changes, structs.replace(job, state=planned.state))
 
-    def _alone(self, job: Job, tree: Checkout) -> Engine:
+    def _engine_on_disk(self, job: Job, tree: Checkout) -> Engine:
         if not job.state.lineage:
             make_home(job.spec, tree, may_seed=not job.state.backend)
         return self._warm(engine_stack(job.spec, tree, self._variables))
 
-    def _as_tenant(self, lease: Lease, job: Job, tree: Checkout) -> Engine:
+    def _engine_under_lease(self, lease: Lease, job: Job, tree: Checkout) -> Engine:
         from reconciler.daemon.replicas.leased_storage import LeasedStorage
 
-        is_new = self._tenancy is None or self._tenancy.fence.lease != lease
-        if is_new or self._tenancy is None:
+        is_new = self._leased is None or self._leased.fence.lease != lease
+        if is_new or self._leased is None:
             self.close()  # Others may have had the stack since, so nothing held back is of use.
-            self._tenancy = LeasedStorage(
-                lease, job.spec, tree, partial(self.obey, WorkerCommand.ABORT)
+            self._leased = LeasedStorage(
+                lease, job.spec, tree, partial(self.handle_command, WorkerCommand.ABORT)
             )
-        tenancy = self._tenancy
+        leased = self._leased
         if not job.state.backend:
-            tenancy.seed(job.spec, tree)
+            leased.seed(job.spec, tree)
         stack = engine_stack(job.spec, tree, self._variables)
-        engine = self._warm(tenancy.host(stack, job.spec, tree))
-        if is_new and tenancy.fence.was_interrupted():
+        engine = self._warm(leased.host(stack, job.spec, tree))
+        if is_new and leased.fence.was_interrupted():
             with suppress(DiagnosticError):  # The plan reports it, or the next apply sees to it.
                 engine.store().reclaim_lock()
         return engine
@@ -193,12 +197,12 @@ class Runner:
             self.close()
         if self._engine is None:
             self._engine = Engine(stack, self._providers, now)
-            self._stocktaker = InventoryBuilder(self._engine.secrets)
+            self._inventory = InventoryBuilder(self._engine.secrets)
         self._engine.stack = stack
         return self._engine
 
     def _plan(self, engine: Engine, job: Job) -> Plan:
-        leave = _addresses(job.left_alone, engine)
+        leave = _addresses(job.suspended, engine)
         options = PlanOptions(settled_at=job.settled_at, heal_drift=job.heal_drift, leave=leave)
         # A stack that never had a state has nothing to tear down: its path is simply wrong.
         allow_empty = bool(job.state.lineage)
@@ -246,7 +250,7 @@ class Runner:
 
     def _apply(self, engine: Engine, plan: Plan, changes: list[Change], job: Job) -> Applied:
         recorder = self.recorder = TimelineBuffer(self._started, plan.secrets)
-        result = engine.apply(plan, self._tenancy.guarding(recorder) if self._tenancy else recorder)
+        result = engine.apply(plan, self._leased.guarding(recorder) if self._leased else recorder)
         undone: frozenset[int] = frozenset()
         if result.failed or result.interrupted:
             left = result.snapshot.state
@@ -273,7 +277,7 @@ class Runner:
         backend = self._backend
         if (snapshot.version, backend) == (job.state.version, job.state.backend):
             return job.state, None
-        return summarize_state(snapshot, backend, job.key), self._stocktaker.view(snapshot.state)
+        return summarize_state(snapshot, backend, job.key), self._inventory.view(snapshot.state)
 
     @property
     def _secrets(self) -> Secrets:

@@ -9,16 +9,16 @@ from reconciler.daemon.workers.messages import Job, Planned, Progress, Report, W
 
 
 class WorkerSession:
-    def __init__(self, name: str, link: WorkerProcess, job: Job) -> None:
-        self.name, self.link = name, link
-        self._inbox = link.begin(name, job)
+    def __init__(self, name: str, worker: WorkerProcess, job: Job) -> None:
+        self.name, self.worker = name, worker
+        self._inbox = worker.begin(name, job)
         self._last: Report | WorkerLost | None = None
         self._planned = False
         self._applying = False
 
-    def send(self, order: WorkerCommand) -> None:
-        self._applying |= order is WorkerCommand.APPLY
-        self.link.send(self.name, order)
+    def send(self, command: WorkerCommand) -> None:
+        self._applying |= command is WorkerCommand.APPLY
+        self.worker.send(self.name, command)
 
     def receive(self, timeout: float | None = None) -> Report | WorkerLost | None:
         """None if the time runs out."""

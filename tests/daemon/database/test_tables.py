@@ -11,25 +11,12 @@ from reconciler.daemon.database import tables
 from reconciler.daemon.database.connection import LAYOUT, Database, DatabaseError
 from reconciler.daemon.database.runs import RunTable
 from reconciler.daemon.database.stacks import StackTable
-from reconciler.daemon.stack_status import OperatorRequests, StackStatus
+from reconciler.daemon.stack_status import OperatorRequests, RetryStatus, StackStatus
 from reconciler.daemon.status import RunOutcome, Trigger
 from reconciler.daemon.views import RunSummary, TimelineEntry
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.state.backends.pg_sessions import parse_url
-from tests.rigs.postgres import database, postgres  # noqa: F401
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def db(request, tmp_path):
-    if request.param == "sqlite":
-        opened = Database.in_file(tmp_path / "reconciler.db")
-    else:
-        opened = Database.shared(parse_url(request.getfixturevalue("database")))
-    opened.migrate()
-    yield opened
-    opened.close()
 
 
 @pytest.fixture
@@ -77,16 +64,16 @@ def test_a_damaged_file_is_named_and_left_as_it_is(tmp_path):
     assert file.read_text() == "not a database" * 100
 
 
-def test_memory_and_orders_are_written_apart(stacks):
-    stacks.put_orders("a", approved="one", approver="kim")
-    stacks.put([replace(stacks.memory("a"), attempts=2)])
-    stacks.spend("a", "approved", "an older plan")
-    assert stacks.orders() == {
+def test_status_and_requests_are_written_apart(stacks):
+    stacks.put_requests("a", approved="one", approver="kim")
+    stacks.put([replace(stacks.status("a"), retry=RetryStatus(attempts=2))])
+    stacks.clear_answer("a", "approved", "an older plan")
+    assert stacks.requests() == {
         "a": OperatorRequests(approved="one", approver="kim"),
         "b": OperatorRequests(),
     }
-    stacks.spend("a", "approved", "one")
-    assert (stacks.orders("a")["a"].approved, stacks.memory("a").attempts) == ("", 2)
+    stacks.clear_answer("a", "approved", "one")
+    assert (stacks.requests("a")["a"].approved, stacks.status("a").retry.attempts) == ("", 2)
 
 
 def test_a_state_has_one_claimant(stacks):

@@ -1,0 +1,94 @@
+"""A database that release 0.1.0 wrote opens whole."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sql
+from alembic import command
+from alembic.config import Config
+
+from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.stack_status import (
+    DriftStatus,
+    HandledRequests,
+    Notified,
+    PendingPlan,
+    RetryStatus,
+    StackStatus,
+    StateSummary,
+    Usage,
+)
+from reconciler.daemon.status import Phase
+from reconciler.daemon.views import DriftView
+from reconciler.sources.base import Revision
+
+EVERY_FIELD = Path(__file__).with_name("status-0.1.0.json").read_bytes()
+"""Encoded by that release, with none of the 37 fields at its default."""
+
+
+def day(number):
+    return datetime(2030, 1, number, tzinfo=UTC)
+
+
+@pytest.fixture
+def upgraded(empty):
+    with empty.writing() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "reconciler.daemon.database:migrations")
+        command.upgrade(config, "0002")
+        connection.execute(
+            sql.text("INSERT INTO stacks (name, memory, paused_by) VALUES (:name, :memory, :by)"),
+            [
+                {"name": "db", "memory": EVERY_FIELD, "by": "kim"},
+                {"name": "new", "memory": b'{"name":"new","source":"s","path":"."}', "by": ""},
+            ],
+        )
+        connection.exec_driver_sql("INSERT INTO claims VALUES ('lineage l', 'db')")
+    empty.migrate()
+    return StackTable(empty)
+
+
+def test_every_field_of_a_status_is_kept(upgraded):
+    assert upgraded.status("new") == StackStatus(name="new", source="s", path=".")
+    assert upgraded.status("db") == StackStatus(
+        name="db",
+        source="infra",
+        path="envs/é",
+        entry="{dir} infra envs/*",
+        depends_on=("net",),
+        phase=Phase.HELD,
+        reason="Held.",
+        since=day(1),
+        revision=Revision(id="c2", tree="t", home="/data/infra", time=day(2), is_commit=True),
+        changed_by="c2",
+        settings="digest",
+        inputs=("envs/é",),
+        folder_gone=True,
+        settled_at=day(3),
+        synced_revision="c1",
+        source_identity="git://x",
+        state=StateSummary(lineage="l", serial=7, managed=3),
+        usage=Usage(("a",), (("local-exec", "create"),)),
+        plan=PendingPlan(id="p1", changes={"delete": 1}),
+        retry=RetryStatus(attempts=2, due_at=day(4), failure="Error: no"),
+        drift=DriftStatus(
+            interval=60.0,
+            last_check=day(6),
+            objects=(DriftView("a.b", "a", "changed"),),
+            unhealed=("a.b",),
+            heal_requested=True,
+            timer_changes={"a.b": 5},
+            flapping=True,
+        ),
+        handled=HandledRequests(sync="s1", accept="a1"),
+        notified=Notified(events={"held": "p1"}, commit_status="c2 held"),
+        last_success=day(5),
+        last_duration=0.5,
+        last_run="r1",
+    )
+
+
+def test_pauses_and_claims_are_kept(upgraded):
+    assert upgraded.requests()["db"].paused_by == "kim"
+    assert upgraded.claim("new", ["lineage l"]) == "db"
