@@ -13,6 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.system.files import replace_file
+from reconciler.system.notes import NewerNoteError, UnreadableNoteError, read_note
 
 DATA_DIRECTORY_VARIABLE = "RECONCILER_DATA_DIR"
 TOKEN_VARIABLE = "RECONCILER_TOKEN"
@@ -96,7 +98,7 @@ class DataDirectory(Struct, frozen=True):
         return self.token_file.read_text().strip()
 
     def put_token(self, token: str) -> None:
-        _replace(self.token_file, f"{token}\n".encode())
+        replace_file(self.token_file, f"{token}\n".encode())
 
     def installation(self) -> str:
         """Names what is in the database that this directory has been used with, if any."""
@@ -104,25 +106,20 @@ class DataDirectory(Struct, frozen=True):
         return mark.read_text().strip() if mark.exists() else ""
 
     def mark(self, installation: str) -> None:
-        from reconciler.state.files import replace_file
-
         replace_file(self.path / "installation", f"{installation}\n".encode())
 
     def presence(self) -> Presence | None:
         """What the last daemon here said about itself."""
         file = self.path / "daemon.json"
         try:
-            presence = msgspec.json.decode(file.read_bytes(), type=Presence)
-        except FileNotFoundError:
-            return None
-        except msgspec.DecodeError:
+            return read_note(file, Presence, _VERSION)
+        except NewerNoteError:
+            raise error(f"{file} was written by a newer reconciler", "Use that version.") from None
+        except UnreadableNoteError:
             raise error(f"{file} is damaged", "Restart the daemon to write it again.") from None
-        if presence.version > _VERSION:
-            raise error(f"{file} was written by a newer reconciler", "Use that version.")
-        return presence
 
     def announce(self, presence: Presence) -> None:
-        _replace(self.path / "daemon.json", msgspec.json.encode(presence))
+        replace_file(self.path / "daemon.json", msgspec.json.encode(presence))
 
 
 def new_token() -> str:
@@ -131,10 +128,3 @@ def new_token() -> str:
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _replace(file: Path, content: bytes) -> None:
-    draft = file.with_name(file.name + ".new")
-    with open(draft, "wb", opener=_private) as stream:
-        stream.write(content)
-    draft.replace(file)

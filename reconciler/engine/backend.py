@@ -30,6 +30,7 @@ from reconciler.state.choice import LastBackend
 from reconciler.state.format import decode_state
 from reconciler.state.store import StateStore, open_store
 from reconciler.system.file_names import terraform_data_directory
+from reconciler.system.files import replace_file
 
 _NESTED = dict.fromkeys(("assume_role", "assume_role_with_web_identity", "endpoints"), 0)
 _OURS = "backend-config.json"
@@ -75,7 +76,7 @@ def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bo
         with files.reporting(f"write {path}"):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             document = {"version": 1, "backend": {"type": module.backend.type, "config": config}}
-            files.replace_file(path, dumps(document))
+            replace_file(path, dumps(document))
 
 
 def read_remote_outputs(

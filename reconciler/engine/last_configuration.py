@@ -22,6 +22,7 @@ from reconciler.language.plain import decode_typed, dumps, encode_typed, loads
 from reconciler.language.types import DYNAMIC
 from reconciler.language.values import NULL, Value
 from reconciler.state import files
+from reconciler.system.files import replace_file
 
 _VERSION = 1
 _EMPTY = Module(
@@ -73,7 +74,7 @@ class LastConfiguration:
             data = msgspec.msgpack.encode(copy)
             if not self._path.exists() or self._path.read_bytes() != data:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                files.replace_file(self._path, data)
+                replace_file(self._path, data)
 
     def recall(self) -> tuple[Configuration, Mapping[str, Value]]:
         """A configuration with no resources and no folders, and the values of its variables."""

@@ -42,6 +42,7 @@ from reconciler.state import files
 from reconciler.state.format import decode_state, encode_state
 from reconciler.state.model import Snapshot
 from reconciler.state.records import decode_records, encode_records
+from reconciler.system.files import replace_file
 
 _HEADER = f"reconciler plan 1, written by {__version__}\n".encode()
 _VALUE_FIELDS = ("before", "after", "stored", "found")
@@ -131,7 +132,7 @@ def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
         paths_read=[os.fsencode(path) for path in plan.paths_read],
     )
     with files.reporting(f"write {path}"):
-        files.replace_file(path, _sealed(msgspec.msgpack.encode(saved)))
+        replace_file(path, _sealed(msgspec.msgpack.encode(saved)))
 
 
 def _sealed(body: bytes) -> bytes:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error
 from reconciler.language.plain import dumps, from_plain, loads, to_plain
@@ -25,6 +25,8 @@ from reconciler.state.format import decode_state
 from reconciler.state.journal import Journal
 from reconciler.state.model import State
 from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
+from reconciler.system.files import replace_file
+from reconciler.system.notes import UnreadableNoteError, read_note
 
 _VERSION = 1
 
@@ -76,7 +78,7 @@ class LastBackend:
             data = dumps({**note, "settings": settings})
             if not self._path.exists() or self._path.read_bytes() != data:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                files.replace_file(self._path, data)
+                replace_file(self._path, data)
 
     def accept(self, choice: BackendChoice, backend: Backend) -> None:
         """Takes the new place as it is, unless that would strand an interrupted run's results."""
@@ -117,21 +119,15 @@ class LastBackend:
         )
 
     def _read(self) -> _Note | None:
-        with files.reporting(f"read {self._path}"):
-            if not self._path.exists():
-                return None
-            data = self._path.read_bytes()
         try:
-            note = convert(loads(data), _Note)
-        except (ValueError, DiagnosticError):
-            note = None
-        if note is None or note.version != _VERSION:
+            with files.reporting(f"read {self._path}"):
+                return read_note(self._path, _Note, _VERSION, loads=loads)
+        except UnreadableNoteError:
             detail = (
                 f"{self._path} is damaged, or from a newer release. Check the backend block, and "
                 "accept it with `init --reconfigure`."
             )
-            raise _UnreadableNoteError(Diagnostic("Cannot tell the last backend", detail))
-        return note
+            raise _UnreadableNoteError(Diagnostic("Cannot tell the last backend", detail)) from None
 
 
 def _state(backend: Backend) -> State:

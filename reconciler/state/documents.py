@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from reconciler.state import files
 from reconciler.state.backends.base import Backend, Blob, Part
 from reconciler.state.encoding import StateEncoder, same_object
 from reconciler.state.entries import digest
@@ -16,6 +15,7 @@ from reconciler.state.format import decode_state
 from reconciler.state.locks import random_id
 from reconciler.state.model import Records, State
 from reconciler.state.records import decode_records, encode_records
+from reconciler.system.files import replace_file
 
 
 class _Stored(Struct, frozen=True):
@@ -109,7 +109,7 @@ class Documents:
             # A full disk here must not keep a run's results from the backend.
             with suppress(OSError):
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                files.replace_file(path, old.data)
+                replace_file(path, old.data)
         self._backed_up.add(part)
         self._in_doubt[part].add(new_digest)
         self._stored[part] = _Stored(data, new_digest, self._backend.write(part, data, old.tag))

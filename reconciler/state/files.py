@@ -1,4 +1,4 @@
-"""Private files that are written whole or not at all, and locks on open files.
+"""Locks on the state's files, and failures to read or write them.
 
 The locks are open file description locks. They conflict with the POSIX locks that Terraform takes,
 but belong to one descriptor and not to the process: reading the file elsewhere does not drop them,
@@ -16,8 +16,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reconciler.state.errors import storage_error
-
-PRIVATE = 0o600
 
 if sys.platform == "darwin":
     _SET_LOCK, _GET_LOCK = 90, 92
@@ -63,53 +61,9 @@ def is_at(descriptor: int, path: Path) -> bool:
         return False
 
 
-def write_at(descriptor: int, data: bytes, offset: int = 0) -> None:
-    done = 0
-    while done < len(data):
-        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
-
-
-def sync_directory(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def beside(path: Path, suffix: str) -> Path:
     """A hidden neighbour. Only the holder of a lock uses it, so one name for each will do."""
     return path.with_name(f".{path.name.removeprefix('.')}.{suffix}")
-
-
-def hand_over(descriptor: int, directory: Path) -> None:
-    """A daemon that runs as root must not shut people out of the state in their own directory."""
-    if os.geteuid() == 0:
-        with suppress(OSError):
-            owner = directory.stat()
-            os.fchown(descriptor, owner.st_uid, owner.st_gid)
-
-
-def write_new(path: Path, data: bytes) -> int:
-    """Returns the open file. A failure leaves none behind."""
-    path.unlink(missing_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, PRIVATE)
-    try:
-        hand_over(descriptor, path.parent)
-        write_at(descriptor, data)
-        os.fsync(descriptor)
-    except OSError:
-        os.close(descriptor)
-        path.unlink(missing_ok=True)
-        raise
-    return descriptor
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    staged = beside(path, "new")
-    os.close(write_new(staged, data))
-    staged.replace(path)
-    sync_directory(path.parent)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.state import files
 from reconciler.state.errors import storage_error
 from reconciler.state.locks import random_id
+from reconciler.system.files import PRIVATE, sync, write_at, write_new
 from reconciler.system.limits import MIB
 
 _MAGIC = b"reconciler journal "
@@ -82,7 +83,7 @@ class FileJournal:
     def claim(self) -> str | None:
         with files.reporting(f"open the journal {self._path}"):
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor = os.open(self._claim_path, os.O_RDWR | os.O_CREAT, files.PRIVATE)
+            descriptor = os.open(self._claim_path, os.O_RDWR | os.O_CREAT, PRIVATE)
             try:
                 token = _token(descriptor) if files.try_lock(descriptor) else None
             except OSError:
@@ -119,7 +120,7 @@ class FileJournal:
             return
         with files.reporting(f"write the journal {self._path}"):
             line = _line(group)
-            files.write_at(self._file, line, self._end)
+            write_at(self._file, line, self._end)
             os.fsync(self._file)
             self._end += len(line)
 
@@ -143,10 +144,10 @@ class FileJournal:
                 return
             data = b"".join([_HEADER, *map(_line, groups)])
             staged = files.beside(self._path, "new")
-            os.close(files.write_new(staged, data))
+            os.close(write_new(staged, data))
             self._close_file()
             staged.replace(self._path)
-            files.sync_directory(self._path.parent)
+            sync(self._path.parent)
             self._file = os.open(self._path, os.O_RDWR)
             self._end = self._reserved = len(data)
 
@@ -166,7 +167,7 @@ def _token(claim: int) -> str:
     name = os.pread(claim, 64, 0)
     if not name:
         name = random_id().encode()
-        files.write_at(claim, name)
+        write_at(claim, name)
         os.fsync(claim)
     # A copy of the directory has the same name in it, and its runs do not exclude ours.
     return f"{name.decode(errors='replace')}-{os.fstat(claim).st_ino}"

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from reconciler.sources.base import SourceError, touches, with_folders
-from reconciler.sources.checkout.checkout import check_out, last_revision
+from reconciler.sources.checkout.checkout import check_out
 from reconciler.system import limits
 from tests.rigs.git import Repository
 
@@ -26,7 +26,7 @@ def test_a_revision_describes_its_commit_and_outlasts_a_restart(repo, git_source
     restarted = git_source()
     with pytest.raises(SourceError, match="Cannot fetch"):
         restarted.fetch()
-    assert restarted.last() == last_revision(tmp_path / "home") == revision
+    assert restarted.last() == revision
     assert read(revision, "main.tf") == "1"
     assert git_source(url="/another/repository").last() is None
 

@@ -6,7 +6,6 @@ matches, or an upgrade is asked for. That case reads two small files and imports
 
 from __future__ import annotations
 
-import fcntl
 import glob
 import hashlib
 import os
@@ -34,6 +33,7 @@ from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.addresses import DEFAULT_REGISTRY, ModulePath
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.system.file_names import is_module_file, terraform_data_directory
+from reconciler.system.files import locked, remove
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.fetching import Fetcher
@@ -48,7 +48,7 @@ class Installed(Struct, frozen=True):
 
 
 class Installer:
-    """For one load. Call `finish` at its end."""
+    """Installs the modules of one load of a configuration. Call `finish` at its end."""
 
     def __init__(
         self,
@@ -119,7 +119,7 @@ class Installer:
 
         package = self._root / self._modules / key
         staged = package.with_name(".staged")
-        _remove(staged)
+        remove(staged)
         pin = Pin(_identity(str(source)), subdirectory=source.subdirectory)
         if folder := _linked_folder(source):
             staged.symlink_to(folder)
@@ -134,7 +134,7 @@ class Installer:
         # At no moment may the manifest vouch for a folder that holds something else.
         if self._records.pop(key, None):
             ledgers.write_manifest(self._manifest_path, self._records)
-        _remove(package)
+        remove(package)
         staged.rename(package)
         self._records[key] = record
         ledgers.write_manifest(self._manifest_path, self._records)
@@ -165,15 +165,11 @@ class Installer:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """Against another process that loads the same folder."""
+        """Excludes other processes that load the same folder, and reads what they installed."""
         self._manifest_path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self._manifest_path.parent, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with locked(self._manifest_path.parent):
             self._read_ledgers()
             yield
-        finally:
-            os.close(descriptor)
 
     @cached_property
     def _store(self) -> PackageStore:
@@ -225,13 +221,6 @@ def _expand(package: Path, pattern: str) -> str:
         found = "several folders that match" if matches else "no folder"
         raise error("Invalid module subdirectory", f'The package has {found} "{pattern}".')
     return matches[0]
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 @contextmanager

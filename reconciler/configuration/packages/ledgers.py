@@ -6,15 +6,15 @@ lie outside the configuration, so that the same content comes back when `.terraf
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import msgspec
 from msgspec import Struct
 
 from reconciler.language.diagnostics import error
+from reconciler.system.files import replace_file
+from reconciler.system.notes import NewerNoteError, UnreadableNoteError, read_note
 
 _PINS_VERSION = 1
 
@@ -41,11 +41,8 @@ class Pin(Struct, frozen=True):
     """It came without configuration files, so their absence is no damage."""
 
 
-class _Header(Struct):
+class _Pins(Struct):
     version: int
-
-
-class _Pins(_Header):
     modules: Mapping[str, Pin]
 
 
@@ -64,15 +61,14 @@ def write_manifest(path: Path, records: Mapping[str, Record]) -> None:
 
 def read_pins(path: Path) -> dict[str, Pin]:
     try:
-        data = path.read_bytes()
-        if msgspec.json.decode(data, type=_Header).version > _PINS_VERSION:
-            raise error("Module versions recorded by a newer release", f"Upgrade to read {path}.")
-        return dict(msgspec.json.decode(data, type=_Pins).modules)
-    except FileNotFoundError:
-        return {}
-    except (msgspec.DecodeError, UnicodeError):
+        stored = read_note(path, _Pins, _PINS_VERSION)
+    except NewerNoteError:
+        detail = f"Upgrade to read {path}."
+        raise error("Module versions recorded by a newer release", detail) from None
+    except UnreadableNoteError:
         detail = f"Delete {path}. Modules that are not installed will get their newest versions."
         raise error("The record of module versions is damaged", detail) from None
+    return dict(stored.modules) if stored else {}
 
 
 def write_pins(path: Path, pins: Mapping[str, Pin]) -> None:
@@ -81,8 +77,4 @@ def write_pins(path: Path, pins: Mapping[str, Pin]) -> None:
 
 def _write(path: Path, content: Struct) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
-        file.write(msgspec.json.encode(content))
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
+    replace_file(path, msgspec.json.encode(content))

@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reconciler.configuration.packages.archives import check_size
+from reconciler.system.files import sync
 
 
 class PackageStore:
@@ -62,11 +63,7 @@ def make_durable(tree: Path) -> None:
     """After a power cut, an emptied `.tf` file would read as a wish to destroy its resources."""
     for path in (*_entries(tree), tree):
         if not path.is_symlink():
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(path)
 
 
 def _entries(tree: Path) -> Iterator[Path]:

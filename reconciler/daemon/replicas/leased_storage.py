@@ -23,6 +23,7 @@ from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE, WORKSPACE_DIRECTORY
 from reconciler.state.entries import digest
 from reconciler.state.overrides import StorageOverrides
+from reconciler.system.files import replace_file
 
 _PUT_HOME = """
     INSERT INTO homes (stack, source, folder, belongings)
@@ -107,5 +108,5 @@ class LeasedStorage:
         with files.reporting(f"write {copy}"):
             if not copy.exists() or copy.read_bytes() != rows[0][0]:
                 copy.parent.mkdir(mode=0o700, exist_ok=True)
-                files.replace_file(copy, rows[0][0])
+                replace_file(copy, rows[0][0])
         return copy

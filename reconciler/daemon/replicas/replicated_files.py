@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec import Struct, msgpack
 
 from reconciler.state import files
+from reconciler.system.files import replace_file
 
 _PATTERNS = (
     "backend-config.json",
@@ -51,4 +52,4 @@ def restore_files(private_directory: Path, wanted: Mapping[str, bytes]) -> None:
         for name, data in wanted.items():
             if found.get(name) != data:
                 (private_directory / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                files.replace_file(private_directory / name, data)
+                replace_file(private_directory / name, data)

@@ -22,6 +22,7 @@ from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE
 from reconciler.system.file_names import terraform_data_directory
+from reconciler.system.files import replace_file
 
 _FILES = {Part.STATE: STATE_FILE, Part.RECORDS: f"{STATE_FILE}.records"}
 
@@ -81,7 +82,7 @@ def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
                 signpost.symlink_to(os.path.relpath(spec.home, signpost.parent))
         if may_seed and not (spec.home / STATE_FILE).exists():
             for part, data in seed_of(spec, tree).items():
-                files.replace_file(spec.home / _FILES[part], data)
+                replace_file(spec.home / _FILES[part], data)
 
 
 def _state_link(source_home: Path, folder: str) -> Path:

@@ -16,6 +16,7 @@ import msgspec
 from reconciler.state.model import Script
 from reconciler.system import limits
 from reconciler.system.file_names import is_configuration
+from reconciler.system.files import replace_file
 
 _FORMAT = "files-1-"
 _SKIPPED_FOLDERS = frozenset({".git", ".terraform", "node_modules", ".venv", "__pycache__"})
@@ -69,8 +70,7 @@ class Snapshots:
     def _put(self, prefix: str, content: bytes) -> str:
         name = prefix + hashlib.sha256(content).hexdigest()
         if not (self._store / name).exists():
-            (self._store / "incoming").write_bytes(content)
-            (self._store / "incoming").replace(self._store / name)
+            replace_file(self._store / name, content, durable=False)
         return name
 
     def _files(self, folders: Iterable[Path]) -> Iterator[tuple[str, int]]:

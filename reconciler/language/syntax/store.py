@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 from zlib import crc32
+
+from reconciler.system.files import replace_file
 
 _CHECKSUM_BYTES = 4
 
@@ -33,14 +34,7 @@ def read_entry(path: Path) -> bytes | None:
 def write_entry(path: Path, content: bytes, mode: int = 0o600) -> None:
     """All or nothing. Raises OSError."""
     path.parent.mkdir(mode | (mode & 0o444) >> 2, parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(8).hex()}")
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(_checksum(content) + content)
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    replace_file(path, _checksum(content) + content, mode, durable=False)
 
 
 def _checksum(content: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """From a stack's requirements to verified packages on disk.
 
 The version comes from the lock file, else from the stack's earlier choice, else it is the newest
-that the constraints allow. With a version known and its package at hand, no network is touched.
+that the constraints allow. With a version known and its package on disk, no network is touched.
 Whatever its origin, a package runs only if it matches the lock file's hashes.
 """
 
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 
 class Installer:
-    """For one request."""
+    """Installs the providers of one request."""
 
     def __init__(
         self,
@@ -125,7 +125,7 @@ class Installer:
     ) -> tuple[Path, Collection[str]]:
         """The package's folder, and the hashes that are known for its release."""
         address = ProviderAddress.of(*origin)
-        if trusted and (found := self._at_hand(origin, version, trusted)):
+        if trusted and (found := self._installed(origin, version, trusted)):
             return found
         sources = self._sources(origin)
         if not trusted:
@@ -148,7 +148,7 @@ class Installer:
         detail = f"{origin} {version} has no package for {PLATFORM} in {_names(sources)}."
         raise error("Provider not found", f"{detail} `reconciler init --upgrade` chooses anew.")
 
-    def _at_hand(
+    def _installed(
         self, origin: ProviderAddress, version: str, trusted: Collection[str]
     ) -> tuple[Path, Collection[str]] | None:
         """A package that the lock file vouches for, wherever we or OpenTofu got it."""
@@ -176,13 +176,13 @@ class Installer:
         if isinstance(offer.location, Path):
             stat = offer.location.stat()
             label = f"{offer.location} {stat.st_size} {stat.st_ctime_ns}"
-        with self._store.workbench(address, version) as bench:
+        with self._store.staging(address, version) as staging:
             for receipt in self._store.receipts(address, version, label):
                 if not trusted or receipt.h1 in trusted or receipt.zh in trusted:
                     return receipt
             archive = offer.location
             if isinstance(archive, str):
-                url, archive, report = archive, bench / "package.zip", self._request.progress
+                url, archive, report = archive, staging / "package.zip", self._request.progress
                 progress = partial(report, name) if report else None
                 self._client.download(
                     url, archive, MAX_PROVIDER_BYTES, offer.token_host, progress=progress
@@ -190,11 +190,11 @@ class Installer:
             packed = zh(archive)
             if not any(promised.startswith("h1:") for promised in offer.hashes):
                 _check_promise(name, source, offer, packed)
-            receipt = Receipt(unpack(archive, bench / "package", name), packed, offer.signed)
+            receipt = Receipt(unpack(archive, staging / "package", name), packed, offer.signed)
             _check_promise(name, source, offer, receipt.h1, receipt.zh)
             if trusted:
                 self._enforce(origin, source, trusted, receipt.h1, receipt.zh)
-            self._store.add(address, version, label, bench / "package", receipt)
+            self._store.add(address, version, label, staging / "package", receipt)
         if offer.unsigned:
             detail = f"{source.name} has no key for {name}, so only its checksum was checked."
             self._warnings.append(warning("Provider is not signed", detail))

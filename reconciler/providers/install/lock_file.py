@@ -18,6 +18,7 @@ from reconciler.language.body import Block
 from reconciler.language.diagnostics import DiagnosticError, Range, error
 from reconciler.language.parsing import ParseCache, read_source
 from reconciler.language.static import as_list, as_string_literal
+from reconciler.system.files import replace_file
 
 NAME = ".terraform.lock.hcl"
 _OPERATOR_ORDER = (">", ">=", "=", "~>", "<=", "<", "!=")
@@ -86,12 +87,10 @@ class LockFile:
 
     def update(self, entries: Sequence[LockEntry]) -> None:
         """Adds or replaces entries, and leaves the others, which another tool may need."""
-        from reconciler.providers.install.files import write_atomically
-
         merged = self.entries | {entry.source: entry for entry in entries}
         if merged != self.entries:
             text = "\n".join([_HEADER, *(str(merged[source]) for source in sorted(merged))])
-            write_atomically(self.path, text.encode(), 0o644)
+            replace_file(self.path, text.encode(), 0o644)
             self.entries = merged
 
 
@@ -128,5 +127,5 @@ def _entry(block: Block) -> LockEntry:
 
 
 def _invalid(detail: str, where: Range) -> DiagnosticError:
-    way_out = "Mend the file, or delete it and run `reconciler init`."
-    return error("Invalid dependency lock file", f"{detail} {way_out}", where)
+    advice = "Correct the file, or delete it and run `reconciler init`."
+    return error("Invalid dependency lock file", f"{detail} {advice}", where)

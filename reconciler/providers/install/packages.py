@@ -21,7 +21,7 @@ from msgspec import DecodeError, Struct, json
 
 from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.providers.install.files import exclusively, write_atomically
+from reconciler.system.files import locked, replace_file
 from reconciler.system.limits import MAX_PROVIDER_BYTES, MAX_PROVIDER_FILES
 
 _MACHINE = os.uname().machine
@@ -70,49 +70,54 @@ class Store:
         with suppress(OSError):
             return memo.read_text()
         found = _h1(folder)
-        with suppress(DiagnosticError):
-            write_atomically(memo, found.encode())
+        self._remember(memo, found)
         return found
+
+    def _remember(self, memo: Path, h1: str) -> None:
+        with suppress(OSError):
+            memo.parent.mkdir(0o700, parents=True, exist_ok=True)
+            replace_file(memo, h1.encode())
 
     def receipts(
         self, address: ProviderAddress, version: str, origin: str = ""
     ) -> Iterator[Receipt]:
-        """Of the packages that are still intact: from one origin, or from any."""
+        """Lists the receipts of the packages that are still intact, from one origin or from any."""
         pattern = f"{_digest(origin) if origin else '*'}.json"
-        for path in sorted(self._shelf(address, version).glob(pattern)):
+        for path in sorted(self._receipts_folder(address, version).glob(pattern)):
             with suppress(OSError, DecodeError):
                 receipt = json.decode(path.read_bytes(), type=Receipt)
                 if self.h1(self.folder(receipt)) == receipt.h1:
                     yield receipt
 
     @contextmanager
-    def workbench(self, address: ProviderAddress, version: str) -> Iterator[Path]:
-        """An empty folder. Whoever else wants this version waits, and then finds it installed."""
-        shelf = self._shelf(address, version)
-        with exclusively(shelf / "lock"):
-            bench = shelf / "incoming"
-            shutil.rmtree(bench, ignore_errors=True)
-            bench.mkdir()
+    def staging(self, address: ProviderAddress, version: str) -> Iterator[Path]:
+        """Gives an empty folder. Others who want this version wait, and then find it installed."""
+        receipts = self._receipts_folder(address, version)
+        receipts.mkdir(0o700, parents=True, exist_ok=True)
+        with locked(receipts / "lock"):
+            folder = receipts / "incoming"
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
             try:
-                yield bench
+                yield folder
             finally:
-                shutil.rmtree(bench, ignore_errors=True)
+                shutil.rmtree(folder, ignore_errors=True)
 
     def add(
         self, address: ProviderAddress, version: str, origin: str, folder: Path, receipt: Receipt
     ) -> None:
         target = self.folder(receipt)
-        with exclusively(target.parent / "lock"):
+        target.parent.mkdir(0o700, exist_ok=True)
+        with locked(target.parent / "lock"):
             if target.exists() and self.h1(target) != receipt.h1:
                 shutil.rmtree(target)
             if not target.exists():
                 folder.rename(target)
-                memo = self._directory / "hashes" / _fingerprint(target)
-                write_atomically(memo, receipt.h1.encode())
-        path = self._shelf(address, version) / f"{_digest(origin)}.json"
-        write_atomically(path, json.encode(receipt))
+                self._remember(self._directory / "hashes" / _fingerprint(target), receipt.h1)
+        path = self._receipts_folder(address, version) / f"{_digest(origin)}.json"
+        replace_file(path, json.encode(receipt))
 
-    def _shelf(self, address: ProviderAddress, version: str) -> Path:
+    def _receipts_folder(self, address: ProviderAddress, version: str) -> Path:
         return self._directory / "receipts" / _digest(f"{address} {version} {PLATFORM}")
 
 

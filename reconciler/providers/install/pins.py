@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from msgspec import DecodeError, Struct, json
+from msgspec import Struct, json
 
 from reconciler.language.diagnostics import error
-from reconciler.providers.install.files import write_atomically
+from reconciler.system.files import replace_file
+from reconciler.system.notes import UnreadableNoteError, read_note
 
 _FORMAT = 1
 
@@ -32,16 +33,13 @@ def _path(private_directory: Path) -> Path:
 def read_pins(private_directory: Path) -> dict[str, Pin]:
     path = _path(private_directory)
     try:
-        stored = json.decode(path.read_bytes(), type=_File)
-    except FileNotFoundError:
-        return {}
-    except (DecodeError, UnicodeError):
-        stored = None
-    if stored is None or stored.format != _FORMAT:
+        stored = read_note(path, _File, _FORMAT, "format")
+    except UnreadableNoteError:
         detail = f"{path} is damaged, or from a newer release. Delete it to choose versions anew."
-        raise error("Cannot read the chosen provider versions", detail)
-    return stored.providers
+        raise error("Cannot read the chosen provider versions", detail) from None
+    return stored.providers if stored else {}
 
 
 def write_pins(private_directory: Path, pins: dict[str, Pin]) -> None:
-    write_atomically(_path(private_directory), json.encode(_File(_FORMAT, pins)))
+    private_directory.mkdir(0o700, parents=True, exist_ok=True)
+    replace_file(_path(private_directory), json.encode(_File(_FORMAT, pins)))

@@ -13,14 +13,13 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import DecodeError, Struct, json, msgpack
 
-from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.schema import AttributeSchema, BlockSchema, NestedSchema, Nesting
 from reconciler.language.types import Type, object_of, type_from_json
 from reconciler.providers.base import ProviderSchema, ResourceSchema
-from reconciler.providers.install.files import write_atomically
 from reconciler.providers.plugins.answers import checked
 from reconciler.providers.plugins.messages import message
 from reconciler.providers.plugins.process import Process, UnimplementedError
+from reconciler.system.files import replace_file
 
 T = TypeVar("T")
 _FORMAT = 1
@@ -112,8 +111,9 @@ class SchemaCache:
                 encoded = msgpack.decode(path.read_bytes(), type=Encoded)
             except (OSError, DecodeError, UnicodeError):
                 encoded = fetch()
-                with suppress(DiagnosticError):
-                    write_atomically(path, msgpack.encode(encoded))
+                with suppress(OSError):
+                    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                    replace_file(path, msgpack.encode(encoded))
             self._loaded.setdefault(fingerprint, Schemas(encoded))
         return self._loaded[fingerprint]
 

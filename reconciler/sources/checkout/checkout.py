@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import posixpath
 import time
@@ -19,16 +18,12 @@ from reconciler.sources.checkout.mirrors import Mirror, borrow_mirror
 from reconciler.sources.checkout.working_tree import MIRROR_LINK, WorkingTree
 from reconciler.sources.directory.settling import await_stillness
 from reconciler.sources.store.history import StoredHistory
-from reconciler.sources.store.notes import Activity, Fetched, read_note, write_note
-from reconciler.sources.store.objects import Kind, remove, store_of
+from reconciler.sources.store.notes import Activity, read_note, write_note
+from reconciler.sources.store.objects import Kind, store_of
+from reconciler.system.files import locked, remove
 
 if TYPE_CHECKING:
     from reconciler.engine.stack import FileHistory
-
-
-def last_revision(home: Path) -> Revision | None:
-    fetched = read_note(home / "fetched.json", Fetched)
-    return fetched.revision if fetched else None
 
 
 @contextmanager
@@ -41,7 +36,7 @@ def check_out(revision: Revision, stack: str, path: str) -> Iterator[Checkout]:
     with ExitStack() as held:
         try:
             place.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(held.enter_context(open(place / "lock", "wb")), fcntl.LOCK_EX)
+            held.enter_context(locked(place / "lock"))
             kind = _InPlace if revision.in_place else _Copy
             checkout = kind(revision, place, "" if folder == "." else folder)
             checkout.enter(held)

@@ -7,16 +7,16 @@ written there afterwards belongs to the borrower.
 
 from __future__ import annotations
 
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
 
 from reconciler.sources.base import SourceError
-from reconciler.sources.store.objects import Entry, Kind, Store, is_folder, remove
+from reconciler.sources.store.objects import Entry, Kind, Store
+from reconciler.system.files import is_folder, locked, remove
 
 
 class Mirror:
@@ -107,9 +107,9 @@ def borrow_mirror(store: Store, home: Path, stack: str, previous: str) -> Iterat
     for name in chain([previous] if previous else [], map(str, count())):
         directory = home / "mirrors" / name
         directory.mkdir(parents=True, exist_ok=True)
-        with open(directory / "lock", "wb") as lock:
+        with ExitStack() as held:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                held.enter_context(locked(directory / "lock", wait=False))
             except BlockingIOError:
                 continue
             mirror = Mirror(store, directory)

@@ -21,8 +21,9 @@ from msgspec import Struct, structs
 
 from reconciler.sources.checkout.layout import FOLDER, lay_out
 from reconciler.sources.store.notes import read_note, write_note
-from reconciler.sources.store.objects import Entry, Kind, Store, is_folder, object_id, remove
+from reconciler.sources.store.objects import Entry, Kind, Store, object_id
 from reconciler.system.file_names import is_configuration, is_module_file
+from reconciler.system.files import is_folder, remove
 
 MIRROR_LINK = "mirror"
 

@@ -18,7 +18,8 @@ from typing import Any
 
 from reconciler.sources.base import SourceError
 from reconciler.sources.git.remote import Access
-from reconciler.sources.store.objects import object_id, refuse_excess, remove
+from reconciler.sources.store.objects import object_id, refuse_excess
+from reconciler.system.files import remove
 
 _CONFIG = (
     ("gc.auto", "0"),

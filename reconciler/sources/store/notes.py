@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.sources.base import Revision, SourceError
-from reconciler.sources.store.objects import replace_file
+from reconciler.system import notes
+from reconciler.system.files import replace_file
 
 _VERSION = 1
 _Note = TypeVar("_Note", bound=Struct)
@@ -34,14 +35,13 @@ class Activity(Struct, frozen=True):
 def read_note(path: Path, kind: type[_Note]) -> _Note | None:
     """None if it is missing or damaged: each note can be done without."""
     try:
-        # The standard module keeps file names that are not UTF-8, which msgspec refuses.
-        version, content = json.loads(path.read_bytes())
-        if version <= _VERSION:
-            return msgspec.convert(content, kind)
-    except (FileNotFoundError, ValueError, TypeError, msgspec.ValidationError):
+        found = notes.read_note(path, tuple[int, kind], _VERSION, field=0)  # type: ignore[valid-type]
+    except notes.NewerNoteError:
+        raise SourceError(f"{path} was written by a newer version", "Upgrade reconciler.") from None
+    except notes.UnreadableNoteError:
         return None
-    raise SourceError(f"{path} was written by a newer version", "Upgrade reconciler.")
+    return found[1] if found else None
 
 
 def write_note(path: Path, note: Struct) -> None:
-    replace_file(path, json.dumps([_VERSION, msgspec.to_builtins(note)]).encode())
+    replace_file(path, json.dumps([_VERSION, msgspec.to_builtins(note)]).encode(), durable=False)

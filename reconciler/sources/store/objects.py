@@ -10,8 +10,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import shutil
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import StrEnum
@@ -21,6 +19,7 @@ from typing import NamedTuple, TypeAlias
 
 from reconciler.sources.base import SourceError
 from reconciler.system import limits
+from reconciler.system.files import replace_file
 
 
 class Kind(StrEnum):
@@ -46,13 +45,6 @@ def object_id(content: bytes, length: int = 64, kind: bytes = b"blob") -> str:
     digest.update(b"%s %d\0" % (kind, len(content)))
     digest.update(content)
     return digest.hexdigest()
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    draft = f"{path}.{os.getpid()}.{threading.get_ident()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-    os.replace(draft, path)
 
 
 def refuse_excess(path: str, *, files: int = 0, size: int = 0) -> None:
@@ -90,7 +82,7 @@ class Store:
     def put(self, content: bytes, name: str = "") -> str:
         name = name or object_id(content)
         if not self.has(name):
-            replace_file(self.directory / name, content)
+            replace_file(self.directory / name, content, durable=False)
         return name
 
     def put_tree(self, tree: Tree) -> str:
@@ -165,16 +157,3 @@ class Store:
 def store_of(home: str) -> Store:
     """One for each process, so that all of its stacks share the decoded trees."""
     return Store(Path(home))
-
-
-def is_folder(path: str | Path) -> bool:
-    """A real one, and no link to one."""
-    return os.path.isdir(path) and not os.path.islink(path)
-
-
-def remove(path: str | Path) -> None:
-    if is_folder(path):
-        shutil.rmtree(path)
-    else:
-        with suppress(FileNotFoundError):
-            os.unlink(path)

@@ -27,6 +27,7 @@ from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_
 from reconciler.state.backends.settings import BackendRequest
 from reconciler.state.errors import LockedError, lost_lock
 from reconciler.state.locks import LockInfo
+from reconciler.system.files import PRIVATE, hand_over, replace_file, sync, write_at, write_new
 
 STATE_FILE = "terraform.tfstate"
 WORKSPACE_DIRECTORY = "terraform.tfstate.d"
@@ -99,12 +100,12 @@ class LocalBackend:
         with files.reporting(f"lock {self._path}"):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._created = not self._path.exists()
-            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, files.PRIVATE)
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, PRIVATE)
             try:
                 if not (files.try_lock(descriptor) and files.is_at(descriptor, self._path)):
                     raise LockedError(self.identity, self.holder())
                 if self._created:
-                    files.hand_over(descriptor, self._path.parent)
+                    hand_over(descriptor, self._path.parent)
                 # On a full disk, being unnamed is better than being unable to recover.
                 with suppress(OSError):
                     self._info_path.write_bytes(info.encode())
@@ -133,17 +134,17 @@ class LocalBackend:
             if part is Part.STATE:
                 self._write_state(data)
             elif data:
-                files.replace_file(path, data)
+                replace_file(path, data)
             else:
                 path.unlink(missing_ok=True)
-                files.sync_directory(path.parent)
+                sync(path.parent)
         return _tag(data)
 
     def _write_state(self, data: bytes) -> None:
         assert self._held is not None
         original, path = self._held, self._path
         staged, aside = files.beside(path, "new"), files.beside(path, "held")
-        stand_in = files.write_new(staged, data)
+        stand_in = write_new(staged, data)
         try:
             files.try_lock(stand_in)
             aside.unlink(missing_ok=True)
@@ -157,11 +158,11 @@ class LocalBackend:
             raise
         self._retire()
         self._held, self._retiring = stand_in, original
-        files.sync_directory(path.parent)
+        sync(path.parent)
         try:
-            os.fchmod(original, files.PRIVATE)
+            os.fchmod(original, PRIVATE)
             if files.is_at(original, aside):
-                files.write_at(original, data)
+                write_at(original, data)
                 os.ftruncate(original, len(data))
                 os.fsync(original)
                 aside.replace(path)
@@ -176,7 +177,7 @@ class LocalBackend:
         if descriptor is not None:
             with suppress(OSError):
                 if os.fstat(descriptor).st_nlink == 0:
-                    files.write_at(descriptor, _RETIRED)
+                    write_at(descriptor, _RETIRED)
             files.release(descriptor)
 
     def unlock(self) -> None:

@@ -1,0 +1,94 @@
+"""Writing and locking files that other threads and processes use at the same moment."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+PRIVATE = 0o600
+
+
+def replace_file(path: Path, data: bytes, mode: int = PRIVATE, *, durable: bool = True) -> None:
+    """Readers see the old content or the new, and any number of writers may call this at once.
+
+    A file that is not `durable` is not synced, so its reader must expect damage after a power cut.
+    """
+    draft = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}")
+    try:
+        os.close(write_new(draft, data, mode, durable=durable))
+        os.replace(draft, path)
+    except OSError as failure:
+        with suppress(OSError):
+            draft.unlink()
+        raise OSError(failure.errno, failure.strerror, str(path)) from None
+    if durable:
+        sync(path.parent)
+
+
+def write_new(path: Path, data: bytes, mode: int = PRIVATE, *, durable: bool = True) -> int:
+    """Creates the file afresh and returns it open. A failure leaves none behind."""
+    path.unlink(missing_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        hand_over(descriptor, path.parent)
+        write_at(descriptor, data)
+        if durable:
+            os.fsync(descriptor)
+    except OSError:
+        os.close(descriptor)
+        path.unlink(missing_ok=True)
+        raise
+    return descriptor
+
+
+def write_at(descriptor: int, data: bytes, offset: int = 0) -> None:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
+
+
+def hand_over(descriptor: int, directory: Path) -> None:
+    """A daemon that runs as root must not shut people out of the files in their own directory."""
+    if os.geteuid() == 0:
+        with suppress(OSError):
+            owner = directory.stat()
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+
+
+def sync(path: Path) -> None:
+    """Waits until a file's content, or a folder's list of names, is on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Locks a folder, or a file that it creates. Without `wait`, raises BlockingIOError."""
+    flags = os.O_RDONLY if path.is_dir() else os.O_WRONLY | os.O_CREAT
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_folder(path: str | Path) -> bool:
+    """A link to a folder does not count."""
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def remove(path: str | Path) -> None:
+    """Removes a file, a link or a whole folder, if there is one."""
+    if is_folder(path):
+        shutil.rmtree(path)
+    else:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
