@@ -24,7 +24,6 @@ from reconciler.engine.engine import Engine
 from reconciler.engine.plan import Plan
 from reconciler.engine.stack import Stack
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.values import Tuple
 from reconciler.providers.host import ProviderHost
 from reconciler.state.store import Transaction
 
@@ -53,7 +52,6 @@ class Session:
             lock_timeout=stack.lock_timeout if flags.lock_timeout is None else flags.lock_timeout,
         )
         self.engine = Engine(stack, providers, lambda: datetime.now(UTC))
-        self.engine.secrets.learn(Tuple(stack.secrets), marked=True)
         self.terminal.hide_keys = self.engine.secrets.redact_keys
 
     @contextmanager

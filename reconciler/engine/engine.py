@@ -34,7 +34,7 @@ from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.scope import EvalEnvironment
 from reconciler.language.types import DYNAMIC
-from reconciler.language.values import UNKNOWN, Tuple, Unknown, Value, unmark
+from reconciler.language.values import UNKNOWN, Unknown, Value, unmark
 from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
 from reconciler.providers.request import Progress
 from reconciler.state.model import NO_RECORD, Records, Snapshot, State
@@ -56,6 +56,7 @@ class Engine:
         self._clock = clock
         self._cache = EngineCache()
         self.secrets = self._cache.secrets
+        self.secrets.learn_given(stack.secrets, stack.environment)
         self._storage = Storage()
         self._loader: tuple[object, Loader] | None = None
         self._graph: Graph | None = None
@@ -66,7 +67,7 @@ class Engine:
         """Takes no lock and writes nothing. `allow_empty` plans a folder that is gone as empty."""
         self._stopping.clear()
         self._aborted.clear()
-        self.secrets.learn(Tuple(self.stack.secrets), marked=True)
+        self.secrets.learn_given(self.stack.secrets, self.stack.environment)
         with self._without_secrets():
             try:
                 configuration = self.load()

@@ -1,37 +1,34 @@
 """Keeps sensitive text out of what people see, even where Terraform's rules drop the mark.
 
 Marks have to flow exactly as they do in Terraform, or plans would differ. So beside the marks, a
-run remembers each string that ever bore one, and all that it shows is searched for those.
+run remembers each string that ever bore one, and each credential in its environment. All that it
+shows is searched for those.
 """
 
 from __future__ import annotations
 
+import os
 import re
 from binascii import b2a_base64
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import takewhile
-from operator import eq
+from decimal import Decimal
 
 from msgspec import DecodeError, json, structs
 
 from reconciler.configuration.model import Configuration
-from reconciler.language.addresses import quote
+from reconciler.engine.secret_index import BEGINNING, SHORTEST, SecretIndex
 from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
 from reconciler.language.values import Sensitive, Set, Value, has_sensitive, mark, rebuilt
 
 MASK = "(sensitive value)"
-_SHORTEST = 4
-"""Shorter secrets are matched only as whole values: inside other text they are mostly chance."""
 _SHORTEST_PIECE = 12
-"""The same for base64, and for the lines of a script or document that a secret was put into."""
-_BEGINNING = 32
-"""A secret that a message has cut short is known by this much of it."""
+"""For a line of base64, or of a script or document that a secret was put into."""
+_LONGEST_ESCAPE = 12
+"""The characters that one character of a secret may take up, as `%F0%9F%94%91` does."""
 _BASE64_LINE = 76
 _LONGEST_ENCODED = 16 * 1024
 _NO_SECRETS = ("", "true", "false", "null")
-_FEW = 200
-"""Up to this many searches of a text cost less than a look at each of its positions."""
 _SPARE_CHARACTERS = 4 * 1024 * 1024
 _WRITTEN_OUT = (
     r"""(?i)(password|passphrase|secret|token|(private|secret|access|api)_key|conn_str)"""
@@ -39,20 +36,32 @@ _WRITTEN_OUT = (
     r"""|://[^/\s"]{1,500}@|\bsensitive"?\s*[=:]"""
 )
 """A line of source with a credential in it, which an error may keep from ever being evaluated."""
-_CREDENTIAL = "(?i)pass|pw|secret|token|key|cred|auth|pin|salt|value|result"
+_MAY_BE_CREDENTIAL = "(?i)pass|pw|secret|token|key|cred|auth|pin|salt|value|result"
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 
-_CREDENTIAL_NAME = (
-    r"(password|passwd|passphrase|secret|token|credential|cred)s?_|(?<!^)_pwd_"
-    r"|_(pass|pw|pat|jwt|auth|authorization|sshpass|pgpass|webhook)_"
-    r"|(api|access|secret|private)key_|(?<!^)_key_(data_|pem_|base64_|b64_)?$|_(access|private)_key_"
+_CREDENTIAL_ENDINGS = (
+    *("password", "passwd", "passphrase", "secret", "token", "credential", "cred"),
+    *("apikey", "accesskey", "secretkey", "privatekey"),
 )
-_NAME_ABOUT_CREDENTIAL = (
-    r"_(file|files|path|dir|sock|name|arn|type|method|mode|ttl|length|version|helper|endpoint"
-    r"|user|username|region|enabled|required|timeout|expiration|expiry)_$"
-    r"|_(public|pub|host|config|cache|sort|hash|range|partition|state|object|tag|kms)_key_"
-    r"|^_(use|skip|max|enable|disable)_"
+_CREDENTIAL_WORDS = ("pass", "sshpass", "pw", "pat", "jwt", "auth", "authorization", "webhook")
+_KEY_ENCODINGS = ("data", "pem", "base", "b")
+_OTHER_KEYS = (
+    *("public", "pub", "host", "config", "cache", "sort", "hash", "range", "partition"),
+    *("state", "object", "tag", "kms", "gpg"),
 )
+_ABOUT_A_CREDENTIAL = (
+    *("file", "files", "path", "dir", "sock", "name", "arn", "type", "method", "mode", "ttl"),
+    *("length", "version", "helper", "endpoint", "host", "port", "domain", "user", "username"),
+    *("region", "enabled", "required", "timeout", "expiration", "expiry"),
+)
+_SWITCHES = ("use", "skip", "max", "enable", "disable")
+_HARMLESS = (
+    *("0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"),
+    *("test", "testing", "dummy", "fake", "mock"),
+)
+"""Switches, and the placeholders that emulators of cloud services ask for."""
+_SHORTEST_USER_TOKEN = 16
+"""The user of a URL without a password is taken for a token from this length on."""
 
 
 def is_credential_name(name: str) -> bool:
@@ -60,26 +69,83 @@ def is_credential_name(name: str) -> bool:
 
     A name that only says where a credential is, or what it is like, does not: `VAULT_TOKEN_FILE`.
     """
-    words = "_" + re.sub(r"[^A-Za-z]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower() + "_"
-    if words.startswith("_tf_token_"):  # The rest is a host's name, which may end in any word.
+    if name.startswith("TF_TOKEN_"):  # The rest is a host's name, which may end in any word.
         return True
-    return bool(re.search(_CREDENTIAL_NAME, words)) and not re.search(_NAME_ABOUT_CREDENTIAL, words)
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)]
+    if not words or words[0] in _SWITCHES or words[-1] in _ABOUT_A_CREDENTIAL:
+        return False
+    if "key" in words[1:]:
+        at = words.index("key", 1)
+        kind, rest = words[at - 1], words[at + 1 :]
+        if kind in ("access", "private") or not rest or rest[0] in _KEY_ENCODINGS:
+            return kind not in _OTHER_KEYS
+    return "pwd" in words[1:] or any(
+        word in _CREDENTIAL_WORDS or word.removesuffix("s").endswith(_CREDENTIAL_ENDINGS)
+        for word in words
+    )
+
+
+def credentials_in(environment: Mapping[str, str]) -> Iterator[str]:
+    """The values that are named like credentials, and the passwords inside the other values."""
+    for name, value in environment.items():
+        inside = list(_credentials_inside(name, value))
+        # A key file in JSON also holds names, such as its project's, which plans have to show.
+        is_document = inside and value.lstrip().startswith("{")
+        if is_credential_name(name) and not is_document and not _is_path(value):
+            inside.append(value)
+        yield from (text for text in inside if text.strip().lower() not in _HARMLESS)
+
+
+def _credentials_inside(name: str, value: str) -> Iterator[str]:
+    if "@" in value:
+        from urllib.parse import unquote
+
+        url = f"//{value}" if name.lower().endswith(("proxy", "dsn")) else value
+        for user, password in re.findall(r"//([^\s:/@]*+)(?::(?!//)((?:(?!://)\S)*))?@", url):
+            if not re.match(r"[0-9]+/", password):  # That is a port, and the "@" is in the path.
+                token = user if len(user) >= _SHORTEST_USER_TOKEN else ""
+                yield from filter(None, [password or token, unquote(password)])
+    if "=" in value:
+        setting = r"""(?<![\w.*-])([\w-]++)=(?=('[^']*'|"[^"]*"|[^\s;&]*))"""
+        for key, text in re.findall(setting, value):
+            if (key.lower() in ("pwd", "sig") or is_credential_name(key)) and not _is_path(text):
+                yield text.strip("'\"")
+    if value.lstrip().startswith("{"):
+        for key, literal in re.findall(rf'"(\w+)"\s*[:=]\s*({_STRING})', value):
+            with suppress(ValueError, DecodeError):
+                if is_credential_name(key) and not key.endswith(("_uri", "_url")):
+                    yield json.decode(literal)
+
+
+def _is_path(value: str) -> bool:
+    """A key in base64 may begin with a slash too, but the folder that it names does not exist."""
+    folder = os.path.dirname(value)
+    if value.startswith(("~/", "./", "../")):
+        return True
+    return value.startswith("/") and os.path.exists(folder if folder.strip("/") else value)
 
 
 class Secrets:
     """One thread learns, and any may redact."""
 
     def __init__(self) -> None:
+        self.has_unmarked = False
+        """Whether any came from the settings or the environment, which the state cannot tell."""
         self._texts: set[str] = set()
-        self._forms: set[str] = set()
-        self._longer: dict[str, str] = {}
-        """For each form that is a beginning, the newest that it is the beginning of."""
-        self._lengths: dict[str, frozenset[int]] = {}
-        """Of the forms, by their first characters."""
-        self._size = 0
+        self._index = SecretIndex()
         self._first_size: int | None = None
+        self._environment: Mapping[str, str] = {}
         self._configuration: Configuration | None = None
         self._words: frozenset[str] | None = None
+
+    def learn_given(self, texts: Iterable[str], environment: Mapping[str, str]) -> None:
+        """Remembers the secrets of a stack's settings and the credentials in its environment."""
+        if environment != self._environment:
+            self._environment = dict(environment)
+            texts = [*texts, *credentials_in(environment)]
+        for text in texts:
+            self.has_unmarked = True
+            self.learn(text, marked=True)
 
     def use(self, configuration: Configuration) -> None:
         if configuration is not self._configuration:
@@ -99,21 +165,19 @@ class Secrets:
                     self.learn(item, marked)
         elif marked and (text := _text_of(value)) and text not in self._texts:
             self._texts.add(text)
-            self._size += len(text)
-            is_derived = any(self._spans(text, whole=True))
+            is_derived = bool(self._index.spans(text, whole=True))
             for form in set(_forms(text, is_derived)):
-                self._look_for(form)
                 # A derived secret may well begin with ordinary text.
-                if len(form) > _BEGINNING and not is_derived:
-                    self._longer[form[:_BEGINNING]] = form
-                    self._look_for(form[:_BEGINNING])
+                self._index.add(form, by_beginning=not is_derived)
             for field in () if is_derived else _fields(text):
                 self.learn(field, marked=True)
 
     def _is_bystander(self, name: str, item: Value) -> bool:
-        """Such as `tenancy = "default"` in an object that is marked as a whole."""
+        """Such as `tenancy = "default"` or `size = 20` in an object that is marked as a whole."""
+        if type(item) is int and abs(item) < 100:
+            return not re.search(_MAY_BE_CREDENTIAL, name)
         is_word = isinstance(item, str) and item.isalpha() and item.islower()
-        if not is_word or self._configuration is None or re.search(_CREDENTIAL, name):
+        if not is_word or self._configuration is None or re.search(_MAY_BE_CREDENTIAL, name):
             return False
         if self._words is None:
             trees = self._configuration.root.walk()
@@ -131,15 +195,8 @@ class Secrets:
             for old, new in zip(before, after, strict=False):
                 if _text_of(old) not in moved:
                     self.learn_replaced(old, new)
-        elif (text := _text_of(after)) and (text in self._texts or any(self._spans(text))):
+        elif (text := _text_of(after)) and (text in self._texts or self._index.spans(text)):
             self.learn(before, marked=True)
-
-    def _look_for(self, form: str) -> None:
-        if len(form) >= _SHORTEST:
-            self._size += len(form)
-            self._forms.add(form)
-            start = form[:_SHORTEST]
-            self._lengths[start] = self._lengths.get(start, frozenset()) | {len(form)}
 
     def has_outgrown(self) -> bool:
         """Whether, since this was first asked, so many have piled up that most must be stale.
@@ -148,41 +205,33 @@ class Secrets:
         a warm run does not learn again what it reuses: the engine has to start afresh.
         """
         if self._first_size is None:
-            self._first_size = self._size
-        return self._size > 2 * self._first_size + _SPARE_CHARACTERS
+            self._first_size = self._index.size
+        return self._index.size > 2 * self._first_size + _SPARE_CHARACTERS
 
     def redact(self, text: str) -> str:
-        if not self._forms:
+        if not self._texts:
             return text
+        if text.strip() in self._texts:
+            return text.replace(text.strip(), MASK) if text.strip() else text
         parts, shown = [], 0
-        for start, end in sorted(self._spans(text)):
+        for start, end in sorted(self._index.spans(text)):
             if start >= shown:
                 parts += [text[shown:start], MASK]
             shown = max(shown, end)
         return "".join(parts) + text[shown:]
 
+    def redact_line(self, line: str, cut_mark: str) -> str:
+        """For a line of output, which ends in `cut_mark` if the rest of it was dropped."""
+        if not self._texts or not line.endswith(cut_mark):
+            return self.redact(line)
+        # The cut may have left too little of a secret for it to be recognized.
+        return self.redact(line.removesuffix(cut_mark))[: -BEGINNING * _LONGEST_ESCAPE] + cut_mark
+
     def redact_keys(self, text: str) -> str:
         """For addresses, whose types and names are no secrets even if a password is the same."""
-        if not self._forms or '["' not in text:
+        if not self._texts or '["' not in text:
             return text
-        return re.sub(rf"\[{_STRING}\]", lambda key: self.redact(key[0]), text)
-
-    def _spans(self, text: str, whole: bool = False) -> Iterator[tuple[int, int]]:
-        lengths = self._lengths
-        if len(lengths) <= _FEW:
-            places = [at for start in tuple(lengths) if start in text for at in _find(start, text)]
-        else:
-            places = [at for at in range(len(text)) if text[at : at + _SHORTEST] in lengths]
-        for at in places:
-            for length in lengths[text[at : at + _SHORTEST]]:
-                if (found := text[at : at + length]) not in self._forms:
-                    continue
-                if found not in self._longer:
-                    yield at, at + len(found)
-                elif not whole:
-                    form = self._longer[found]
-                    same = takewhile(bool, map(eq, form, text[at : at + len(form)]))
-                    yield at, at + sum(same)
+        return re.sub(rf"\[{_STRING}\]", lambda key: f'["{self.redact(key[0][2:-2])}"]', text)
 
     def mark(self, value: Value) -> Value:
         """The value with a mark around each part that holds a secret."""
@@ -211,12 +260,6 @@ class Secrets:
         )
 
 
-def _find(part: str, text: str) -> Iterator[int]:
-    at = -1
-    while (at := text.find(part, at + 1)) >= 0:
-        yield at
-
-
 def _forms(text: str, is_derived: bool) -> Iterator[str]:
     """How a secret may turn up. A derived one holds another, whose forms are known already."""
     yield text
@@ -226,16 +269,22 @@ def _forms(text: str, is_derived: bool) -> Iterator[str]:
     if is_derived or len(text) > _LONGEST_ENCODED:
         return
     data = text.encode(errors="replace")
-    if not (text.isascii() and text.isalnum()):
-        yield from _escaped(data.decode())
+    # A secret that is encoded as part of a document was usually escaped for JSON first.
+    for plain in {data, json.encode(data.decode())[1:-1]}:
+        for encoded in _base64_forms(plain):
+            yield from (encoded, encoded.replace("+", "-").replace("/", "_"))
+
+
+def _base64_forms(data: bytes) -> Iterator[str]:
+    if len(data) < SHORTEST:
+        return
     yield (encoded := b2a_base64(data, newline=False).decode().rstrip("="))
     wrapped = [encoded[at : at + _BASE64_LINE] for at in range(0, len(encoded), _BASE64_LINE)]
     yield from (line for line in wrapped if len(line) >= _SHORTEST_PIECE)
     for offset in range(3):
         # Inside longer data it has one of three alignments, and shares its edges with neighbours.
-        whole = data[offset : offset + (len(data) - offset) // 3 * 3]
-        if len(piece := b2a_base64(whole, newline=False).decode()) >= _SHORTEST_PIECE:
-            yield piece
+        shifted = b2a_base64(bytes(offset) + data).decode()
+        yield shifted[(8 * offset + 5) // 6 : 8 * (offset + len(data)) // 6]
 
 
 def _fields(text: str) -> Iterator[str]:
@@ -243,21 +292,12 @@ def _fields(text: str) -> Iterator[str]:
     if text.lstrip().startswith(("{", "[")):
         for literal, is_key in re.findall(rf"({_STRING})(\s*[:=])?", text):
             with suppress(ValueError, DecodeError):
-                if not is_key and len(field := json.decode(literal)) >= _SHORTEST:
+                if not is_key and len(field := json.decode(literal)) >= SHORTEST:
                     yield field
-
-
-def _escaped(text: str) -> Iterator[str]:
-    from urllib.parse import quote_plus
-
-    in_json = json.encode(text).decode()[1:-1]
-    yield from (in_json, quote(text)[1:-1], repr(text)[1:-1])
-    yield re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json)  # As Go writes JSON.
-    yield (in_url := quote_plus(text))
-    yield in_url.replace("+", "%20")
 
 
 def _text_of(value: Value) -> str:
     if isinstance(value, str):
         return "" if value in _NO_SECRETS else value
-    return str(value) if type(value) is int and abs(value) >= 10 ** (_SHORTEST - 1) else ""
+    # Every plan is full of single digits, so masking one would only point it out.
+    return text if type(value) in (int, Decimal) and len(text := str(value)) > 1 else ""

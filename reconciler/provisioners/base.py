@@ -18,6 +18,9 @@ from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.schema import BlockSchema
 from reconciler.language.values import Object
 
+CUT_MARK = " [cut]"
+"""Ends a line of output that was too long to be kept whole."""
+
 
 class Session(Struct, eq=False):
     """Shared by all the provisioners of one object, which run in turn on one thread."""

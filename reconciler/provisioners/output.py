@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from reconciler.provisioners.base import Invocation
+from reconciler.provisioners.base import CUT_MARK, Invocation
 from reconciler.system.limits import (
     PROVISIONER_LINE_BYTES,
     PROVISIONER_OUTPUT_BYTES,
@@ -51,7 +51,7 @@ class Output:
             self._ending = b""
 
     def _show(self, line: bytes) -> None:
-        cut = " [cut]" if len(line) > PROVISIONER_LINE_BYTES else ""
+        cut = CUT_MARK if len(line) > PROVISIONER_LINE_BYTES else ""
         line = line[:PROVISIONER_LINE_BYTES]
         self._bytes += len(line)
         self._lines += 1

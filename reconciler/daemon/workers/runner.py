@@ -114,7 +114,9 @@ class Runner:
             with check_out(job.revision, job.spec.name, job.spec.path) as tree:
                 return self._run_in(tree, job, send)
         except DiagnosticError as problem:
-            texts = describing.diagnostic_texts(problem.diagnostics, self._secrets)
+            secrets, spec = self._secrets, job.spec  # It may have failed before it had an engine.
+            secrets.learn_given(spec.secrets, spec.environment | spec.sops_environment)
+            texts = describing.diagnostic_texts(problem.diagnostics, secrets)
             return Failed(_CAUSES.get(type(problem), FailureKind.ERROR), _joined(texts))
         except MemoryError:
             self.close()

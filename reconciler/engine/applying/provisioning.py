@@ -20,7 +20,7 @@ from reconciler.engine.walk.walk import Walk, as_warnings, placed
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.scope import Scope
 from reconciler.language.values import Object, Value, has_sensitive
-from reconciler.provisioners.base import Invocation, Session
+from reconciler.provisioners.base import CUT_MARK, Invocation, Session
 from reconciler.provisioners.connection import SECRET_ARGUMENTS
 from reconciler.state.model import ObjectKey
 
@@ -109,7 +109,7 @@ class Provisioning:
 
         def output(line: str) -> None:
             if not suppressed:
-                tail.append(secrets.redact(line))
+                tail.append(secrets.redact_line(line, CUT_MARK))
                 self._emit(ProvisionerOutput(key, kind, tail[-1]))
 
         if suppressed:

@@ -30,8 +30,8 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
     records = structs.replace(snapshot.records, objects=kept, writers=_writers(draft))
     outside = () if draft.options.mode is PlanMode.DESTROY else prior.outside.values()
     outputs = list(_outputs(draft))
-    if context.stack.secrets:
-        # The settings' secrets bear no mark, and one may have changed since the last process.
+    if walk.secrets.has_unmarked:
+        # A secret that bears no mark may have changed since the last process.
         changes: list[Change | OutputChange] = [*draft.changes.values(), *outputs]
         for change in changes:
             if change.action is not Action.NO_OP:

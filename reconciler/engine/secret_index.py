@@ -1,0 +1,131 @@
+"""Finds many secrets in a text at once, as they are written or in any quoted or escaped form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import takewhile
+from operator import eq
+
+from msgspec import Struct
+
+from reconciler.engine.unescaping import Reduction, decoded, quoting_in, reduced
+
+SHORTEST = 4
+"""Shorter secrets are matched only as whole values: inside other text they are mostly chance."""
+BEGINNING = 32
+"""A secret that a message has cut short is recognized by this much of it."""
+_FEW = 200
+"""Up to this many searches of a text cost less than a look at each of its positions."""
+
+Span = tuple[int, int]
+
+
+class _Dropped(Struct, frozen=True):
+    """What a secret lost when it was reduced, and a match must therefore have."""
+
+    quoting: frozenset[str] = frozenset()
+    at_start: bool = False
+    at_end: bool = False
+    length: int = 0
+
+
+_NOTHING = _Dropped()
+
+
+class SecretIndex:
+    """One thread adds, and any may search."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        """The number of characters that it holds."""
+        self._plain = _Substrings()
+        """The secrets that are their own reduced form."""
+        self._written = _Substrings()
+        self._reduced = _Substrings()
+        """The others, as they are written and in their reduced form."""
+        self._dropped: dict[str, frozenset[_Dropped]] = {}
+
+    def add(self, secret: str, by_beginning: bool) -> None:
+        if len(secret) < SHORTEST:
+            return
+        self.size += len(secret)
+        form = reduced(bare := secret.strip())
+        if form == secret:  # As is usual, it has nothing to decode or drop.
+            self._plain.add(secret, by_beginning)
+            return
+        self._written.add(secret, by_beginning)
+        if form and len(bare) >= SHORTEST:
+            plain = decoded(bare)
+            # Where little is left of a secret, it is told from chance by its length too.
+            length = len(bare) if len(form) < SHORTEST else 0
+            edges = not reduced(plain[0]), not reduced(plain[-1])
+            dropped = _Dropped(quoting_in(plain), *edges, length)
+            self._dropped[form] = self._dropped.get(form, frozenset()) | {dropped}
+            self._reduced.add(form, by_beginning)
+
+    def spans(self, text: str, whole: bool = False) -> list[Span]:
+        """Where the secrets are. With `whole`, the beginning of one does not count."""
+        found = [*self._plain.spans(text, whole), *self._written.spans(text, whole)]
+        form = reduced(text)
+        matches = [
+            (span, dropped)
+            for span in self._reduced.spans(form, whole)
+            for dropped in self._dropped.get(form[slice(*span)], [_NOTHING])
+        ]
+        if form != text:
+            matches += [(span, _NOTHING) for span in self._plain.spans(form, whole)]
+        if matches:
+            reduction = Reduction(text)
+            for span, dropped in matches:
+                start, end = reduction.span(*span, dropped.at_start, dropped.at_end)
+                if end - start >= dropped.length and dropped.quoting <= quoting_in(text[start:end]):
+                    found.append((start, end))
+        return found
+
+
+class _Substrings:
+    """A set of strings, indexed by their first characters."""
+
+    def __init__(self) -> None:
+        self._all: set[str] = set()
+        self._short: frozenset[str] = frozenset()
+        self._lengths: dict[str, frozenset[int]] = {}
+        self._longer: dict[str, str] = {}
+        """For each string that is a beginning, the newest that it is the beginning of."""
+
+    def add(self, text: str, by_beginning: bool = False) -> None:
+        if len(text) < SHORTEST:
+            self._short |= {text}
+            return
+        self._all.add(text)
+        start = text[:SHORTEST]
+        self._lengths[start] = self._lengths.get(start, frozenset()) | {len(text)}
+        if by_beginning and len(text) > BEGINNING:
+            self._longer[text[:BEGINNING]] = text
+            self.add(text[:BEGINNING])
+
+    def spans(self, text: str, whole: bool) -> Iterator[Span]:
+        for short in self._short:
+            yield from ((at, at + len(short)) for at in _find(short, text))
+        if not (lengths := self._lengths):
+            return
+        if len(lengths) <= min(_FEW, 4 * len(text)):
+            places = [at for start in tuple(lengths) if start in text for at in _find(start, text)]
+        else:
+            places = [at for at in range(len(text)) if text[at : at + SHORTEST] in lengths]
+        for at in places:
+            for length in lengths[text[at : at + SHORTEST]]:
+                if (found := text[at : at + length]) not in self._all:
+                    continue
+                if found not in self._longer:
+                    yield at, at + len(found)
+                elif not whole:
+                    longer = self._longer[found]
+                    same = takewhile(bool, map(eq, longer, text[at : at + len(longer)]))
+                    yield at, at + sum(same)
+
+
+def _find(part: str, text: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(part, at + 1)) >= 0:
+        yield at
