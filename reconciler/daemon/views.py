@@ -123,6 +123,8 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     plan_id: str = ""
     verdict: str = ""
     approver: str = ""
+    applied: dict[str, int] = {}
+    """The changes that it carried out, by action. A failed run may have some."""
 
 
 class TimelineEntry(Struct, frozen=True, omit_defaults=True, gc=False):

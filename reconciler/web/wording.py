@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from reconciler.daemon.status import RunOutcome
 from reconciler.daemon.views import RunSummary
+from reconciler.reports.lines import counted
 
 ACTIONS = ("delete", "replace", "forget", "update", "create", "import", "move", "read")
 """What deserves a reviewer's attention most comes first."""
@@ -47,4 +49,11 @@ def pending(changes: Mapping[str, int]) -> str:
 
 
 def run_gist(run: RunSummary) -> str:
-    return gist(run.reason) or run.summary
+    """What the run applied comes first, and then how it left the stack."""
+    if run.outcome is RunOutcome.APPLIED:
+        done = run.summary
+    elif counts := [counted(run.applied[each], each) for each in ACTIONS if each in run.applied]:
+        done = f"Applied {', '.join(counts)}"
+    else:
+        return gist(run.reason) or run.summary
+    return ". ".join(filter(None, [done, gist(run.reason)]))

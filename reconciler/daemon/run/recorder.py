@@ -109,7 +109,9 @@ class RunRecorder:
         self._changed_something = planned.visible
         if result.inventory:
             self._parts[StackPart.INVENTORY] = result.inventory
-        for action, count in (Counter(before.plan.changes) - Counter(status.plan.changes)).items():
+        done = Counter(before.plan.changes) - Counter(status.plan.changes)
+        self._run = replace(self._run, applied=dict(done))
+        for action, count in done.items():
             self._metrics.count(table.APPLIED_CHANGES, self._name, action, by=count)
         left = set(status.drift.unhealed)
         healed = Counter(d.resource_type for d in before.drift.objects if d.address not in left)
