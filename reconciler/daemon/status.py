@@ -33,6 +33,8 @@ class Trigger(StrEnum):
     START = "start"
     RETRY = "retry"
     TIMER = "timer"
+    COMMAND = "command"
+    """A command with `--stack`. It runs in its own process, so the daemon never schedules it."""
 
 
 class RunOutcome(StrEnum):

@@ -123,6 +123,10 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     plan_id: str = ""
     verdict: str = ""
     approver: str = ""
+    requester: str = ""
+    """Who ran the command, if the trigger is one."""
+    command: str = ""
+    """That command, with the names of its variables but none of their values."""
     applied: dict[str, int] = {}
     """The changes that it carried out, by action. A failed run may have some."""
 

@@ -141,7 +141,7 @@ def _gauges(status: StackStatus) -> dict[Metric, dict[Labels, float]]:
     }
 
 
-_EVERY_RUN = list(product(Trigger, RunOutcome))
+_EVERY_RUN = list(product([t for t in Trigger if t is not Trigger.COMMAND], RunOutcome))
 _EVERY_PROVISIONER = list(product(sorted(PROVISIONER_NAMES), When))
 _EVERY_ACTION = list(product(table.ACTIONS))
 

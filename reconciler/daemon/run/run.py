@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.run import state_guards, transitions
 from reconciler.daemon.run.in_place import confirm_files
+from reconciler.daemon.run.job import job_for
 from reconciler.daemon.run.outcomes import (
     RunDeferred,
     RunFailed,
@@ -28,7 +29,6 @@ from reconciler.daemon.workers.messages import (
     Applied,
     Failed,
     FailureKind,
-    Job,
     Planned,
     Progress,
     WorkerCommand,
@@ -60,7 +60,9 @@ class Run:
     def reconcile(self) -> RunResult:
         try:
             revision = self._take_revision()
-            with self._services.pool.session(self._job(revision)) as worker:
+            lease = self._services.peers.lease(self._name)
+            job = job_for(self._request, self._status, revision, self._services.key, lease)
+            with self._services.pool.session(job) as worker:
                 planned = self._plan(worker, revision)
                 self._claim_state(planned)
                 self._record_plan(planned)
@@ -86,25 +88,6 @@ class Run:
         if not self._accepting:
             state_guards.check_source(self._status, request.poller.source.identity)
         return request.revision
-
-    def _job(self, revision: Revision) -> Job:
-        status, request = self._status, self._request
-        trailers = request.poller.source.allowed_destroys
-        return Job(
-            spec=request.definition.spec,
-            revision=revision,
-            key=self._services.key,
-            lease=self._services.peers.lease(self._name),
-            state=status.state,
-            settled_at=status.settled_at,
-            heal_drift=self._settings.drift.heal or status.drift.heal_requested,
-            suspended=status.drift.suspended,
-            allowed_destroys=trailers(status.synced_revision or None, revision),
-            approved=request.operator.approved,
-            accept=self._accepting,
-            try_lock=status.phase is Phase.WAITING,
-            shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
-        )
 
     def _plan(self, worker: WorkerSession, revision: Revision) -> Planned:
         started, limit = time.time(), self._settings.plan_timeout

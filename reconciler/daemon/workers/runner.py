@@ -9,11 +9,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import InventoryBuilder, summarize_state
@@ -26,9 +24,8 @@ from reconciler.daemon.workers.messages import (
     Report,
     WorkerCommand,
 )
-from reconciler.daemon.workers.stack_paths import engine_stack, make_home
+from reconciler.daemon.workers.preparation import StackPreparer
 from reconciler.daemon.workers.timeline import TimelineBuffer
-from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.engine import Engine
 from reconciler.engine.plan import Change, Plan, PlanOptions
 from reconciler.engine.planning.recovery import UnsettledError
@@ -44,9 +41,6 @@ from reconciler.sources.checkout.checkout import Checkout, check_out
 from reconciler.state.choice import BackendChangedError
 from reconciler.state.errors import LockedError, StaleError
 from reconciler.state.model import Snapshot
-
-if TYPE_CHECKING:
-    from reconciler.daemon.replicas.leased_storage import LeasedStorage
 
 _CAUSES = {
     LockedError: FailureKind.LOCKED,
@@ -76,14 +70,19 @@ def policy_context(job: Job, tree: Checkout) -> PolicyContext:
     )
 
 
+def plan_options(job: Job, engine: Engine) -> PlanOptions:
+    """A command on a daemon's stack starts from these too, and adds its flags."""
+    leave = _addresses(job.suspended, engine)
+    return PlanOptions(settled_at=job.settled_at, heal_drift=job.heal_drift, leave=leave)
+
+
 class Runner:
     def __init__(self, providers: ProviderHost) -> None:
         self.recorder: TimelineBuffer | None = None
         """Of the apply that is under way."""
         self._providers = providers
-        self._variables = Variables()
+        self._preparer = StackPreparer(partial(self.handle_command, WorkerCommand.ABORT))
         self._engine: Engine | None = None
-        self._leased: LeasedStorage | None = None
         self._answers: SimpleQueue[WorkerCommand] = SimpleQueue()
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
@@ -139,19 +138,17 @@ class Runner:
                 engine.close()
 
     def _run_in(self, tree: Checkout, job: Job, send: Callable[[Report], None]) -> Report:
-        engine = (
-            self._engine_under_lease(job.lease, job, tree)
-            if job.lease
-            else self._engine_on_disk(job, tree)
-        )
+        if self._preparer.is_new_lease(job.lease):
+            self.close()
+        engine = self._warm(self._preparer.for_writing(job.spec, tree, job.state, job.lease))
+        self._preparer.reclaim_lock(engine)
         var_files = {tree.directory / name for name in job.spec.var_files}
         try:
             plan = self._plan(engine, job)
         except DiagnosticError:
             tree.inputs((), engine.paths_read | var_files)
             raise
-        if self._leased:
-            self._leased.keep()
+        self._preparer.keep()
         if self._stopped:
             return Failed(FailureKind.STALE, "")
         inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
@@ -168,30 +165,6 @@ class Runner:
         tree.will_write()
         return self._apply(engine, plan, changes, structs.replace(job, state=planned.state))
 
-    def _engine_on_disk(self, job: Job, tree: Checkout) -> Engine:
-        if not job.state.lineage:
-            make_home(job.spec, tree, may_seed=not job.state.backend)
-        return self._warm(engine_stack(job.spec, tree, self._variables))
-
-    def _engine_under_lease(self, lease: Lease, job: Job, tree: Checkout) -> Engine:
-        from reconciler.daemon.replicas.leased_storage import LeasedStorage
-
-        is_new = self._leased is None or self._leased.fence.lease != lease
-        if is_new or self._leased is None:
-            self.close()  # Others may have had the stack since, so nothing held back is of use.
-            self._leased = LeasedStorage(
-                lease, job.spec, tree, partial(self.handle_command, WorkerCommand.ABORT)
-            )
-        leased = self._leased
-        if not job.state.backend:
-            leased.seed(job.spec, tree)
-        stack = engine_stack(job.spec, tree, self._variables)
-        engine = self._warm(leased.host(stack, job.spec, tree))
-        if is_new and leased.fence.was_interrupted():
-            with suppress(DiagnosticError):  # The plan reports it, or the next apply sees to it.
-                engine.store().reclaim_lock()
-        return engine
-
     def _warm(self, stack: Stack) -> Engine:
         if self._engine and self._engine.stack.workspace_directory != stack.workspace_directory:
             self.close()
@@ -204,8 +177,7 @@ class Runner:
         return self._engine
 
     def _plan(self, engine: Engine, job: Job) -> Plan:
-        leave = _addresses(job.suspended, engine)
-        options = PlanOptions(settled_at=job.settled_at, heal_drift=job.heal_drift, leave=leave)
+        options = plan_options(job, engine)
         # A stack that never had a state has nothing to tear down: its path is simply wrong.
         allow_empty = bool(job.state.lineage)
         for _ in range(2 if job.accept else 0):
@@ -252,7 +224,7 @@ class Runner:
 
     def _apply(self, engine: Engine, plan: Plan, changes: list[Change], job: Job) -> Applied:
         recorder = self.recorder = TimelineBuffer(self._started, plan.secrets)
-        result = engine.apply(plan, self._leased.guarding(recorder) if self._leased else recorder)
+        result = engine.apply(plan, self._preparer.guarding(recorder))
         undone: frozenset[int] = frozenset()
         if result.failed or result.interrupted:
             left = result.snapshot.state

@@ -80,9 +80,17 @@ def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
             signpost.unlink(missing_ok=True)
             with suppress(FileExistsError):  # Another stack of the same folder was quicker.
                 signpost.symlink_to(os.path.relpath(spec.home, signpost.parent))
-        if may_seed and not (spec.home / STATE_FILE).exists():
-            for part, data in seed_of(spec, tree).items():
-                replace_file(spec.home / _FILES[part], data)
+        if may_seed and needs_seed(spec, tree):
+            seed(spec, tree)
+
+
+def needs_seed(spec: StackSpec, tree: Checkout) -> bool:
+    return not (spec.home / STATE_FILE).exists() and bool(seed_of(spec, tree))
+
+
+def seed(spec: StackSpec, tree: Checkout) -> None:
+    for part, data in seed_of(spec, tree).items():
+        replace_file(spec.home / _FILES[part], data)
 
 
 def _state_link(source_home: Path, folder: str) -> Path:

@@ -1,0 +1,32 @@
+"""Builds the job of a run. A command on a daemon's stack builds its own job here too."""
+
+from __future__ import annotations
+
+from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.run.request import RunRequest
+from reconciler.daemon.stack_status import StackStatus
+from reconciler.daemon.status import Phase, Trigger
+from reconciler.daemon.workers.messages import Job
+from reconciler.sources.base import Revision
+
+
+def job_for(
+    request: RunRequest, status: StackStatus, revision: Revision, key: bytes, lease: Lease | None
+) -> Job:
+    """`status` is the request's, once `transitions.begun` has been applied to it."""
+    trailers = request.poller.source.allowed_destroys
+    return Job(
+        spec=request.definition.spec,
+        revision=revision,
+        key=key,
+        lease=lease,
+        state=status.state,
+        settled_at=status.settled_at,
+        heal_drift=request.definition.entry.drift.heal or status.drift.heal_requested,
+        suspended=status.drift.suspended,
+        allowed_destroys=trailers(status.synced_revision or None, revision),
+        approved=request.operator.approved,
+        accept=request.operator.accept != request.status.handled.accept,
+        try_lock=status.phase is Phase.WAITING,
+        shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
+    )
