@@ -167,3 +167,5 @@ class Snapshot(Struct, frozen=True, eq=False):
     """Includes results from a journal that are not in the backend yet."""
     warnings: tuple[Diagnostic, ...] = ()
     """Where those results clash with what someone else wrote since, and what was kept."""
+    backend: str = ""
+    """The identity of the backend that it was read from."""

@@ -100,7 +100,13 @@ class StateStore:
             and (recovered or (last.state, last.records) == (found.state, found.records))
         ):
             last = self._last = Snapshot(
-                found.state, found.records, version, found.unsettled, recovered, found.warnings
+                found.state,
+                found.records,
+                version,
+                found.unsettled,
+                recovered,
+                found.warnings,
+                self.backend.identity,
             )
         return last
 

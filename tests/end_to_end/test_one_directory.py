@@ -159,3 +159,13 @@ def test_a_second_daemon_on_the_data_directory_is_refused(daemon, lab):
 def test_bad_arguments_are_refused_with_their_cause(daemon, lab, arguments, complaint):
     assert complaint in daemon.command("run", *arguments, "--once", code=1).stderr
     assert not daemon.lines("server.log")
+
+
+def test_an_edit_saved_during_an_apply_does_not_fail_it(daemon, lab):
+    half_an_edit = job("editor", create="echo 'locals {' > new.tf; echo last words")
+    write_files(lab, {"editor.tf": half_an_edit})
+    said = daemon.command("run", lab, "--once", code=None).stderr
+    events = [json.loads(line) for line in said.splitlines()]
+    assert "last words" in [event.get("line") for event in events]
+    ends = [event["event"] for event in events if event["event"] in ("applied", "failed")]
+    assert ends[0] == "applied"

@@ -79,8 +79,11 @@ class Worker:
         if isinstance(report, Failed) and time.thread_time() - started > _HEAVY_SECONDS:
             gc.collect()  # What it was refused for may be hundreds of megabytes.
         with self._lock:
-            if runner.recorder and isinstance(report, Applied):
-                report.entries.extend(runner.recorder.drain())
+            entries = runner.recorder.drain() if runner.recorder else []
+            if isinstance(report, Applied):
+                report.entries.extend(entries)
+            elif entries:
+                self._send(name, Progress(entries))
             runner.recorder = None
             del self._running[name]
             self._send(name, report)

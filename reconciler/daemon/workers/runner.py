@@ -86,8 +86,6 @@ class Runner:
         self._answers: SimpleQueue[WorkerCommand] = SimpleQueue()
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
-        self._described: Snapshot | None = None
-        self._backend = ""
         self._inventory = InventoryBuilder(Secrets())
         self._started = 0.0
         self._stopped = False
@@ -245,10 +243,7 @@ class Runner:
         )
 
     def _state(self, snapshot: Snapshot, job: Job) -> tuple[StateSummary, bytes | None]:
-        assert self._engine
-        if snapshot is not self._described:
-            self._described, self._backend = snapshot, self._engine.store().backend.identity
-        backend = self._backend
+        backend = snapshot.backend
         if (snapshot.version, backend) == (job.state.version, job.state.backend):
             return job.state, None
         return summarize_state(snapshot, backend, job.key), self._inventory.view(snapshot.state)
