@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
-import signal
 import subprocess
 import tempfile
-from contextlib import suppress
 
 from reconciler.engine.plan import Plan
 from reconciler.language.plain import dumps
 from reconciler.policy.model import Check, Decision, Finding, PolicyContext
-from reconciler.provisioners.orphans import GUARD
 from reconciler.reports.json_plan import plan_json
 from reconciler.reports.lines import printable
+from reconciler.system import processes
 
 _READ_BYTES = 64 * 1024
 _SHOWN = 4000
@@ -47,26 +44,18 @@ def _run(check: Check, document: bytes, context: PolicyContext) -> tuple[int, st
     if not check.command:
         raise ValueError("its command is empty")
     directory = check.directory or context.directory
-    GUARD.prepare()
+    environment = {**context.environment, "RECONCILER_STACK": context.stack}
+    cwd = directory if check.directory or directory.is_dir() else directory.anchor
     # Output goes to a file: a pipe could be filled without end, or held open by a child.
-    with (
-        tempfile.TemporaryFile() as output,
-        subprocess.Popen(
+    with tempfile.TemporaryFile() as output:
+        done = processes.run(
             check.command,
-            stdin=subprocess.PIPE,
+            environment,
+            check.timeout,
+            document,
             stdout=output,
             stderr=output,
-            cwd=directory if check.directory or directory.is_dir() else directory.anchor,
-            env={**context.environment, "RECONCILER_STACK": context.stack},
-            start_new_session=True,
-        ) as process,
-        GUARD.over(process.pid),
-    ):
-        try:
-            process.communicate(document, timeout=check.timeout)
-        except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            raise
+            cwd=cwd,
+        )
         output.seek(0)
-        return process.returncode, output.read(_READ_BYTES).decode(errors="replace")
+        return done.returncode, output.read(_READ_BYTES).decode(errors="replace")

@@ -7,7 +7,7 @@ import json
 import os
 import signal
 from pathlib import Path
-from subprocess import DEVNULL, Popen
+from subprocess import Popen
 
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.schema import AttributeSchema, BlockSchema
@@ -16,9 +16,9 @@ from reconciler.language.values import Object
 from reconciler.provisioners.arguments import text, texts, unix_lines
 from reconciler.provisioners.base import Invocation, Provisioner, Session
 from reconciler.provisioners.deadline import Deadline
-from reconciler.provisioners.orphans import GUARD
 from reconciler.provisioners.output import Output
 from reconciler.provisioners.process import follow
+from reconciler.system import processes
 
 _FAILED = "local-exec provisioner error"
 _SHELL = ["/bin/sh", "-c"]
@@ -49,7 +49,6 @@ class LocalExec(Provisioner):
 
         deadline = Deadline(session.time_limit, session.aborted)
         deadline.check()
-        GUARD.prepare()
         ours, theirs = os.pipe()
         try:
             process = _start(arguments, config, session, theirs)
@@ -72,15 +71,9 @@ def _start(arguments: list[str], config: Object, session: Session, pipe: int) ->
             from shutil import which
 
             program = which(arguments[0], path=session.environment.get("PATH", os.defpath))
-        return Popen(
-            arguments,
-            executable=program,
-            stdin=DEVNULL,
-            stdout=pipe,
-            stderr=pipe,
-            cwd=directory,
-            env={**session.environment, "PWD": str(directory), **added},
-            start_new_session=True,
+        environment = {**session.environment, "PWD": str(directory), **added}
+        return processes.start(
+            arguments, environment, executable=program, stdout=pipe, stderr=pipe, cwd=directory
         )
     except ValueError:
         raise error(_FAILED, "A command's arguments cannot hold a NUL character.") from None

@@ -15,8 +15,8 @@ from threading import Thread
 from time import monotonic
 
 from reconciler.provisioners.deadline import GLANCE, Deadline
-from reconciler.provisioners.orphans import GUARD
 from reconciler.provisioners.output import Output
+from reconciler.system import processes
 
 _CHUNK = 1 << 20
 """The most that a pipe holds, so that one read empties it."""
@@ -28,19 +28,19 @@ _GRACE = 2.0
 
 def follow(process: Popen[bytes], pipe: int, output: Output, deadline: Deadline) -> int:
     """Streams the output and gives the exit status. On any failure the process group is ended."""
-    with GUARD.over(process.pid):
+    with processes.guarded(process):
         try:
             closed = _copy_until_exit(process, pipe, output, deadline)
         except BaseException:
             _end_group(process)
             raise
-    if not closed and not _copy_last_words(pipe, output):
+    if not closed and not _copy_late_output(pipe, output):
         _leave_a_reader(pipe)
     return process.returncode
 
 
 def _copy_until_exit(process: Popen[bytes], pipe: int, output: Output, deadline: Deadline) -> bool:
-    """Whether the pipe has been closed too."""
+    """Tells whether the pipe has been closed too."""
     closed = False
     while not closed:
         deadline.check()
@@ -52,12 +52,12 @@ def _copy_until_exit(process: Popen[bytes], pipe: int, output: Output, deadline:
         try:
             exits.register(handle := os.pidfd_open(process.pid), select.POLLIN)
             stack.callback(os.close, handle)
-            patience = GLANCE
+            interval = GLANCE
         except (AttributeError, OSError):  # Only Linux can wake us when a process exits.
-            patience = 0.002
+            interval = 0.002
         while process.poll() is None:
             deadline.check()
-            exits.poll(patience * 1000)
+            exits.poll(interval * 1000)
     return True
 
 
@@ -73,7 +73,7 @@ def _copy(pipe: int, output: Output, seconds: float) -> bool:
     return False
 
 
-def _copy_last_words(pipe: int, output: Output) -> bool:
+def _copy_late_output(pipe: int, output: Output) -> bool:
     end = monotonic() + _LINGER
     while (left := end - monotonic()) > 0:
         if _copy(pipe, output, left):
@@ -84,21 +84,12 @@ def _copy_last_words(pipe: int, output: Output) -> bool:
 def _leave_a_reader(pipe: int) -> None:
     """A write to a pipe that nobody reads kills the writer. `cat` lasts as long as the writers."""
     with suppress(OSError):
-        reader = Popen(
-            ["cat"],
-            stdin=pipe,
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-            cwd="/",
-            env={},
-            start_new_session=True,
-        )
+        reader = processes.start(["cat"], {}, stdin=pipe, stdout=DEVNULL, stderr=DEVNULL, cwd="/")
         Thread(target=reader.wait, name="local-exec reader", daemon=True).start()
 
 
 def _end_group(process: Popen[bytes]) -> None:
     for ending in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, ending)
+        processes.kill_group(process, ending)
         with suppress(TimeoutExpired):
             process.wait(_GRACE)

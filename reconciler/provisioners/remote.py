@@ -16,6 +16,7 @@ from reconciler.provisioners.connection import Connection, read_connection
 from reconciler.provisioners.deadline import GLANCE, Deadline
 from reconciler.provisioners.ssh.loading import load_paramiko
 from reconciler.provisioners.transport import Transport, TransportError
+from reconciler.system.retry import backoff
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 5.0
 _LEAST_PATIENCE, _MOST_PATIENCE = 3.0, 30.0
@@ -87,8 +88,8 @@ class Remote:
         if self.connection.bastion:
             route += f", through {self.connection.bastion.address}"
         self._progress(f"Connecting to {route}")
-        end, delay = monotonic() + self.usage.timeout, _FIRST_DELAY
-        while True:
+        end = monotonic() + self.usage.timeout
+        for delay in backoff(_FIRST_DELAY, _LONGEST_DELAY):
             transport.close()
             self.deadline.check()
             try:
@@ -104,7 +105,6 @@ class Remote:
                     ) from None
                 self._progress(f"Not connected: {reason}. Retrying for up to {left:.0f}s more.")
             self.deadline.sleep(min(delay, left))
-            delay = min(delay * 2, _LONGEST_DELAY)
 
 
 def _make(connection: Connection, session: Session) -> Transport:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -24,6 +23,7 @@ from reconciler.state.model import Intent, Snapshot
 from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
 from reconciler.state.recovery import Recovery, recover
 from reconciler.state.transaction import Transaction
+from reconciler.system.retry import backoff, retry
 
 __all__ = [
     "NO_OVERRIDES",
@@ -148,17 +148,8 @@ class StateStore:
             self._unlock()
 
     def _lock(self, operation: str, timeout: float) -> None:
-        deadline = time.monotonic() + timeout
-        pause = _FIRST_LOCK_PAUSE
-        while True:
-            try:
-                return self._try_lock(operation)
-            except LockedError:
-                left = deadline - time.monotonic()
-                if left <= 0:
-                    raise
-            time.sleep(min(pause, left))
-            pause = min(2 * pause, _LONGEST_LOCK_PAUSE)
+        pauses = backoff(_FIRST_LOCK_PAUSE, _LONGEST_LOCK_PAUSE)
+        retry(lambda: self._try_lock(operation), LockedError, pauses, timeout=timeout)
 
     def _try_lock(self, operation: str) -> None:
         backend = self.backend

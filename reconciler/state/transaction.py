@@ -36,6 +36,7 @@ from reconciler.state.model import (
     Teardown,
 )
 from reconciler.state.records import PackedRecord
+from reconciler.system.retry import retry
 
 FOLD_SECONDS = 3.0
 FOLD_SHARE = 0.05
@@ -184,18 +185,17 @@ class Transaction:
         for key, intent in list(self._intents.items()):
             if intent.operation is not Operation.CREATE:
                 self.settle(key)
-        pauses = iter(COMMIT_PAUSES)
-        while True:
-            try:
-                with suppress(StorageError):
-                    self._append()
-                self._fold()
-                return self._snapshot_of(tuple(self._intents.values()))
-            except (StorageError, LostLockError) as failure:
-                pause = next(pauses, None)
-                if pause is None or isinstance(failure, LostLockError):
-                    raise type(failure)(*failure.diagnostics, *self._what_is_kept()) from None
-                time.sleep(pause)
+
+        def write() -> Snapshot:
+            with suppress(StorageError):
+                self._append()
+            self._fold()
+            return self._snapshot_of(tuple(self._intents.values()))
+
+        try:
+            return retry(write, StorageError, COMMIT_PAUSES)
+        except (StorageError, LostLockError) as failure:
+            raise type(failure)(*failure.diagnostics, *self._what_is_kept()) from None
 
     def fold_recovered(self) -> None:
         """Starts from an empty journal, so that a journal never mixes the results of two runs."""

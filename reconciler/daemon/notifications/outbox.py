@@ -9,8 +9,9 @@ from collections.abc import Callable, Hashable
 import structlog
 
 from reconciler.system import limits
+from reconciler.system.retry import retry
 
-_ATTEMPTS = 4
+_PAUSES = (1.0, 4.0, 16.0)
 _LONGEST_WAIT = 3600.0
 
 
@@ -61,19 +62,15 @@ class Outbox:
             self._closing.wait(self._spacing)
 
     def _deliver(self, send: Callable[[], None]) -> None:
-        for attempt in range(_ATTEMPTS):
-            try:
-                return send()
-            except DeliveryError as failure:
-                reason, wait = str(failure), failure.wait
-            except Exception as failure:  # Its text may hold the URL, which is a secret.
-                reason, wait = type(failure).__name__, None
-            if wait is None or attempt == _ATTEMPTS - 1:
-                break
-            if self._closing.wait(min(max(wait, 4.0**attempt), _LONGEST_WAIT)):
-                break
-        self._log.warning("message not delivered", reason=reason)
-        return None
+        try:
+            retry(send, DeliveryError, _PAUSES, wait=self._wait)
+        except Exception as failure:  # The text of any other may hold the URL, which is a secret.
+            reason = str(failure) if isinstance(failure, DeliveryError) else type(failure).__name__
+            self._log.warning("message not delivered", reason=reason)
+
+    def _wait(self, failure: DeliveryError, pause: float) -> None:
+        if failure.wait is None or self._closing.wait(min(max(failure.wait, pause), _LONGEST_WAIT)):
+            raise failure
 
     def stop_waiting(self) -> None:
         self._closing.set()

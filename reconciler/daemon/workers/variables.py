@@ -13,6 +13,7 @@ from reconciler.language.parsing import parse_file, read_source
 from reconciler.language.plain import from_plain
 from reconciler.language.static import constant
 from reconciler.language.values import Value
+from reconciler.system import processes
 
 _SOPS_MAC = re.compile(r'\bmac"?: *"?ENC\[')
 _SOPS_SECONDS = 60
@@ -48,15 +49,8 @@ def _decrypt(
     command = ["sops", "--decrypt", *(["--output-type", "json"] if is_data else [])]
     summary = f"Cannot decrypt {name}"
     try:
-        done = subprocess.run(
-            [*command, str(directory / name)],
-            env=spec.environment | spec.sops_environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SOPS_SECONDS,
-        )
+        environment = spec.environment | spec.sops_environment
+        done = processes.run([*command, directory / name], environment, _SOPS_SECONDS)
     except FileNotFoundError:
         raise error(
             summary, "It is encrypted with SOPS. Put `sops` on the daemon's PATH."
@@ -64,8 +58,9 @@ def _decrypt(
     except subprocess.TimeoutExpired:
         raise error(summary, f"sops did not answer within {_SOPS_SECONDS} seconds.") from None
     if done.returncode:
-        raise error(summary, done.stderr.strip())
-    file = VariableText(name.removesuffix(".json") + ".json" if is_data else name, done.stdout)
+        raise error(summary, done.stderr.decode(errors="replace").strip())
+    plain = done.stdout.decode(errors="replace").replace("\r\n", "\n")
+    file = VariableText(name.removesuffix(".json") + ".json" if is_data else name, plain)
     body = parse_file(SourceFile(file.name, file.text, secret=True))
     values = [constant(attribute.expression) for attribute in body.attributes().attributes.values()]
     # SOPS can be told to leave some values in the clear, and those are no secrets.

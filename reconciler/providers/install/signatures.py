@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reconciler.language.diagnostics import error
+from reconciler.system import processes
 
 _SECONDS = 60
 _ARMORED_LINE = re.compile(r"^[ \t]*([A-Za-z0-9+/]+=*)\s*$", re.MULTILINE)
@@ -34,12 +35,8 @@ def is_signed(
         for key in armored_keys:
             with suppress(ValueError, subprocess.TimeoutExpired):
                 Path(home, "keys").write_bytes(b64decode("".join(_ARMORED_LINE.findall(key))))
-                said = subprocess.run(
-                    [*command, f"{home}/signature", "-"],
-                    input=document,
-                    env={},
-                    capture_output=True,
-                    timeout=_SECONDS,
+                said = processes.run(
+                    [*command, f"{home}/signature", "-"], {}, _SECONDS, document
                 ).stdout
                 verdicts = set(re.findall(rb"^\[GNUPG:\] (\w+)", said, re.MULTILINE))
                 if b"VALIDSIG" in verdicts and verdicts.isdisjoint({b"BADSIG", b"REVKEYSIG"}):

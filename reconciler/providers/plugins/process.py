@@ -1,22 +1,15 @@
-"""One plugin process, from handshake to exit.
-
-Beside each plugin runs a guard: a shell that waits on a pipe from us, and kills the plugin's
-process group when the pipe closes. So no plugin outlives us, however we die. Linux's parent-death
-signal would do so too, but it fires when the starting *thread* ends, and needs code to run between
-fork and exec, which breaks gRPC.
-"""
+"""One plugin process, from handshake to exit."""
 
 from __future__ import annotations
 
 import os
 import select
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Lock, Thread
 from typing import IO, Any
@@ -27,9 +20,9 @@ from google.protobuf.message import DecodeError
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.providers.install.packages import Package
 from reconciler.providers.plugins.messages import CALLS, PROTOCOLS, message, method_path
+from reconciler.system import processes
 
 _COOKIE = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
-_GUARD = 'read _; kill -s KILL -- "-$1"; rm -rf -- "$2"'
 _START_SECONDS = 60
 _EXIT_SECONDS = 2
 _LINE_BYTES = 4096
@@ -55,34 +48,24 @@ class Process:
         self._output: deque[str] = deque(maxlen=_SHOWN_LINES)
         self._methods: dict[str, Any] = {}
         self._channel: Any = None
-        self._guard: subprocess.Popen[bytes] | None = None
+        self._guard = ExitStack()
         self._ending = Lock()
         short = len(os.fsencode(tempfile.gettempdir())) < _SOCKET_DIRECTORY_BYTES
         self._sockets = tempfile.mkdtemp(prefix="plugin-", dir=None if short else "/tmp")
         try:
-            self._child = subprocess.Popen(
+            self._child = processes.start(
                 [package.executable],
+                _environment(environment, package.address.type, self._sockets),
                 cwd=directory,
-                env=_environment(environment, package.address.type, self._sockets),
-                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,
             )
         except OSError as problem:
             shutil.rmtree(self._sockets, ignore_errors=True)
             detail = f"{problem.filename or package.executable}: {problem.strerror}."
             raise error(f"Cannot start the provider {self._name}", detail) from None
         try:
-            self._guard = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD, "plugin-guard", str(self._child.pid), self._sockets],
-                cwd="/",
-                env={"PATH": os.defpath},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            self._guard.enter_context(processes.guarded(self._child, self._sockets))
             self._stderr = _in_background(self._collect, self._child.stderr)
             self._connect()
         except BaseException:
@@ -119,8 +102,7 @@ class Process:
 
     def kill(self) -> None:
         if self.alive:
-            with suppress(ProcessLookupError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+            processes.kill_group(self._child)
 
     def end(self) -> None:
         with self._ending:
@@ -133,10 +115,7 @@ class Process:
                     self._child.wait(_EXIT_SECONDS)
             self.kill()
             self._child.wait()
-            if self._guard:
-                self._guard.kill()
-                self._guard.communicate()
-                self._guard = None
+            self._guard.close()
             if self._channel:
                 self._channel.close()
             shutil.rmtree(self._sockets, ignore_errors=True)

@@ -24,6 +24,7 @@ from reconciler.provisioners.ssh.sockets import Stream, dial
 from reconciler.provisioners.transport import Transport, TransportError
 from reconciler.provisioners.uploads import Source, Tree
 from reconciler.provisioners.windows import execution
+from reconciler.system.retry import retry
 
 HEARTBEAT, SILENCE = 5.0, 60.0
 """Seconds between signs of life, and without an answer to one before the link counts as dropped."""
@@ -195,12 +196,13 @@ class Ssh(Transport):
         """A server with `MaxSessions 1` refuses a second one until the first has wound down."""
         if self._client is None:
             raise EOFError
-        for delay in (0.01, 0.05, 0.25, 1):
-            with suppress(paramiko.ChannelException):
-                return self._client.open_session(timeout=SILENCE)
+
+        def make_room(_: Exception, seconds: float) -> None:
             self._end_sftp()
-            sleep(delay)
-        return self._client.open_session(timeout=SILENCE)
+            sleep(seconds)
+
+        open_session = partial(self._client.open_session, timeout=SILENCE)
+        return retry(open_session, paramiko.ChannelException, (0.01, 0.05, 0.25, 1), wait=make_room)
 
     def _command_channel(self) -> paramiko.Channel:
         channel = self._open_channel()

@@ -7,7 +7,6 @@ at the lock, and is conditional on the object that it replaces.
 from __future__ import annotations
 
 import posixpath
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import md5
@@ -16,16 +15,21 @@ from typing import Protocol
 
 from msgspec import structs
 
-from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_lock_id
 from reconciler.state.backends.s3_client import ABSENT, S3Client
 from reconciler.state.backends.s3_settings import read_settings
 from reconciler.state.backends.settings import BackendRequest
 from reconciler.state.errors import LockedError, StorageError, lost_lock
 from reconciler.state.locks import LockInfo
+from reconciler.system.retry import retry
 
 DIGEST_PAUSES = (0.2, 0.5, 1.0, 2.0)
 """Terraform writes the state and then its digest, and a reader may come in between."""
+
+
+class _DigestError(DiagnosticError):
+    """The table has another digest, as it does for a moment during a write."""
 
 
 class _Lock(Protocol):
@@ -108,7 +112,11 @@ class S3Backend:
         return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, ""})]
 
     def read(self, part: Part, known: str | None) -> Blob | None:
-        return self._read_state(known) if part is Part.STATE else self._read_records(known)
+        return (
+            retry(lambda: self._read_state(known), _DigestError, DIGEST_PAUSES)
+            if part is Part.STATE
+            else self._read_records(known)
+        )
 
     def _read_records(self, known: str | None) -> Blob | None:
         try:
@@ -122,20 +130,18 @@ class S3Backend:
             raise StorageError(structs.replace(cause, detail=detail)) from None
 
     def _read_state(self, known: str | None) -> Blob | None:
-        for pause in (*DIGEST_PAUSES, 0):
-            blob = self._client.get(self._keys[Part.STATE], known)
-            if blob is None or self._digest_item is None:
-                return blob
-            actual = _md5(blob.data)
-            if self._client.get_item(self._digest_item, "Digest") in (None, "", actual):
-                return blob
-            time.sleep(pause)
-        raise error(
-            "The state does not match its digest",
+        blob = self._client.get(self._keys[Part.STATE], known)
+        if blob is None or self._digest_item is None:
+            return blob
+        actual = _md5(blob.data)
+        if self._client.get_item(self._digest_item, "Digest") in (None, "", actual):
+            return blob
+        detail = (
             f"{self.identity} is not what was last written there, by the DynamoDB table "
             f"{self._settings.dynamodb_table}. Restore it. If it is right as it is, delete the "
-            f'item "{self._digest_item}", or set its Digest to {actual}.',
+            f'item "{self._digest_item}", or set its Digest to {actual}.'
         )
+        raise _DigestError(Diagnostic("The state does not match its digest", detail))
 
     def lock(self, info: LockInfo) -> None:
         self._held = info
