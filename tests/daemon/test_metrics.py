@@ -1,9 +1,10 @@
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from reconciler.daemon.metrics import table
+from reconciler.daemon.metrics import registry, table
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.stack_status import DriftStatus, StackStatus, Usage
 from reconciler.daemon.status import Phase
@@ -62,3 +63,23 @@ def test_series_are_capped_and_go_when_their_subject_does():
     assert series(metrics, table.STACK_STATUS) == {("a", "synced"): 1}
     metrics.drop("stack", "a")
     assert b'stack="a"' not in metrics.exposition()
+
+
+def test_a_name_that_is_not_utf8_does_not_fail_the_scrape():
+    metrics = Metrics()
+    metrics.show(replace(DRIFTED, name="caf\udce9"))
+    assert series(metrics, table.STACK_STATUS) == {("caf?", "drifted"): 1}
+
+
+def test_a_run_can_be_counted_while_a_scrape_is_formatted(monkeypatch):
+    metrics, generate = Metrics(), registry.generate_latest
+    metrics.show(DRIFTED)
+
+    def generate_while_counting(collector):
+        other_thread.submit(metrics.count, table.DRIFT_HEALED, "a", "local_file").result(30)
+        return generate(collector)
+
+    with ThreadPoolExecutor(1) as other_thread, monkeypatch.context() as patch:
+        patch.setattr(registry, "generate_latest", generate_while_counting)
+        assert series(metrics, table.DRIFT_HEALED) == {("a", "local_file"): 0}
+    assert series(metrics, table.DRIFT_HEALED)["a", "local_file"] > 0

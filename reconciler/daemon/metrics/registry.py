@@ -1,21 +1,23 @@
-"""The metrics' values, and their text.
+"""Holds the values of the metrics, and hands them to prometheus_client for each scrape.
 
-Hundreds of stacks have tens of thousands of series, nearly all unchanged since the last scrape.
-Formatting each one every time takes half a second, so the text of a stack's series is kept until
-one of them changes. Histograms and process metrics are few, and are left to prometheus_client.
+Hundreds of stacks have tens of thousands of series, and most are unchanged since the last scrape.
+Formatting them all would take the interpreter from the daemon's other threads for a long time.
+So each metric of each stack is a collector of its own, whose output is kept until a value changes.
 """
 
 from __future__ import annotations
 
 import platform
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property
 from itertools import product
 from typing import TypeAlias
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from reconciler import __version__
 from reconciler.configuration.model import When
@@ -27,18 +29,31 @@ from reconciler.engine.events import Outcome
 from reconciler.provisioners.catalog import PROVISIONER_NAMES
 
 Labels: TypeAlias = tuple[str, ...]
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _NO_OWNER = ""
 
 
-class _Series:
-    """Those of one metric that share their first label, which `values` leaves out."""
+class _Series(Collector):
+    """The series of one metric that share their first label, the owner, which `values` omits."""
 
-    __slots__ = ("text", "values")
-
-    def __init__(self, values: Mapping[Labels, float]) -> None:
+    def __init__(self, metric: Metric, owner: str, values: Mapping[Labels, float]) -> None:
+        self._metric = metric
+        self._owner = owner
         self.values = values
-        self.text: str | None = None
+
+    def collect(self) -> Iterator[CounterMetricFamily | GaugeMetricFamily]:
+        metric = self._metric
+        kind = CounterMetricFamily if metric.kind is Kind.COUNTER else GaugeMetricFamily
+        family = kind(metric.name, metric.help, labels=metric.labels)
+        for rest, value in self.values.items():
+            # A stack that is named after a folder may have a name that is not valid UTF-8.
+            labels = [text.encode(errors="replace").decode() for text in (self._owner, *rest)]
+            family.add_metric(labels, value)
+        yield family
+
+    @cached_property
+    def samples(self) -> bytes:
+        """The exposition without its HELP and TYPE lines, which a metric may have only once."""
+        return generate_latest(self).split(b"\n", 2)[2]
 
 
 class Metrics:
@@ -68,7 +83,7 @@ class Metrics:
         (histogram.labels(*labels) if labels else histogram).observe(seconds)
 
     def probe(self, metric: Metric, read: Callable[[], float]) -> None:
-        """For a metric without labels, which is read at each scrape."""
+        """Has `read` give the value of a metric without labels at each scrape."""
         self._probes[metric] = read
 
     def show(self, status: StackStatus) -> None:
@@ -97,16 +112,12 @@ class Metrics:
             for metric, value in probed.items():
                 self._set(metric, _NO_OWNER, {(): value})
             current = {metric: owners.copy() for metric, owners in self._series.items()}
+        # The lock is not held while formatting, so that a scrape never makes a run wait.
         parts = []
         for metric, owners in current.items():
-            parts.append(
-                f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} {metric.kind}\n"
-            )
-            for owner, series in owners.items():
-                if series.text is None:
-                    series.text = _text(metric, owner, series.values)
-                parts.append(series.text)
-        return "".join(parts).encode(errors="replace") + generate_latest(self._library)
+            parts.append(generate_latest(_Series(metric, _NO_OWNER, {})))
+            parts += [series.samples for series in owners.values()]
+        return b"".join([*parts, generate_latest(self._library)])
 
     def _values(self, metric: Metric, owner: str) -> Mapping[Labels, float]:
         series = self._series[metric].get(owner)
@@ -114,7 +125,7 @@ class Metrics:
 
     def _set(self, metric: Metric, owner: str, values: Mapping[Labels, float]) -> None:
         if values != self._values(metric, owner):
-            self._series[metric][owner] = _Series(values)
+            self._series[metric][owner] = _Series(metric, owner, values)
 
     def _histogram(self, metric: Metric) -> Histogram:
         return Histogram(
@@ -160,17 +171,3 @@ def _counters(usage: Usage) -> dict[Metric, Iterable[Labels]]:
 
 def _timestamp(moment: datetime | None) -> float:
     return round(moment.timestamp(), 3) if moment else 0
-
-
-def _text(metric: Metric, owner: str, values: Mapping[Labels, float]) -> str:
-    if not metric.labels:
-        return f"{metric.name} {values[()]}\n"
-    start = f'{metric.name}{{{metric.labels[0]}="{owner.translate(_ESCAPES)}"'
-    names = metric.labels[1:]
-    return "".join([f"{start}{_pairs(names, rest)}}} {value}\n" for rest, value in values.items()])
-
-
-@lru_cache(maxsize=4096)
-def _pairs(names: Labels, values: Labels) -> str:
-    pairs = zip(names, values, strict=True)
-    return "".join([f',{name}="{value.translate(_ESCAPES)}"' for name, value in pairs])
