@@ -14,7 +14,6 @@ from reconciler.language.diagnostics import error
 from reconciler.provisioners.base import Invocation, Session
 from reconciler.provisioners.connection import Connection, read_connection
 from reconciler.provisioners.deadline import GLANCE, Deadline
-from reconciler.provisioners.ssh.loading import load_paramiko
 from reconciler.provisioners.transport import Transport, TransportError
 from reconciler.system.retry import backoff
 
@@ -112,7 +111,6 @@ def _make(connection: Connection, session: Session) -> Transport:
         from reconciler.provisioners.winrm.transport import WinRM
 
         return WinRM(connection, session)
-    load_paramiko()
     from reconciler.provisioners.ssh.transport import Ssh
 
     return Ssh(connection, session)
