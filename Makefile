@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test lint protocol
 
 run: $(VENV)/.installed
 	$(BIN)/reconciler run config/stack --drift-interval 5s
@@ -16,6 +16,10 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+protocol: $(VENV)/.installed-test
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. \
+	  reconciler/providers/plugins/protocol.proto
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

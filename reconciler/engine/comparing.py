@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from reconciler.language.addresses import key_text
 from reconciler.language.diagnostics import AttributePath
+from reconciler.language.sets import make_set
 from reconciler.language.values import (
     NULL,
     Null,
@@ -85,6 +86,8 @@ def unknown_as_null(value: Value) -> Value:
         return value
     if isinstance(value, dict):
         return rebuilt(value, {key: unknown_as_null(item) for key, item in value.items()})
+    if isinstance(value, Set):
+        return make_set(value.element, list(map(unknown_as_null, value)))
     if isinstance(value, list):
         return rebuilt(value, map(unknown_as_null, value))
     return Null(value.type) if isinstance(value, Unknown) else NULL

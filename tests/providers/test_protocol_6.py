@@ -14,7 +14,7 @@ from msgspec import structs
 from reconciler.language.addresses import Mode, ProviderAddress
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.plain import to_plain
-from reconciler.language.types import NUMBER, STRING
+from reconciler.language.types import STRING
 from reconciler.language.values import NULL, Null, Object, Unknown
 from reconciler.providers.base import Identity, OutcomeUnknownError, PlanRequest, ReadRequest
 from reconciler.providers.host import ProviderHost
@@ -136,9 +136,9 @@ def test_answers_that_must_not_reach_the_state_as_they_are(start):
     )
 
     partial = run.apply(name="b", mode="partial")
-    assert partial.current.value["password_length"] == Null(NUMBER)
     assert [d.summary for d in partial.diagnostics] == ["Half made"]
-    assert run.apply(partial.current, name="b", mode="refuse").current is partial.current
+    made = run.apply(name="c").current
+    assert run.apply(made, name="c", mode="refuse").current is made
     with pytest.raises(DiagnosticError, match="deferred"):
         run.apply(mode="defer")
 
@@ -259,13 +259,14 @@ import sys, threading
 from pathlib import Path
 from reconciler.language.addresses import ProviderAddress
 from reconciler.providers.install.packages import Package
+from reconciler.providers.plugins.messages import GET_SCHEMA
 from reconciler.providers.plugins.process import Process
 package = Package(ProviderAddress("a", "b", "lab"), "1", Path(sys.argv[1]), "")
 started = []
 thread = threading.Thread(target=lambda: started.append(Process(package, Path(), {})))
 thread.start()
 thread.join()
-started[0].call("GetProviderSchema")
+started[0].call(GET_SCHEMA)
 print(flush=True)
 sys.stdin.read()
 """

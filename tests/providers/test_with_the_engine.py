@@ -91,6 +91,7 @@ def test_a_partial_create_is_kept_as_tainted_and_points_at_its_line(lab, site):
     assert "Half made" in said
     assert "main.tf line 11" in said
     assert instances(site)["a"]["status"] == "tainted"
+    assert instances(site)["a"]["attributes"]["password_length"] is None
     lab('resource "lab_thing" "a" {\n name = "a"\n}')
     site.reconciler("apply", "-auto-approve")
     assert "status" not in instances(site)["a"]

@@ -15,7 +15,8 @@ from pathlib import Path
 import grpc
 from msgspec import msgpack
 
-from reconciler.providers.plugins.messages import CALLS, message
+from reconciler.providers.plugins import messages
+from reconciler.providers.plugins import protocol_pb2 as pb
 
 UNKNOWN = msgpack.Ext(0, b"\0")
 NESTINGS = {"single": 1, "list": 2, "set": 3, "map": 4, "group": 5}
@@ -26,9 +27,8 @@ def attribute(name, kind=STRING, **flags):
     return {"name": name, "type": kind, **(flags or {"optional": True})}
 
 
-def entries(kind, **messages):
-    encode = message(6, kind)
-    return [{"key": k, "value": encode(**m).SerializeToString()} for k, m in messages.items()]
+def entries(kind, **values):
+    return [{"key": k, "value": kind(**m).SerializeToString()} for k, m in values.items()]
 
 
 ITEM = [
@@ -108,13 +108,13 @@ class Lab:
         filters = {"type_name": "filter", "nesting": NESTINGS["set"], "block": {}}
         text = {"name": "text", "type": STRING}
         return {
-            "provider": message(6, "Schema")(block={"attributes": CONFIG}).SerializeToString(),
-            "resources": entries("Schema", lab_thing={"version": 1, "block": THING}),
+            "provider": pb.Schema6(block={"attributes": CONFIG}).SerializeToString(),
+            "resources": entries(pb.Schema6, lab_thing={"version": 1, "block": THING}),
             "data_sources": entries(
-                "Schema", lab_process={"block": {"attributes": process, "block_types": [filters]}}
+                pb.Schema6, lab_process={"block": {"attributes": process, "block_types": [filters]}}
             ),
             "functions": entries(
-                "Function",
+                pb.Function,
                 join={"parameters": [text], "variadic": text, "result": {"type": STRING}},
             ),
             "capabilities": {"plan_destroy": True, "move_resource_state": True},
@@ -123,7 +123,7 @@ class Lab:
     def get_resource_identity_schemas(self, request):
         name = {"name": "name", "type": STRING, "required_for_import": True}
         return {
-            "identities": entries("IdentitySchema", lab_thing={"version": 1, "attributes": [name]})
+            "identities": entries(pb.IdentitySchema, lab_thing={"version": 1, "attributes": [name]})
         }
 
     def validate_provider_config(self, request):
@@ -251,14 +251,16 @@ class Lab:
 def serve():
     lab = Lab()
 
-    def handler(call, request, response):
-        method = getattr(lab, "".join(f"_{c.lower()}" if c.isupper() else c for c in call)[1:])
+    def handler(rpc):
+        method = getattr(lab, "".join(f"_{c.lower()}" if c.isupper() else c for c in rpc.name)[1:])
         return grpc.unary_unary_rpc_method_handler(
-            lambda asked, _: message(6, response)(**method(asked)).SerializeToString(),
-            message(6, request).FromString,
+            lambda asked, _: rpc.response(**method(asked)).SerializeToString(),
+            rpc.request.FromString,
         )
 
-    calls = {call: handler(call, *kinds) for call, kinds in CALLS.items()}
+    calls = {
+        rpc.name: handler(rpc) for rpc in vars(messages).values() if isinstance(rpc, messages.Rpc)
+    }
     shutdown = {"Shutdown": grpc.unary_unary_rpc_method_handler(lambda *_: os._exit(0))}
     services = {"tfplugin6.Provider": calls, "plugin.GRPCController": shutdown}
     handlers = [grpc.method_handlers_generic_handler(*service) for service in services.items()]

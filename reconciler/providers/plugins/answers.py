@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
 
 from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import (
@@ -25,36 +26,44 @@ from reconciler.language.values import (
     Tuple,
     Unknown,
     Value,
-    has_unknown,
     rebuilt,
 )
+from reconciler.providers.plugins import protocol_pb2 as pb
 from reconciler.providers.plugins import wire
 
-_WARNING = 2
 PROVIDER_FAULT = "This is a fault in the provider."
 
 
-def path_of(path: Any) -> AttributePath:
+class HasDiagnostics(Protocol):
+    @property
+    def diagnostics(self) -> Iterable[pb.Diagnostic]: ...
+
+
+Checked = TypeVar("Checked", bound=HasDiagnostics)
+_DEFERRABLE = (pb.ReadResponse, pb.PlanResponse, pb.ImportResponse, pb.ReadDataResponse)
+
+
+def path_of(path: pb.Path) -> AttributePath:
     """As far as it goes: plugins have no way to name an element of a set."""
     steps = []
     for step in path.steps:
-        if (kind := step.WhichOneof("choice")) is None:
+        if (kind := step.WhichOneof("selector")) is None:
             break
         steps.append(getattr(step, kind))
     return tuple(steps)
 
 
-def diagnostics_of(answer: Any) -> list[Diagnostic]:
+def diagnostics_of(answer: HasDiagnostics) -> list[Diagnostic]:
     found = [
         Diagnostic(
             item.summary.decode(errors="replace"),
             item.detail.decode(errors="replace"),
-            severity=Severity.WARNING if item.severity == _WARNING else Severity.ERROR,
+            severity=Severity.WARNING if item.severity == item.WARNING else Severity.ERROR,
             path=path_of(item.attribute),
         )
         for item in answer.diagnostics
     ]
-    if hasattr(answer, "deferred") and answer.HasField("deferred"):
+    if isinstance(answer, _DEFERRABLE) and answer.HasField("deferred"):
         detail = (
             "It cannot answer until something else exists, usually what its own configuration "
             "refers to. Apply that first, with --target or as a stack of its own."
@@ -67,14 +76,14 @@ def has_errors(diagnostics: list[Diagnostic]) -> bool:
     return any(diagnostic.is_error for diagnostic in diagnostics)
 
 
-def checked(answer: Any) -> Any:
+def checked(answer: Checked) -> Checked:
     """The answer, unless it holds an error."""
     if has_errors(diagnostics := diagnostics_of(answer)):
         raise DiagnosticError(*diagnostics)
     return answer
 
 
-def value_of(dynamic: Any, type_: Type) -> Value:
+def value_of(dynamic: pb.DynamicValue, type_: Type) -> Value:
     try:
         if dynamic.msgpack:
             return wire.decode(dynamic.msgpack, type_)
@@ -84,7 +93,9 @@ def value_of(dynamic: Any, type_: Type) -> Value:
         raise error("Provider gave an invalid answer", detail) from None
 
 
-def object_of_answer(dynamic: Any, block: BlockSchema, tidy: bool = True) -> Object | None:
+def object_of_answer(
+    dynamic: pb.DynamicValue, block: BlockSchema, tidy: bool = True
+) -> Object | None:
     value = value_of(dynamic, block.type)
     if isinstance(value, Unknown):
         raise error(
@@ -93,23 +104,6 @@ def object_of_answer(dynamic: Any, block: BlockSchema, tidy: bool = True) -> Obj
     if not isinstance(value, Object):
         return None
     return _tidy(value, block) if tidy else value
-
-
-def without_unknowns(value: Value) -> Value:
-    if isinstance(value, Unknown):
-        return Null(value.type)
-    if not has_unknown(value):
-        return value
-    if isinstance(value, dict):
-        return rebuilt(value, {key: without_unknowns(item) for key, item in value.items()})
-    assert isinstance(value, list)
-    return _like(value, list(map(without_unknowns, value)))
-
-
-def _like(sequence: Value, items: list[Value]) -> Value:
-    return (
-        make_set(sequence.element, items) if isinstance(sequence, Set) else rebuilt(sequence, items)
-    )
 
 
 def _tidy(value: Object, block: BlockSchema) -> Object:
@@ -135,7 +129,9 @@ def _tidy_nested(value: Value, nested: NestedSchema) -> Value:
         return tidy(value)
     if isinstance(value, dict):
         return rebuilt(value, {key: tidy(item) for key, item in value.items()})
-    return _like(value, list(map(tidy, value))) if isinstance(value, list) else value
+    if isinstance(value, Set):
+        return make_set(value.element, list(map(tidy, value)))
+    return rebuilt(value, map(tidy, value)) if isinstance(value, list) else value
 
 
 def _no_blocks(nested: NestedSchema, type_: Type) -> Value:

@@ -24,29 +24,41 @@ from reconciler.providers.base import (
     ReadRequest,
     ReadResult,
 )
-from reconciler.providers.plugins import wire
+from reconciler.providers.plugins import messages, wire
+from reconciler.providers.plugins import protocol_pb2 as pb
 from reconciler.providers.plugins.answers import (
     PROVIDER_FAULT,
+    Checked,
     checked,
     diagnostics_of,
     has_errors,
     object_of_answer,
     path_of,
     value_of,
-    without_unknowns,
 )
+from reconciler.providers.plugins.messages import CLIENT_CAPABILITIES, Fields, Response, Rpc
 from reconciler.providers.plugins.pool import Member
 from reconciler.providers.plugins.schemas import Parameter
 
 if TYPE_CHECKING:
     from reconciler.providers.plugins.plugin import Plugin
 
-CAPABILITIES = {"write_only_attributes_allowed": True}
+_WithObject = pb.ReadResponse | pb.PlanResponse | pb.ApplyResponse | pb.MoveResponse | pb.Imported
+_OperationResponse = (
+    pb.UpgradeResponse
+    | pb.UpgradeIdentityResponse
+    | pb.ReadResponse
+    | pb.PlanResponse
+    | pb.ApplyResponse
+    | pb.ImportResponse
+    | pb.MoveResponse
+    | pb.ReadDataResponse
+)
 
 
-def _sent(value: Value | ProviderObject | None, type_: Type) -> dict[str, bytes]:
+def _sent(value: Value | ProviderObject | None, type_: Type) -> pb.DynamicValue:
     given = value.value if isinstance(value, ProviderObject) else NULL if value is None else value
-    return {"msgpack": wire.encode(given, type_)}
+    return pb.DynamicValue(msgpack=wire.encode(given, type_))
 
 
 def _invalid(detail: str) -> DiagnosticError:
@@ -60,12 +72,12 @@ class Client(Provider):
 
     def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
         if mode is Mode.DATA:
-            call, block = "ValidateDataResourceConfig", self._data_block(type_name)
+            call, block = messages.VALIDATE_DATA, self._data_block(type_name)
         else:
-            call, block = "ValidateResourceConfig", self._block(type_name)
+            call, block = messages.VALIDATE_RESOURCE, self._block(type_name)
         sent = _sent(config, block.type)
         return diagnostics_of(
-            self._call(call, type_name=type_name, config=sent, client=CAPABILITIES)
+            self._call(call, type_name=type_name, config=sent, client=CLIENT_CAPABILITIES)
         )
 
     def upgrade(self, type_name: str, version: int, attributes: Mapping[str, Any]) -> Object:
@@ -77,7 +89,7 @@ class Client(Provider):
                 f"{self._plugin.package.version} knows only {schema.version}. Use a newer release.",
             )
         raw = {"json": dumps(attributes)}
-        answer = self._call("UpgradeResourceState", type_name=type_name, version=version, raw=raw)
+        answer = self._call(messages.UPGRADE_STATE, type_name=type_name, version=version, raw=raw)
         return self._known(checked(answer).state, schema.block)
 
     def read(self, type_name: str, requests: Sequence[ReadRequest]) -> Sequence[ReadResult]:
@@ -96,12 +108,12 @@ class Client(Provider):
         prior = request.prior
         state = _sent(prior, self._block(type_name).type)
         answer = self._call(
-            "ReadResource",
+            messages.READ,
             type_name=type_name,
             state=state,
             private=prior.private,
             meta=self._meta(request.meta),
-            client=CAPABILITIES,
+            client=CLIENT_CAPABILITIES,
             identity=self._sent_identity(type_name, prior),
         )
         diagnostics = diagnostics_of(answer)
@@ -125,14 +137,14 @@ class Client(Provider):
             return PlanResult(None)
         type_ = self._block(request.type).type
         answer = self._call(
-            "PlanResourceChange",
+            messages.PLAN,
             type_name=request.type,
             prior=_sent(request.prior, type_),
             proposed=_sent(request.proposed, type_),
             config=_sent(request.config, type_),
             private=request.prior.private if request.prior else b"",
             meta=self._meta(request.meta),
-            client=CAPABILITIES,
+            client=CLIENT_CAPABILITIES,
             identity=self._sent_identity(request.type, request.prior),
         )
         planned = self._remote(request.type, checked(answer))
@@ -155,7 +167,7 @@ class Client(Provider):
         member.wrote = True
         try:
             answer = self._call(
-                "ApplyResourceChange",
+                messages.APPLY,
                 type_name=request.type,
                 prior=_sent(request.prior, type_),
                 planned=_sent(request.planned, type_),
@@ -168,12 +180,6 @@ class Client(Provider):
         except DiagnosticError as failure:
             raise OutcomeUnknownError(*failure.diagnostics) from None
         diagnostics = diagnostics_of(answer)
-        if current and has_unknown(current.value):
-            if not has_errors(diagnostics):
-                diagnostics += _invalid("It left values unknown after the change.").diagnostics
-            value = without_unknowns(current.value)
-            assert isinstance(value, Object)
-            current = ProviderObject(value, current.private, current.identity)
         if current is None and has_errors(diagnostics):
             current = request.prior
         return ApplyResult(current, answer.legacy_types, diagnostics)
@@ -181,11 +187,11 @@ class Client(Provider):
     def read_data(self, type_name: str, config: Object, meta: Value) -> Object:
         block = self._data_block(type_name)
         answer = self._call(
-            "ReadDataSource",
+            messages.READ_DATA,
             type_name=type_name,
             config=_sent(config, block.type),
             meta=self._meta(meta),
-            client=CAPABILITIES,
+            client=CLIENT_CAPABILITIES,
         )
         # As in OpenTofu, null for no blocks stays null here, and an output can show that.
         return self._known(self._keep_warnings(answer).state, block, tidy=False)
@@ -195,7 +201,7 @@ class Client(Provider):
             by: dict[str, Any] = {"id": import_id}
         else:
             by = {"identity": {"identity_data": self._import_identity(type_name, import_id)}}
-        answer = self._call("ImportResourceState", type_name=type_name, client=CAPABILITIES, **by)
+        answer = self._call(messages.IMPORT, type_name=type_name, client=CLIENT_CAPABILITIES, **by)
         found = [
             item for item in self._keep_warnings(answer).objects if item.type_name == type_name
         ]
@@ -205,7 +211,7 @@ class Client(Provider):
             raise error("Cannot import the object", detail)
         return remote
 
-    def _import_identity(self, type_name: str, given: Object) -> dict[str, bytes]:
+    def _import_identity(self, type_name: str, given: Object) -> pb.DynamicValue:
         schema = self._plugin.schemas.identities.get(type_name)
         if schema is None:
             raise error("Import by identity is not supported", f"Give the id of the {type_name}.")
@@ -230,7 +236,7 @@ class Client(Provider):
         if not self._plugin.schemas.encoded.moves:
             return super().move(type_name, source, source_type, version, attributes, private)
         answer = self._call(
-            "MoveResourceState",
+            messages.MOVE,
             source_provider=str(source),
             source_type=source_type,
             version=version,
@@ -259,7 +265,7 @@ class Client(Provider):
         if any(has_unknown(value) and not p.allow_unknown for value, p in pairs):
             return Unknown(signature.result)
         sent = [_sent(value, parameter.type) for value, parameter in pairs]
-        answer = self._call("CallFunction", name=name, arguments=sent)
+        answer = self._call(messages.CALL_FUNCTION, name=name, arguments=sent)
         if answer.HasField("error"):
             text = answer.error.text.decode(errors="replace")
             raise error("Error in function call", f'Call to function "{name}" failed: {text}')
@@ -271,22 +277,24 @@ class Client(Provider):
     def _member(self) -> Member:
         return self._plugin.member(self._config)
 
-    def _call(self, call: str, /, **fields: Any) -> Any:
+    def _call(
+        self, rpc: Rpc[Fields, Response], /, *args: Fields.args, **fields: Fields.kwargs
+    ) -> Response:
         """After any error but a mistake in the configuration, the next run gets a new process.
 
         Errors carry no code, and one of them may mean that the credentials have expired.
         """
         member = self._member()
         try:
-            answer = member.process.call(call, **fields)
+            answer = member.process.call(rpc, *args, **fields)
         except BaseException:
             member.spent = True
             raise
-        if not call.startswith(("Validate", "Call")) and has_errors(diagnostics_of(answer)):
+        if isinstance(answer, _OperationResponse) and has_errors(diagnostics_of(answer)):
             member.spent = True
         return answer
 
-    def _keep_warnings(self, answer: Any) -> Any:
+    def _keep_warnings(self, answer: Checked) -> Checked:
         self._plugin.warnings.extend(diagnostics_of(checked(answer)))
         return answer
 
@@ -296,17 +304,17 @@ class Client(Provider):
     def _data_block(self, type_name: str) -> BlockSchema:
         return self._plugin.schema.data_sources[type_name].block
 
-    def _meta(self, meta: Value) -> dict[str, bytes] | None:
+    def _meta(self, meta: Value) -> pb.DynamicValue | None:
         block = self._plugin.schema.meta
         return None if block is None else _sent(meta, block.type)
 
-    def _known(self, dynamic: Any, block: BlockSchema, tidy: bool = True) -> Object:
+    def _known(self, dynamic: pb.DynamicValue, block: BlockSchema, tidy: bool = True) -> Object:
         value = object_of_answer(dynamic, block, tidy)
         if value is None or has_unknown(value):
             raise _invalid("The object is null, or has unknown values.")
         return value
 
-    def _remote(self, type_name: str, answer: Any) -> ProviderObject | None:
+    def _remote(self, type_name: str, answer: _WithObject) -> ProviderObject | None:
         value = object_of_answer(answer.state, self._block(type_name))
         if value is None:
             return None
@@ -317,18 +325,23 @@ class Client(Provider):
                 identity = Identity(schema.version, to_plain(found))
         return ProviderObject(value, answer.private, identity)
 
-    def _sent_identity(self, type_name: str, remote: ProviderObject | None) -> Any:
+    def _sent_identity(
+        self, type_name: str, remote: ProviderObject | None
+    ) -> pb.IdentityData | None:
         schema = self._plugin.schemas.identities.get(type_name)
         if schema is None or remote is None or remote.identity is None:
             return None
         stored = remote.identity
         if stored.version != schema.version:
             raw = {"json": dumps(stored.attributes)}
-            call = "UpgradeResourceIdentity"
-            answer = self._call(call, type_name=type_name, version=stored.version, raw=raw)
+            answer = self._call(
+                messages.UPGRADE_IDENTITY, type_name=type_name, version=stored.version, raw=raw
+            )
             return checked(answer).identity
         try:
-            return {"identity_data": _sent(from_plain(stored.attributes, schema.type), schema.type)}
+            return pb.IdentityData(
+                identity_data=_sent(from_plain(stored.attributes, schema.type), schema.type)
+            )
         except ConversionError as problem:
             raise error("Invalid identity in the state", f"{problem}.") from None
 

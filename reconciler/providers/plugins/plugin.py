@@ -12,9 +12,9 @@ from threading import Lock, RLock
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import Object
 from reconciler.providers.base import Provider, ProviderSchema
-from reconciler.providers.plugins import wire
+from reconciler.providers.plugins import messages, wire
 from reconciler.providers.plugins.answers import checked, diagnostics_of
-from reconciler.providers.plugins.client import CAPABILITIES, Client
+from reconciler.providers.plugins.client import Client
 from reconciler.providers.plugins.pool import Launch, Member, Pool
 from reconciler.providers.plugins.schemas import Encoded, SchemaCache, Schemas, fetch_schemas
 from reconciler.providers.request import Implementation
@@ -104,7 +104,7 @@ class Plugin(Implementation):
 
     def _introduced(self, member: Member) -> Member:
         if not self.schemas.encoded.schema_optional and not member.asked_for_schema:
-            member.process.call("GetProviderSchema")
+            member.process.call(messages.GET_SCHEMA)
             member.asked_for_schema = True
         return member
 
@@ -126,9 +126,11 @@ class Plugin(Implementation):
         try:
             call = self._introduced(spare).process.call
             value = {"msgpack": config}
-            validated = checked(call("ValidateProviderConfig", config=value))
-            settings = {"terraform_version": _TERRAFORM_VERSION, "client": CAPABILITIES}
-            configured = checked(call("ConfigureProvider", config=value, **settings))
+            validated = checked(call(messages.VALIDATE_PROVIDER, config=value))
+            version, client = _TERRAFORM_VERSION, messages.CLIENT_CAPABILITIES
+            configured = checked(
+                call(messages.CONFIGURE, terraform_version=version, config=value, client=client)
+            )
         except BaseException:
             spare.spent = True
             raise

@@ -19,7 +19,7 @@ from google.protobuf.message import DecodeError
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.providers.install.packages import Package
-from reconciler.providers.plugins.messages import CALLS, PROTOCOLS, message, method_path
+from reconciler.providers.plugins.messages import PROTOCOLS, STOP, Fields, Response, Rpc
 from reconciler.system import processes
 
 _COOKIE = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
@@ -77,26 +77,28 @@ class Process:
     def alive(self) -> bool:
         return self._child.poll() is None
 
-    def call(self, call: str, /, **fields: Any) -> Any:
+    def call(
+        self, rpc: Rpc[Fields, Response], /, *args: Fields.args, **fields: Fields.kwargs
+    ) -> Response:
         """Raises DiagnosticError if no answer came."""
-        request, response = (message(self.protocol, name) for name in CALLS[call])
         try:
-            return response.FromString(self._method(call)(request(**fields).SerializeToString()))
+            request = rpc.request(*args, **fields).SerializeToString()
+            return rpc.response.FromString(self._method(rpc.paths[self.protocol])(request))
         except grpc.RpcError as failure:
             if failure.code() is grpc.StatusCode.UNIMPLEMENTED:
-                detail = f"{self._name} does not implement {call}."
+                detail = f"{self._name} does not implement {rpc.name}."
                 raise UnimplementedError(Diagnostic("Provider is too old", detail)) from None
-            raise self._lost(f"during {call}", failure.details() or "") from None
+            raise self._lost(f"during {rpc.name}", failure.details() or "") from None
         except (DecodeError, ValueError) as failure:
             # gRPC raises the second for a channel that another thread has closed.
-            raise self._lost(f"during {call}", str(failure)) from None
+            raise self._lost(f"during {rpc.name}", str(failure)) from None
 
     def stop(self) -> None:
         """Asks running calls to end early, without waiting."""
 
         def ask() -> None:
             with suppress(DiagnosticError):
-                self.call("StopProvider")
+                self.call(STOP)
 
         _in_background(ask)
 
@@ -140,10 +142,10 @@ class Process:
         # What a plugin prints goes to this stream, and blocks the plugin if nobody takes it.
         _in_background(_discard, self._channel.unary_stream("/plugin.GRPCStdio/StreamStdio")(b""))
 
-    def _method(self, call: str) -> Any:
-        if call not in self._methods:
-            self._methods[call] = self._channel.unary_unary(method_path(self.protocol, call))
-        return self._methods[call]
+    def _method(self, path: str) -> Any:
+        if path not in self._methods:
+            self._methods[path] = self._channel.unary_unary(path)
+        return self._methods[path]
 
     def _collect(self, pipe: IO[bytes]) -> None:
         """Keeps the last lines, or the first of a panic. No log lines: they may hold secrets."""

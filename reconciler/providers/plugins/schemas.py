@@ -8,22 +8,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
+from google.protobuf.message import Message
 from msgspec import DecodeError, Struct, json, msgpack
 
 from reconciler.language.schema import AttributeSchema, BlockSchema, NestedSchema, Nesting
 from reconciler.language.types import Type, object_of, type_from_json
 from reconciler.providers.base import ProviderSchema, ResourceSchema
+from reconciler.providers.plugins import messages
+from reconciler.providers.plugins import protocol_pb2 as pb
 from reconciler.providers.plugins.answers import checked
-from reconciler.providers.plugins.messages import message
 from reconciler.providers.plugins.process import Process, UnimplementedError
 from reconciler.system.files import replace_file
 
 T = TypeVar("T")
 _FORMAT = 1
-_NESTINGS = {1: Nesting.SINGLE, 2: Nesting.LIST, 3: Nesting.SET, 4: Nesting.MAP, 5: Nesting.GROUP}
+_NESTINGS = {pb.Nesting.Value(nesting.name): nesting for nesting in Nesting}
+_SCHEMA: dict[int, type[pb.Schema5 | pb.Schema6]] = {5: pb.Schema5, 6: pb.Schema6}
 
 
 class Encoded(Struct, frozen=True):
@@ -60,15 +64,14 @@ class Signature(Struct, frozen=True):
 
 
 class _Lazy(Mapping[str, T], Generic[T]):
-    def __init__(self, encoded: Mapping[str, bytes], kind: Any, convert: Callable[[Any], T]):
-        self._encoded, self._kind, self._convert = encoded, kind, convert
+    def __init__(self, encoded: Mapping[str, bytes], convert: Callable[[bytes], T]) -> None:
+        self._encoded, self._convert = encoded, convert
         self._converted: dict[str, T] = {}
 
     def __getitem__(self, name: str) -> T:
         if name not in self._converted:
             # Of two threads' results, both must get the same one.
-            converted = self._convert(self._kind.FromString(self._encoded[name]))
-            self._converted.setdefault(name, converted)
+            self._converted.setdefault(name, self._convert(self._encoded[name]))
         return self._converted[name]
 
     def __contains__(self, name: object) -> bool:
@@ -84,19 +87,15 @@ class _Lazy(Mapping[str, T], Generic[T]):
 class Schemas:
     def __init__(self, encoded: Encoded) -> None:
         self.encoded = encoded
-        schema, function, identity = (
-            message(encoded.protocol, name) for name in ("Schema", "Function", "IdentitySchema")
-        )
+        resource = partial(_resource, encoded.protocol)
         self.provider = ProviderSchema(
-            _resource(schema.FromString(encoded.provider)).block,
-            _Lazy(encoded.resources, schema, _resource),
-            _Lazy(encoded.data_sources, schema, _resource),
-            _resource(schema.FromString(encoded.meta)).block if encoded.meta else None,
+            resource(encoded.provider).block,
+            _Lazy(encoded.resources, resource),
+            _Lazy(encoded.data_sources, resource),
+            resource(encoded.meta).block if encoded.meta else None,
         )
-        self.functions: Mapping[str, Signature] = _Lazy(encoded.functions, function, _signature)
-        self.identities: Mapping[str, IdentitySchema] = _Lazy(
-            encoded.identities, identity, _identity
-        )
+        self.functions = _Lazy(encoded.functions, _signature)
+        self.identities = _Lazy(encoded.identities, _identity)
 
 
 class SchemaCache:
@@ -119,28 +118,28 @@ class SchemaCache:
 
 
 def fetch_schemas(process: Process) -> Encoded:
-    def trimmed(entries: Iterable[Any], kind: str) -> dict[str, bytes]:
+    def trimmed(entries: Iterable[pb.Entry], kind: type[Message]) -> dict[str, bytes]:
         """Without descriptions, which can be most of a schema."""
         result = {}
         for entry in entries:
-            parsed = message(process.protocol, kind).FromString(entry.value)
+            parsed = kind.FromString(entry.value)
             parsed.DiscardUnknownFields()
             result[entry.key] = parsed.SerializeToString()
         return result
 
-    answer = checked(process.call("GetProviderSchema"))
+    answer = checked(process.call(messages.GET_SCHEMA))
     try:
-        identities = checked(process.call("GetResourceIdentitySchemas")).identities
+        identities = list(checked(process.call(messages.GET_IDENTITY_SCHEMAS)).identities)
     except UnimplementedError:
-        identities = ()
+        identities = []
     return Encoded(
         process.protocol,
         answer.provider,
         answer.meta,
-        trimmed(answer.resources, "Schema"),
-        trimmed(answer.data_sources, "Schema"),
-        trimmed(answer.functions, "Function"),
-        trimmed(identities, "IdentitySchema"),
+        trimmed(answer.resources, _SCHEMA[process.protocol]),
+        trimmed(answer.data_sources, _SCHEMA[process.protocol]),
+        trimmed(answer.functions, pb.Function),
+        trimmed(identities, pb.IdentitySchema),
         answer.capabilities.plan_destroy,
         answer.capabilities.schema_optional,
         answer.capabilities.move_resource_state,
@@ -151,11 +150,12 @@ def _type(text: bytes) -> Type:
     return type_from_json(json.decode(text))
 
 
-def _resource(schema: Any) -> ResourceSchema:
+def _resource(protocol: int, encoded: bytes) -> ResourceSchema:
+    schema = _SCHEMA[protocol].FromString(encoded)
     return ResourceSchema(_block(schema.block), schema.version)
 
 
-def _block(block: Any) -> BlockSchema:
+def _block(block: pb.Schema5.Block | pb.Schema6.Block) -> BlockSchema:
     blocks = {
         nested.type_name: NestedSchema(
             _NESTINGS[nested.nesting], _block(nested.block), nested.min_items, nested.max_items
@@ -165,9 +165,9 @@ def _block(block: Any) -> BlockSchema:
     return BlockSchema({item.name: _attribute(item) for item in block.attributes}, blocks)
 
 
-def _attribute(item: Any) -> AttributeSchema:
+def _attribute(item: pb.Schema5.Attribute | pb.Schema6.Attribute) -> AttributeSchema:
     nested = None
-    if item.type:
+    if item.type or isinstance(item, pb.Schema5.Attribute):
         type_ = _type(item.type)
     else:
         inner = BlockSchema({each.name: _attribute(each) for each in item.nested.attributes})
@@ -185,16 +185,18 @@ def _attribute(item: Any) -> AttributeSchema:
     )
 
 
-def _signature(function: Any) -> Signature:
-    def parameter(item: Any) -> Parameter:
+def _signature(encoded: bytes) -> Signature:
+    def parameter(item: pb.Function.Parameter) -> Parameter:
         return Parameter(item.name, _type(item.type), item.allow_null, item.allow_unknown)
 
+    function = pb.Function.FromString(encoded)
     variadic = parameter(function.variadic) if function.HasField("variadic") else None
     parameters = tuple(map(parameter, function.parameters))
     return Signature(parameters, variadic, _type(function.result.type))
 
 
-def _identity(schema: Any) -> IdentitySchema:
+def _identity(encoded: bytes) -> IdentitySchema:
+    schema = pb.IdentitySchema.FromString(encoded)
     return IdentitySchema(
         schema.version,
         object_of({item.name: _type(item.type) for item in schema.attributes}),
