@@ -2,20 +2,16 @@
 
 from pathlib import Path
 
-from reconciler.language.constraints import parse_constraint
-from reconciler.language.convert import ConversionError
-from reconciler.language.diagnostics import DiagnosticError, SourceFile, error
+from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.numbers import number_text
-from reconciler.language.parsing import parse_expression, parse_file
+from reconciler.language.parsing import parse_expression
 from reconciler.language.scope import EvalEnvironment, Scope
-from reconciler.language.static import constant
 from reconciler.language.values import (
     Null,
     Object,
     Sensitive,
     Tuple,
     Unknown,
-    mark,
     type_of,
     unmark_deep,
 )
@@ -71,52 +67,3 @@ def _type_text(type_):
     inner = [f"{name}={_type_text(t)}" for name, t in type_.attributes.items()]
     inside = ",".join(inner or map(_type_text, type_.elements))
     return f"{type_.kind}<{inside}>" if inside else str(type_.kind)
-
-
-class TinyModule(dict):
-    """The symbols of files that hold only variables with defaults, locals and outputs."""
-
-    def __init__(self, directory, files):
-        super().__init__({"path.module": ".", "path.root": ".", "terraform.workspace": "default"})
-        self.scope = Scope(EvalEnvironment(directory), self)
-        self.pending, self.outputs = {}, {}
-        for name, text in files.items():
-            body = parse_file(SourceFile(name, text))
-            for block in _checked(body.content((), _BLOCKS)).blocks:
-                self._declare(block, _checked(block.body.attributes()).attributes)
-
-    def _declare(self, block, attributes):
-        expressions = {name: attribute.expression for name, attribute in attributes.items()}
-        if block.type == "locals":
-            self.pending.update({f"local.{name}": e for name, e in expressions.items()})
-        elif block.type == "output":
-            self.outputs[block.labels[0]] = expressions["value"]
-        else:
-            self[f"var.{block.labels[0]}"] = _default(expressions)
-
-    def __missing__(self, subject):
-        self[subject] = self.pending.pop(subject).evaluate(self.scope)
-        return self[subject]
-
-
-_BLOCKS = {"variable": 1, "output": 1, "locals": 0}
-
-
-def _checked(content):
-    if content.problems:
-        raise DiagnosticError(*content.problems)
-    return content
-
-
-def _default(expressions):
-    value = constant(expressions["default"])
-    if "type" in expressions:
-        try:
-            value = parse_constraint(expressions["type"]).apply(value)
-        except ConversionError as failure:
-            raise error("Invalid default", str(failure)) from None
-    if "nullable" in expressions and isinstance(value, Null):
-        raise error("Invalid default", "null")
-    if "ephemeral" in expressions:
-        return Sensitive(value, ephemeral=True)
-    return mark(value) if "sensitive" in expressions else value
