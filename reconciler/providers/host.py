@@ -1,4 +1,4 @@
-"""The way in to providers: one host for the process, and from it one set for each run.
+"""Gives access to providers. A process has one host, which opens a provider set for each run.
 
 The host keeps what is worth keeping between runs: each stack's built-in providers, and everything
 about plugins. The plugin side is imported only when some stack needs a plugin.
@@ -39,9 +39,9 @@ class ProviderSet:
     ) -> None:
         self._serving = serving
         self.served_by = served_by
-        """By provider address, for people: what serves it, and why."""
+        """For each provider address, a description of which implementation serves it and why."""
         self.warnings = warnings
-        """Grows during the run, by those of calls whose results have no place for them."""
+        """Collects the warnings of calls whose results cannot carry any, such as configuring."""
 
     def _implementation(self, address: ProviderAddress) -> Implementation:
         if address not in self._serving:
@@ -58,11 +58,15 @@ class ProviderSet:
     def configured(self, address: ProviderAddress, config: Object) -> Provider:
         return self._implementation(address).configured(config)
 
+    def expire(self, address: ProviderAddress) -> None:
+        """Stops reusing what was configured so far, because something it depends on changed."""
+        self._implementation(address).expire()
+
     def is_builtin(self, address: ProviderAddress) -> bool:
         return isinstance(self._implementation(address), Builtin)
 
     def notes_its_writes(self, address: ProviderAddress) -> bool:
-        """A built-in that serves only while it has written all of the provider's objects."""
+        """Whether this is a built-in that may serve only a state whose objects it wrote."""
         found = self._implementation(address)
         return isinstance(found, Builtin) and found.yields_to_plugin
 

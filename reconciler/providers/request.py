@@ -55,6 +55,9 @@ class Implementation(ABC):
     def configured(self, config: Object) -> Provider:
         """Validates and configures. Called from several threads at once."""
 
+    def expire(self) -> None:  # noqa: B027
+        """Has later calls of `configured` start afresh. Providers already handed out still work."""
+
     def stop(self) -> None:  # noqa: B027
         """Asks running calls to end early. Comes from any thread."""
 

@@ -160,11 +160,12 @@ def test_a_process_that_died_while_idle_costs_nothing(start):
 
 
 def test_expired_credentials_cost_one_run(start, site):
-    (site.directory / "token").write_text("first")
+    token = site.directory / "token"
+    token.write_text("first")
     with start(token_file="token") as run:
         made = run.apply().current
-    (site.directory / "token").write_text("second")
     with start(token_file="token") as run:
+        token.write_text("second")
         failed = run.read(made)
     assert (failed.current, failed.diagnostics[0].summary) == (made, "The token has expired")
     assert start(token_file="token").read(made).diagnostics == []

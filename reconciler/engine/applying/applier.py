@@ -12,9 +12,10 @@ from msgspec import structs
 from reconciler.engine.applying.deleting import Deleter
 from reconciler.engine.applying.operations import WorkingState
 from reconciler.engine.applying.ordering import Delete, Publish, Task, Write, order
+from reconciler.engine.applying.provider_expiry import ProviderExpiry
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.applying.writing import Writer
-from reconciler.engine.events import Event, Observer
+from reconciler.engine.events import Event, Observer, OperationFinished
 from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
 from reconciler.engine.plan import Action, Plan, PlanMode
 from reconciler.engine.planning.data_sources import read
@@ -49,6 +50,7 @@ class Applier(Evaluation):
         self._transaction = transaction
         self._observer = observer
         self._emitting = Lock()
+        self._expiry = ProviderExpiry(self.graph.order, context.providers)
         stack = context.stack
         files = (stored.attributes.get("filename") for stored in plan.prior.objects.values())
         self._history = stack.file_history or Snapshots(
@@ -78,6 +80,7 @@ class Applier(Evaluation):
         try:
             self.scheduler.walk(self._tasks, self._run)
         finally:
+            self._expiry.after_apply()
             self._withdraw_triggers()
             self._transaction.put_outputs(self._outputs())
             self.remember(whole=False)
@@ -108,6 +111,7 @@ class Applier(Evaluation):
                 if task.subject not in frame.symbols:
                     self._publish(task, frame)
         elif isinstance(task, ProviderNode):
+            self._expiry.before_configuring(task)
             await self.configure(task)
         elif isinstance(task, Node) and not isinstance(task, ImportNode):
             self.evaluate(task)
@@ -152,6 +156,8 @@ class Applier(Evaluation):
         return frame
 
     def _emit(self, event: Event) -> None:
+        if isinstance(event, OperationFinished) and event.action is not Action.READ:
+            self._expiry.note_change(event.key.address.block)
         with self._emitting:
             self._observer(event)
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from threading import Lock
 
 from msgspec import Struct
@@ -20,6 +19,7 @@ from reconciler.providers.aws.creations import Creations
 from reconciler.providers.aws.provider import AwsProvider
 from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
+from reconciler.providers.named_files import FileStamps, stamp_named_files
 from reconciler.providers.request import ProviderRequest
 from reconciler.providers.usage import Usage
 
@@ -31,7 +31,7 @@ _STEP = re.compile(r'(?:\.|\["|, *")(\w+)')
 class _Warm(Struct, eq=False):
     config: Object
     environment: Mapping[str, str]
-    files: Sequence[tuple[int, int, int] | None]
+    files: FileStamps
     provider: AwsProvider
     used: bool = True
 
@@ -66,10 +66,10 @@ class Aws(Builtin):
         return self._unconfigured
 
     def configured(self, config: Object) -> Provider:
-        from reconciler.providers.aws.configuring import connect, credential_files
+        from reconciler.providers.aws.configuring import connect
 
         environment, directory = dict(self.request.environment), self.request.directory
-        files = [_stamp(path) for path in credential_files(config, environment, directory)]
+        files = stamp_named_files(_ADDRESS.type, config, environment, directory)
         with self._lock:
             for warm in self._warm:
                 unchanged = (warm.environment, warm.files) == (environment, files)
@@ -81,6 +81,10 @@ class Aws(Builtin):
         with self._lock:
             self._warm.append(warm)
         return warm.provider
+
+    def expire(self) -> None:
+        with self._lock:
+            self._warm = []
 
     def stop(self) -> None:
         self._memory.pacer.interrupted.set()
@@ -107,11 +111,3 @@ class Aws(Builtin):
         texts = [file.text for module in modules for file in module.files]
         self._memory.mentioned = frozenset(name for text in texts for name in _STEP.findall(text))
         self._studied = configuration
-
-
-def _stamp(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

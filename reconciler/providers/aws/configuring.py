@@ -47,17 +47,6 @@ def connect(
     return structs.replace(cloud, account=_account(cloud, settings))
 
 
-def credential_files(config: Object, environment: Mapping[str, str], directory: Path) -> list[Path]:
-    names = [
-        *(to_plain(config["shared_config_files"]) or ()),
-        *(to_plain(config["shared_credentials_files"]) or ()),
-        environment.get("AWS_CONFIG_FILE") or "~/.aws/config",
-        environment.get("AWS_SHARED_CREDENTIALS_FILE") or "~/.aws/credentials",
-    ]
-    home = environment.get("HOME", "")
-    return [directory / (home + n[1:] if n.startswith("~/") else n) for n in names if n]
-
-
 def _region(region: str | None, settings: Plain) -> str:
     if not region:
         detail = "Set region in the provider block, or AWS_REGION in the stack's environment."

@@ -41,7 +41,7 @@ from reconciler.providers.plugins.pool import Member
 from reconciler.providers.plugins.schemas import Parameter
 
 if TYPE_CHECKING:
-    from reconciler.providers.plugins.plugin import Plugin
+    from reconciler.providers.plugins.plugin import Binding, Plugin
 
 _WithObject = pb.ReadResponse | pb.PlanResponse | pb.ApplyResponse | pb.MoveResponse | pb.Imported
 _OperationResponse = (
@@ -66,9 +66,9 @@ def _invalid(detail: str) -> DiagnosticError:
 
 
 class Client(Provider):
-    def __init__(self, plugin: Plugin, config: bytes | None) -> None:
+    def __init__(self, plugin: Plugin, binding: Binding | None) -> None:
         self._plugin = plugin
-        self._config = config
+        self._binding = binding
 
     def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
         if mode is Mode.DATA:
@@ -99,7 +99,7 @@ class Client(Provider):
             result = self._read(type_name, request)
             if member.wrote and result.current is not request.prior:
                 # What it cached before its own writes would look like drift, and be "healed".
-                self._plugin.member(self._config, replacing=member)
+                self._plugin.member(self._binding, replacing=member)
                 result = self._read(type_name, request)
             results.append(result)
         return results
@@ -275,7 +275,7 @@ class Client(Provider):
         self._plugin.stop()
 
     def _member(self) -> Member:
-        return self._plugin.member(self._config)
+        return self._plugin.member(self._binding)
 
     def _call(
         self, rpc: Rpc[Fields, Response], /, *args: Fields.args, **fields: Fields.kwargs

@@ -1,4 +1,4 @@
-"""A plugin as one run has it: the processes that it has borrowed, and their configuration.
+"""One run's use of a plugin: the processes that it has borrowed, and their configuration.
 
 A large provider costs seconds and hundreds of megabytes for each process, so validation and
 functions use whichever one is at hand, and a process started for them is the next to be configured.
@@ -7,20 +7,31 @@ functions use whichever one is at hand, and a process started for them is the ne
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from threading import Lock, RLock
+from typing import NamedTuple
 
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import Object
 from reconciler.providers.base import Provider, ProviderSchema
+from reconciler.providers.named_files import stamp_named_files
 from reconciler.providers.plugins import messages, wire
 from reconciler.providers.plugins.answers import checked, diagnostics_of
 from reconciler.providers.plugins.client import Client
-from reconciler.providers.plugins.pool import Launch, Member, Pool
+from reconciler.providers.plugins.pool import Launch, Member, PluginConfig, Pool
 from reconciler.providers.plugins.schemas import Encoded, SchemaCache, Schemas, fetch_schemas
 from reconciler.providers.request import Implementation
 
 _TERRAFORM_VERSION = "1.11.0"
 """What we tell providers that we are. Some turn features off for old versions."""
+
+
+class Binding(NamedTuple):
+    """Ties a client to a configured process."""
+
+    config: PluginConfig
+    generation: int
+    """How often the plugin had expired by then. Older clients keep the processes they have."""
 
 
 class Plugin(Implementation):
@@ -31,8 +42,9 @@ class Plugin(Implementation):
         self.warnings = warnings
         self._launch, self._pool, self._cache = launch, pool, cache
         self._borrowed: list[Member] = []
-        self._ready: dict[bytes, Member] = {}
-        self._configuring: defaultdict[bytes, Lock] = defaultdict(Lock)
+        self._ready: dict[Binding, Member] = {}
+        self._configuring: defaultdict[Binding, Lock] = defaultdict(Lock)
+        self._generation = 0
         self._lock = RLock()
         self._schemas: Schemas | None = None
 
@@ -52,23 +64,31 @@ class Plugin(Implementation):
 
     def configured(self, config: Object) -> Provider:
         encoded = wire.encode(config, self.schema.config.type)
-        self.member(encoded)
-        return Client(self, encoded)
+        _, directory, environment = self._launch
+        files = stamp_named_files(self.package.address.type, config, dict(environment), directory)
+        binding = Binding(PluginConfig(encoded, files), self._generation)
+        self._retire(lambda old: old.encoded == encoded and old.files != files)
+        self.member(binding)
+        return Client(self, binding)
 
-    def member(self, config: bytes | None, replacing: Member | None = None) -> Member:
+    def expire(self) -> None:
+        self._retire(lambda _: True)
+        self._generation += 1
+
+    def member(self, binding: Binding | None, replacing: Member | None = None) -> Member:
         """The process with that configuration, or any if it is None."""
-        if config is None:
+        if binding is None:
             with self._lock:
                 return self._introduced(self._any())
-        with self._configuring[config]:
+        with self._configuring[binding]:
             if replacing:
                 replacing.spent = True
-            if self._ready.get(config) is replacing or config not in self._ready:
-                warm = self._pool.take(self._launch, lambda m: m.config == config and not replacing)
-                member = self._borrow(warm) if warm else self._configure(config)
+            if self._ready.get(binding) is replacing or binding not in self._ready:
+                warm = None if replacing else self._take_warm(binding.config)
+                member = warm or self._configure(binding.config)
                 self.warnings.extend(w for w in member.warnings if w not in self.warnings)
-                self._ready[config] = member
-            return self._ready[config]
+                self._ready[binding] = member
+            return self._ready[binding]
 
     def stop(self) -> None:
         for member in self._borrowed.copy():
@@ -89,6 +109,20 @@ class Plugin(Implementation):
         self._borrowed.append(member)
         return member
 
+    def _take_warm(self, config: PluginConfig) -> Member | None:
+        with self._lock:
+            warm = self._pool.take(self._launch, lambda member: member.config == config)
+            return self._borrow(warm) if warm else None
+
+    def _retire(self, outdated: Callable[[PluginConfig], bool]) -> None:
+        def matches(member: Member) -> bool:
+            return member.config is not None and outdated(member.config)
+
+        with self._lock:
+            self._pool.retire(self._launch, matches)
+            for member in filter(matches, self._borrowed):
+                member.spent = True
+
     def _any(self) -> Member:
         for member in self._ready.copy().values():
             return member
@@ -108,7 +142,7 @@ class Plugin(Implementation):
             member.asked_for_schema = True
         return member
 
-    def _configure(self, config: bytes) -> Member:
+    def _configure(self, config: PluginConfig) -> Member:
         with self._lock:
             # Validation may have borrowed the very process that is wanted.
             usable = [member for member in self._borrowed if not member.spent]
@@ -125,7 +159,7 @@ class Plugin(Implementation):
             self._borrow(spare)
         try:
             call = self._introduced(spare).process.call
-            value = {"msgpack": config}
+            value = {"msgpack": config.encoded}
             validated = checked(call(messages.VALIDATE_PROVIDER, config=value))
             version, client = _TERRAFORM_VERSION, messages.CLIENT_CAPABILITIES
             configured = checked(

@@ -1,8 +1,9 @@
 """Plugin processes, kept running between runs.
 
-A run has its processes to itself, and gets a warm one only if binary, directory, environment and
-configuration are all the same. A process that failed, was told to stop, or has reached its age is
-ended and never reused. The age bounds how long a provider's own caches can hide drift.
+A run has its processes to itself. It gets a warm one only if the binary, directory, environment,
+configuration and the files that those name are all the same. A process that failed, was told to
+stop, or has reached its maximum age is ended and never reused. The age bounds how long a
+provider's own caches can hide drift.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from msgspec import Struct
 
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.providers.install.packages import Package
+from reconciler.providers.named_files import FileStamps
 from reconciler.providers.plugins.process import Process
 
 MAX_IDLE_PROCESSES = 16
@@ -32,19 +34,27 @@ class Launch(NamedTuple):
     environment: frozenset[tuple[str, str]]
 
 
+class PluginConfig(NamedTuple):
+    """All that a process is configured with."""
+
+    encoded: bytes
+    files: FileStamps
+
+
 class Member(Struct, eq=False):
     launch: Launch
     process: Process
     started: float
     idle_since: float = 0.0
-    config: bytes | None = None
-    """As encoded for the plugin. None until it is claimed for a configuration."""
+    config: PluginConfig | None = None
+    """None until it is claimed for a configuration."""
     warnings: Sequence[Diagnostic] = ()
-    """Of its configuration, to be repeated in each run."""
+    """The warnings that configuring it gave, which are repeated in each run."""
     asked_for_schema: bool = False
     wrote: bool = False
     """Has applied a change, so anything that it cached before may be out of date."""
     spent: bool = False
+    """Must not be reused. It is ended as soon as it is idle."""
 
 
 class Pool:
@@ -63,6 +73,13 @@ class Pool:
                     self._lent.add(member)
                     return member
         return None
+
+    def retire(self, launch: Launch, outdated: Callable[[Member], bool]) -> None:
+        """Keeps the matching idle processes from being reused."""
+        with self._lock:
+            for member in self._idle:
+                if member.launch == launch and outdated(member):
+                    member.spent = True
 
     def start(self, launch: Launch) -> Member:
         process = Process(launch.package, launch.directory, dict(launch.environment))

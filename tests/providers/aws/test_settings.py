@@ -39,6 +39,18 @@ def test_a_rewritten_credentials_file_is_read_again(lab, front):
         assert keys(front) == {key}
 
 
+def test_the_provider_is_configured_anew_only_after_a_change_upstream(lab, front):
+    def configures(version):
+        upstream = f'resource "terraform_data" "role" {{ triggers_replace = {version} }}\n'
+        settings = provider("max_retries = terraform_data.role.triggers_replace * 0 + 3")
+        lab.apply(upstream + settings + GATEWAY)
+        front.take()
+        lab.plan()
+        return "GetCallerIdentity" in front.take()
+
+    assert [configures(version) for version in (1, 1, 2)] == [False, False, True]
+
+
 def test_refused_credentials_are_looked_up_again(lab, front):
     lab.apply(GATEWAY)
     front.on("DescribeInternetGateways", refusal("AuthFailure", 401), times=1)
