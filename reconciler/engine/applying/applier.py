@@ -14,7 +14,7 @@ from reconciler.engine.applying.operations import WorkingState
 from reconciler.engine.applying.ordering import Delete, Publish, Task, Write, order
 from reconciler.engine.applying.provider_expiry import ProviderExpiry
 from reconciler.engine.applying.provisioning import Provisioning
-from reconciler.engine.applying.writing import Writer
+from reconciler.engine.applying.writing import InstanceValues, Writer
 from reconciler.engine.events import Event, Observer, OperationFinished
 from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
 from reconciler.engine.plan import Action, Plan, PlanMode
@@ -25,13 +25,12 @@ from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import placed
-from reconciler.language.addresses import InstanceKey, ModuleInstance
+from reconciler.language.addresses import ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error
 from reconciler.language.values import (
     UNKNOWN,
     Null,
     Sensitive,
-    Value,
     has_unknown,
     identical,
     unmark_deep,
@@ -58,9 +57,9 @@ class Applier(Evaluation):
         )
         self._state = state = WorkingState(self, plan, transaction, self._emit)
         provisioning = Provisioning(self, self._emit)
-        self._writer = Writer(self, state, provisioning)
         self._deleter = Deleter(self, plan, state, provisioning, self._history, self._emit)
-        self._values: dict[tuple[ModuleInstance, str, str, str], dict[InstanceKey, Value]] = {}
+        self._values: InstanceValues = {}
+        self._writer = Writer(self, state, provisioning, self._values)
         for change in (*plan.changes, *plan.data):
             address, key = change.key
             if not key and (

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.graph.nodes import CheckNode, Node, OutputNode, ResourceNode, VariableNode
+from reconciler.engine.graph.siblings import awaited_key
 from reconciler.engine.plan import Action, Change, Plan, PlanMode
 from reconciler.engine.scheduler import ordered
 from reconciler.language.addresses import ModuleInstance, module_prefix
@@ -106,6 +107,7 @@ class _Order:
             self.tasks[delete].append(provider)
         ends = [n for n in graph.select(plan.options.targets) if _is_end(n)] if normal else []
         self._add_values([*providers, *self._publishes, *ends])
+        self._order_siblings()
         if self._deletes:
             self._tie(dependencies)
 
@@ -145,6 +147,14 @@ class _Order:
                 beside = need.tree is write.node.tree
                 publish = self._publishes.get(need, {}).get(module) if beside else None
                 self.tasks[write].append(publish or need)
+
+    def _order_siblings(self) -> None:
+        """Instances wait for the one that their provisioners name."""
+        writes = {each.change.address: each for each in self._writes if each.node.own_references}
+        for address, write in writes.items():
+            awaited = writes.get(address._replace(key=awaited_key(write.node)))
+            if awaited and awaited is not write:
+                self._wait(write, awaited)
 
     def _tie(self, dependencies: Callable[[ObjectKey], Sequence[str]]) -> None:
         written = {

@@ -70,6 +70,7 @@ class Provisioning:
         may_continue = False
         try:
             config, connection = step.evaluate(scope)
+            step.require_known(config, connection)
             adjusted = adjust(config)
             assert isinstance(adjusted, Object)
             self._emit(ProvisionerStarted(key, kind, when))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from msgspec import structs
 
@@ -11,6 +11,7 @@ from reconciler.engine.applying.operations import WorkingState, known_before
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.comparing import broken_promises, differs
 from reconciler.engine.graph.nodes import ResourceNode
+from reconciler.engine.graph.siblings import awaited_key
 from reconciler.engine.objects import DecodedObject, encode
 from reconciler.engine.plan import Action, Change
 from reconciler.engine.planning.diffing import Diff, DiffRequest, checked
@@ -18,22 +19,30 @@ from reconciler.engine.planning.draft import teardown_of
 from reconciler.engine.planning.managed import plan_change
 from reconciler.engine.planning.refresh import deposed_key
 from reconciler.engine.teardown.recording import TeardownRecorder
-from reconciler.engine.walk.expansion import Names, shaped
+from reconciler.engine.walk.expansion import Names
+from reconciler.engine.walk.provisioner_scope import provisioner_scope
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk, placed
+from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.values import Value, unmark_deep
 from reconciler.providers.base import ApplyRequest
 from reconciler.state.model import ObjectKey, Operation, Record, StoredObject
 
+InstanceValues: TypeAlias = dict[tuple[ModuleInstance, str, str, str], dict[InstanceKey, Value]]
+"""The value of each instance, by its resource's address. It is final once it is written."""
+
 
 class Writer:
-    def __init__(self, walk: Walk, state: WorkingState, provisioning: Provisioning) -> None:
+    def __init__(
+        self, walk: Walk, state: WorkingState, provisioning: Provisioning, values: InstanceValues
+    ) -> None:
         self.deposed: dict[ObjectKey, ObjectKey] = {}
         """Where each object that has been superseded waits for its delete."""
         self._walk = walk
         self._state = state
         self._provisioning = provisioning
+        self._values = values
         self._recorder = TeardownRecorder(walk.context.surroundings)
 
     async def create(
@@ -136,11 +145,8 @@ class Writer:
     ) -> Record:
         state = self._state
         host_keys: dict[str, str] = {}
-        scope = frame.scope_with({**names, "self": known.value})
-        decoders = [decoder for step in node.body.at_create for decoder in step.decoders]
-        if any(each.subject == node.subject for decoder in decoders for each in decoder.references):
-            own = shaped(node.resource, {key.address.key: known.value})
-            scope = structs.replace(scope, symbols=ChainMap({node.subject: own}, frame.symbols))
+        awaited = self._values[key.address[:4]].get(awaited_key(node))
+        scope = provisioner_scope(node, frame, key.address.key, names, known.value, awaited)
         try:
             await self._provisioning.run(key, node.body.at_create, scope, host_keys)
         finally:

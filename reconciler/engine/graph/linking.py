@@ -124,6 +124,11 @@ class _Linker:
             self._use(node, _parts(lifecycle.postconditions), (*bound, "self"))
         for step in body.at_create:
             self._use(node, step.decoders, (*bound, "self"), own=node.subject)
+            found = (each for decoder in step.decoders for each in decoder.references)
+            own = [each for each in found if each.subject == node.subject]
+            node.own_references = [*node.own_references, *own]
+            for reference in own:
+                self._check_attribute(node, reference)
         for step in body.at_destroy:
             self._use(node, step.decoders, (*bound, "self"), own=node.subject)
         for trigger in lifecycle.replace_triggered_by:

@@ -21,7 +21,7 @@ from reconciler.configuration.model import (
 )
 from reconciler.engine.graph.provisioners import ProvisionerStep
 from reconciler.language.addresses import ProviderConfigAddress
-from reconciler.language.body import Attribute, Expression
+from reconciler.language.body import Attribute, Expression, Reference
 from reconciler.providers.base import ResourceSchema
 
 
@@ -103,6 +103,8 @@ class ResourceNode(Node, kw_only=True):
     meta: Decoder | None = None
     waits_for: list[Node] = field(default_factory=list)
     """While any of these has a change pending, a data source is not read."""
+    own_references: Sequence[Reference] = ()
+    """The references to this same block in its creation-time provisioners and connections."""
     dependencies: tuple[str, ...] = ()
     """`upstream`, as the state records it."""
     create_before_destroy: bool = False

@@ -13,7 +13,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, 
 from reconciler.language.schema import BlockSchema
 from reconciler.language.scope import Scope
 from reconciler.language.static import native_source
-from reconciler.language.values import Null, Object, unmark_deep
+from reconciler.language.values import Null, Object, has_unknown, unmark_deep
 from reconciler.provisioners.base import Provisioner
 from reconciler.provisioners.catalog import PROVISIONER_NAMES, provisioner
 from reconciler.provisioners.connection import CONNECTION_SCHEMA, validate_connection
@@ -48,6 +48,26 @@ class ProvisionerStep(Struct, frozen=True, eq=False):
         if any(problem.is_error for problem in problems):
             raise DiagnosticError(*problems)
         return config, connection or None
+
+    def require_known(self, config: Object, connection: Object | None) -> None:
+        """Provisioners take an absent argument's default, so an unknown must never reach them."""
+        problems: list[Diagnostic] = []
+        for values, decoders in (
+            (config, [self.decoder]),
+            (connection or Object(), self.connections),
+        ):
+            unknown = [
+                Diagnostic(
+                    "Provisioner argument is not known",
+                    f'The value of "{name}" is still unknown when the provisioner is due to run.',
+                    path=(name,),
+                )
+                for name, value in values.items()
+                if has_unknown(value)
+            ]
+            problems += _placed(unknown, decoders)
+        if problems:
+            raise DiagnosticError(*problems)
 
 
 def plain(value: Object) -> Object:

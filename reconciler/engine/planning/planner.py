@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
+from reconciler.engine.graph.siblings import check_own_references
 from reconciler.engine.plan import PlanMode, PlanOptions
 from reconciler.engine.planning.data_sources import plan_read
 from reconciler.engine.planning.draft import Draft
@@ -83,6 +84,7 @@ class Planner(Evaluation):
         works = []
         for frame in frames:
             expansion = self.expansion(node, resource, frame)
+            check_own_references(node, expansion)
             values: dict[InstanceKey, Value] = dict.fromkeys(expansion, UNKNOWN)
             found.append(values)
             for index, names in expansion.items():

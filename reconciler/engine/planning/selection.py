@@ -10,6 +10,7 @@ from collections.abc import Container, Sequence
 
 from reconciler.engine.graph.graph import is_targeted
 from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
+from reconciler.engine.graph.siblings import awaited_key
 from reconciler.engine.plan import PlanMode, PlanOptions
 from reconciler.engine.walk.inventory import Inventory
 from reconciler.language.addresses import InstanceAddress, Mode
@@ -43,7 +44,10 @@ class Selection:
     def includes(self, node: ResourceNode, address: InstanceAddress) -> bool:
         """Targets narrow the blocks that they name. What those depend on is included whole."""
         targets = self._targets
-        return not targets or not is_targeted(node, targets) or self._is_target(address)
+        if not targets or not is_targeted(node, targets) or self._is_target(address):
+            return True
+        is_awaited = self._mode is PlanMode.NORMAL and address.key == awaited_key(node)
+        return is_awaited and any(each._replace(key=None).contains(address) for each in targets)
 
     def may_go(self, key: ObjectKey) -> bool:
         """Whether a stored object that no visited block claims is within the plan."""
