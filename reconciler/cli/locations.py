@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reconciler.language.diagnostics import error
-from reconciler.system.file_names import terraform_data_directory
+from reconciler.system.file_names import selected_workspace, terraform_data_directory
 
 DEFAULT_WORKSPACE = "default"
 
@@ -24,15 +24,8 @@ def private_directory(root: Path, environment: Mapping[str, str]) -> Path:
     return terraform_data_directory(root, environment) / "reconciler"
 
 
-def selection_file(root: Path, environment: Mapping[str, str]) -> Path:
-    """Names the selected workspace, for Terraform too."""
-    return terraform_data_directory(root, environment) / "environment"
-
-
 def current_workspace(root: Path, environment: Mapping[str, str]) -> str:
-    name = environment.get("TF_WORKSPACE")
-    if not name and (file := selection_file(root, environment)).is_file():
-        name = file.read_text("utf-8-sig", errors="replace").strip()
+    name = environment.get("TF_WORKSPACE") or selected_workspace(root, environment)
     return checked_workspace(name or DEFAULT_WORKSPACE)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -27,6 +28,8 @@ from reconciler.language.scope import EvalEnvironment, Scope
 T = TypeVar("T")
 _TOKEN_PREFIX = "TF_TOKEN_"
 _SECRETS = re.compile(r"(?i)cred|token|://\S*[@?]")
+_COMMENT = r'("[^"\n]*")|(?:#|//).*|/\*(?s:.*?)\*/'
+"""Or a string, in which no comment starts."""
 _BLOCKS = {"credentials": 1, "credentials_helper": 1, "host": 1, "provider_installation": 0}
 
 
@@ -90,6 +93,17 @@ def load_cli_config(environment: Mapping[str, str], cache: ParseCache | None = N
             host = name.removeprefix(_TOKEN_PREFIX).replace("__", "-").replace("_", ".")
             config.tokens[canonical_host(host)] = token
     return config
+
+
+def refuse_development_overrides(environment: Mapping[str, str]) -> None:
+    """`dev_overrides` would replace even a provider that needs no installing."""
+    for path in _files(environment):
+        with suppress(OSError):
+            # The block is not parsed, because its quoted names are valid only in HCL 1.
+            text = path.read_text(errors="replace")
+            if "dev_overrides" in text and "dev_overrides" in re.sub(_COMMENT, r"\1", text):
+                detail = f"Remove it from {path}, and put the build in a filesystem_mirror."
+                raise error("The setting dev_overrides is not supported", detail)
 
 
 def _files(environment: Mapping[str, str]) -> list[Path]:

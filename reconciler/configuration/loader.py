@@ -21,6 +21,7 @@ from reconciler.configuration.folder import Folder
 from reconciler.configuration.inputs import Input, prepare, static_scope
 from reconciler.configuration.model import Configuration, Module, ModuleCall, ModuleTree, Variable
 from reconciler.configuration.problems import Problems
+from reconciler.configuration.refusals import refuse_unsupported_settings
 from reconciler.configuration.static_symbols import StaticSymbols
 from reconciler.configuration.tree_checks import check_arguments, check_tree
 from reconciler.configuration.urls import without_credentials
@@ -62,6 +63,7 @@ class Loader:
         self, inputs: Sequence[Input] = (), workspace: str = "default", upgrade: bool = False
     ) -> Configuration:
         """Installs remote modules as needed. Raises DiagnosticError with every error found."""
+        refuse_unsupported_settings(self.directory, self.environment)
         walk = _Walk(self, self._folders, workspace, upgrade)
         root = walk.run(inputs, self._last.root if self._last else None)
         self._folders = {directory: self._folders[directory] for directory in walk.modules}
@@ -79,6 +81,7 @@ class Loader:
 
     def thaw(self, data: bytes) -> Configuration:
         """The configuration as it was frozen, whatever the files say now."""
+        refuse_unsupported_settings(self.directory, self.environment)
         return frozen.thaw(data, self.directory, self.parser)
 
 

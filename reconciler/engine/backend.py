@@ -119,6 +119,8 @@ def _backend(
     elif stack.backend_config:
         detail = "Backend settings were given, but the configuration has no backend block."
         raise error("Missing backend block", detail)
+    else:
+        _refuse_abandoned_backend(stack)
     local = kind in (None, "local")
     arguments = {
         "directory": (stack.state_directory if local else None) or stack.directory,
@@ -137,15 +139,40 @@ def _completed(stack: Stack, kind: str, written: Mapping[str, Value]) -> Mapping
         return {**written, **ours}
     # Terraform's own note holds the block's settings too, so it only fills what the block omits.
     data = terraform_data_directory(stack.directory, stack.environment)
-    return {**(_remembered(data / "terraform.tfstate", kind) or {}), **written}
+    theirs = _remembered(data / "terraform.tfstate", kind)
+    if theirs is None and "-backend-config" in stack.environment.get("TF_CLI_ARGS_init", ""):
+        detail = "TF_CLI_ARGS_init has -backend-config, which only `init` reads. Run that first."
+        raise error("The backend is not initialized", detail)
+    return {**(theirs or {}), **written}
+
+
+def _refuse_abandoned_backend(stack: Stack) -> None:
+    """A folder that only OpenTofu has used has lost its `backend` block, and has no state."""
+    note = terraform_data_directory(stack.directory, stack.environment) / "terraform.tfstate"
+    kind, _ = _read_note(note)
+    if kind in ("", "local") or LastBackend(stack.private_directory).choice().kind != "local":
+        return
+    if not any((stack.state_directory or stack.directory).glob("terraform.tfstate*")):
+        raise error(
+            "Missing backend block",
+            f'{note} says that the state is in a "{kind}" backend, and the configuration has none. '
+            "Put the block back, or move the state with `tofu init -migrate-state`. To start "
+            "with an empty state, delete that file.",
+        )
 
 
 def _remembered(path: Path, kind: str) -> Mapping[str, Value] | None:
+    found, settings = _read_note(path)
+    return settings if found == kind else None
+
+
+def _read_note(path: Path) -> tuple[str, Mapping[str, Value]]:
+    """The type and the settings of the backend that `init` was run with. No type if none was."""
     with suppress(OSError, ValueError, DiagnosticError):
         match loads(path.read_bytes()):
-            case {"backend": {"type": str(type_), "config": dict(config)}} if type_ == kind:
-                return {name: from_plain(each) for name, each in config.items() if each is not None}
-    return None
+            case {"backend": {"type": str(kind), "config": dict(config)}}:
+                return kind, {k: from_plain(v) for k, v in config.items() if v is not None}
+    return "", {}
 
 
 def _given(stack: Stack, inputs: Sequence[Input]) -> dict[str, Value]:

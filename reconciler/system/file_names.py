@@ -43,3 +43,13 @@ def is_ignored(name: str) -> bool:
 def terraform_data_directory(root: Path, environment: Mapping[str, str]) -> Path:
     """The folder of a root module's providers, modules and backend settings."""
     return root / (environment.get("TF_DATA_DIR") or ".terraform")
+
+
+def workspace_selection_file(root: Path, environment: Mapping[str, str]) -> Path:
+    return terraform_data_directory(root, environment) / "environment"
+
+
+def selected_workspace(root: Path, environment: Mapping[str, str]) -> str:
+    """The name that `workspace select` has left, or an empty one."""
+    file = workspace_selection_file(root, environment)
+    return file.read_text("utf-8-sig", errors="replace").strip() if file.is_file() else ""

@@ -11,6 +11,7 @@ from reconciler.cli.flags import Flags, TerraformGroup, chdir_option, lock_optio
 from reconciler.cli.session import open_session
 from reconciler.language.diagnostics import error, suggest
 from reconciler.reports.lines import printable
+from reconciler.system.file_names import workspace_selection_file
 
 
 @click.group(cls=TerraformGroup)
@@ -73,7 +74,7 @@ def _switch(flags: Flags, name: str, may_exist: bool, may_create: bool) -> None:
                 raise error(f'There is no workspace "{name}"', advice)
             with session.editing_state("workspace new") as edit:
                 edit.create_state()
-        selection = locations.selection_file(flags.directory, os.environ)
+        selection = workspace_selection_file(flags.directory, os.environ)
         selection.parent.mkdir(parents=True, exist_ok=True)
         selection.write_text(name, "utf-8")
         done = "Switched to" if name in known else "Created and switched to"

@@ -13,6 +13,7 @@ from msgspec import Struct
 from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
 from reconciler.daemon.notifications.model import Forge, Receiver
 from reconciler.daemon.settings.document import Place, read_text
+from reconciler.daemon.settings.environment import command_line_problems, shared_data_directory
 from reconciler.daemon.settings.loading import Placer, place_text
 from reconciler.daemon.settings.model import (
     DestroyProvisioners,
@@ -86,6 +87,22 @@ class ResolvedSettings:
             if source.in_place and self.is_replica:
                 why = "Replicas keep the state in the database, and each works on its own copy."
                 raise self._invalid(("sources", name, "in_place"), why)
+        self._check_environments()
+
+    def _check_environments(self) -> None:
+        data_directories: set[str] = set()
+        for index, entry in enumerate(self.settings.stacks):
+            environment = self._inherited[0] | self._revealed(entry.env)
+            for why in command_line_problems(environment):
+                raise self._invalid(("stacks", index), why)
+            if shared := shared_data_directory(environment):
+                if entry.discover or shared in data_directories:
+                    why = (
+                        "TF_DATA_DIR would give several stacks one folder for their modules and "
+                        "journals. Unset it, or name a folder inside each stack's own."
+                    )
+                    raise self._invalid(("stacks", index), why)
+                data_directories.add(shared)
 
     def reveal(self, value: Secret | str | None) -> str:
         if not isinstance(value, Secret):

@@ -17,17 +17,19 @@ from reconciler.configuration.inputs import Assignment
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.stack import Stack
+from reconciler.language.diagnostics import error
 from reconciler.sources.checkout.checkout import Checkout
 from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE
-from reconciler.system.file_names import terraform_data_directory
+from reconciler.system.file_names import selected_workspace, terraform_data_directory
 from reconciler.system.files import replace_file
 
 _FILES = {Part.STATE: STATE_FILE, Part.RECORDS: f"{STATE_FILE}.records"}
 
 
 def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack:
+    _refuse_other_selected_workspace(spec, tree)
     inputs, secrets = variables.inputs(spec, tree.directory)
     return Stack(
         directory=tree.directory,
@@ -46,6 +48,26 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         provider_choices=spec.provider_choices,
         file_history=tree.file_history,
     )
+
+
+def _refuse_other_selected_workspace(spec: StackSpec, tree: Checkout) -> None:
+    """OpenTofu would use that workspace here, and the stack's own may well be empty."""
+    named = spec.environment.get("TF_WORKSPACE")
+    if named and named != spec.workspace:
+        raise error(
+            "TF_WORKSPACE names another workspace",
+            f'This stack is in "{spec.workspace}". Unset it, and set the stack\'s `workspace`.',
+        )
+    if named or spec.workspace != DEFAULT_WORKSPACE:
+        return
+    selected = selected_workspace(tree.directory, spec.environment)
+    if selected not in ("", DEFAULT_WORKSPACE):
+        raise error(
+            f'The workspace "{selected}" is selected in this folder',
+            "The daemon does not follow `workspace select`. Set the stack's `workspace`, or "
+            "TF_WORKSPACE without a settings file. To keep the default workspace, set "
+            "TF_WORKSPACE=default.",
+        )
 
 
 def private_directory(spec: StackSpec, tree: Checkout) -> Path:
