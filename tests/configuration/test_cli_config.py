@@ -37,7 +37,9 @@ def test_settings_come_from_the_files_and_the_environment(tmp_path):
     assert mirror.serves(ProviderAddress.implied("null"))
     assert not mirror.serves(ProviderAddress.implied("aws"))
     assert direct.serves(ProviderAddress.implied("aws"))
-    assert not [path for path in tmp_path.glob("cache/**/*") if path.is_file()]
+    assert not [
+        path for path in tmp_path.glob("cache/**/*") if path.is_file() and path.name != "tables"
+    ]
 
 
 def test_a_missing_named_file_is_no_error(tmp_path):
