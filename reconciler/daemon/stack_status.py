@@ -145,6 +145,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     source_identity: str = ""
     state: StateSummary = StateSummary()
     """The state that the stack has claimed."""
+    unsettled: dict[str, str] = {}
+    """The interrupted creates that the stack's reason names: each address, by its token."""
     usage: Usage = Usage()
     plan: PendingPlan = PendingPlan()
     retry: RetryStatus = RetryStatus()

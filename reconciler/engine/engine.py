@@ -6,7 +6,7 @@ graph, decoded objects and evaluated values. None of that changes an answer.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -205,11 +205,12 @@ class Engine:
         with self._running(self.load(), _NO_STATE, {}, None) as context:
             return inspection.direct_dependencies(context.graph)
 
-    def accept_unsettled(self) -> None:
-        """Takes a person's word that the interrupted creates have been seen to."""
+    def accept_unsettled(self, tokens: Container[str]) -> None:
+        """Forgets the interrupted creates that a person was told about, and has seen to."""
         with self.store().begin("recover", None, self.stack.lock_timeout) as transaction:
             for intent in transaction.snapshot.unsettled:
-                transaction.settle(intent.key)
+                if intent.token in tokens:
+                    transaction.settle(intent.key)
             transaction.commit()
 
     def forget_host_keys(self, address: InstanceAddress) -> None:

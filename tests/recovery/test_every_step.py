@@ -101,11 +101,11 @@ def recover(story, before, lab, can_find):
     unknown = {name: token for name, token in in_cloud(lab).items() if name not in stopped.objects}
     assert set(unknown.values()) <= {intent.token for intent in stopped.snapshot.unsettled}
     if stopped.snapshot.unsettled and not can_find:
-        with pytest.raises(UnsettledError, match=str(stopped.snapshot.unsettled[0].key)):
+        with pytest.raises(UnsettledError, match=str(stopped.snapshot.unsettled[0].key)) as stop:
             lab.plan()
         for name in unknown:
             (lab.path / "cloud" / name).unlink()
-        lab.engine.accept_unsettled()
+        lab.engine.accept_unsettled(stop.value.creates)
     lab.apply()
     after = evidence(lab)
     assert not [*faults_of_run(story, stopped, after), *faults_at_rest(story, after)]

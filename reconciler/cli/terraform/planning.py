@@ -32,6 +32,7 @@ from reconciler.cli.output.progress import (
 from reconciler.cli.output.terminal import FAINT, Terminal
 from reconciler.cli.session import Session, open_session
 from reconciler.engine.plan import Plan, PlanMode, PlanOptions
+from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.language.address_parsing import parse_instance, parse_target
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import DiagnosticError, error, warning
@@ -117,18 +118,28 @@ def _plan_and_apply(
     with _working(as_json) as (session, view):
         session.require_lock()
         options = _options(**how)
-        if accept_unsettled:
-            session.engine.accept_unsettled()
         if plan_file is not None:
             planned = _saved_plan(session, plan_file)
         else:
-            planned = _plan(session, options)
+            try:
+                planned = _plan(session, options)
+            except UnsettledError as stop:
+                if not accept_unsettled:
+                    raise
+                _forget_creates(session, view, stop)
+                planned = _plan(session, options)
             _show(view, planned)
             if has_changes(planned) and not auto_approve:
                 _confirm(session, planned)
             elif has_changes(planned) and not as_json:
                 session.terminal.say()
         _apply(session, view, planned)
+
+
+def _forget_creates(session: Session, view: View, stop: UnsettledError) -> None:
+    session.engine.accept_unsettled(stop.creates)
+    addresses = map(session.engine.secrets.redact_keys, stop.creates.values())
+    view.note("\n".join(f"Forgot the interrupted create of {each}." for each in addresses))
 
 
 @contextmanager

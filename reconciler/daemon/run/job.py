@@ -27,6 +27,7 @@ def job_for(
         allowed_destroys=trailers(status.synced_revision or None, revision),
         approved=request.operator.approved,
         accept=request.operator.accept != request.status.handled.accept,
+        named_creates=tuple(request.status.unsettled),
         try_lock=status.phase is Phase.WAITING,
         shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
     )

@@ -35,6 +35,9 @@ class RunLogger:
         for text in warnings:
             self._log.warning("warning", detail=text.removeprefix("Warning: "))
 
+    def create_accepted(self, address: str) -> None:
+        self._log.warning("forgetting an interrupted create", address=address)
+
     def planned(self, planned: Planned) -> None:
         lines = [step.headline for step in planned.steps[:_MAX_LINES]]
         if len(planned.steps) > _MAX_LINES:

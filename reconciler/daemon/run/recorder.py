@@ -6,7 +6,7 @@ A drift check that finds things as they were costs one counter, and is written n
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from secrets import token_hex
 
 from msgspec.structs import replace
@@ -53,6 +53,10 @@ class RunRecorder:
         seconds, self._phase_started = now - self._phase_started, now
         self._metrics.observe(table.RUN_DURATION, seconds, phase)
         return seconds
+
+    def creates_accepted(self, addresses: Iterable[str]) -> None:
+        for address in addresses:
+            self._logger.create_accepted(address)
 
     def planned(self, planned: Planned, before: StackStatus, status: StackStatus) -> None:
         known = {drift.address for drift in before.drift.objects}

@@ -96,6 +96,7 @@ class Run:
         if report is None:
             worker.send(WorkerCommand.ABORT)
             raise RunFailed(f"The plan took longer than plan_timeout, {limit:g}s, and was ended.")
+        self._note_unsettled(report)
         if revision.in_place and not (isinstance(report, Planned) and report.verdict is None):
             inputs = report.inputs if isinstance(report, Planned) else (self._status.path,)
             confirm_files(self._request.poller, revision, inputs, started)
@@ -110,6 +111,13 @@ class Run:
             if blocker := self._controller.blocker(self._name, folder_gone=False):
                 raise WaitingForStack(f"{blocker}\nThat may be why the plan fails:\n{stop.reason}")
         raise stop
+
+    def _note_unsettled(self, report: object) -> None:
+        """An acceptance covers only the creates that the stack had named before it was given."""
+        if self._accepting:
+            self._recorder.creates_accepted(self._status.unsettled.values())
+        named = report.unsettled if isinstance(report, Failed) else {}
+        self._status = transitions.creates_named(self._status, named)
 
     def _claim_state(self, planned: Planned) -> None:
         status, found, identity = self._status, planned.state, self._request.poller.source.identity

@@ -60,6 +60,10 @@ def plan_failed(status: StackStatus) -> StackStatus:
     return replace(status, plan=PendingPlan())
 
 
+def creates_named(status: StackStatus, unsettled: dict[str, str]) -> StackStatus:
+    return replace(status, unsettled=unsettled)
+
+
 def claimed(status: StackStatus, state: StateSummary, source_identity: str) -> StackStatus:
     return replace(status, state=state, source_identity=source_identity)
 

@@ -36,6 +36,8 @@ class Job(Struct, frozen=True, kw_only=True):
     allowed_destroys: tuple[str, ...] = ()
     approved: str = ""
     accept: bool = False
+    named_creates: tuple[str, ...] = ()
+    """The tokens of the interrupted creates that were last named, which `accept` forgets."""
     try_lock: bool = False
     """See that the state can be locked first, so that a long wait begins no apply after apply."""
     shown_plan: str = ""
@@ -105,6 +107,8 @@ class FailureKind(Enum):
 class Failed(Struct, frozen=True):
     cause: FailureKind
     message: str
+    unsettled: dict[str, str] = {}
+    """The address of each interrupted create that the message names, by its token."""
 
 
 class Heartbeat(Struct, frozen=True):

@@ -114,7 +114,9 @@ class Runner:
             secrets, spec = self._secrets, job.spec  # It may have failed before it had an engine.
             secrets.learn_given(spec.secrets, spec.environment | spec.sops_environment)
             texts = describing.diagnostic_texts(problem.diagnostics, secrets)
-            return Failed(_CAUSES.get(type(problem), FailureKind.ERROR), _joined(texts))
+            creates = problem.creates if isinstance(problem, UnsettledError) else {}
+            named = {token: self._secrets.redact_keys(each) for token, each in creates.items()}
+            return Failed(_CAUSES.get(type(problem), FailureKind.ERROR), _joined(texts), named)
         except MemoryError:
             self.close()
             return Failed(
@@ -184,7 +186,7 @@ class Runner:
             except BackendChangedError:
                 engine.init(reconfigure=True)
             except UnsettledError:
-                engine.accept_unsettled()
+                engine.accept_unsettled(job.named_creates)
         return engine.plan(options, allow_empty=allow_empty)
 
     def _judged(

@@ -11,7 +11,7 @@ from reconciler.engine.planning.data_sources import plan_read
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.imports import imports
 from reconciler.engine.planning.managed import plan_instance
-from reconciler.engine.planning.recovery import SUMMARY, UnsettledError
+from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.planning.removals import plan_removals
 from reconciler.engine.planning.selection import Selection
 from reconciler.engine.planning.validation import check_block
@@ -54,8 +54,9 @@ class Planner(Evaluation):
             self.forget()
             self.draft.changes.clear()
             self.draft.pending.clear()
-            stalled = any(each.summary == SUMMARY for each in self.diagnostics)
-            raise (UnsettledError if stalled else DiagnosticError)(*self.diagnostics)
+            if unsettled := self.draft.prior.unsettled:
+                raise UnsettledError(unsettled, *self.diagnostics)
+            raise DiagnosticError(*self.diagnostics)
         if self.scheduler.interrupted:
             raise error("Planning was interrupted", "Nothing was changed.")
         return self.draft
@@ -68,8 +69,8 @@ class Planner(Evaluation):
             await self.draft.prior.load(
                 node, self._selection.to_read.get(node, ()), self._options.refresh
             )
-            for intent in self._selection.to_settle.get(node, ()):
-                await self.draft.prior.settle(node, intent)
+            intents = self._selection.to_settle.get(node, ())
+            await self.scheduler.each(self.draft.prior.settle(node, each) for each in intents)
         elif isinstance(node, ImportNode):
             self._import(node)
         else:
@@ -184,4 +185,4 @@ class Planner(Evaluation):
                 self.diagnostics.append(warning("Nothing to replace", detail))
 
     def _failed(self) -> bool:
-        return any(diagnostic.is_error for diagnostic in self.diagnostics)
+        return bool(self.draft.prior.unsettled) or any(each.is_error for each in self.diagnostics)

@@ -1,33 +1,30 @@
-"""Creates that a dead run started and never recorded the outcome of."""
+"""Creates that an interrupted run started, and whose outcome nobody recorded."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
-from reconciler.providers.base import OutcomeUnknownError, Provider, ProviderObject
 from reconciler.state.model import Intent
 
 
 class UnsettledError(DiagnosticError):
-    """An object may exist that is in no state. Only a person can tell."""
+    """Objects may exist that are in no state, and only a person can tell.
 
+    One diagnostic names them all and comes first, so that a limit on errors shown hides none.
+    """
 
-def unsettled(intent: Intent) -> Diagnostic:
-    address = intent.key.address
-    detail = (
-        f"A run was cut off while creating {address}, and its provider cannot tell whether the "
-        "object was made. Look for it. If it exists, add an import block for it, or delete it. "
-        "Then go on with `reconciler resume --accept STACK` for a daemon, or "
-        "`reconciler apply --accept-unsettled` on the command line."
-    )
-    return Diagnostic(SUMMARY, detail, address=str(address))
-
-
-SUMMARY = "The outcome of a create is unknown"
-
-
-def find(intent: Intent, provider: Provider) -> ProviderObject | None:
-    """The object that the create made, or None if it can simply be done again."""
-    try:
-        return provider.find_created(intent.key.address.type, intent.token)
-    except OutcomeUnknownError:
-        raise DiagnosticError(unsettled(intent)) from None
+    def __init__(self, intents: Iterable[Intent], *others: Diagnostic) -> None:
+        ordered = sorted(intents, key=lambda intent: intent.key.address.order)
+        self.creates = {intent.token: str(intent.key.address) for intent in ordered}
+        """The address of each create that the error names, by the create's token."""
+        names = "".join(f"  {address}\n" for address in self.creates.values())
+        detail = (
+            "A run was cut off while creating the following, and the provider cannot tell what "
+            f"was made:\n{names}"
+            "Look for each object. If it exists, add an import block for it, or delete it. "
+            "Then go on with `reconciler resume --accept STACK` for a daemon, or "
+            "`reconciler apply --accept-unsettled` on the command line."
+        )
+        what = "a create" if len(ordered) == 1 else f"{len(ordered)} creates"
+        super().__init__(Diagnostic(f"The outcome of {what} is unknown", detail), *others)

@@ -12,13 +12,13 @@ from reconciler.engine.graph.declaring import schema_of
 from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
 from reconciler.engine.objects import DecodedObject, decode, encode, normalized
 from reconciler.engine.plan import DriftKind, OutsideChange
-from reconciler.engine.planning import recovery
 from reconciler.engine.walk.inventory import Inventory
 from reconciler.engine.walk.walk import Walk, placed
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.values import NULL, Null, Object
 from reconciler.providers.base import (
+    OutcomeUnknownError,
     Provider,
     ProviderObject,
     ReadRequest,
@@ -46,6 +46,8 @@ class PriorState:
         self.outside: dict[ObjectKey, OutsideChange] = {}
         self.found: list[ObjectKey] = []
         """Objects that are not in the inventory, but that an interrupted create brought about."""
+        self.unsettled: list[Intent] = []
+        """The interrupted creates that their providers could not look up."""
 
     def put(self, key: ObjectKey, known: DecodedObject) -> None:
         self.known[key] = known
@@ -79,9 +81,16 @@ class PriorState:
         await self._walk.scheduler.each(self._load(*batch, read) for batch in batches)
 
     async def settle(self, node: ProviderNode, intent: Intent) -> None:
+        """Looks up an interrupted create. Planning goes on regardless, to reach all the others."""
         address = self._walk.configured.of_stored(node, intent.key, intent.provider)
         provider, key = self._walk.configured[address], intent.key
-        remote = await self._walk.scheduler.call(provider.blocking, recovery.find, intent, provider)
+        try:
+            remote = await self._walk.scheduler.call(
+                provider.blocking, provider.find_created, key.address.type, intent.token
+            )
+        except OutcomeUnknownError:
+            self.unsettled.append(intent)
+            return
         if remote is None:
             return
         if key in self.known:
