@@ -10,8 +10,8 @@ from reconciler.language.diagnostics import DiagnosticError, Range, SourceFile, 
 from reconciler.language.evaluation.compiler import compile_term
 from reconciler.language.evaluation.failures import Failure, Run
 from reconciler.language.evaluation.references import find_uses
-from reconciler.language.evaluation.sizes import too_deep
 from reconciler.language.scope import Scope
+from reconciler.language.sizes import too_deep
 from reconciler.language.syntax.nodes import ObjectLiteral, SyntaxProblem, Term, Text, TupleLiteral
 from reconciler.language.values import Value
 

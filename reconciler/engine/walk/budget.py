@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error
-from reconciler.language.evaluation.sizes import size_of
+from reconciler.language.sizes import size_of
 from reconciler.language.values import Value
 from reconciler.system.limits import MAX_INSTANCES, MAX_RUN_ELEMENTS
 

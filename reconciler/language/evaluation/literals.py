@@ -5,8 +5,8 @@ from __future__ import annotations
 from reconciler.language.convert import ConversionError, convert
 from reconciler.language.diagnostics import Range
 from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt
-from reconciler.language.evaluation.sizes import checked
 from reconciler.language.scope import Scope
+from reconciler.language.sizes import checked
 from reconciler.language.syntax import nodes
 from reconciler.language.types import STRING, Type
 from reconciler.language.values import (

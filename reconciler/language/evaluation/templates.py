@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from reconciler.language.evaluation.failures import Compiler, Failure, Run
 from reconciler.language.evaluation.literals import required
-from reconciler.language.evaluation.sizes import check_length
 from reconciler.language.scope import Scope
+from reconciler.language.sizes import check_length
 from reconciler.language.strings import nfc
 from reconciler.language.syntax import nodes
 from reconciler.language.types import STRING

@@ -26,7 +26,8 @@ FAMILIES = {
     "one",
     "sequences": "chunklist compact concat distinct flatten reverse slice sort",
     "set_algebra": "setintersection setproduct setsubtract setunion",
-    "templating": "templatefile templatestring",
+    # These evaluate expressions, so they are defined above the evaluator and not in this package.
+    ".template_functions": "templatefile templatestring",
     "text": "chomp endswith indent join lower replace split startswith strcontains strrev substr "
     "title trim trimprefix trimspace trimsuffix upper",
     "times": "formatdate plantimestamp timeadd timecmp timestamp",
@@ -43,5 +44,5 @@ IMPURE = frozenset(
 
 
 def find(name: str) -> Function:
-    import_module(f"{__name__}.{_FAMILY_OF[name]}")
+    import_module(f".{_FAMILY_OF[name]}", __name__)
     return REGISTERED[name]

@@ -12,8 +12,8 @@ import zlib
 from urllib.parse import quote_plus, unquote_to_bytes
 
 from reconciler.language.diagnostics import error
-from reconciler.language.evaluation.sizes import check_count, check_length
 from reconciler.language.functions.signature import FunctionError, Parameter, function
+from reconciler.language.sizes import check_count, check_length
 from reconciler.language.types import DYNAMIC, STRING, object_of
 from reconciler.language.values import List, Object, Value
 from reconciler.system.limits import MAX_GZIP_BYTES, MAX_STRING_LENGTH

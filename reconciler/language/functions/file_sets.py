@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from reconciler.language.evaluation.sizes import check_count
 from reconciler.language.functions.files import PATH, abspath, clean, unreadable
 from reconciler.language.functions.signature import FunctionError, function
 from reconciler.language.scope import Scope
 from reconciler.language.sets import make_set
+from reconciler.language.sizes import check_count
 from reconciler.language.strings import nfc
 from reconciler.language.types import STRING, set_of
 from reconciler.language.values import Value

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
 
-from reconciler.language.evaluation.sizes import check_length
 from reconciler.language.functions.signature import FunctionError, Parameter, function
 from reconciler.language.scope import Scope
+from reconciler.language.sizes import check_length
 from reconciler.language.types import BOOL, STRING
 from reconciler.system.limits import MAX_STRING_LENGTH
 

@@ -11,10 +11,10 @@ from typing import Any
 from msgspec import Struct
 
 from reconciler.language.convert import ConversionError, convert
-from reconciler.language.evaluation.sizes import check_length
 from reconciler.language.functions.json_text import json_text
 from reconciler.language.functions.signature import SEQUENCES, FunctionError, Parameter, function
 from reconciler.language.numbers import exact_decimal, is_finite, number_text, whole
+from reconciler.language.sizes import check_length
 from reconciler.language.strings import graphemes, nfc
 from reconciler.language.types import BOOL, DYNAMIC, NUMBER, STRING, list_of
 from reconciler.language.unknowns import UNKNOWN_STRING, length_of, starting_with

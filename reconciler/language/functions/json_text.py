@@ -6,9 +6,9 @@ import json
 import re
 from typing import Any
 
-from reconciler.language.evaluation.sizes import check_count
 from reconciler.language.functions.signature import FunctionError, Parameter, function
 from reconciler.language.numbers import NumberRangeError, is_finite, number_text, parse_number
+from reconciler.language.sizes import check_count
 from reconciler.language.strings import nfc
 from reconciler.language.types import BOOL, DYNAMIC, NUMBER, STRING, Kind, Type
 from reconciler.language.unknowns import never_null

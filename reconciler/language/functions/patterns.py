@@ -9,8 +9,8 @@ from typing import Any
 
 import re2
 
-from reconciler.language.evaluation.sizes import check_count, check_length
 from reconciler.language.functions.signature import FunctionError, function
+from reconciler.language.sizes import check_count, check_length
 from reconciler.language.strings import nfc
 from reconciler.language.types import DYNAMIC, STRING, Type, list_of, object_of, tuple_of
 from reconciler.language.values import List, Null, Object, Tuple, Value

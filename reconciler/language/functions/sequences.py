@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from reconciler.language.convert import convert, make_collection, unify
-from reconciler.language.evaluation.sizes import check_count
 from reconciler.language.functions.signature import (
     CONTAINER,
     INTEGER,
@@ -17,6 +16,7 @@ from reconciler.language.functions.signature import (
     function,
 )
 from reconciler.language.sets import key_of
+from reconciler.language.sizes import check_count
 from reconciler.language.types import DYNAMIC, NUMBER, STRING, Kind, Type, list_of, tuple_of
 from reconciler.language.unknowns import bounded, length_bounds, length_of, may_shrink
 from reconciler.language.values import (

@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 from reconciler.language.convert import convert, make_collection, unify
-from reconciler.language.evaluation.sizes import check_count
 from reconciler.language.functions.signature import (
     SEQUENCES,
     FunctionError,
@@ -16,6 +15,7 @@ from reconciler.language.functions.signature import (
     function,
 )
 from reconciler.language.sets import key_of, make_set
+from reconciler.language.sizes import check_count
 from reconciler.language.types import DYNAMIC, Kind, Type, list_of, set_of, tuple_of
 from reconciler.language.unknowns import bounded, length_bounds
 from reconciler.language.values import List, Set, Tuple, Unknown, Value, kind_of, type_of

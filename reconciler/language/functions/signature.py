@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from reconciler.language.convert import ConversionError, convert
-from reconciler.language.evaluation.sizes import checked
 from reconciler.language.numbers import NumberRangeError, whole
 from reconciler.language.scope import Scope
+from reconciler.language.sizes import checked
 from reconciler.language.strings import nfc
 from reconciler.language.types import DYNAMIC, NUMBER, STRING, Kind, Type
 from reconciler.language.unknowns import without_null

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from reconciler.language.evaluation.sizes import check_count, check_length
 from reconciler.language.functions.signature import INTEGER, FunctionError, Parameter, function
+from reconciler.language.sizes import check_count, check_length
 from reconciler.language.strings import WHITESPACE, graphemes
 from reconciler.language.types import BOOL, STRING, list_of
 from reconciler.language.unknowns import UNKNOWN_BOOL

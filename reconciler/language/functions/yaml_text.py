@@ -12,10 +12,10 @@ from typing import Any
 import yaml
 
 from reconciler.language.convert import convert
-from reconciler.language.evaluation.sizes import check_count, checked, size_of, too_deep
 from reconciler.language.functions.encoding import from_base64
 from reconciler.language.functions.signature import FunctionError, Parameter, function
 from reconciler.language.numbers import INFINITY, parse_number
+from reconciler.language.sizes import check_count, checked, size_of, too_deep
 from reconciler.language.strings import nfc
 from reconciler.language.types import DYNAMIC, STRING
 from reconciler.language.values import NULL, Null, Object, Tuple, Value
