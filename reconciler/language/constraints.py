@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from reconciler.language.body import Expression
 from reconciler.language.convert import ConversionError, convert
-from reconciler.language.diagnostics import DiagnosticError, error, suggest
-from reconciler.language.static import (
-    as_call,
-    as_keyword,
-    as_list,
-    as_pairs,
-    as_string_literal,
-    constant,
-)
+from reconciler.language.diagnostics import DiagnosticError, Range, error, suggest
+from reconciler.language.syntax import nodes
 from reconciler.language.types import (
     BOOL,
     COLLECTIONS,
@@ -85,42 +77,77 @@ class Constraint(Struct, frozen=True, eq=False):
         return value if inner is None else inner._filled(value)
 
 
-def parse_constraint(expression: Expression) -> Constraint:
-    """Raises DiagnosticError. A bare `list` or `map` is one of `any`, as in old configurations."""
-    keyword = as_keyword(expression)
-    if keyword in ("list", "map"):
-        return Constraint(COLLECTION_OF[Kind(keyword)](DYNAMIC))
-    return _parse(expression)
+class ConstraintReader(Struct, frozen=True):
+    """Reads a constraint from its syntax tree. Its methods raise DiagnosticError."""
 
+    place: Callable[[nodes.Term], Range]
+    constant: Callable[[nodes.Term], Value]
+    """Evaluates the default of an optional attribute."""
 
-def _invalid(detail: str, expression: Expression) -> DiagnosticError:
-    return error("Invalid type specification", detail, expression.range)
+    def read(self, node: nodes.Term) -> Constraint:
+        """A bare `list` or `map` is one of `any`, as in old configurations."""
+        if isinstance(node, nodes.Name) and node.name in ("list", "map"):
+            return Constraint(COLLECTION_OF[Kind(node.name)](DYNAMIC))
+        return self._type(node)
 
+    def _type(self, node: nodes.Term) -> Constraint:
+        if isinstance(node, nodes.Text):
+            detail = "A type is written without quotes, as in: type = list(string)."
+            raise error("Invalid quoted type constraints", detail, self.place(node))
+        keyword = node.name if isinstance(node, nodes.Name | nodes.Keyword) else ""
+        if keyword in _SIMPLE:
+            return Constraint(_SIMPLE[keyword])
+        call = node if isinstance(node, nodes.Call) and not node.expand else None
+        name, arguments = (call.name, call.arguments) if call else (keyword, [])
+        if name == "optional":
+            raise self._invalid("optional() is only for the attributes of an object type.", node)
+        if name not in _CONSTRUCTORS:
+            known = [*_SIMPLE, *_CONSTRUCTORS]
+            raise self._invalid(f"The types are {', '.join(known)}.{suggest(keyword, known)}", node)
+        match name, arguments:
+            case "list" | "set" | "map", [argument]:
+                element = self._type(argument)
+                return _around(COLLECTION_OF[Kind(name)](element.type), {0: element})
+            case "tuple", [nodes.TupleLiteral(items=items)]:
+                parts = list(map(self._type, items))
+                return _around(tuple_of([part.type for part in parts]), dict(enumerate(parts)))
+            case "object", [nodes.ObjectLiteral() as attributes]:
+                return self._object(attributes)
+        raise self._invalid(f"Write this type like {_CONSTRUCTORS[name]}.", node)
 
-def _parse(expression: Expression) -> Constraint:
-    keyword, call = as_keyword(expression), as_call(expression)
-    if keyword in _SIMPLE:
-        return Constraint(_SIMPLE[keyword])
-    name, arguments = call or (keyword or "", ())
-    if name == "optional":
-        raise _invalid("optional() is only for the attributes of an object type.", expression)
-    if not name and as_string_literal(expression) is not None:
-        detail = "A type is written without quotes, as in: type = list(string)."
-        raise error("Invalid quoted type constraints", detail, expression.range)
-    if name not in _CONSTRUCTORS:
-        known = [*_SIMPLE, *_CONSTRUCTORS]
-        detail = f"The types are {', '.join(known)}.{'' if call else suggest(name, known)}"
-        raise _invalid(detail, expression)
-    if len(arguments) == 1:
-        if name in ("list", "set", "map"):
-            element = _parse(arguments[0])
-            return _around(COLLECTION_OF[Kind(name)](element.type), {0: element})
-        if name == "tuple" and (items := as_list(arguments[0])) is not None:
-            parts = list(map(_parse, items))
-            return _around(tuple_of([part.type for part in parts]), dict(enumerate(parts)))
-        if name == "object" and (pairs := as_pairs(arguments[0])) is not None:
-            return _object(pairs)
-    raise _invalid(f"Write this type like {_CONSTRUCTORS[name]}.", expression)
+    def _object(self, attributes: nodes.ObjectLiteral) -> Constraint:
+        parts: dict[str | int, Constraint] = {}
+        optional: set[str] = set()
+        defaults: dict[str, Value] = {}
+        for key, node in zip(attributes.keys, attributes.items, strict=True):
+            if not isinstance(key, nodes.Name | nodes.Keyword):
+                detail = "The attributes of an object type are names, without quotes."
+                raise self._invalid(detail, key)
+            name = key.name
+            if name in parts:
+                raise self._invalid(f'The attribute "{name}" is declared twice.', key)
+            if not isinstance(node, nodes.Call) or node.name != "optional" or node.expand:
+                parts[name] = self._type(node)
+                continue
+            if len(node.arguments) not in (1, 2):
+                raise self._invalid("optional() takes a type, and may take a default.", node)
+            optional.add(name)
+            parts[name] = self._type(node.arguments[0])
+            if len(node.arguments) == 2:
+                defaults[name] = self._default(node.arguments[1], parts[name].type)
+        types = {str(name): part.type for name, part in parts.items()}
+        return _around(object_of(types, optional), parts, defaults)
+
+    def _default(self, node: nodes.Term, type_: Type) -> Value:
+        try:
+            return convert(self.constant(node), type_)
+        except ConversionError as problem:
+            detail = f"It does not fit the type: {problem}."
+            summary = "Invalid default value for optional attribute"
+            raise error(summary, detail, self.place(node)) from None
+
+    def _invalid(self, detail: str, node: nodes.Term) -> DiagnosticError:
+        return error("Invalid type specification", detail, self.place(node))
 
 
 def _around(
@@ -128,35 +155,3 @@ def _around(
 ) -> Constraint:
     inner = {step: part for step, part in parts.items() if part.defaults or part.inner}
     return Constraint(type_, defaults, inner)
-
-
-def _object(pairs: Sequence[tuple[Expression, Expression]]) -> Constraint:
-    parts: dict[str | int, Constraint] = {}
-    optional: set[str] = set()
-    defaults: dict[str, Value] = {}
-    for key, expression in pairs:
-        name = as_keyword(key)
-        if name is None:
-            raise _invalid("The attributes of an object type are names, without quotes.", key)
-        if name in parts:
-            raise _invalid(f'The attribute "{name}" is declared twice.', key)
-        function, arguments = as_call(expression) or ("", ())
-        if function != "optional":
-            parts[name] = _parse(expression)
-            continue
-        if len(arguments) not in (1, 2):
-            raise _invalid("optional() takes a type, and may take a default.", expression)
-        optional.add(name)
-        parts[name] = _parse(arguments[0])
-        if len(arguments) == 2:
-            defaults[name] = _default(arguments[1], parts[name].type)
-    types = {str(name): part.type for name, part in parts.items()}
-    return _around(object_of(types, optional), parts, defaults)
-
-
-def _default(expression: Expression, type_: Type) -> Value:
-    try:
-        return convert(constant(expression), type_)
-    except ConversionError as problem:
-        summary = "Invalid default value for optional attribute"
-        raise error(summary, f"It does not fit the type: {problem}.", expression.range) from None

@@ -32,3 +32,7 @@ class Scope(Struct, frozen=True, eq=False):
     """Root names, looked up first: `each`, `count`, `self`, iterators, template variables."""
     call_provider: Callable[[str, str, Sequence[Value]], Value] | None = None
     """Calls `provider::NAME::FUNCTION`, given NAME (or `NAME::ALIAS`), FUNCTION and arguments."""
+
+
+NO_SCOPE = Scope(EvalEnvironment(Path()))
+"""The scope of expressions that refer to nothing."""

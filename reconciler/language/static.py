@@ -8,9 +8,11 @@ from msgspec import Struct
 
 from reconciler.language.addresses import quote
 from reconciler.language.body import Expression
-from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.language.evaluation.compiler import NO_SCOPE
+from reconciler.language.constraints import Constraint, ConstraintReader
+from reconciler.language.diagnostics import DiagnosticError, Range
+from reconciler.language.evaluation.references import require_constant
 from reconciler.language.expressions import JsonExpression, NativeExpression, placing
+from reconciler.language.scope import NO_SCOPE
 from reconciler.language.syntax import nodes
 from reconciler.language.values import Value
 
@@ -76,15 +78,20 @@ def as_string_literal(expression: Expression) -> str | None:
 
 def constant(expression: Expression) -> Value:
     """The value of an expression with no references or calls. JSON strings are plain text."""
-    if isinstance(expression, JsonExpression):
-        expression = NativeExpression(expression.node, expression.file)
-    if expression.references:
-        detail = "Only a fixed value is allowed here. If this is text, put it in quotes."
-        raise error("Variables not allowed", detail, expression.references[0].range)
-    if expression.calls:
-        detail = "Only a fixed value is allowed here."
-        raise error("Function calls not allowed", detail, expression.range)
-    return expression.evaluate(NO_SCOPE)
+    own = _own(expression)
+    if isinstance(own, JsonExpression):
+        own = NativeExpression(own.node, own.file)
+    require_constant(own.references, own.calls, own.range)
+    return own.evaluate(NO_SCOPE)
+
+
+def parse_constraint(expression: Expression) -> Constraint:
+    """Reads the `type` of a variable. Raises DiagnosticError."""
+    code = _as_code(expression)
+    return ConstraintReader(
+        lambda node: Range(code.file, node.start, node.end),
+        lambda node: constant(NativeExpression(node, code.file)),
+    ).read(code.node)
 
 
 def native_source(expression: Expression) -> str:

@@ -21,9 +21,9 @@ from reconciler.engine.plan import Plan
 from reconciler.language.addresses import Mode, key_text, module_prefix
 from reconciler.language.body import Body, Expression, Reference
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.language.evaluation.compiler import NO_SCOPE
 from reconciler.language.plain import to_plain
 from reconciler.language.schema import BlockSchema, Nesting
+from reconciler.language.scope import NO_SCOPE
 from reconciler.language.static import constant
 from reconciler.language.types import DYNAMIC, type_to_json
 from reconciler.providers.install.lock_file import normalized

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from reconciler.language import static
-from reconciler.language.constraints import parse_constraint
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
 from reconciler.language.scope import EvalEnvironment, Scope
+from reconciler.language.static import parse_constraint
 from reconciler.language.types import STRING, list_of
 from reconciler.language.values import Object, Tuple, identical
 from tests.rigs.language import expression

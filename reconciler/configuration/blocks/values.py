@@ -11,11 +11,11 @@ from reconciler.configuration.blocks.calls import CALL_ARGUMENTS, CALL_BLOCKS
 from reconciler.configuration.model import Output, Variable
 from reconciler.configuration.problems import Problems
 from reconciler.language.body import Attribute, Block, Expression, Reference
-from reconciler.language.constraints import Constraint, parse_constraint
+from reconciler.language.constraints import Constraint
 from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import Range, error
 from reconciler.language.scope import Scope
-from reconciler.language.static import constant
+from reconciler.language.static import constant, parse_constraint
 from reconciler.language.values import Null, Value
 
 _COMMON = ("type", "description", "sensitive", "deprecated", "ephemeral")

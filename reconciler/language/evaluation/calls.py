@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from operator import is_
 
 from reconciler.language import functions
+from reconciler.language.constraints import ConstraintReader
 from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import DiagnosticError, Range, suggest
 from reconciler.language.evaluation.failures import Compiler, Failure, Run, constant
+from reconciler.language.evaluation.references import find_uses, require_constant
 from reconciler.language.functions.signature import FunctionError
-from reconciler.language.scope import Scope
+from reconciler.language.scope import NO_SCOPE, Scope
 from reconciler.language.syntax import nodes
 from reconciler.language.types import BOOL, DYNAMIC, Kind
 from reconciler.language.values import (
@@ -170,16 +172,16 @@ def _none_succeeded(failures: Sequence[Failure]) -> str:
 
 
 def _convert(compiler: Compiler, node: nodes.Call) -> Run:
-    # Constraints are read from expressions, which are compiled here.
-    from reconciler.language.constraints import parse_constraint
-    from reconciler.language.expressions import NativeExpression
+    def default(term: nodes.Term) -> Value:
+        require_constant(*find_uses(term, compiler.file), compiler.place(term))
+        return compiler.compile(term)(NO_SCOPE)
 
     where = compiler.place(node)
     if len(node.arguments) != 2 or node.expand:
         detail = "convert() takes a value and a type, as in convert(x, list(string))."
         raise DiagnosticError(*Failure("Invalid function call", detail, where).diagnostics())
     argument = compiler.compile(node.arguments[0])
-    constraint = parse_constraint(NativeExpression(node.arguments[1], compiler.file))
+    constraint = ConstraintReader(compiler.place, default).read(node.arguments[1])
 
     def run(scope: Scope) -> Value:
         try:

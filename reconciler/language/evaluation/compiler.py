@@ -8,7 +8,6 @@ term that does not depend on its scope is evaluated here, once.
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, SourceFile
@@ -23,11 +22,9 @@ from reconciler.language.evaluation import (
 )
 from reconciler.language.evaluation.failures import Compiler, Failure, Run, constant
 from reconciler.language.numbers import parse_number
-from reconciler.language.scope import EvalEnvironment, Scope
+from reconciler.language.scope import NO_SCOPE, Scope
 from reconciler.language.syntax import nodes
 from reconciler.language.values import NULL, Value
-
-NO_SCOPE = Scope(EvalEnvironment(Path()))
 
 _KEYWORDS: dict[str, Value] = {"true": True, "false": False, "null": NULL}
 _CONSTRUCTS: dict[type, Callable[[Compiler, Any], Run]] = {

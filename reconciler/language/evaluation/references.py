@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from reconciler.language.body import Reference
-from reconciler.language.diagnostics import Range, SourceFile
+from reconciler.language.diagnostics import Range, SourceFile, error
 from reconciler.language.numbers import parse_number
 from reconciler.language.syntax import nodes
 from reconciler.language.syntax.nodes import GetAttribute, GetIndex, Name, Step, Term
@@ -35,6 +35,14 @@ def constant_key(step: Step) -> str | int | None:
         if type(step.key) is nodes.Numeral and type(key := parse_number(step.key.digits)) is int:
             return key
     return None
+
+
+def require_constant(references: Sequence[Reference], calls: frozenset[str], where: Range) -> None:
+    if references:
+        detail = "Only a fixed value is allowed here. If this is text, put it in quotes."
+        raise error("Variables not allowed", detail, references[0].range)
+    if calls:
+        raise error("Function calls not allowed", "Only a fixed value is allowed here.", where)
 
 
 def find_uses(term: Term, file: SourceFile) -> tuple[Sequence[Reference], frozenset[str]]:
