@@ -28,12 +28,11 @@ COPY pyproject.toml constraints.txt ./
 RUN python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
       <pyproject.toml >requirements.txt \
  && /opt/installer/bin/pip install --no-compile --requirement requirements.txt
-COPY README.md ./
+COPY README.md hatch_build.py ./
 COPY reconciler reconciler
-# Neither bytecode nor the parser's tables can be written to a read-only filesystem later.
+# Bytecode cannot be written to a read-only filesystem later.
 RUN /opt/installer/bin/pip install --no-compile --no-deps . \
- && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/reconciler/lib \
- && /opt/reconciler/bin/python -I -m reconciler.language.syntax.tables
+ && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/reconciler/lib
 
 FROM system
 LABEL org.opencontainers.image.title="reconciler" \

@@ -21,7 +21,6 @@ from reconciler.language.expressions import NativeExpression, placing
 from reconciler.language.native_body import NativeBody
 from reconciler.language.syntax.nodes import Items, Term
 from reconciler.language.syntax.store import read_entry, syntax_version, write_entry
-from reconciler.language.syntax.tables import keep_tables_in
 from reconciler.system.limits import MAX_SOURCE_BYTES, MIB
 
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -69,12 +68,10 @@ def parse_template(file: SourceFile) -> Expression:
 
 
 class ParseCache:
-    """Syntax trees on disk, by content. The grammar's tables are kept beside them."""
+    """Keeps syntax trees on disk, under a digest of the text that was parsed."""
 
     def __init__(self, directory: Path | None) -> None:
         self._directory = directory and directory / "syntax" / syntax_version()
-        if self._directory:
-            keep_tables_in(self._directory)
 
     def parse(self, file: SourceFile) -> Body:
         if self._directory is None or file.secret:

@@ -5,6 +5,8 @@ import sys
 from reconciler.language.diagnostics import SourceFile
 from reconciler.language.parsing import ParseCache
 from reconciler.language.static import constant
+from reconciler.language.syntax import tables
+from reconciler.language.syntax.store import read_entry, write_entry
 
 TEXT = 'a = [for x in [1, 2.5] : "%{ if x > 1 }<${-x}>%{ endif }"][*]\nb "c" { d = {e = null}.e }\n'
 PROGRAM = """
@@ -22,7 +24,7 @@ def value_of_a(body):
 
 
 def entries(directory):
-    return [path for path in directory.glob("syntax/*/*") if path.name != "tables"]
+    return list(directory.glob("syntax/*/*"))
 
 
 def test_a_cached_tree_takes_the_name_of_the_file_that_asks(tmp_path):
@@ -33,13 +35,21 @@ def test_a_cached_tree_takes_the_name_of_the_file_that_asks(tmp_path):
     assert str(body.content(["a"], {"b": 1}).blocks[0].range) == "second.tf:2"
 
 
-def test_only_the_first_process_needs_lark_and_only_a_new_text_needs_the_parser(tmp_path):
+def test_stored_tables_need_no_lark_and_only_a_new_text_needs_the_parser(tmp_path):
     def imported(text):
         return subprocess.check_output([sys.executable, "-c", PROGRAM, tmp_path, text], text=True)
 
     imported("a = 1")
     assert imported("a = 2") == "False True\n"
     assert imported("a = 2") == "False False\n"
+
+
+def test_tables_of_another_version_are_built_again(tmp_path, monkeypatch):
+    current = tables.load_tables()
+    monkeypatch.setattr(tables, "TABLES_PATH", tmp_path / "tables.bin")
+    write_entry(tables.TABLES_PATH, b"stale")
+    assert len(tables.load_tables.__wrapped__().rows) == len(current.rows)
+    assert read_entry(tables.TABLES_PATH) != b"stale"
 
 
 def test_json_is_cached_too(tmp_path):

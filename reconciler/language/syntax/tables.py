@@ -1,13 +1,12 @@
 """The LALR tables of python-hcl2's grammar with our overlay.
 
-lark builds them, which is slow, so they are kept as plain data and lark is imported only when
-there is no copy. `python -m reconciler.language.syntax.tables` puts a copy under the Python
-prefix, for images whose cache directory starts empty or is read-only.
+lark is slow to build them, so they are kept as plain data beside this module. The wheel ships that
+file (see hatch_build.py), and a checkout writes it on first use. lark and python-hcl2 are imported
+only when it is missing or out of date.
 """
 
 from __future__ import annotations
 
-import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,6 +15,8 @@ from typing import Any
 from msgspec import Struct, msgpack
 
 from reconciler.language.syntax.store import read_entry, syntax_version, write_entry
+
+TABLES_PATH = Path(__file__).with_name("tables.bin")
 
 
 class Tables(Struct, frozen=True, array_like=True):
@@ -27,41 +28,29 @@ class Tables(Struct, frozen=True, array_like=True):
     """The first and the last state, by start symbol."""
 
 
-_cache_directory: Path | None = None
-"""The tables are the same for the whole process, so one place to keep them is enough."""
-
-
-def keep_tables_in(directory: Path) -> None:
-    global _cache_directory
-    _cache_directory = directory
-
-
-def _installed_path() -> Path:
-    return Path(sys.prefix, "share", "reconciler", f"tables-{syntax_version()}")
-
-
 @cache
 def load_tables() -> Tables:
-    cached = _cache_directory and _cache_directory / "tables"
-    if stored := read_entry(_installed_path()) or (cached and read_entry(cached)):
-        return msgpack.decode(stored, type=Tables)
+    version = syntax_version().encode()
+    if (stored := read_entry(TABLES_PATH)) and stored.startswith(version):
+        return msgpack.decode(stored[len(version) :], type=Tables)
     tables = build_tables()
-    if cached:
-        with suppress(OSError):
-            write_entry(cached, msgpack.encode(tables))
+    with suppress(OSError):
+        save_tables(tables, TABLES_PATH)
     return tables
 
 
-def build_tables() -> Tables:
-    from importlib.util import find_spec
+def save_tables(tables: Tables, path: Path) -> None:
+    write_entry(path, syntax_version().encode() + msgpack.encode(tables), mode=0o644)
 
+
+def build_tables() -> Tables:
+    from importlib.resources import files
+
+    import hcl2
     from lark import Lark
     from lark.parsers.lalr_analysis import Shift
 
-    # Found and not imported: the package's own parser and transformers are of no use here.
-    package = find_spec("hcl2")
-    assert package is not None and package.origin is not None
-    grammar = Path(package.origin).with_name("hcl2.lark").read_text("utf-8")
+    grammar = files(hcl2).joinpath("hcl2.lark").read_text("utf-8")
     overlay = Path(__file__).with_name("overlay.lark").read_text("utf-8")
     # The scanner has already dropped every line break that is optional.
     grammar = grammar.replace("new_line_or_comment?", "")
@@ -86,7 +75,3 @@ def build_tables() -> Tables:
     ]
     entries = {name: (first, table.end_states[name]) for name, first in table.start_states.items()}
     return Tables(rows, rules, entries)
-
-
-if __name__ == "__main__":
-    write_entry(_installed_path(), msgpack.encode(build_tables()), mode=0o644)
