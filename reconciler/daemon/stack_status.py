@@ -7,12 +7,14 @@ migration that rewrites the rows.
 from __future__ import annotations
 
 from datetime import datetime
+from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView, RevisionView, StackSummary
+from reconciler.policy.model import DuplicateEvidence
 from reconciler.sources.base import Revision
 
 FLAP_THRESHOLD = 5
@@ -116,6 +118,24 @@ class Notified(Struct, frozen=True, kw_only=True, omit_defaults=True):
     commit_status: str = ""
 
 
+class FirstApply(StrEnum):
+    """Whether a stack without a state may create its objects."""
+
+    UNDECIDED = "undecided"
+    HELD = "held"
+    CLEARED = "cleared"
+
+
+class DuplicateStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the guards against creating objects twice have asked, and what was answered."""
+
+    first_apply: FirstApply = FirstApply.UNDECIDED
+
+    @property
+    def evidence(self) -> DuplicateEvidence:
+        return DuplicateEvidence(held_before=self.first_apply is FirstApply.HELD)
+
+
 class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Where one stack stands. Only the replica that owns the stack writes it."""
 
@@ -153,6 +173,7 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     drift: DriftStatus = DriftStatus()
     handled: HandledRequests = HandledRequests()
     notified: Notified = Notified()
+    duplicates: DuplicateStatus = DuplicateStatus()
 
     last_success: datetime | None = None
     last_duration: float = 0.0

@@ -13,6 +13,7 @@ from msgspec import structs
 from reconciler.engine.plan import Change, Plan
 from reconciler.language import addresses
 from reconciler.policy import wording
+from reconciler.policy.duplicates import duplicate_guards
 from reconciler.policy.globs import Globs, names_of
 from reconciler.policy.guards import firm_guards, liftable_guards
 from reconciler.policy.model import (
@@ -63,6 +64,7 @@ def _objections(
     ]
     firm, undecided = _apply_rules(policy, pending)
     firm += firm_guards(plan, policy, pending)
+    firm += duplicate_guards(plan, context.stack, context.duplicates)
     if policy.mode is Mode.APPROVE and visible:
         firm.append(Finding("mode", Decision.HOLD, "Every change to this stack needs an approval."))
     liftable = list(liftable_guards(plan, policy, context, pending, unreleased))

@@ -67,6 +67,31 @@ class Policy(Struct, frozen=True, kw_only=True):
     check: Check | None = None
 
 
+class PossibleRename(Struct, frozen=True):
+    """A stack with objects that is going away, and a stack without a state that resembles it."""
+
+    old: str
+    new: str
+
+
+class DuplicateEvidence(Struct, frozen=True, kw_only=True):
+    """What suggests that the objects of a stack without a state exist already."""
+
+    renames: tuple[PossibleRename, ...] = ()
+    """Those that this stack is one side of, the likeliest first."""
+    old_folder: bool = False
+    """Its folder was there when the source was first read, and is more than a day old."""
+    held_before: bool = False
+    """It was held as possibly applied before, and nobody has answered."""
+    clone_folder: str = ""
+    """Its folder in the source, if that is a clone on this machine."""
+    state_in_clone: str = ""
+    """A state file in that folder."""
+    records_in_clone: bool = False
+    state_file: str = ""
+    """Where the daemon looks for its state, if that is a file."""
+
+
 class PolicyContext(Struct, frozen=True, kw_only=True):
     """All that a verdict depends on, beside the plan and the policy."""
 
@@ -85,6 +110,7 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     approved: str = ""
     """The id of the plan that someone approved."""
     folder_gone: bool = False
+    duplicates: DuplicateEvidence = DuplicateEvidence()
 
 
 class Decision(StrEnum):

@@ -74,6 +74,8 @@ class Source(Protocol):
 
     identity: str
     """Says without secrets where the files come from."""
+    clone: Path | None
+    """The working tree of a repository on this machine, which may have files that git ignores."""
 
     def fetch(self) -> Revision:
         """The newest revision. Blocks, and raises SourceError."""
@@ -92,6 +94,15 @@ class Source(Protocol):
 
     def discover(self, revision: Revision, pattern: str) -> list[str]:
         """The folders that match the glob and hold configuration files, sorted."""
+
+    def configuration(self, revision: Revision, folder: str) -> dict[str, bytes]:
+        """The files that a module in the folder is loaded from, by name."""
+
+    def has_configuration(self, revision: Revision, folder: str) -> bool:
+        """Whether the folder has any such file. It is cheap enough to ask for every stack."""
+
+    def predates(self, folder: str, revision: Revision, first: str, moment: datetime) -> bool:
+        """Whether history has the folder at the commit `first`, and before `moment` too."""
 
     def close(self) -> None:
         """Also ends a fetch that is under way."""

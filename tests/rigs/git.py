@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 ISOLATED = {
@@ -59,6 +60,14 @@ class Repository:
         )
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode().strip()
+
+    @contextmanager
+    def dated(self, date):
+        """Commits in this block were made at that time."""
+        usual = self.environment
+        self.environment = usual | {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+        yield
+        self.environment = usual
 
     def commit(self, files=None, message="Change", options=()):
         write_files(self.path, files or {})

@@ -67,6 +67,9 @@ def _parsed_by(name: str) -> Callable[[click.Context, click.Parameter, str | Non
 )
 @click.option("--once", is_flag=True, help="Run each stack once, and exit.")
 @click.option(
+    "--new", is_flag=True, help="Say that stacks without a state have never been applied."
+)
+@click.option(
     "--log-format",
     type=click.Choice(["text", "json"]),
     help="By default, text on a terminal and JSON lines elsewhere.",
@@ -81,6 +84,7 @@ def run(
     poll: float | None,
     drift_interval: float | None,
     once: bool,
+    new: bool,
     log_format: str | None,
     log_level: str,
     **about_source: str,
@@ -103,6 +107,7 @@ def run(
         data_dir=data_dir and directory / data_dir,
         poll=poll,
         drift_interval=drift_interval,
+        declared_new=new,
     )
     on_terminal = sys.stderr.isatty()
     readable = log_format == "text" if log_format else on_terminal

@@ -30,4 +30,5 @@ def job_for(
         named_creates=tuple(request.status.unsettled),
         try_lock=status.phase is Phase.WAITING,
         shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
+        duplicates=status.duplicates.evidence,
     )

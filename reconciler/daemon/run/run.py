@@ -10,8 +10,10 @@ from __future__ import annotations
 import time
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
 from reconciler.daemon.database.connection import DatabaseError
-from reconciler.daemon.run import state_guards, transitions
+from reconciler.daemon.run import duplicates, state_guards, transitions
 from reconciler.daemon.run.in_place import confirm_files
 from reconciler.daemon.run.job import job_for
 from reconciler.daemon.run.outcomes import (
@@ -52,7 +54,7 @@ class Run:
         self._request, self._services, self._controller = request, services, controller
         self._name, self._settings = request.status.name, request.definition.entry
         self._accepting = request.operator.accept != request.status.handled.accept
-        self._status = transitions.begun(request)
+        self._status = duplicates.begun(transitions.begun(request), request)
         self._recorder = RunRecorder(request, services)
         self._plan_seconds = 0.0
         self._replaced = False
@@ -62,7 +64,8 @@ class Run:
             revision = self._take_revision()
             lease = self._services.peers.lease(self._name)
             job = job_for(self._request, self._status, revision, self._services.key, lease)
-            with self._services.pool.session(job) as worker:
+            evidence = duplicates.evidence(self._status, self._request, revision, self._services)
+            with self._services.pool.session(replace(job, duplicates=evidence)) as worker:
                 planned = self._plan(worker, revision)
                 self._claim_state(planned)
                 self._record_plan(planned)
@@ -137,6 +140,7 @@ class Run:
     def _record_plan(self, planned: Planned) -> None:
         before = self._status
         self._status = transitions.planned(before, planned, self._services.clock.now())
+        self._status = duplicates.planned(self._status, planned)
         self._recorder.planned(planned, before, self._status)
         for answer in ("approved", "rejected"):
             # An answer is to one plan. It does not come back to life if that plan does.

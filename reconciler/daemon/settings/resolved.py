@@ -57,12 +57,14 @@ class ResolvedSettings:
         data: DataDirectory,
         environment: Mapping[str, str],
         placer: Placer,
+        declared_new: bool = False,
     ) -> None:
         self.settings = settings
         self.data = data
         self.is_replica = settings.database is not None
         self._environment = environment
         self._placer = placer
+        self._declared_new = declared_new
         self._places = {secret: place for place, secret in _secrets_in(settings, ())}
         self._read: dict[Secret, str] = {}
         self._stacks: dict[tuple[str, str], StackDefinition] = {}
@@ -170,6 +172,7 @@ class ResolvedSettings:
             always_run_destroy_provisioners=entry.destroy_provisioners
             is DestroyProvisioners.ALWAYS,
             policy=_policy(entry.policy),
+            declared_new=self._declared_new,
         )
         plain_env = {key: value for key, value in entry.env.items() if isinstance(value, str)}
         inputs = (path, entry.workspace, entry.variables, spec.var_files, plain_env)

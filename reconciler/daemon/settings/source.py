@@ -30,6 +30,7 @@ class SettingsSource(Struct, frozen=True, kw_only=True):
     data_dir: Path | None = None
     poll: float | None = None
     drift_interval: float | None = None
+    declared_new: bool = False
 
     def read(self) -> ResolvedSettings:
         placer: Placer = _unplaced
@@ -44,7 +45,7 @@ class SettingsSource(Struct, frozen=True, kw_only=True):
         settings = self._overridden(validate(content, directory, placer), directory)
         chosen = self.data_dir or settings.data_dir
         data = DataDirectory(chosen) if chosen else DataDirectory.default(self.environment)
-        return ResolvedSettings(settings, data, self.environment, placer)
+        return ResolvedSettings(settings, data, self.environment, placer, self.declared_new)
 
     def _overridden(self, settings: Settings, directory: Path) -> Settings:
         sources = {

@@ -18,7 +18,7 @@ from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.views import DriftView, TimelineEntry
 from reconciler.daemon.workers.spec import StackSpec
-from reconciler.policy.model import Verdict
+from reconciler.policy.model import DuplicateEvidence, Verdict
 from reconciler.sources.base import Revision
 
 
@@ -42,6 +42,12 @@ class Job(Struct, frozen=True, kw_only=True):
     """See that the state can be locked first, so that a long wait begins no apply after apply."""
     shown_plan: str = ""
     """The id of a plan whose view need not be sent again."""
+    duplicates: DuplicateEvidence = DuplicateEvidence()
+
+    @property
+    def seen_state(self) -> StateSummary:
+        """A stack that is held for lack of a state still takes one that a commit brings."""
+        return StateSummary() if self.duplicates.held_before else self.state
 
 
 class WorkerCommand(Enum):

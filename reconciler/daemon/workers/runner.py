@@ -25,6 +25,7 @@ from reconciler.daemon.workers.messages import (
     WorkerCommand,
 )
 from reconciler.daemon.workers.preparation import StackPreparer
+from reconciler.daemon.workers.stack_paths import with_state_files
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
 from reconciler.engine.plan import Change, Plan, PlanOptions
@@ -67,6 +68,7 @@ def policy_context(job: Job, tree: Checkout) -> PolicyContext:
         has_commits=job.revision.is_commit,
         approved=job.approved,
         folder_gone=tree.folder_gone,
+        duplicates=with_state_files(job.duplicates, job.spec, job.state.backend),
     )
 
 
@@ -140,7 +142,7 @@ class Runner:
     def _run_in(self, tree: Checkout, job: Job, send: Callable[[Report], None]) -> Report:
         if self._preparer.is_new_lease(job.lease):
             self.close()
-        engine = self._warm(self._preparer.for_writing(job.spec, tree, job.state, job.lease))
+        engine = self._warm(self._preparer.for_writing(job.spec, tree, job.seen_state, job.lease))
         self._preparer.reclaim_lock(engine)
         var_files = {tree.directory / name for name in job.spec.var_files}
         try:
@@ -207,7 +209,9 @@ class Runner:
         )
         if not plan.needs_apply:
             return found
-        verdict = judge(plan, job.spec.policy, policy_context(job, tree))
+        verdict = judge(
+            plan, job.spec.policy, policy_context(structs.replace(job, state=state), tree)
+        )
         steps, summary = describing.steps_of(changes, plan.secrets), str(summarize(changes))
         awaits, visible = verdict.decision is Decision.APPLY, has_changes(plan)
         is_shown = verdict.plan_id == job.shown_plan and verdict == self._shown and not awaits

@@ -31,6 +31,8 @@ class StackSpec(Struct, frozen=True, kw_only=True):
     provisioner_time_limit: float
     always_run_destroy_provisioners: bool
     policy: Policy
+    declared_new: bool = False
+    """`run --new` has said that the stack has no state anywhere else."""
 
     def __repr__(self) -> str:
         return f"StackSpec({self.name})"

@@ -13,15 +13,18 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from reconciler.configuration.inputs import Assignment
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.variables import Variables
 from reconciler.engine.stack import Stack
 from reconciler.language.diagnostics import error
+from reconciler.policy.model import DuplicateEvidence
 from reconciler.sources.checkout.checkout import Checkout
 from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
-from reconciler.state.backends.local import STATE_FILE
+from reconciler.state.backends.local import STATE_FILE, WORKSPACE_DIRECTORY
 from reconciler.system.file_names import selected_workspace, terraform_data_directory
 from reconciler.system.files import replace_file
 
@@ -113,6 +116,26 @@ def needs_seed(spec: StackSpec, tree: Checkout) -> bool:
 def seed(spec: StackSpec, tree: Checkout) -> None:
     for part, data in seed_of(spec, tree).items():
         replace_file(spec.home / _FILES[part], data)
+
+
+def with_state_files(
+    evidence: DuplicateEvidence, spec: StackSpec, backend: str
+) -> DuplicateEvidence:
+    """Adds where the daemon looks for a local state, and where the clone has one.
+
+    `backend` is the backend's identity, which for a local file is its real path.
+    """
+    state_file = backend if os.path.isabs(backend) else ""
+    names = [STATE_FILE]
+    if state_file:
+        names.insert(0, os.path.relpath(state_file, os.path.realpath(spec.home)))
+    elif spec.workspace != DEFAULT_WORKSPACE:
+        names.insert(0, f"{WORKSPACE_DIRECTORY}/{spec.workspace}/{STATE_FILE}")
+    folder = evidence.clone_folder
+    paths = [os.path.normpath(f"{folder}/{name}") for name in names] if folder else []
+    found = next((path for path in paths if os.path.isfile(path) and os.path.getsize(path)), "")
+    records = bool(found) and os.path.isfile(f"{found}.records")
+    return replace(evidence, state_file=state_file, state_in_clone=found, records_in_clone=records)
 
 
 def _state_link(source_home: Path, folder: str) -> Path:

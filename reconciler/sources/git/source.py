@@ -6,12 +6,15 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache, partial
 from pathlib import Path
+from urllib.parse import unquote
 
 from reconciler.sources.base import GitSettings, Revision, SourceError
 from reconciler.sources.git import commits
 from reconciler.sources.git.cache import DamagedError, GitCache, GitError
+from reconciler.sources.git.folder_history import FolderHistory
 from reconciler.sources.git.importer import Importer
 from reconciler.sources.git.remote import Remote, access_to, parse_remote
 from reconciler.sources.store.objects import object_id
@@ -37,6 +40,10 @@ class GitSource(StoredSource):
         super().__init__(self._origin.url, home)
         self._cache = GitCache(home, settings.timeout)
         self._allowed = lru_cache(maxsize=1024)(partial(commits.allowed_destroys, self._cache))
+        self._history = FolderHistory(self._cache)
+        if self._origin.scheme == "file":
+            path = unquote(self._origin.path) if "://" in settings.url else self._origin.path
+            self.clone = Path(path.rstrip("/").removesuffix("/.git"))
         self._tidy = False
         self._format = "sha1"
         self._verified = ""
@@ -169,6 +176,9 @@ class GitSource(StoredSource):
             return self._allowed(since, revision.id)
         except SourceError:
             return ()  # Holds stay in force.
+
+    def predates(self, folder: str, revision: Revision, first: str, moment: datetime) -> bool:
+        return self._history.predates(folder, revision.id, first, moment)
 
     def watch(self, wake: Callable[[], None]) -> None:
         """A repository sends no events. Webhooks reach the daemon directly."""

@@ -6,6 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +24,7 @@ _SWEEP_SECONDS = 3600.0
 class StoredSource(ABC):
     def __init__(self, identity: str, home: Path) -> None:
         self.identity = identity
+        self.clone: Path | None = None
         self.home = home
         self.store = store_of(str(home))
         self._lock = threading.RLock()
@@ -30,6 +32,7 @@ class StoredSource(ABC):
         self._recent: set[str] = set()
         self._swept = time.monotonic()
         self._changed = lru_cache(maxsize=64)(self._changed_between)
+        self._module_files = lru_cache(maxsize=4096)(self._module_files_in)
 
     @abstractmethod
     def _read(self) -> Revision:
@@ -86,6 +89,21 @@ class StoredSource(ABC):
             for path, *sides in found
             if any(side and side.kind is not Kind.FOLDER for side in sides)
         )
+
+    def configuration(self, revision: Revision, folder: str) -> dict[str, bytes]:
+        files = self._module_files(revision.tree, folder).items()
+        return {name: self.store.read(one.id) for name, one in files if one.kind is not Kind.LINK}
+
+    def has_configuration(self, revision: Revision, folder: str) -> bool:
+        return bool(self._module_files(revision.tree, folder))
+
+    def _module_files_in(self, tree: str, folder: str) -> Tree:
+        entries = self.store.below(self.store.find(tree, "" if folder == "." else folder)).items()
+        return {n: one for n, one in entries if is_module_file(n) and one.kind is not Kind.FOLDER}
+
+    def predates(self, folder: str, revision: Revision, first: str, moment: datetime) -> bool:
+        """Only a repository has a history."""
+        return False
 
     def discover(self, revision: Revision, pattern: str) -> list[str]:
         steps = [step for step in pattern.split("/") if step not in ("", ".")]
