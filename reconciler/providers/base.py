@@ -150,6 +150,10 @@ class Provider(ABC):
         """What an interrupted create made, or None if it is safe to create again."""
         raise OutcomeUnknownError(Diagnostic("The provider cannot look up an interrupted create"))
 
+    def can_repeat_create(self, type_name: str, token: str) -> bool:
+        """Whether a create with this token would return what an interrupted one has made."""
+        return False
+
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         """Converts the arguments itself, and gives an unknown where they call for one."""
         raise error("Unknown provider function", f'The provider has no function "{name}".')

@@ -35,7 +35,11 @@ class WorkingState:
         self._emit = emit
         walk.scheduler.meanwhile = self._sync
         before = transaction.snapshot
+        self._interrupted: dict[ObjectKey, str] = {}
+        """The tokens of interrupted creates whose objects the plan did not find."""
         for intent in before.unsettled:
+            if not ((found := self.objects.get(intent.key)) and found.tainted):
+                self._interrupted[intent.key] = intent.token
             transaction.settle(intent.key)
         old_objects, old_records = before.state.objects, before.records.objects
         for key in {*old_objects, *old_records}.difference(self.objects):
@@ -105,7 +109,7 @@ class WorkingState:
     ) -> ApplyResult:
         """The caller puts the result, which settles the intent, before it waits for anything."""
         if operation is Operation.CREATE:
-            request = structs.replace(request, token=os.urandom(16).hex())
+            request = structs.replace(request, token=await self._token(key, provider))
         self._transaction.intend(Intent(key, operation, address, request.token))
         try:
             await self.durable()
@@ -117,6 +121,16 @@ class WorkingState:
             raise
         self._transaction.settle(key)
         return _checked(request, result)
+
+    async def _token(self, key: ObjectKey, provider: Provider) -> str:
+        """An interrupted create's own, if that keeps it from making a second object."""
+        if earlier := self._interrupted.pop(key, ""):
+            can_repeat = await self._walk.scheduler.call(
+                provider.blocking, provider.can_repeat_create, key.address.type, earlier
+            )
+            if can_repeat:
+                return earlier
+        return os.urandom(16).hex()
 
     def _sync(self) -> None:
         scheduler = self._walk.scheduler

@@ -40,7 +40,10 @@ class Creations:
             object_id = self._create(kind, cloud, values, token)
         except OutcomeUnknownError:
             raise
-        except DiagnosticError:
+        except DiagnosticError as failure:
+            if isinstance(failure, AwsError) and failure.code == "IdempotentParameterMismatch":
+                # An interrupted create did make an object, with other arguments.
+                raise OutcomeUnknownError(*failure.diagnostics) from None
             self._settled.append(token)
             raise
         cloud.memory.note_created(object_id)

@@ -159,6 +159,15 @@ class AwsProvider(Provider):
             return self._remote(kind, read(kind, self.cloud, [Query(stub, young=True)])[0], None)
         return None
 
+    def can_repeat_create(self, type_name: str, token: str) -> bool:
+        kind = RESOURCES[type_name]
+        if kind.needs_marker or not kind.aws_name:
+            return False
+        # AWS would answer with the object even if someone has deleted it since.
+        object_id = kind.find_created(self.cloud, token)
+        described = object_id and kind.find(self.cloud, [object_id]).get(object_id)
+        return not (described and kind.is_gone(described))
+
     def _identified(self, type_name: str, identity: Mapping[str, Any]) -> tuple[str, str]:
         given = {name: value for name, value in identity.items() if value is not None}
         well_formed = given.keys() <= {"id", "region", "account_id"} and "id" in given

@@ -274,3 +274,29 @@ def test_a_lagging_listing_does_not_hide_a_killed_create(lab, front, ec2, monkey
     assert actions(lab.plan()) == {"aws_instance.it": "delete-then-create"}
     token = front.sent("RunInstances")[0]["ClientToken"]
     assert front.sent("DescribeInstances")[0]["Filter.1.Value.1"] == token
+
+
+@pytest.mark.parametrize("is_listed", [False, True], ids=["invisible", "terminated"])
+def test_a_killed_create_is_repeated_with_its_token_until_that_is_used_up(
+    lab, front, ec2, is_listed
+):
+    lab.write(SERVER)
+    lab.run_until_killed(front, "RunInstances", "apply", "-auto-approve")
+    if is_listed:
+        ec2.terminate_instances(InstanceIds=[each["InstanceId"] for each in servers(ec2)])
+    else:
+        nothing = answer("<reservationSet/>")
+        front.on("DescribeInstances", lambda c: nothing if "client-token" in c.values() else None)
+    lab.apply()
+    first, second = (call["ClientToken"] for call in front.sent("RunInstances"))
+    assert (first != second) == is_listed
+
+
+def test_a_token_that_was_used_with_other_arguments_is_not_forgotten(lab, front, ec2):
+    lab.write(SERVER)
+    lab.run_until_killed(front, "RunInstances", "apply", "-auto-approve")
+    front.on("DescribeInstances", answer("<reservationSet/>"))
+    front.on("RunInstances", refusal("IdempotentParameterMismatch", 400))
+    lab.apply(fails=True)
+    front.behave()
+    assert actions(lab.plan()) == {"aws_instance.it": "delete-then-create"}
