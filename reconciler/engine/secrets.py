@@ -13,6 +13,7 @@ from binascii import b2a_base64
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 
 from msgspec import DecodeError, json, structs
 
@@ -36,6 +37,11 @@ _WRITTEN_OUT = (
     r"""|://[^/\s"]{1,500}@|\bsensitive"?\s*[=:]"""
 )
 """A line of source with a credential in it, which an error may keep from ever being evaluated."""
+_VARIABLE_BLOCK = r'(?m)^[ \t]*variable\s+["\w].*(?:\n(?![ \t]*variable\s|\}\s*\n\w+ ").*)*'
+_DEFAULT = (
+    r"(?m)^[ \t]*default\s*=.*"
+    r"(?:\n(?![ \t]{0,4}(?:(?:sensitive|nullable|ephemeral)\s*=|validation\s*\{)).*)*"
+)
 _MAY_BE_CREDENTIAL = "(?i)pass|pw|secret|token|key|cred|auth|pin|salt|value|result"
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 
@@ -250,7 +256,7 @@ class Secrets:
     def clean(self, diagnostic: Diagnostic) -> Diagnostic:
         where = diagnostic.range
         line = where.source_line if where else None
-        if where and line and (self.redact(line) != line or re.search(_WRITTEN_OUT, line)):
+        if where and line and self._is_secret_line(where, line):
             hidden = SourceFile(where.file.name, where.file.text, secret=True)
             where = Range(hidden, where.start, where.end)
         summary, detail = self.redact(diagnostic.summary), self.redact(diagnostic.detail)
@@ -258,6 +264,22 @@ class Secrets:
         return structs.replace(
             diagnostic, summary=summary, detail=detail, range=where, address=address
         )
+
+    def _is_secret_line(self, where: Range, line: str) -> bool:
+        if self.redact(line) != line or re.search(_WRITTEN_OUT, line):
+            return True
+        return any(start <= where.start < end for start, end in _sensitive_defaults(where.file))
+
+
+@lru_cache(maxsize=8)
+def _sensitive_defaults(file: SourceFile) -> list[tuple[int, int]]:
+    """The lines of sensitive variables' defaults, found by layout since the file may not parse."""
+    spans = []
+    for block in re.finditer(_VARIABLE_BLOCK, file.text):
+        if re.search(r"\bsensitive\s*=\s*true", block[0]):
+            found = re.compile(_DEFAULT).finditer(file.text, *block.span())
+            spans += [default.span() for default in found]
+    return spans
 
 
 def _forms(text: str, is_derived: bool) -> Iterator[str]:
@@ -268,6 +290,8 @@ def _forms(text: str, is_derived: bool) -> Iterator[str]:
     yield from (line for line in lines if not is_derived or len(line) >= _SHORTEST_PIECE)
     if is_derived or len(text) > _LONGEST_ENCODED:
         return
+    if len(text) >= _SHORTEST_PIECE:  # Servers fold the case of what they take for a name.
+        yield from (text.lower(), text.upper())
     data = text.encode(errors="replace")
     # A secret that is encoded as part of a document was usually escaped for JSON first.
     for plain in {data, json.encode(data.decode())[1:-1]}:

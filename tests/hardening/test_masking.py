@@ -76,3 +76,41 @@ def test_an_object_that_is_sensitive_as_a_whole_spares_the_configuration_s_words
     db = '{ tenancy = "default", password = "postgres", user = "unheard" }'
     shown = project.run("plan", env={"TF_VAR_db": db}).stdout
     assert '"default"' in shown and "postgres" not in shown and "unheard" not in shown
+
+
+def test_a_long_secret_is_masked_in_another_case():
+    assert knowing("Correct-Horse-9").redact('role "correct-horse-9"') == f'role "{MASK}"'
+    assert knowing("Postgres").redact("postgres") == "postgres"
+
+
+DEFAULTS = """variable "plain" {
+  default = "shown one"
+}
+variable "licence" {
+  type = list(number)
+  default = [
+    "hidden one",
+  ]
+  sensitive = true
+  validation {
+    condition = "shown two"
+  }
+}
+variable "code" {
+  sensitive = true
+  default   = "hidden two" +
+}
+
+resource "terraform_data" "x" {
+  input = "shown three"
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "text", ["shown one", "shown two", "shown three", "hidden one", "hidden two"]
+)
+def test_an_error_does_not_quote_the_default_of_a_sensitive_variable(text):
+    at = DEFAULTS.index(text)
+    found = Diagnostic("Wrong", "", Range(SourceFile("main.tf", DEFAULTS), at, at + 1))
+    assert (text in str(Secrets().clean(found))) == text.startswith("shown")
