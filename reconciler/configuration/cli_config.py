@@ -5,10 +5,8 @@ They may hold tokens, and an error in one that does gives its position and never
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -24,12 +22,11 @@ from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.parsing import ParseCache, parse_file, read_source
 from reconciler.language.plain import to_plain
 from reconciler.language.scope import EvalEnvironment, Scope
+from reconciler.system.file_names import cli_config_files
 
 T = TypeVar("T")
 _TOKEN_PREFIX = "TF_TOKEN_"
 _SECRETS = re.compile(r"(?i)cred|token|://\S*[@?]")
-_COMMENT = r'("[^"\n]*")|(?:#|//).*|/\*(?s:.*?)\*/'
-"""Or a string, in which no comment starts."""
 _BLOCKS = {"credentials": 1, "credentials_helper": 1, "host": 1, "provider_installation": 0}
 
 
@@ -81,7 +78,7 @@ def load_cli_config(environment: Mapping[str, str], cache: ParseCache | None = N
     """With a `cache`, files that were parsed before do not cost the import of the parser."""
     config = CliConfig()
     scope = Scope(EvalEnvironment(Path("/")), names=environment)
-    for path in _files(environment):
+    for path in cli_config_files(environment):
         source = read_source(path, str(path), secret=True)
         # A secret file stays out of the cache. Tokens and logins in URLs are what makes one.
         source = msgspec.structs.replace(source, secret=bool(_SECRETS.search(source.text)))
@@ -93,33 +90,6 @@ def load_cli_config(environment: Mapping[str, str], cache: ParseCache | None = N
             host = name.removeprefix(_TOKEN_PREFIX).replace("__", "-").replace("_", ".")
             config.tokens[canonical_host(host)] = token
     return config
-
-
-def refuse_development_overrides(environment: Mapping[str, str]) -> None:
-    """`dev_overrides` would replace even a provider that needs no installing."""
-    for path in _files(environment):
-        with suppress(OSError):
-            # The block is not parsed, because its quoted names are valid only in HCL 1.
-            text = path.read_text(errors="replace")
-            if "dev_overrides" in text and "dev_overrides" in re.sub(_COMMENT, r"\1", text):
-                detail = f"Remove it from {path}, and put the build in a filesystem_mirror."
-                raise error("The setting dev_overrides is not supported", detail)
-
-
-def _files(environment: Mapping[str, str]) -> list[Path]:
-    if named := environment.get("TF_CLI_CONFIG_FILE") or environment.get("TERRAFORM_CONFIG"):
-        return [Path(named)] if Path(named).is_file() else []
-    mains, folders = [], []
-    if home := environment.get("HOME"):
-        mains += [Path(home, ".tofurc"), Path(home, ".terraformrc")]
-        folders.append(Path(home, ".terraform.d"))
-    if xdg := environment.get("XDG_CONFIG_HOME"):
-        mains.append(Path(xdg, "opentofu", "tofurc"))
-        folders.append(Path(xdg, "opentofu"))
-    files = [path for path in mains if os.path.isfile(path)][:1]
-    for folder in [path for path in folders if os.path.isdir(path)][:1]:
-        files += sorted([*folder.glob("*.tfrc"), *folder.glob("*.tfrc.json")])
-    return files
 
 
 def _read(body: Body, scope: Scope, config: CliConfig) -> None:

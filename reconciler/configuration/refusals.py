@@ -7,11 +7,14 @@ Passing over one of these would give another result than the user's tools do, an
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from reconciler.configuration.cli_config import refuse_development_overrides
 from reconciler.configuration.problems import Problems
+from reconciler.language.diagnostics import error
+from reconciler.system.file_names import cli_config_files
 from reconciler.system.limits import MAX_TEMPLATE_DEPTH
 
 _VARIABLES = {
@@ -29,6 +32,8 @@ _ONLY_VALUE_WITH_EFFECT = {
     "OPENTOFU_ENFORCE_GPG_EXPIRATION": "true",
     "OPENTOFU_STATEFILE_PROVIDER_ADDRESS_TRANSLATION": "0",
 }
+_COMMENT = r'("[^"\n]*")|(?:#|//).*|/\*(?s:.*?)\*/'
+"""Or a string, in which no comment starts."""
 _TERRAGRUNT_FILES = (
     "terragrunt.hcl",
     "terragrunt.hcl.json",
@@ -53,5 +58,16 @@ def refuse_unsupported_settings(root: Path, environment: Mapping[str, str]) -> N
             )
             problems.error("Terragrunt is not supported", detail, None)
     with problems:
-        refuse_development_overrides(environment)
+        _refuse_development_overrides(environment)
     problems.settle()
+
+
+def _refuse_development_overrides(environment: Mapping[str, str]) -> None:
+    """`dev_overrides` would replace even a provider that needs no installing."""
+    for path in cli_config_files(environment):
+        with suppress(OSError):
+            # The block is not parsed, because its quoted names are valid only in HCL 1.
+            text = path.read_text(errors="replace")
+            if "dev_overrides" in text and "dev_overrides" in re.sub(_COMMENT, r"\1", text):
+                detail = f"Remove it from {path}, and put the build in a filesystem_mirror."
+                raise error("The setting dev_overrides is not supported", detail)

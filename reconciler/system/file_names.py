@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,3 +54,20 @@ def selected_workspace(root: Path, environment: Mapping[str, str]) -> str:
     """The name that `workspace select` has left, or an empty one."""
     file = workspace_selection_file(root, environment)
     return file.read_text("utf-8-sig", errors="replace").strip() if file.is_file() else ""
+
+
+def cli_config_files(environment: Mapping[str, str]) -> list[Path]:
+    """The user's settings for OpenTofu or Terraform, in the order in which they are read."""
+    if named := environment.get("TF_CLI_CONFIG_FILE") or environment.get("TERRAFORM_CONFIG"):
+        return [Path(named)] if Path(named).is_file() else []
+    mains, folders = [], []
+    if home := environment.get("HOME"):
+        mains += [Path(home, ".tofurc"), Path(home, ".terraformrc")]
+        folders.append(Path(home, ".terraform.d"))
+    if xdg := environment.get("XDG_CONFIG_HOME"):
+        mains.append(Path(xdg, "opentofu", "tofurc"))
+        folders.append(Path(xdg, "opentofu"))
+    files = [path for path in mains if os.path.isfile(path)][:1]
+    for folder in [path for path in folders if os.path.isdir(path)][:1]:
+        files += sorted([*folder.glob("*.tfrc"), *folder.glob("*.tfrc.json")])
+    return files
