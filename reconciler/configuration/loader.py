@@ -24,7 +24,6 @@ from reconciler.configuration.problems import Problems
 from reconciler.configuration.refusals import refuse_unsupported_settings
 from reconciler.configuration.static_symbols import StaticSymbols
 from reconciler.configuration.tree_checks import check_arguments, check_tree
-from reconciler.configuration.urls import without_credentials
 from reconciler.language.addresses import ModulePath
 from reconciler.language.body import Expression
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
@@ -32,6 +31,7 @@ from reconciler.language.parsing import ParseCache
 from reconciler.language.scope import Scope
 from reconciler.language.values import Null, Sensitive, Value
 from reconciler.system.limits import MAX_MODULE_CALLS, MAX_MODULE_DEPTH
+from reconciler.system.urls import without_credentials
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.installer import Installer

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from reconciler.configuration.cli_config import load_cli_config
-from reconciler.configuration.urls import proxy_for
 from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.parsing import ParseCache
+from reconciler.system.urls import proxy_for
 from tests.rigs.git import write_files
 
 TOFURC = """

@@ -5,8 +5,7 @@ import tarfile
 
 import pytest
 
-from reconciler.configuration import registry
-from reconciler.configuration.packages import archives
+from reconciler.system import archives
 from tests.rigs.module_server import HOST, packed
 from tests.rigs.programs import require
 

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 from msgspec import Struct, structs
 
 from reconciler.configuration.cli_config import load_cli_config
-from reconciler.configuration.packages.archives import archive_format, unpack
+from reconciler.configuration.downloads import Downloader, HttpError, Reply, join
 from reconciler.configuration.packages.git import GitModule
 from reconciler.configuration.packages.sources import (
     Kind,
@@ -24,11 +24,11 @@ from reconciler.configuration.packages.sources import (
     parse_package,
 )
 from reconciler.configuration.packages.store import PackageStore, tree_digest
-from reconciler.configuration.registry import HttpError, Registry, Reply, join
-from reconciler.configuration.urls import public_url
 from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.diagnostics import error
+from reconciler.system.archives import archive_format, unpack
 from reconciler.system.limits import MAX_MODULE_BYTES
+from reconciler.system.urls import public_url
 
 _GIT = "git-"
 _MAX_INDIRECTIONS = 10
@@ -70,8 +70,8 @@ class Fetcher:
         self._replies: dict[str, Reply] = {}
 
     @cached_property
-    def _http(self) -> Registry:
-        return Registry(load_cli_config(self._environment), self._environment)
+    def _http(self) -> Downloader:
+        return Downloader(load_cli_config(self._environment), self._environment)
 
     def close(self) -> None:
         if "_http" in vars(self):

@@ -19,9 +19,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from reconciler.configuration.packages.sources import PackageSource
-from reconciler.configuration.urls import public_url
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.system.limits import MAX_DOWNLOAD_SECONDS
+from reconciler.system.urls import public_url
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,64}")

@@ -20,8 +20,8 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct, structs
 
-from reconciler.configuration.packages import ledgers
-from reconciler.configuration.packages.ledgers import Pin, Record
+from reconciler.configuration.packages import manifest
+from reconciler.configuration.packages.manifest import Pin, Record
 from reconciler.configuration.packages.sources import (
     Kind,
     PackageSource,
@@ -98,7 +98,7 @@ class Installer:
                     clean = posixpath.normpath(source.replace("\\", "/"))
                     shown = clean if clean.startswith("../") else f"./{clean}"
                     self._records[".".join(path)] = Record(".".join(path), shown, directory)
-                ledgers.write_manifest(self._manifest_path, self._records)
+                manifest.write_manifest(self._manifest_path, self._records)
 
     def _current(self, key: str, source: Source, wanted: Constraints) -> Record | None:
         record = self._records.get(key)
@@ -133,11 +133,11 @@ class Installer:
         self._pin(key, structs.replace(pin, empty=not _has_configuration(staged / subdirectory)))
         # At no moment may the manifest vouch for a folder that holds something else.
         if self._records.pop(key, None):
-            ledgers.write_manifest(self._manifest_path, self._records)
+            manifest.write_manifest(self._manifest_path, self._records)
         remove(package)
         staged.rename(package)
         self._records[key] = record
-        ledgers.write_manifest(self._manifest_path, self._records)
+        manifest.write_manifest(self._manifest_path, self._records)
         self._wrote = True
         return record
 
@@ -157,11 +157,11 @@ class Installer:
 
     def _pin(self, key: str, pin: Pin) -> None:
         self._pins[key] = pin
-        ledgers.write_pins(self._pins_path, self._pins)
+        manifest.write_pins(self._pins_path, self._pins)
 
     def _read_ledgers(self) -> None:
-        self._records = ledgers.read_manifest(self._manifest_path)
-        self._pins = ledgers.read_pins(self._pins_path)
+        self._records = manifest.read_manifest(self._manifest_path)
+        self._pins = manifest.read_pins(self._pins_path)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -8,11 +8,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from reconciler.configuration.aws_session import AWS_ERRORS, AwsOptions, AwsSession
-from reconciler.configuration.packages.archives import TreeWriter
 from reconciler.configuration.packages.sources import PackageSource
-from reconciler.configuration.urls import public_url
 from reconciler.language.diagnostics import error
+from reconciler.system.archives import TreeWriter
+from reconciler.system.aws import AWS_ERRORS, AwsOptions, AwsSession
+from reconciler.system.urls import public_url
 
 _AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-]([a-z0-9-]+))?\.amazonaws\.com(?:\.cn)?")
 

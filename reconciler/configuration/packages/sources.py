@@ -11,9 +11,9 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 from msgspec import Struct
 
 from reconciler.configuration.cli_config import canonical_host
-from reconciler.configuration.urls import public_url
 from reconciler.language.addresses import DEFAULT_REGISTRY
 from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.system.urls import public_url
 
 _NAME = r"([0-9A-Za-z](?:[\w-]{0,62}[0-9A-Za-z])?)"
 _REGISTRY = re.compile(rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d+)?)/)?{_NAME}/{_NAME}/([0-9a-z]{{1,64}})")

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reconciler.configuration.packages.archives import check_size
+from reconciler.system.archives import check_size
 from reconciler.system.files import sync
 
 

@@ -16,10 +16,10 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
-from reconciler.configuration.aws_session import AWS_ERRORS, AwsSession
 from reconciler.providers.aws.cache import AwsCache
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
+from reconciler.system.aws import AWS_ERRORS, AwsSession
 
 FILTER_VALUES = 190
 """EC2 refuses a call whose filters have more than 200 values in all."""

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from reconciler.configuration.aws_session import AWS_ERRORS, AwsOptions, AwsSession, Role
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.language.plain import to_plain
 from reconciler.language.values import Object, has_unknown
@@ -20,6 +19,7 @@ from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.settings import CALLED_SERVICES, REGION, SETTINGS
 from reconciler.providers.aws.tags import Tagging, listed
+from reconciler.system.aws import AWS_ERRORS, AwsOptions, AwsSession, Role
 
 _DEFAULT_TAG = "TF_AWS_DEFAULT_TAGS_"
 

@@ -34,7 +34,7 @@ from reconciler.system.file_names import terraform_data_directory
 from reconciler.system.limits import MAX_PROVIDER_BYTES
 
 if TYPE_CHECKING:
-    from reconciler.configuration.registry import Registry
+    from reconciler.configuration.downloads import Downloader
 
 
 class Installer:
@@ -247,10 +247,10 @@ class Installer:
         return load_cli_config(self._request.environment, self._lock_file.parser)
 
     @cached_property
-    def _client(self) -> Registry:
-        from reconciler.configuration.registry import Registry
+    def _client(self) -> Downloader:
+        from reconciler.configuration.downloads import Downloader
 
-        return self._cleanup.enter_context(Registry(self._cli_config, self._request.environment))
+        return self._cleanup.enter_context(Downloader(self._cli_config, self._request.environment))
 
 
 def _check_promise(name: str, source: Source, offer: Offer, *actual: str) -> None:

@@ -8,16 +8,16 @@ from urllib.parse import urljoin, urlsplit
 
 from msgspec import Struct, field
 
-from reconciler.configuration.urls import public_url
 from reconciler.configuration.versions import Version
 from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
 from reconciler.language.diagnostics import error
 from reconciler.providers.install.packages import ARCH, OS, PLATFORM
 from reconciler.providers.install.signatures import is_signed
 from reconciler.providers.install.sources import Offer, Source, parsed_versions
+from reconciler.system.urls import public_url
 
 if TYPE_CHECKING:
-    from reconciler.configuration.registry import Registry
+    from reconciler.configuration.downloads import Downloader
 
 T = TypeVar("T")
 
@@ -61,9 +61,9 @@ class _MirrorVersion(Struct):
     archives: dict[str, _Archive] = {}
 
 
-def _document(client: Registry, url: str, host: str, shape: type[T]) -> tuple[str, T] | None:
+def _document(client: Downloader, url: str, host: str, shape: type[T]) -> tuple[str, T] | None:
     """With the URL that its links start from. None if there is no such document."""
-    from reconciler.configuration.registry import HttpError
+    from reconciler.configuration.downloads import HttpError
 
     try:
         reply = client.get(url, host)
@@ -78,7 +78,7 @@ class RegistrySource(Source):
     def __init__(
         self,
         provider: ProviderAddress,
-        client: Callable[[], Registry],
+        client: Callable[[], Downloader],
         environment: Mapping[str, str],
         override: str,
     ) -> None:
@@ -100,7 +100,7 @@ class RegistrySource(Source):
         return parsed_versions(item.version for item in found[1].versions or ()) if found else []
 
     def offer(self, version: str) -> Offer | None:
-        from reconciler.configuration.registry import join
+        from reconciler.configuration.downloads import join
 
         found = self._get(f"{version}/download/{OS}/{ARCH}", _Download)
         if found is None:
@@ -131,7 +131,9 @@ class RegistrySource(Source):
 
 
 class NetworkMirror(Source):
-    def __init__(self, url: str, provider: ProviderAddress, client: Callable[[], Registry]) -> None:
+    def __init__(
+        self, url: str, provider: ProviderAddress, client: Callable[[], Downloader]
+    ) -> None:
         try:
             parts = urlsplit(url)
         except ValueError:
@@ -148,7 +150,7 @@ class NetworkMirror(Source):
         return parsed_versions(found[1].versions) if found else []
 
     def offer(self, version: str) -> Offer | None:
-        from reconciler.configuration.registry import join
+        from reconciler.configuration.downloads import join
 
         found = _document(self._client(), f"{self._base}{version}.json", self._host, _MirrorVersion)
         if found is None or (archive := found[1].archives.get(PLATFORM)) is None:

@@ -9,7 +9,6 @@ from typing import Any
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from reconciler.configuration.aws_session import AWS_ERRORS
 from reconciler.state.backends.base import Blob, check_size
 from reconciler.state.backends.s3_settings import (
     S3Settings,
@@ -19,6 +18,7 @@ from reconciler.state.backends.s3_settings import (
 )
 from reconciler.state.backends.settings import BackendRequest
 from reconciler.state.errors import storage_error
+from reconciler.system.aws import AWS_ERRORS
 
 ABSENT = ""
 """The tag of an object that does not exist."""

@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 
 from msgspec import Meta, Struct
 
-from reconciler.configuration.aws_session import AwsOptions, AwsSession, Role
 from reconciler.state.backends.settings import BackendRequest
+from reconciler.system.aws import AwsOptions, AwsSession, Role
 
 _Text = Annotated[str, Meta(min_length=1)]
 _SECONDS = {"h": 3600, "m": 60, "s": 1}

@@ -24,7 +24,7 @@ from botocore.exceptions import BotoCoreError, ClientError, ConfigNotFound, NoCr
 from botocore.session import Session
 from msgspec import Struct
 
-from reconciler.configuration.urls import proxy_for
+from reconciler.system.urls import proxy_for
 
 AWS_ERRORS = (BotoCoreError, ClientError, OSError, ValueError)
 """What making a client, finding credentials or a call may raise."""

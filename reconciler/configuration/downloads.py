@@ -21,9 +21,9 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.configuration.cli_config import CliConfig, canonical_host
-from reconciler.configuration.urls import proxy_for, public_url
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.system.limits import MAX_DOWNLOAD_SECONDS, MAX_REGISTRY_RESPONSE_BYTES
+from reconciler.system.urls import proxy_for, public_url
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[int, int | None], None]
@@ -54,7 +54,7 @@ class Reply(Struct, frozen=True):
             raise HttpError(self.url, f"unexpected answer ({fault}).", self.status) from None
 
 
-class Registry:
+class Downloader:
     """A context manager. `host`, where a method takes it, says whose token to send."""
 
     def __init__(self, config: CliConfig, environment: Mapping[str, str]) -> None:
@@ -68,7 +68,7 @@ class Registry:
             headers={"User-Agent": "reconciler"},
         )
 
-    def __enter__(self) -> Registry:
+    def __enter__(self) -> Downloader:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -5,7 +5,7 @@ import json
 import pytest
 from botocore.exceptions import NoCredentialsError, ProfileNotFound
 
-from reconciler.configuration.aws_session import AwsOptions, AwsSession, Role
+from reconciler.system.aws import AwsOptions, AwsSession, Role
 
 ROLE = "arn:aws:iam::{}:role/r"
 KEYS = {"AWS_ACCESS_KEY_ID": "variable", "AWS_SECRET_ACCESS_KEY": "s"}
