@@ -7,7 +7,6 @@ Every failure is a DiagnosticError that shows a URL without its credentials and 
 from __future__ import annotations
 
 import re
-import ssl
 import time
 from collections.abc import Callable, Mapping
 from io import BytesIO
@@ -15,22 +14,23 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 from urllib.parse import urljoin
 
-import certifi
 import httpx
 import msgspec
 from msgspec import Struct
 
 from reconciler.configuration.cli_config import CliConfig, canonical_host
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.system.http import open_client
 from reconciler.system.limits import MAX_DOWNLOAD_SECONDS, MAX_REGISTRY_RESPONSE_BYTES
-from reconciler.system.urls import proxy_for, public_url
+from reconciler.system.retry import retry
+from reconciler.system.urls import public_url
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[int, int | None], None]
-"""Is told the bytes so far, and the total if the server gave it."""
+"""Receives the number of bytes so far, and the total if the server gave it."""
 _SILENCE_SECONDS = 30.0
 _RETRY_DELAYS = (0.2, 1.0)
-_PASSING_STATUSES = frozenset({429, 500, 502, 503, 504})
+_TRANSIENT_STATUSES = frozenset({429, 500, 502, 503, 504})
 
 
 class HttpError(DiagnosticError):
@@ -42,10 +42,14 @@ class HttpError(DiagnosticError):
 
 class Reply(Struct, frozen=True):
     url: str
-    """After redirects: what relative links in the reply start from."""
+    """The address after redirects."""
     status: int
     headers: Mapping[str, str]
     content: bytes = b""
+
+    def link(self, target: str) -> str:
+        """Resolves a link that the server sent."""
+        return _join(self.url, target)
 
     def decode(self, shape: type[T]) -> T:
         try:
@@ -55,24 +59,12 @@ class Reply(Struct, frozen=True):
 
 
 class Downloader:
-    """A context manager. `host`, where a method takes it, says whose token to send."""
+    """Where a method takes a `host`, that says whose token to send."""
 
     def __init__(self, config: CliConfig, environment: Mapping[str, str]) -> None:
         self._config = config
         self._services = dict(config.services)
-        self._client = httpx.Client(
-            transport=_StackTransport(environment),
-            trust_env=False,
-            follow_redirects=True,
-            timeout=_SILENCE_SECONDS,
-            headers={"User-Agent": "reconciler"},
-        )
-
-    def __enter__(self) -> Downloader:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._client = open_client(environment, _SILENCE_SECONDS)
 
     def close(self) -> None:
         self._client.close()
@@ -84,16 +76,25 @@ class Downloader:
         if host not in self._services:
             reply = self.get(discovery, host)
             offered = reply.decode(dict[str, Any]).items()
-            self._services[host] = {k: join(reply.url, v) for k, v in offered if isinstance(v, str)}
+            self._services[host] = {k: reply.link(v) for k, v in offered if isinstance(v, str)}
         if name not in self._services[host]:
             raise error("Not a registry", f"The host {host} does not offer the service {name}.")
-        return join(discovery, self._services[host][name]).rstrip("/") + "/"
+        return _join(discovery, self._services[host][name]).rstrip("/") + "/"
 
     def get(self, url: str, host: str | None = None) -> Reply:
         """Raises HttpError for any status but 2xx."""
         content = BytesIO()
         reply = self._fetch(url, host, _Sink(content, MAX_REGISTRY_RESPONSE_BYTES))
         return msgspec.structs.replace(reply, content=content.getvalue())
+
+    def find(self, url: str, host: str) -> Reply | None:
+        """Like `get`, but gives None if there is no such document."""
+        try:
+            return self.get(url, host)
+        except HttpError as failure:
+            if failure.status != 404:
+                raise
+            return None
 
     def download(
         self,
@@ -107,14 +108,7 @@ class Downloader:
             return self._fetch(url, host, _Sink(file, limit, progress))
 
     def _fetch(self, url: str, host: str | None, sink: _Sink) -> Reply:
-        for delay in _RETRY_DELAYS:
-            try:
-                return self._attempt(url, host, sink)
-            except HttpError as failure:
-                if failure.status and failure.status not in _PASSING_STATUSES:
-                    raise
-            time.sleep(delay)
-        return self._attempt(url, host, sink)
+        return retry(lambda: self._attempt(url, host, sink), HttpError, _RETRY_DELAYS, wait=_wait)
 
     def _attempt(self, url: str, host: str | None, sink: _Sink) -> Reply:
         token = (self._config.token(host) or "").strip() if host else ""
@@ -126,7 +120,9 @@ class Downloader:
             whole = httpx.URL(url)
             auth = (whole.username, whole.password) if whole.userinfo else None
             bare = whole.copy_with(userinfo=b"")
-            with self._client.stream("GET", bare, headers=headers, auth=auth) as response:
+            with self._client.stream(
+                "GET", bare, headers=headers, auth=auth, follow_redirects=True
+            ) as response:
                 if not response.is_success:
                     raise HttpError(url, self._refusal(response, host), response.status_code)
                 sink.fill(response)
@@ -146,8 +142,13 @@ class Downloader:
         return reason
 
 
-def join(base: str, link: str) -> str:
-    """Resolves a link that a server sent."""
+def _wait(failure: HttpError, seconds: float) -> None:
+    if failure.status and failure.status not in _TRANSIENT_STATUSES:
+        raise failure
+    time.sleep(seconds)
+
+
+def _join(base: str, link: str) -> str:
     try:
         return urljoin(base, link)
     except ValueError:
@@ -176,32 +177,3 @@ class _Sink(Struct, frozen=True):
             self.file.write(chunk)
             if self.progress is not None:
                 self.progress(size, int(length) if length.isdecimal() else None)
-
-
-class _StackTransport(httpx.BaseTransport):
-    """Chooses the proxy for each request, redirects included, as Go programs do."""
-
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._environment = environment
-        self._transports: dict[str, httpx.HTTPTransport] = {}
-
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        proxy = proxy_for(request.url.scheme, request.url.netloc.decode(), self._environment)
-        if proxy not in self._transports:
-            self._transports[proxy] = httpx.HTTPTransport(self._trust(), proxy=proxy or None)
-        return self._transports[proxy].handle_request(request)
-
-    def close(self) -> None:
-        for transport in self._transports.values():
-            transport.close()
-
-    def _trust(self) -> ssl.SSLContext:
-        file, folder = map(self._environment.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
-        try:
-            context = ssl.create_default_context(cafile=file or None, capath=folder or None)
-        except OSError as fault:
-            raise error("Cannot read SSL_CERT_FILE", f"{file}: {fault.strerror}.") from None
-        if not (file or folder):
-            # Some installations of Python know of no system certificates.
-            context.load_verify_locations(certifi.where())
-        return context

@@ -20,7 +20,7 @@ from reconciler.configuration.files import read_files
 from reconciler.configuration.folder import Folder
 from reconciler.configuration.inputs import Input, prepare, static_scope
 from reconciler.configuration.model import Configuration, Module, ModuleCall, ModuleTree, Variable
-from reconciler.configuration.problems import Problems
+from reconciler.configuration.problems import Problems, without_credentials
 from reconciler.configuration.refusals import refuse_unsupported_settings
 from reconciler.configuration.static_symbols import StaticSymbols
 from reconciler.configuration.tree_checks import check_arguments, check_tree
@@ -31,7 +31,6 @@ from reconciler.language.parsing import ParseCache
 from reconciler.language.scope import Scope
 from reconciler.language.values import Null, Sensitive, Value
 from reconciler.system.limits import MAX_MODULE_CALLS, MAX_MODULE_DEPTH
-from reconciler.system.urls import without_credentials
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.installer import Installer

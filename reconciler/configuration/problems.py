@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from types import TracebackType
 
+from msgspec import structs
+
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error, warning
+from reconciler.system.urls import public_url
 
 
 class Problems:
@@ -55,3 +58,11 @@ def unsupported(features: str, where: Range, instead: str = "") -> DiagnosticErr
     """For a part of the language that is left out. `features` is plural."""
     detail = instead or "Remove it, or manage this configuration with another tool."
     return error(f"{features} are not supported", detail, where)
+
+
+def without_credentials(diagnostic: Diagnostic) -> Diagnostic:
+    """Keeps the place, and withholds a source line that has a URL with credentials."""
+    where = diagnostic.range
+    if where is not None and (line := where.source_line) and public_url(line) != line:
+        where = Range(structs.replace(where.file, secret=True), where.start, where.end)
+    return structs.replace(diagnostic, detail=public_url(diagnostic.detail), range=where)

@@ -56,7 +56,7 @@ def open_daemon(origin: SettingsSource, once: bool = False) -> Iterator[Daemon]:
     with ExitStack() as cleanup:
         cleanup.enter_context(resolved.data.held())
         database, peers = _open_database(resolved, cleanup)
-        sender = Sender()
+        sender = Sender(origin.environment)
         cleanup.callback(sender.close)
         settings = resolved.settings
         cores = min(max(os.cpu_count() or 0, _FEWEST_WORKERS), _MOST_WORKERS)

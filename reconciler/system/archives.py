@@ -1,4 +1,4 @@
-"""Unpacks an archive that nobody vouches for.
+"""Unpacks untrusted archives of modules and providers.
 
 Only files, folders and links come out of it. Links are made last, so nothing is written through
 one, and sizes are counted as they are written, since headers can lie.
@@ -15,29 +15,34 @@ import zlib
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
-from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.system.limits import MAX_MODULE_BYTES, MAX_MODULE_FILES, MIB
+from reconciler.system.limits import MIB
 
 FORMATS = ("zip", "tar.gz", "tgz", "tar.bz2", "tar.tbz2", "tbz2", "tar.xz", "txz", "tar")
 _LONGEST_LINK = 4096
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
-def archive_format(path: str, parameter: str | None) -> str | None:
-    """From the `archive` parameter of a source, or else from the ending of its path."""
-    if parameter is None:
-        return next((ending for ending in FORMATS if path.endswith(f".{ending}")), None)
-    if parameter not in (*FORMATS, "false"):
-        raise error("Unsupported archive format", f'"archive" takes {", ".join(FORMATS)}.')
-    return None if parameter == "false" else parameter
+class ArchiveError(Exception):
+    """Its text continues a sentence that begins with "The archive"."""
+
+
+class Quota(NamedTuple):
+    files: int
+    size: int
+
+    def check(self, files: int, size: int = 0) -> None:
+        if files > self.files or size > self.size:
+            excess = f"{self.files:,} files" if files > self.files else f"{self.size:,} bytes"
+            raise ArchiveError(f"is too large: it holds more than {excess}")
 
 
 class TreeWriter:
-    """Writes below one empty folder, within the limits on a module."""
+    """Writes below one empty folder, within a quota. Raises ArchiveError."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, quota: Quota) -> None:
+        self.quota = quota
         self._root = root.resolve()
         self._entries = 0
         self._size = 0
@@ -52,7 +57,7 @@ class TreeWriter:
         with path.open("wb") as target:
             for chunk in iter(partial(content.read, MIB), b""):
                 self._size += len(chunk)
-                check_size(self._entries, self._size)
+                self.quota.check(self._entries, self._size)
                 target.write(chunk)
         path.chmod(0o755 if mode & 0o111 else 0o644)
 
@@ -69,43 +74,43 @@ class TreeWriter:
     def _confine(self, paths: Iterable[Path]) -> None:
         for path in paths:
             if not Path(os.path.realpath(path)).is_relative_to(self._root):
-                raise _escape(str(path.relative_to(self._root)))
+                raise ArchiveError(f"has a link out of its folder, {path.name!r}")
 
     def _place(self, name: str) -> Path:
         path = PurePosixPath(name)
-        if path.is_absolute() or ".." in path.parts:
-            raise _escape(name)
+        if path.is_absolute() or ".." in path.parts or "\n" in name:
+            raise ArchiveError(f"has a file with the unsafe name {name!r}")
         self._entries += 1
-        check_size(self._entries, self._size)
+        self.quota.check(self._entries, self._size)
         return self._root / path
 
 
-def check_size(entries: int, size: int) -> None:
-    if entries > MAX_MODULE_FILES or size > MAX_MODULE_BYTES:
-        detail = f"The limit is {MAX_MODULE_FILES:,} files and {MAX_MODULE_BYTES:,} bytes."
-        raise error("Module package too large", detail)
-
-
-def unpack(archive: Path, kind: str, target: Path) -> None:
-    writer = TreeWriter(target)
+def unpack(archive: Path, kind: str, target: Path, quota: Quota, *, verbatim: bool = False) -> None:
+    """`verbatim` writes a zip's links as files and keeps backslashes, as providers are hashed."""
+    writer = TreeWriter(target, quota)
     try:
-        (_unzip if kind == "zip" else _untar)(archive, writer)
+        if kind == "zip":
+            _unzip(archive, writer, verbatim)
+        else:
+            _untar(archive, writer)
         writer.finish()
     # zipfile raises RuntimeError for encryption and unknown methods.
     except (*_DAMAGE, OSError, RuntimeError, ValueError, KeyError) as fault:
         reason = (str(fault).splitlines() or ["it ends early"])[0].rstrip(":")
-        raise error("Cannot unpack the module", f"As a {kind} archive: {reason}.") from None
+        raise ArchiveError(f"cannot be unpacked as {kind}: {reason}") from None
 
 
-def _unzip(archive: Path, writer: TreeWriter) -> None:
+def _unzip(archive: Path, writer: TreeWriter, verbatim: bool) -> None:
     with zipfile.ZipFile(archive) as opened:
+        writer.quota.check(len(opened.infolist()))
         for member in opened.infolist():
             # Some Windows tools write their own separator.
-            name, mode = member.filename.replace("\\", "/"), member.external_attr >> 16
+            name = member.filename if verbatim else member.filename.replace("\\", "/")
+            mode = member.external_attr >> 16
             with opened.open(member) as content:
                 if name.endswith("/"):
                     writer.folder(name)
-                elif stat.S_ISLNK(mode):
+                elif stat.S_ISLNK(mode) and not verbatim:
                     writer.link(name, os.fsdecode(content.read(_LONGEST_LINK)))
                 else:
                     writer.file(name, content, mode)
@@ -121,8 +126,4 @@ def _untar(archive: Path, writer: TreeWriter) -> None:
             elif (member.isfile() or member.islnk()) and (content := opened.extractfile(member)):
                 writer.file(member.name, content, member.mode)
             else:
-                raise error("Unsafe module archive", f"{member.name!r} is a device or a pipe.")
-
-
-def _escape(name: str) -> DiagnosticError:
-    return error("Unsafe module archive", f"{name!r} leads outside the module's folder.")
+                raise ArchiveError(f"has a device or a pipe, {member.name!r}")

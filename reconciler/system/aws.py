@@ -16,13 +16,16 @@ from functools import cache, partial
 from pathlib import Path
 from threading import RLock
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+from weakref import proxy
 
+import boto3
 from botocore import configloader, configprovider, credentials, loaders, utils
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ConfigNotFound, NoCredentialsError
 from botocore.session import Session
 from msgspec import Struct
+from urllib3.contrib.socks import SOCKSProxyManager
 
 from reconciler.system.urls import proxy_for
 
@@ -51,9 +54,9 @@ class AwsOptions(Struct, frozen=True, kw_only=True):
     credentials_files: tuple[str, ...] = ()
     web_identity: Role | None = None
     roles: tuple[Role, ...] = ()
-    """Assumed one after the other."""
+    """These are assumed one after the other."""
     endpoints: Mapping[str, str] = {}
-    """By botocore's name for the service."""
+    """The keys are botocore's names for the services."""
     sts_region: str = ""
     insecure: bool = False
     max_retries: int | None = None
@@ -82,19 +85,22 @@ class AwsSession(Session):  # type: ignore[misc]
         # The profiles of all files come from `full_config`.
         self.set_config_variable("credentials_file", os.devnull)
         self.set_config_variable("config_file", os.devnull)
+        self._boto3 = boto3.Session(botocore_session=self)
+        # Each boto3 session adds a path to the shared loader. Clients need only the first.
+        del _loader().search_paths[1:]
 
     @property
     def region(self) -> str | None:
         region: str | None = self.get_config_variable("region")
         return region
 
-    def client(self, service: str, config: Config | None = None) -> Any:
+    def client(self, service: str, config: Config | None = None, region: str | None = None) -> Any:
         """Thread-safe. Raises any of `AWS_ERRORS`."""
         with self._making:
-            return self.create_client(service, config=config)
+            return self._boto3.client(service, region, config=config)
 
     def create_client(self, service_name: str, region_name: str | None = None, **more: Any) -> Any:
-        """botocore makes its own STS and SSO clients through this too."""
+        """boto3 calls this, and so does botocore for its own STS and SSO clients."""
         options = self._options
         if service_name == "sts":
             region_name = options.sts_region or region_name or self.region or "us-east-1"
@@ -103,7 +109,7 @@ class AwsSession(Session):  # type: ignore[misc]
             {} if options.max_retries is None else {"total_max_attempts": options.max_retries + 1}
         )
         ours = Config(
-            proxies=self._proxies(endpoint or f"https://{service_name}.amazonaws.com"),
+            proxies={},
             ignore_configured_endpoint_urls=True,
             defaults_mode="legacy",
             retries={"mode": self._environment.get("AWS_RETRY_MODE", "standard"), **attempts},
@@ -113,7 +119,11 @@ class AwsSession(Session):  # type: ignore[misc]
         more["verify"] = not options.insecure and (str(self._path(bundle)) if bundle else True)
         more["config"] = ours.merge(more["config"]) if more.get("config") else ours
         more["endpoint_url"] = endpoint
-        return super().create_client(service_name, region_name, **more)
+        client = super().create_client(service_name, region_name, **more)
+        # botocore takes one proxy for a client, whose host is known only with each request.
+        http = client._endpoint.http_session
+        http._proxy_config.proxy_url_for = partial(_route, proxy(http), self._environment)
+        return client
 
     def endpoint(self, service: str) -> str | None:
         found: str | None = self._options.endpoints.get(service)
@@ -122,11 +132,6 @@ class AwsSession(Session):  # type: ignore[misc]
                 self.full_config, self.get_scoped_config(), service, self._environment
             ).provide()
         return f"https://{found}" if found and "://" not in found else found
-
-    def _proxies(self, url: str) -> dict[str, str]:
-        parts = urlsplit(url)
-        proxy = proxy_for(parts.scheme, parts.netloc, self._environment)
-        return {parts.scheme: proxy} if proxy else {}
 
     def _config_store(self) -> Any:
         factory = configprovider.ConfigChainFactory(self, self._environment)
@@ -187,7 +192,7 @@ class AwsSession(Session):  # type: ignore[misc]
                 options.access_key, options.secret_key, options.token or None
             )
         else:
-            found = credentials.CredentialResolver(self._sources()).load_credentials()
+            found = credentials.CredentialResolver(self._credential_sources()).load_credentials()
         if found is None:
             raise NoCredentialsError
         for role in options.roles:
@@ -208,8 +213,8 @@ class AwsSession(Session):  # type: ignore[misc]
             )
         )
 
-    def _sources(self) -> list[Any]:
-        """In the order of AWS's SDKs. A profile that the block names beats the environment."""
+    def _credential_sources(self) -> list[Any]:
+        """Lists them in the SDKs' order. A profile that the block names beats the environment."""
         environment, profile = self._environment, self.profile or "default"
         self.get_scoped_config()  # Raises for a profile that does not exist.
         variables = credentials.EnvProvider(environment)
@@ -283,6 +288,20 @@ class _Profiles:
                 profile_name, lambda: self._session.full_config, self._popen
             ),
         ]
+
+
+def _route(http: Any, environment: Mapping[str, str], url: str) -> str | None:
+    """Chooses a request's proxy. botocore knows no SOCKS, but uses a pool that is already there."""
+    chosen = proxy_for(url, environment)
+    if chosen.startswith("socks") and chosen not in http._proxy_managers:
+        parts = urlsplit(chosen)
+        http._proxy_managers[chosen] = SOCKSProxyManager(
+            f"socks5h://{parts.netloc.rpartition('@')[2]}",
+            unquote(parts.username or ""),
+            unquote(parts.password or ""),
+            **http._get_pool_manager_kwargs(),
+        )
+    return chosen or None
 
 
 def _refreshing(fetcher: Any) -> Any:

@@ -6,7 +6,6 @@ from reconciler.configuration.cli_config import load_cli_config
 from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.parsing import ParseCache
-from reconciler.system.urls import proxy_for
 from tests.rigs.git import write_files
 
 TOFURC = """
@@ -52,10 +51,3 @@ def test_a_mistake_does_not_show_the_token(tmp_path, token):
     with pytest.raises(DiagnosticError, match="terraformrc line 2") as raised:
         load_cli_config({"HOME": str(tmp_path)})
     assert "hunter2" not in str(raised.value)
-
-
-def test_the_proxy_follows_the_stack():
-    environment = {"https_proxy": "proxy:3128", "NO_PROXY": ".inside.example"}
-    hosts = ["a.example", "a.inside.example:8443", "127.0.0.1:80"]
-    assert [proxy_for("https", h, environment) for h in hosts] == ["http://proxy:3128", "", ""]
-    assert proxy_for("http", "a.example", environment) == ""

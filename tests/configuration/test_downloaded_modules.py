@@ -5,7 +5,9 @@ import tarfile
 
 import pytest
 
-from reconciler.system import archives
+from reconciler.configuration import downloads
+from reconciler.configuration.packages import fetching
+from reconciler.system.archives import Quota
 from tests.rigs.module_server import HOST, packed
 from tests.rigs.programs import require
 
@@ -26,7 +28,7 @@ def installed(configuration):
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(registry, "_RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(downloads, "_RETRY_DELAYS", (0, 0))
 
 
 @pytest.fixture
@@ -117,8 +119,7 @@ def test_an_archive_stays_in_its_folder(folder, server, tmp_path):
 
 
 def test_an_archive_is_limited_and_may_be_damaged(folder, server, monkeypatch):
-    monkeypatch.setattr(archives, "MAX_MODULE_BYTES", 1000)
-    monkeypatch.setattr(archives, "MAX_MODULE_FILES", 5)
+    monkeypatch.setattr(fetching, "QUOTA", Quota(files=5, size=1000))
     for members in [{"big": "0" * 1001}, dict.fromkeys("abcdef", "")]:
         server.pages["/a.zip"] = packed(members)
         assert "too large" in str(folder.errors(call(f"{server.url}/a.zip")))

@@ -210,7 +210,7 @@ def test_only_opentofus_registry_may_lack_a_key(registry, site, host):
 @pytest.mark.parametrize(
     ("archive", "complaint"),
     [
-        (b"not a zip", "cannot be read"),
+        (b"not a zip", "cannot be unpacked"),
         (archive_of({"../outside": ""}), "unsafe name"),
         (archive_of({"README": ""}), "no program named terraform-provider-lab"),
         (archive_of(dict.fromkeys(map(str, range(10_001)), "")), "more than 10,000 files"),

@@ -76,6 +76,7 @@ class Relay:
         near.sendall(b"\1\0" if known else b"\1\1")
         if known:
             request = near.recv(300)
-            self.asked_for.append(f"{socket.inet_ntoa(request[4:8])}:{int.from_bytes(request[8:])}")
+            host = request[5:-2].decode() if request[3] == 3 else socket.inet_ntoa(request[4:8])
+            self.asked_for.append(f"{host}:{int.from_bytes(request[-2:])}")
             near.sendall(b"\5\0\0\1" + bytes(6))
         return known

@@ -6,13 +6,15 @@ import pytest
 from botocore.exceptions import NoCredentialsError, ProfileNotFound
 
 from reconciler.system.aws import AwsOptions, AwsSession, Role
+from tests.rigs.moto import moto_server  # noqa: F401
+from tests.rigs.ssh_relay import Relay
 
 ROLE = "arn:aws:iam::{}:role/r"
 KEYS = {"AWS_ACCESS_KEY_ID": "variable", "AWS_SECRET_ACCESS_KEY": "s"}
 
 
 @pytest.fixture
-def session(tmp_path, monkeypatch, moto_server):
+def session(tmp_path, monkeypatch, moto_server):  # noqa: F811
     decoy = tmp_path / "decoy"
     (decoy / ".aws").mkdir(parents=True)
     (decoy / ".aws/credentials").write_text(profile("default", "decoy"))
@@ -39,7 +41,7 @@ def account(session):
     return session.client("sts").get_caller_identity()["Account"]
 
 
-def test_nothing_comes_from_the_process(session, moto_server):
+def test_nothing_comes_from_the_process(session, moto_server):  # noqa: F811
     with pytest.raises(NoCredentialsError):
         session({}).client("sts")
     assert session({}).region is None
@@ -91,3 +93,26 @@ def test_a_credential_process_gets_the_stacks_environment(session, tmp_path):
     (tmp_path / "keys.sh").write_text(f"cat <<END\n{answer}\nEND\n")
     (tmp_path / ".aws/config").write_text("[default]\ncredential_process = /bin/sh keys.sh\n")
     assert session({"KEY": "mine"}).get_credentials().access_key == "mine"
+
+
+def test_no_proxy_is_compared_with_the_host_of_each_request(session):
+    proxies = {"HTTPS_PROXY": "127.0.0.1:1", "NO_PROXY": "ec2.eu-west-1.amazonaws.com"}
+    made = session(KEYS | proxies | {"AWS_ENDPOINT_URL": ""})
+
+    def proxy(region):
+        client = made.client("ec2", region=region)
+        return client._endpoint.http_session._proxy_config.proxy_url_for(client.meta.endpoint_url)
+
+    assert (proxy("eu-west-1"), proxy("eu-west-2")) == (None, "http://127.0.0.1:1")
+
+
+def test_calls_go_through_a_socks_proxy(session, moto_server):  # noqa: F811
+    with Relay(int(moto_server.endpoint.rpartition(":")[2]), "socks5") as relay:
+        proxy = f"socks5://proxy%20user:proxy-secret@127.0.0.1:{relay.port}"
+        assert account(session(KEYS | {"HTTP_PROXY": proxy, "AWS_ENDPOINT_URL": "http://sts.test"}))
+    assert relay.asked_for == ["sts.test:80"]
+
+
+def test_sessions_leave_nothing_in_the_loader_that_they_share(session):
+    loaders = [session(KEYS).get_component("data_loader") for _ in range(3)]
+    assert len(loaders[-1].search_paths) == 1

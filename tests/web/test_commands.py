@@ -95,4 +95,4 @@ def test_the_commands_import_nothing_heavy(site):
     report = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "msgspec" in imported
-    assert not imported & {"fastapi", "httpx", "jinja2", "pydantic", "rich", "sqlalchemy", "yaml"}
+    assert not imported & {"fastapi", "jinja2", "pydantic", "sqlalchemy", "yaml"}

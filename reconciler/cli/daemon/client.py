@@ -19,7 +19,6 @@ from reconciler.language.diagnostics import error
 
 URL_VARIABLE = "RECONCILER_URL"
 _View = TypeVar("_View")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class _Problem(Struct):
@@ -34,9 +33,11 @@ class Client(Struct, frozen=True):
     def get(self, path: str, kind: type[_View]) -> _View:
         return self.read(self.call(path), kind)
 
-    def call(self, path: str, order: dict[str, object] | None = None) -> bytes:
-        """A POST, if there is an order."""
-        status, body = self._exchange(path, None if order is None else msgspec.json.encode(order))
+    def call(self, path: str, request: dict[str, object] | None = None) -> bytes:
+        """Sends a POST if there is a request to carry, and otherwise a GET."""
+        status, body = self._exchange(
+            path, None if request is None else msgspec.json.encode(request)
+        )
         if status == 200:
             return body
         try:
@@ -44,8 +45,8 @@ class Client(Struct, frozen=True):
         except ValueError:
             summary = f"{self.url} answered with status {status}, and not as a daemon does"
             raise error(summary, "Check the address, and any proxy on the way.") from None
-        way_on = f"Check --token and {TOKEN_VARIABLE}." if status == 401 else ""
-        raise error(reason, way_on)
+        advice = f"Check --token and {TOKEN_VARIABLE}." if status == 401 else ""
+        raise error(reason, advice)
 
     def read(self, body: bytes, kind: type[_View]) -> _View:
         try:
@@ -55,23 +56,19 @@ class Client(Struct, frozen=True):
             raise error(f"Cannot understand the answer of {self.url}", detail) from None
 
     def _exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
-        from http.client import HTTPException
-        from urllib import request
+        import httpx
 
-        address, opener = urlsplit(self.url), request.OpenerDirector()
-        opener.add_handler(request.HTTPHandler())
-        if address.hostname not in _LOOPBACK:
-            opener.add_handler(request.ProxyHandler())
-        if address.scheme == "https" or address.hostname not in _LOOPBACK:
-            opener.add_handler(request.HTTPSHandler())
+        from reconciler.system.http import open_client
+
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        call = request.Request(f"{self.url}/api/v1/{path}", body, headers)
+        method, url = "GET" if body is None else "POST", f"{self.url}/api/v1/{path}"
         try:
-            with opener.open(call, timeout=self.timeout) as response:
-                return response.status, response.read()
-        except (OSError, HTTPException, UnicodeError) as problem:
-            detail = f"{getattr(problem, 'reason', problem)}. Is it running?"
+            with open_client(os.environ, self.timeout) as client:
+                response = client.request(method, url, content=body, headers=headers)
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as problem:
+            detail = f"{str(problem).rstrip('.') or type(problem).__name__}. Is it running?"
             raise error(f"Cannot reach the daemon at {self.url}", detail) from None
+        return response.status_code, response.content
 
 
 def find_daemon(

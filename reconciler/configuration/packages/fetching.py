@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 from msgspec import Struct, structs
 
 from reconciler.configuration.cli_config import load_cli_config
-from reconciler.configuration.downloads import Downloader, HttpError, Reply, join
+from reconciler.configuration.downloads import Downloader, Reply
 from reconciler.configuration.packages.git import GitModule
 from reconciler.configuration.packages.sources import (
     Kind,
@@ -23,10 +23,10 @@ from reconciler.configuration.packages.sources import (
     inside,
     parse_package,
 )
-from reconciler.configuration.packages.store import PackageStore, tree_digest
+from reconciler.configuration.packages.store import QUOTA, PackageStore, tree_digest
 from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.diagnostics import error
-from reconciler.system.archives import archive_format, unpack
+from reconciler.system.archives import FORMATS, ArchiveError, unpack
 from reconciler.system.limits import MAX_MODULE_BYTES
 from reconciler.system.urls import public_url
 
@@ -37,7 +37,7 @@ _CHECKSUMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 
 class Fetched(Struct, frozen=True):
     name: str
-    """In the store."""
+    """The package's name in the store."""
     subdirectory: str
 
 
@@ -58,7 +58,7 @@ class _Download(Struct):
 
 
 class Fetcher:
-    """For one load, during which a source is asked once however many calls name it."""
+    """Serves one load, in which each source is asked once however many calls name it."""
 
     def __init__(
         self, store: PackageStore, environment: Mapping[str, str], directory: Path
@@ -96,21 +96,21 @@ class Fetcher:
 
     def _ask(self, source: RegistrySource, question: str) -> Reply:
         url = f"{self._http.service(source.host, 'modules.v1')}{source.module}/{question}"
-        try:
-            if url not in self._replies:
-                self._replies[url] = self._http.get(url, source.host)
-        except HttpError as failure:
-            if failure.status != 404:
-                raise
+        reply = self._replies.get(url) or self._http.find(url, source.host)
+        if reply is None:
             detail = f"The registry has no {source} for you. Check the address and your token."
-            raise error("Module not found", detail) from None
-        return self._replies[url]
+            raise error("Module not found", detail)
+        self._replies[url] = reply
+        return reply
 
     def fetch(self, source: PackageSource, pinned: str = "") -> Fetched:
         """`pinned` is the name in the store that an earlier fetch of the same source gave."""
         package = structs.replace(source, subdirectory="")
         if (package, pinned) not in self._fetched:
-            self._fetched[package, pinned] = self._fetch(package, pinned)
+            try:
+                self._fetched[package, pinned] = self._fetch(package, pinned)
+            except ArchiveError as refusal:
+                raise error("Cannot unpack the module", f"The archive {refusal}.") from None
         name, subdirectory = structs.astuple(self._fetched[package, pinned])
         if pinned and name != pinned:
             raise error(
@@ -122,7 +122,7 @@ class Fetcher:
 
     def _fetch(self, source: PackageSource, pinned: str) -> Fetched:
         for _ in range(_MAX_INDIRECTIONS):
-            packed = archive_format(urlsplit(source.url).path, source.parameters.get("archive"))
+            packed = _archive_format(urlsplit(source.url).path, source.parameters.get("archive"))
             if source.kind is Kind.HTTP and packed is None:
                 reply = self._http.get(self._url(source, "terraform-get=1"))
                 link = reply.headers.get("x-terraform-get") or _meta_link(reply.content)
@@ -134,7 +134,7 @@ class Fetcher:
                 self._download(source, packed, scratch / "archive", tree)
                 self._store.keep(tree, name := tree_digest(tree))
                 return Fetched(name, source.subdirectory)
-        raise error("Cannot fetch the module", "X-Terraform-Get leads on too many times.")
+        raise error("Cannot fetch the module", "X-Terraform-Get redirects too many times.")
 
     def _git(self, source: PackageSource, pinned: str, scratch: Path, tree: Path) -> str:
         module = GitModule(source, self._environment, scratch)
@@ -163,13 +163,22 @@ class Fetcher:
             raise error("Cannot fetch the module", f"{archive} is not a folder or an archive.")
         if checksum := source.parameters.get("checksum"):
             _verify(archive, checksum)
-        unpack(archive, packed, tree)
+        unpack(archive, packed, tree, QUOTA)
 
     def _url(self, source: PackageSource, *added: str) -> str:
         """What to ask the server for. The rest of the query may be signed, so it is not touched."""
         kept = [p for p in source.query.split("&") if p and not re.match("(archive|checksum)=", p)]
         query = "&".join([*kept, *added])
         return _with_netrc(source.url, self._environment) + (query and f"?{query}")
+
+
+def _archive_format(path: str, parameter: str | None) -> str | None:
+    """Takes it from the `archive` parameter of a source, or else from the ending of its path."""
+    if parameter is None:
+        return next((ending for ending in FORMATS if path.endswith(f".{ending}")), None)
+    if parameter not in (*FORMATS, "false"):
+        raise error("Unsupported archive format", f'"archive" takes {", ".join(FORMATS)}.')
+    return None if parameter == "false" else parameter
 
 
 def _follow(reply: Reply, link: str, subdirectory: str) -> PackageSource:
@@ -183,7 +192,7 @@ def _follow(reply: Reply, link: str, subdirectory: str) -> PackageSource:
         # Resolving the link as a whole would squeeze the `//` before a subdirectory.
         path, mark, query = link.partition("?")
         package, slashes, below = path[1:].partition("//")
-        link = join(reply.url, path[0] + package) + slashes + below + mark + query
+        link = reply.link(path[0] + package) + slashes + below + mark + query
     source = parse_package(link)
     if source.kind is Kind.FILE:
         raise error("Cannot fetch the module", f"{public_url(reply.url)} points at a local file.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from reconciler.configuration.packages.sources import PackageSource
+from reconciler.configuration.packages.store import QUOTA
 from reconciler.language.diagnostics import error
 from reconciler.system.archives import TreeWriter
 from reconciler.system.aws import AWS_ERRORS, AwsOptions, AwsSession
@@ -43,10 +44,10 @@ class S3Module:
 
     def copy_object(self, target: Path) -> None:
         with self._plain_errors(), closing(self._client):
-            self._copy(self._key, TreeWriter(target.parent), target.name, self._version)
+            self._copy(self._key, TreeWriter(target.parent, QUOTA), target.name, self._version)
 
     def copy_folder(self, tree: Path) -> None:
-        prefix, writer = self._key.rstrip("/") + "/", TreeWriter(tree)
+        prefix, writer = self._key.rstrip("/") + "/", TreeWriter(tree, QUOTA)
         with self._plain_errors(), closing(self._client):
             listing = self._client.get_paginator("list_objects_v2")
             for page in listing.paginate(Bucket=self._bucket, Prefix=prefix):

@@ -13,8 +13,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reconciler.system.archives import check_size
+from reconciler.system.archives import Quota
 from reconciler.system.files import sync
+from reconciler.system.limits import MAX_MODULE_BYTES, MAX_MODULE_FILES
+
+QUOTA = Quota(MAX_MODULE_FILES, MAX_MODULE_BYTES)
 
 
 class PackageStore:
@@ -35,7 +38,7 @@ class PackageStore:
 
     def keep(self, tree: Path, name: str) -> None:
         sizes = [path.lstat().st_size for path in _entries(tree)]
-        check_size(len(sizes), sum(sizes))
+        QUOTA.check(len(sizes), sum(sizes))
         make_durable(tree)
         try:
             tree.rename(self.path(name))

@@ -6,7 +6,7 @@ Each destination has its own queue, so one that is dead holds up no other.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,8 @@ _GITHUB_SPACING = 1.0
 
 
 class Sender:
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
         self._outboxes: dict[Forge | Receiver, Outbox] = {}
 
     def post_status(self, forge: Forge, status: CommitStatus) -> None:
@@ -57,6 +58,6 @@ class Sender:
 
     @cached_property
     def _client(self) -> httpx.Client:
-        import httpx
+        from reconciler.system.http import open_client
 
-        return httpx.Client(timeout=10.0, headers={"User-Agent": "reconciler"})
+        return open_client(self._environment, timeout=10.0)

@@ -103,7 +103,7 @@ class Connection:
             if (service, region) not in self._clients:
                 retries = {"mode": "standard", "total_max_attempts": 1}
                 config = Config(retries=retries, max_pool_connections=4 * PARALLEL_READS)
-                made = self._session.create_client(service, region, config=config)
+                made = self._session.client(service, config, region)
                 self._clients[service, region] = made
             return self._clients[service, region]
 

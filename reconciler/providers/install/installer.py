@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +21,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, 
 from reconciler.providers.install.lock_file import NAME, LockEntry, LockFile, normalized
 from reconciler.providers.install.packages import PLATFORM, Package, Receipt, Store, unpack, zh
 from reconciler.providers.install.pins import Pin, read_pins, write_pins
+from reconciler.providers.install.remote import NetworkMirror, RegistrySource
 from reconciler.providers.install.sources import (
     PUBLIC_REGISTRIES,
     FilesystemMirror,
@@ -229,16 +230,12 @@ class Installer:
             if method.kind is MethodKind.FILESYSTEM_MIRROR:
                 sources += [FilesystemMirror(directory / method.location, name) for name in names]
             elif method.kind is MethodKind.NETWORK_MIRROR:
-                from reconciler.providers.install.remote import NetworkMirror
-
                 sources += [NetworkMirror(method.location, n, lambda: self._client) for n in names]
             else:
                 sources.append(self._direct(origin))
         return sources
 
     def _direct(self, origin: ProviderAddress) -> Source:
-        from reconciler.providers.install.remote import RegistrySource
-
         override = self._cli_config.services.get(origin.host, {}).get("providers.v1", "")
         return RegistrySource(origin, lambda: self._client, self._request.environment, override)
 
@@ -250,7 +247,9 @@ class Installer:
     def _client(self) -> Downloader:
         from reconciler.configuration.downloads import Downloader
 
-        return self._cleanup.enter_context(Downloader(self._cli_config, self._request.environment))
+        return self._cleanup.enter_context(
+            closing(Downloader(self._cli_config, self._request.environment))
+        )
 
 
 def _check_promise(name: str, source: Source, offer: Offer, *actual: str) -> None:

@@ -20,7 +20,7 @@ from pathlib import Path
 from msgspec import DecodeError, Struct, json
 
 from reconciler.language.addresses import ProviderAddress
-from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.language.diagnostics import error
 from reconciler.system.files import locked, replace_file
 from reconciler.system.limits import MAX_PROVIDER_BYTES, MAX_PROVIDER_FILES
 
@@ -128,29 +128,16 @@ def zh(archive: Path) -> str:
 
 def unpack(archive: Path, folder: Path, name: str) -> str:
     """Gives the `h1` hash of what was unpacked."""
-    import zipfile
-    import zlib
+    from reconciler.system import archives  # Only a download needs the decompressors.
 
-    def invalid(reason: str) -> DiagnosticError:
-        return error("Invalid provider package", f"The archive of {name} {reason}.")
-
+    folder.mkdir()
     try:
-        with zipfile.ZipFile(archive) as package:
-            members = package.infolist()
-            if len(members) > MAX_PROVIDER_FILES:
-                raise invalid(f"has more than {MAX_PROVIDER_FILES:,} files")
-            if sum(member.file_size for member in members) > MAX_PROVIDER_BYTES:
-                raise invalid(f"unpacks to more than {MAX_PROVIDER_BYTES:,} bytes")
-            folder.mkdir()
-            for member in members:
-                if re.search(r"^/|(^|/)\.\.(/|$)|\n", member.filename):
-                    raise invalid(f"has a file with the unsafe name {member.filename!r}")
-                path = Path(package.extract(member, folder))
-                program = path.name.startswith("terraform-provider-")
-                runs = program or member.is_dir() or member.external_attr >> 16 & 0o111
-                path.chmod(0o755 if runs else 0o644)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as problem:
-        raise invalid(f"cannot be read: {problem}") from None
+        quota = archives.Quota(MAX_PROVIDER_FILES, MAX_PROVIDER_BYTES)
+        archives.unpack(archive, "zip", folder, quota, verbatim=True)
+    except archives.ArchiveError as refusal:
+        raise error("Invalid provider package", f"The archive of {name} {refusal}.") from None
+    for program in folder.rglob("terraform-provider-*"):
+        program.chmod(0o755)
     return _h1(folder)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
 from msgspec import Struct, field
@@ -17,9 +17,7 @@ from reconciler.providers.install.sources import Offer, Source, parsed_versions
 from reconciler.system.urls import public_url
 
 if TYPE_CHECKING:
-    from reconciler.configuration.downloads import Downloader
-
-T = TypeVar("T")
+    from reconciler.configuration.downloads import Downloader, Reply
 
 
 class _Listed(Struct):
@@ -61,19 +59,6 @@ class _MirrorVersion(Struct):
     archives: dict[str, _Archive] = {}
 
 
-def _document(client: Downloader, url: str, host: str, shape: type[T]) -> tuple[str, T] | None:
-    """With the URL that its links start from. None if there is no such document."""
-    from reconciler.configuration.downloads import HttpError
-
-    try:
-        reply = client.get(url, host)
-    except HttpError as failure:
-        if failure.status == 404:
-            return None
-        raise
-    return reply.url, reply.decode(shape)
-
-
 class RegistrySource(Source):
     def __init__(
         self,
@@ -90,31 +75,30 @@ class RegistrySource(Source):
             f" at {public_url(override)}" if override else ""
         )
 
-    def _get(self, path: str, shape: type[T]) -> tuple[str, T] | None:
+    def _get(self, path: str) -> Reply | None:
         host, namespace, type_name = self._provider
         base = self._client().service(host, "providers.v1")
-        return _document(self._client(), f"{base}{namespace}/{type_name}/{path}", host, shape)
+        return self._client().find(f"{base}{namespace}/{type_name}/{path}", host)
 
     def versions(self) -> list[Version]:
-        found = self._get("versions", _Versions)
-        return parsed_versions(item.version for item in found[1].versions or ()) if found else []
+        reply = self._get("versions")
+        listed = reply.decode(_Versions).versions if reply else None
+        return parsed_versions(item.version for item in listed or ())
 
     def offer(self, version: str) -> Offer | None:
-        from reconciler.configuration.downloads import join
-
-        found = self._get(f"{version}/download/{OS}/{ARCH}", _Download)
-        if found is None:
+        reply = self._get(f"{version}/download/{OS}/{ARCH}")
+        if reply is None:
             return None
-        base, download = found
+        download = reply.decode(_Download)
         name = f"{self._provider} {version}"
         majors = {protocol.partition(".")[0] for protocol in download.protocols or ["5"]}
         if majors.isdisjoint({"5", "6"}):
             detail = f"{name} speaks neither plugin protocol 5 nor 6. Choose another version."
             raise error("Incompatible provider version", detail)
-        sums = self._client().get(join(base, download.shasums_url)).content
+        sums = self._client().get(reply.link(download.shasums_url)).content
         keys = [key.ascii_armor for key in download.signing_keys.gpg_public_keys or ()]
         if keys:
-            signature = self._client().get(join(base, download.shasums_signature_url)).content
+            signature = self._client().get(reply.link(download.shasums_signature_url)).content
             if not is_signed(sums, signature, keys, self._environment):
                 detail = f"The checksums of {name} are not signed by a key that {self.name} gives."
                 raise error("Invalid provider signature", f"{detail} Nothing was installed.")
@@ -127,7 +111,7 @@ class RegistrySource(Source):
             detail = f"The checksum that {self.name} gives for {name} is not in the author's list."
             raise error("Provider checksum mismatch", f"{detail} Nothing was installed.")
         signed = tuple(sorted(listed.values()))
-        return Offer(join(base, download.download_url), (wanted,), signed, unsigned=not keys)
+        return Offer(reply.link(download.download_url), (wanted,), signed, unsigned=not keys)
 
 
 class NetworkMirror(Source):
@@ -146,15 +130,16 @@ class NetworkMirror(Source):
         self.name = public_url(self._base)
 
     def versions(self) -> list[Version]:
-        found = _document(self._client(), f"{self._base}index.json", self._host, _MirrorIndex)
-        return parsed_versions(found[1].versions) if found else []
+        reply = self._client().find(f"{self._base}index.json", self._host)
+        return parsed_versions(reply.decode(_MirrorIndex).versions) if reply else []
 
     def offer(self, version: str) -> Offer | None:
-        from reconciler.configuration.downloads import join
-
-        found = _document(self._client(), f"{self._base}{version}.json", self._host, _MirrorVersion)
-        if found is None or (archive := found[1].archives.get(PLATFORM)) is None:
+        reply = self._client().find(f"{self._base}{version}.json", self._host)
+        if (
+            reply is None
+            or (archive := reply.decode(_MirrorVersion).archives.get(PLATFORM)) is None
+        ):
             return None
-        url = join(found[0], archive.url)
+        url = reply.link(archive.url)
         own = urlsplit(url)[:2] == urlsplit(self._base)[:2]
         return Offer(url, tuple(archive.hashes or ()), token_host=self._host if own else None)

@@ -54,7 +54,7 @@ def server():
 
 @pytest.fixture
 def announcer():
-    made = Sender()
+    made = Sender({})
     yield made
     made.close(10)
 

@@ -1,0 +1,73 @@
+"""Makes every HTTP client, with proxies and trusted certificates from a given environment.
+
+This module is slow to import. Import it where it is used.
+"""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import certifi
+import httpx
+from socksio import SOCKSError
+
+from reconciler.system.urls import proxy_for
+
+
+def open_client(environment: Mapping[str, str], timeout: float) -> httpx.Client:
+    """A bad proxy or certificate file makes its requests fail with `httpx.TransportError`."""
+    headers = {"User-Agent": "reconciler"}
+    transport = _Transport(environment, timeout)
+    return httpx.Client(transport=transport, trust_env=False, timeout=timeout, headers=headers)
+
+
+class _Transport(httpx.BaseTransport):
+    """Chooses the proxy for each request, so that a redirect gets the one for its own host."""
+
+    def __init__(self, environment: Mapping[str, str], timeout: float) -> None:
+        self._environment, self._timeout = environment, timeout
+        self._routes: dict[tuple[str, str], httpx.HTTPTransport] = {}
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        try:
+            route = request.url.scheme, proxy_for(str(request.url), self._environment)
+        except ValueError as problem:
+            raise httpx.ProxyError(str(problem)) from None
+        transport = self._routes.get(route) or self._routes.setdefault(route, self._open(*route))
+        request.extensions["trace"] = self._limit_socks_handshake
+        try:
+            return transport.handle_request(request)
+        except SOCKSError:
+            raise httpx.ProxyError("The proxy does not speak SOCKS5") from None
+
+    def close(self) -> None:
+        for transport in self._routes.values():
+            transport.close()
+
+    def _open(self, scheme: str, proxy: str) -> httpx.HTTPTransport:
+        # Loading the certificates takes longer than a call to the local daemon, which needs none.
+        trust = self._trust() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        proxy_trust = self._trust() if proxy.startswith("https:") else None
+        through = httpx.Proxy(proxy, ssl_context=proxy_trust) if proxy else None
+        return httpx.HTTPTransport(trust, proxy=through)
+
+    def _trust(self) -> ssl.SSLContext:
+        file, folder = map(self._environment.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+        try:
+            context = ssl.create_default_context(cafile=file or None, capath=folder or None)
+        except OSError as fault:
+            reason = f"Cannot read SSL_CERT_FILE {file}: {fault.strerror}"
+            raise httpx.ConnectError(reason) from None
+        if not (file or folder):
+            # Some installations of Python know of no system certificates.
+            context.load_verify_locations(certifi.where())
+        return context
+
+    def _limit_socks_handshake(self, event: str, details: Mapping[str, Any]) -> None:
+        """httpcore reads a SOCKS proxy's answers without a timeout, and so could wait for ever."""
+        if event == "socks.setup_socks5_connection.started":
+            stream = details["stream"]
+            stream.read = partial(stream.read, timeout=self._timeout)
