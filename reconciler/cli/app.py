@@ -6,7 +6,6 @@ and `plan` does not pay for the daemon.
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import sys
@@ -18,6 +17,7 @@ import click
 from reconciler import __version__
 from reconciler.cli.flags import Flags, TerraformGroup, chdir_option
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+from reconciler.system import garbage
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -110,8 +110,7 @@ class _Table(TerraformGroup):
 @click.version_option(__version__, message="reconciler %(version)s")
 def reconciler() -> None:
     """A GitOps daemon for Terraform configuration, with its own engine."""
-    gc.freeze()
-    gc.enable()
+    garbage.keep_existing()
 
 
 def run_command_line() -> int:
@@ -138,7 +137,7 @@ def run_command_line() -> int:
         pass  # It is told below, when the exception no longer holds on to the run's values.
     else:
         return code if isinstance(code, int) else 0
-    gc.collect()
+    garbage.collect()
     return _fail(flags, Diagnostic("Out of memory", "Allow it more, or split the stack."))
 
 

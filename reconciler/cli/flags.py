@@ -7,7 +7,6 @@ meant and how to run it are gathered in one `Flags`, so that commands take only 
 
 from __future__ import annotations
 
-import gc
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ import click
 from msgspec import Struct
 
 from reconciler.language.diagnostics import Diagnostic, suggest
+from reconciler.system import garbage
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -120,8 +120,7 @@ class TerraformCommand(TerraformFlags):
         return super().parse_args(ctx, [*_from_environment(ctx, "TF_CLI_ARGS"), *extra])
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Nearly all that a run builds lives to its end, so frequent collections find nothing.
-        gc.set_threshold(200_000, 50, 100)
+        garbage.tune_for_command()
         return super().invoke(ctx)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import sys
@@ -18,6 +17,7 @@ from reconciler.cli.flags import Flags
 from reconciler.daemon.data_directory import Launch, Presence
 from reconciler.daemon.status import Phase
 from reconciler.language.diagnostics import error
+from reconciler.system import garbage
 
 if TYPE_CHECKING:
     from reconciler.daemon.service import Daemon
@@ -122,7 +122,7 @@ def run(
             url = _serve(daemon, listen or parse_listen(daemon.resolved.settings.listen), serving)
         daemon.resolved.data.announce(Presence(url=url, launch=launch))
         _greet(daemon, url, on_terminal)
-        gc.freeze()
+        garbage.keep_existing()
         daemon.run()
         return _exit_code(daemon) if once else 0
 

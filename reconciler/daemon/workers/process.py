@@ -6,7 +6,6 @@ the main process needs. When the main process goes, its connection closes and th
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import sys
@@ -28,6 +27,7 @@ from reconciler.daemon.workers.messages import (
 )
 from reconciler.daemon.workers.runner import Runner
 from reconciler.providers.host import ProviderHost
+from reconciler.system import garbage
 
 _BATCH_SECONDS = 0.25
 _IDLE_SECONDS = 30.0
@@ -35,10 +35,8 @@ _HEAVY_SECONDS = 0.1
 _LAST_SECONDS = 5.0
 """For runs to save what they have, once the main process is gone."""
 _MAX_THREADS = 1024
-_YOUNG_OBJECTS = 50_000
-"""A plan allocates much and frees little, so Python's default of 700 collects in vain."""
 _COLLECTING_SHARE = 0.002
-"""Of the time. At that threshold, finished plans would otherwise lie about for hours."""
+"""The share of the time that is spent on collecting garbage."""
 
 
 class Worker:
@@ -77,7 +75,7 @@ class Worker:
                 self._lock.notify_all()
         report = runner.run(job, lambda report: self._send(name, report))
         if isinstance(report, Failed) and time.thread_time() - started > _HEAVY_SECONDS:
-            gc.collect()  # What it was refused for may be hundreds of megabytes.
+            garbage.collect()  # What it was refused for may be hundreds of megabytes.
         with self._lock:
             entries = runner.recorder.drain() if runner.recorder else []
             if isinstance(report, Applied):
@@ -118,7 +116,7 @@ class Worker:
                 self._threads.submit(self._providers.end_idle)
                 if tidied > collect_at:
                     before = time.thread_time()
-                    gc.collect()
+                    garbage.collect()
                     collect_at = tidied + (time.thread_time() - before) / _COLLECTING_SHARE
 
     def _end(self) -> None:
@@ -146,8 +144,7 @@ def main(descriptor: int, cache_directory: Path) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     os.set_inheritable(descriptor, False)
-    gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
+    garbage.tune_for_worker()
     Worker(Connection(descriptor), ProviderHost(cache_directory)).serve()
     os._exit(0)  # A run that hangs would hold up an ordinary exit.
 
