@@ -242,6 +242,7 @@ class Engine:
                 providers.abort()
 
     def close(self) -> None:
+        self._host.forget(self.stack.private_directory)
         self._storage.close()
 
     @property

@@ -62,9 +62,6 @@ class ProviderSet:
         """Stops reusing what was configured so far, because something it depends on changed."""
         self._implementation(address).expire()
 
-    def is_builtin(self, address: ProviderAddress) -> bool:
-        return isinstance(self._implementation(address), Builtin)
-
     def notes_its_writes(self, address: ProviderAddress) -> bool:
         """Whether this is a built-in that may serve only a state whose objects it wrote."""
         found = self._implementation(address)
@@ -93,7 +90,8 @@ class ProviderHost:
     def __init__(self, cache_directory: Path) -> None:
         self._cache_directory = cache_directory
         self._parser = ParseCache(cache_directory)
-        self._builtins: dict[tuple[Path, Path, ProviderAddress], Builtin] = {}
+        self._builtins: dict[Path, dict[tuple[Path, ProviderAddress], Builtin]] = {}
+        """By the private directory of the stack, and then by its directory and the provider."""
         self._plugins: Plugins | None = None
         self._lock = Lock()
 
@@ -119,6 +117,11 @@ class ProviderHost:
         }
         return ProviderSet(serving, served_by, warnings)
 
+    def forget(self, private_directory: Path) -> None:
+        """Drops a stack's built-in providers, which hold on to its configuration."""
+        with self._lock:
+            self._builtins.pop(private_directory, None)
+
     def end_idle(self) -> None:
         """Ends the plugins that have been idle for too long, or are too old."""
         if self._plugins:
@@ -132,12 +135,13 @@ class ProviderHost:
     def _builtin(
         self, kind: type[Builtin], address: ProviderAddress, request: ProviderRequest
     ) -> Builtin:
-        key = (request.directory, request.private_directory, address)
+        key = request.directory, address
         with self._lock:
-            if key not in self._builtins:
-                self._builtins[key] = kind(request)
-            self._builtins[key].request = request
-            return self._builtins[key]
+            builtins = self._builtins.setdefault(request.private_directory, {})
+            if key not in builtins:
+                builtins[key] = kind(request)
+            builtins[key].request = request
+            return builtins[key]
 
     def _plugin_side(self) -> Plugins:
         from reconciler.providers.plugins.service import Plugins
