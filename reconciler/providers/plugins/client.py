@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from reconciler.language.addresses import Mode, ProviderAddress
 from reconciler.language.convert import ConversionError, convert
@@ -37,11 +37,9 @@ from reconciler.providers.plugins.answers import (
     value_of,
 )
 from reconciler.providers.plugins.messages import CLIENT_CAPABILITIES, Fields, Response, Rpc
+from reconciler.providers.plugins.plugin import Binding, PluginProcesses
 from reconciler.providers.plugins.pool import Member
 from reconciler.providers.plugins.schemas import Parameter
-
-if TYPE_CHECKING:
-    from reconciler.providers.plugins.plugin import Binding, Plugin
 
 _WithObject = pb.ReadResponse | pb.PlanResponse | pb.ApplyResponse | pb.MoveResponse | pb.Imported
 _OperationResponse = (
@@ -65,8 +63,16 @@ def _invalid(detail: str) -> DiagnosticError:
     return error("Provider gave an invalid answer", f"{detail} {PROVIDER_FAULT}")
 
 
+class Plugin(PluginProcesses):
+    def unconfigured(self) -> Provider:
+        return Client(self, None)
+
+    def configured(self, config: Object) -> Provider:
+        return Client(self, self.bind(config))
+
+
 class Client(Provider):
-    def __init__(self, plugin: Plugin, binding: Binding | None) -> None:
+    def __init__(self, plugin: PluginProcesses, binding: Binding | None) -> None:
         self._plugin = plugin
         self._binding = binding
 

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import Object
-from reconciler.providers.base import Provider, ProviderSchema
+from reconciler.providers.base import ProviderSchema
 from reconciler.providers.named_files import stamp_named_files
 from reconciler.providers.plugins import messages, wire
 from reconciler.providers.plugins.answers import checked, diagnostics_of
-from reconciler.providers.plugins.client import Client
 from reconciler.providers.plugins.pool import Launch, Member, PluginConfig, Pool
 from reconciler.providers.plugins.schemas import Encoded, SchemaCache, Schemas, fetch_schemas
 from reconciler.providers.request import Implementation
@@ -34,7 +33,9 @@ class Binding(NamedTuple):
     """How often the plugin had expired by then. Older clients keep the processes they have."""
 
 
-class Plugin(Implementation):
+class PluginProcesses(Implementation):
+    """Finds or starts the process for each configuration. `Plugin` adds the clients."""
+
     def __init__(
         self, launch: Launch, pool: Pool, cache: SchemaCache, warnings: list[Diagnostic]
     ) -> None:
@@ -59,17 +60,14 @@ class Plugin(Implementation):
     def schema(self) -> ProviderSchema:
         return self.schemas.provider
 
-    def unconfigured(self) -> Provider:
-        return Client(self, None)
-
-    def configured(self, config: Object) -> Provider:
+    def bind(self, config: Object) -> Binding:
         encoded = wire.encode(config, self.schema.config.type)
         _, directory, environment = self._launch
         files = stamp_named_files(self.package.address.type, config, dict(environment), directory)
         binding = Binding(PluginConfig(encoded, files), self._generation)
         self._retire(lambda old: old.encoded == encoded and old.files != files)
         self.member(binding)
-        return Client(self, binding)
+        return binding
 
     def expire(self) -> None:
         self._retire(lambda _: True)

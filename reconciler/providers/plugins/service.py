@@ -9,7 +9,7 @@ from reconciler.language.diagnostics import Diagnostic
 from reconciler.providers.install.installer import Installer
 from reconciler.providers.install.lock_file import LockFile
 from reconciler.providers.install.packages import Store
-from reconciler.providers.plugins.plugin import Plugin
+from reconciler.providers.plugins.client import Plugin
 from reconciler.providers.plugins.pool import Launch, Pool
 from reconciler.providers.plugins.schemas import SchemaCache
 from reconciler.providers.request import ProviderRequest
