@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, TypeVar
 
 import msgspec
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from msgspec import Struct
 
 from reconciler.daemon.control import MAX_PAGE
@@ -111,8 +111,8 @@ def list_sources(daemon: Daemon) -> Response:
 
 
 @router.get("/openapi.json", include_in_schema=False)
-def openapi(request: Request) -> Response:
-    return _json(description(request.app))
+def openapi() -> Response:
+    return _json(description(router))
 
 
 def _read(body: bytes, kind: type[_Order]) -> _Order:

@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 import msgspec
-from fastapi import FastAPI
+from fastapi import APIRouter
 from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 from msgspec import Struct
 
 from reconciler import __version__
@@ -33,19 +34,22 @@ class Problem(Struct, frozen=True):
     detail: str
 
 
-_shapes: list[tuple[Any, type[Struct] | None, bool]] = []
+class _Bodies(dict[str, Any]):
+    """A route's `openapi_extra`, which is empty to FastAPI and holds the types for us."""
+
+    def __init__(self, answer: Any, body: type[Struct] | None, is_command: bool) -> None:
+        self.types = answer, body, is_command
 
 
 def described(
     answer: Any, body: type[Struct] | None = None, command: bool = False
 ) -> dict[str, Any]:
-    """Arguments for a route's decorator."""
-    _shapes.append((answer, body, command))
-    return {"openapi_extra": {"x-shape": len(_shapes) - 1}}
+    """Gives the arguments for a route's decorator."""
+    return {"openapi_extra": _Bodies(answer, body, command)}
 
 
-def description(app: FastAPI) -> dict[str, Any]:
-    document = get_openapi(title="reconciler", version=__version__, routes=app.routes)
+def description(router: APIRouter) -> dict[str, Any]:
+    document = get_openapi(title="reconciler", version=__version__, routes=router.routes)
     schemas: dict[str, Any] = {}
 
     def content(kind: Any) -> dict[str, Any]:
@@ -53,9 +57,11 @@ def description(app: FastAPI) -> dict[str, Any]:
         schemas.update(components)
         return {"content": {"application/json": {"schema": schema}}}
 
-    for methods in document["paths"].values():
-        for operation in methods.values():
-            answer, body, is_command = _shapes[operation.pop("x-shape")]
+    for route in router.routes:
+        if isinstance(route, APIRoute) and isinstance(route.openapi_extra, _Bodies):
+            answer, body, is_command = route.openapi_extra.types
+            (method,) = route.methods or ()
+            operation = document["paths"][route.path_format][method.lower()]
             refusals = _REFUSALS | _COMMAND_REFUSALS if is_command else _REFUSALS
             success = "The order is recorded, and its run follows." if is_command else "Success."
             operation["responses"] = {"200": {"description": success, **content(answer)}} | {
