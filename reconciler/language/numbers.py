@@ -9,6 +9,7 @@ it. A `Decimal` is never whole, except for the infinities and for negative zero,
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, ROUND_DOWN, ROUND_UP, Context, Decimal
 from math import copysign, isfinite
 from operator import add as _add
@@ -20,7 +21,6 @@ from reconciler.language.values import Number
 from reconciler.system.limits import MAX_NUMBER_EXPONENT
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from fractions import Fraction
 
 PRECISION, DOUBLE_PRECISION = 512, 53

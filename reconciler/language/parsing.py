@@ -18,6 +18,7 @@ from msgspec import msgpack
 from reconciler.language.body import Body, Expression
 from reconciler.language.diagnostics import Range, SourceFile, error
 from reconciler.language.expressions import NativeExpression, placing
+from reconciler.language.json_body import JsonBody
 from reconciler.language.native_body import NativeBody
 from reconciler.language.syntax.nodes import Items, Term
 from reconciler.language.syntax.store import read_entry, syntax_version, write_entry
@@ -119,6 +120,4 @@ def _tree(file: SourceFile) -> Items | Term:
 def _body(tree: Items | Term, file: SourceFile) -> Body:
     if isinstance(tree, Items):
         return NativeBody(tree, file)
-    from reconciler.language.json_body import JsonBody
-
     return JsonBody.of_file(tree, file)

@@ -47,13 +47,6 @@ def as_traversal(expression: Expression) -> tuple[str | Index, ...] | None:
     return tuple(steps)
 
 
-def as_call(expression: Expression) -> tuple[str, Sequence[Expression]] | None:
-    code = _as_code(expression)
-    if not isinstance(code.node, nodes.Call) or code.node.expand:
-        return None
-    return code.node.name, [NativeExpression(node, code.file) for node in code.node.arguments]
-
-
 def as_list(expression: Expression) -> Sequence[Expression] | None:
     own = _own(expression)
     if not isinstance(own.node, nodes.TupleLiteral):

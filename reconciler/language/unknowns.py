@@ -6,6 +6,7 @@ Plans depend on it: `length(x) > 0 ? 1 : 0` is a usable `count` if the bounds of
 from __future__ import annotations
 
 from reconciler.language.numbers import INFINITY
+from reconciler.language.strings import graphemes
 from reconciler.language.types import BOOL, DYNAMIC, NUMBER, STRING, Kind, Type
 from reconciler.language.values import (
     UNKNOWN,
@@ -51,8 +52,6 @@ def starting_with(prefix: str) -> Unknown:
     """An unknown string. Its last known character is dropped if what follows could alter it."""
     prefix = prefix[:_LONGEST_PREFIX]
     if prefix and prefix[-1] not in _DELIMITERS:
-        from reconciler.language.strings import graphemes
-
         prefix = prefix.removesuffix(graphemes(prefix)[-1])
     return Unknown(STRING, not_null=True, prefix=prefix)
 

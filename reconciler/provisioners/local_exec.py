@@ -7,6 +7,7 @@ import json
 import os
 import signal
 from pathlib import Path
+from shutil import which
 from subprocess import Popen
 
 from reconciler.language.diagnostics import DiagnosticError, error
@@ -68,8 +69,6 @@ def _start(arguments: list[str], config: Object, session: Session, pipe: int) ->
         program = None
         if "PATH" in added and os.sep not in arguments[0]:
             # As in Terraform, the command's own PATH does not hide its interpreter.
-            from shutil import which
-
             program = which(arguments[0], path=session.environment.get("PATH", os.defpath))
         environment = {**session.environment, "PWD": str(directory), **added}
         return processes.start(

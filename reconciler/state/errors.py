@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
-
-if TYPE_CHECKING:
-    from reconciler.state.locks import LockInfo
+from reconciler.state.locks import LockInfo
 
 
 class LockedError(DiagnosticError):

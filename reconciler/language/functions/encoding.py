@@ -12,6 +12,7 @@ import zlib
 from urllib.parse import quote_plus, unquote_to_bytes
 
 from reconciler.language.diagnostics import error
+from reconciler.language.functions.deflate import gzipped
 from reconciler.language.functions.signature import FunctionError, Parameter, function
 from reconciler.language.sizes import check_count, check_length
 from reconciler.language.types import DYNAMIC, STRING, object_of
@@ -57,8 +58,6 @@ def base64decode(text: str) -> str:
 
 @function(STRING)
 def base64gzip(text: str) -> str:
-    from reconciler.language.functions.deflate import gzipped
-
     if len(data := text.encode()) > MAX_GZIP_BYTES:
         raise error("String too long", f"base64gzip takes {MAX_GZIP_BYTES:,} bytes at most.")
     return to_base64(gzipped(data))

@@ -9,6 +9,7 @@ import stat
 from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
+from unicodedata import normalize
 
 from reconciler.language.diagnostics import AttributePath, Diagnostic, error, warning
 from reconciler.language.schema import AttributeSchema, BlockSchema
@@ -180,8 +181,6 @@ class File(ResourceType):
 
 
 def _read_data_source(config: Object, stack: ProviderRequest) -> Mapping[str, Value]:
-    from unicodedata import normalize
-
     content = _read_file(config, "filename", "Read local file data source error", stack)
     return {
         "content": normalize("NFC", content.decode(errors="replace")),
