@@ -19,7 +19,6 @@ def application(control: Control) -> FastAPI:
     app = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
     )
     app.state.control = control
     app.state.allowances = webhooks.Allowances()

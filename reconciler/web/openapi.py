@@ -60,8 +60,10 @@ def description(router: APIRouter) -> dict[str, Any]:
     for route in router.routes:
         if isinstance(route, APIRoute) and isinstance(route.openapi_extra, _Bodies):
             answer, body, is_command = route.openapi_extra.types
-            (method,) = route.methods or ()
+            assert route.methods
+            (method,) = route.methods
             operation = document["paths"][route.path_format][method.lower()]
+            operation["operationId"] = route.name
             refusals = _REFUSALS | _COMMAND_REFUSALS if is_command else _REFUSALS
             success = "The order is recorded, and its run follows." if is_command else "Success."
             operation["responses"] = {"200": {"description": success, **content(answer)}} | {
