@@ -1,4 +1,4 @@
-"""The daemon's one face to the web layer. Any thread may call any method; each may block briefly.
+"""All that the web layer uses of the daemon. Any thread may call it, and may be blocked briefly.
 
 Views and commands go through the database, so they do not depend on which process runs a stack.
 Commands take the caller's name for the record; checking the caller's role is the web layer's job.
@@ -9,6 +9,8 @@ from __future__ import annotations
 from hmac import compare_digest
 from secrets import token_hex
 from typing import TYPE_CHECKING
+
+import structlog
 
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.status import Phase, Role
@@ -32,6 +34,7 @@ MAX_PAGE = 1000
 OWNER = Caller("owner", Role.OPERATOR)
 """Whoever has the token from the data directory."""
 _URGENCY = {phase: rank for rank, phase in enumerate(Phase)}
+_log = structlog.get_logger()
 
 
 class NotFoundError(Exception):
@@ -44,11 +47,11 @@ class RefusedError(Exception):
 
 class Control:
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+        self._daemon, self._services = daemon, daemon.services
 
     def stacks(self) -> list[StackSummary]:
         """Trouble first, then by name."""
-        statuses = self._daemon.stacks.statuses() | self._daemon.controller.statuses()
+        statuses = self._services.stacks.statuses() | self._daemon.snapshot.statuses()
         summaries = [status.summary() for status in statuses.values()]
         return sorted(summaries, key=lambda stack: (_URGENCY[stack.status], stack.name))
 
@@ -57,10 +60,10 @@ class Control:
 
     def stack(self, name: str) -> StackDetail:
         status = self._status(name)
-        inventory = self._daemon.stacks.inventory(name)
+        inventory = self._services.stacks.inventory(name)
         return StackDetail(
             summary=status.summary(),
-            plan=self._daemon.stacks.plan(name) if status.plan.id else None,
+            plan=self._services.stacks.plan(name) if status.plan.id else None,
             drift=status.drift.objects,
             resources=inventory.resources,
             outputs=inventory.outputs,
@@ -74,45 +77,45 @@ class Control:
         self, stack: str | None = None, limit: int = 50, before: str | None = None
     ) -> list[RunSummary]:
         """Newest first. `before` is the id of the last run on the page before."""
-        page = self._daemon.runs.page(stack, max(0, min(limit, MAX_PAGE)), before)
+        page = self._services.runs.page(stack, max(0, min(limit, MAX_PAGE)), before)
         if stack is not None and not page and not before:
             self._status(stack)
         return page
 
     def run(self, run_id: str) -> RunDetail:
-        runs = self._daemon.runs
+        runs = self._services.runs
         if (summary := runs.summary(run_id)) is None:
             raise NotFoundError(f'There is no run "{run_id}".')
         return RunDetail(summary, runs.plan(run_id), self.timeline(run_id))
 
     def timeline(self, run_id: str, after: int = 0) -> Timeline:
-        if (timeline := self._daemon.runs.timeline(run_id, after)) is None:
+        if (timeline := self._services.runs.timeline(run_id, after)) is None:
             raise NotFoundError(f'There is no run "{run_id}".')
         return timeline
 
     def approve(self, name: str, plan_id: str, by: str) -> StackSummary:
         self._pending(name, plan_id)
-        plan = self._daemon.stacks.plan(name)
+        plan = self._services.stacks.plan(name)
         if plan and plan.verdict.decision in (Decision.DENY, Decision.OBSERVE):
             why = plan.verdict.explanation or "The stack's policy is to observe only."
             raise RefusedError(f"No approval gets this plan applied.\n{why}")
-        return self._order(name, by, "approved", approved=plan_id, approver=by, rejected="")
+        return self._command(name, by, "approved", approved=plan_id, approver=by, rejected="")
 
     def reject(self, name: str, plan_id: str, by: str) -> StackSummary:
         """That plan is not applied unless someone approves it after all."""
         self._pending(name, plan_id)
-        return self._order(name, by, "rejected", rejected=plan_id, rejecter=by, approved="")
+        return self._command(name, by, "rejected", rejected=plan_id, rejecter=by, approved="")
 
     def sync(self, name: str, by: str) -> StackSummary:
         """Returns at once. The source is fetched, and the stack runs with its attempts reset."""
         if self._managed(name).phase is Phase.PAUSED:
             raise RefusedError(f'The stack "{name}" is paused. Resume it first.')
-        return self._order(name, by, "sync requested", sync=token_hex(8))
+        return self._command(name, by, "sync requested", sync=token_hex(8))
 
     def pause(self, name: str, by: str) -> StackSummary:
         """An apply that is under way starts nothing new."""
         self._managed(name)
-        return self._order(name, by, "paused", paused_by=by)
+        return self._command(name, by, "paused", paused_by=by)
 
     def resume(self, name: str, by: str, accept: bool = False) -> StackSummary:
         """With `accept`, whatever stopped the stack is taken as it now is.
@@ -120,11 +123,12 @@ class Control:
         For an orphaned stack, that means forgetting it. Its objects and its state stay.
         """
         if accept and (status := self._status(name)).phase is Phase.ORPHANED:
-            self._daemon.forget_orphan(name, by)
+            _log.info("orphan forgotten", stack=name, by=by)
+            self._daemon.forget_orphan(name)
             return status.summary()
         self._managed(name)
         accepted = {"accept": token_hex(8)} if accept else {}
-        return self._order(name, by, "resumed", paused_by="", **accepted)
+        return self._command(name, by, "resumed", paused_by="", **accepted)
 
     def webhook_secrets(self) -> dict[str, str]:
         """By source, for those that take webhooks."""
@@ -135,7 +139,7 @@ class Control:
         if (poller := self._daemon.pollers.get(source)) is None:
             raise NotFoundError(f'There is no source "{source}".')
         poller.wake()
-        self._daemon.peers.tell(Topic.SOURCE, source)
+        self._services.peers.tell(Topic.SOURCE, source)
 
     def authenticate(self, token: str) -> Caller | None:
         callers = {**self._daemon.resolved.tokens, self.token: OWNER}
@@ -155,10 +159,10 @@ class Control:
 
     def metrics(self) -> bytes:
         """In Prometheus's text format, version 0.0.4."""
-        return self._daemon.metrics.exposition()
+        return self._services.metrics.exposition()
 
     def healthy(self) -> bool:
-        """Whether the scheduler is turning, however the stacks fare."""
+        """Whether the controller and the pollers work, however the stacks fare."""
         return self._daemon.healthy()
 
     def ready(self) -> bool:
@@ -166,9 +170,10 @@ class Control:
         return self._daemon.ready()
 
     def _status(self, name: str) -> StackStatus:
-        status = self._daemon.controller.status(name)
+        view = self._daemon.snapshot.owned.get(name)
+        status = view.status if view else self._services.stacks.status(name)
         if status is None:
-            near = suggest(name, self._daemon.stacks.statuses())
+            near = suggest(name, self._services.stacks.statuses())
             raise NotFoundError(f'There is no stack "{name}".{near}')
         return status
 
@@ -188,7 +193,9 @@ class Control:
                 "Review that plan first."
             )
 
-    def _order(self, name: str, by: str, what: str, **requests: str) -> StackSummary:
-        self._daemon.stacks.put_requests(name, **requests)
-        self._daemon.obey(name, what, by)
+    def _command(self, name: str, by: str, what: str, **requests: str) -> StackSummary:
+        self._services.writes.flush()  # A new stack's row may still be queued.
+        self._services.stacks.put_requests(name, **requests)
+        _log.info(what, stack=name, by=by)
+        self._daemon.follow_command(name)
         return self.summary(name)

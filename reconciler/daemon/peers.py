@@ -1,21 +1,21 @@
-"""The other daemons, as this one sees them. `Peers` itself is for a daemon that has none."""
+"""The boundary between a daemon and the replicas that share its database.
+
+`Peers` is what the daemon asks of them, and serves as it is for a daemon that has none.
+`PeerListener` is what they report to the daemon.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from enum import StrEnum, auto
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.stack_status import StackStatus
-
-if TYPE_CHECKING:
-    from reconciler.daemon.service import Daemon
 
 
 class Topic(StrEnum):
-    """What a replica may want to look at. Most come with the name of a stack."""
+    """What has changed in the database. Most topics come with the name of a stack."""
 
     OWNERS = auto()
     STACKS = auto()
@@ -25,28 +25,51 @@ class Topic(StrEnum):
     STATUS = auto()
     OUTPUTS = auto()
     ANYTHING = auto()
+    """Notices may have been missed."""
+
+
+Notice = tuple[Topic, str]
+
+
+class PeerListener(Protocol):
+    """A method that reads or writes the database raises DatabaseError if it cannot."""
+
+    def is_stopping(self) -> bool: ...
+
+    def held(self) -> Collection[str]:
+        """The stacks that the daemon has adopted, and has neither released nor forgotten."""
+
+    def assignable(self) -> tuple[set[str], set[str]]:
+        """The stacks that need an owner, and those of them that this daemon could run."""
+
+    def adopt(self, names: Collection[str]) -> None: ...
+
+    def release(self, names: Collection[str]) -> set[str]:
+        """Returns those that are still running. All that the others had to write is written."""
+
+    def lose(self, names: Collection[str]) -> None:
+        """Aborts the runs of stacks that others may take at any moment. It never blocks."""
+
+    def hear(self, notices: Collection[Notice]) -> None: ...
+
+    def review(self) -> None:
+        """Looks for what a lost notice would have said."""
 
 
 class Peers:
     """No method blocks, unless it says so."""
 
-    def owns(self, stack: str) -> bool:
-        """The one place that says which stacks this process runs."""
-        return True
+    is_shared = False
 
-    def owned_since(self, stack: str) -> float:
-        """By the monotonic clock, if another replica may have run the stack until then."""
-        return 0.0
+    def owns(self, stack: str) -> bool:
+        """Turns false at the very moment when this process may have lost the stack."""
+        return True
 
     def lease(self, stack: str) -> Lease | None:
         return None
 
-    def statuses(self) -> dict[str, StackStatus]:
-        """Of the stacks that others own. It reads the database."""
-        return {}
-
-    def is_first(self, subject: str, news: str) -> bool:
-        """Whether no other replica has told people this. It writes to the database."""
+    def is_first(self, subject: str, key: str) -> bool:
+        """Whether no other replica has sent this notification. It writes to the database."""
         return True
 
     def tell(self, topic: Topic, name: str = "") -> None:
@@ -55,10 +78,10 @@ class Peers:
     def look_again(self) -> None:
         """Says that this daemon may now be able to run other stacks than before."""
 
-    def in_touch(self) -> bool:
+    def is_connected(self) -> bool:
         return True
 
     @contextmanager
-    def joined(self, daemon: Daemon) -> Iterator[None]:
-        """For as long as the daemon runs stacks."""
+    def joined(self, listener: PeerListener) -> Iterator[None]:
+        """Takes part in the sharing of stacks for as long as the context lasts."""
         yield

@@ -17,6 +17,7 @@ from reconciler.daemon.views import DriftView, RevisionView, StackSummary
 from reconciler.policy.model import DuplicateEvidence
 from reconciler.sources.base import Revision
 
+CUT_OFF = "The daemon ended in the middle of an apply."
 FLAP_THRESHOLD = 5
 """Healing is suspended for an address that this many drift checks in a row had to change."""
 

@@ -53,7 +53,9 @@ class Owner:
 class World:
     def __init__(self, url, cleanup):
         self.parameters = parse_url(url)
-        self.database = cleanup.enter_context(closing(Database.shared(self.parameters)))
+        self.database = cleanup.enter_context(
+            closing(Database.shared(self.parameters, lambda _: self.old.lease.epoch))
+        )
         self.database.migrate()
         self.owners = Owners(cleanup.enter_context(closing(Sessions(self.parameters, 1))))
         self.old, self.new = Owner(self), Owner(self)
@@ -106,7 +108,6 @@ def test_a_successor_reclaims_the_lock_and_the_journal_and_shuts_the_old_owner_o
 
 def test_each_kind_of_write_is_refused_by_the_database_itself(world, local):  # noqa: F811
     old, stacks = world.old, StackTable(world.database)
-    world.database.epoch_of = lambda _: old.lease.epoch
     overrides, status = old.overrides(), StackStatus(name="s", source="", path="")
     save(local.open(overrides=overrides), a=stored("1"))
     stacks.put([status])
@@ -136,7 +137,6 @@ def test_each_kind_of_write_is_refused_by_the_database_itself(world, local):  # 
 
 
 def test_a_takeover_neither_waits_for_a_write_under_way_nor_passes_it(world):
-    world.database.epoch_of = lambda _: world.old.lease.epoch
     with world.database.writing("s"):
         world.old.die()
         assert not world.new.take()

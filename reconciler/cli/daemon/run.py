@@ -170,7 +170,7 @@ def _sign_in_link(url: str, token: str) -> str:
 
 
 def _exit_code(daemon: Daemon) -> int:
-    phases = {status.phase for status in daemon.controller.statuses().values()}
+    phases = {status.phase for status in daemon.snapshot.statuses().values()}
     if phases & {Phase.FAILED, Phase.STALLED} or any(f.error for f in daemon.pollers.values()):
         return FAILED
     is_done = phases <= {Phase.SYNCED, Phase.ORPHANED} and not daemon.stop_requests

@@ -1,1 +1,1 @@
-"""Decides when each stack runs."""
+"""Decides when each stack runs, as a function of events and a clock. It does no I/O."""

@@ -1,421 +1,401 @@
-"""All the stacks that this process owns: what starts their runs, and what follows each one.
+"""The one owner of all that the daemon knows about its stacks.
 
-One lock guards the slots and the scheduler. While a stack runs, only that run changes its memory,
-and whatever arrived in the meantime is looked at when it ends.
+`handle` takes an event, and returns the effects that it calls for. It takes no lock, does no I/O
+and reads only the clock that it was given, so one thread can drive it in real or in simulated time.
+
+An event's handler changes some stacks, asks for runs, and marks those stacks as changed. The same
+steps then follow every event, for the marked stacks alone: settle, publish, unblock, save, start.
+While a stack runs, only that run changes its status, and what arrives meanwhile waits for its end.
 """
 
 from __future__ import annotations
 
-import threading
-import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
+import math
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar, assert_never
 
-import structlog
 from msgspec.structs import replace
+from rpds import HashTrieMap
 
-from reconciler.daemon.controller.dependency_gate import DependencyGate
+from reconciler.daemon.clock import Clock
+from reconciler.daemon.controller import effects, events
 from reconciler.daemon.controller.managed_stack import ManagedStack
 from reconciler.daemon.controller.scheduler import Scheduler
-from reconciler.daemon.controller.status_store import StatusStore
-from reconciler.daemon.database.connection import DatabaseError
-from reconciler.daemon.database.runs import CUT_OFF
+from reconciler.daemon.controller.snapshot import Snapshot, StackView
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.run import transitions
-from reconciler.daemon.run.request import RunRequest, RunResult, Services
-from reconciler.daemon.run.run import Run
-from reconciler.daemon.settings.resolved import StackDefinition
-from reconciler.daemon.stack_status import OperatorRequests, RetryStatus, StackStatus
+from reconciler.daemon.run.request import RunResult
+from reconciler.daemon.stack_status import CUT_OFF, OperatorRequests, RetryStatus, StackStatus
 from reconciler.daemon.stacks.dependencies import cycle_text
 from reconciler.daemon.stacks.discovery import has_resources
-from reconciler.daemon.stacks.impact import RevisionImpact, impact_of
-from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.stacks.graph import StackGraph
+from reconciler.daemon.stacks.impact import RevisionImpact, SourceState, impact_of
 from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.workers.messages import WorkerCommand
-from reconciler.sources.base import Revision
 
-_BEAT_SECONDS = 1.0
-_AFTER_OUTAGE_SECONDS = 5.0
-_AFTER_FAILURE_SECONDS = 60.0
-"""Until a failed plan is tried again, where drift checks are off."""
-_log = structlog.get_logger()
+SAVE_SECONDS = 30.0
+"""How long a change to a status may stay unsaved, if a crash would lose nothing by it."""
+AFTER_FAILURE_SECONDS = 60.0
+"""How long until a failed plan is tried again, where drift checks are off."""
+_Value = TypeVar("_Value")
 
 
 class StackController:
-    def __init__(self, services: Services, concurrency: int) -> None:
-        self.lock = threading.Condition()
-        self.last_beat = time.monotonic()
-        self.scheduler = Scheduler(time.monotonic, concurrency)
-        self.on_teardown: Callable[[], None] = lambda: None
-        """Called under the lock when a discovered stack that may be gone has nothing left."""
-        self.others: dict[str, StackStatus] = {}
-        """Other replicas' stacks, as they were when the roster was drawn up."""
-        self._services = services
-        self._peers = services.peers
-        self._store = StatusStore(services, self.scheduler)
-        self._stacks = self._store.stacks
-        self._pollers: Mapping[str, SourcePoller] = {}
-        self._threads = ThreadPoolExecutor(concurrency, "run")
+    def __init__(
+        self, clock: Clock, concurrency: int, *, once: bool = False, shared: bool = False
+    ) -> None:
+        """With `shared`, it is one of several replicas, and owns only the stacks that it adopts."""
+        self.snapshot = Snapshot()
+        self._clock, self._once, self._shared = clock, once, shared
+        self._scheduler = Scheduler(clock.monotonic, concurrency)
+        self._graph, self._has_definitions = self.snapshot.graph, False
+        self._sources: Mapping[str, SourceState] = {}
+        self._stacks: dict[str, ManagedStack] = {}
+        self._released: set[str] = set()
+        self._running: dict[str, effects.StartRun] = {}
         self._stopping = False
+        self._changed: dict[str, None] = {}
+        self._unsaved: dict[str, None] = {}
+        self._save_at = math.inf
+        self._effects: list[effects.Effect] = []
 
-    def start(self) -> None:
-        threading.Thread(target=self._dispatch, name="scheduler", daemon=True).start()
+    def handle(self, event: events.Event) -> list[effects.Effect]:
+        self._dispatch(event)
+        changed, self._changed = self._changed, {}
+        for name in changed:
+            self._settle(name)
+        self._publish(changed)
+        self._unblock(changed)
+        self._save(changed)
+        self._start_runs()
+        done, self._effects = self._effects, []
+        return done
 
-    def recall(self, names: Collection[str] | None = None) -> None:
-        """Takes up what the database has of these stacks, or of all."""
-        stacks = self._services.stacks
-        with self.lock:
-            owned, requests = stacks.statuses(names), stacks.requests()
-            self._services.runs.close_unfinished(owned, self._services.clock.now())
-            for name, status in owned.items():
-                stack = self._stacks[name] = ManagedStack(status, requests[name], saved=status)
-                if status.phase is Phase.APPLYING:
-                    self._store.set_phase(stack, Phase.FAILED, CUT_OFF)
+    def until_timer(self) -> float:
+        """In how many seconds a `Timer` is due, unless another event comes first."""
+        until_save = max(0.0, self._save_at - self._clock.monotonic())
+        return math.inf if self._stopping else min(until_save, self._scheduler.until_next_alarm())
 
-    def arrange(
-        self, definitions: Mapping[str, StackDefinition], pollers: Mapping[str, SourcePoller]
-    ) -> None:
-        """Makes the fleet what the roster says, and starts what that calls for."""
-        with self.lock:
-            self._pollers = pollers
-            self._store.gate = DependencyGate(definitions, pollers, self._stacks)
-            self.scheduler.before = self._gate.order.before
-            for name, definition in definitions.items():
-                if self._peers.owns(name):
-                    self._define(name, definition)
-            for poller in pollers.values():
-                if any(stack.inherited for stack in self._stacks_of(poller)):
-                    poller.wake(partial(self._welcome, poller))
-            for name in self._stacks.keys() - definitions.keys():
-                self._stacks[name].definition = None
-                self.scheduler.cancel(name)
-            for stack in list(self._stacks.values()):
-                self._store.tend(stack)
-            self.flush()  # A stack needs its row before its first run, and before any order.
-            self.lock.notify_all()
+    def _dispatch(self, event: events.Event) -> None:
+        match event:
+            case events.StacksDefined(graph, closed):
+                self._sources = {n: one for n, one in self._sources.items() if n not in closed}
+                self._on_defined(graph)
+            case events.Fetched():
+                self._on_fetched(event)
+            case events.Commanded(name, requests):
+                self._on_command(name, requests)
+            case events.OrphanForgotten(name):
+                if (stack := self._change(name)) and stack.status.phase is Phase.ORPHANED:
+                    self._forget(name)
+            case events.RunProgressed(status):
+                self._stacks[status.name].status = status
+                self._change(status.name)
+            case events.RunEnded(result):
+                self._on_run_ended(result)
+            case events.Adopted():
+                self._on_adopted(event)
+            case events.Released(names, lost):
+                self._on_released(names, lost)
+            case events.PeersChanged():
+                self._on_peers_changed(event)
+            case events.Stopping(abort):
+                self._stopping = True
+                command = WorkerCommand.ABORT if abort else WorkerCommand.STOP
+                self._effects += [effects.SendCommand(name, command) for name in self._running]
+            case events.Timer():
+                pass
+            case _:
+                assert_never(event)
 
-    def take_in(self, poller: SourcePoller) -> None:
-        """The source has a new revision, or its first fetch has ended."""
-        with self.lock:
-            is_first, poller.tried = not poller.tried, True
-            for stack in self._stacks_of(poller):
-                if is_first:
-                    self._start(stack)
-                self._look_for_news(stack)
-            self._welcome(poller)
-            self.lock.notify_all()
+    def _on_defined(self, graph: StackGraph) -> None:
+        self._graph, self._has_definitions = graph, True
+        self._scheduler.before = graph.order.before
+        for name in graph.definitions:
+            if not (self._shared or name in self._stacks or name in self._released):
+                self._stacks[name] = ManagedStack(name, self._blank(name), OperatorRequests())
+        self._define([*graph.definitions, *self._stacks])
+        self._changed |= dict.fromkeys(sorted(self.snapshot.others))
+        self._save_at = -math.inf
 
-    def obey(self, name: str) -> None:
-        """Acts on the stack's orders as the database has them."""
-        with self.lock:
-            if (stack := self._stacks.get(name)) is None or stack.definition is None:
-                return
-            before = stack.requests
-            requests = stack.requests = self._services.stacks.requests(name)[name]
-            if requests.paused_by:
-                self.scheduler.cancel(name)
-                self._services.pool.send(name, WorkerCommand.STOP)
-            elif requests.sync != before.sync:
-                then = partial(self._request, name, Trigger.SYNC)
-                self._pollers[stack.definition.entry.source].wake(then)
-            else:
-                is_answer = requests.accept == before.accept and not before.paused_by
-                is_answer &= bool(requests.approved or requests.rejected)
-                self._request(name, Trigger.APPROVAL if is_answer else Trigger.RESUME)
-            self._store.tend(stack)
-            self.lock.notify_all()
+    def _define(self, names: Iterable[str]) -> None:
+        waiting = set()
+        for name in dict.fromkeys(names):
+            if (stack := self._change(name)) is None:
+                continue
+            before, stack.definition = stack.definition, self._graph.definitions.get(name)
+            if stack.definition is None:
+                self._scheduler.cancel(name)
+            elif stack.inherited:
+                waiting.add(stack.definition.entry.source)
+            elif before is None:
+                self._request_first_run(stack)
+            elif before != stack.definition:
+                self._request(stack, Trigger.SETTINGS)
+            elif stack.blocked:
+                self._request(stack, Trigger.DEPENDENCY)
+        self._effects += map(effects.WakeSource, sorted(waiting))
 
-    def review(self) -> None:
-        """Finds the orders, and the ends of waits, that nobody has told of."""
-        with self.lock:
-            for name, requests in self._services.stacks.requests().items():
-                if (stack := self._stacks.get(name)) and requests.adds_to(stack.requests):
-                    self.obey(name)
-            self._unblock(self._stacks)
+    def _on_fetched(self, event: events.Fetched) -> None:
+        is_first, began = event.source not in self._sources, event.state.tried_from
+        self._sources = {**self._sources, event.source: event.state}
+        if event.graph:
+            self._on_defined(event.graph)
+        for name in self._graph.by_source.get(event.source, ()):
+            if (stack := self._stacks.get(name)) is None:
+                continue
+            if stack.inherited and began >= stack.owned_since:
+                stack.inherited = False
+                self._change(name)
+                self._request_first_run(stack)
+            elif is_first:
+                self._request_first_run(stack)
+            if stack.sync_asked_at is not None and began >= stack.sync_asked_at:
+                stack.sync_asked_at = None
+                self._request(stack, Trigger.SYNC)
+            self._follow_source(stack)
 
-    def hear_of(self, ran: Collection[str], new_outputs: Collection[str]) -> None:
-        """These stacks' runs have ended, here or on another replica."""
-        with self.lock:
-            for reader in {other for name in new_outputs for other in self._gate.readers(name)}:
-                self._request(reader, Trigger.DEPENDENCY)
-            self._unblock(set(ran).union(*map(self._gate.related, ran)))
-
-    def forget_orphan(self, name: str) -> None:
-        with self.lock:
-            self._store.forget_orphan(name)
-
-    def disown(self, names: Iterable[str]) -> None:
-        """Ends the runs of stacks that others may take any moment. It takes no lock."""
-        for name in names:
-            self._services.pool.send(name, WorkerCommand.ABORT)
-            self._services.metrics.drop("stack", name)
-
-    def let_go(self, names: Collection[str]) -> list[str]:
-        """These start no more runs. Returns those that are not running, and so are gone."""
-        with self.lock:
-            for name in self._stacks.keys() & names:
-                self._stacks[name].leaving = True
-                self.scheduler.cancel(name)
-            idle = [name for name in names if name not in self.scheduler.running]
-            self._store.save(self._stacks[name] for name in self._stacks.keys() & idle)
-            for name in idle:
-                self._store.vacate(name)
-            return idle
-
-    def names(self) -> set[str]:
-        return set(self._stacks)
-
-    def leaving(self) -> set[str]:
-        return {name for name, stack in self._stacks.items() if stack.leaving}
-
-    @property
-    def definitions(self) -> Mapping[str, StackDefinition]:
-        return self._gate.definitions
-
-    def flush(self, only_news: bool = False) -> None:
-        """News is what other replicas show, or wait for."""
-        with self.lock:
-            self._store.save(
-                s for s in self._stacks.values() if not only_news or self._store.is_notable(s)
-            )
-
-    def stop(self, command: WorkerCommand) -> None:
-        with self.lock:
-            self._stopping = True
-            for name in self.scheduler.running:
-                self._services.pool.send(name, command)
-            self._services.pool.abandon_plans()
-            self.lock.notify_all()
-
-    def wait_for_runs(self, seconds: float) -> bool:
-        with self.lock:
-            return self.lock.wait_for(lambda: not self.scheduler.running, seconds)
-
-    def statuses(self) -> dict[str, StackStatus]:
-        return {name: stack.status for name, stack in self._stacks.copy().items()}
-
-    def status(self, name: str) -> StackStatus | None:
-        stack = self._stacks.get(name)
-        return stack.status if stack else self._services.stacks.status(name)
-
-    def blocker(self, name: str, folder_gone: bool) -> str:
-        with self.lock:
-            return self._gate.blocker(name, folder_gone, self._services.stacks.statuses)
-
-    def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
-        place = source_identity, self._stacks[name].status.path
-        orphans = [m for m in self.statuses().values() if m.phase is Phase.ORPHANED]
-        # Another replica may not have read the settings that make its stack an orphan yet.
-        orphans += [
-            m for n, m in self.others.items() if n not in self.definitions and has_resources(m)
-        ]
-        return next((m for m in orphans if (m.source_identity, m.path) == place), None)
-
-    def is_current(self, request: RunRequest) -> bool:
-        stack = self._stacks[request.status.name]
-        was, now = request.operator, stack.requests
-        is_vetoed = now.paused_by or now.rejected not in ("", was.rejected)
-        is_vetoed = is_vetoed or not self._peers.owns(request.status.name)
-        return not (self._stopping or is_vetoed) and stack.definition == request.definition
-
-    def publish(self, status: StackStatus) -> None:
-        self._store.show(self._stacks[status.name], status)
-
-    @property
-    def _gate(self) -> DependencyGate:
-        return self._store.gate
-
-    def _define(self, name: str, definition: StackDefinition) -> None:
-        if name not in self._stacks:
-            status = StackStatus(name=name, source="", path="", since=self._services.clock.now())
-            self._stacks[name] = ManagedStack(status, OperatorRequests())
-        stack = self._stacks[name]
-        before, stack.definition = stack.definition, definition
-        if before is None and self._peers.owned_since(name):
-            stack.inherited = True
-        elif before is None:
-            self._request(name, Trigger.START)
-        elif before != definition:
-            self._request(name, Trigger.SETTINGS)
-        elif stack.blocked:
-            self._request(name, Trigger.DEPENDENCY)
-
-    def _welcome(self, poller: SourcePoller) -> None:
-        """Starts inherited stacks, once a fetch has ended that began after they came."""
-        with self.lock, suppress(DatabaseError):  # The next review unblocks as well.
-            for stack in self._stacks_of(poller):
-                if stack.inherited and poller.tried_from > self._peers.owned_since(
-                    stack.status.name
-                ):
-                    stack.inherited = False
-                    self._start(stack)
-                    self._look_for_news(stack)
-            self._unblock(self._stacks)
-
-    def _stacks_of(self, poller: SourcePoller) -> list[ManagedStack]:
-        stacks = self._stacks.values()
-        return [s for s in stacks if s.definition and s.definition.entry.source == poller.name]
-
-    def _start(self, stack: ManagedStack) -> None:
-        is_sync = stack.requests.sync != stack.status.handled.sync
-        self._request(stack.status.name, Trigger.SYNC if is_sync else Trigger.START)
-
-    def _revision_for(self, stack: ManagedStack, poller: SourcePoller) -> Revision | None:
-        """Never one that may be older than what another replica has applied."""
-        revision, seen = poller.revision, stack.status.revision
-        is_same = revision and seen and revision.id == seen.id
-        is_fresh = poller.read_from >= self._peers.owned_since(stack.status.name)
-        return revision if is_same or is_fresh else None
-
-    def _request(self, name: str, trigger: Trigger) -> None:
-        """Before its source's first fetch has ended, a stack has nothing to run on."""
-        with self.lock:
-            stack = self._stacks.get(name)
-            definition = stack.definition if stack and self._may_run(stack) else None
-            if definition and self._pollers[definition.entry.source].tried:
-                self.scheduler.request(name, trigger)
-                self.lock.notify_all()
-
-    def _may_run(self, stack: ManagedStack) -> bool:
-        is_held_back = stack.requests.paused_by or stack.inherited or stack.leaving
-        return not is_held_back and self._peers.owns(stack.status.name)
-
-    def _look_for_news(self, stack: ManagedStack) -> None:
-        assert stack.definition
-        name, poller = stack.status.name, self._pollers[stack.definition.entry.source]
-        revision, seen = self._revision_for(stack, poller), stack.taken or stack.status.revision
-        if revision is None or (seen and seen.id == revision.id):
+    def _follow_source(self, stack: ManagedStack) -> None:
+        """Runs the stack if the newest revision concerns it, or else skips that revision."""
+        source, run = self._source_of(stack), self._running.get(stack.name)
+        revision = stack.revision_from(source) if source else None
+        seen = (run and run.revision) or stack.status.revision
+        if source is None or revision is None or (seen and seen.id == revision.id):
             return
+        assert stack.definition
+        self._change(stack.name)
         status = replace(stack.status, revision=seen)
-        if (
-            impact_of(status, poller, revision, self._gate.folders[poller.name])
-            is not RevisionImpact.NONE
-        ):
-            stack.behind, stack.changed_at = True, stack.changed_at or poller.arrived_at or None
-            self._request(name, Trigger.REVISION if seen else Trigger.START)
-        elif name not in self.scheduler.running:
-            stack.behind = False
-            self._store.show(stack, transitions.skip_revision(status, revision))
+        comparison = source.comparisons.get(seen) if seen else None
+        folders = self._graph.folders[stack.definition.entry.source]
+        if impact_of(status, revision, comparison, folders) is not RevisionImpact.NONE:
+            stack.behind, stack.changed_at = True, stack.changed_at or source.arrived_at
+            self._request(stack, Trigger.REVISION if seen else Trigger.START)
+        elif run is None:
+            stack.behind, stack.status = False, transitions.skip_revision(status, revision)
 
-    def _dispatch(self) -> None:
-        with self.lock:
-            while not self._stopping:
-                self.last_beat = time.monotonic()
-                if taken := self.scheduler.take():
-                    name, trigger = taken
-                    self._threads.submit(self._run, self._stacks[name], trigger)
-                else:
-                    self.lock.wait(min(_BEAT_SECONDS, self.scheduler.until_next_alarm()))
+    def _on_command(self, name: str, requests: OperatorRequests) -> None:
+        if (stack := self._change(name)) is None:
+            return
+        before, stack.requests = stack.requests, requests
+        if requests.paused_by:
+            self._scheduler.cancel(name)
+            self._effects.append(effects.SendCommand(name, WorkerCommand.STOP))
+        elif requests.sync != before.sync and stack.definition:
+            stack.sync_asked_at = self._clock.monotonic()
+            self._effects.append(effects.WakeSource(stack.definition.entry.source))
+        else:
+            is_resumed = before.paused_by or requests.accept != before.accept
+            is_answer = (requests.approved or requests.rejected) and not is_resumed
+            self._request(stack, Trigger.APPROVAL if is_answer else Trigger.RESUME)
 
-    def _run(self, stack: ManagedStack, trigger: Trigger) -> None:
-        before = stack.status
-        result = RunResult(status=before)
-        try:
-            if request := self._request_for(stack, trigger):
-                trigger = request.trigger
-                result = Run(request, self._services, self).reconcile()
-        except DatabaseError as problem:
-            _log.error("cannot use the database", stack=before.name, detail=str(problem))
-            result = RunResult(status=stack.status, retry_in=_AFTER_OUTAGE_SECONDS)
-        except Exception as fault:
-            _log.exception("internal fault", stack=before.name)
-            reason = f"Error: Internal fault ({type(fault).__name__})\nThe log has its place."
-            failed = replace(stack.status, phase=Phase.FAILED, reason=reason)
-            result = RunResult(status=failed, retry_in=_AFTER_FAILURE_SECONDS)
-        with self.lock:
-            self.scheduler.finish(before.name)
-            self.lock.notify_all()
-            try:
-                self._follow(stack, trigger, before, result)
-            except DatabaseError as problem:
-                _log.error("cannot use the database", stack=before.name, detail=str(problem))
-            except Exception:
-                _log.exception("cannot follow up a run", stack=before.name)
-
-    def _request_for(self, stack: ManagedStack, trigger: Trigger) -> RunRequest | None:
-        with self.lock:
-            definition, status = stack.definition, stack.status
-            if definition is None or not self._may_run(stack) or self._stopping:
-                return None
-            poller = self._pollers[definition.entry.source]
-            if not poller.tried:
-                return None
-            folders, changed_at = self._gate.folders[poller.name], stack.changed_at
-            cycle = self._gate.order.cycles.get(status.name)
-            requests = stack.requests
-            revision = stack.taken = self._revision_for(stack, poller)
-            if stack.behind:  # What arrived since this run left the queue is part of it.
-                trigger = self.scheduler.absorb(status.name)
-        if requests.approved or requests.rejected:  # The last run may have spent them.
-            requests = self._services.stacks.requests(status.name)[status.name]
-        impact = impact_of(status, poller, revision, folders) if revision else RevisionImpact.NONE
-        if (
-            impact is not RevisionImpact.NONE
-            and status.revision
-            and trigger in (Trigger.TIMER, Trigger.RETRY)
-        ):
-            trigger = Trigger.REVISION
-        return RunRequest(
-            definition=definition,
-            trigger=trigger,
-            status=status,
-            operator=requests,
-            poller=poller,
-            revision=revision,
-            impact=impact,
-            changed_at=changed_at,
-            cycle=cycle_text(cycle) if cycle else "",
-        )
-
-    def _follow(
-        self, stack: ManagedStack, trigger: Trigger, before: StackStatus, result: RunResult
-    ) -> None:
-        name, status = before.name, result.status
-        stack.status, stack.blocked, stack.taken = status, result.blocked, None
+    def _on_run_ended(self, result: RunResult) -> None:
+        name, status = result.status.name, result.status
+        run, stack = self._running.pop(name), self._stacks[name]
+        self._scheduler.finish(name)
+        self._change(name)
+        stack.status, stack.blocked = status, result.blocked
         stack.saved = status if result.saved else stack.saved
         if not result.again:
             stack.behind = False
             stack.changed_at = None if status.settled_at else stack.changed_at
         if result.replaced:
-            stack.status = replace(
-                status, state=replace(status.state, managed=0), retry=RetryStatus()
-            )
-        if stack.definition and self._may_run(stack):
-            self._schedule(stack, trigger, result)
-        self._store.tend(stack)
-        if stack.definition:
-            self._look_for_news(stack)
-        new_outputs = before.state.outputs not in ("", status.state.outputs)
-        if result.saved or new_outputs:
-            self._store.tell_of(name, Topic.OUTPUTS if new_outputs else Topic.STATUS)
-        self.hear_of([name], [name] if new_outputs else [])
+            state = replace(status.state, managed=0)
+            stack.status = replace(status, state=state, retry=RetryStatus())
+        self._schedule_next(stack, run.trigger, result)
+        self._follow_source(stack)
+        if run.status.state.outputs not in ("", status.state.outputs):
+            self._request_readers(name)
+            self._tell_peers(Topic.OUTPUTS, name)
+        elif result.saved:
+            self._tell_peers(Topic.STATUS, name)
         may_be_gone = status.folder_gone or result.replaced or status.phase is Phase.FAILED
         if may_be_gone and status.entry and not has_resources(stack.status):
-            self.on_teardown()
+            self._effects.append(effects.Rediscover())
 
-    def _schedule(self, stack: ManagedStack, trigger: Trigger, result: RunResult) -> None:
-        assert stack.definition
-        name, interval = stack.status.name, stack.definition.entry.drift.interval
+    def _schedule_next(self, stack: ManagedStack, trigger: Trigger, result: RunResult) -> None:
         if result.again or result.retry_in == 0:
-            return self._request(name, trigger)
-        if self._services.once:
+            return self._request(stack, trigger)
+        if not (stack.definition and stack.may_run) or (self._once and not result.awaited):
             return None
         if trigger is Trigger.TIMER:
             stack.check_seconds = result.plan_seconds
         alarms = [] if result.retry_in is None else [(result.retry_in, Trigger.RETRY)]
-        if interval:
-            until_check = self.scheduler.check_in(name, interval, stack.check_seconds)
+        if (interval := stack.definition.entry.drift.interval) and not self._once:
+            until_check = self._scheduler.check_in(stack.name, interval, stack.check_seconds)
             alarms.append((until_check, Trigger.TIMER))
-        elif stack.status.phase is Phase.FAILED and not alarms:
-            alarms.append((_AFTER_FAILURE_SECONDS, Trigger.RETRY))
+        elif stack.status.phase is Phase.FAILED and not (alarms or self._once):
+            alarms.append((AFTER_FAILURE_SECONDS, Trigger.RETRY))
         if alarms:
             seconds, trigger = min(alarms)
-            self.scheduler.request_in(name, trigger, seconds)
+            self._scheduler.request_in(stack.name, trigger, seconds)
         return None
 
-    def _unblock(self, names: Iterable[str]) -> None:
-        for stack in self._gate.released(names, self._services.stacks.statuses):
+    def _on_adopted(self, event: events.Adopted) -> None:
+        for name, requests in event.requests.items():
+            saved = event.statuses.get(name)
+            stack = ManagedStack(name, saved or self._blank(name), requests, saved)
+            if stack.status.phase is Phase.APPLYING:
+                stack.status = stack.status.in_phase(Phase.FAILED, CUT_OFF, self._clock.now())
+            if self._shared:
+                stack.inherited, stack.owned_since = True, self._clock.monotonic()
+            self._stacks[name] = stack
+            self._released.discard(name)
+        self._define(event.requests)
+
+    def _on_released(self, names: Collection[str], lost: bool) -> None:
+        for stack in filter(None, map(self._change, names)):
+            stack.leaving = True
+            self._scheduler.cancel(stack.name)
+            if lost and not stack.lost and stack.name in self._running:
+                abort = effects.SendCommand(stack.name, WorkerCommand.ABORT)
+                self._effects += [abort, effects.UnloadStack(stack.name)]
+            stack.lost |= lost
+
+    def _on_peers_changed(self, event: events.PeersChanged) -> None:
+        others = self.snapshot.others
+        for name, view in event.stacks.items():
+            if name not in self._stacks and view != others.get(name):
+                others = _put(others, name, view)
+                self._change(name)
+        self.snapshot = replace(self.snapshot, others=others)
+        for name in event.new_outputs:
+            self._request_readers(name)
+
+    def _settle(self, name: str) -> None:
+        """Brings a stack that is not running into line with its definition and its owner."""
+        stack = self._stacks.get(name)
+        if stack is None or name in self._running or not self._has_definitions:
+            return
+        if stack.leaving:
+            self._write([stack])
+            self._released.add(name)
+            self._remove(name)
+        elif stack.definition:
+            stack.follow_definition(self._graph.order.direct[name], self._clock.now())
+        elif not has_resources(stack.status):
+            self._forget(name)
+        elif stack.status.phase is not Phase.ORPHANED:
+            stack.orphan(self._clock.now())
+            self._effects += [effects.UnloadStack(name), effects.ReportOrphan(stack.status)]
+            if stack.status.entry:  # It may have got its first objects while discovery ran.
+                self._effects.append(effects.Rediscover())
+
+    def _publish(self, names: Iterable[str]) -> None:
+        owned, others, gone = self.snapshot.owned, self.snapshot.others, self.snapshot.gone
+        for name in names:
+            view = None
+            if stack := self._stacks.get(name):
+                view = StackView(stack.status, stack.behind or stack.inherited, stack.requests)
+                others = others.discard(name)
+                if not stack.lost:
+                    self._effects.append(effects.ShowStatus(stack.status))
+            owned, view = _put(owned, name, view), view or others.get(name)
+            is_gone = view and (view.status.folder_gone or name not in self._graph.definitions)
+            left = view.status if view and is_gone and has_resources(view.status) else None
+            gone = _put(gone, name, left)
+        self.snapshot = Snapshot(
+            graph=self._graph, sources=self._sources, owned=owned, others=others, gone=gone
+        )
+
+    def _unblock(self, changed: Collection[str]) -> None:
+        related = set(changed).union(*map(self._graph.related, changed))
+        blocked = [stack for stack in map(self._stacks.get, related) if stack and stack.blocked]
+        for stack in sorted(blocked, key=lambda stack: stack.name):
+            if not self.snapshot.blocker(stack.name, stack.status.folder_gone):
+                stack.blocked = False
+                self._request(stack, Trigger.DEPENDENCY)
+
+    def _save(self, changed: Iterable[str]) -> None:
+        """A new phase is saved at once, and so is a revision that another replica may wait for."""
+        now, urgent = self._clock.monotonic(), []
+        for stack in filter(None, map(self._stacks.get, changed)):
+            status, saved = stack.status, stack.saved
+            has_moved = saved and saved.revision != status.revision
+            is_awaited = has_moved and self._concerns_peers(stack.name)
+            if saved is None or saved.phase is not status.phase or is_awaited:
+                urgent.append(stack)
+            else:
+                self._unsaved[stack.name] = None
+                self._save_at = min(self._save_at, now + SAVE_SECONDS)
+        self._write(urgent)
+        if self._stopping or now >= self._save_at:
+            self._write(filter(None, map(self._stacks.get, self._unsaved)), tell_peers=False)
+            self._unsaved, self._save_at = {}, math.inf
+
+    def _write(self, stacks: Iterable[ManagedStack], tell_peers: bool = True) -> None:
+        idle = [stack for stack in stacks if not (stack.lost or stack.name in self._running)]
+        if due := [stack for stack in idle if stack.status != stack.saved]:
+            self._effects.append(effects.SaveStatuses(tuple(stack.status for stack in due)))
+        for stack in due:
+            stack.saved = stack.status
+            if tell_peers:
+                self._tell_peers(Topic.STATUS, stack.name)
+
+    def _start_runs(self) -> None:
+        while not self._stopping and (taken := self._scheduler.take()):
+            name, trigger = taken
+            stack, cycle = self._stacks[name], self._graph.order.cycles.get(name)
+            if not (stack.definition and (source := self._source_of(stack))):
+                self._scheduler.finish(name)  # Its source was closed while it was queued.
+                continue
             stack.blocked = False
-            self._request(stack.status.name, Trigger.DEPENDENCY)
+            self._running[name] = effects.StartRun(
+                definition=stack.definition,
+                trigger=trigger,
+                status=stack.status,
+                requests=stack.requests,
+                revision=stack.revision_from(source),
+                folders=self._graph.folders[stack.definition.entry.source],
+                changed_at=stack.changed_at,
+                cycle=cycle_text(cycle) if cycle else "",
+            )
+            self._effects.append(self._running[name])
+        running = {name: run.revision for name, run in self._running.items()}
+        idle = self._scheduler.idle and not (self._once and self._scheduler.has_alarms)
+        self.snapshot = replace(self.snapshot, running=running, idle=idle, stopping=self._stopping)
+
+    def _request(self, stack: ManagedStack, trigger: Trigger) -> None:
+        """Before its source's first fetch has ended, a stack has nothing to run on."""
+        if stack.may_run and self._source_of(stack):
+            self._scheduler.request(stack.name, trigger)
+
+    def _request_first_run(self, stack: ManagedStack) -> None:
+        is_sync = stack.requests.sync != stack.status.handled.sync
+        self._request(stack, Trigger.SYNC if is_sync else Trigger.START)
+
+    def _request_readers(self, name: str) -> None:
+        for reader in filter(None, map(self._stacks.get, self._graph.readers(name))):
+            self._request(reader, Trigger.DEPENDENCY)
+
+    def _source_of(self, stack: ManagedStack) -> SourceState | None:
+        return self._sources.get(stack.definition.entry.source) if stack.definition else None
+
+    def _concerns_peers(self, name: str) -> bool:
+        return self._shared and name in self._graph.connected
+
+    def _tell_peers(self, topic: Topic, name: str) -> None:
+        if self._concerns_peers(name):
+            self._effects.append(effects.TellPeers(topic, name))
+
+    def _change(self, name: str) -> ManagedStack | None:
+        """Marks the stack for the steps that follow the event, and returns it if it is owned."""
+        self._changed[name] = None
+        return self._stacks.get(name)
+
+    def _blank(self, name: str) -> StackStatus:
+        return StackStatus(name=name, source="", path="", since=self._clock.now())
+
+    def _forget(self, name: str) -> None:
+        self._effects.append(effects.ForgetStack(name))
+        self._remove(name)
+
+    def _remove(self, name: str) -> None:
+        del self._stacks[name]
+        self._scheduler.cancel(name)
+        self._effects.append(effects.UnloadStack(name))
+
+
+def _put(
+    known: HashTrieMap[str, _Value], name: str, value: _Value | None
+) -> HashTrieMap[str, _Value]:
+    return known.discard(name) if value is None else known.insert(name, value)

@@ -1,29 +1,77 @@
-"""One stack's place in the fleet."""
+"""The controller's private record of one stack that this process owns."""
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reconciler.daemon.settings.resolved import StackDefinition
-from reconciler.daemon.stack_status import OperatorRequests, StackStatus
+from reconciler.daemon.stack_status import OperatorRequests, PendingPlan, StackStatus
+from reconciler.daemon.stacks.discovery import entry_key
+from reconciler.daemon.stacks.impact import SourceState
+from reconciler.daemon.status import Phase
 from reconciler.sources.base import Revision
 
 
 class ManagedStack(Struct, eq=False):
+    name: str
     status: StackStatus
     requests: OperatorRequests
+    saved: StackStatus | None = None
+    """What the database has, or will have once the queued writes are in."""
     definition: StackDefinition | None = None
     """None for an orphan."""
-    saved: StackStatus | None = None
-    """What the database has."""
     behind: bool = False
-    """A revision concerns it, and no run has taken that in yet."""
-    taken: Revision | None = None
-    """What its run, if one is under way, goes by."""
+    """A revision concerns it, and no run has dealt with that yet."""
     changed_at: float | None = None
+    """When the oldest change that is still to be applied was fetched."""
     blocked: bool = False
+    """Its last run had to wait for another stack."""
     check_seconds: float = 0.0
+    sync_asked_at: float | None = None
+    """A sync runs after a fetch that began at this time or later."""
+    owned_since: float = float("-inf")
+    """Until then another replica may have run it."""
     inherited: bool = False
-    """It may come from a replica that had a newer revision, and waits for a fetch."""
+    """Its last owner may have had a newer revision, so it waits for a fetch."""
     leaving: bool = False
-    """It goes to another replica once its run, if any, has ended."""
+    lost: bool = False
+
+    @property
+    def may_run(self) -> bool:
+        return not (self.requests.paused_by or self.inherited or self.leaving)
+
+    def revision_from(self, source: SourceState) -> Revision | None:
+        """The source's revision, unless another replica may have applied a newer one."""
+        revision, seen = source.revision, self.status.revision
+        is_same = revision and seen and revision.id == seen.id
+        return revision if is_same or source.read_from >= self.owned_since else None
+
+    def follow_definition(self, depends_on: tuple[str, ...], now: datetime) -> None:
+        """Brings the status into line with the stack's settings, and with a pause."""
+        assert self.definition
+        status, entry = self.status, self.definition.entry
+        status = replace(
+            status,
+            source=entry.source,
+            path=self.definition.spec.path,
+            entry=entry_key(entry),
+            drift=replace(status.drift, interval=entry.drift.interval),
+            depends_on=depends_on,
+        )
+        if by := self.requests.paused_by:
+            remedy = f"`reconciler resume {self.name}` lets it run again."
+            status = status.in_phase(Phase.PAUSED, f"Paused by {by}.\n{remedy}", now)
+        elif status.phase in (Phase.PAUSED, Phase.ORPHANED):
+            status = status.in_phase(Phase.PENDING, "", now)
+        self.status = status
+
+    def orphan(self, now: datetime) -> None:
+        reason = (
+            "It is no longer in the settings, and its objects are left alone.\n"
+            f"Put it back, or forget it with `reconciler resume --accept {self.name}`."
+        )
+        status = self.status.in_phase(Phase.ORPHANED, reason, now)
+        self.status = replace(status, plan=PendingPlan(), drift=replace(status.drift, objects=()))

@@ -70,13 +70,6 @@ class Scheduler:
         self.cancel(name)
         return name, self.running[name]
 
-    def absorb(self, name: str) -> Trigger:
-        """Merges what was requested since `take` into a run that has not really begun."""
-        self.request(name, self.running[name])
-        self.running[name] = self._urgent.get(name, Trigger.TIMER)
-        self.cancel(name)
-        return self.running[name]
-
     def finish(self, name: str) -> None:
         del self.running[name]
 
@@ -86,6 +79,10 @@ class Scheduler:
     @property
     def idle(self) -> bool:
         return not (self.running or self._urgent or self._checks)
+
+    @property
+    def has_alarms(self) -> bool:
+        return bool(self._alarms)
 
     def _ring(self) -> None:
         now = self._clock()

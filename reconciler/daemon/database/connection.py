@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from reconciler.daemon.database import tables
@@ -30,10 +30,19 @@ class DatabaseError(DiagnosticError):
     """The database cannot be read or written. Nothing is applied that cannot be recorded."""
 
 
+class WriteRefusedError(DatabaseError):
+    """The database works, and will never take this write."""
+
+
 class Database:
-    def __init__(self, engine: sql.Engine, where: str, postgres: Postgres | None = None) -> None:
-        self.epoch_of: Callable[[str], str] | None = None
-        """Under which this replica owns a stack."""
+    def __init__(
+        self,
+        engine: sql.Engine,
+        where: str,
+        postgres: Postgres | None = None,
+        epoch_of: Callable[[str], str] | None = None,
+    ) -> None:
+        self._epoch_of = epoch_of
         self._engine, self._where, self._postgres = engine, where, postgres
         self._is_sqlite = postgres is None
         # SQLite makes a second writer sleep and poll. Queueing here is quicker.
@@ -49,11 +58,14 @@ class Database:
         return Database(sql.create_engine(url, hide_parameters=True), str(path))
 
     @staticmethod
-    def shared(parameters: Mapping[str, str]) -> Database:
+    def shared(
+        parameters: Mapping[str, str], epoch_of: Callable[[str], str] | None = None
+    ) -> Database:
+        """`epoch_of` gives the epoch under which this replica owns a stack."""
         from reconciler.daemon.database.postgres import Postgres
 
         postgres = Postgres(parameters)
-        return Database(postgres.engine, "PostgreSQL", postgres)
+        return Database(postgres.engine, "PostgreSQL", postgres, epoch_of)
 
     @contextmanager
     def reading(self) -> Iterator[sql.Connection]:
@@ -64,7 +76,9 @@ class Database:
             # The lines after the first may quote a row.
             why = str(getattr(failure, "orig", "no session became free")).partition("\n")[0]
             detail = f"{self._where}: {why}"
-            raise DatabaseError(Diagnostic("Cannot use the database", detail)) from None
+            is_final = isinstance(failure, IntegrityError | DataError)
+            kind = WriteRefusedError if is_final else DatabaseError
+            raise kind(Diagnostic("Cannot use the database", detail)) from None
 
     @contextmanager
     def writing(self, *owned: str) -> Iterator[sql.Connection]:
@@ -72,10 +86,10 @@ class Database:
         with self._writer, self.reading() as connection, connection.begin():
             if self._postgres is None:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            elif owned and self.epoch_of:
-                epochs = {stack: self.epoch_of(stack) for stack in owned}
+            elif owned and self._epoch_of:
+                epochs = {stack: self._epoch_of(stack) for stack in owned}
                 if not self._postgres.holds(connection, epochs):
-                    raise DatabaseError(Diagnostic("Another replica has taken the stack over"))
+                    raise WriteRefusedError(Diagnostic("Another replica has taken the stack over"))
             yield connection
 
     @contextmanager

@@ -10,10 +10,10 @@ import sqlalchemy as sql
 
 from reconciler.daemon.database.connection import Database, among
 from reconciler.daemon.database.tables import runs, timelines
+from reconciler.daemon.stack_status import CUT_OFF
 from reconciler.daemon.status import Phase, RunOutcome
 from reconciler.daemon.views import PlanView, RunSummary, Timeline, TimelineEntry
 
-CUT_OFF = "The daemon ended in the middle of an apply."
 _decode_summary = msgspec.json.Decoder(RunSummary).decode
 _decode_entries = msgspec.json.Decoder(list[TimelineEntry]).decode
 
@@ -23,7 +23,7 @@ class RunTable:
         self._database = database
         self._insert = runs.insert()
         self._update = runs.update().where(runs.c.id == sql.bindparam("run"))
-        self._append = timelines.insert()
+        self._append = database.upsert(timelines, "entries")  # A commit can succeed unheard.
 
     def add_in(self, connection: sql.Connection, run: RunSummary, plan: bytes | None) -> None:
         fixed = {"id": run.id, "stack": run.stack, "started": run.started.timestamp(), "plan": plan}

@@ -1,4 +1,4 @@
-"""The thread that keeps a replica's fleet equal to what the `owners` table gives it.
+"""The thread that takes and gives up this replica's rows in `owners`, and reports each change.
 
 It reads the table only when something may have changed: a replica has come or gone, a notice has
 arrived, or a stack is still without an owner. Whatever fails is simply done in the next round.
@@ -9,47 +9,45 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 import structlog
 from msgspec import Struct, structs
 
-from reconciler.daemon.peers import Topic
+from reconciler.daemon.peers import Notice, PeerListener, Topic
 from reconciler.daemon.replicas.balancer import Balancer, ClusterView
 from reconciler.daemon.replicas.lease import BEAT_SECONDS
 from reconciler.daemon.replicas.membership import NOBODY, Membership
 from reconciler.daemon.replicas.owners import Members, OwnerRow, Owners
-from reconciler.daemon.replicas.pubsub import EventQueue, Notice
+from reconciler.daemon.replicas.pubsub import EventQueue
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.state.backends.pg_sessions import Sessions
 
-if TYPE_CHECKING:
-    from reconciler.daemon.service import Daemon
-
 _ROUND_SECONDS = BEAT_SECONDS / 2
 _REVIEW_SECONDS = 15.0
-"""Between looks for what a lost notice would have said."""
+"""How often to look for what a lost notice would have said."""
 _log = structlog.get_logger()
 
 
 class HeldLease(Struct, frozen=True, gc=False):
     replica: int
     epoch: str
-    since: float
 
 
 class OwnershipController:
     def __init__(
         self,
-        daemon: Daemon,
+        listener: PeerListener,
         membership: Membership,
         sessions: Sessions,
         leases: dict[str, HeldLease],
         inbox: EventQueue,
+        outbox: EventQueue,
     ) -> None:
-        self._daemon, self._controller, self._membership = daemon, daemon.controller, membership
+        self._listener, self._membership = listener, membership
         self._owners, self._balancer = Owners(sessions), Balancer()
-        self._leases, self._inbox = leases, inbox
+        self._leases, self._inbox, self._outbox = leases, inbox, outbox
+        self._leaving: set[str] = set()
+        """Stacks that have been released, and whose rows are still to be handed over."""
         self._members = Members()
         self._is_unsettled = True
         self._serves = True
@@ -84,38 +82,19 @@ class OwnershipController:
         self._drop([name for name, held in self._leases.items() if held.replica != me])
         if me == NOBODY or self._closed:
             return
-        if self._daemon.stop_requests and self._serves:
+        if self._listener.is_stopping() and self._serves:
             self._serves, self._is_unsettled = False, True
             self._membership.stop_serving()
-        for topic, name in notices:
-            self._hear(topic, name)
-        if ran := [name for topic, name in notices if topic in (Topic.STATUS, Topic.OUTPUTS)]:
-            self._controller.hear_of(
-                ran, [name for topic, name in notices if topic is Topic.OUTPUTS]
-            )
-        is_review = time.monotonic() >= self._review_at
-        is_due = is_review or self._is_unsettled or self._leases.keys() - self._controller.names()
-        if is_due or self._owners.members() != self._members:
+        topics = {topic for topic, _ in notices}
+        self._listener.hear(notices)
+        is_review = Topic.ANYTHING in topics or time.monotonic() >= self._review_at
+        held = self._listener.held()
+        is_due = is_review or Topic.OWNERS in topics or any(n not in held for n in self._leases)
+        if is_due or self._is_unsettled or self._owners.members() != self._members:
             self._settle(me)
         if is_review:
             self._review_at = time.monotonic() + _REVIEW_SECONDS
-            self._controller.review()
-        self._controller.flush(only_news=True)
-
-    def _hear(self, topic: Topic, name: str) -> None:
-        match topic:
-            case Topic.OWNERS:
-                self._is_unsettled = True
-            case Topic.SOURCE if poller := self._daemon.pollers.get(name):
-                poller.wake()
-            case Topic.REQUESTS:
-                self._controller.obey(name)
-            case Topic.FORGET:
-                self._controller.forget_orphan(name)
-            case Topic.STACKS:
-                self._daemon.rediscover()
-            case Topic.ANYTHING:
-                self._review_at = 0.0
+            self._listener.review()
 
     def _settle(self, me: int) -> None:
         rows = self._owners.rows()
@@ -125,7 +104,7 @@ class OwnershipController:
         if members.serving != self._members.serving:
             _log.info("replicas", count=len(members.serving))
         self._members = members
-        known, able = self._daemon.assignable_stacks()
+        known, able = self._listener.assignable()
         cluster = ClusterView(me=me, members=members, rows=rows, known=known, able=able)
         if self._serves and (taken := self._balancer.to_take(cluster, time.monotonic())):
             self._owners.end_stuck_sessions()
@@ -144,54 +123,54 @@ class OwnershipController:
         leases, alive = self._leases, self._members.alive
         lost = [n for n, one in leases.items() if n not in ours or ours[n].epoch != one.epoch]
         self._drop(lost)
-        with self._controller.lock:
-            forgotten = (leases.keys() & ours.keys()) - self._controller.names()
-            wanted = {n for n, one in ours.items() if one.wanted_by in alive or not self._serves}
-            wanted = (wanted | self._controller.leaving()).intersection(ours) - forgotten
-            idle = self._controller.let_go(wanted)
-            for name in [*forgotten, *idle]:
-                leases.pop(name, None)
+        held = self._listener.held()
+        forgotten = {n for n in leases.keys() & ours.keys() - self._leaving if n not in held}
+        wanted = {n for n, one in ours.items() if one.wanted_by in alive or not self._serves}
+        wanted = self._leaving = (wanted | self._leaving).intersection(ours) - forgotten
+        idle = wanted - self._listener.release(wanted | forgotten) if wanted or forgotten else set()
+        for name in [*forgotten, *idle]:
+            leases.pop(name, None)
+        self._leaving = wanted - idle
         self._owners.remove({name: ours.pop(name).epoch for name in forgotten})
         self._owners.hand_over({name: ours.pop(name).epoch for name in idle})
         if forgotten:
-            self._daemon.peers.tell(Topic.STACKS)
+            self._outbox.put(Topic.STACKS)
         if idle:
             _log.info("stacks handed over", stacks=sorted(idle))
-            self._daemon.peers.tell(Topic.OWNERS)
+            self._outbox.put(Topic.OWNERS)
         return bool(lost or wanted)
 
     def _drop(self, lost: Collection[str]) -> None:
-        """A run that has yet to end keeps its tenure, so the stack is not adopted under it."""
+        """A lease is kept until its run has ended, and its queued writes are made or refused.
+
+        So the stack is not adopted again under that run, and an outage loses no result unless
+        another replica has really taken over.
+        """
         if lost:
-            with self._controller.lock:
-                for name in lost:
-                    self._leases[name] = structs.replace(self._leases[name], replica=-1)
-                self._controller.disown(lost)
-                for name in self._controller.let_go(lost):
-                    del self._leases[name]
             self._is_unsettled = True
+            for name in lost:
+                self._leases[name] = structs.replace(self._leases[name], replica=-1)
+            self._listener.lose(lost)
+            for name in set(lost) - self._listener.release(lost):
+                del self._leases[name]
+                self._leaving.discard(name)
 
     def _adopt(self, me: int, ours: Mapping[str, OwnerRow]) -> None:
         if not (new := ours.keys() - self._leases.keys()):
             return
-        with self._controller.lock:
-            self._leases |= {
-                name: HeldLease(me, ours[name].epoch, time.monotonic()) for name in new
-            }
-            try:
-                self._controller.recall(new)
-            except DiagnosticError:
-                # A stack that is owned and not recalled would start with a blank memory.
-                for name in new:
-                    del self._leases[name]
-                raise
-            _log.info("stacks taken", stacks=sorted(new))
-            self._daemon.rediscover(force=True)
+        self._leases.update({name: HeldLease(me, ours[name].epoch) for name in new})
+        try:
+            self._listener.adopt(new)
+        except Exception:
+            for name in new:  # Or they would be taken for stacks that have been forgotten.
+                del self._leases[name]
+            raise
+        _log.info("stacks taken", stacks=sorted(new))
 
     def _mark_unfit(self, ours: Mapping[str, OwnerRow], able: Collection[str]) -> None:
         if wrong := {name: one.epoch for name, one in ours.items() if one.unfit == (name in able)}:
             self._owners.mark_unfit(wrong, [name for name in wrong if name not in able])
-            self._daemon.peers.tell(Topic.OWNERS)
+            self._outbox.put(Topic.OWNERS)
 
     def _ask(self, cluster: ClusterView) -> bool:
         """A few at a time, since each starts cold. Says whether there may be more to ask for."""
@@ -199,5 +178,5 @@ class OwnershipController:
         if asked and time.monotonic() >= self._ask_at:
             self._ask_at = time.monotonic() + BEAT_SECONDS
             self._owners.ask_for(cluster.me, asked)
-            self._daemon.peers.tell(Topic.OWNERS)
+            self._outbox.put(Topic.OWNERS)
         return bool(asked)

@@ -31,7 +31,7 @@ def confirm_files(
         raise RunFailed(poller.error)
     if poller.revision and poller.revision.id != revision.id:
         changed = poller.changed(revision, poller.revision)
-        if changed is None or touches(changed[1], inputs):
+        if changed is None or touches(changed.paths, inputs):
             raise RunSuperseded
     # An editor that empties a file and writes the same text back makes no new revision.
     for path in _with_files(paths):

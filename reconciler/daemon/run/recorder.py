@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from secrets import token_hex
 
 from msgspec.structs import replace
@@ -91,6 +92,7 @@ class RunRecorder:
         status = replace(
             status, phase=Phase.APPLYING, reason=planned.summary, since=now, last_run=self._run.id
         )
+        self._services.writes.flush()
         self._write(status, with_run=True)
         self.is_open = True
         self._logger.applying(self._run.approver, status.retry.attempts)
@@ -103,7 +105,10 @@ class RunRecorder:
                 self._count_provisioner(entry)
         self._unwritten += entries
         if write and self.is_open:
-            self._try_to_write(None, with_run=False)
+            try:
+                self._write(None, with_run=False)
+            except DatabaseError as problem:  # The entries go with the next write.
+                self._logger.unrecorded(str(problem))
 
     def applied(
         self, planned: Planned, result: Applied, before: StackStatus, status: StackStatus
@@ -140,7 +145,7 @@ class RunRecorder:
     def close(
         self, status: StackStatus, outcome: RunOutcome, retry_in: float | None
     ) -> tuple[StackStatus, bool]:
-        """Also says whether the status is in the database."""
+        """Also says whether the status is in the database, or queued for it."""
         request, before = self._request, self._request.status
         now = self._services.clock.monotonic()
         seconds = now - self._started
@@ -168,7 +173,8 @@ class RunRecorder:
         if self._services.peers.owns(self._name):  # Or else its successor has a newer status.
             status = self._services.notifier.notify_run(status, self._run)
         if is_notable or self._parts or _durable(status) != _durable(before):
-            return status, self._try_to_write(status, with_run=is_notable)
+            self._services.writes.write_or_add(partial(self._write, status, with_run=is_notable))
+            return status, True
         return status, False
 
     def _count_provisioner(self, entry: TimelineEntry) -> None:
@@ -178,15 +184,6 @@ class RunRecorder:
             self._metrics.count(table.PROVISIONER_FAILURES, *labels)
         if entry.outcome != Outcome.SKIPPED:
             self._metrics.observe(table.PROVISIONER_DURATION, entry.seconds, entry.step)
-
-    def _try_to_write(self, status: StackStatus | None, with_run: bool) -> bool:
-        """What has been done stays done, whether or not it can be recorded."""
-        try:
-            self._write(status, with_run)
-        except DatabaseError as problem:
-            self._logger.unrecorded(str(problem))
-            return False
-        return True
 
     def _write(self, status: StackStatus | None, with_run: bool) -> None:
         stacks, runs = self._services.stacks, self._services.runs

@@ -10,6 +10,7 @@ from reconciler.daemon.clock import Clock
 from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.runs import RunTable
 from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.database.write_queue import WriteQueue
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.notifications.notifier import Notifier
 from reconciler.daemon.peers import Peers
@@ -26,6 +27,7 @@ class Services(Struct, frozen=True, kw_only=True):
     database: Database
     stacks: StackTable
     runs: RunTable
+    writes: WriteQueue
     metrics: Metrics
     pool: Pool
     notifier: Notifier
@@ -69,7 +71,7 @@ class ControllerView(Protocol):
 class RunResult(Struct, frozen=True, kw_only=True):
     status: StackStatus
     saved: bool = False
-    """If not, the status has changed in nothing that a crash would be worse for."""
+    """The status is written or queued. If not, a crash would lose nothing of importance."""
     again: bool = False
     retry_in: float | None = None
     awaited: bool = False

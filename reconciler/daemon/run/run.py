@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import time
 from datetime import datetime, timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -62,6 +63,7 @@ class Run:
     def reconcile(self) -> RunResult:
         try:
             revision = self._take_revision()
+            self._reread_answers()
             lease = self._services.peers.lease(self._name)
             job = job_for(self._request, self._status, revision, self._services.key, lease)
             evidence = duplicates.evidence(self._status, self._request, revision, self._services)
@@ -91,6 +93,16 @@ class Run:
         if not self._accepting:
             state_guards.check_source(self._status, request.poller.source.identity)
         return request.revision
+
+    def _reread_answers(self) -> None:
+        """The last run may have cleared an approval or a rejection."""
+        known = self._request.operator
+        if known.approved or known.rejected:
+            self._services.writes.flush()
+            stored = self._services.stacks.requests(self._name)[self._name]
+            approved = known.approved if stored.approved == known.approved else ""
+            operator = replace(known, approved=approved, rejected=stored.rejected)
+            self._request = replace(self._request, operator=operator)
 
     def _plan(self, worker: WorkerSession, revision: Revision) -> Planned:
         started, limit = time.time(), self._settings.plan_timeout
@@ -131,6 +143,7 @@ class Run:
                 state_guards.check_predecessor(self._name, found, orphan)
         claims = state_guards.claims_of(found)
         if planned.verdict or self._accepting or claims != state_guards.claims_of(status.state):
+            self._services.writes.flush()
             rival = self._services.stacks.claim(self._name, claims, by_force=self._accepting)
             if rival:
                 self._replaced = planned.folder_gone
@@ -207,11 +220,11 @@ class Run:
         raise stop
 
     def _conclude_apply(self) -> None:
-        if self._request.operator.approved:
-            self._services.stacks.clear_answer(
-                self._name, "approved", self._request.operator.approved
-            )
-        self._services.stacks.claim(self._name, state_guards.claims_of(self._status.state))
+        """The apply has succeeded, whether or not the database can be written just now."""
+        stacks, write = self._services.stacks, self._services.writes.write_or_add
+        if approved := self._request.operator.approved:
+            write(partial(stacks.clear_answer, self._name, "approved", approved))
+        write(partial(stacks.claim, self._name, state_guards.claims_of(self._status.state)))
 
     def _after_failed_attempt(self, failure: str) -> RunStopped:
         retry, attempts = self._settings.retry, self._status.retry.attempts

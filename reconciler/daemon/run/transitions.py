@@ -8,10 +8,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from reconciler.daemon.database.runs import CUT_OFF
 from reconciler.daemon.run.outcomes import RunStopped
 from reconciler.daemon.run.request import RunRequest
 from reconciler.daemon.stack_status import (
+    CUT_OFF,
     FLAP_THRESHOLD,
     PendingPlan,
     RetryStatus,

@@ -1,12 +1,13 @@
-"""Whether a source's newest revision concerns a stack."""
+"""Whether a source's newest revision concerns a stack. Nothing here does I/O."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum, auto
 
+from msgspec import Struct
+
 from reconciler.daemon.stack_status import StackStatus
-from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Phase
 from reconciler.sources.base import Revision, touches, with_folders
 
@@ -22,21 +23,42 @@ class RevisionImpact(Enum):
     """The stack is held, and a commit has a trailer that may release it."""
 
 
+class Comparison(Struct, frozen=True):
+    """What lies between two revisions of a source."""
+
+    files: frozenset[str]
+    paths: frozenset[str]
+    """The files, with all the folders above them."""
+    may_have_trailers: bool = True
+
+
+class SourceState(Struct, frozen=True, kw_only=True):
+    """A source after a fetch. Its times are by the monotonic clock."""
+
+    revision: Revision | None
+    """The newest that could be read."""
+    comparisons: Mapping[Revision, Comparison | None] = {}
+    """With each earlier revision that a stack is at."""
+    arrived_at: float | None = None
+    """When the fetch began that brought the revision."""
+    tried_from: float
+    """When the last fetch began."""
+    read_from: float
+    """When the last good fetch began."""
+
+
 def impact_of(
-    status: StackStatus, poller: SourcePoller, revision: Revision, folders: Collection[str]
+    status: StackStatus, revision: Revision, changed: Comparison | None, folders: Collection[str]
 ) -> RevisionImpact:
-    """`folders` are those of all of the source's stacks."""
-    if status.revision is None:
-        return RevisionImpact.INPUTS
-    if status.revision.id == revision.id:
+    """`changed` is None if it is not known. `folders` are those of all of the source's stacks."""
+    if status.revision and status.revision.id == revision.id:
         return RevisionImpact.NONE
-    changed = poller.changed(status.revision, revision)
-    if changed is None or status.inputs is None or touches(changed[1], status.inputs):
+    if changed is None or status.inputs is None or touches(changed.paths, status.inputs):
         return RevisionImpact.INPUTS
     if status.phase in (Phase.FAILED, Phase.STALLED):
-        places = [with_folders([file]) - {"."} for file in changed[0]]
+        places = [with_folders([file]) - {"."} for file in changed.files]
         if not places or not all(touches(place, folders) for place in places):
             return RevisionImpact.ANOTHER_TRY
-    if status.phase is Phase.HELD and poller.source.allowed_destroys(status.revision.id, revision):
+    if status.phase is Phase.HELD and changed.may_have_trailers:
         return RevisionImpact.TRAILER
     return RevisionImpact.NONE

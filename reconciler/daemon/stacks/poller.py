@@ -1,19 +1,23 @@
-"""One source, fetched on a thread of its own, so that a slow remote holds up no other."""
+"""Fetches one source on a thread of its own, so that a slow remote holds up no other."""
 
 from __future__ import annotations
 
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from pathlib import Path
 
 import structlog
+from msgspec.structs import replace
 
+from reconciler.daemon.clock import Clock
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.settings.resolved import ResolvedSource
-from reconciler.daemon.stack_status import revision_view
+from reconciler.daemon.stack_status import StackStatus, revision_view
+from reconciler.daemon.stacks.impact import Comparison, RevisionImpact, SourceState, impact_of
 from reconciler.daemon.views import SourceView
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.sources.base import Revision, Source, SourceError, UnsignedError, with_folders
@@ -21,56 +25,86 @@ from reconciler.sources.base import Revision, Source, SourceError, UnsignedError
 
 class SourcePoller:
     def __init__(
-        self, name: str, settings: ResolvedSource, source: Source, metrics: Metrics
+        self, name: str, settings: ResolvedSource, source: Source, metrics: Metrics, clock: Clock
     ) -> None:
         self.name, self.settings, self.source = name, settings, source
-        self.revision: Revision | None = None
-        """The newest that could be read. Only `tried` says whether a fetch has ended yet."""
-        self.tried = False
+        self.state = SourceState(revision=None, tried_from=-math.inf, read_from=-math.inf)
         self.error = ""
         self.refused = ""
         """A commit at the ref that lacks a trusted signature."""
-        self.arrived_at = 0.0
         self.looked_at = 0.0
         """When the last good fetch began, by the clock that files are stamped with."""
-        self.tried_from = self.read_from = 0.0
-        """When the last ended fetch began, and the last good one, by the monotonic clock."""
         self.changed = lru_cache(maxsize=16)(self._changed)
         self.discover = lru_cache(maxsize=64)(source.discover)
-        self._metrics = metrics
+        self._metrics, self._clock = metrics, clock
         self._log = structlog.get_logger().bind(source=name)
         self._fetching = threading.Lock()
         self._woken = threading.Event()
-        self._waiting: list[Callable[[], None]] = []
+        self._thread: threading.Thread | None = None
         self._closed = False
-        self._on_news: Callable[[SourcePoller], None] = lambda _: None
+        self._on_fetch: Callable[[SourcePoller, bool], None] = lambda *_: None
+        self._reported: object = None
+        self._reported_from = self._asked_at = -math.inf
 
-    def start(self, on_news: Callable[[SourcePoller], None], keep_fetching: bool) -> None:
-        self._on_news = on_news
+    @property
+    def revision(self) -> Revision | None:
+        return self.state.revision
+
+    @property
+    def has_died(self) -> bool:
+        return self._thread is not None and not (self._thread.is_alive() or self._closed)
+
+    def start(self, on_fetch: Callable[[SourcePoller, bool], None], keep_fetching: bool) -> None:
+        """`on_fetch` is also told whether the revision or the error differs from last time."""
+        self._on_fetch = on_fetch
         self._metrics.count(table.SOURCE_ERRORS, self.name, by=0)
-        target = self._keep_fetching if keep_fetching else self.fetch
-        threading.Thread(target=target, name=f"source-{self.name}", daemon=True).start()
+        target = self._keep_fetching if keep_fetching else self._guarded_fetch
+        thread = threading.Thread(target=target, name=f"source-{self.name}", daemon=True)
+        thread.start()
+        self._thread = thread if keep_fetching else None
 
-    def wake(self, then: Callable[[], None] | None = None) -> None:
-        """`then` is called after a fetch that starts later than this call, failed or not."""
-        if then:
-            self._waiting.append(then)
+    def wake(self, report: bool = False) -> None:
+        """With `report`, a fetch that begins after this call is reported, whatever it finds."""
+        if report:
+            self._asked_at = self._clock.monotonic()
         self._woken.set()
 
     def fetch(self) -> None:
+        """If the report fails, the next fetch makes it again."""
         with self._fetching:
-            before = self.tried, self.revision and self.revision.id, self.error
-            started, wall_time = time.monotonic(), time.time()
+            started, wall_time = self._clock.monotonic(), time.time()
             try:
                 self._arrive(self.source.fetch(), started)
-                self.looked_at, self.read_from = wall_time, started
+                self.looked_at = wall_time
             except Exception as failure:
                 self._fail(failure)
-            self.tried_from = started
-            self._metrics.observe(table.RUN_DURATION, time.monotonic() - started, "fetch")
-            is_notable = before != (True, self.revision and self.revision.id, self.error)
-            if is_notable and not self._closed:
-                self._on_news(self)
+            self.state = replace(self.state, tried_from=started)
+            self._metrics.observe(table.RUN_DURATION, self._clock.monotonic() - started, "fetch")
+            found = self.revision and self.revision.id, self.error
+            is_new = found != self._reported
+            if (is_new or self._asked_at >= self._reported_from) and not self._closed:
+                self._on_fetch(self, is_new)
+                self._reported, self._reported_from = found, started
+
+    def compare(self, old: Revision, new: Revision, with_trailers: bool) -> Comparison | None:
+        """Looking for trailers is one more call of git, which only a held stack needs."""
+        changed = self.changed(old, new)
+        if changed is None or not with_trailers:
+            return changed
+        try:
+            found = self.source.allowed_destroys(old.id, new)
+        except DiagnosticError:  # The stack's run reports it.
+            return changed
+        return replace(changed, may_have_trailers=bool(found))
+
+    def impact_on(
+        self, status: StackStatus, revision: Revision | None, folders: Collection[str]
+    ) -> RevisionImpact:
+        """It may call git, but does not look for trailers: any revision may release a hold."""
+        if revision is None or (status.revision and status.revision.id == revision.id):
+            return RevisionImpact.NONE
+        changed = self.changed(status.revision, revision) if status.revision else None
+        return impact_of(status, revision, changed, folders)
 
     def close(self) -> None:
         self._closed = True
@@ -86,48 +120,61 @@ class SourcePoller:
         )
 
     def _keep_fetching(self) -> None:
-        self.source.watch(self.wake)
+        try:
+            self.source.watch(self.wake)
+        except Exception:
+            self._log.exception("cannot watch the source; it is still polled")
         while not self._closed:
             self._woken.clear()
-            waiting = [self._waiting.pop(0) for _ in range(len(self._waiting))]
-            try:
-                self.fetch()
-            except Exception:
-                self._log.exception("cannot take in a revision")
-            for then in waiting:
-                then()
+            self._guarded_fetch()
             self._woken.wait(self.settings.poll)
+
+    def _guarded_fetch(self) -> None:
+        try:
+            self.fetch()
+        except Exception:
+            self._log.exception("cannot take in a revision")
 
     def _arrive(self, revision: Revision, started: float) -> None:
         if self.error:
             self._log.info("source can be read again")
-        previous, self.error, self.refused = self.revision, "", ""
+        previous, arrived_at = self.revision, self.state.arrived_at
         if previous is None or previous.id != revision.id:
             about = {"author": revision.author, "subject": revision.subject}
             self._log.info("new revision" if previous else "read", revision=revision.id, **about)
-            self.arrived_at = started
-        self.revision = revision
+            arrived_at = started
+        self.error = self.refused = ""
+        self.state = replace(
+            self.state, revision=revision, arrived_at=arrived_at, read_from=started
+        )
 
     def _fail(self, failure: Exception) -> None:
         if self._closed:
             return
-        if not isinstance(failure, DiagnosticError):
-            failure = SourceError("Internal fault", type(failure).__name__)
+        text = _described(failure)
         self._metrics.count(table.SOURCE_ERRORS, self.name)
-        if not self.error or str(failure).partition("\n")[0] != self.error.partition("\n")[0]:
-            self._log.error("cannot read the source; nothing changes", detail=str(failure))
-        self.error = str(failure)
+        if not self.error or text.partition("\n")[0] != self.error.partition("\n")[0]:
+            self._log.error("cannot read the source; nothing changes", detail=text)
+        self.error = text
         self.refused = failure.commit if isinstance(failure, UnsignedError) else ""
         try:
-            self.revision = self.revision or self.source.last()
-        except DiagnosticError as problem:
-            self.error += f"\n\n{problem}"
+            self.state = replace(self.state, revision=self.revision or self.source.last())
+        except Exception as problem:
+            self.error += f"\n\n{_described(problem)}"
 
-    def _changed(
-        self, old: Revision, new: Revision
-    ) -> tuple[frozenset[str], frozenset[str]] | None:
-        """The files that differ, and the same with all their folders."""
+    def _changed(self, old: Revision, new: Revision) -> Comparison | None:
+        """None if it cannot be told, so that the stacks are planned."""
         # Another replica's data directory may be elsewhere, but a source has one name in all.
         is_ours = Path(old.home).name == Path(new.home).name
-        files = self.source.changed(old, new) if is_ours else None
-        return None if files is None else (files, with_folders(files))
+        try:
+            files = self.source.changed(old, new) if is_ours else None
+        except Exception as failure:
+            self._log.error("cannot compare two revisions", detail=_described(failure))
+            return None
+        return None if files is None else Comparison(files, with_folders(files))
+
+
+def _described(failure: Exception) -> str:
+    """The text of an unexpected exception may quote a secret."""
+    is_expected = isinstance(failure, DiagnosticError)
+    return str(failure if is_expected else SourceError("Internal fault", type(failure).__name__))

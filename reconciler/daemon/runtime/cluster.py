@@ -1,0 +1,60 @@
+"""Turns what a replica reports, about ownership and from its peers, into events."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from reconciler.daemon.controller.events import OrphanForgotten, Released
+from reconciler.daemon.peers import Notice, Topic
+from reconciler.daemon.runtime.loop import EventLoop
+from reconciler.daemon.runtime.sources import SourceTracker
+
+
+class ClusterEvents:
+    """The daemon's `PeerListener`."""
+
+    def __init__(self, loop: EventLoop, sources: SourceTracker) -> None:
+        self._loop, self._sources, self._stored = loop, sources, sources.stored
+
+    def is_stopping(self) -> bool:
+        return self._loop.snapshot.stopping
+
+    def held(self) -> Collection[str]:
+        return self._loop.snapshot.owned
+
+    def assignable(self) -> tuple[set[str], set[str]]:
+        snapshot = self._loop.snapshot
+        readable = [source for source, state in snapshot.sources.items() if state.revision]
+        able = {name for source in readable for name in snapshot.graph.by_source.get(source, ())}
+        return {*snapshot.graph.definitions, *snapshot.others}, able
+
+    def adopt(self, names: Collection[str]) -> None:
+        self._sources.rediscover()  # Their last owner may have discovered them since we looked.
+        self._stored.adopt(names)
+
+    def release(self, names: Collection[str]) -> set[str]:
+        running = self._stored.release(names)
+        self._stored.read_peers(names)
+        return running
+
+    def lose(self, names: Collection[str]) -> None:
+        self._loop.post(Released(names, lost=True))
+
+    def hear(self, notices: Collection[Notice]) -> None:
+        for topic, name in notices:
+            match topic:
+                case Topic.SOURCE if poller := self._sources.pollers.get(name):
+                    poller.wake()
+                case Topic.REQUESTS:
+                    self._stored.read_command(name)
+                case Topic.FORGET:
+                    self._loop.call(OrphanForgotten(name))
+                case Topic.STACKS:
+                    self._sources.rediscover()
+        new_outputs = [name for topic, name in notices if topic is Topic.OUTPUTS]
+        changed = [name for topic, name in notices if topic is Topic.STATUS]
+        self._stored.read_peers([*changed, *new_outputs], new_outputs)
+
+    def review(self) -> None:
+        self._stored.read_missed_commands()
+        self._stored.read_peers(self._loop.snapshot.graph.connected)

@@ -1,0 +1,46 @@
+"""Carries out the controller's effects. Whatever can be slow is handed to another thread."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import assert_never
+
+import structlog
+
+from reconciler.daemon.controller import effects
+from reconciler.daemon.run.request import Services
+from reconciler.daemon.runtime.runs import RunLauncher
+from reconciler.daemon.runtime.sources import SourceTracker
+
+_log = structlog.get_logger()
+
+
+def carry_out(
+    services: Services, sources: SourceTracker, runs: RunLauncher, effect: effects.Effect
+) -> None:
+    match effect:
+        case effects.StartRun():
+            runs.start(effect, sources.pollers[effect.definition.entry.source])
+        case effects.SendCommand(name, command):
+            services.pool.send(name, command)
+        case effects.ShowStatus(status):
+            services.metrics.show(status)
+        case effects.SaveStatuses(statuses):
+            services.writes.add_statuses(statuses)
+        case effects.UnloadStack(name):
+            services.pool.forget(name)
+            services.metrics.drop("stack", name)
+        case effects.ForgetStack(name):
+            _log.info("stack removed", stack=name)
+            services.writes.add(partial(services.stacks.forget, name))
+        case effects.ReportOrphan(status):
+            _log.warning("orphaned", stack=status.name, detail=status.reason)
+        case effects.WakeSource(source):
+            if poller := sources.pollers.get(source):  # A new source is fetched anyway.
+                poller.wake(report=True)
+        case effects.Rediscover():
+            sources.rediscover_soon()
+        case effects.TellPeers(topic, name):
+            services.writes.add(partial(services.peers.tell, topic, name))
+        case _:
+            assert_never(effect)

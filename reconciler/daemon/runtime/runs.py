@@ -1,0 +1,81 @@
+"""Gives each run a thread, and answers its questions from the controller's snapshot."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+
+import structlog
+
+from reconciler.daemon.controller.effects import StartRun
+from reconciler.daemon.controller.events import RunEnded, RunProgressed
+from reconciler.daemon.run.request import RunRequest, RunResult, Services
+from reconciler.daemon.run.run import Run
+from reconciler.daemon.runtime.loop import EventLoop
+from reconciler.daemon.runtime.stored import StoredStacks
+from reconciler.daemon.stack_status import StackStatus
+from reconciler.daemon.stacks.impact import RevisionImpact
+from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.status import Phase, Trigger
+
+_log = structlog.get_logger()
+
+
+class RunLauncher:
+    """It is the `ControllerView` of every run."""
+
+    def __init__(
+        self, loop: EventLoop, services: Services, stored: StoredStacks, concurrency: int
+    ) -> None:
+        self._loop, self._services, self._stored = loop, services, stored
+        self._threads = ThreadPoolExecutor(concurrency, "run")
+
+    def start(self, start: StartRun, poller: SourcePoller) -> None:
+        self._threads.submit(self._run, start, poller)
+
+    def blocker(self, name: str, folder_gone: bool) -> str:
+        self._stored.read_peers(self._loop.snapshot.graph.ahead_of(name, folder_gone))
+        return self._loop.snapshot.blocker(name, folder_gone)
+
+    def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
+        snapshot = self._loop.snapshot
+        place = source_identity, snapshot.owned[name].status.path
+        orphans = [one for n, one in snapshot.gone.items() if n not in snapshot.graph.definitions]
+        return next((one for one in orphans if (one.source_identity, one.path) == place), None)
+
+    def is_current(self, request: RunRequest) -> bool:
+        # A replica knows that its lock has lapsed before the controller hears of it.
+        is_owned = self._services.peers.owns(request.status.name)
+        return is_owned and self._loop.snapshot.is_current(request)
+
+    def publish(self, status: StackStatus) -> None:
+        self._loop.post(RunProgressed(status))
+
+    def _run(self, start: StartRun, poller: SourcePoller) -> None:
+        try:
+            result = Run(request_for(start, poller), self._services, self).reconcile()
+        except Exception:  # Only a bug in the run's exit itself gets here.
+            _log.exception("internal fault", stack=start.status.name)
+            reason, now = (
+                "Error: Internal fault\nThe log has its place.",
+                self._services.clock.now(),
+            )
+            latest = self._loop.snapshot.owned[start.status.name].status
+            result = RunResult(status=latest.in_phase(Phase.FAILED, reason, now))
+        self._loop.post(RunEnded(result))
+
+
+def request_for(start: StartRun, poller: SourcePoller) -> RunRequest:
+    impact = poller.impact_on(start.status, start.revision, start.folders)
+    is_routine = start.trigger in (Trigger.TIMER, Trigger.RETRY)
+    is_new = start.status.revision and impact in (RevisionImpact.INPUTS, RevisionImpact.ANOTHER_TRY)
+    return RunRequest(
+        definition=start.definition,
+        trigger=Trigger.REVISION if is_routine and is_new else start.trigger,
+        status=start.status,
+        operator=start.requests,
+        poller=poller,
+        revision=start.revision,
+        impact=impact,
+        changed_at=start.changed_at,
+        cycle=start.cycle,
+    )

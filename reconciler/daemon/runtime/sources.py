@@ -1,0 +1,181 @@
+"""Turns fetches and new settings into events: it discovers stacks, and compares revisions.
+
+Git is called on the poller's thread, before the lock is taken, so a slow source delays no other.
+The lock keeps each discovery together with its event.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection
+from contextlib import suppress
+
+import structlog
+from msgspec.structs import replace
+
+from reconciler.daemon.controller.events import Fetched, StacksDefined
+from reconciler.daemon.database.connection import DatabaseError
+from reconciler.daemon.peers import Topic
+from reconciler.daemon.run.request import Services
+from reconciler.daemon.runtime.loop import EventLoop
+from reconciler.daemon.runtime.stored import StoredStacks
+from reconciler.daemon.settings.resolved import ResolvedSettings
+from reconciler.daemon.stacks.discovery import StackSet, discover_stacks
+from reconciler.daemon.stacks.graph import StackGraph
+from reconciler.daemon.stacks.impact import SourceState
+from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.status import Phase
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.sources.base import Revision, SourceError
+
+_log = structlog.get_logger()
+
+
+class SourceTracker:
+    def __init__(self, resolved: ResolvedSettings, loop: EventLoop, services: Services) -> None:
+        self.resolved = resolved
+        self.pollers: dict[str, SourcePoller] = {}
+        """Replaced as a whole, and never changed."""
+        self.stored = StoredStacks(loop, services, lambda name: self.pollers.get(name))
+        self._loop, self._services = loop, services
+        self._lock = threading.Lock()
+        self._stack_set: StackSet | None = None
+        self._is_rediscovery_due = False
+        self.pollers = self._pollers_for(resolved)
+
+    def start(self) -> None:
+        for poller in self.pollers.values():
+            poller.start(self._on_fetch, keep_fetching=not self._services.once)
+
+    def close(self) -> None:
+        for poller in self.pollers.values():
+            poller.close()
+
+    def rediscover(self) -> None:
+        self._read_peers()
+        with self._lock:
+            self._is_rediscovery_due = False
+            if graph := self._new_graph(self.resolved, self._revisions()):
+                self._loop.call(StacksDefined(graph))
+        if graph:
+            self._after_change()
+
+    def rediscover_soon(self) -> None:
+        def rediscover() -> None:
+            try:
+                self.rediscover()
+            except DiagnosticError as problem:
+                _log.error("cannot discover stacks", detail=str(problem))
+
+        if not self._is_rediscovery_due:
+            self._is_rediscovery_due = True
+            threading.Thread(target=rediscover, name="discovery", daemon=True).start()
+
+    def reconfigure(self, resolved: ResolvedSettings) -> None:
+        """If it raises, the settings in force have stayed."""
+        old, pollers = self.pollers, self._pollers_for(resolved)
+        closed = [name for name in old if pollers.get(name) is not old[name]]
+        self._read_peers()
+        with self._lock:
+            kept = {name: one for name, one in self._revisions().items() if name not in closed}
+            graph = self._new_graph(resolved, kept) or self._loop.snapshot.graph
+            self.resolved = self._services.notifier.resolved = resolved
+            self._services.pool.environment = resolved.worker_environment
+            self._loop.call(StacksDefined(graph, closed))
+            self.pollers = pollers  # Only now is no run started on a closed source any more.
+        for name in closed:
+            old[name].close()  # Before its successor starts, which uses the same cache.
+            if name not in pollers:
+                self._services.metrics.drop("source", name)
+        for name, poller in pollers.items():
+            if old.get(name) is not poller:
+                poller.start(self._on_fetch, keep_fetching=True)
+        self._after_change()
+
+    def _on_fetch(self, poller: SourcePoller, is_new: bool) -> None:
+        if is_new:
+            self._read_peers()
+            for entry in self.resolved.settings.stacks:
+                if entry.discover and entry.source == poller.name and poller.revision:
+                    with suppress(SourceError):  # This only fills the cache.
+                        poller.discover(poller.revision, entry.discover)
+        state, graph = self._compared(poller), None
+        with self._lock:
+            if self.pollers.get(poller.name) is not poller:
+                return
+            try:
+                revisions = self._revisions() | {poller.name: poller.revision}
+                graph = self._new_graph(self.resolved, revisions) if is_new else None
+            finally:
+                self._loop.call(Fetched(poller.name, state, graph))
+        if is_new:
+            peers = self._services.peers
+            peers.tell(Topic.SOURCE, poller.name)
+            self._after_change()
+            if poller.refused and peers.is_first(f"refused {poller.name}", poller.refused):
+                self._services.notifier.notify_refused(poller.name, poller.refused, poller.error)
+
+    def _compared(self, poller: SourcePoller) -> SourceState:
+        """With every revision that one of its stacks can be at when the event is handled."""
+        snapshot, new = self._loop.snapshot, poller.revision
+        last = snapshot.sources.get(poller.name)
+        wants_trailers = {last.revision: False} if last else {}
+        for name, view in snapshot.owned.items():
+            if view.status.source == poller.name:
+                may_be_held = view.status.phase is Phase.HELD or name in snapshot.running
+                for old in (view.status.revision, snapshot.running.get(name)):
+                    wants_trailers[old] = may_be_held or wants_trailers.get(old, False)
+        comparisons = {
+            old: poller.compare(old, new, with_trailers)
+            for old, with_trailers in wants_trailers.items()
+            if old and new and old.id != new.id
+        }
+        return replace(poller.state, comparisons=comparisons)
+
+    def _new_graph(
+        self, resolved: ResolvedSettings, revisions: dict[str, Revision | None]
+    ) -> StackGraph | None:
+        """None if the stacks are still the same."""
+
+        def discover(source: str, glob: str) -> Collection[str] | None:
+            revision = revisions.get(source)
+            try:
+                return self.pollers[source].discover(revision, glob) if revision else None
+            except SourceError as problem:
+                _log.error("cannot discover stacks", source=source, detail=str(problem))
+                return None
+
+        snapshot = self._loop.snapshot
+        statuses = {name: view.status for name, view in snapshot.others.items()}
+        statuses |= snapshot.statuses()
+        entries = resolved.settings.stacks
+        found = discover_stacks(resolved, entries, discover, statuses, snapshot.running)
+        if found == self._stack_set:
+            return None
+        self._stack_set = found
+        for clash in found.clashes:
+            _log.error("a folder gets no stack", detail=clash)
+        return StackGraph(found.stacks)
+
+    def _revisions(self) -> dict[str, Revision | None]:
+        return {name: state.revision for name, state in self._loop.snapshot.sources.items()}
+
+    def _after_change(self) -> None:
+        """This replica may be able to run other stacks now, and its peers' may be behind."""
+        self._services.peers.look_again()
+        self._read_peers(self._loop.snapshot.graph.connected)
+
+    def _read_peers(self, names: Collection[str] | None = None) -> None:
+        with suppress(DatabaseError):  # Nothing is applied meanwhile, so the last reading will do.
+            self.stored.read_peers(names)
+
+    def _pollers_for(self, resolved: ResolvedSettings) -> dict[str, SourcePoller]:
+        pollers, services = {}, self._services
+        for name in resolved.settings.sources:
+            wanted = resolved.source(name)
+            if name in self.pollers and self.pollers[name].settings == wanted:
+                pollers[name] = self.pollers[name]
+            else:
+                source = resolved.open(name, resolved.data.source_home(name))
+                pollers[name] = SourcePoller(name, wanted, source, services.metrics, services.clock)
+        return pollers

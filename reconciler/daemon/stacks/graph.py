@@ -1,0 +1,36 @@
+"""The stacks that are defined, and how they depend on each other."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from reconciler.daemon.settings.resolved import StackDefinition
+from reconciler.daemon.stacks.dependencies import Dependencies
+
+
+class StackGraph:
+    """It does not change once it is built."""
+
+    def __init__(self, definitions: Mapping[str, StackDefinition]) -> None:
+        self.definitions = definitions
+        self.order = Dependencies({name: one.entry.depends_on for name, one in definitions.items()})
+        self.by_source: dict[str, list[str]] = {}
+        self.folders: dict[str, set[str]] = {}
+        """By source, the folders of its stacks."""
+        for name, definition in definitions.items():
+            self.by_source.setdefault(definition.entry.source, []).append(name)
+            self.folders.setdefault(definition.entry.source, set()).add(definition.spec.path)
+        self.connected = frozenset(filter(self.related, definitions))
+        """The stacks that depend on another, or that another depends on."""
+
+    def ahead_of(self, name: str, folder_gone: bool) -> Collection[str]:
+        """The stacks that go first: its dependencies, or its dependents if it is torn down."""
+        return (self.order.after if folder_gone else self.order.before).get(name, ())
+
+    def related(self, name: str) -> frozenset[str]:
+        return self.order.before.get(name, frozenset()).union(self.order.after.get(name, ()))
+
+    def readers(self, name: str) -> list[str]:
+        """The stacks that depend on it directly, and so may read its outputs."""
+        dependents = self.order.after.get(name, ())
+        return sorted(other for other in dependents if name in self.order.direct[other])
