@@ -27,12 +27,12 @@ from msgspec.structs import replace
 from reconciler.daemon.data_directory import DataDirectory, InUseError, Launch
 from reconciler.daemon.database.connection import PLAN_KEY, Database
 from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.lease import Lease
 from reconciler.daemon.replicas.installation import admit, require_single
-from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.settings.dependencies import matching
 from reconciler.daemon.settings.resolved import ResolvedSettings, StackDefinition
 from reconciler.daemon.settings.source import SettingsSource
 from reconciler.daemon.stack_status import StackStatus
-from reconciler.daemon.stacks.dependencies import matching
 from reconciler.daemon.stacks.discovery import discover_stacks
 from reconciler.daemon.workers.messages import Job
 from reconciler.daemon.workers.runner import policy_context
@@ -170,7 +170,7 @@ def _recall_shared(
 def _hosted(
     stack: Stack, lease: Lease, spec: StackSpec, tree: Checkout, status: StackStatus
 ) -> Iterator[Stack]:
-    from reconciler.daemon.replicas.leased_storage import LeasedStorage
+    from reconciler.daemon.workers.leased.storage import LeasedStorage
 
     leased = LeasedStorage(
         lease, spec, tree, on_loss=lambda: Thread(target=_abort, daemon=True).start()

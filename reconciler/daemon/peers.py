@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from enum import StrEnum, auto
 from typing import Protocol
 
-from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.lease import Lease
 
 
 class Topic(StrEnum):

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from reconciler.daemon.controller.scheduler import Scheduler
-from reconciler.daemon.stacks.dependencies import Dependencies
+from reconciler.daemon.settings.dependencies import Dependencies
 from reconciler.daemon.status import Trigger
 
 

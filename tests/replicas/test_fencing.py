@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from reconciler.daemon.database.connection import Database, DatabaseError
 from reconciler.daemon.database.stacks import StackTable
-from reconciler.daemon.replicas.fence import Fence
-from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.lease import Lease
 from reconciler.daemon.replicas.membership import Membership
 from reconciler.daemon.replicas.owners import OwnerRow, Owners
-from reconciler.daemon.replicas.storage import DatabaseBackend, DatabaseJournal
 from reconciler.daemon.stack_status import StackStatus
+from reconciler.daemon.workers.leased.backend import DatabaseBackend, DatabaseJournal
+from reconciler.daemon.workers.leased.fence import Fence
 from reconciler.state.backends.base import Part
 from reconciler.state.backends.pg_sessions import Sessions, parse_url
 from reconciler.state.errors import LostLockError

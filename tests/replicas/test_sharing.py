@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from reconciler.daemon.lease import GRACE_SECONDS
 from reconciler.daemon.replicas.balancer import Balancer, ClusterView
-from reconciler.daemon.replicas.lease import GRACE_SECONDS
 from reconciler.daemon.replicas.owners import Members, OwnerRow
 
 

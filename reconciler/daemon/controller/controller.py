@@ -25,8 +25,8 @@ from reconciler.daemon.controller.snapshot import Snapshot, StackView
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.run import transitions
 from reconciler.daemon.run.request import RunResult
+from reconciler.daemon.settings.dependencies import cycle_text
 from reconciler.daemon.stack_status import CUT_OFF, OperatorRequests, RetryStatus, StackStatus
-from reconciler.daemon.stacks.dependencies import cycle_text
 from reconciler.daemon.stacks.discovery import has_resources
 from reconciler.daemon.stacks.graph import StackGraph
 from reconciler.daemon.stacks.impact import RevisionImpact, SourceState, impact_of

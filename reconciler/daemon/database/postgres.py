@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 import sqlalchemy as sql
 
-from reconciler.daemon.replicas.lease import LAYOUT_LOCKS
+from reconciler.daemon.lease import LAYOUT_LOCKS
 from reconciler.state.backends import pg_sessions
 
 _SESSIONS = 5

@@ -1,7 +1,8 @@
-"""What the daemon tells people outside, and where."""
+"""Notifications and commit statuses, and their destinations."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -58,6 +59,16 @@ class Receiver(Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"Receiver({self.name})"
+
+
+class Routes(Struct, frozen=True):
+    """Where the settings send notifications."""
+
+    forges: Mapping[str, Forge]
+    """By source."""
+    receivers: Sequence[tuple[Receiver, Sequence[str]]]
+    """Each with the globs of its stacks."""
+    public_url: str
 
 
 class Notice(Struct, frozen=True, kw_only=True):

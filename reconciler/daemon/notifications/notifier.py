@@ -8,9 +8,8 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from reconciler.daemon.notifications.model import CommitState, CommitStatus, Event, Notice
+from reconciler.daemon.notifications.model import CommitState, CommitStatus, Event, Notice, Routes
 from reconciler.daemon.notifications.sender import Sender
-from reconciler.daemon.settings.resolved import ResolvedSettings
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.status import Phase, RunOutcome
 from reconciler.daemon.views import RunSummary
@@ -25,8 +24,9 @@ _FAILURES = (Phase.FAILED, Phase.STALLED, Phase.DENIED)
 
 
 class Notifier:
-    def __init__(self, resolved: ResolvedSettings, sender: Sender) -> None:
-        self.resolved = resolved
+    def __init__(self, sender: Sender) -> None:
+        self.routes = Routes({}, (), "")
+        """Replaced whenever the settings are read."""
         self._sender = sender
         self._refused: dict[str, str] = {}
 
@@ -46,7 +46,7 @@ class Notifier:
 
     def post_status(self, status: StackStatus) -> StackStatus:
         """Sets the status of the commit that changed the stack, until that has been applied."""
-        forge, commit = self.resolved.forges.get(status.source), status.changed_by
+        forge, commit = self.routes.forges.get(status.source), status.changed_by
         if not (forge and commit) or status.notified.commit_status == f"{commit} applied":
             return status
         posted = f"{commit} {'applied' if status.settled_at else status.phase}"
@@ -68,7 +68,7 @@ class Notifier:
             return
         self._refused[source] = commit
         self._notify(Event.FAILED, source, why, "")
-        if forge := self.resolved.forges.get(source):
+        if forge := self.routes.forges.get(source):
             summary = why.split("\n")[0]
             report = CommitStatus(
                 commit=commit, stack=source, state=CommitState.FAILURE, description=summary
@@ -78,14 +78,14 @@ class Notifier:
     def _notify(self, event: Event, stack: str, text: str, page: str) -> None:
         receivers = [
             receiver
-            for receiver, globs in self.resolved.receivers
+            for receiver, globs in self.routes.receivers
             if any(fnmatchcase(stack, glob) for glob in globs)
         ]
         notice = Notice(event=event, stack=stack, text=text, link=self._link(page))
         self._sender.notify(receivers, notice)
 
     def _link(self, page: str) -> str:
-        base = self.resolved.settings.public_url
+        base = self.routes.public_url
         return f"{base}/{page}" if base else ""
 
 

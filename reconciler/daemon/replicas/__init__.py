@@ -1,1 +1,1 @@
-"""Several daemons on one PostgreSQL: who owns which stack, and what keeps a former owner out."""
+"""Several daemons on one PostgreSQL: which of them are alive, and which owns each stack."""

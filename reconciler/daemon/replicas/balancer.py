@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
-from reconciler.daemon.replicas.lease import GRACE_SECONDS
+from reconciler.daemon.lease import GRACE_SECONDS
 from reconciler.daemon.replicas.owners import Members, OwnerRow
 
 PATIENCE_SECONDS = 3.0

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager, suppress
 
 from msgspec.structs import replace
 
+from reconciler.daemon.lease import BEAT_SECONDS, GRACE_SECONDS, Lease
 from reconciler.daemon.peers import Topic
-from reconciler.daemon.replicas.lease import BEAT_SECONDS, GRACE_SECONDS, Lease
 from reconciler.daemon.replicas.membership import Membership
 from reconciler.daemon.replicas.owners import OwnerRow, Owners
 from reconciler.daemon.replicas.pubsub import post

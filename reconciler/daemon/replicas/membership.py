@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from reconciler.daemon.replicas.lease import BEAT_SECONDS, LIFE_LOCKS, SERVICE_LOCKS, now
+from reconciler.daemon.lease import BEAT_SECONDS, LIFE_LOCKS, SERVICE_LOCKS, now
 from reconciler.state.backends.pg_sessions import SILENT_SECONDS, Parameters, Session
 from reconciler.state.errors import StorageError
 

@@ -22,10 +22,10 @@ from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.database.transfer import Transfer, transfer
 from reconciler.daemon.replicas.installation import MOVING_KEY, TOKEN_KEY, installation_of
 from reconciler.daemon.replicas.owners import Owners
-from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, read_files
 from reconciler.daemon.settings.resolved import ResolvedSettings
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.discovery import discover_stacks
+from reconciler.daemon.workers.leased.replicated_files import ReplicatedFiles, read_files
 from reconciler.daemon.workers.stack_paths import private_in_place
 from reconciler.language.diagnostics import error
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
-from reconciler.daemon.replicas.lease import IS_ALIVE, LIFE_LOCKS, SERVICE_LOCKS
+from reconciler.daemon.lease import IS_ALIVE, LIFE_LOCKS, SERVICE_LOCKS
 from reconciler.daemon.replicas.membership import NOBODY
 from reconciler.state.backends.pg_sessions import APPLICATION, SILENT_SECONDS, Sessions
 

@@ -13,9 +13,9 @@ from collections.abc import Collection, Mapping
 import structlog
 from msgspec import Struct, structs
 
+from reconciler.daemon.lease import BEAT_SECONDS
 from reconciler.daemon.peers import Notice, PeerListener, Topic
 from reconciler.daemon.replicas.balancer import Balancer, ClusterView
-from reconciler.daemon.replicas.lease import BEAT_SECONDS
 from reconciler.daemon.replicas.membership import NOBODY, Membership
 from reconciler.daemon.replicas.owners import Members, OwnerRow, Owners
 from reconciler.daemon.replicas.pubsub import EventQueue

@@ -10,8 +10,8 @@ import threading
 from contextlib import closing, suppress
 from secrets import token_hex
 
+from reconciler.daemon.lease import BEAT_SECONDS
 from reconciler.daemon.peers import Notice, Topic
-from reconciler.daemon.replicas.lease import BEAT_SECONDS
 from reconciler.state.backends.pg_sessions import SILENT_SECONDS, Parameters, Session, Sessions
 from reconciler.state.errors import StorageError
 

@@ -10,9 +10,9 @@ import structlog
 
 from reconciler.daemon.data_directory import DataDirectory, new_token
 from reconciler.daemon.database.connection import Database, DatabaseError
+from reconciler.daemon.lease import Lease
 from reconciler.daemon.peers import PeerListener, Peers, Topic
 from reconciler.daemon.replicas.installation import TOKEN_KEY, admit
-from reconciler.daemon.replicas.lease import Lease
 from reconciler.daemon.replicas.membership import NOBODY, Membership
 from reconciler.daemon.replicas.ownership import HeldLease, OwnershipController
 from reconciler.daemon.replicas.pubsub import EventQueue, PubSub

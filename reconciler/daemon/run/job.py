@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.lease import Lease
 from reconciler.daemon.run.request import RunRequest
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.status import Phase, Trigger

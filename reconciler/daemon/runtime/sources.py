@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.controller.events import Fetched, StacksDefined
 from reconciler.daemon.database.connection import DatabaseError
+from reconciler.daemon.notifications.model import Routes
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.run.request import Services
 from reconciler.daemon.runtime.loop import EventLoop
@@ -33,7 +34,6 @@ _log = structlog.get_logger()
 
 class SourceTracker:
     def __init__(self, resolved: ResolvedSettings, loop: EventLoop, services: Services) -> None:
-        self.resolved = resolved
         self.pollers: dict[str, SourcePoller] = {}
         """Replaced as a whole, and never changed."""
         self.stored = StoredStacks(loop, services, lambda name: self.pollers.get(name))
@@ -42,6 +42,7 @@ class SourceTracker:
         self._stack_set: StackSet | None = None
         self._is_rediscovery_due = False
         self.pollers = self._pollers_for(resolved)
+        self._put_in_force(resolved)
 
     def start(self) -> None:
         for poller in self.pollers.values():
@@ -79,8 +80,7 @@ class SourceTracker:
         with self._lock:
             kept = {name: one for name, one in self._revisions().items() if name not in closed}
             graph = self._new_graph(resolved, kept) or self._loop.snapshot.graph
-            self.resolved = self._services.notifier.resolved = resolved
-            self._services.pool.environment = resolved.worker_environment
+            self._put_in_force(resolved)
             self._loop.call(StacksDefined(graph, closed))
             self.pollers = pollers  # Only now is no run started on a closed source any more.
         for name in closed:
@@ -91,6 +91,12 @@ class SourceTracker:
             if old.get(name) is not poller:
                 poller.start(self._on_fetch, keep_fetching=True)
         self._after_change()
+
+    def _put_in_force(self, resolved: ResolvedSettings) -> None:
+        self.resolved = resolved
+        self._services.pool.environment = resolved.worker_environment
+        routes = Routes(resolved.forges, resolved.receivers, resolved.settings.public_url)
+        self._services.notifier.routes = routes
 
     def _on_fetch(self, poller: SourcePoller, is_new: bool) -> None:
         if is_new:

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from reconciler.daemon.settings.dependencies import cycle_text, find_cycle, matching
 from reconciler.daemon.settings.document import Document, Place
 from reconciler.daemon.settings.model import Settings
 from reconciler.daemon.settings.values import FOLDER_NAME, Section
-from reconciler.daemon.stacks.dependencies import cycle_text, find_cycle, matching
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest
 
 Placer: TypeAlias = Callable[[Place, str, str], Diagnostic]

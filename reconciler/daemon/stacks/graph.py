@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from reconciler.daemon.settings.dependencies import Dependencies
 from reconciler.daemon.settings.resolved import StackDefinition
-from reconciler.daemon.stacks.dependencies import Dependencies
 
 
 class StackGraph:

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.lease import Lease
 from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.views import DriftView, TimelineEntry
 from reconciler.daemon.workers.spec import StackSpec

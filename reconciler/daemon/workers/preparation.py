@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from reconciler.daemon.replicas.lease import Lease
+from reconciler.daemon.lease import Lease
 from reconciler.daemon.stack_status import StateSummary
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.stack_paths import engine_stack, make_home, needs_seed, seed
@@ -29,7 +29,7 @@ from reconciler.state.journal import FileJournal
 from reconciler.state.overrides import StorageOverrides
 
 if TYPE_CHECKING:
-    from reconciler.daemon.replicas.leased_storage import LeasedStorage
+    from reconciler.daemon.workers.leased.storage import LeasedStorage
 
 _ONLY_FOR_WRITING = shutil.ignore_patterns("*.journal", "*.claim", "*.backup", "snapshots")
 
@@ -104,7 +104,7 @@ class StackPreparer:
         return self._leased.guarding(observer) if self._leased else observer
 
     def _storage_under(self, lease: Lease, spec: StackSpec, tree: Checkout) -> LeasedStorage:
-        from reconciler.daemon.replicas.leased_storage import LeasedStorage
+        from reconciler.daemon.workers.leased.storage import LeasedStorage
 
         if self._leased is None or self.is_new_lease(lease):
             self._leased = LeasedStorage(lease, spec, tree, self._on_lease_lost)

@@ -9,10 +9,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from reconciler.daemon.replicas.fence import Fence
-from reconciler.daemon.replicas.lease import Lease
-from reconciler.daemon.replicas.replicated_files import ReplicatedFiles, read_files, restore_files
-from reconciler.daemon.replicas.storage import ABSENT, DatabaseBackend, DatabaseJournal
+from reconciler.daemon.lease import Lease
+from reconciler.daemon.workers.leased.backend import ABSENT, DatabaseBackend, DatabaseJournal
+from reconciler.daemon.workers.leased.fence import Fence
+from reconciler.daemon.workers.leased.replicated_files import (
+    ReplicatedFiles,
+    read_files,
+    restore_files,
+)
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.stack_paths import private_directory, seed_of
 from reconciler.engine.events import Event, Observer, OperationStarted, ProvisionerStarted

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from reconciler.daemon.replicas.fence import Fence
-from reconciler.daemon.replicas.lease import BEAT_SECONDS, IS_ALIVE, now
+from reconciler.daemon.lease import BEAT_SECONDS, IS_ALIVE, now
+from reconciler.daemon.workers.leased.fence import Fence
 from reconciler.language.diagnostics import error
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_size
 from reconciler.state.backends.local import DEFAULT_LOCATION

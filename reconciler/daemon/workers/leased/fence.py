@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from reconciler.daemon.replicas.lease import BEAT_SECONDS, IS_ALIVE, UNCONFIRMED_SECONDS, Lease, now
+from reconciler.daemon.lease import BEAT_SECONDS, IS_ALIVE, UNCONFIRMED_SECONDS, Lease, now
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.state.backends.pg_sessions import Sessions
 from reconciler.state.errors import LostLockError, StorageError
