@@ -89,6 +89,11 @@ class Decoder:
         """The arguments and nested block types that the body sets."""
         return frozenset((*self._arguments, *self._children))
 
+    @property
+    def expressions(self) -> Mapping[str, Expression]:
+        """The expression of each argument that the body sets."""
+        return {name: attribute.expression for name, attribute in self._arguments.items()}
+
     def evaluate(self, scope: Scope) -> Object:
         layout = self._layout
         result = Object(layout.empty)

@@ -18,7 +18,7 @@ from reconciler.language.addresses import (
     Target,
 )
 from reconciler.language.diagnostics import AttributePath, Diagnostic
-from reconciler.language.values import Value
+from reconciler.language.values import Value, identical
 from reconciler.providers.base import ProviderSchema, ResourceSchema
 from reconciler.state.model import ObjectKey, Record, Records, Snapshot, State, Teardown
 
@@ -46,6 +46,8 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     """If not, drift is reported, and planned around as if it had not happened."""
     leave: frozenset[InstanceAddress] = frozenset()
     """Existing objects to plan no change for. Their drift is still reported."""
+    resume_provisioning: bool = False
+    """Keep an object whose provisioner failed and go on from there, instead of replacing it."""
 
 
 class Action(StrEnum):
@@ -130,6 +132,8 @@ class Change(Struct, frozen=True, eq=False, kw_only=True):
     importing: str | None = None
     provisioners: Sequence[PlannedProvisioner] = ()
     """Those that this change runs or skips, in order."""
+    resumes: bool = False
+    """An update that also runs the object's unfinished provisioners, or does nothing but that."""
     record: Record | None = None
     """Of the existing object, as last applied."""
     teardown: Teardown | None = None
@@ -144,6 +148,10 @@ class Change(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def address(self) -> InstanceAddress:
         return self.key.address
+
+    @property
+    def only_provisions(self) -> bool:
+        return self.resumes and identical(self.before, self.after)
 
     @property
     def does_something(self) -> bool:

@@ -68,7 +68,9 @@ def _objections(
     if policy.mode is Mode.APPROVE and visible:
         firm.append(Finding("mode", Decision.HOLD, "Every change to this stack needs an approval."))
     liftable = list(liftable_guards(plan, policy, context, pending, unreleased))
-    risky = [change for change in unreleased if change in undecided]
+    risky = [
+        change for change in unreleased if change in undecided and not _is_retry(change, policy)
+    ]
     if risky and (held := held_by_default(plan, context, pending, risky)):
         why = "Deleting or replacing what may hold data is held by default:"
         liftable.insert(0, (wording.about("default", why, held), held))
@@ -76,6 +78,12 @@ def _objections(
     if liftable and not firm and context.has_commits:
         offer = wording.trailers(change.address for _, changes in liftable for change in changes)
     return [*firm, *(finding for finding, _ in liftable)], offer
+
+
+def _is_retry(change: Change, policy: Policy) -> bool:
+    """Whether `retry.tainted` asks for this replacement, after the object's provisioner failed."""
+    unfinished = change.record is not None and change.record.provisioned is not None
+    return policy.replace_tainted and unfinished and change.action.replaces
 
 
 def _apply_rules(policy: Policy, pending: Sequence[Change]) -> tuple[list[Finding], set[Change]]:

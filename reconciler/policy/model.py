@@ -65,6 +65,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     rules: tuple[Rule, ...] = ()
     windows: tuple[Window, ...] = ()
     check: Check | None = None
+    replace_tainted: bool = False
+    """An object whose own provisioner failed is replaced at every try, and that is not held."""
 
 
 class PossibleRename(Struct, frozen=True):

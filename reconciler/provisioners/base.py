@@ -53,6 +53,8 @@ class Provisioner(ABC):
     needs_connection: bool = False
     script_arguments: tuple[str, ...] = ()
     """Those that name local scripts, which a teardown record has to keep."""
+    upload_arguments: tuple[str, ...] = ()
+    """Those that name other local files or folders to send."""
 
     def validate(self, config: Object) -> Sequence[Diagnostic]:
         """Checks what the schema cannot say. Arguments may still be unknown."""

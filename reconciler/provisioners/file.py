@@ -17,6 +17,7 @@ from reconciler.provisioners.uploads import Source, Tree, find_source
 
 class File(Provisioner):
     needs_connection = True
+    upload_arguments = ("source",)
     schema = BlockSchema(
         {
             "source": AttributeSchema(STRING, optional=True),

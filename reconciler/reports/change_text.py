@@ -42,6 +42,9 @@ def headline(change: Change) -> str:
     """One sentence, such as `null_resource.a must be replaced`."""
     if change.action.replaces:
         fate = _REPLACEMENTS.get(change.reason, "must be replaced")
+    elif change.resumes:
+        start = "is tainted" if change.only_provisions else _FATES[Action.UPDATE]
+        fate = f"{start}, and its provisioning will be resumed"
     elif change.action is not Action.NO_OP:
         fate = _FATES[change.action]
     elif change.moved_from is not None:

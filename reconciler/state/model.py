@@ -99,7 +99,10 @@ class Record(Struct, frozen=True, kw_only=True):
     failed_creation: bool = False
     """Tainted because its provider's create failed or was interrupted."""
     provisioned: tuple[str, ...] | None = None
-    """While its creation-time provisioners are unfinished: a digest of each that has succeeded."""
+    """While its creation-time provisioners are unfinished: a digest of each that has succeeded.
+    Format 1 did not tell this from a failed create, so its records are read with both set."""
+    provisioned_from: tuple[tuple[str, str], ...] = ()
+    """Digests of the configuration and the scripts with which they were last tried, by path."""
     revision: str = ""
     """Once its block is gone: the files that its teardown was last applied with."""
     torn_down: bool = False

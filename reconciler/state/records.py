@@ -23,23 +23,29 @@ class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     host_keys: tuple[tuple[str, str], ...] = ()
     replace_pending: bool = False
     failed_creation: bool = False
+    """From format 1, where it meant that either the create or a provisioner had failed."""
     revision: str = ""
     torn_down: bool = False
     provisioned: tuple[str, ...] | None = None
+    provisioned_from: tuple[tuple[str, str], ...] = ()
+    create_failed: bool = False
 
     @staticmethod
     def of(record: Record, numbers: dict[Teardown, int]) -> PackedRecord:
         """Gives a teardown that is not in `numbers` the next one."""
         teardown = record.teardown
+        is_either = record.failed_creation and record.provisioned == ()
         return PackedRecord(
             None if teardown is None else numbers.setdefault(teardown, len(numbers)),
             record.prevent_destroy,
             record.host_keys,
             record.replace_pending,
-            record.failed_creation,
+            is_either,
             record.revision,
             record.torn_down,
-            record.provisioned,
+            None if is_either else record.provisioned,
+            record.provisioned_from,
+            record.failed_creation and not is_either,
         )
 
     def unpack(self, teardowns: Mapping[int, Teardown]) -> Record:
@@ -48,10 +54,11 @@ class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
             prevent_destroy=self.prevent_destroy,
             host_keys=self.host_keys,
             replace_pending=self.replace_pending,
-            failed_creation=self.failed_creation,
+            failed_creation=self.failed_creation or self.create_failed,
             revision=self.revision,
             torn_down=self.torn_down,
-            provisioned=self.provisioned,
+            provisioned=() if self.failed_creation else self.provisioned,
+            provisioned_from=self.provisioned_from,
         )
 
 

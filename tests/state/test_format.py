@@ -183,6 +183,7 @@ def test_records_keep_every_field_and_each_teardown_once():
         revision="r",
         torn_down=True,
         provisioned=("digest",),
+        provisioned_from=(("setup.sh", "digest"),),
     )
     assert all(structs.astuple(full))
     inside = ObjectKey(key("a", "k").address._replace(module=(ModuleStep("m", 1),)), "0123abcd")

@@ -55,7 +55,9 @@ def _set_tainted(address: str, allow_missing: bool, tainted: bool) -> None:
             else:
                 # From here on it is a person's word, which the default policy treats differently.
                 record = edit.snapshot.records.objects.get(key)
-                record = record and structs.replace(record, failed_creation=False)
+                record = record and structs.replace(
+                    record, failed_creation=False, provisioned=None, provisioned_from=()
+                )
                 edit.put(key, structs.replace(stored, tainted=tainted), record)
                 outcome = "has been marked as tainted" if tainted else "is no longer tainted"
         session.terminal.say(printable(f"{key} {outcome}."))

@@ -117,6 +117,11 @@ class DriftSettings(Section):
     """Undo drift. If not, it is reported and left until `reconciler sync`."""
 
 
+class TaintedRetry(StrEnum):
+    RESUME = "resume"
+    REPLACE = "replace"
+
+
 class RetrySettings(Section):
     """What follows a failed apply."""
 
@@ -124,6 +129,9 @@ class RetrySettings(Section):
     """Applies of one revision before the stack is stalled."""
     delay: PositiveDuration = _written("10s")
     """Before the second attempt. It doubles each time. Unless set, at most `drift.interval`."""
+    tainted: TaintedRetry = TaintedRetry.RESUME
+    """After a provisioner fails, `resume` keeps the object and goes on from that provisioner.
+    `replace` replaces the object at every try, without a hold."""
 
 
 class RuleSettings(Section):

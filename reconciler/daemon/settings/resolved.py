@@ -18,8 +18,10 @@ from reconciler.daemon.settings.loading import Placer, place_text
 from reconciler.daemon.settings.model import (
     DestroyProvisioners,
     PolicySettings,
+    RetrySettings,
     Settings,
     StackSettings,
+    TaintedRetry,
 )
 from reconciler.daemon.settings.values import FOLDER_NAME, Secret, Section, as_name
 from reconciler.daemon.views import Caller
@@ -171,7 +173,7 @@ class ResolvedSettings:
             provisioner_time_limit=entry.provisioner_timeout,
             always_run_destroy_provisioners=entry.destroy_provisioners
             is DestroyProvisioners.ALWAYS,
-            policy=_policy(entry.policy),
+            policy=_policy(entry.policy, entry.retry),
             declared_new=self._declared_new,
         )
         plain_env = {key: value for key, value in entry.env.items() if isinstance(value, str)}
@@ -291,11 +293,12 @@ def _secrets_in(value: object, place: tuple[str | int, ...]) -> Iterator[tuple[P
             yield from _secrets_in(item, (*place, index))
 
 
-def _policy(policy: PolicySettings) -> Policy:
+def _policy(policy: PolicySettings, retry: RetrySettings) -> Policy:
     check = policy.check
     return Policy(
         mode=policy.mode,
         max_destroy=policy.max_destroy,
+        replace_tainted=retry.tainted is TaintedRetry.REPLACE,
         rules=tuple(Rule(**dict(rule)) for rule in policy.rules),
         windows=tuple(window.window() for window in policy.windows),
         check=Check(**dict(check)) if check else None,

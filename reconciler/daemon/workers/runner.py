@@ -179,7 +179,8 @@ class Runner:
         return self._engine
 
     def _plan(self, engine: Engine, job: Job) -> Plan:
-        options = plan_options(job, engine)
+        resumes = not job.spec.policy.replace_tainted  # A command always replaces.
+        options = structs.replace(plan_options(job, engine), resume_provisioning=resumes)
         # A stack that never had a state has nothing to tear down: its path is simply wrong.
         allow_empty = bool(job.state.lineage)
         for _ in range(2 if job.accept else 0):

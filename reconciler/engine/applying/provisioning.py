@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from time import monotonic
 
 from msgspec import structs
@@ -40,8 +40,12 @@ class Provisioning:
         scope: Scope,
         host_keys: MutableMapping[str, str],
         adjust: Callable[[Value], Value] = lambda config: config,
+        after: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """In order, until one fails that may not. Each is evaluated only when its turn comes."""
+        """Runs the steps in order, and stops at a failure unless that step allows it.
+
+        Each is evaluated only when its turn comes. `after` is awaited each time one is done.
+        """
         context = self._walk.context
         stack = context.stack
         session = Session(
@@ -54,6 +58,8 @@ class Provisioning:
         try:
             for step in steps:
                 await self._run(key, step, scope, session, adjust)
+                if after:
+                    await after()
         finally:
             await self._walk.scheduler.call(bool(session.links), session.cleanup.close)
 

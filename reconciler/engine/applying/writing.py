@@ -8,6 +8,7 @@ from typing import TypeAlias
 from msgspec import structs
 
 from reconciler.engine.applying.operations import WorkingState, known_before
+from reconciler.engine.applying.progress import CreationProvisioning
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.comparing import broken_promises, differs
 from reconciler.engine.graph.nodes import ResourceNode
@@ -25,6 +26,7 @@ from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk, placed
 from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.diagnostics import Diagnostic, error
+from reconciler.language.scope import Scope
 from reconciler.language.values import Value, unmark_deep
 from reconciler.providers.base import ApplyRequest
 from reconciler.state.model import ObjectKey, Operation, Record, StoredObject
@@ -41,7 +43,7 @@ class Writer:
         """Where each object that has been superseded waits for its delete."""
         self._walk = walk
         self._state = state
-        self._provisioning = provisioning
+        self._provisioning = CreationProvisioning(walk.context, state, provisioning)
         self._values = values
         self._recorder = TeardownRecorder(walk.context.surroundings)
 
@@ -69,46 +71,79 @@ class Writer:
                 )
             known = encode(_blank(node, change), change.schema, result.current, final.after)
             record = self._record(node, frame, key, known, Record())
-            if steps or any(each.is_error for each in result.diagnostics):
+            failed = any(each.is_error for each in result.diagnostics)
+            if failed or steps:
                 # Tainted until proved otherwise, so that no kill leaves it half done and trusted.
-                tainted = structs.replace(known.stored, tainted=True)
-                state.put(key, tainted, structs.replace(record, failed_creation=True))
+                unfinished = structs.replace(
+                    record, failed_creation=failed, provisioned=None if failed else ()
+                )
+                state.put(key, structs.replace(known.stored, tainted=True), unfinished)
             self._walk.diagnostics.extend(
                 placed(checked(result.diagnostics), key, node.body.decoder)
             )
             if steps:
-                await state.durable()
-                record = await self._provision(node, frame, key, names, known, record)
+                scope = self._provisioner_scope(node, frame, key, names, known)
+                record = await self._provisioning.run(node, key, scope)
             state.keep(key, known, record)
         return known.value
 
     async def update(
         self, node: ResourceNode, frame: ModuleScope, change: Change, names: Names
     ) -> Value:
+        """Updates the object in place, and then resumes its provisioning if the plan says so."""
         state, key = self._state, change.key
-        provider, prior = (
-            self._walk.configured[change.provider],
-            known_before(change, state.objects[key]),
-        )
-        final = await self._final_plan(node, frame, change, names, prior)
-        like = structs.replace(prior.stored, dependencies=node.dependencies)
-        async with state.operation(key, Action.UPDATE, provider.blocking):
-            current = prior.remote
-            diagnostics: Sequence[Diagnostic] = ()
-            # Where only marks change, or an unknown turned out the same, there is nothing to call.
-            if differs(prior.remote.value, final.planned.value):
-                meta = self._walk.meta(node)
-                request = ApplyRequest(
-                    key.address.type, prior.remote, final.planned, final.config, meta=meta
-                )
-                result = await state.call(key, Operation.UPDATE, change.provider, provider, request)
-                current, diagnostics = result.current or current, result.diagnostics
-            if any(each.is_error for each in diagnostics):
-                like = prior.stored
-            known = encode(like, change.schema, current, final.after)
-            state.keep(key, known, self._record(node, frame, key, known, state.record(key)))
-            self._walk.diagnostics.extend(placed(checked(diagnostics), key, node.body.decoder))
+        provider = self._walk.configured[change.provider]
+        known = known_before(change, state.objects[key])
+        final = None
+        if not change.only_provisions:
+            final = await self._final_plan(node, frame, change, names, known)
+        async with state.operation(key, Action.UPDATE, provider.blocking or change.resumes):
+            if final is not None:
+                known = await self._update(node, frame, change, known, final)
+            if change.resumes:
+                await self._resume(node, frame, change, names, known)
         return known.value
+
+    async def _update(
+        self,
+        node: ResourceNode,
+        frame: ModuleScope,
+        change: Change,
+        prior: DecodedObject,
+        final: Diff,
+    ) -> DecodedObject:
+        state, key, current = self._state, change.key, prior.remote
+        diagnostics: Sequence[Diagnostic] = ()
+        # Where only marks change, or an unknown turned out the same, there is nothing to call.
+        if differs(prior.remote.value, final.planned.value):
+            provider, meta = self._walk.configured[change.provider], self._walk.meta(node)
+            request = ApplyRequest(
+                key.address.type, prior.remote, final.planned, final.config, meta=meta
+            )
+            result = await state.call(key, Operation.UPDATE, change.provider, provider, request)
+            current, diagnostics = result.current or current, result.diagnostics
+        like = prior.stored
+        if not any(each.is_error for each in diagnostics):
+            like = structs.replace(like, dependencies=node.dependencies)
+        known = encode(like, change.schema, current, final.after)
+        state.keep(key, known, self._record(node, frame, key, known, state.record(key)))
+        self._walk.diagnostics.extend(placed(checked(diagnostics), key, node.body.decoder))
+        return known
+
+    async def _resume(
+        self,
+        node: ResourceNode,
+        frame: ModuleScope,
+        change: Change,
+        names: Names,
+        known: DecodedObject,
+    ) -> None:
+        key = change.key
+        scope = self._provisioner_scope(node, frame, key, names, known)
+        first = self._provisioning.first_due(node, key, scope, len(change.provisioners))
+        record = await self._provisioning.run(node, key, scope, first)
+        whole = structs.replace(known.stored, tainted=False, dependencies=node.dependencies)
+        self._state.keep(key, structs.replace(known, stored=whole), record)
 
     async def _final_plan(
         self,
@@ -121,9 +156,8 @@ class Writer:
         """Plans again now that all is known, and holds the result to what was approved."""
         walk = self._walk
         config = walk.arguments(node, frame, change.address.key, names)
-        question = DiffRequest(
-            node, walk.configured[change.provider], prior, config, walk.meta(node)
-        )
+        provider, meta = walk.configured[change.provider], walk.meta(node)
+        question = DiffRequest(node, provider, prior, config, meta, ignore_taint=change.resumes)
         final = await plan_change(walk, frame, change.key, question)
         paths = list(broken_promises(unmark_deep(change.after), final.planned.value))
         if paths or final.action.replaces:
@@ -134,26 +168,16 @@ class Writer:
             raise error("The plan no longer holds", detail)
         return final
 
-    async def _provision(
+    def _provisioner_scope(
         self,
         node: ResourceNode,
         frame: ModuleScope,
         key: ObjectKey,
         names: Names,
         known: DecodedObject,
-        record: Record,
-    ) -> Record:
-        state = self._state
-        host_keys: dict[str, str] = {}
+    ) -> Scope:
         awaited = self._values[key.address[:4]].get(awaited_key(node))
-        scope = provisioner_scope(node, frame, key.address.key, names, known.value, awaited)
-        try:
-            await self._provisioning.run(key, node.body.at_create, scope, host_keys)
-        finally:
-            if host_keys:
-                record = structs.replace(record, host_keys=tuple(sorted(host_keys.items())))
-                state.put(key, state.objects[key], structs.replace(record, failed_creation=True))
-        return record
+        return provisioner_scope(node, frame, key.address.key, names, known.value, awaited)
 
     def _record(
         self,

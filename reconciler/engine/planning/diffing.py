@@ -30,6 +30,8 @@ class DiffRequest(Struct, frozen=True, eq=False):
     """Replace the object even if nothing about it changed."""
     keep_unknown: bool = False
     """Take whatever is unknown in the configuration to be what it was."""
+    ignore_taint: bool = False
+    """Plan a tainted object as if it were whole, because its provisioning is resumed."""
 
 
 class Diff(Struct, frozen=True, eq=False):
@@ -52,7 +54,7 @@ def diff(question: DiffRequest) -> Diff:
     warnings = checked(question.provider.validate(Mode.MANAGED, node.resource.type, config))
     paths: list[AttributePath] = []
     in_place: Value = config
-    if known is not None and not known.stored.tainted:
+    if known is not None and (question.ignore_taint or not known.stored.tainted):
         kept, result = _plan_update(question, known.remote, config)
         warnings += checked(result.diagnostics)
         planned = _planned(result)
@@ -75,7 +77,7 @@ def diff(question: DiffRequest) -> Diff:
         return Diff(Action.CREATE, None, planned, after, config, in_place, (), warnings)
     action = Action.CREATE_THEN_DELETE if node.create_before_destroy else Action.DELETE_THEN_CREATE
     reason = Reason.REQUESTED if question.forced else Reason.CANNOT_UPDATE
-    if known.stored.tainted:
+    if known.stored.tainted and not question.ignore_taint:
         reason, in_place = Reason.TAINTED, known.remote.value
     return Diff(action, reason, planned, after, config, in_place, paths, warnings)
 

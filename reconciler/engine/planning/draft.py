@@ -11,6 +11,7 @@ from reconciler.engine.graph.linking import AMBIENT
 from reconciler.engine.graph.nodes import Node, ResourceNode
 from reconciler.engine.graph.provisioners import ProvisionerStep
 from reconciler.engine.plan import Action, Change, PlanOptions
+from reconciler.engine.planning.provisioner_digests import ProvisionerDigests
 from reconciler.engine.planning.refresh import PriorState
 from reconciler.engine.teardown.recording import TeardownRecorder, named_paths
 from reconciler.engine.walk.expansion import names_of
@@ -30,6 +31,7 @@ class Draft:
         self.options = options
         self.prior = PriorState(walk, inventory)
         self.recorder = TeardownRecorder(walk.context.surroundings)
+        self.provisioner_digests = ProvisionerDigests(walk.context)
         self.changes: dict[ObjectKey, Change] = {}
         self.data: list[Change] = []
         self.pending: dict[str, dict[ModuleInstance, list[Change]]] = {}
@@ -59,10 +61,10 @@ class Draft:
                     moved_from=source,
                 )
 
-    def is_settled(self, node: Node) -> bool:
+    def is_settled(self, node: Node, is_retry: bool = False) -> bool:
         """Nothing that it depends on changes, so whatever is unknown in it comes from the clock."""
         return (
-            self.options.settled_at is not None
+            (is_retry or self.options.settled_at is not None)
             and node.upstream.isdisjoint(self.pending)
             and node.upstream.isdisjoint(self.reread)
         )

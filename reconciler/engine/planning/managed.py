@@ -14,6 +14,7 @@ from reconciler.engine.plan import Action, Change, PlannedProvisioner, Reason
 from reconciler.engine.planning.diffing import Diff, DiffRequest, diff
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.removals import check_may_destroy, destroy_provisioners
+from reconciler.engine.planning.retries import Retry, resuming, retry_of
 from reconciler.engine.teardown.recording import listed
 from reconciler.engine.walk.expansion import Names, instance_key
 from reconciler.engine.walk.scopes import ModuleScope
@@ -44,7 +45,9 @@ async def plan_instance(
     question = DiffRequest(
         node, walk.configured[provider], prior.known.get(key), config, walk.meta(node), forced
     )
-    answer = await _answer(draft, frame, key, question)
+    if retry := record and retry_of(draft, node, key):
+        question = structs.replace(question, ignore_taint=True)
+    answer = await _answer(draft, frame, key, question, retry is Retry.SAME_REVISION)
     if key in prior.outside or address in draft.options.leave:
         answer = await _after_drift(draft, frame, key, question, answer)
 
@@ -74,7 +77,7 @@ async def plan_instance(
         teardown=teardown,
         triggered_by=fired,
     )
-    draft.add(node.id, change)
+    draft.add(node.id, resuming(draft, node, frame, names, change) if retry else change)
     walk.require(node, frame, address, names, answer.after)
     return answer.after
 
@@ -94,6 +97,7 @@ async def plan_change(
             question.meta,
             question.forced,
             question.keep_unknown,
+            question.ignore_taint,
         )
     answer: Diff | None = frame.recall(key, causes)
     if answer is None:
@@ -107,8 +111,14 @@ async def plan_change(
     return answer
 
 
-async def _answer(draft: Draft, frame: ModuleScope, key: ObjectKey, question: DiffRequest) -> Diff:
-    if question.prior and has_unknown(question.config) and draft.is_settled(question.node):
+async def _answer(
+    draft: Draft, frame: ModuleScope, key: ObjectKey, question: DiffRequest, is_retry: bool = False
+) -> Diff:
+    if (
+        question.prior
+        and has_unknown(question.config)
+        and draft.is_settled(question.node, is_retry)
+    ):
         calm = await plan_change(
             draft.walk, frame, key, structs.replace(question, keep_unknown=True)
         )
@@ -208,7 +218,9 @@ def _fired(
 ) -> tuple[InstanceAddress, ...]:
     for trigger in node.resource.lifecycle.replace_triggered_by:
         for change in _watched(draft, node, frame, names, trigger):
-            if change.action is Action.UPDATE or change.action.replaces:
+            if (
+                change.action is Action.UPDATE and not change.only_provisions
+            ) or change.action.replaces:
                 sides = [
                     unmark_deep(at_path(side, trigger.path))
                     for side in (change.before, change.after)

@@ -12,7 +12,7 @@ from reconciler.engine.graph.graph import Graph
 from reconciler.engine.walk.moves import Moves
 from reconciler.language.addresses import InstanceAddress, Mode, ModuleStep, ProviderAddress, Target
 from reconciler.language.diagnostics import Diagnostic
-from reconciler.state.model import ObjectKey, Snapshot, StoredObject
+from reconciler.state.model import ObjectKey, Record, Snapshot, StoredObject
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Inventory:
         self.destinations = self.moves.destinations(addresses, self.warnings)
         self.moved_from = {new: old for old, new in self.destinations.items()}
         self.objects = self._with_new_dependencies(self._moved(snapshot.state.objects))
-        self.records = self._moved(snapshot.records.objects)
+        self.records = self._with_current_progress(self._moved(snapshot.records.objects))
         self.by_block: dict[str, list[ObjectKey]] = {}
         for key in self.objects:
             self.by_block.setdefault(key.address.block, []).append(key)
@@ -52,6 +52,23 @@ class Inventory:
             ObjectKey(self.destinations.get(key.address, key.address), key.deposed): item
             for key, item in items.items()
         }
+
+    def _with_current_progress(
+        self, records: Mapping[ObjectKey, Record]
+    ) -> Mapping[ObjectKey, Record]:
+        """Leaves provisioning outstanding only where it can be resumed."""
+        corrected = {}
+        for key, record in records.items():
+            if record.provisioned is None:
+                continue
+            stored, node = self.objects.get(key), self.graph.resources.get(key.address.block)
+            has_provisioners = node is not None and bool(node.body.at_create)
+            if not (stored and stored.tainted) or (record.failed_creation and not has_provisioners):
+                corrected[key] = structs.replace(record, provisioned=None, provisioned_from=())
+            elif record.failed_creation:
+                # Format 1 does not say what failed. A provisioner is likelier, and safer to assume.
+                corrected[key] = structs.replace(record, failed_creation=False)
+        return {**records, **corrected} if corrected else records
 
     def _with_new_dependencies(
         self, objects: Mapping[ObjectKey, StoredObject]

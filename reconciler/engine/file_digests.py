@@ -1,0 +1,40 @@
+"""Digests of files and folders. A file is read again only if its size or its times differ."""
+
+from __future__ import annotations
+
+import os
+import stat
+from hashlib import file_digest, sha256
+from pathlib import Path
+
+from reconciler.system.file_names import is_ignored
+
+
+class FileDigests:
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[tuple[int, ...], str]] = {}
+
+    def of(self, path: Path) -> str:
+        """Covers all that is below a folder. It is empty for what is missing or cannot be read."""
+        if not os.path.isdir(path):
+            return self._of_file(str(path))
+        found = sha256()
+        for folder, folders, files in os.walk(path):
+            folders[:] = sorted(name for name in folders if not is_ignored(name))
+            for name in sorted(name for name in files if not is_ignored(name)):
+                file = os.path.join(folder, name)
+                found.update(ascii((os.path.relpath(file, path), self._of_file(file))).encode())
+        return found.hexdigest()[:32]
+
+    def _of_file(self, path: str) -> str:
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                return ""
+            stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if path not in self._known or self._known[path][0] != stamp:
+                with open(path, "rb") as file:
+                    self._known[path] = stamp, file_digest(file, "sha256").hexdigest()[:32]
+        except OSError:
+            return ""
+        return self._known[path][1]
