@@ -6,41 +6,50 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec import structs
 
 from reconciler.cli import locations
+from reconciler.cli.access import Access
 from reconciler.cli.flags import Flags
 from reconciler.cli.output.terminal import Terminal
 from reconciler.configuration.inputs import Assignment, Input, VariableFile
 from reconciler.configuration.model import Variable
 from reconciler.engine.engine import Engine
-from reconciler.engine.plan import Plan
 from reconciler.engine.stack import Stack
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.providers.host import ProviderHost
+from reconciler.state.model import State
 from reconciler.state.store import Transaction
+
+if TYPE_CHECKING:
+    from reconciler.cli.daemon_stack.opening import DaemonStack
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _STOPPING = b"\nStopping once the running operations end. Interrupt again to end them now.\n"
+_LEASE_LOST = b"\nA replica may take the stack over. Ending the running operations.\n"
 _ABORTING = b"\nEnding the running operations.\n"
 
 
 class Session:
-    def __init__(self, flags: Flags, stack: Stack, providers: ProviderHost, asks: bool) -> None:
+    def __init__(
+        self,
+        flags: Flags,
+        stack: Stack,
+        providers: ProviderHost,
+        asks: bool,
+        daemon_stack: DaemonStack | None,
+    ) -> None:
         self.flags = flags
         self.terminal = Terminal(flags.no_color, flags.compact_warnings)
         self.can_ask = asks and flags.input and sys.stdin.isatty()
-        self.verdict: Callable[[Plan], str] | None = None
-        """What the policy of a daemon's stack says to a plan."""
-        self.allow_empty = False
-        """A daemon's stack whose folder is gone is planned as empty."""
+        self.daemon_stack = daemon_stack
         self.asking = False
         self._answers: dict[str, str] = {}
         self._interruptions = 0
@@ -72,14 +81,35 @@ class Session:
                 'or release a dead holder\'s with "reconciler force-unlock".',
             )
 
-    @contextmanager
-    def editing_state(self, operation: str) -> Iterator[Transaction]:
-        """Commits unless the body raises."""
+    def lock_state(self, operation: str) -> Transaction:
         self.require_lock()
-        with self.engine.store().begin(operation, None, self.engine.stack.lock_timeout) as edit:
-            yield edit
-            with self.stoppable():
-                edit.commit()
+        return self.engine.store().begin(operation, None, self.engine.stack.lock_timeout)
+
+    def commit(self, edit: Transaction, command: str, summary: str) -> None:
+        with self.recording(command, summary, edit.snapshot.state), self.stoppable():
+            edit.commit()
+
+    def recording(
+        self, command: str, summary: str, state: State | None = None
+    ) -> AbstractContextManager[None]:
+        """If the stack is a daemon's, its history gets a run for what the body changes.
+
+        A summary that names objects comes with their state, since a key may be one of its secrets.
+        """
+        if self.daemon_stack is None:
+            return nullcontext()
+        from reconciler.cli.daemon_stack.history import CommandRecord, new_run
+        from reconciler.reports.state_text import learn_secrets
+
+        secrets = learn_secrets(state or State(), self.engine.secrets)
+        run = new_run(self.daemon_stack, command, secrets.redact_keys(summary))
+        return CommandRecord(self.daemon_stack, run, secrets).running()
+
+    def lease_lost(self) -> None:
+        """Called from another thread, when another replica may take the stack over."""
+        with suppress(OSError):
+            os.write(2, _LEASE_LOST)
+        self.engine.abort()
 
     def _interrupt(self, _number: int, _frame: FrameType | None) -> None:
         self._interruptions += 1
@@ -100,33 +130,35 @@ class Session:
 
 
 @contextmanager
-def open_session(asks: bool = True, workspace: str | None = None) -> Iterator[Session]:
+def open_session(
+    access: Access, asks: bool = True, workspace: str | None = None
+) -> Iterator[Session]:
     flags = click.get_current_context().ensure_object(Flags)
+    session: Session | None = None
+    found = None
+
+    def on_lease_lost() -> None:
+        if session:
+            session.lease_lost()
+
     with ExitStack() as cleanup:
         cleanup.enter_context(_handling(signal.default_int_handler))
-        verdict, allow_empty = None, False
         if flags.stack is None:
             stack = _local_stack(flags, workspace)
         else:
-            from reconciler.cli.daemon_stack import daemon_stack
+            from reconciler.cli.daemon_stack.opening import open_daemon_stack
 
-            found = cleanup.enter_context(
-                daemon_stack(
-                    flags.stack,
-                    config=flags.config and flags.directory / flags.config,
-                    data_dir=flags.data_dir and flags.directory / flags.data_dir,
-                    directory=flags.directory,
-                    environment=os.environ,
-                )
-            )
-            stack, verdict, allow_empty = found.stack, found.verdict, found.allow_empty
-            click.echo(found.note, err=True)
+            opening = open_daemon_stack(flags.stack, flags, access, os.environ, on_lease_lost)
+            found = cleanup.enter_context(opening)
+            stack = found.stack
+            click.echo(f"Stack {found.name}, with {found.files}.", err=True)
         providers = ProviderHost(stack.cache_directory)
         cleanup.callback(providers.close)
-        session = Session(flags, stack, providers, asks)
-        session.verdict, session.allow_empty = verdict, allow_empty
+        session = Session(flags, stack, providers, asks, found)
         cleanup.callback(session.engine.close)
         try:
+            if found and access is Access.WRITE:
+                found.preparer.reclaim_lock(session.engine)
             yield session
         except DiagnosticError as problem:
             raise DiagnosticError(*map(session.engine.secrets.clean, problem.diagnostics)) from None

@@ -91,6 +91,17 @@ class DataDirectory(Struct, frozen=True):
             lock.flush()
             yield
 
+    def is_in_use(self) -> bool:
+        """Whether a daemon holds the directory. Asking changes nothing in it."""
+        try:
+            with open(self.path / "daemon.lock", "rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
+
     def token(self) -> str:
         """The operator's token, made on first use."""
         if not self.token_file.exists() or not self.token_file.read_text().strip():

@@ -6,15 +6,16 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 
 import structlog
 
 from reconciler.daemon.clock import Clock
+from reconciler.daemon.command_notices import take_notices
 from reconciler.daemon.controller.controller import StackController
-from reconciler.daemon.controller.events import OrphanForgotten, Stopping
+from reconciler.daemon.controller.events import OrphanForgotten, StateChanged, Stopping
 from reconciler.daemon.controller.snapshot import Snapshot
 from reconciler.daemon.database.connection import PLAN_KEY, Database, DatabaseError
 from reconciler.daemon.database.runs import RunTable
@@ -184,11 +185,17 @@ class Daemon:
                 self._prune()
             if not self.services.once:
                 self._reloader.follow(self._sources.reconfigure)
+                with suppress(DatabaseError):  # The notice stays for the next time.
+                    take_notices(self.resolved.data, self._command_ended)
                 time.sleep(_TICK_SECONDS)
             elif self._loop.wait_until(self._has_run_each, _TICK_SECONDS):
                 self._sources.rediscover()  # A stack that has been torn down leaves.
                 if self._has_run_each(self.snapshot):
                     return
+
+    def _command_ended(self, run_id: str) -> None:
+        if stack := self.services.runs.close_command(run_id, self.services.clock.now()):
+            self._loop.call(StateChanged(stack))
 
     def _has_run_each(self, snapshot: Snapshot) -> bool:
         return snapshot.idle and snapshot.sources.keys() >= self.pollers.keys()

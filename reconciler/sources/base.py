@@ -41,6 +41,8 @@ class DirectorySettings(Struct, frozen=True, kw_only=True):
     path: Path
     in_place: bool | None = None
     """By default, unless the directory is read-only or a link that gets swapped."""
+    kept_in: Path | None = None
+    """The daemon's folder for this source, which the directory may hold. By default, its home."""
 
 
 class Revision(Struct, frozen=True, kw_only=True):

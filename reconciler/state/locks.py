@@ -25,7 +25,9 @@ class LockInfo(
     @staticmethod
     def new(operation: str, who: str, info: str, path: str) -> LockInfo:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        return LockInfo(random_id(), operation, info, who or _me(), COMPATIBLE_VERSION, now, path)
+        return LockInfo(
+            random_id(), operation, info, who or current_user(), COMPATIBLE_VERSION, now, path
+        )
 
     @staticmethod
     def decode(data: bytes | str) -> LockInfo | None:
@@ -51,7 +53,7 @@ def random_id() -> str:
     return "-".join([digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]])
 
 
-def _me() -> str:
+def current_user() -> str:
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

@@ -90,9 +90,12 @@ def run_lines(detail: RunDetail) -> list[Line]:
         run.reason,
         {
             "Trigger": run.trigger,
+            "Summary": run.summary,
             "Revision": _revision(run.revision),
             "Started": f"{run.started:%Y-%m-%d %H:%M:%S %Z}",
             "Took": duration((run.finished - run.started).total_seconds()) if run.finished else "",
+            "Command": run.command,
+            "Asked by": run.requester,
             "Approved by": run.approver,
         },
     )

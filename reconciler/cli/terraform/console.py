@@ -10,6 +10,7 @@ from importlib import import_module
 
 import click
 
+from reconciler.cli.access import Access
 from reconciler.cli.flags import TerraformCommand, lock_options, stack_options
 from reconciler.cli.session import open_session
 from reconciler.language.diagnostics import DiagnosticError
@@ -28,7 +29,7 @@ def console() -> None:
     if interactive:
         with suppress(ImportError):
             import_module("readline")
-    with open_session() as session, session.engine.console() as evaluate:
+    with open_session(Access.READ) as session, session.engine.console() as evaluate:
         secrets = session.engine.secrets
         for text in _expressions(_typed if interactive else _piped):
             try:

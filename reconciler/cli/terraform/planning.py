@@ -6,11 +6,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from reconciler.cli.access import Access
 from reconciler.cli.flags import (
     Flags,
     TerraformCommand,
@@ -31,13 +33,17 @@ from reconciler.cli.output.progress import (
 )
 from reconciler.cli.output.terminal import FAINT, Terminal
 from reconciler.cli.session import Session, open_session
-from reconciler.engine.plan import Plan, PlanMode, PlanOptions
+from reconciler.engine.events import Observer
+from reconciler.engine.plan import ApplyResult, Plan, PlanMode, PlanOptions
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.language.address_parsing import parse_instance, parse_target
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import DiagnosticError, error, warning
 from reconciler.reports.state_text import learn_secrets
 from reconciler.reports.summary import has_changes
+
+if TYPE_CHECKING:
+    from reconciler.cli.daemon_stack.run import CommandRun
 
 CHANGES_PRESENT = 2
 _SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "replace", "target", "var", "var-file")
@@ -82,13 +88,14 @@ _apply_options: Callable[[Any], Any] = together(
 @_plan_options
 def plan(out: Path | None, detailed_exitcode: bool, as_json: bool, **how: Any) -> int:
     """Show the changes that the configuration calls for. Locks nothing and changes nothing."""
-    with _working(as_json) as (session, view):
-        planned = _plan(session, _options(**how))
+    with _working(Access.PREVIEW, as_json) as (session, view):
+        run = _command_run(session)
+        planned = _plan(session, run, _options(**how))
         if out is not None:
             session.engine.save_plan(planned, session.flags.directory / out)
         _show(view, planned)
-        if session.verdict:
-            view.note(session.verdict(planned))
+        if run:
+            view.note(run.verdict_text(planned))
         if out is not None and not as_json:
             view.note(f'Saved the plan to {out}. Give that file to "reconciler apply".')
         return CHANGES_PRESENT if detailed_exitcode and has_changes(planned) else 0
@@ -115,25 +122,66 @@ def destroy(**how: Any) -> None:
 def _plan_and_apply(
     plan_file: Path | None, auto_approve: bool, accept_unsettled: bool, as_json: bool, **how: Any
 ) -> None:
-    with _working(as_json) as (session, view):
+    with _working(Access.WRITE, as_json) as (session, view):
         session.require_lock()
-        options = _options(**how)
+        options, run = _options(**how), _command_run(session)
+        if run:
+            run.require_open(accept_unsettled)
         if plan_file is not None:
-            planned = _saved_plan(session, plan_file)
+            planned = _saved_plan(session, run, plan_file)
         else:
             try:
-                planned = _plan(session, options)
+                planned = _plan(session, run, options)
             except UnsettledError as stop:
                 if not accept_unsettled:
                     raise
                 _forget_creates(session, view, stop)
-                planned = _plan(session, options)
+                planned = _plan(session, run, options)
             _show(view, planned)
-            if has_changes(planned) and not auto_approve:
-                _confirm(session, planned)
-            elif has_changes(planned) and not as_json:
-                session.terminal.say()
-        _apply(session, view, planned)
+        if hold := run.review(planned) if run else "":
+            if plan_file is not None:
+                _show(view, planned)
+            _announce_hold(session, view, hold, auto_approve)
+        is_unreviewed = plan_file is None and has_changes(planned)
+        if confirmed := bool(hold) or (is_unreviewed and not auto_approve):
+            _confirm(session, planned)
+        elif is_unreviewed and not as_json:
+            session.terminal.say()
+        if run is None:
+            _apply(session, view, planned, partial(session.engine.apply, planned))
+            return
+        with run.applying(planned, _command_text(session, planned, plan_file), confirmed) as apply:
+            _apply(session, view, planned, apply)
+
+
+def _command_run(session: Session) -> CommandRun | None:
+    if session.daemon_stack is None:
+        return None
+    from reconciler.cli.daemon_stack.run import CommandRun
+
+    return CommandRun(session.daemon_stack, session.engine)
+
+
+def _command_text(session: Session, planned: Plan, plan_file: Path | None) -> str:
+    """For the history. A variable's value may be a secret, so it is left out."""
+    options, flags = planned.options, session.flags
+    words = ["apply", *([] if options.mode is PlanMode.NORMAL else [f"--{options.mode.value}"])]
+    words += [f"--target={target}" for target in options.targets]
+    words += [f"--replace={address}" for address in options.replace]
+    words += [f"--var={text.partition('=')[0]}=..." for text in flags.var]
+    words += [f"--var-file={name}" for name in flags.var_file]
+    return " ".join([*words, str(plan_file)] if plan_file else words)
+
+
+def _announce_hold(session: Session, view: View, hold: str, auto_approve: bool) -> None:
+    """Raises unless a person can approve the plan at the prompt."""
+    if auto_approve or not session.can_ask:
+        raise error(
+            "The policy holds this plan",
+            f"{hold}\nTo approve it at a prompt, run the command on a terminal without "
+            "--auto-approve. Nothing was changed.",
+        )
+    view.note(f"The policy holds this plan. A yes counts as your approval.\n{hold}")
 
 
 def _forget_creates(session: Session, view: View, stop: UnsettledError) -> None:
@@ -143,7 +191,7 @@ def _forget_creates(session: Session, view: View, stop: UnsettledError) -> None:
 
 
 @contextmanager
-def _working(as_json: bool) -> Iterator[tuple[Session, View]]:
+def _working(access: Access, as_json: bool) -> Iterator[tuple[Session, View]]:
     flags = click.get_current_context().ensure_object(Flags)
     terminal = Terminal(flags.no_color, flags.compact_warnings)
     view: View = TextView(terminal)
@@ -152,7 +200,7 @@ def _working(as_json: bool) -> Iterator[tuple[Session, View]]:
 
         view = MachineView(terminal)
     flags.reporter = view.diagnostics
-    with open_session(asks=not as_json) as session:
+    with open_session(access, asks=not as_json) as session:
         terminal.hide_keys = session.terminal.hide_keys
         yield session, view
 
@@ -182,7 +230,7 @@ def _options(
     )
 
 
-def _plan(session: Session, options: PlanOptions) -> Plan:
+def _plan(session: Session, run: CommandRun | None, options: PlanOptions) -> Plan:
     start = time.monotonic()
 
     def remind() -> None:
@@ -192,8 +240,8 @@ def _plan(session: Session, options: PlanOptions) -> Plan:
 
     try:
         with session.stoppable(), ticking(remind, REMINDER_SECONDS):
-            allow_empty = session.allow_empty or options.mode is PlanMode.DESTROY
-            return session.engine.plan(options, allow_empty)
+            allow_empty = options.mode is PlanMode.DESTROY or bool(run and run.may_be_empty)
+            return session.engine.plan(run.options(options) if run else options, allow_empty)
     finally:
         if session.interrupted:
             raise KeyboardInterrupt
@@ -205,13 +253,14 @@ def _show(view: View, planned: Plan) -> None:
     view.diagnostics([*map(planned.secrets.clean, warnings)])
 
 
-def _saved_plan(session: Session, path: Path) -> Plan:
+def _saved_plan(session: Session, run: CommandRun | None, path: Path) -> Plan:
     if clash := [name for name in session.flags.given if name in _SETTLED_BY_PLAN]:
         raise error(
             f"The flag --{clash[0]} cannot be used with a saved plan",
             'A saved plan is applied as it was made. Give the flag to "reconciler plan".',
         )
-    return session.engine.load_plan(session.flags.directory / path)
+    saved = session.engine.load_plan(session.flags.directory / path)
+    return run.plan_again(saved, partial(_plan, session, run)) if run else saved
 
 
 def _confirm(session: Session, planned: Plan) -> None:
@@ -228,9 +277,11 @@ def _confirm(session: Session, planned: Plan) -> None:
         raise error("Cancelled", "Nothing was changed.")
 
 
-def _apply(session: Session, view: View, planned: Plan) -> None:
+def _apply(
+    session: Session, view: View, planned: Plan, apply: Callable[[Observer], ApplyResult]
+) -> None:
     with session.stoppable(), observing(view) as observer:
-        result = session.engine.apply(planned, observer)
+        result = apply(observer)
     diagnostics = list(result.diagnostics)
     if result.interrupted:
         detail = "What was done is recorded in the state. Apply again to do the rest."

@@ -11,6 +11,7 @@ import click
 from msgspec import structs
 
 from reconciler import __version__
+from reconciler.cli.access import Access
 from reconciler.cli.flags import (
     TerraformCommand,
     json_option,
@@ -58,7 +59,7 @@ def init(
     """
     if migrate_state and reconfigure:
         raise error("Incompatible flags", "Use either --migrate-state or --reconfigure, not both.")
-    with open_session() as session:
+    with open_session(Access.WRITE) as session:
         engine = session.engine
         if migrate_state:
             session.require_lock()
@@ -68,7 +69,14 @@ def init(
             file = session.flags.directory / setting
             settings.append(Assignment(name.strip(), text) if equals else VariableFile(file))
         engine.stack = structs.replace(engine.stack, backend_config=settings)
-        with _download_bars(session.flags.no_color) as progress:
+        did = {
+            "Migrated the state": migrate_state,
+            "Accepted the backend as it is": reconfigure,
+            "Set the backend's settings": backend_config,
+            "Upgraded modules and providers": upgrade,
+        }
+        summary = ". ".join(filter(did.get, did)) or "Installed modules and providers"
+        with session.recording("init", summary), _download_bars(session.flags.no_color) as progress:
             served_by = engine.init(upgrade, migrate_state, reconfigure, backend, progress)
         session.terminal.lines(provider_lines(served_by))
         session.terminal.say("Initialized. The configuration is ready to plan.", f"{BOLD};{GREEN}")
@@ -108,7 +116,7 @@ def _download_bars(no_color: bool) -> Iterator[Progress]:
 @stack_options
 def validate(as_json: bool) -> int:
     """Check the configuration, without reading any state or asking for any variable."""
-    with open_session(asks=False) as session:
+    with open_session(Access.PREVIEW, asks=False) as session:
         found: Sequence[Diagnostic]
         try:
             found = session.engine.validate()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from reconciler.cli.access import Access
 from reconciler.cli.flags import TerraformCommand, json_option, stack_options
 from reconciler.cli.output.terminal import write
 from reconciler.cli.session import open_session
@@ -26,7 +27,7 @@ from reconciler.reports.values import scalar_text, value_text
 @stack_options
 def show(plan_file: Path | None, as_json: bool) -> None:
     """Show the state, or a saved plan. The JSON forms hold sensitive values in the clear."""
-    with open_session(asks=not as_json) as session:
+    with open_session(Access.READ, asks=not as_json) as session:
         engine, terminal = session.engine, session.terminal
         if plan_file is not None:
             plan = engine.load_plan(session.flags.directory / plan_file)
@@ -54,7 +55,7 @@ def output(name: str | None, as_json: bool, raw: bool) -> None:
     """Show the root module's outputs. A sensitive one shows if it is named, and with --json."""
     if raw and (as_json or name is None):
         raise click.UsageError("--raw takes the name of one output, and no --json.")
-    with open_session(asks=False) as session:
+    with open_session(Access.READ, asks=False) as session:
         terminal = session.terminal
         state = session.engine.store().read().state
         if name is not None:
@@ -96,7 +97,7 @@ def _raw_text(name: str, value: Value) -> str:
 @stack_options
 def graph() -> None:
     """Print the dependencies between blocks in the DOT language: pipe it to `dot -Tsvg`."""
-    with open_session() as session:
+    with open_session(Access.READ) as session:
         edges = session.engine.graph()
     lines = ["digraph G {", '  rankdir = "RL";', '  node [shape = rect, fontname = "sans-serif"];']
     lines += [f"  {scalar_text(block)};" for block in sorted(edges)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import click
 from msgspec import structs
 
+from reconciler.cli.access import Access
 from reconciler.cli.flags import TerraformGroup, chdir_option, lock_options, stack_options
 from reconciler.cli.output.terminal import write
 from reconciler.cli.session import open_session
@@ -34,7 +35,7 @@ def state() -> None:
 @stack_options
 def list_objects(addresses: tuple[str, ...], wanted_id: str | None) -> None:
     """List all objects, or those of some resources or modules."""
-    with open_session(asks=False) as session:
+    with open_session(Access.READ, asks=False) as session:
         stored = session.engine.store().read().state
     keys = _matching(stored, addresses) if addresses else stored.objects
     chosen = [key for key in keys if wanted_id in (None, stored.objects[key].attributes.get("id"))]
@@ -47,7 +48,7 @@ def list_objects(addresses: tuple[str, ...], wanted_id: str | None) -> None:
 def show(address: str) -> None:
     """Show one object's attributes."""
     key = ObjectKey(parse_instance(address))
-    with open_session(asks=False) as session:
+    with open_session(Access.READ, asks=False) as session:
         engine = session.engine
         stored = engine.store().read().state
         typed = [c for c in engine.stored_values() if c.key == key] if key in stored.objects else []
@@ -61,7 +62,7 @@ def show(address: str) -> None:
 @stack_options
 def pull() -> None:
     """Print the state file, secrets included."""
-    with open_session(asks=False) as session:
+    with open_session(Access.READ, asks=False) as session:
         stored = session.engine.store().read().state
     if stored.lineage:
         write(encode_state(stored).decode())
@@ -74,14 +75,15 @@ def pull() -> None:
 @stack_options
 def rm(addresses: tuple[str, ...], dry_run: bool) -> None:
     """Forget objects without destroying them. Their destroy-time provisioners never run."""
-    with open_session(asks=False) as session:
+    with open_session(Access.READ if dry_run else Access.WRITE, asks=False) as session:
         if dry_run:
             keys = _matching(session.engine.store().read().state, addresses)
         else:
-            with session.editing_state("state rm") as edit:
+            with session.lock_state("state rm") as edit:
                 keys = _matching(edit.snapshot.state, addresses)
                 for key in keys:
                     edit.put(key, None, None)
+                session.commit(edit, "state rm", f"Forgot {', '.join(map(str, _addresses(keys)))}")
         for address in _addresses(keys):
             session.terminal.say(printable(f"{'Would remove' if dry_run else 'Removed'} {address}"))
 
@@ -94,13 +96,15 @@ def rm(addresses: tuple[str, ...], dry_run: bool) -> None:
 @stack_options
 def mv(source: str, destination: str, dry_run: bool) -> None:
     """Give an object, a resource or a module another address."""
-    with open_session(asks=False) as session:
+    with open_session(Access.READ if dry_run else Access.WRITE, asks=False) as session:
         if dry_run:
             moves = _moves(session.engine.store().read().state, source, destination)
         else:
-            with session.editing_state("state mv") as edit:
+            with session.lock_state("state mv") as edit:
                 moves = _moves(edit.snapshot.state, source, destination)
                 _move(edit, moves)
+                pairs = ", ".join(f"{old} to {new}" for old, new in moves.items())
+                session.commit(edit, "state mv", f"Moved {pairs}")
         for old, new in moves.items():
             session.terminal.say(
                 printable(f"{'Would move' if dry_run else 'Moved'} {old} to {new}")

@@ -8,6 +8,7 @@ from typing import Any
 import click
 from msgspec import structs
 
+from reconciler.cli.access import Access
 from reconciler.cli.flags import TerraformCommand, lock_options, stack_options, together
 from reconciler.cli.session import open_session
 from reconciler.cli.terraform.state import not_in_state
@@ -43,8 +44,9 @@ def _set_tainted(address: str, allow_missing: bool, tainted: bool) -> None:
     key = ObjectKey(parse_instance(address))
     if key.address.mode is Mode.DATA:
         raise error("A data source cannot be tainted", "Name an instance of a managed resource.")
-    with open_session(asks=False) as session:
-        with session.editing_state("taint" if tainted else "untaint") as edit:
+    with open_session(Access.WRITE, asks=False) as session:
+        command = "taint" if tainted else "untaint"
+        with session.lock_state(command) as edit:
             stored = edit.snapshot.state.objects.get(key)
             if stored is None:
                 if not allow_missing:
@@ -60,6 +62,7 @@ def _set_tainted(address: str, allow_missing: bool, tainted: bool) -> None:
                 )
                 edit.put(key, structs.replace(stored, tainted=tainted), record)
                 outcome = "has been marked as tainted" if tainted else "is no longer tainted"
+                session.commit(edit, command, f"{key} {outcome}")
         session.terminal.say(printable(f"{key} {outcome}."))
 
 
@@ -70,13 +73,14 @@ def _set_tainted(address: str, allow_missing: bool, tainted: bool) -> None:
 def force_unlock(lock_id: str, force: bool) -> None:
     """Release a lock whose holder is gone. The error about the lock gives its id."""
     danger = "If its holder is still running, two writers can damage the state."
-    with open_session() as session:
+    with open_session(Access.WRITE) as session:
         if not (force or session.can_ask):
             raise error("Releasing a lock needs approval", f"{danger} Pass --force to go ahead.")
         question, hint = "Do you really want to force-unlock?", "Only 'yes' will be accepted."
         if not force and session.terminal.ask(question, f"{danger}\n{hint}").strip() != "yes":
             raise error("Cancelled", "The lock was left as it is.")
-        session.engine.store().force_unlock(lock_id)
+        with session.recording("force-unlock", f"Released the lock {lock_id}"):
+            session.engine.store().force_unlock(lock_id)
         session.terminal.say("The state has been unlocked.")
 
 
@@ -87,10 +91,11 @@ def force_unlock(lock_id: str, force: bool) -> None:
 def forget_host_keys(address: str) -> None:
     """Forget the SSH host keys recorded for an object, so that the next one seen is trusted."""
     instance = parse_instance(address)
-    with open_session(asks=False) as session:
+    with open_session(Access.WRITE, asks=False) as session:
         session.require_lock()
         stored = session.engine.store().read().state
         if all(key.address != instance for key in stored.objects):
             raise not_in_state(address, stored)
-        session.engine.forget_host_keys(instance)
+        with session.recording("forget-host-keys", f"Forgot the host keys of {instance}", stored):
+            session.engine.forget_host_keys(instance)
         session.terminal.say(printable(f"No host keys are recorded for {instance} any more."))

@@ -7,6 +7,7 @@ import os
 import click
 
 from reconciler.cli import locations
+from reconciler.cli.access import Access
 from reconciler.cli.flags import Flags, TerraformGroup, chdir_option, lock_options, stack_options
 from reconciler.cli.session import open_session
 from reconciler.language.diagnostics import error, suggest
@@ -24,7 +25,7 @@ def workspace() -> None:
 @stack_options
 def list_workspaces() -> None:
     """List the backend's workspaces, with a star at the selected one."""
-    with open_session(asks=False) as session:
+    with open_session(Access.READ, asks=False) as session:
         for name in session.engine.store().backend.workspaces():
             star = "*" if name == session.engine.stack.workspace else " "
             session.terminal.say(f"{star} {printable(name)}")
@@ -34,7 +35,7 @@ def list_workspaces() -> None:
 @stack_options
 def show() -> None:
     """Show the selected workspace."""
-    with open_session(asks=False) as session:
+    with open_session(Access.READ, asks=False) as session:
         session.terminal.say(session.engine.stack.workspace)
 
 
@@ -64,7 +65,7 @@ def _switch(flags: Flags, name: str, may_exist: bool, may_create: bool) -> None:
         raise error("A daemon's stack has one workspace", "Its settings name it.")
     if os.environ.get("TF_WORKSPACE", "") not in ("", name):
         raise error("TF_WORKSPACE overrides the selection", "Unset it, or set it to this name.")
-    with open_session(workspace=locations.checked_workspace(name)) as session:
+    with open_session(Access.WRITE, workspace=locations.checked_workspace(name)) as session:
         known = session.engine.store().backend.workspaces()
         if name in known and not may_exist:
             raise error(f'The workspace "{name}" exists', 'Use "reconciler workspace select".')
@@ -72,8 +73,9 @@ def _switch(flags: Flags, name: str, may_exist: bool, may_create: bool) -> None:
             if not may_create:
                 advice = f'Make it with "reconciler workspace new".{suggest(name, known)}'
                 raise error(f'There is no workspace "{name}"', advice)
-            with session.editing_state("workspace new") as edit:
+            with session.lock_state("workspace new") as edit:
                 edit.create_state()
+                session.commit(edit, "workspace new", f"Created the workspace {name}")
         selection = workspace_selection_file(flags.directory, os.environ)
         selection.parent.mkdir(parents=True, exist_ok=True)
         selection.write_text(name, "utf-8")

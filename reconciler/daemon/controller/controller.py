@@ -85,6 +85,8 @@ class StackController:
                 self._on_fetched(event)
             case events.Commanded(name, requests):
                 self._on_command(name, requests)
+            case events.StateChanged(name):
+                self._on_state_changed(name)
             case events.OrphanForgotten(name):
                 if (stack := self._change(name)) and stack.status.phase is Phase.ORPHANED:
                     self._forget(name)
@@ -172,6 +174,10 @@ class StackController:
             self._request(stack, Trigger.REVISION if seen else Trigger.START)
         elif run is None:
             stack.behind, stack.status = False, transitions.skip_revision(status, revision)
+
+    def _on_state_changed(self, name: str) -> None:
+        if stack := self._change(name):
+            self._request(stack, Trigger.START)
 
     def _on_command(self, name: str, requests: OperatorRequests) -> None:
         if (stack := self._change(name)) is None:

@@ -38,6 +38,12 @@ class Commanded(Struct, frozen=True):
     requests: OperatorRequests
 
 
+class StateChanged(Struct, frozen=True):
+    """A command in another process has written the stack's state."""
+
+    name: str
+
+
 class OrphanForgotten(Struct, frozen=True):
     name: str
 
@@ -84,6 +90,7 @@ Event: TypeAlias = (
     StacksDefined
     | Fetched
     | Commanded
+    | StateChanged
     | OrphanForgotten
     | RunProgressed
     | RunEnded

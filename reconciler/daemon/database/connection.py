@@ -58,6 +58,17 @@ class Database:
         return Database(sql.create_engine(url, hide_parameters=True), str(path))
 
     @staticmethod
+    def read_only(path: Path) -> Database:
+        """Leaves an SQLite file as it is, and makes none beside it."""
+        # Without a write-ahead log nobody has the file open, and a plain reader would create one.
+        mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
+        uri = f"{path.absolute().as_uri()}?{mode}"
+        engine = sql.create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True))
+        database = Database(engine, str(path))
+        sql.event.remove(engine, "connect", _tune_sqlite)
+        return database
+
+    @staticmethod
     def shared(
         parameters: Mapping[str, str], epoch_of: Callable[[str], str] | None = None
     ) -> Database:
@@ -118,20 +129,44 @@ class Database:
 
     def migrate(self) -> None:
         with self.writing_alone() as connection:
-            layout = ""
-            if sql.inspect(connection).has_table("alembic_version"):
-                layout = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
-            if layout > LAYOUT:
-                raise error(
-                    "The database was written by a newer reconciler",
-                    f"{self._where} has layout {layout}, and this version knows {LAYOUT}. "
-                    "Run the newer version.",
-                )
-            if layout != LAYOUT:
+            if self._layout(connection) != LAYOUT:
                 _upgrade(connection)
+
+    def is_set_up(self) -> bool:
+        """For a command. It must not migrate, since an older daemon may be using the database."""
+        with self.reading() as connection:
+            layout = self._layout(connection)
+        if layout not in ("", LAYOUT):
+            raise error(
+                "The database was written by an older reconciler",
+                f"{self._where} has layout {layout}, and this version needs {LAYOUT}. Use the "
+                "daemon's version of the command, or upgrade the daemon, which migrates it.",
+            )
+        return bool(layout)
+
+    def has_stacks(self) -> bool:
+        """It can be asked of any layout."""
+        with self.reading() as connection:
+            if not sql.inspect(connection).has_table(tables.stacks.name):
+                return False
+            return connection.scalar(sql.select(tables.stacks.c.name).limit(1)) is not None
+
+    def _layout(self, connection: sql.Connection) -> str:
+        layout = ""
+        if sql.inspect(connection).has_table("alembic_version"):
+            layout = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
+        if layout > LAYOUT:
+            raise error(
+                "The database was written by a newer reconciler",
+                f"{self._where} has layout {layout}, and this version knows {LAYOUT}. "
+                "Run the newer version.",
+            )
+        return layout
 
     def key(self, name: str, fresh: bytes = b"") -> bytes:
         """On first use it becomes `fresh`, or random."""
+        if stored := self.stored_key(name):
+            return bytes(stored)
         with self.writing() as connection:
             row = {"name": name, "value": fresh or secrets.token_bytes(32)}
             connection.execute(self.upsert(tables.keys), row)

@@ -11,9 +11,10 @@ import sqlalchemy as sql
 from reconciler.daemon.database.connection import Database, among
 from reconciler.daemon.database.tables import runs, timelines
 from reconciler.daemon.stack_status import CUT_OFF
-from reconciler.daemon.status import Phase, RunOutcome
+from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.views import PlanView, RunSummary, Timeline, TimelineEntry
 
+_COMMAND_CUT_OFF = "The command ended before it could record its result."
 _decode_summary = msgspec.json.Decoder(RunSummary).decode
 _decode_entries = msgspec.json.Decoder(list[TimelineEntry]).decode
 
@@ -78,9 +79,15 @@ class RunTable:
             )
             for run in map(_decode_summary, connection.scalars(unfinished).all()):
                 if run.stack in stacks:
-                    result = {"outcome": RunOutcome.FAILED, "status": Phase.FAILED}
-                    closed = msgspec.structs.replace(run, finished=now, reason=CUT_OFF, **result)
-                    self.update_in(connection, closed)
+                    self.update_in(connection, _cut_off(run, now))
+
+    def close_command(self, run_id: str, now: datetime) -> str | None:
+        """For a command whose process has ended. Returns its stack, if it recorded a run."""
+        run = self.summary(run_id)
+        if run and not run.finished:
+            with self._database.writing() as connection:
+                self.update_in(connection, _cut_off(run, now))
+        return run.stack if run else None
 
     def prune(self, older_than: datetime, keep: int) -> None:
         rank = sql.func.row_number().over(partition_by=runs.c.stack, order_by=runs.c.number.desc())
@@ -89,6 +96,12 @@ class RunTable:
         spent = sql.select(ranked.c.number).where(too_old | (ranked.c.rank > keep))
         with self._database.writing() as connection:
             connection.execute(runs.delete().where(runs.c.number.in_(spent)))
+
+
+def _cut_off(run: RunSummary, now: datetime) -> RunSummary:
+    reason = _COMMAND_CUT_OFF if run.trigger is Trigger.COMMAND else CUT_OFF
+    result = {"outcome": RunOutcome.FAILED, "status": Phase.FAILED}
+    return msgspec.structs.replace(run, finished=now, reason=reason, **result)
 
 
 def _progress(run: RunSummary) -> dict[str, object]:

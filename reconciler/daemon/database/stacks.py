@@ -102,6 +102,11 @@ class StackTable:
                 connection.rollback()
             return min(rivals, default=None)
 
+    def rival(self, name: str, subjects: Collection[str]) -> str | None:
+        """Another stack that has claimed one of these."""
+        with self._database.reading() as connection:
+            return min(set(self._holders(connection, subjects).values()) - {name}, default=None)
+
     def _holders(self, connection: sql.Connection, subjects: Collection[str]) -> dict[str, str]:
         rows = connection.execute(claims.select().where(claims.c.subject.in_(subjects)))
         return {row.subject: row.stack for row in rows}

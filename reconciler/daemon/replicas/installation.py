@@ -11,7 +11,6 @@ from hashlib import sha256
 
 from reconciler.daemon.data_directory import DataDirectory
 from reconciler.daemon.database.connection import PLAN_KEY, Database
-from reconciler.daemon.database.stacks import StackTable
 from reconciler.language.diagnostics import error
 
 TOKEN_KEY, MOVING_KEY = "token", "moving"
@@ -56,6 +55,5 @@ def admit(data: DataDirectory, database: Database) -> str:
 def _has_stacks(data: DataDirectory) -> bool:
     if not data.database.exists():
         return False
-    with closing(Database.in_file(data.database)) as old:
-        old.migrate()
-        return bool(StackTable(old).statuses())
+    with closing(Database.read_only(data.database)) as old:
+        return old.has_stacks()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,10 +19,15 @@ from reconciler.sources.base import Revision
 _OLD_FOLDER = timedelta(days=1)
 
 
-def first_commit(database: Database, name: str, identity: str, revision: Revision) -> str:
+def first_commit(
+    database: Database | None, name: str, identity: str, revision: Revision, store: bool = True
+) -> str:
     """The commit at which any replica first read the source. If none has, it is this one."""
     key = f"first commit {name} {identity}"
-    return (database.stored_key(key) or database.key(key, revision.id.encode())).decode()
+    if database and store:
+        return database.key(key, revision.id.encode()).decode()
+    stored = database.stored_key(key) if database else None
+    return stored.decode() if stored else revision.id
 
 
 def begun(status: StackStatus, request: RunRequest) -> StackStatus:
@@ -35,14 +42,26 @@ def begun(status: StackStatus, request: RunRequest) -> StackStatus:
 def evidence(
     status: StackStatus, request: RunRequest, revision: Revision, services: Services
 ) -> DuplicateEvidence:
+    first = partial(first_commit, services.database)
+    return folder_evidence(status, request, revision, first, services.clock.now())
+
+
+def folder_evidence(
+    status: StackStatus,
+    request: RunRequest,
+    revision: Revision,
+    find_first: Callable[[str, str, Revision], str],
+    now: datetime,
+) -> DuplicateEvidence:
+    """What the stack's own source shows. Commands on a daemon's stack collect this too."""
     known = status.duplicates.evidence
     if status.duplicates.first_apply is FirstApply.CLEARED or not revision.is_commit:
         return known
     source, folder = request.poller.source, request.definition.spec.path
-    first = first_commit(services.database, request.poller.name, source.identity, revision)
+    first = find_first(request.poller.name, source.identity, revision)
     return replace(
         known,
-        old_folder=source.predates(folder, revision, first, services.clock.now() - _OLD_FOLDER),
+        old_folder=source.predates(folder, revision, first, now - _OLD_FOLDER),
         clone_folder=str(source.clone / folder) if source.clone else "",
     )
 

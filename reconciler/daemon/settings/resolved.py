@@ -123,7 +123,8 @@ class ResolvedSettings:
         if source.git is None:
             assert source.directory is not None
             in_place = False if self.is_replica else source.in_place
-            directory = DirectorySettings(path=source.directory, in_place=in_place)
+            home = self.data.source_home(name)
+            directory = DirectorySettings(path=source.directory, in_place=in_place, kept_in=home)
             return ResolvedSource(directory, source.poll)
         git = GitSettings(
             url=source.git,

@@ -46,8 +46,12 @@ class Job(Struct, frozen=True, kw_only=True):
 
     @property
     def seen_state(self) -> StateSummary:
-        """A stack that is held for lack of a state still takes one that a commit brings."""
-        return StateSummary() if self.duplicates.held_before else self.state
+        return seen_state(self.state, self.duplicates)
+
+
+def seen_state(state: StateSummary, duplicates: DuplicateEvidence) -> StateSummary:
+    """A stack that is held for lack of a state still takes one that a commit brings."""
+    return StateSummary() if duplicates.held_before else state
 
 
 class WorkerCommand(Enum):

@@ -29,20 +29,41 @@ if TYPE_CHECKING:
 @contextmanager
 def check_out(revision: Revision, stack: str, path: str) -> Iterator[Checkout]:
     """Waits for any other run of the same stack."""
+    place = place_of(Path(revision.home), stack)
+    with ExitStack() as held:
+        lock_place(place, held)
+        yield open_checkout(revision, place, path, held)
+
+
+def place_of(home: Path, stack: str) -> Path:
+    """The folder with a stack's working tree, its lock and its notes."""
+    return home / "stacks" / quote(stack, safe="").replace("..", "%2E%2E")
+
+
+def lock_place(place: Path, held: ExitStack) -> None:
+    with _preparing():
+        place.mkdir(parents=True, exist_ok=True)
+        held.enter_context(locked(place / "lock"))
+
+
+def open_checkout(revision: Revision, place: Path, path: str, held: ExitStack) -> Checkout:
+    """The caller has locked the place."""
     folder = posixpath.normpath(path)
     if folder.startswith("/") or folder.split("/")[0] == "..":
         raise SourceError(f"The path {path!r} leaves the source", "Name a folder inside it.")
-    place = Path(revision.home, "stacks", quote(stack, safe="").replace("..", "%2E%2E"))
-    with ExitStack() as held:
-        try:
-            place.mkdir(parents=True, exist_ok=True)
-            held.enter_context(locked(place / "lock"))
-            kind = _InPlace if revision.in_place else _Copy
-            checkout = kind(revision, place, "" if folder == "." else folder)
-            checkout.enter(held)
-        except OSError as failure:
-            raise SourceError("Cannot prepare the stack's files", str(failure)) from None
-        yield checkout
+    kind = _InPlace if revision.in_place else _Copy
+    checkout = kind(revision, place, "" if folder == "." else folder)
+    with _preparing():
+        checkout.enter(held)
+    return checkout
+
+
+@contextmanager
+def _preparing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        raise SourceError("Cannot prepare the stack's files", str(failure)) from None
 
 
 class Checkout:

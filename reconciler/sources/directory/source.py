@@ -35,6 +35,7 @@ class DirectorySource(StoredSource):
         self._path = Path(os.path.abspath(settings.path))
         super().__init__(str(self._path), home)
         self._setting = settings.in_place
+        self._kept_in = settings.kept_in or home
         self._inputs: Inputs | None = None
         self._known: dict[str, tuple[Stamp, Entry]] = {}
         self._names: set[str] | None = None
@@ -111,7 +112,7 @@ class DirectorySource(StoredSource):
         return False
 
     def _scan(self, root: str, in_place: bool) -> Scan:
-        skip = _own_folder(root, self.home)
+        skip = _own_folder(root, self._kept_in)
         if not in_place:
             scan = Scan(root, skip, None)
             scan.add_folder("")

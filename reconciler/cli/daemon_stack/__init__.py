@@ -1,0 +1,1 @@
+"""`--stack NAME`: a daemon's stack, for the commands that work on a configuration."""

@@ -1,0 +1,121 @@
+"""Finds a stack in the settings, and the revision of its source that a command works on."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reconciler.daemon.data_directory import InUseError
+from reconciler.daemon.settings.dependencies import matching
+from reconciler.daemon.settings.resolved import ResolvedSettings, StackDefinition
+from reconciler.daemon.stack_status import StackStatus
+from reconciler.daemon.stacks.discovery import discover_stacks
+from reconciler.language.diagnostics import error, suggest
+from reconciler.sources.base import DirectorySettings, Revision, Source
+from reconciler.sources.catalog import open_source
+from reconciler.sources.checkout.scratch import copy_home
+
+
+class SourceFiles(Struct, frozen=True):
+    source: Source
+    revision: Revision
+    is_fetched: bool
+    """If not, the revision is the last that the running daemon has fetched."""
+    checkout: Path | None = None
+    """The user's own checkout, if its files stand in for the source's."""
+
+    def newest(self) -> SourceFiles:
+        """The running daemon may have fetched again since."""
+        last = None if self.is_fetched else self.source.last()
+        return replace(self, revision=last or self.revision)
+
+    def __str__(self) -> str:
+        if folder := self.checkout or self.revision.in_place:
+            return f"the files in {folder}"
+        return f"{self.source.identity} at {self.revision.id[:12]}"
+
+
+class StackFinder:
+    """Reads only the sources, and the secrets, that the one stack needs."""
+
+    def __init__(
+        self,
+        resolved: ResolvedSettings,
+        scratch: Path | None,
+        preview_in: Path | None,
+        held: ExitStack,
+    ) -> None:
+        """With `scratch`, the sources are copied there and the daemon's are left as they are."""
+        self._resolved, self._scratch, self._preview_in = resolved, scratch, preview_in
+        self._held = held
+        self._files: dict[str, SourceFiles] = {}
+
+    def stack(self, name: str, statuses: Mapping[str, StackStatus]) -> StackDefinition:
+        every = self._resolved.settings.stacks
+        entries = [entry for entry in every if entry.name == name]
+        entries = entries or [
+            entry for entry in every if entry.discover and matching(entry.name, [name])
+        ]
+        stacks = discover_stacks(self._resolved, entries, self._discover, statuses).stacks
+        if name not in stacks:
+            near = suggest(name, [*stacks, *statuses, *[entry.name for entry in every]])
+            raise error(f'There is no stack "{name}"', f"The settings do not have it.{near}")
+        return stacks[name]
+
+    def files(self, source: str) -> SourceFiles:
+        if source not in self._files:
+            self._files[source] = self._of_checkout(source) or self._of_daemon(source)
+        return self._files[source]
+
+    def _discover(self, source: str, glob: str) -> list[str]:
+        files = self.files(source)
+        return files.source.discover(files.revision, glob)
+
+    def _of_checkout(self, name: str) -> SourceFiles | None:
+        url, scratch = self._resolved.settings.sources[name].git, self._scratch
+        root = url and self._preview_in and _checkout_of(url, self._preview_in)
+        if not (root and scratch):
+            return None
+        source = open_source(DirectorySettings(path=root, in_place=False), scratch / name)
+        return SourceFiles(source, source.fetch(), is_fetched=True, checkout=root)
+
+    def _of_daemon(self, name: str) -> SourceFiles:
+        data, fetched = self._resolved.data, None
+        home = data.source_home(name)
+        if self._scratch:
+            copy_home(home, self._scratch / name)
+            home = self._scratch / name
+        source = self._held.enter_context(closing(self._resolved.open(name, home)))
+        if self._scratch:
+            # The command may lack the credentials that the running daemon fetches with.
+            fetched = None if data.is_in_use() else source.fetch()
+        else:
+            with suppress(InUseError), data.held():  # Only one process may fetch into the cache.
+                fetched = source.fetch()
+        if (revision := fetched or source.last()) is None:
+            raise error(f'The daemon has not read "{name}" yet', "`reconciler status` says why.")
+        return SourceFiles(source, replace(revision, home=str(home)), fetched is not None)
+
+
+def _checkout_of(url: str, directory: Path) -> Path | None:
+    """CI often clones by another scheme, so only the owner and the name are compared."""
+
+    def git(*arguments: str) -> str:
+        run = subprocess.run(["git", *arguments], cwd=directory, capture_output=True, text=True)
+        return run.stdout.strip()
+
+    def name_of(text: str) -> list[str]:
+        return re.split("[/:]", text.rstrip("/").removesuffix(".git").rstrip("/").lower())[-2:]
+
+    with suppress(OSError):
+        if root := git("rev-parse", "--show-toplevel"):
+            remotes = git("config", "--get-regexp", r"^remote\..*\.url$").splitlines()
+            if name_of(url) in map(name_of, [root, *remotes]):
+                return Path(root)
+    return None

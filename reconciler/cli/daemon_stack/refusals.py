@@ -1,0 +1,102 @@
+"""When no command may apply anything to a daemon's stack, whatever its plan is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from reconciler.cli.daemon_stack.opening import DaemonStack
+from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.run import state_guards
+from reconciler.daemon.run.outcomes import RunStalled
+from reconciler.daemon.stack_status import StackStatus, StateSummary
+from reconciler.daemon.stacks.discovery import has_resources
+from reconciler.daemon.status import Phase
+from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.policy.model import Mode
+
+_STALE = "If that has been put right, let the daemon plan the stack first."
+
+
+def refusal(summary: str, detail: str) -> DiagnosticError:
+    return error(summary, f"{detail}\nNothing was changed.")
+
+
+def require_open(stack: DaemonStack) -> None:
+    """Reads the stack's status and requests afresh, and raises if they stop every apply."""
+    name, status, requests = stack.name, stack.status(), stack.requests()
+    _require_daemons_settings(stack)
+    if requests.paused_by:
+        detail = f"{requests.paused_by} paused it. `reconciler resume {name}` lets it run again."
+        raise refusal(f'The stack "{name}" is paused', detail)
+    if stack.definition.spec.policy.mode is Mode.OBSERVE:
+        raise refusal(f'The stack "{name}" is only observed', "Change its policy's mode first.")
+    if requests.rejected:
+        approve = f"`reconciler approve {name} {requests.rejected}`"
+        raise refusal(
+            f'The plan of "{name}" was rejected by {requests.rejecter}',
+            f"Let the daemon plan a changed configuration, or apply it after all with {approve}.",
+        )
+    if status.phase is Phase.DENIED:
+        raise refusal(f'The stack "{name}" is denied', f"{status.reason}\n{_STALE}")
+    # A stack that has only used up its attempts is waiting for someone to try again.
+    has_attempts = status.retry.attempts < stack.definition.entry.retry.attempts
+    if status.phase is Phase.STALLED and has_attempts:
+        raise refusal(f'The stack "{name}" is stalled', f"{status.reason}\n{_STALE}")
+    _require_current_revision(stack, status)
+    with _as_refusal(name):
+        state_guards.check_source(status, stack.files.source.identity)
+
+
+def require_own_state(stack: DaemonStack, found: StateSummary) -> None:
+    """The daemon's state guards, for what has happened since its last run."""
+    assert stack.database
+    name, status, table = stack.name, stack.status(), StackTable(stack.database)
+    with _as_refusal(name):
+        state_guards.check_state(status, found)
+        if not status.state.backend:
+            state_guards.check_predecessor(name, found, _predecessor(stack, table))
+        if rival := table.rival(name, state_guards.claims_of(found)):
+            raise state_guards.claimed_by(rival, name, found)
+
+
+def _predecessor(stack: DaemonStack, table: StackTable) -> StackStatus | None:
+    place = stack.files.source.identity, stack.definition.spec.path
+    listed = {entry.name for entry in stack.resolved.settings.stacks}
+    for other in table.statuses().values():
+        is_orphan = other.phase is Phase.ORPHANED or not (other.entry or other.name in listed)
+        if is_orphan and has_resources(other) and (other.source_identity, other.path) == place:
+            return other
+    return None
+
+
+def _require_daemons_settings(stack: DaemonStack) -> None:
+    """Other settings could have another policy than the one that the daemon keeps to."""
+    presence = stack.resolved.data.presence()
+    if stack.config and presence and (theirs := presence.launch.config):
+        with suppress(OSError):
+            if Path(theirs).read_bytes() != stack.config.read_bytes():
+                raise refusal(
+                    f"{stack.config} differs from the daemon's settings",
+                    f"The daemon was started with {theirs}. Leave --config out to use that file.",
+                )
+
+
+def _require_current_revision(stack: DaemonStack, status: StackStatus) -> None:
+    """The replica here may not yet have fetched what the stack's owner has applied."""
+    ours, seen = stack.files.revision, status.revision
+    may_lag = stack.lease and not stack.files.is_fetched
+    if may_lag and seen and seen.id != ours.id and seen.time >= ours.time:
+        raise refusal(
+            f"This replica has not fetched {seen.id[:12]} yet",
+            "The stack is at that revision already. Try again after the next poll.",
+        )
+
+
+@contextmanager
+def _as_refusal(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RunStalled as stop:
+        raise refusal(f'The stack "{name}" is stalled', stop.reason) from None

@@ -1,0 +1,240 @@
+"""A plan or an apply that a command makes on a daemon's stack, under that stack's policy.
+
+The job, the plan's options and the policy's context come from the functions that the daemon's own
+runs use. The command adds only its flags, and the approval of the person who confirms it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import click
+from msgspec.structs import replace
+
+from reconciler.cli.daemon_stack.history import CommandRecord, new_run
+from reconciler.cli.daemon_stack.opening import DaemonStack
+from reconciler.cli.daemon_stack.refusals import refusal, require_open, require_own_state
+from reconciler.cli.output.progress import ticking
+from reconciler.configuration.inputs import VariableValue
+from reconciler.daemon.clock import Clock
+from reconciler.daemon.database.connection import DatabaseError
+from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.metrics.registry import Metrics
+from reconciler.daemon.run import duplicates, transitions
+from reconciler.daemon.run.job import job_for
+from reconciler.daemon.run.request import RunRequest
+from reconciler.daemon.stack_status import StateSummary
+from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.status import Phase, RunOutcome, Trigger
+from reconciler.daemon.workers import describing
+from reconciler.daemon.workers.inventory import summarize_state
+from reconciler.daemon.workers.messages import Job
+from reconciler.daemon.workers.runner import now, plan_options, policy_context
+from reconciler.daemon.workers.timeline import TimelineBuffer
+from reconciler.engine.engine import Engine
+from reconciler.engine.events import Event, Observer
+from reconciler.engine.plan import Action, ApplyResult, Plan, PlanOptions
+from reconciler.language.values import unmark_deep
+from reconciler.policy.judge import judge
+from reconciler.policy.model import Decision, PolicyContext, Verdict
+from reconciler.policy.plan_id import plan_id
+from reconciler.reports.summary import has_changes, summarize, visible_changes
+
+_BATCH_SECONDS = 0.25
+_MEANINGS = {
+    Decision.APPLY: "The daemon would apply this plan.",
+    Decision.HOLD: "The daemon would hold this plan for an approval.",
+    Decision.DENY: "The daemon would refuse this plan.",
+    Decision.WAIT: "The daemon would apply this plan once a window opens.",
+    Decision.OBSERVE: "The daemon only observes this stack.",
+}
+
+
+class CommandRun:
+    """To apply a plan, call `require_open`, `review` and `applying`, in that order."""
+
+    def __init__(self, stack: DaemonStack, engine: Engine) -> None:
+        self._stack, self._engine = stack, engine
+        self._job = _job(stack)
+        self._verdict: Verdict | None = None
+        self.may_be_empty = bool(self._job.state.lineage)
+        """The stack has had a state, so a folder that is gone is planned as empty."""
+
+    def options(self, asked: PlanOptions) -> PlanOptions:
+        return replace(
+            plan_options(self._job, self._engine),
+            mode=asked.mode,
+            targets=asked.targets,
+            replace=asked.replace,
+            refresh=asked.refresh,
+        )
+
+    def verdict_text(self, plan: Plan) -> str:
+        if not plan.needs_apply:
+            return "Verdict: apply. There is nothing to do."
+        verdict = judge(plan, self._job.spec.policy, self._context(plan))
+        heading = f"Verdict: {verdict.decision}. {_MEANINGS[verdict.decision]}"
+        return "\n".join(filter(None, [heading, verdict.explanation]))
+
+    def require_open(self, accept_unsettled: bool) -> None:
+        if accept_unsettled:
+            detail = f"Use `reconciler resume --accept {self._stack.name}`."
+            raise refusal("The flag --accept-unsettled is not for a daemon's stack", detail)
+        require_open(self._stack)
+
+    def plan_again(self, saved: Plan, plan: Callable[[PlanOptions], Plan]) -> Plan:
+        """A saved plan may be of any files, so it stands only if the stack's own give the same."""
+        engine = self._engine
+        values = [VariableValue(name, unmark_deep(v)) for name, v in saved.variables.items()]
+        declared = engine.load().root.module.variables
+        inputs = [*engine.stack.inputs, *[each for each in values if each.name in declared]]
+        engine.stack = replace(engine.stack, inputs=inputs)
+        fresh = plan(saved.options)
+        context = self._context(fresh)
+        if fresh.snapshot.version != saved.snapshot.version:
+            raise refusal("The plan is stale", "The state has changed since. Plan again.")
+        if plan_id(fresh, context) != plan_id(saved, context):
+            detail = f"It now has other changes, with {self._stack.files}. Plan again."
+            raise refusal("The saved plan is not the stack's plan", detail)
+        return fresh
+
+    def review(self, plan: Plan) -> str:
+        """Raises if no approval gets the plan applied now. Returns why it is held, if it is."""
+        if not plan.options.refresh:
+            detail = "Its policy has to see what has changed outside."
+            raise refusal("A daemon's stack is not applied with --refresh=false", detail)
+        require_own_state(self._stack, self._state(plan))
+        if not plan.needs_apply:
+            return ""
+        verdict = judge(plan, self._job.spec.policy, self._context(plan))
+        self._verdict = verdict
+        if verdict.decision is Decision.HOLD:
+            self._approved(plan, verdict)
+            return verdict.explanation
+        _require_apply(verdict)
+        return "" if verdict.by_approval else self._held_by_daemon(plan, verdict)
+
+    @contextmanager
+    def applying(self, plan: Plan, command: str, confirmed: bool) -> Iterator[RecordedApply]:
+        """Records the apply that the body makes. `confirmed` means that a person said yes."""
+        stack, verdict = self._stack, self._verdict
+        require_open(stack)  # The prompt may have been open for a long time.
+        changes = visible_changes(plan) if verdict else []
+        run = new_run(stack, plan.secrets.redact_keys(command), "")
+        view, requests = None, stack.requests()
+        if verdict:
+            was_approved = verdict.by_approval and requests.approved == verdict.plan_id
+            verdict, summary = self._approved(plan, verdict), str(summarize(changes))
+            run = replace(
+                run,
+                summary=summary,
+                plan_id=verdict.plan_id,
+                verdict=verdict.decision.value,
+                approver=requests.approver if was_approved and not confirmed else run.requester,
+            )
+            steps = describing.steps_of(changes, plan.secrets)
+            view = describing.plan_view(plan, changes, steps, summary, verdict)
+        record = CommandRecord(stack, run, plan.secrets)
+        is_change = verdict and has_changes(plan)
+        with record.running(view, RunOutcome.APPLIED if is_change else RunOutcome.UNCHANGED):
+            yield RecordedApply(stack, self._engine, plan, record)
+            if verdict and stack.database:
+                with suppress(DatabaseError):  # The daemon's next plan drops the approval as well.
+                    StackTable(stack.database).clear_answer(stack.name, "approved", verdict.plan_id)
+
+    def _state(self, plan: Plan) -> StateSummary:
+        return summarize_state(plan.snapshot, plan.snapshot.backend, self._job.key)
+
+    def _context(self, plan: Plan, approved: str = "") -> PolicyContext:
+        job = replace(self._job, state=self._state(plan), approved=approved or self._job.approved)
+        return policy_context(job, self._stack.tree)
+
+    def _approved(self, plan: Plan, verdict: Verdict) -> Verdict:
+        """Raises unless one approval gets the plan applied now. The check has passed it already."""
+        context = self._context(plan, approved=verdict.plan_id)
+        return _require_apply(judge(plan, replace(self._job.spec.policy, check=None), context))
+
+    def _held_by_daemon(self, plan: Plan, verdict: Verdict) -> str:
+        """Flags can cut a held plan into parts that the policy would each apply."""
+        stack = self._stack
+        if stack.database is None or stack.status().phase is not Phase.HELD:
+            return ""
+        held = StackTable(stack.database).plan(stack.name)
+        if held is None or held.id == verdict.plan_id:
+            return ""
+        keys = [each.key for each in plan.pending] + [each.key for each in plan.outside_changes]
+        ours = {plan.secrets.redact_keys(str(key)) for key in keys}
+        if not (shared := [change.address for change in held.changes if change.address in ours]):
+            return ""
+        return f"The daemon holds a plan that also changes {shared[0]}.\n{held.verdict.explanation}"
+
+
+class RecordedApply:
+    """An apply whose events go to the history, and which a pause stops like any other."""
+
+    def __init__(
+        self, stack: DaemonStack, engine: Engine, plan: Plan, record: CommandRecord
+    ) -> None:
+        self._stack, self._engine, self._plan, self._record = stack, engine, plan, record
+        self._timeline = TimelineBuffer(time.monotonic(), plan.secrets)
+        self._is_stopping = False
+
+    def __call__(self, observer: Observer) -> ApplyResult:
+        def observe(event: Event) -> None:
+            self._timeline(event)
+            observer(event)
+
+        plan, record = self._plan, self._record
+        try:
+            with ticking(self._report, _BATCH_SECONDS):
+                result = self._engine.apply(plan, self._stack.preparer.guarding(observe))
+        finally:
+            record.add_to_timeline(self._timeline.drain())
+        done = [change for change in visible_changes(plan) if change.action is not Action.READ]
+        if result.failed or result.interrupted:
+            done = [c for c in done if self._timeline.carried_out(c, result.snapshot.state)]
+        record.run = replace(record.run, applied=dict(Counter(map(describing.action_name, done))))
+        return result
+
+    def _report(self) -> None:
+        self._record.add_to_timeline(self._timeline.drain())
+        with suppress(DatabaseError):
+            if not self._is_stopping and (by := self._stack.requests().paused_by):
+                self._is_stopping = True
+                self._engine.stop()
+                click.echo(f"Stopping, as {by} has paused the stack.", err=True)
+
+
+def _job(stack: DaemonStack) -> Job:
+    """Like a sync, a command undoes drift even where healing is off or suspended."""
+    definition, files, status = stack.definition, stack.files, stack.status()
+    source = definition.entry.source
+    poller = SourcePoller(source, stack.resolved.source(source), files.source, Metrics(), Clock())
+    request = RunRequest(
+        definition=definition,
+        trigger=Trigger.COMMAND,
+        status=status,
+        operator=stack.requests(),
+        poller=poller,
+        revision=files.revision,
+        impact=poller.impact_on(status, files.revision, [definition.spec.path]),
+    )
+    status = duplicates.begun(transitions.begun(request), request)
+    first = partial(duplicates.first_commit, stack.database, store=False)
+    evidence = duplicates.folder_evidence(status, request, files.revision, first, now())
+    job = job_for(request, status, files.revision, stack.key, stack.lease)
+    return replace(job, duplicates=evidence, heal_drift=True, suspended=())
+
+
+def _require_apply(verdict: Verdict) -> Verdict:
+    if verdict.decision is Decision.WAIT:
+        opens = verdict.opens_at
+        detail = f"They open at {opens:%Y-%m-%d %H:%M} UTC." if opens else verdict.explanation
+        raise refusal("The policy's windows are closed", detail)
+    if verdict.decision is not Decision.APPLY:
+        raise refusal("The policy does not allow this plan", verdict.explanation)
+    return verdict
