@@ -59,16 +59,24 @@ def run(
     environment: Mapping[str, str],
     timeout: float,
     feed: bytes = b"",
+    running: set[Popen[bytes]] | None = None,
     **options: Any,
 ) -> CompletedProcess[bytes]:
-    """Runs a command to its end and captures its output. Raises OSError or TimeoutExpired."""
+    """Runs a command to its end and captures its output. Raises OSError or TimeoutExpired.
+
+    The child is in `running` meanwhile, where another thread can find and kill it.
+    """
+    running = set() if running is None else running
     options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, **options}
     with start(command, environment, **options) as process, guarded(process):
+        running.add(process)
         try:
             output, errors = process.communicate(feed, timeout)
         except BaseException:
             kill_group(process)
             raise
+        finally:
+            running.discard(process)
     return CompletedProcess(command, process.returncode, output, errors)
 
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from reconciler.sources.base import DirectorySettings, GitSettings
@@ -15,7 +17,7 @@ def opened(tmp_path):
     sources = []
 
     def open_(settings, home="home"):
-        sources.append(open_source(settings, tmp_path / home))
+        sources.append(open_source(settings, tmp_path / home, os.environ))
         return sources[-1]
 
     yield open_

@@ -1,25 +1,25 @@
-"""Modules in git repositories, through the `git` program and the stack's own git settings.
+"""Fetches modules from git repositories, with the stack's own git settings.
 
-git runs in a session of its own, so that neither it nor ssh has a terminal to prompt on, and so
-that the deadline ends its helpers too. A URL or ref is only ever passed after `--`.
+A URL or ref is only ever passed after `--`, so that it cannot be taken for an option.
 """
 
 from __future__ import annotations
 
 import base64
-import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from subprocess import CalledProcessError, TimeoutExpired
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from reconciler.configuration.packages.sources import PackageSource
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.system.limits import MAX_DOWNLOAD_SECONDS
 from reconciler.system.urls import public_url
 
@@ -27,21 +27,11 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,64}")
 _REF = re.compile(r"[^-+\s~^:?*\[\\][^\s~^:?*\[\\]*")
 _PARAMETERS = ("ref", "depth", "sshkey")
-_OWN_REPOSITORY = re.compile(r"GIT_(\w*DIR|WORK_TREE|INDEX_FILE|\w*OBJECT_DIRECTOR\w+|NAMESPACE)")
-_NO_PROMPTS = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "GCM_INTERACTIVE": "never",
-    "SSH_ASKPASS_REQUIRE": "never",
-}
-_STALL_LIMITS = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60")
-
-
-class _RefusedError(DiagnosticError):
-    """git ran and failed, as opposed to being absent or out of time."""
+_STALL_LIMITS = ["http.lowSpeedLimit=1", "http.lowSpeedTime=60"]
 
 
 class GitModule:
-    """One fetch. `scratch` is an empty private folder."""
+    """Fetches one module. `scratch` is an empty private folder."""
 
     def __init__(
         self, source: PackageSource, environment: Mapping[str, str], scratch: Path
@@ -52,9 +42,8 @@ class GitModule:
         _check(parameters, self._ref)
         self._scratch = scratch
         self._deadline = time.monotonic() + MAX_DOWNLOAD_SECONDS
-        kept = {k: v for k, v in environment.items() if not _OWN_REPOSITORY.fullmatch(k)}
         # The ceiling keeps out the settings of any repository that the cache happens to lie in.
-        self._environment = kept | _NO_PROMPTS | {"GIT_CEILING_DIRECTORIES": str(scratch.parent)}
+        self._environment = {**environment, "GIT_CEILING_DIRECTORIES": str(scratch.parent)}
         if key := parameters.get("sshkey"):
             self._use_key(key)
 
@@ -68,7 +57,8 @@ class GitModule:
             for prefix in ("", "refs/tags/", "refs/heads/", "refs/")
             for peel in ("^{}", "")
         ]
-        listing = self._run(self._scratch, "ls-remote", "--", self._url, *names)
+        with self._plain_errors():
+            listing = self._git(self._scratch).ls_remote("--", self._url, *names)
         commits = {name: commit for commit, name in re.findall(r"(?m)^(\w+)\t(.+)$", listing)}
         for name in names:
             if name in commits and _COMMIT.fullmatch(commits[name]):
@@ -79,20 +69,22 @@ class GitModule:
 
     def check_out(self, commit: str, target: Path) -> str:
         """Leaves the files in `target`, with submodules and no history. Returns the full commit."""
-        self._run(target, "init", "-q", *(["--object-format=sha256"] if len(commit) == 64 else []))
-        self._run(target, "remote", "add", "--", "origin", self._url)
-        try:
-            self._run(target, "fetch", "-q", "--depth=1", "--", "origin", commit)
-        except _RefusedError:
-            # Not every server gives out one commit by name, and none does by an abbreviation.
-            self._run(target, "fetch", "-q", "--tags", "--", "origin")
-        try:
-            found = self._run(target, "rev-parse", "-q", "--verify", f"{commit}^{{commit}}").strip()
-        except _RefusedError:
-            raise self._missing(commit) from None
-        self._run(target, "checkout", "-q", "--detach", found)
-        if (target / ".gitmodules").exists():
-            self._run(target, "submodule", "update", "-q", "--init", "--recursive")
+        git = partial(self._git, target)
+        with self._plain_errors():
+            git().init(quiet=True, object_format="sha256" if len(commit) == 64 else None)
+            git().remote("add", "--", "origin", self._url)
+            try:
+                git().fetch("--", "origin", commit, quiet=True, depth=1)
+            except CalledProcessError:
+                # Not every server gives out one commit by name, and none does by an abbreviation.
+                git().fetch("--", "origin", quiet=True, tags=True)
+            try:
+                found: str = git().rev_parse(f"{commit}^{{commit}}", verify=True).strip()
+            except CalledProcessError:
+                raise self._missing(commit) from None
+            git().checkout(found, quiet=True, detach=True)
+            if (target / ".gitmodules").exists():
+                git().submodule("update", "--quiet", "--init", "--recursive")
         shutil.rmtree(target / ".git")
         for pointer in list(target.rglob(".git")):
             pointer.unlink()
@@ -113,40 +105,27 @@ class GitModule:
         ssh = self._environment.get("GIT_SSH_COMMAND", "ssh")
         self._environment["GIT_SSH_COMMAND"] = f"{ssh} -i {shlex.quote(str(path))}"
 
-    def _run(self, folder: Path, *arguments: str) -> str:
-        try:
-            process = subprocess.Popen(
-                ["git", *_STALL_LIMITS, *arguments],
-                cwd=folder,
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-                errors="replace",
-            )
-        except FileNotFoundError:
-            raise error("Cannot fetch the module", "git is not on the PATH. Install it.") from None
-        with process:
-            try:
-                output, complaint = process.communicate(timeout=self._deadline - time.monotonic())
-            except subprocess.TimeoutExpired:
-                detail = f"{public_url(self._url)} took more than {MAX_DOWNLOAD_SECONDS} seconds."
-                raise error("Cannot fetch the module", detail) from None
-            finally:
-                if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode:
-            detail = f"From {public_url(self._url)}, git says:\n{self._scrubbed(complaint)}"
-            raise _RefusedError(Diagnostic("Cannot fetch the module", detail))
-        return output
+    def _git(self, folder: Path) -> Any:
+        """Prepares one call, which gets what is left of the time for the whole fetch."""
+        from reconciler.system.git import Git
 
-    def _scrubbed(self, complaint: str) -> str:
         parts = urlsplit(self._url)
-        secret = parts.password or (parts.scheme != "ssh" and parts.username)
-        for form in (secret, unquote(secret)) if secret else ():
-            complaint = complaint.replace(form, "***")
-        return public_url(complaint).strip()[-2000:]
+        secret = parts.password or (parts.scheme != "ssh" and parts.username) or ""
+        seconds = self._deadline - time.monotonic()
+        return Git(folder, self._environment, seconds, (secret, unquote(secret)))(c=_STALL_LIMITS)
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+            return
+        except (ImportError, FileNotFoundError):
+            detail = "git is not on the PATH. Install it."
+        except TimeoutExpired:
+            detail = f"{public_url(self._url)} took more than {MAX_DOWNLOAD_SECONDS} seconds."
+        except CalledProcessError as failure:
+            detail = f"From {public_url(self._url)}, git says:\n{failure.stderr}"
+        raise error("Cannot fetch the module", detail)
 
 
 def _check(parameters: Mapping[str, str], ref: str) -> None:

@@ -185,7 +185,7 @@ class ResolvedSettings:
     def open(self, source: str, home: Path) -> Source:
         settings = self.source(source).settings
         try:
-            return open_source(settings, home)
+            return open_source(settings, home, self._environment)
         except SourceError as problem:
             why = ". ".join([problem.diagnostics[0].summary, problem.diagnostics[0].detail])
             raise self._invalid(("sources", source), why) from None

@@ -1,25 +1,28 @@
-"""The bare repository that fetches land in, and the only place that runs git.
+"""The bare repository that a git source fetches into.
 
-It is disposable. Objects are read through one long-lived `cat-file`, so a fetch costs one more
-process and reading any number of files costs none.
+It is disposable. Objects are read through GitPython's long-lived `cat-file`, so a fetch costs one
+more process and reading any number of files costs none.
 """
 
 from __future__ import annotations
 
-import os
-import re
 import signal
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from subprocess import PIPE
-from typing import Any
+from subprocess import CalledProcessError, Popen, TimeoutExpired
+from typing import TYPE_CHECKING
 
 from reconciler.sources.base import SourceError
 from reconciler.sources.git.remote import Access
 from reconciler.sources.store.objects import object_id, refuse_excess
 from reconciler.system.files import remove
+from reconciler.system.processes import kill_group
+
+if TYPE_CHECKING:
+    from reconciler.system.git import Git
 
 _CONFIG = (
     ("gc.auto", "0"),
@@ -27,12 +30,12 @@ _CONFIG = (
     ("core.hooksPath", "/dev/null"),
     ("fetch.recurseSubmodules", "false"),
 )
-_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GIT_NO_REPLACE_OBJECTS": "1"}
+_VARIABLES = {"GIT_ASKPASS": "", "GIT_NO_REPLACE_OBJECTS": "1"}
 _NO_ACCESS = Access()
 
 
 class GitError(SourceError):
-    """Git ran, and said no."""
+    """Git ran and failed."""
 
 
 class DamagedError(SourceError):
@@ -41,11 +44,12 @@ class DamagedError(SourceError):
 
 
 class GitCache:
-    def __init__(self, home: Path, timeout: float) -> None:
+    def __init__(self, home: Path, timeout: float, environment: Mapping[str, str]) -> None:
         self.directory = home / "cache.git"
+        self._environment = environment
         self._timeout = timeout
-        self._reader: Any = None
-        self._running: set[Any] = set()
+        self._reader: Git | None = None
+        self._running: set[Popen[bytes]] = set()
         self._closed = False
 
     def create(self, object_format: str = "sha1") -> None:
@@ -53,81 +57,68 @@ class GitCache:
         remove(self.directory)
         self.run("init", "--bare", "--quiet", "--template=", f"--object-format={object_format}")
 
-    def _start(self, arguments: Sequence[str], access: Access) -> Any:
+    def _git(self, access: Access) -> Git:
         if self._closed:
             raise SourceError("The source is closed")
         try:
-            from git.cmd import Git
+            from reconciler.system.git import Git
         except ImportError:
             raise SourceError("Git is not installed", "A git source needs `git` on PATH.") from None
-        config = (*_CONFIG, *access.config)
-        environment = {**_ENVIRONMENT, **access.environment, "GIT_CONFIG_COUNT": str(len(config))}
-        for index, (key, value) in enumerate(config):
-            environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        git: Any = Git(self.directory.parent)
-        command = ["git", f"--git-dir={self.directory}", *arguments]
-        # Its own session has no terminal to ask on, and can be ended together with its helpers.
-        return git.execute(
-            command, as_process=True, istream=PIPE, env=environment, start_new_session=True
-        )
+        variables = {**self._environment, **_VARIABLES, **access.environment}
+        git = Git(self.directory.parent, variables, self._timeout, access.secrets, self._running)
+        config = [f"{key}={value}" for key, value in (*_CONFIG, *access.config)]
+        git.set_persistent_git_options(git_dir=str(self.directory), c=config)
+        return git
 
-    @contextmanager
-    def _deadline(self, process: Any, what: str) -> Iterator[None]:
-        timer = threading.Timer(self._timeout, _end, [process])
-        timer.daemon = True
-        timer.start()
-        self._running.add(process)
+    def run(self, command: str, *arguments: str, access: Access = _NO_ACCESS) -> bytes:
         try:
-            yield
-        finally:
-            self._running.discard(process)
-            expired = timer.finished.is_set() or process.returncode == -signal.SIGKILL
-            timer.cancel()
-            if expired:
-                raise SourceError(
-                    f"git {what} did not finish",
-                    f"Its limit is {self._timeout:g} seconds, set by the source's `timeout`.",
-                )
+            return bytes(getattr(self._git(access), command)(*arguments, stdout_as_string=False))
+        except OSError as failure:
+            raise SourceError("Cannot run git", str(failure)) from None
+        except TimeoutExpired:
+            raise self._unfinished(command) from None
+        except CalledProcessError as failure:
+            if failure.returncode == -signal.SIGKILL:
+                raise self._unfinished(command) from None
+            raise GitError(f"git {command} failed", failure.stderr) from None
 
-    def run(self, *arguments: str, access: Access = _NO_ACCESS) -> bytes:
-        started = self._start(arguments, access)
-        with self._deadline(started.proc, arguments[0]):
-            output, complaint = started.proc.communicate()
-        if started.proc.returncode:
-            text = complaint.decode(errors="replace").strip()
-            for secret in access.secrets:
-                text = text.replace(secret, "(hidden)")
-            text = re.sub(r"://[^/\s]*@", "://", text)
-            raise GitError(f"git {arguments[0]} failed", text[-2000:])
-        return bytes(output)
+    def _unfinished(self, command: str) -> SourceError:
+        detail = f"Its limit is {self._timeout:g} seconds, set by the source's `timeout`."
+        return SourceError(f"git {command} did not finish", detail)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Goes around calls of `read`, and gives them one deadline."""
-        if self._reader is None or self._reader.proc.poll() is not None:
-            self._reader = self._start(["cat-file", "--batch"], _NO_ACCESS)
+        """Goes around calls of `read` and `find`, and gives them one deadline."""
+        if self._reader is None or not self._reader_process():
+            self._reader = self._git(_NO_ACCESS)
+        deadline = time.monotonic() + self._timeout
+        timer = threading.Timer(self._timeout, self._kill_reader)
+        timer.daemon = True
+        timer.start()
         try:
-            with self._deadline(self._reader.proc, "cat-file"):
-                yield
-        except BaseException:
+            yield
+        except BaseException as failure:
             self.stop_reader()  # It may be in the middle of an answer.
+            if isinstance(failure, DamagedError) and (self._closed or time.monotonic() >= deadline):
+                raise self._unfinished("cat-file") from None
             raise
+        finally:
+            timer.cancel()
 
     def find(self, name: str, path: str = "") -> tuple[str, bytes] | None:
-        """An object's id and content. `path` is for messages."""
-        process = self._reader.proc
-        with suppress(BrokenPipeError):
-            process.stdin.write(os.fsencode(name) + b"\n")
-            process.stdin.flush()
-        header = process.stdout.readline().split()
-        if header[-1:] in ([b"missing"], [b"ambiguous"]):
+        """Gives an object's id and content. `path` is for messages."""
+        assert self._reader
+        try:
+            found, kind, size, stream = self._reader.stream_object_data(name)
+            refuse_excess(path, size=size)
+            content = stream.read()
+        except KeyError:
             return None
-        if len(header) == 3:
-            refuse_excess(path, size=int(header[2]))
-            found, content = header[0].decode(), process.stdout.read(int(header[2]) + 1)[:-1]
-            if object_id(content, len(found), header[1]) == found:
-                return found, content
-        raise DamagedError(f"{name} is damaged.")
+        except (BrokenPipeError, ValueError):
+            raise DamagedError(f"{name} is damaged.") from None
+        if object_id(content, len(found), kind.encode()) != found:
+            raise DamagedError(f"{name} is damaged.")
+        return found, content
 
     def read(self, name: str, path: str = "") -> tuple[str, bytes]:
         found = self.find(name, path)
@@ -135,20 +126,22 @@ class GitCache:
             raise DamagedError(f"{name} is missing.")
         return found
 
+    def _reader_process(self) -> Popen[bytes] | None:
+        started = (reader := self._reader) and reader.cat_file_all
+        process = started.proc if started else None
+        return process if process and process.poll() is None else None
+
+    def _kill_reader(self) -> None:
+        if process := self._reader_process():
+            kill_group(process)
+
     def stop_reader(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader is not None:
-            _end(reader.proc)
-            with suppress(OSError, ValueError):
-                reader.proc.communicate()
+        self._kill_reader()
+        if self._reader:
+            self._reader.clear_cache()
 
     def interrupt(self) -> None:
         self._closed = True
+        self._kill_reader()
         for process in tuple(self._running):
-            _end(process)
-
-
-def _end(process: Any) -> None:
-    if process.returncode is None:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process)

@@ -26,7 +26,7 @@ _HELPER = (
 
 class Remote(Struct, frozen=True):
     url: str
-    """Without credentials."""
+    """The address without its credentials."""
     scheme: str
     host: str = ""
     path: str = ""
@@ -84,7 +84,7 @@ class Access(Struct, frozen=True):
 def access_to(settings: GitSettings, origin: Remote, home: Path) -> Iterator[Access]:
     """A token goes to the origin's host alone, whatever a redirect or a submodule names."""
     config: list[tuple[str, str]] = []
-    environment = {"GIT_ALLOW_PROTOCOL": ":".join(_SCHEMES), "SSH_ASKPASS_REQUIRE": "never"}
+    environment = {"GIT_ALLOW_PROTOCOL": ":".join(_SCHEMES)}
     token = ""
     if origin.scheme in ("http", "https"):
         token = settings.token.strip() or origin.password or origin.user

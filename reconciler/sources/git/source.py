@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache, partial
@@ -32,13 +32,13 @@ _REPACK_EVERY = 200
 
 
 class GitSource(StoredSource):
-    def __init__(self, settings: GitSettings, home: Path) -> None:
+    def __init__(self, settings: GitSettings, home: Path, environment: Mapping[str, str]) -> None:
         self._settings = settings
         self._origin = parse_remote(settings.url)
         if _BAD_REF.search(settings.ref):
             raise SourceError(f"{settings.ref!r} is not a ref", "Name a branch, tag or commit.")
         super().__init__(self._origin.url, home)
-        self._cache = GitCache(home, settings.timeout)
+        self._cache = GitCache(home, settings.timeout, environment)
         self._allowed = lru_cache(maxsize=1024)(partial(commits.allowed_destroys, self._cache))
         self._history = FolderHistory(self._cache)
         if self._origin.scheme == "file":

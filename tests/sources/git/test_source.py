@@ -1,13 +1,17 @@
 import os
 import pickle
 import shutil
+import signal
+from contextlib import closing
 
 import pytest
 
-from reconciler.sources.base import SourceError, touches, with_folders
+from reconciler.sources.base import GitSettings, SourceError, touches, with_folders
+from reconciler.sources.catalog import open_source
 from reconciler.sources.checkout.checkout import check_out
 from reconciler.system import limits
 from tests.rigs.git import Repository
+from tests.rigs.processes import children
 
 
 def read(revision, name, path="."):
@@ -225,3 +229,25 @@ def test_a_pointer_to_large_file_storage_is_not_taken_for_the_file(repo, git_sou
     repo.commit({"code.zip": pointer})
     with pytest.raises(FileNotFoundError):
         read(git_source().fetch(), "code.zip")
+
+
+def test_git_sees_only_the_environment_that_the_source_is_given(repo, tmp_path, monkeypatch):
+    commit = repo.commit({"main.tf": "1"})
+    monkeypatch.setenv("GIT_TRACE", str(tmp_path / "inherited"))
+    given = {"GIT_TRACE2": str(tmp_path / "given"), "GIT_OBJECT_DIRECTORY": str(tmp_path / "no")}
+    with closing(open_source(GitSettings(url=repo.url), tmp_path / "home", given)) as source:
+        assert source.fetch().id == commit
+    assert {"inherited", "given", "no"} & set(os.listdir(tmp_path)) == {"given"}
+
+
+def test_a_reader_that_was_killed_is_replaced_and_the_cache_kept(repo, git_source, tmp_path):
+    repo.commit({"main.tf": "1"})
+    source = git_source()
+    source.fetch()
+    (kept := tmp_path / "home/cache.git/kept").touch()
+    (reader,) = children(os.getpid(), str(tmp_path))
+    os.kill(reader, signal.SIGKILL)
+    os.waitid(os.P_PID, reader, os.WEXITED | os.WNOWAIT)
+    commit = repo.commit({"main.tf": "2"})
+    assert source.fetch().id == commit
+    assert kept.exists()
