@@ -117,6 +117,21 @@ def test_a_held_plan_is_not_applied_in_parts(daemon, repository):
     refused(daemon, "--refresh=false", *APPLY, "-refresh=false")
 
 
+def test_an_approval_through_the_daemon_lets_auto_approve_apply_that_plan(daemon, repository):
+    repository.commit({"main.tf": VERSIONED})
+    configure(daemon, repository, policy={"mode": "approve", **CLOSED})
+    daemon.start(drift="0").reaches("s", "held")
+    daemon.command("approve", "s", daemon.api("stacks/s")["summary"]["plan_id"])
+    daemon.reaches("s", "waiting")
+    daemon.stop()
+    configure(daemon, repository, policy={"mode": "approve"})
+    refused(daemon, "holds this plan", *APPLY, "-var=v=2")
+    daemon.command(*APPLY)
+    daemon.start().reaches("s", "synced")
+    [run] = commands(daemon)
+    assert (run["requester"], run["approver"]) == (current_user(), "owner")
+
+
 def test_a_state_that_has_vanished_is_not_made_again(daemon, repository):
     repository.commit({"main.tf": VERSIONED})
     configure(daemon, repository)
@@ -244,3 +259,20 @@ def test_among_replicas(cluster, repository):
     assert replica.api(f"runs/{run['id']}")["timeline"]["entries"]
     replica.command("pause", "s")
     refused(replica, "is paused", *APPLY, "-var=v=2")
+
+
+def test_a_command_that_loses_its_lease_ends_its_apply(cluster, repository):
+    repository.commit({"main.tf": job("a", create=gate("a"))})
+    configure(cluster, repository)
+    replica = cluster.add("one")
+    command = [PROGRAM, *APPLY, "--config", cluster.config, "--data-dir", replica.data]
+    with subprocess.Popen(command, env=environment(replica.env), stderr=subprocess.PIPE) as process:
+        try:
+            cluster.wait(lambda: cluster.lines("a.log"))
+            cluster.sql("UPDATE owners SET epoch = 'of a successor'")
+            said = process.communicate(timeout=60)[1].decode()
+        finally:
+            (cluster.out / "a.go").touch()
+    assert process.returncode == 1 and "may take the stack over" in said, said
+    [(summary,)] = cluster.sql("SELECT summary FROM runs")
+    assert b'"outcome":"failed"' in summary

@@ -116,7 +116,7 @@ class CommandRun:
             self._approved(plan, verdict)
             return verdict.explanation
         _require_apply(verdict)
-        return "" if verdict.by_approval else self._held_by_daemon(plan, verdict)
+        return "" if self._job.approved == verdict.plan_id else self._held_by_daemon(plan, verdict)
 
     @contextmanager
     def applying(self, plan: Plan, command: str, confirmed: bool) -> Iterator[RecordedApply]:
@@ -127,7 +127,7 @@ class CommandRun:
         run = new_run(stack, plan.secrets.redact_keys(command), "")
         view, requests = None, stack.requests()
         if verdict:
-            was_approved = verdict.by_approval and requests.approved == verdict.plan_id
+            was_approved = requests.approved == verdict.plan_id
             verdict, summary = self._approved(plan, verdict), str(summarize(changes))
             run = replace(
                 run,
@@ -159,13 +159,18 @@ class CommandRun:
         return _require_apply(judge(plan, replace(self._job.spec.policy, check=None), context))
 
     def _held_by_daemon(self, plan: Plan, verdict: Verdict) -> str:
-        """Flags can cut a held plan into parts that the policy would each apply."""
+        """The daemon's hold stands, whatever the command's own verdict is.
+
+        Flags can cut a held plan into parts that would each pass, and only the daemon sees what
+        other stacks are doing.
+        """
         stack = self._stack
         if stack.database is None or stack.status().phase is not Phase.HELD:
             return ""
-        held = StackTable(stack.database).plan(stack.name)
-        if held is None or held.id == verdict.plan_id:
+        if (held := StackTable(stack.database).plan(stack.name)) is None:
             return ""
+        if held.id == verdict.plan_id:
+            return held.verdict.explanation
         keys = [each.key for each in plan.pending] + [each.key for each in plan.outside_changes]
         ours = {plan.secrets.redact_keys(str(key)) for key in keys}
         if not (shared := [change.address for change in held.changes if change.address in ours]):
