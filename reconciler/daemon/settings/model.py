@@ -130,8 +130,7 @@ class RetrySettings(Section):
     delay: PositiveDuration = _written("10s")
     """Before the second attempt. It doubles each time. Unless set, at most `drift.interval`."""
     tainted: TaintedRetry = TaintedRetry.RESUME
-    """After a provisioner fails, `resume` keeps the object and goes on from that provisioner.
-    `replace` replaces the object at every try, without a hold."""
+    """After a provisioner fails: go on from there, or replace the object without a hold."""
 
 
 class RuleSettings(Section):
