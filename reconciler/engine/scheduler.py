@@ -42,7 +42,7 @@ class Scheduler:
         self.interrupted = False
         """A stop request kept something from starting."""
         self.halted = False
-        """Set it, and nothing new starts."""
+        """Once this is set, no new operation starts."""
         self.meanwhile: Callable[[], None] = lambda: None
         """Called now and then while every task waits."""
         self._stopping = stopping
@@ -197,7 +197,7 @@ def _attempt(job: _Job) -> _Outcome:
 
 
 def ordered(graph: Mapping[Task, Sequence[Task]]) -> tuple[list[Task], list[Task]]:
-    """The tasks with each after what it needs, and a cycle if there is one."""
+    """Sorts the tasks topologically. The second result is a cycle, if there is one."""
     order: list[Task] = []
     done: dict[Task, bool] = {}
     for start in graph:

@@ -161,7 +161,7 @@ class Applier(Evaluation):
             self._observer(event)
 
     def _remember_files(self) -> str:
-        """Keeps the files that some teardown may need later, and names them."""
+        """Keeps the files that a teardown may need later, and returns their revision."""
         plan, history = self._plan, self._history
         records = plan.records.objects.values()
         lasting = any(record.teardown and not record.revision for record in records)
@@ -187,7 +187,7 @@ class Applier(Evaluation):
                     )
 
     def _outputs(self) -> Mapping[str, StoredOutput]:
-        """Those that a failure kept from being evaluated stay as they were."""
+        """The outputs to store. One that a failure kept from being evaluated stays as it was."""
         plan, outputs = self._plan, dict(self._transaction.snapshot.state.outputs)
         for change in plan.outputs:
             name, value = change.name, change.after
@@ -208,7 +208,7 @@ class Applier(Evaluation):
 
 
 def _input_paths(plan: Plan, stack: Stack) -> Iterator[Path]:
-    """The configuration's folders, and what it reads beside them. `~/.ssh` is not its own."""
+    """The configuration's folders and the nearby files that it reads, so not `~/.ssh`."""
     yield from plan.configuration.folders
     elsewhere = ("/", stack.environment.get("HOME"))
     for path in map(os.path.normpath, plan.paths_read):

@@ -48,7 +48,7 @@ class Deleter:
         self._deleted_files = {each: list(history.deleted_since(each)) for each in revisions}
 
     async def delete(self, change: Change, key: ObjectKey) -> None:
-        """`key` is where the object is now, which for one just deposed is not where it was."""
+        """`key` differs from the change's own if this apply has deposed the object."""
         walk, state = self._walk, self._state
         node = walk.graph.resources.get(key.address.block)
         provider = walk.configured[change.provider]

@@ -1,4 +1,4 @@
-"""One operation on one object: its intent made durable, the call, and its result made durable."""
+"""Journals each operation: its intent before the provider is called, and its result afterwards."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class WorkingState:
     async def operation(
         self, key: ObjectKey, action: Action, takes_time: bool
     ) -> AsyncIterator[None]:
-        """Bounds and announces an operation. It counts as done once its result is durable."""
+        """Limits parallelism and reports events. An operation ends once its result is durable."""
         scheduler = self._walk.scheduler
         if takes_time:
             await scheduler.take_slot()
@@ -149,7 +149,7 @@ class WorkingState:
 
 
 def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
-    """The result as it can be stored, with an error where the provider broke its word."""
+    """Makes the result storable, and adds an error if it is inconsistent with the plan."""
     planned, current = request.planned, result.current
     faults: Sequence[str] = ()
     if any(each.is_error for each in result.diagnostics):

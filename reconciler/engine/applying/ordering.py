@@ -36,7 +36,7 @@ class Write(Struct, frozen=True, eq=False):
 class Delete(Struct, frozen=True, eq=False):
     change: Change
     last: bool
-    """Goes after the writes that it is tied to."""
+    """Runs after the related creates and updates, as under `create_before_destroy`."""
 
     def __str__(self) -> str:
         return f"{self.change.key} (destroy)"
@@ -68,7 +68,7 @@ Task: TypeAlias = Node | Write | Delete | Publish | Gate
 
 
 def order(graph: Graph, plan: Plan) -> Mapping[Task, Sequence[Task]]:
-    """Each task with those that it needs."""
+    """Maps each task of the apply to the tasks that it has to wait for."""
 
     def merged(key: ObjectKey) -> Sequence[str]:
         return (plan.prior.objects.get(key) or graph.resources[key.address.block]).dependencies
@@ -220,7 +220,7 @@ def _has_conditions(node: ResourceNode) -> bool:
 
 
 def _is_end(node: Node) -> bool:
-    """Has to be evaluated even if no operation needs it."""
+    """Whether the node has to be evaluated even if no operation needs it."""
     if isinstance(node, OutputNode):
         return not node.tree.path or bool(node.output.preconditions)
     return isinstance(node, CheckNode) or (

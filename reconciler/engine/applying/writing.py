@@ -40,7 +40,7 @@ class Writer:
         self, walk: Walk, state: WorkingState, provisioning: Provisioning, values: InstanceValues
     ) -> None:
         self.deposed: dict[ObjectKey, ObjectKey] = {}
-        """Where each object that has been superseded waits for its delete."""
+        """The deposed key of each object that this apply has replaced and will delete."""
         self._walk = walk
         self._state = state
         self._provisioning = CreationProvisioning(walk.context, state, provisioning)
@@ -153,7 +153,7 @@ class Writer:
         names: Names,
         prior: DecodedObject | None,
     ) -> Diff:
-        """Plans again now that all is known, and holds the result to what was approved."""
+        """Plans again now that all values are known, and fails if the result has changed."""
         walk = self._walk
         config = walk.arguments(node, frame, change.address.key, names)
         provider, meta = walk.configured[change.provider], walk.meta(node)

@@ -53,7 +53,7 @@ class Graph:
         )
 
     def serving(self, key: ObjectKey, stored: ProviderConfigAddress) -> ProviderNode:
-        """What serves an existing object: its block's provider, or else the one that made it."""
+        """The provider of an existing object: its block's, or else the one that created it."""
         node = self.resources.get(key.address.block)
         provider = node.provider if node else self._declarer.stored_provider(stored)
         if provider is None:

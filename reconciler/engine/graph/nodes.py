@@ -32,7 +32,7 @@ class Node(Struct, eq=False, kw_only=True):
     """Its name among the symbols of its module."""
     needs: list[Node] = field(default_factory=list)
     inputs: tuple[str, ...] | None = ()
-    """The symbols that decide its value, or None if something outside has a say too."""
+    """The symbols that decide its value, or None if it also calls an impure function."""
     upstream: frozenset[str] = frozenset()
     """The resources and data sources that it depends on, however indirectly."""
 
@@ -43,7 +43,7 @@ class Node(Struct, eq=False, kw_only=True):
 class VariableNode(Node, kw_only=True):
     variable: Variable
     argument: Expression | None
-    """In the calling module, whose symbols `inputs` names."""
+    """Evaluated in the calling module, so `inputs` names the symbols of that module."""
 
 
 class LocalNode(Node, kw_only=True):
@@ -108,7 +108,7 @@ class ResourceNode(Node, kw_only=True):
     dependencies: tuple[str, ...] = ()
     """`upstream`, as the state records it."""
     create_before_destroy: bool = False
-    """Its own setting, or forced by something that depends on it."""
+    """Set in its own block, or inherited from a resource that depends on it."""
 
 
 class ImportNode(Node, kw_only=True):
