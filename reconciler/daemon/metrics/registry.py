@@ -22,7 +22,7 @@ from prometheus_client.registry import Collector
 from reconciler import __version__
 from reconciler.configuration.model import When
 from reconciler.daemon.metrics import table
-from reconciler.daemon.metrics.table import Kind, Metric
+from reconciler.daemon.metrics.table import Metric
 from reconciler.daemon.stack_status import StackStatus, Usage
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.engine.events import Outcome
@@ -42,7 +42,7 @@ class _Series(Collector):
 
     def collect(self) -> Iterator[CounterMetricFamily | GaugeMetricFamily]:
         metric = self._metric
-        kind = CounterMetricFamily if metric.kind is Kind.COUNTER else GaugeMetricFamily
+        kind = CounterMetricFamily if metric.kind is table.COUNTER else GaugeMetricFamily
         family = kind(metric.name, metric.help, labels=metric.labels)
         for rest, value in self.values.items():
             # A stack that is named after a folder may have a name that is not valid UTF-8.
@@ -63,7 +63,7 @@ class Metrics:
         ProcessCollector(registry=self._library)
         self._histograms = {m: self._histogram(m) for m in table.METRICS if m.buckets}
         self._series: dict[Metric, dict[str, _Series]] = {
-            metric: {} for metric in table.METRICS if metric.kind is not Kind.HISTOGRAM
+            metric: {} for metric in table.METRICS if metric.kind is not table.HISTOGRAM
         }
         self._probes: dict[Metric, Callable[[], float]] = {}
         self._usage: dict[str, Usage] = {}

@@ -19,6 +19,9 @@ class Kind(StrEnum):
     HISTOGRAM = "histogram"
 
 
+GAUGE, COUNTER, HISTOGRAM = Kind.GAUGE, Kind.COUNTER, Kind.HISTOGRAM
+
+
 class Metric(Struct, frozen=True, eq=False):
     name: str
     kind: Kind
@@ -31,102 +34,102 @@ METRICS: list[Metric] = []
 
 
 def _define(kind: Kind, name: str, labels: str, help_text: str) -> Metric:
-    buckets = _SECONDS if kind is Kind.HISTOGRAM else ()
+    buckets = _SECONDS if kind is HISTOGRAM else ()
     METRICS.append(Metric(PREFIX + name, kind, tuple(labels.split()), help_text, buckets))
     return METRICS[-1]
 
 
 DRIFTED_RESOURCES = _define(
-    Kind.GAUGE,
+    GAUGE,
     "drifted_resources",
     "stack",
     "Objects with a change made outside that the configuration would undo.",
 )
 RESOURCE_DRIFT = _define(
-    Kind.GAUGE,
+    GAUGE,
     "resource_drift",
     "stack address kind",
     f"1 while an object is changed or deleted outside. At most {MAX_DRIFT_SERIES} for each stack.",
 )
 DRIFT_DETECTED = _define(
-    Kind.COUNTER, "drift_detected_total", "stack resource_type", "Objects newly found drifted."
+    COUNTER, "drift_detected_total", "stack resource_type", "Objects newly found drifted."
 )
 DRIFT_HEALED = _define(
-    Kind.COUNTER, "drift_healed_total", "stack resource_type", "Drifted objects put back."
+    COUNTER, "drift_healed_total", "stack resource_type", "Drifted objects put back."
 )
 PROVISIONER_FAILURES = _define(
-    Kind.COUNTER,
+    COUNTER,
     "provisioner_failures_total",
     "stack provisioner when",
     "Provisioners that failed at create or destroy time, those with on_failure = continue too.",
 )
 PROVISIONER_RUNS = _define(
-    Kind.COUNTER,
+    COUNTER,
     "provisioner_runs_total",
     "stack provisioner when outcome",
     "Provisioners by outcome: success, failure or skipped.",
 )
 PROVISIONER_DURATION = _define(
-    Kind.HISTOGRAM, "provisioner_duration_seconds", "provisioner", "How long provisioners ran."
+    HISTOGRAM, "provisioner_duration_seconds", "provisioner", "How long provisioners ran."
 )
 STACK_STATUS = _define(
-    Kind.GAUGE, "stack_status", "stack status", "1, for the stack's current status only."
+    GAUGE, "stack_status", "stack status", "1, for the stack's current status only."
 )
 RUNS = _define(
-    Kind.COUNTER,
+    COUNTER,
     "runs_total",
     "stack trigger outcome",
     "Runs by outcome: applied, unchanged, deferred or failed.",
 )
 RUN_DURATION = _define(
-    Kind.HISTOGRAM, "run_duration_seconds", "phase", "Time spent to fetch, to plan and to apply."
+    HISTOGRAM, "run_duration_seconds", "phase", "Time spent to fetch, to plan and to apply."
 )
 CHANGE_TO_APPLIED = _define(
-    Kind.HISTOGRAM,
+    HISTOGRAM,
     "change_to_applied_seconds",
     "",
     "From the start of the fetch that brought a revision until a stack had applied it.",
 )
 PENDING_CHANGES = _define(
-    Kind.GAUGE, "pending_changes", "stack action", "Changes that are planned and not applied."
+    GAUGE, "pending_changes", "stack action", "Changes that are planned and not applied."
 )
 APPLIED_CHANGES = _define(
-    Kind.COUNTER, "applied_changes_total", "stack action", "Changes that were carried out."
+    COUNTER, "applied_changes_total", "stack action", "Changes that were carried out."
 )
-MANAGED_RESOURCES = _define(Kind.GAUGE, "managed_resources", "stack", "Objects in the state.")
-TAINTED_RESOURCES = _define(Kind.GAUGE, "tainted_resources", "stack", "Tainted objects.")
+MANAGED_RESOURCES = _define(GAUGE, "managed_resources", "stack", "Objects in the state.")
+TAINTED_RESOURCES = _define(GAUGE, "tainted_resources", "stack", "Tainted objects.")
 LAST_SUCCESS = _define(
-    Kind.GAUGE,
+    GAUGE,
     "last_success_timestamp_seconds",
     "stack",
     "When a run last left nothing to apply. 0 if none has.",
 )
 LAST_DRIFT_CHECK = _define(
-    Kind.GAUGE,
+    GAUGE,
     "last_drift_check_timestamp_seconds",
     "stack",
     "When every object was last read. 0 if that has not happened.",
 )
 DRIFT_CHECK_INTERVAL = _define(
-    Kind.GAUGE, "drift_check_interval_seconds", "stack", "As set. 0 if drift checks are off."
+    GAUGE, "drift_check_interval_seconds", "stack", "As set. 0 if drift checks are off."
 )
 LAST_RUN_DURATION = _define(
-    Kind.GAUGE, "last_run_duration_seconds", "stack", "How long the last run took."
+    GAUGE, "last_run_duration_seconds", "stack", "How long the last run took."
 )
 REVISION_INFO = _define(
-    Kind.GAUGE, "revision_info", "stack revision", "1, for the newest revision the stack has seen."
+    GAUGE, "revision_info", "stack revision", "1, for the newest revision the stack has seen."
 )
 SOURCE_ERRORS = _define(
-    Kind.COUNTER, "source_errors_total", "source", "Fetches that failed or were refused."
+    COUNTER, "source_errors_total", "source", "Fetches that failed or were refused."
 )
-BUILD_INFO = _define(Kind.GAUGE, "build_info", "version python", "1, with the running versions.")
+BUILD_INFO = _define(GAUGE, "build_info", "version python", "1, with the running versions.")
 SETTINGS_VALID = _define(
-    Kind.GAUGE, "settings_valid", "", "0 while a bad edit keeps older settings in force."
+    GAUGE, "settings_valid", "", "0 while a bad edit keeps older settings in force."
 )
-WORKERS = _define(Kind.GAUGE, "workers", "", "Worker processes.")
+WORKERS = _define(GAUGE, "workers", "", "Worker processes.")
 WORKER_MEMORY = _define(
-    Kind.GAUGE, "worker_resident_memory_bytes", "", "Resident memory of all worker processes."
+    GAUGE, "worker_resident_memory_bytes", "", "Resident memory of all worker processes."
 )
 WORKER_LOSSES = _define(
-    Kind.COUNTER, "worker_losses_total", "", "Worker processes that died or had to be killed."
+    COUNTER, "worker_losses_total", "", "Worker processes that died or had to be killed."
 )

@@ -39,7 +39,7 @@ from reconciler.providers.plugins.answers import (
 from reconciler.providers.plugins.messages import CLIENT_CAPABILITIES, Fields, Response, Rpc
 from reconciler.providers.plugins.plugin import Binding, PluginProcesses
 from reconciler.providers.plugins.pool import Member
-from reconciler.providers.plugins.schemas import Parameter
+from reconciler.providers.plugins.schemas import parse_type
 
 _WithObject = pb.ReadResponse | pb.PlanResponse | pb.ApplyResponse | pb.MoveResponse | pb.Imported
 _OperationResponse = (
@@ -262,20 +262,21 @@ class Client(Provider):
             raise error("Unknown provider function", detail)
         signature = functions[name]
         parameters = list(signature.parameters)
-        if signature.variadic:
+        if is_variadic := signature.HasField("variadic"):
             parameters += [signature.variadic] * (len(arguments) - len(parameters))
         if len(arguments) != len(parameters):
-            count = f"{'at least ' if signature.variadic else ''}{len(signature.parameters)}"
+            count = f"{'at least ' if is_variadic else ''}{len(signature.parameters)}"
             raise error("Wrong number of arguments", f'Function "{name}" takes {count}.')
         pairs = [(_argument(a, p), p) for a, p in zip(arguments, parameters, strict=True)]
+        result = parse_type(signature.result.type)
         if any(has_unknown(value) and not p.allow_unknown for value, p in pairs):
-            return Unknown(signature.result)
-        sent = [_sent(value, parameter.type) for value, parameter in pairs]
+            return Unknown(result)
+        sent = [_sent(value, parse_type(parameter.type)) for value, parameter in pairs]
         answer = self._call(messages.CALL_FUNCTION, name=name, arguments=sent)
         if answer.HasField("error"):
             text = answer.error.text.decode(errors="replace")
             raise error("Error in function call", f'Call to function "{name}" failed: {text}')
-        return value_of(answer.result, signature.result)
+        return value_of(answer.result, result)
 
     def stop(self) -> None:
         self._plugin.stop()
@@ -352,11 +353,11 @@ class Client(Provider):
             raise error("Invalid identity in the state", f"{problem}.") from None
 
 
-def _argument(value: Value, parameter: Parameter) -> Value:
+def _argument(value: Value, parameter: pb.Function.Parameter) -> Value:
     problem = "it must not be null"
     if parameter.allow_null or not isinstance(value, Null):
         try:
-            return convert(value, parameter.type)
+            return convert(value, parse_type(parameter.type))
         except ConversionError as failure:
             problem = str(failure)
     raise error("Invalid function argument", f'Invalid value for "{parameter.name}": {problem}.')

@@ -50,19 +50,6 @@ class IdentitySchema(Struct, frozen=True):
     required: frozenset[str]
 
 
-class Parameter(Struct, frozen=True):
-    name: str
-    type: Type
-    allow_null: bool
-    allow_unknown: bool
-
-
-class Signature(Struct, frozen=True):
-    parameters: tuple[Parameter, ...]
-    variadic: Parameter | None
-    result: Type
-
-
 class _Lazy(Mapping[str, T], Generic[T]):
     def __init__(self, encoded: Mapping[str, bytes], convert: Callable[[bytes], T]) -> None:
         self._encoded, self._convert = encoded, convert
@@ -94,7 +81,7 @@ class Schemas:
             _Lazy(encoded.data_sources, resource),
             resource(encoded.meta).block if encoded.meta else None,
         )
-        self.functions = _Lazy(encoded.functions, _signature)
+        self.functions = _Lazy(encoded.functions, pb.Function.FromString)
         self.identities = _Lazy(encoded.identities, _identity)
 
 
@@ -146,7 +133,7 @@ def fetch_schemas(process: Process) -> Encoded:
     )
 
 
-def _type(text: bytes) -> Type:
+def parse_type(text: bytes) -> Type:
     return type_from_json(json.decode(text))
 
 
@@ -168,7 +155,7 @@ def _block(block: pb.Schema5.Block | pb.Schema6.Block) -> BlockSchema:
 def _attribute(item: pb.Schema5.Attribute | pb.Schema6.Attribute) -> AttributeSchema:
     nested = None
     if item.type or isinstance(item, pb.Schema5.Attribute):
-        type_ = _type(item.type)
+        type_ = parse_type(item.type)
     else:
         inner = BlockSchema({each.name: _attribute(each) for each in item.nested.attributes})
         nested = NestedSchema(_NESTINGS[item.nested.nesting], inner)
@@ -185,20 +172,10 @@ def _attribute(item: pb.Schema5.Attribute | pb.Schema6.Attribute) -> AttributeSc
     )
 
 
-def _signature(encoded: bytes) -> Signature:
-    def parameter(item: pb.Function.Parameter) -> Parameter:
-        return Parameter(item.name, _type(item.type), item.allow_null, item.allow_unknown)
-
-    function = pb.Function.FromString(encoded)
-    variadic = parameter(function.variadic) if function.HasField("variadic") else None
-    parameters = tuple(map(parameter, function.parameters))
-    return Signature(parameters, variadic, _type(function.result.type))
-
-
 def _identity(encoded: bytes) -> IdentitySchema:
     schema = pb.IdentitySchema.FromString(encoded)
     return IdentitySchema(
         schema.version,
-        object_of({item.name: _type(item.type) for item in schema.attributes}),
+        object_of({item.name: parse_type(item.type) for item in schema.attributes}),
         frozenset(item.name for item in schema.attributes if item.required_for_import),
     )
