@@ -21,7 +21,7 @@ import paramiko
 
 from reconciler.provisioners.deadline import Deadline
 from reconciler.provisioners.ssh.sftp import Sftp
-from reconciler.provisioners.uploads import Entry, Source, Tree
+from reconciler.provisioners.uploads import Tree, TreeEntry, Upload
 from tests.rigs.ssh import Sshd
 from tests.rigs.ssh_trees import contents
 
@@ -69,7 +69,7 @@ def ours(transport):
     client = Sftp(transport.open_session())
 
     def upload(files, folder):
-        entries = [Entry((name,), Source.of(name, data)) for name, data in files.items()]
+        entries = [TreeEntry((name,), Upload.of(name, data)) for name, data in files.items()]
         client.put_tree(Tree("", entries), str(folder), Deadline(3600, Event()))
 
     return upload

@@ -26,8 +26,8 @@ from reconciler.language.values import Object, Value, mark, unmark_deep
 from reconciler.state import files
 from reconciler.state.backends.base import Part
 from reconciler.state.backends.catalog import open_backend
-from reconciler.state.choice import LastBackend
 from reconciler.state.format import decode_state
+from reconciler.state.last_backend import LastBackend
 from reconciler.state.store import StateStore, open_store
 from reconciler.system.file_names import terraform_data_directory
 from reconciler.system.files import replace_file
@@ -106,7 +106,7 @@ def _backend(
     kind: str | None = None
     settings: Mapping[str, Value] = {}
     if module is None:
-        last = LastBackend(stack.private_directory).choice()
+        last = LastBackend(stack.private_directory).config()
         kind, settings = (
             (last.kind, last.settings) if last.settings or last.kind != "local" else (None, {})
         )
@@ -150,7 +150,7 @@ def _refuse_abandoned_backend(stack: Stack) -> None:
     """A folder that only OpenTofu has used has lost its `backend` block, and has no state."""
     note = terraform_data_directory(stack.directory, stack.environment) / "terraform.tfstate"
     kind, _ = _read_note(note)
-    if kind in ("", "local") or LastBackend(stack.private_directory).choice().kind != "local":
+    if kind in ("", "local") or LastBackend(stack.private_directory).config().kind != "local":
         return
     if not any((stack.state_directory or stack.directory).glob("terraform.tfstate*")):
         raise error(

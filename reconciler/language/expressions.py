@@ -17,7 +17,7 @@ from reconciler.language.values import Value
 
 
 @contextmanager
-def placing(file: SourceFile) -> Iterator[None]:
+def syntax_errors_in(file: SourceFile) -> Iterator[None]:
     """Turns the parser's problems into diagnostics of this file."""
     try:
         yield
@@ -82,7 +82,7 @@ class JsonExpression(NativeExpression):
     @property
     def term(self) -> Term:
         if not hasattr(self, "_term"):
-            with placing(self.file):
+            with syntax_errors_in(self.file):
                 self._term = _with_templates(self.node)
         return self._term
 

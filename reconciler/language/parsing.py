@@ -17,7 +17,7 @@ from msgspec import msgpack
 
 from reconciler.language.body import Body, Expression
 from reconciler.language.diagnostics import Range, SourceFile, error
-from reconciler.language.expressions import NativeExpression, placing
+from reconciler.language.expressions import NativeExpression, syntax_errors_in
 from reconciler.language.json_body import JsonBody
 from reconciler.language.native_body import NativeBody
 from reconciler.language.syntax.nodes import Items, Term
@@ -56,7 +56,7 @@ def parse_file(file: SourceFile) -> Body:
 def parse_expression(file: SourceFile) -> Expression:
     from reconciler.language.syntax.parser import parse_term
 
-    with placing(file):
+    with syntax_errors_in(file):
         return NativeExpression(parse_term(file.text), file)
 
 
@@ -64,7 +64,7 @@ def parse_template(file: SourceFile) -> Expression:
     from reconciler.language.syntax.parser import parse_template_text
 
     skipped = 1 if file.text.startswith("\ufeff") else 0
-    with placing(file):
+    with syntax_errors_in(file):
         return NativeExpression(parse_template_text(file.text[skipped:], skipped), file)
 
 
@@ -113,7 +113,7 @@ def _tree(file: SourceFile) -> Items | Term:
     from reconciler.language.syntax.json_parser import parse_json
     from reconciler.language.syntax.parser import parse_body
 
-    with placing(file):
+    with syntax_errors_in(file):
         return parse_json(file.text) if _is_json(file) else parse_body(file.text)
 
 

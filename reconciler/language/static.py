@@ -11,7 +11,7 @@ from reconciler.language.body import Expression
 from reconciler.language.constraints import Constraint, ConstraintReader
 from reconciler.language.diagnostics import DiagnosticError, Range
 from reconciler.language.evaluation.references import require_constant
-from reconciler.language.expressions import JsonExpression, NativeExpression, placing
+from reconciler.language.expressions import JsonExpression, NativeExpression, syntax_errors_in
 from reconciler.language.scope import NO_SCOPE
 from reconciler.language.syntax import nodes
 from reconciler.language.values import Value
@@ -116,7 +116,7 @@ def _as_code(expression: Expression) -> NativeExpression:
     from reconciler.language.syntax.parser import parse_term
 
     try:
-        with placing(own.file):
+        with syntax_errors_in(own.file):
             return NativeExpression(parse_term(own.node.value, own.node.start + 1), own.file)
     except DiagnosticError:
         return own

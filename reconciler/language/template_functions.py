@@ -9,7 +9,7 @@ from reconciler.language.body import Expression
 from reconciler.language.diagnostics import DiagnosticError, SourceFile, error, suggest
 from reconciler.language.evaluation.compiler import compile_term
 from reconciler.language.evaluation.failures import Failure, Run
-from reconciler.language.evaluation.loops import TURNS, spend
+from reconciler.language.evaluation.loops import ITERATIONS, count_iterations
 from reconciler.language.expressions import NativeExpression
 from reconciler.language.functions.files import file
 from reconciler.language.functions.signature import (
@@ -36,7 +36,7 @@ from reconciler.language.values import (
 from reconciler.system.limits import MAX_SOURCE_BYTES, MAX_TEMPLATE_DEPTH
 
 _DEPTH = " depth"
-_TURNS_PER_LEVEL = 50
+_ITERATIONS_PER_LEVEL = 50
 """What a call costs for each level of depth, so that a tree of calls comes to an end."""
 _SOURCE = Parameter(STRING, marks=True)
 
@@ -48,7 +48,7 @@ def templatefile(scope: Scope, path: Any, variables: Any) -> Value:
     try:
         result = _render(source, unmark_deep(variables), scope)
     except Failure as failure:
-        raise failure.discreet(flags(variables)) from None
+        raise failure.redacted(flags(variables)) from None
     return with_marks(marks_of(path) | flags(variables), result)
 
 
@@ -92,10 +92,10 @@ def _render(source: SourceFile, variables: Any, scope: Scope) -> Value:
             shown = "" if source.secret else near.removesuffix(".")
             raise FunctionError("the template uses a variable that is not given", 1, shown)
     outer: Any = scope.names
-    names = {**variables, _DEPTH: outer.get(_DEPTH, 0) + 1, TURNS: outer.get(TURNS, [0])}
+    names = {**variables, _DEPTH: outer.get(_DEPTH, 0) + 1, ITERATIONS: outer.get(ITERATIONS, [0])}
     if names[_DEPTH] > MAX_TEMPLATE_DEPTH:
         detail = f"templates may call one another {MAX_TEMPLATE_DEPTH} levels deep at most"
         # Not fatal: one that calls itself under an `if` also does so in the branch not taken.
         raise FunctionError(detail)
-    spend(names, _TURNS_PER_LEVEL * names[_DEPTH], None)
+    count_iterations(names, _ITERATIONS_PER_LEVEL * names[_DEPTH], None)
     return run(Scope(scope.surroundings, {}, names, scope.call_provider))

@@ -9,19 +9,19 @@ from reconciler.language.diagnostics import error, suggest
 from reconciler.providers.builtin.catalog import Builtin, builtin_for
 from reconciler.providers.install.lock_file import LockFile
 from reconciler.providers.request import ProviderRequest
-from reconciler.providers.usage import Usage
+from reconciler.providers.usage import ProviderUsage
 
 BUILTIN, PLUGIN = "builtin", "plugin"
 _TERRAFORM = ProviderAddress.implied("terraform")
 
 
-class Choice(Struct, frozen=True):
+class Selection(Struct, frozen=True):
     builtin: type[Builtin] | None
     reason: str = ""
     """A clause to follow "because". Empty where there was nothing to choose."""
 
 
-def choose(usage: Usage, request: ProviderRequest, lock_file: LockFile) -> Choice:
+def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) -> Selection:
     address = usage.address
     builtin = builtin_for(address)
     forced = _forced(address, request)
@@ -29,25 +29,25 @@ def choose(usage: Usage, request: ProviderRequest, lock_file: LockFile) -> Choic
         detail = f"{address} has no plugin, and the only provider in its namespace is {_TERRAFORM}."
         raise error("Provider is not available", detail, usage.where)
     if forced == PLUGIN:
-        return Choice(None, "the settings ask for it")
-    objection = builtin.objection(usage) if builtin else "there is none"
+        return Selection(None, "the settings ask for it")
+    unsupported_reason = builtin.unsupported_reason(usage) if builtin else "there is none"
     if forced == BUILTIN:
-        if objection:
+        if unsupported_reason:
             raise error(
                 f"The built-in provider cannot serve {address}",
-                f"The settings ask for the built-in provider, but {objection}. "
+                f"The settings ask for the built-in provider, but {unsupported_reason}. "
                 "Remove that setting to use the plugin.",
                 usage.where,
             )
-        return Choice(builtin, "the settings ask for it")
+        return Selection(builtin, "the settings ask for it")
     if builtin is None:
-        return Choice(None)
-    if not objection and builtin.yields_to_plugin:
+        return Selection(None)
+    if not unsupported_reason and builtin.prefers_plugin:
         if lock_file.entry(address):
-            objection = "the lock file pins it"
+            unsupported_reason = "the lock file pins it"
         elif usage.stored_types and request.writers.get(str(address)) != BUILTIN:
-            objection = "the plugin wrote objects in the state"
-    return Choice(None, objection) if objection else Choice(builtin)
+            unsupported_reason = "the plugin wrote objects in the state"
+    return Selection(None, unsupported_reason) if unsupported_reason else Selection(builtin)
 
 
 def _forced(address: ProviderAddress, request: ProviderRequest) -> str:

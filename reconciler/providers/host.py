@@ -65,7 +65,7 @@ class ProviderSet:
     def notes_its_writes(self, address: ProviderAddress) -> bool:
         """Whether this is a built-in that may serve only a state whose objects it wrote."""
         found = self._implementation(address)
-        return isinstance(found, Builtin) and found.yields_to_plugin
+        return isinstance(found, Builtin) and found.prefers_plugin
 
     def blocking(self, address: ProviderAddress) -> bool:
         return self._implementation(address).blocking

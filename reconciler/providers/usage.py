@@ -12,7 +12,7 @@ from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import Range
 
 
-class Usage(Struct, eq=False):
+class ProviderUsage(Struct, eq=False):
     """Complete once `usages` returns it."""
 
     address: ProviderAddress
@@ -40,12 +40,12 @@ class Usage(Struct, eq=False):
 
 def usages(
     configuration: Configuration, stored_types: Mapping[ProviderAddress, frozenset[str]]
-) -> list[Usage]:
-    found: dict[ProviderAddress, Usage] = {}
+) -> list[ProviderUsage]:
+    found: dict[ProviderAddress, ProviderUsage] = {}
 
-    def usage(address: ProviderAddress, where: Range | None) -> Usage:
+    def usage(address: ProviderAddress, where: Range | None) -> ProviderUsage:
         if address not in found:
-            found[address] = Usage(address, where)
+            found[address] = ProviderUsage(address, where)
         return found[address]
 
     modules = dict.fromkeys(tree.module for tree in configuration.root.walk())
@@ -57,7 +57,7 @@ def usages(
             used = usage(module.provider_address(config.name.name), config.range)
             used.configs.append(config)
             used.constrain(config.version)
-        by_name: dict[str, Usage] = {}
+        by_name: dict[str, ProviderUsage] = {}
         for resource in module.resources.values():
             if (name := resource.provider.name) not in by_name:
                 by_name[name] = usage(module.provider_address(name), resource.range)

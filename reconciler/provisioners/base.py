@@ -22,7 +22,7 @@ CUT_MARK = " [cut]"
 """Ends a line of output that was too long to be kept whole."""
 
 
-class Session(Struct, eq=False):
+class ProvisionerSession(Struct, eq=False):
     """Shared by all the provisioners of one object, which run in turn on one thread."""
 
     directory: Path
@@ -61,5 +61,5 @@ class Provisioner(ABC):
         return ()
 
     @abstractmethod
-    def run(self, invocation: Invocation, session: Session) -> None:
+    def run(self, invocation: Invocation, session: ProvisionerSession) -> None:
         """Raises DiagnosticError unless it certainly succeeded."""

@@ -9,7 +9,7 @@ from reconciler.language.diagnostics import error, suggest
 from reconciler.provisioners.base import Provisioner
 
 _CLASSES = {
-    "file": ("file", "File"),
+    "file": ("file", "FileProvisioner"),
     "local-exec": ("local_exec", "LocalExec"),
     "remote-exec": ("remote_exec", "RemoteExec"),
 }

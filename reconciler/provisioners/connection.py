@@ -81,7 +81,7 @@ class Connection(Struct, frozen=True, kw_only=True):
     use_ntlm: bool
 
 
-class Usage(Struct, frozen=True):
+class ConnectionOptions(Struct, frozen=True):
     """The arguments in which two provisioners may differ and still share a link."""
 
     timeout: float
@@ -122,7 +122,7 @@ def _seconds(duration: str) -> float | None:
     return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, duration))
 
 
-def read_connection(config: Object | None) -> tuple[Connection, Usage]:
+def read_connection(config: Object | None) -> tuple[Connection, ConnectionOptions]:
     if config is None:
         raise error(
             "Missing connection configuration for provisioner",
@@ -162,7 +162,7 @@ def read_connection(config: Object | None) -> tuple[Connection, Usage]:
     if windows and type_ == "ssh":
         script_path = "C:/windows/temp/terraform_%RAND%.cmd"
     timeout = _seconds(text(config, "timeout") or "5m")
-    return connection, Usage(timeout or 0, text(config, "script_path") or script_path)
+    return connection, ConnectionOptions(timeout or 0, text(config, "script_path") or script_path)
 
 
 def _endpoint(config: Object, prefix: str, defaults: Endpoint) -> Endpoint:

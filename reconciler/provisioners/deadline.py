@@ -7,7 +7,7 @@ from time import monotonic
 
 from reconciler.language.diagnostics import DiagnosticError, error
 
-GLANCE = 0.1
+POLL_INTERVAL = 0.1
 """Seconds between looks at the abort flag, which cannot be awaited together with a descriptor."""
 
 

@@ -9,13 +9,13 @@ from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import STRING
 from reconciler.language.values import Object
 from reconciler.provisioners.arguments import exactly_one, text
-from reconciler.provisioners.base import Invocation, Provisioner, Session
-from reconciler.provisioners.remote import Remote
+from reconciler.provisioners.base import Invocation, Provisioner, ProvisionerSession
+from reconciler.provisioners.remote import RemoteRunner
 from reconciler.provisioners.transport import Transport
-from reconciler.provisioners.uploads import Source, Tree, find_source
+from reconciler.provisioners.uploads import Tree, Upload, find_source
 
 
-class File(Provisioner):
+class FileProvisioner(Provisioner):
     needs_connection = True
     upload_arguments = ("source",)
     schema = BlockSchema(
@@ -29,14 +29,14 @@ class File(Provisioner):
     def validate(self, config: Object) -> Sequence[Diagnostic]:
         return exactly_one(config, "file", ("source", "content"))
 
-    def run(self, invocation: Invocation, session: Session) -> None:
+    def run(self, invocation: Invocation, session: ProvisionerSession) -> None:
         config = invocation.config
         if faults := self.validate(config):
             raise DiagnosticError(*faults)
-        remote = Remote("file", invocation, session)
+        remote = RemoteRunner("file", invocation, session)
         destination = _path(config, "destination")
         if isinstance(content := config.get("content"), str):
-            source: Source | Tree = Source.of("tf-file-content", content.encode())
+            source: Upload | Tree = Upload.of("tf-file-content", content.encode())
         else:
             source = find_source(_path(config, "source"), session, remote.deadline)
 
@@ -46,7 +46,7 @@ class File(Provisioner):
             else:
                 transport.upload_file(source, destination, remote.deadline)
 
-        remote.do("The upload", upload)
+        remote.run("The upload", upload)
 
 
 def _path(config: Object, name: str) -> str:

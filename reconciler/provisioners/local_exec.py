@@ -15,9 +15,9 @@ from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import BOOL, STRING, list_of, map_of
 from reconciler.language.values import Object
 from reconciler.provisioners.arguments import text, texts, unix_lines
-from reconciler.provisioners.base import Invocation, Provisioner, Session
+from reconciler.provisioners.base import Invocation, Provisioner, ProvisionerSession
 from reconciler.provisioners.deadline import Deadline
-from reconciler.provisioners.output import Output
+from reconciler.provisioners.output import LineWriter
 from reconciler.provisioners.process import follow
 from reconciler.system import processes
 
@@ -36,7 +36,7 @@ class LocalExec(Provisioner):
         }
     )
 
-    def run(self, invocation: Invocation, session: Session) -> None:
+    def run(self, invocation: Invocation, session: ProvisionerSession) -> None:
         config = invocation.config
         command = unix_lines(text(config, "command"))
         if not command:
@@ -53,7 +53,7 @@ class LocalExec(Provisioner):
         ours, theirs = os.pipe()
         try:
             process = _start(arguments, config, session, theirs)
-            with Output(invocation) as output:
+            with LineWriter(invocation) as output:
                 status = follow(process, ours, output, deadline)
         finally:
             os.close(ours)
@@ -61,7 +61,9 @@ class LocalExec(Provisioner):
             raise error(_FAILED, f"Error running command: {_describe(status)}.")
 
 
-def _start(arguments: list[str], config: Object, session: Session, pipe: int) -> Popen[bytes]:
+def _start(
+    arguments: list[str], config: Object, session: ProvisionerSession, pipe: int
+) -> Popen[bytes]:
     """Closes `pipe`, whatever happens."""
     directory = session.directory / text(config, "working_dir")
     try:

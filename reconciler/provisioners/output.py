@@ -13,14 +13,14 @@ _ENDING_BYTES = 4096
 """Shown even past the limit, because a command's last words say why it failed."""
 
 
-class Output:
+class LineWriter:
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self._unfinished: dict[str, bytes] = {}
         self._bytes = self._lines = 0
         self._ending: bytes | None = None
 
-    def __enter__(self) -> Output:
+    def __enter__(self) -> LineWriter:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -14,8 +14,8 @@ from subprocess import DEVNULL, Popen, TimeoutExpired
 from threading import Thread
 from time import monotonic
 
-from reconciler.provisioners.deadline import GLANCE, Deadline
-from reconciler.provisioners.output import Output
+from reconciler.provisioners.deadline import POLL_INTERVAL, Deadline
+from reconciler.provisioners.output import LineWriter
 from reconciler.system import processes
 
 _CHUNK = 1 << 20
@@ -26,7 +26,7 @@ _GRACE = 2.0
 """Seconds between SIGTERM and SIGKILL."""
 
 
-def follow(process: Popen[bytes], pipe: int, output: Output, deadline: Deadline) -> int:
+def follow(process: Popen[bytes], pipe: int, output: LineWriter, deadline: Deadline) -> int:
     """Streams the output and gives the exit status. On any failure the process group is ended."""
     with processes.guarded(process):
         try:
@@ -35,16 +35,18 @@ def follow(process: Popen[bytes], pipe: int, output: Output, deadline: Deadline)
             _end_group(process)
             raise
     if not closed and not _copy_late_output(pipe, output):
-        _leave_a_reader(pipe)
+        _keep_pipe_open(pipe)
     return process.returncode
 
 
-def _copy_until_exit(process: Popen[bytes], pipe: int, output: Output, deadline: Deadline) -> bool:
+def _copy_until_exit(
+    process: Popen[bytes], pipe: int, output: LineWriter, deadline: Deadline
+) -> bool:
     """Tells whether the pipe has been closed too."""
     closed = False
     while not closed:
         deadline.check()
-        closed = _copy(pipe, output, GLANCE)
+        closed = _copy(pipe, output, POLL_INTERVAL)
         if process.poll() is not None:
             return closed
     with ExitStack() as stack:
@@ -52,7 +54,7 @@ def _copy_until_exit(process: Popen[bytes], pipe: int, output: Output, deadline:
         try:
             exits.register(handle := os.pidfd_open(process.pid), select.POLLIN)
             stack.callback(os.close, handle)
-            interval = GLANCE
+            interval = POLL_INTERVAL
         except (AttributeError, OSError):  # Only Linux can wake us when a process exits.
             interval = 0.002
         while process.poll() is None:
@@ -61,7 +63,7 @@ def _copy_until_exit(process: Popen[bytes], pipe: int, output: Output, deadline:
     return True
 
 
-def _copy(pipe: int, output: Output, seconds: float) -> bool:
+def _copy(pipe: int, output: LineWriter, seconds: float) -> bool:
     """Copies what arrives first, and tells whether that was the end."""
     readable = select.poll()
     readable.register(pipe, select.POLLIN)
@@ -73,7 +75,7 @@ def _copy(pipe: int, output: Output, seconds: float) -> bool:
     return False
 
 
-def _copy_late_output(pipe: int, output: Output) -> bool:
+def _copy_late_output(pipe: int, output: LineWriter) -> bool:
     end = monotonic() + _LINGER
     while (left := end - monotonic()) > 0:
         if _copy(pipe, output, left):
@@ -81,7 +83,7 @@ def _copy_late_output(pipe: int, output: Output) -> bool:
     return False
 
 
-def _leave_a_reader(pipe: int) -> None:
+def _keep_pipe_open(pipe: int) -> None:
     """A write to a pipe that nobody reads kills the writer. `cat` lasts as long as the writers."""
     with suppress(OSError):
         reader = processes.start(["cat"], {}, stdin=pipe, stdout=DEVNULL, stderr=DEVNULL, cwd="/")

@@ -11,36 +11,36 @@ from threading import Event, Thread
 from time import monotonic
 
 from reconciler.language.diagnostics import error
-from reconciler.provisioners.base import Invocation, Session
+from reconciler.provisioners.base import Invocation, ProvisionerSession
 from reconciler.provisioners.connection import Connection, read_connection
-from reconciler.provisioners.deadline import GLANCE, Deadline
+from reconciler.provisioners.deadline import POLL_INTERVAL, Deadline
 from reconciler.provisioners.transport import Transport, TransportError
 from reconciler.system.retry import backoff
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 5.0
-_LEAST_PATIENCE, _MOST_PATIENCE = 3.0, 30.0
+_MIN_ATTEMPT_TIMEOUT, _MAX_ATTEMPT_TIMEOUT = 3.0, 30.0
 """Seconds that one attempt waits for an answer. Even the last attempt gets a fair chance."""
-_TIDYING = 5.0
+_CLEANUP_TIMEOUT = 5.0
 """Seconds that work gets to see the deadline, end its command and remove its script."""
 
 
-class Remote:
+class RemoteRunner:
     """One provisioner's use of a machine."""
 
-    def __init__(self, name: str, invocation: Invocation, session: Session) -> None:
-        self.connection, self.usage = read_connection(invocation.connection)
+    def __init__(self, name: str, invocation: Invocation, session: ProvisionerSession) -> None:
+        self.connection, self.options = read_connection(invocation.connection)
         self.deadline = Deadline(session.time_limit, session.aborted)
         self._failed = f"{name} provisioner error"
         self._progress = invocation.progress
         self._session = session
 
-    def do(self, what: str, work: Callable[[Transport], None]) -> None:
+    def run(self, what: str, work: Callable[[Transport], None]) -> None:
         """Connects, with retries, and does the work, without any. `what` names it in an error."""
         transport = self._transport()
         connected, finished = Event(), Event()
         failures: list[BaseException] = []
 
-        def attend() -> None:
+        def connect_and_work() -> None:
             try:
                 self._connect(transport)
                 connected.set()
@@ -53,12 +53,12 @@ class Remote:
                     transport.close()
                 finished.set()
 
-        Thread(target=attend, name="remote provisioner", daemon=True).start()
-        while not finished.wait(GLANCE):
+        Thread(target=connect_and_work, name="remote provisioner", daemon=True).start()
+        while not finished.wait(POLL_INTERVAL):
             if self.deadline.passed:
                 # The thread may be inside a call for a while yet, so it keeps this transport.
                 del self._session.links[self.connection]
-                finished.wait(_TIDYING if connected.is_set() else 0)
+                finished.wait(_CLEANUP_TIMEOUT if connected.is_set() else 0)
                 transport.interrupt()
                 raise self.deadline.failure()
         for failure in failures:
@@ -87,12 +87,14 @@ class Remote:
         if self.connection.bastion:
             route += f", through {self.connection.bastion.address}"
         self._progress(f"Connecting to {route}")
-        end = monotonic() + self.usage.timeout
+        end = monotonic() + self.options.timeout
         for delay in backoff(_FIRST_DELAY, _LONGEST_DELAY):
             transport.close()
             self.deadline.check()
             try:
-                transport.connect(min(max(end - monotonic(), _LEAST_PATIENCE), _MOST_PATIENCE))
+                transport.connect(
+                    min(max(end - monotonic(), _MIN_ATTEMPT_TIMEOUT), _MAX_ATTEMPT_TIMEOUT)
+                )
                 return
             except TransportError as reason:
                 self.deadline.check()
@@ -100,13 +102,13 @@ class Remote:
                     raise error(
                         self._failed,
                         f"Could not connect to {route} within the connection's timeout of "
-                        f"{self.usage.timeout:g}s: {reason}.",
+                        f"{self.options.timeout:g}s: {reason}.",
                     ) from None
                 self._progress(f"Not connected: {reason}. Retrying for up to {left:.0f}s more.")
             self.deadline.sleep(min(delay, left))
 
 
-def _make(connection: Connection, session: Session) -> Transport:
+def _make(connection: Connection, session: ProvisionerSession) -> Transport:
     if connection.type == "winrm":
         from reconciler.provisioners.winrm.transport import WinRM
 

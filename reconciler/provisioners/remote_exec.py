@@ -11,11 +11,11 @@ from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import STRING, list_of
 from reconciler.language.values import Null, Object
 from reconciler.provisioners.arguments import exactly_one, text, texts, unix_lines
-from reconciler.provisioners.base import Invocation, Provisioner, Session
-from reconciler.provisioners.output import Output
-from reconciler.provisioners.remote import Remote
+from reconciler.provisioners.base import Invocation, Provisioner, ProvisionerSession
+from reconciler.provisioners.output import LineWriter
+from reconciler.provisioners.remote import RemoteRunner
 from reconciler.provisioners.transport import Transport, TransportError
-from reconciler.provisioners.uploads import Source, find_source, unreadable
+from reconciler.provisioners.uploads import Upload, find_source, unreadable
 from reconciler.system.limits import MIB, REMOTE_SCRIPT_BYTES
 
 
@@ -38,17 +38,17 @@ class RemoteExec(Provisioner):
         ]
         return nulls or exactly_one(config, "remote-exec", ("inline", "script", "scripts"))
 
-    def run(self, invocation: Invocation, session: Session) -> None:
+    def run(self, invocation: Invocation, session: ProvisionerSession) -> None:
         if faults := self.validate(invocation.config):
             raise DiagnosticError(*faults)
-        remote = Remote("remote-exec", invocation, session)
+        remote = RemoteRunner("remote-exec", invocation, session)
         scripts = _scripts(invocation.config, session, remote)
 
         def run_all(transport: Transport) -> None:
-            output = Output(invocation)
+            output = LineWriter(invocation)
             for name, script in scripts:
                 remote.deadline.check()
-                path = remote.usage.script_path.replace(
+                path = remote.options.script_path.replace(
                     "%RAND%", str(int.from_bytes(os.urandom(6)))
                 )
                 with output:
@@ -56,7 +56,7 @@ class RemoteExec(Provisioner):
                 if status:
                     raise TransportError(f"{name} ended with exit status {status}{_hint(status)}")
 
-        remote.do("Running commands", run_all)
+        remote.run("Running commands", run_all)
 
 
 def _hint(status: int) -> str:
@@ -65,24 +65,28 @@ def _hint(status: int) -> str:
     return ". If its directory is mounted noexec, set script_path in the connection"
 
 
-def _scripts(config: Object, session: Session, remote: Remote) -> list[tuple[str, bytes]]:
+def _scripts(
+    config: Object, session: ProvisionerSession, remote: RemoteRunner
+) -> list[tuple[str, bytes]]:
     """Each with a name for messages. All are read first, so that a missing one runs none."""
     windows = remote.connection.windows
     if isinstance(config.get("inline"), list):
         script = "".join(f"{unix_lines(line)}\n" for line in texts(config, "inline"))
-        inline = script.replace("\n", "\r\n").encode() if windows else _headed(script.encode())
+        inline = (
+            script.replace("\n", "\r\n").encode() if windows else _with_shebang(script.encode())
+        )
         return [("the inline script", inline)]
     single = isinstance(config.get("script"), str)
     scripts = []
     for path in [text(config, "script")] if single else texts(config, "scripts"):
         content = _read(path, session, remote)
-        scripts.append((path, content if windows else _headed(_as_saved_on_unix(content))))
+        scripts.append((path, content if windows else _with_shebang(_as_saved_on_unix(content))))
     return scripts
 
 
-def _read(path: str, session: Session, remote: Remote) -> bytes:
+def _read(path: str, session: ProvisionerSession, remote: RemoteRunner) -> bytes:
     source = find_source(path, session, remote.deadline) if path else None
-    if not isinstance(source, Source):
+    if not isinstance(source, Upload):
         raise error("Invalid remote-exec provisioner", f'The script "{path}" is not a file.')
     if source.size > REMOTE_SCRIPT_BYTES:
         raise unreadable(
@@ -100,5 +104,5 @@ def _as_saved_on_unix(script: bytes) -> bytes:
     )
 
 
-def _headed(script: bytes) -> bytes:
+def _with_shebang(script: bytes) -> bytes:
     return script if script.startswith(b"#!") else b"#!/bin/sh\n" + script

@@ -5,8 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 
 from reconciler.provisioners.deadline import Deadline
-from reconciler.provisioners.output import Output
-from reconciler.provisioners.uploads import Source, Tree
+from reconciler.provisioners.output import LineWriter
+from reconciler.provisioners.uploads import Tree, Upload
 
 
 class TransportError(Exception):
@@ -17,8 +17,8 @@ class Transport(ABC):
     """A link to one machine. Making one checks the settings and sends nothing."""
 
     @abstractmethod
-    def connect(self, patience: float) -> None:
-        """One attempt, waiting `patience` seconds for each answer.
+    def connect(self, timeout: float) -> None:
+        """One attempt, waiting `timeout` seconds for each answer.
 
         After a TransportError another attempt may succeed; after a DiagnosticError none is made.
         """
@@ -28,14 +28,14 @@ class Transport(ABC):
         """Whether an earlier provisioner's link still answers, and is ready for the next."""
 
     @abstractmethod
-    def upload_file(self, source: Source, destination: str, deadline: Deadline) -> None:
+    def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
         """Into `destination` if that is a directory, and otherwise as `destination`."""
 
     @abstractmethod
     def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None: ...
 
     @abstractmethod
-    def run_script(self, script: bytes, path: str, output: Output, deadline: Deadline) -> int:
+    def run_script(self, script: bytes, path: str, output: LineWriter, deadline: Deadline) -> int:
         """Uploads it, runs it at most once, removes it, and gives its exit status."""
 
     @abstractmethod

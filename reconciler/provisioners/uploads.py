@@ -10,21 +10,21 @@ from pathlib import Path
 from msgspec import Struct
 
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.provisioners.base import Session
+from reconciler.provisioners.base import ProvisionerSession
 from reconciler.provisioners.deadline import Deadline
 from reconciler.system.limits import UPLOAD_ENTRIES
 
 FILE_MODE, DIRECTORY_MODE, SCRIPT_MODE = 0o644, 0o755, 0o700
 
 
-class Source(Struct, frozen=True):
+class Upload(Struct, frozen=True):
     name: str
     size: int
     content: bytes | str
     """The bytes themselves, or the path of a file that holds them."""
 
     @classmethod
-    def of(cls, name: str, content: bytes) -> Source:
+    def of(cls, name: str, content: bytes) -> Upload:
         return cls(name, len(content), content)
 
     def pieces(self, length: int) -> Iterator[bytes]:
@@ -46,9 +46,9 @@ class Source(Struct, frozen=True):
             raise unreadable(self.content, "its size changed during the upload")
 
 
-class Entry(Struct, frozen=True):
+class TreeEntry(Struct, frozen=True):
     steps: tuple[str, ...]
-    file: Source | None
+    file: Upload | None
     """None for a directory."""
 
     @property
@@ -59,7 +59,7 @@ class Entry(Struct, frozen=True):
 class Tree(Struct, frozen=True):
     name: str
     """Empty when the contents are wanted without the directory around them."""
-    entries: list[Entry]
+    entries: list[TreeEntry]
     """Each directory is followed by all that is in it."""
 
 
@@ -67,7 +67,7 @@ def unreadable(path: object, reason: str | None) -> DiagnosticError:
     return error("Cannot read a file to upload", f"{path}: {reason}.")
 
 
-def local_path(path: str, session: Session) -> Path:
+def local_path(path: str, session: ProvisionerSession) -> Path:
     if "\0" in path:
         raise unreadable(repr(path), "a path cannot hold a NUL character")
     if path.partition("/")[0] == "~" and "HOME" in session.environment:
@@ -75,11 +75,11 @@ def local_path(path: str, session: Session) -> Path:
     return session.directory / path
 
 
-def find_source(path: str, session: Session, deadline: Deadline) -> Source | Tree:
+def find_source(path: str, session: ProvisionerSession, deadline: Deadline) -> Upload | Tree:
     """Symbolic links are followed: what they point at may not exist on the other machine."""
     root = str(local_path(path, session))
     name = path.rpartition("/")[2]
-    entries: list[Entry] = []
+    entries: list[TreeEntry] = []
     pending: list[tuple[tuple[str, ...], frozenset[tuple[int, int]]]] = [((), frozenset())]
     while pending:
         deadline.check()
@@ -98,9 +98,9 @@ def find_source(path: str, session: Session, deadline: Deadline) -> Source | Tre
                 raise unreadable(place, "it is a symbolic link to a directory that holds it")
             inside = above | {identity}
             pending += [((*steps, child), inside) for child in sorted(names, reverse=True)]
-            entries.append(Entry(steps, None))
+            entries.append(TreeEntry(steps, None))
         elif stat.S_ISREG(status.st_mode):
-            entries.append(Entry(steps, Source(os.path.basename(place), status.st_size, place)))
+            entries.append(TreeEntry(steps, Upload(os.path.basename(place), status.st_size, place)))
         else:
             raise unreadable(place, "it is neither a regular file nor a directory")
     return entries[0].file or Tree("" if name in (".", "..", "~") else name, entries[1:])

@@ -28,7 +28,7 @@ class _Stored(Struct, frozen=True):
         return _Stored(blob.data, digest(blob.data), blob.tag)
 
 
-class Documents:
+class StateDocuments:
     def __init__(self, backend: Backend, backup_path: Path) -> None:
         self.state = State()
         self.records = Records()
@@ -40,7 +40,7 @@ class Documents:
             Part.RECORDS: backup_path.with_suffix(".records.backup"),
         }
         self._backed_up: set[Part] = set()
-        self._in_doubt: dict[Part, set[str]] = {part: set() for part in Part}
+        self._unconfirmed: dict[Part, set[str]] = {part: set() for part in Part}
         """Digests of writes that failed, and may have landed all the same."""
 
     def digest(self, part: Part) -> str:
@@ -61,12 +61,12 @@ class Documents:
     def begin(self) -> None:
         """The backup is of what a run found, however many times the run writes."""
         self._backed_up.clear()
-        for digests in self._in_doubt.values():
+        for digests in self._unconfirmed.values():
             digests.clear()
 
     def save(self, state: State, records: Records) -> None:
         """Writes what differs from `self.state` and `self.records`, with the next serial."""
-        self._resolve_doubts()
+        self._check_unconfirmed_writes()
         # Records go first: an object without its teardown would be the worse half.
         try:
             if records is not self.records:
@@ -85,15 +85,15 @@ class Documents:
             self.write(Part.STATE, self.encoder.encode(state))
             self.state = state
 
-    def _resolve_doubts(self) -> None:
-        if not any(self._in_doubt.values()):
+    def _check_unconfirmed_writes(self) -> None:
+        if not any(self._unconfirmed.values()):
             return
-        ours = {part: {self.digest(part), *self._in_doubt[part]} for part in Part}
+        ours = {part: {self.digest(part), *self._unconfirmed[part]} for part in Part}
         self.refresh()
         if any(self.digest(part) not in ours[part] for part in Part):
             raise lost_lock(self._backend.identity, "someone else has written to it")
 
-    def copy_from(self, other: Documents) -> None:
+    def copy_from(self, other: StateDocuments) -> None:
         """Byte for byte, so that serial and lineage carry over."""
         for part in (Part.RECORDS, Part.STATE):
             self.write(part, other._stored[part].data)
@@ -111,9 +111,9 @@ class Documents:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 replace_file(path, old.data)
         self._backed_up.add(part)
-        self._in_doubt[part].add(new_digest)
+        self._unconfirmed[part].add(new_digest)
         self._stored[part] = _Stored(data, new_digest, self._backend.write(part, data, old.tag))
-        self._in_doubt[part].clear()
+        self._unconfirmed[part].clear()
 
 
 def _sharing(new: State, old: State) -> State:

@@ -15,7 +15,7 @@ from reconciler.language.values import Value
 from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
-from reconciler.state.choice import BackendChoice, LastBackend
+from reconciler.state.last_backend import BackendConfig, LastBackend
 from reconciler.state.store import NO_OVERRIDES, StateStore, StorageOverrides
 
 
@@ -32,19 +32,19 @@ def migrate(
 ) -> list[str]:
     """From the backend last used to the one given. Returns the workspaces that moved."""
 
-    def backend(choice: BackendChoice, workspace: str = DEFAULT_WORKSPACE) -> Backend:
+    def backend(config: BackendConfig, workspace: str = DEFAULT_WORKSPACE) -> Backend:
         opened = open_backend(
-            choice.kind,
-            choice.settings,
+            config.kind,
+            config.settings,
             directory=directory,
             environment=environment,
             workspace=workspace,
             where=where,
         )
-        return overrides.host(choice.kind, opened, where)
+        return overrides.host(config.kind, opened, where)
 
     last = LastBackend(private_directory, overrides)
-    old, new = last.choice(), BackendChoice(kind or "local", settings)
+    old, new = last.config(), BackendConfig(kind or "local", settings)
     with closing(backend(old)) as listing:
         if listing.location != last.location():
             raise error(

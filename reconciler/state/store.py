@@ -13,11 +13,11 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range
 from reconciler.language.values import Value
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
-from reconciler.state.choice import BackendChoice, LastBackend
-from reconciler.state.documents import Documents
+from reconciler.state.documents import StateDocuments
 from reconciler.state.entries import digest
 from reconciler.state.errors import LockedError, StaleError
 from reconciler.state.journal import journal_path
+from reconciler.state.last_backend import BackendConfig, LastBackend
 from reconciler.state.locks import LockInfo
 from reconciler.state.model import Intent, Snapshot
 from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
@@ -51,7 +51,7 @@ class StateStore:
         """`on_use` is called before each transaction, and whenever a new state is read."""
         self.backend = backend
         path = journal_path(private_directory, backend.location, backend.workspace)
-        self.documents = Documents(backend, backend.backup_path or path.with_suffix(".backup"))
+        self.documents = StateDocuments(backend, backend.backup_path or path.with_suffix(".backup"))
         self._journal = overrides.open_journal(
             private_directory, backend.location, backend.workspace
         )
@@ -70,7 +70,7 @@ class StateStore:
             try:
                 return self._running or self._read()[0]
             finally:
-                self.backend.rest()
+                self.backend.release_idle()
 
     def _read(self) -> tuple[Snapshot, bool]:
         """Also tells whether a journal was left behind."""
@@ -154,7 +154,7 @@ class StateStore:
     def _try_lock(self, operation: str) -> None:
         backend = self.backend
         with self._mutex, ExitStack() as undo:
-            undo.callback(backend.rest)
+            undo.callback(backend.release_idle)
             token = None if self._running else self._journal.claim()
             if token is None:
                 raise LockedError(backend.identity, backend.holder())
@@ -208,22 +208,22 @@ def open_store(
     Raises `BackendChangedError` if the stack's state was last somewhere else. `reconfigure`
     accepts the new place as it is, and `migration.migrate` moves the state there.
     """
-    choice = BackendChoice(kind or "local", settings)
+    config = BackendConfig(kind or "local", settings)
     backend = open_backend(
-        choice.kind,
-        choice.settings,
+        config.kind,
+        config.settings,
         directory=directory,
         environment=environment,
         workspace=workspace,
         where=where,
     )
-    backend = overrides.host(choice.kind, backend, where)
+    backend = overrides.host(config.kind, backend, where)
     last = LastBackend(private_directory, overrides)
     if reconfigure:
-        last.accept(choice, backend)
+        last.accept(config, backend)
     else:
         with ExitStack() as undo:
             undo.callback(backend.close)
             last.check(backend, directory, where)
             undo.pop_all()
-    return StateStore(backend, private_directory, overrides, lambda: last.remember(choice, backend))
+    return StateStore(backend, private_directory, overrides, lambda: last.remember(config, backend))

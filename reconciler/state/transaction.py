@@ -18,7 +18,7 @@ from msgspec import Raw, json, structs
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.state import entries
 from reconciler.state.backends.base import Backend, Part
-from reconciler.state.documents import Documents
+from reconciler.state.documents import StateDocuments
 from reconciler.state.encoding import encode_outputs, same_object
 from reconciler.state.entries import Entry, Notes, Trace, digest
 from reconciler.state.errors import LostLockError, StorageError
@@ -56,7 +56,7 @@ class Transaction:
         snapshot: Snapshot,
         backend: Backend,
         journal: Journal,
-        documents: Documents,
+        documents: StateDocuments,
         snapshot_of: Callable[[tuple[Intent, ...]], Snapshot],
         finish: Callable[[list[bytes]], None],
     ) -> None:

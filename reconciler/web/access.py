@@ -78,7 +78,7 @@ def begin_session(request: Request, response: Response, token: str) -> None:
     control = control_of(request)
     response.set_cookie(
         _cookie_name(control),
-        _seal(control).encrypt(token.encode()).decode(),
+        _cookie_cipher(control).encrypt(token.encode()).decode(),
         max_age=SESSION_SECONDS,
         httponly=True,
         # Not strict, or a link in an alert would always lead to the sign-in page.
@@ -97,13 +97,13 @@ def _signed_in(request: Request) -> Caller | None:
     control = control_of(request)
     cookie = request.cookies.get(_cookie_name(control), "")
     try:
-        token = _seal(control).decrypt(cookie.encode(), SESSION_SECONDS)
+        token = _cookie_cipher(control).decrypt(cookie.encode(), SESSION_SECONDS)
     except InvalidToken:
         return None
     return control.authenticate(token.decode())
 
 
-def _seal(control: Control) -> Fernet:
+def _cookie_cipher(control: Control) -> Fernet:
     from cryptography.fernet import Fernet
 
     return Fernet(base64.urlsafe_b64encode(_derived(control, b"session key")))

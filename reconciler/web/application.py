@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from reconciler.daemon.control import Control, NotFoundError, RefusedError
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.web import api, probes, webhooks
-from reconciler.web.pages import entrance, runs, stacks
+from reconciler.web.pages import login, runs, stacks
 
 _STATUS: dict[type[Exception], int] = {NotFoundError: 404, RefusedError: 409, DatabaseError: 503}
 
@@ -21,8 +21,8 @@ def application(control: Control) -> FastAPI:
         redirect_slashes=False,
     )
     app.state.control = control
-    app.state.allowances = webhooks.Allowances()
-    for part in (webhooks, probes, api, entrance, stacks, runs):
+    app.state.rate_limiter = webhooks.RateLimiter()
+    for part in (webhooks, probes, api, login, stacks, runs):
         app.include_router(part.router)
     for kind in (HTTPException, RequestValidationError, *_STATUS):
         app.add_exception_handler(kind, _refuse)
@@ -38,4 +38,4 @@ def _refuse(request: Request, problem: Exception) -> Response:
         problem = HTTPException(status, str(problem))
     if request.scope["path"].startswith(("/api/", "/webhooks/")):
         return JSONResponse({"detail": problem.detail}, problem.status_code, problem.headers)
-    return entrance.refusal(request, problem.status_code, problem.detail, problem.headers)
+    return login.refusal(request, problem.status_code, problem.detail, problem.headers)

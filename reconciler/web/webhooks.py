@@ -27,7 +27,7 @@ _log = structlog.get_logger()
 router = APIRouter(include_in_schema=False)
 
 
-class Allowances:
+class RateLimiter:
     """Token buckets, each of which holds a minute's worth. Only the event loop uses them."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -48,15 +48,15 @@ class Allowances:
 @router.post("/webhooks/{source}")
 async def deliver(request: Request, source: str) -> Response:
     control = control_of(request)
-    allowances: Allowances = request.app.state.allowances
+    rate_limiter: RateLimiter = request.app.state.rate_limiter
     if (secret := control.webhook_secrets().get(source)) is None:
         raise HTTPException(404, f'No source "{source}" has a webhook_secret.', HANG_UP)
-    count_as_large = partial(allowances.spend, source, "large", LARGE_WEBHOOKS_PER_MINUTE)
+    count_as_large = partial(rate_limiter.spend, source, "large", LARGE_WEBHOOKS_PER_MINUTE)
     body = await read_body(request, MAX_WEBHOOK_BYTES, count_as_large)
     if not verify(request.headers, body, secret):
-        allowances.spend(source, "unverified", WEBHOOKS_PER_MINUTE)
+        rate_limiter.spend(source, "unverified", WEBHOOKS_PER_MINUTE)
         _log.warning("webhook refused: no valid signature", source=source)
         raise HTTPException(401, "The delivery is not signed with this source's webhook_secret.")
-    allowances.spend(source, "verified", WEBHOOKS_PER_MINUTE)
+    rate_limiter.spend(source, "verified", WEBHOOKS_PER_MINUTE)
     control.wake(source)
     return Response(status_code=202)

@@ -57,7 +57,7 @@ def test_a_setting_forces_either(served, name):
 
 
 def test_a_built_in_may_yield_to_a_lock_file_and_to_the_plugins_objects(served, site, monkeypatch):
-    monkeypatch.setattr(Local, "yields_to_plugin", True)
+    monkeypatch.setattr(Local, "prefers_plugin", True)
     stored = {LOCAL: frozenset({"local_file"})}
     assert served(FILE, stored_types=stored, writers={str(LOCAL): "builtin"}) == "built in"
     assert served(FILE, stored_types=stored).endswith("the plugin wrote objects in the state")

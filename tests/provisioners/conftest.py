@@ -6,7 +6,7 @@ import pytest
 from reconciler.language.convert import convert
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.plain import from_plain
-from reconciler.provisioners.base import Invocation, Session
+from reconciler.provisioners.base import Invocation, ProvisionerSession
 from reconciler.provisioners.catalog import provisioner
 from reconciler.provisioners.connection import CONNECTION_SCHEMA
 from tests.rigs.ssh import Sshd
@@ -25,7 +25,7 @@ class Box:
         self.output, self.progress = [], []
         self.on_output = self.on_progress = lambda line: None
         environment = {"PATH": os.environ["PATH"]}
-        self.session = Session(directory, environment, 120, threading.Event(), {})
+        self.session = ProvisionerSession(directory, environment, 120, threading.Event(), {})
 
     def run(self, name, connection=None, **arguments):
         """Gives the lines of output."""

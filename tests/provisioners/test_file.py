@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.provisioners.uploads import Source
+from reconciler.provisioners.uploads import Upload
 from tests.rigs.ssh import Sshd
 from tests.rigs.ssh_trees import contents, plant, random_tree
 
@@ -153,4 +153,4 @@ def test_a_full_disk_is_an_error(refused):
 def test_a_file_that_changes_size_is_an_error(tmp_path, size):
     (tmp_path / "f").write_text("abc")
     with pytest.raises(DiagnosticError, match="size changed"):
-        list(Source("f", size, str(tmp_path / "f")).pieces(2))
+        list(Upload("f", size, str(tmp_path / "f")).pieces(2))

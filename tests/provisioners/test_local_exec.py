@@ -8,7 +8,7 @@ import pytest
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.provisioners.base import Invocation
 from reconciler.provisioners.catalog import provisioner
-from reconciler.provisioners.output import Output
+from reconciler.provisioners.output import LineWriter
 from reconciler.system import limits
 from tests.rigs.processes import is_running
 from tests.rigs.ssh import wait_for
@@ -114,7 +114,8 @@ def test_a_background_child_outlives_us_and_can_still_write(tmp_path):
 import os, pathlib, threading
 from reconciler.provisioners.base import *
 from reconciler.provisioners.catalog import provisioner
-session = Session(pathlib.Path({str(tmp_path)!r}), dict(os.environ), 30, threading.Event(), {{}})
+environment, aborted = dict(os.environ), threading.Event()
+session = ProvisionerSession(pathlib.Path({str(tmp_path)!r}), environment, 30, aborted, {{}})
 invocation = Invocation({{"command": "({child}) & echo started"}}, None, print, print)
 provisioner("local-exec").run(invocation, session)
 """
@@ -142,7 +143,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(seed):
     lines = ["".join(chance.choices("aé漢🙂 ", k=chance.randrange(9))) for _ in range(30)]
     data = "".join(line + chance.choice(["\n", "\r\n"]) for line in lines).encode()
     shown = []
-    with Output(Invocation({}, None, shown.append, shown.append)) as output:
+    with LineWriter(Invocation({}, None, shown.append, shown.append)) as output:
         while data:
             size = chance.randrange(1, 12)
             output.write(data[:size])

@@ -132,8 +132,8 @@ def test_a_link_cut_mid_command_fails_and_nothing_runs_twice(box, sshd, connecti
 
 
 def test_a_link_that_falls_silent_fails(box, sshd, connection, monkeypatch):
-    monkeypatch.setattr(transport, "HEARTBEAT", 0.1)
-    monkeypatch.setattr(transport, "SILENCE", 2)
+    monkeypatch.setattr(transport, "KEEPALIVE_INTERVAL", 0.1)
+    monkeypatch.setattr(transport, "KEEPALIVE_TIMEOUT", 2)
     with Relay(sshd.port) as relay:
         box.on_output = lambda _: relay.freeze()
         connection["port"] = relay.port
@@ -141,7 +141,7 @@ def test_a_link_that_falls_silent_fails(box, sshd, connection, monkeypatch):
 
 
 def test_a_link_that_died_between_provisioners_is_replaced(box, sshd, connection, monkeypatch):
-    monkeypatch.setattr(transport, "_RESUME_PATIENCE", 0.2)
+    monkeypatch.setattr(transport, "_RESUME_TIMEOUT", 0.2)
     with Relay(sshd.port) as relay:
         connection["port"] = relay.port
         for mishap in (relay.cut, relay.freeze, relay.cut):
@@ -167,7 +167,7 @@ def test_the_time_limit_ends_the_command(box, connection, far):
 
 
 def test_an_abort_ends_an_upload_that_is_stuck(box, sshd, connection, far, monkeypatch):
-    monkeypatch.setattr(remote, "_TIDYING", 0.1)
+    monkeypatch.setattr(remote, "_CLEANUP_TIMEOUT", 0.1)
     with Relay(sshd.port) as relay:
         connection["port"] = relay.port
         box.run("remote-exec", connection, inline=["true"])

@@ -15,7 +15,7 @@ from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.workers.leased.backend import DatabaseBackend, DatabaseJournal
 from reconciler.daemon.workers.leased.fence import Fence
 from reconciler.state.backends.base import Part
-from reconciler.state.backends.pg_sessions import Sessions, parse_url
+from reconciler.state.backends.pg_sessions import PgSessionPool, parse_url
 from reconciler.state.errors import LostLockError
 from reconciler.state.overrides import StorageOverrides
 from tests.rigs.daemon import eventually
@@ -57,7 +57,7 @@ class World:
             closing(Database.shared(self.parameters, lambda _: self.old.lease.epoch))
         )
         self.database.migrate()
-        self.owners = Owners(cleanup.enter_context(closing(Sessions(self.parameters, 1))))
+        self.owners = Owners(cleanup.enter_context(closing(PgSessionPool(self.parameters, 1))))
         self.old, self.new = Owner(self), Owner(self)
         for owner in (self.old, self.new):
             cleanup.callback(owner.membership.close)

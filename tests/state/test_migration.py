@@ -1,7 +1,7 @@
 import pytest
 
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.state.choice import BackendChangedError, LastBackend
+from reconciler.state.last_backend import BackendChangedError, LastBackend
 from reconciler.state.migration import migrate
 from reconciler.state.store import StorageOverrides
 from tests.rigs.states import RECORD, ids, key, save, stored

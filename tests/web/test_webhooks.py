@@ -5,7 +5,7 @@ import pytest
 from fastapi import HTTPException
 
 from reconciler.system import limits
-from reconciler.web.webhooks import Allowances
+from reconciler.web.webhooks import RateLimiter
 from tests.rigs.stacks import job
 
 
@@ -59,7 +59,7 @@ def test_a_flood_is_slowed_and_does_not_shut_the_forge_out(site):
 
 def test_an_allowance_refills_up_to_a_minutes_worth():
     moments = iter([0, 0, 0, 30, 30, 9000, 9000, 9000])
-    allowances, results = Allowances(lambda: next(moments)), []
+    allowances, results = RateLimiter(lambda: next(moments)), []
     for _ in range(8):
         try:
             results.append(allowances.spend("infra", "verified", 2))

@@ -13,18 +13,18 @@ ACTIONS = ("create", "update", "replace", "delete", "import", "move", "forget")
 PHASES = ("fetch", "plan", "apply")
 
 
-class Kind(StrEnum):
+class MetricType(StrEnum):
     GAUGE = "gauge"
     COUNTER = "counter"
     HISTOGRAM = "histogram"
 
 
-GAUGE, COUNTER, HISTOGRAM = Kind.GAUGE, Kind.COUNTER, Kind.HISTOGRAM
+GAUGE, COUNTER, HISTOGRAM = MetricType.GAUGE, MetricType.COUNTER, MetricType.HISTOGRAM
 
 
 class Metric(Struct, frozen=True, eq=False):
     name: str
-    kind: Kind
+    kind: MetricType
     labels: tuple[str, ...]
     help: str
     buckets: tuple[float, ...] = ()
@@ -33,7 +33,7 @@ class Metric(Struct, frozen=True, eq=False):
 METRICS: list[Metric] = []
 
 
-def _define(kind: Kind, name: str, labels: str, help_text: str) -> Metric:
+def _define(kind: MetricType, name: str, labels: str, help_text: str) -> Metric:
     buckets = _SECONDS if kind is HISTOGRAM else ()
     METRICS.append(Metric(PREFIX + name, kind, tuple(labels.split()), help_text, buckets))
     return METRICS[-1]

@@ -13,7 +13,7 @@ from reconciler.daemon.peers import Topic
 from reconciler.daemon.replicas.membership import Membership
 from reconciler.daemon.replicas.owners import OwnerRow, Owners
 from reconciler.daemon.replicas.pubsub import post
-from reconciler.state.backends.pg_sessions import Sessions
+from reconciler.state.backends.pg_sessions import PgSessionPool
 from reconciler.state.errors import StorageError
 
 _PAUSE_SECONDS = BEAT_SECONDS / 5
@@ -24,7 +24,7 @@ _QUIET_SECONDS = 2.0
 def borrowed(reader: Lease, on_wait: Callable[[], None]) -> Iterator[Lease]:
     """Waits for the owner's run to end, and calls `on_wait` once if that takes a while."""
     with (
-        closing(Sessions(reader.database, 1)) as sessions,
+        closing(PgSessionPool(reader.database, 1)) as sessions,
         closing(Membership(reader.database, serves=False)) as membership,
     ):
         epoch = _obtain(reader.stack, sessions, membership, on_wait)
@@ -37,7 +37,7 @@ def borrowed(reader: Lease, on_wait: Callable[[], None]) -> Iterator[Lease]:
 
 
 def _obtain(
-    stack: str, sessions: Sessions, membership: Membership, on_wait: Callable[[], None]
+    stack: str, sessions: PgSessionPool, membership: Membership, on_wait: Callable[[], None]
 ) -> str:
     owners, started, has_said = Owners(sessions), time.monotonic(), False
     free_since: dict[str, float] = {}

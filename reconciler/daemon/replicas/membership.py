@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from reconciler.daemon.lease import BEAT_SECONDS, LIFE_LOCKS, SERVICE_LOCKS, now
-from reconciler.state.backends.pg_sessions import SILENT_SECONDS, Parameters, Session
+from reconciler.state.backends.pg_sessions import SILENT_SECONDS, Parameters, PgSession
 from reconciler.state.errors import StorageError
 
 NOBODY = 0
@@ -52,8 +52,8 @@ class Membership:
         self._session.cut()
         self._beating.join(BEAT_SECONDS)
 
-    def _join(self) -> Session:
-        session, asked_at = Session(self._database, SILENT_SECONDS), now()
+    def _join(self) -> PgSession:
+        session, asked_at = PgSession(self._database, SILENT_SECONDS), now()
         number = secrets.randbelow(_NUMBERS) + 1
         try:
             self._server_process = session.run(_SERVER_PROCESS)

@@ -30,7 +30,7 @@ from reconciler.daemon.workers.stack_paths import private_in_place
 from reconciler.language.diagnostics import error
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
-from reconciler.state.backends.pg_sessions import Sessions
+from reconciler.state.backends.pg_sessions import PgSessionPool
 from reconciler.state.entries import digest
 from reconciler.state.errors import LockedError
 from reconciler.state.format import decode_state
@@ -86,7 +86,7 @@ def move(resolved: ResolvedSettings) -> Moved | None:
 
 
 def _check_room(resolved: ResolvedSettings, new: Database, key: bytes) -> None:
-    with closing(Sessions(resolved.database, 1)) as sessions:
+    with closing(PgSessionPool(resolved.database, 1)) as sessions:
         has_replicas = bool(Owners(sessions).members().alive)
         has_states = bool(sessions.run("SELECT 1 FROM states LIMIT 1"))
     if has_states or StackTable(new).statuses() or new.stored_key(MOVING_KEY) not in (None, key):

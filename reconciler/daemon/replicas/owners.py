@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from reconciler.daemon.lease import IS_ALIVE, LIFE_LOCKS, SERVICE_LOCKS
 from reconciler.daemon.replicas.membership import NOBODY
-from reconciler.state.backends.pg_sessions import APPLICATION, SILENT_SECONDS, Sessions
+from reconciler.state.backends.pg_sessions import APPLICATION, SILENT_SECONDS, PgSessionPool
 
 _AFRESH = f"epoch = gen_random_uuid()::text, wanted_by = {NOBODY}, unfit = false"
 _UNCHANGED = """stack IN (
@@ -42,7 +42,7 @@ class Members(Struct, frozen=True):
 class Owners:
     """A change takes stacks with the epochs that they were seen to have."""
 
-    def __init__(self, sessions: Sessions) -> None:
+    def __init__(self, sessions: PgSessionPool) -> None:
         self._run = sessions.run
 
     def members(self) -> Members:

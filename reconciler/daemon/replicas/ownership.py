@@ -20,7 +20,7 @@ from reconciler.daemon.replicas.membership import NOBODY, Membership
 from reconciler.daemon.replicas.owners import Members, OwnerRow, Owners
 from reconciler.daemon.replicas.pubsub import EventQueue
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.state.backends.pg_sessions import Sessions
+from reconciler.state.backends.pg_sessions import PgSessionPool
 
 _ROUND_SECONDS = BEAT_SECONDS / 2
 _REVIEW_SECONDS = 15.0
@@ -38,7 +38,7 @@ class OwnershipController:
         self,
         listener: PeerListener,
         membership: Membership,
-        sessions: Sessions,
+        sessions: PgSessionPool,
         leases: dict[str, HeldLease],
         inbox: EventQueue,
         outbox: EventQueue,

@@ -12,13 +12,18 @@ from secrets import token_hex
 
 from reconciler.daemon.lease import BEAT_SECONDS
 from reconciler.daemon.peers import Notice, Topic
-from reconciler.state.backends.pg_sessions import SILENT_SECONDS, Parameters, Session, Sessions
+from reconciler.state.backends.pg_sessions import (
+    SILENT_SECONDS,
+    Parameters,
+    PgSession,
+    PgSessionPool,
+)
 from reconciler.state.errors import StorageError
 
 _CHANNEL = "reconciler"
 
 
-def post(sessions: Sessions, notices: list[Notice], sender: str = "-") -> None:
+def post(sessions: PgSessionPool, notices: list[Notice], sender: str = "-") -> None:
     texts = [f"{sender} {topic} {name}" for topic, name in notices]
     sessions.run(f"SELECT pg_notify('{_CHANNEL}', unnest(%(texts)s::text[]))", texts=texts)
 
@@ -44,12 +49,12 @@ class EventQueue:
 
 class PubSub:
     def __init__(
-        self, database: Parameters, sessions: Sessions, inbox: EventQueue, outbox: EventQueue
+        self, database: Parameters, sessions: PgSessionPool, inbox: EventQueue, outbox: EventQueue
     ) -> None:
         self._database, self._sessions = database, sessions
         self._inbox, self._outbox = inbox, outbox
         self._name = token_hex(8)
-        self._session: Session | None = None
+        self._session: PgSession | None = None
         self._closed = threading.Event()
         for task in (self._listen, self._send):
             threading.Thread(target=task, name="pubsub", daemon=True).start()
@@ -77,7 +82,7 @@ class PubSub:
         while not self._closed.is_set():
             with (
                 suppress(StorageError),
-                closing(Session(self._database, SILENT_SECONDS)) as session,
+                closing(PgSession(self._database, SILENT_SECONDS)) as session,
             ):
                 self._session = session
                 session.run(f"LISTEN {_CHANNEL}")

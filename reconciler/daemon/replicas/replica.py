@@ -16,7 +16,7 @@ from reconciler.daemon.replicas.installation import TOKEN_KEY, admit
 from reconciler.daemon.replicas.membership import NOBODY, Membership
 from reconciler.daemon.replicas.ownership import HeldLease, OwnershipController
 from reconciler.daemon.replicas.pubsub import EventQueue, PubSub
-from reconciler.state.backends.pg_sessions import Sessions
+from reconciler.state.backends.pg_sessions import PgSessionPool
 
 _SESSIONS = 2
 _NO_LEASE = HeldLease(replica=-1, epoch="")
@@ -70,7 +70,7 @@ class Replica(Peers):
     @contextmanager
     def joined(self, listener: PeerListener) -> Iterator[None]:
         with ExitStack() as cleanup:
-            sessions = Sessions(self._parameters, _SESSIONS)
+            sessions = PgSessionPool(self._parameters, _SESSIONS)
             cleanup.callback(sessions.close)
             pubsub = PubSub(self._parameters, sessions, self._inbox, self._outbox)
             cleanup.callback(pubsub.close)
@@ -85,7 +85,7 @@ class Replica(Peers):
             yield
 
     def _on_loss(
-        self, listener: PeerListener, sessions: Sessions, pubsub: PubSub, why: str
+        self, listener: PeerListener, sessions: PgSessionPool, pubsub: PubSub, why: str
     ) -> None:
         """Acts at once, since the ownership thread may be waiting for the database."""
         stacks = list(self._leases)

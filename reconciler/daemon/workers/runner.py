@@ -39,8 +39,8 @@ from reconciler.policy.model import Decision, PolicyContext, Verdict
 from reconciler.providers.host import ProviderHost
 from reconciler.reports.summary import has_changes, summarize, visible_changes
 from reconciler.sources.checkout.checkout import Checkout, check_out
-from reconciler.state.choice import BackendChangedError
 from reconciler.state.errors import LockedError, StaleError
+from reconciler.state.last_backend import BackendChangedError
 from reconciler.state.model import Snapshot
 
 _CAUSES = {

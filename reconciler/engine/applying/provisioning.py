@@ -20,7 +20,7 @@ from reconciler.engine.walk.walk import Walk, as_warnings, placed
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.scope import Scope
 from reconciler.language.values import Object, Value, has_sensitive
-from reconciler.provisioners.base import CUT_MARK, Invocation, Session
+from reconciler.provisioners.base import CUT_MARK, Invocation, ProvisionerSession
 from reconciler.provisioners.connection import SECRET_ARGUMENTS
 from reconciler.state.model import ObjectKey
 
@@ -48,7 +48,7 @@ class Provisioning:
         """
         context = self._walk.context
         stack = context.stack
-        session = Session(
+        session = ProvisionerSession(
             stack.directory,
             stack.environment,
             stack.provisioner_time_limit,
@@ -68,7 +68,7 @@ class Provisioning:
         key: ObjectKey,
         step: ProvisionerStep,
         scope: Scope,
-        session: Session,
+        session: ProvisionerSession,
         adjust: Callable[[Value], Value],
     ) -> None:
         kind, when, started = step.block.type, step.block.when, monotonic()

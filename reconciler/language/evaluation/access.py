@@ -247,7 +247,7 @@ def _splat_step(steps: Sequence[_Step], where: Range) -> _Step:
             return with_marks(marks_of(value), spread(unmark(value), scope))
         except Failure as failure:
             marks = marks_of(value)
-            raise failure.discreet(marks).giving(with_marks(marks, UNKNOWN)) from None
+            raise failure.redacted(marks).giving(with_marks(marks, UNKNOWN)) from None
 
     def spread(value: Value, scope: Scope) -> Value:
         kind = kind_of(value)

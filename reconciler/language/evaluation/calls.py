@@ -97,7 +97,7 @@ def _no_function(name: str) -> str:
 def _explained(problem: FunctionError, name: str, values: list[Value], where: Range) -> Failure:
     def detail() -> str:
         hidden = any(map(has_sensitive, values))
-        return f"In {name}(): {problem.reason}{'' if hidden else problem.particulars}."
+        return f"In {name}(): {problem.reason}{'' if hidden else problem.details}."
 
     return Failure(problem.summary, detail, where)
 

@@ -57,7 +57,7 @@ class Failure(Exception):  # noqa: N818
             earlier.others += (self,)
         return earlier
 
-    def discreet(self, marks: int) -> Failure:
+    def redacted(self, marks: int) -> Failure:
         """For code that saw the parts of a marked value without the mark, and may quote one."""
         if not marks & MARKS:
             return self

@@ -32,12 +32,12 @@ from reconciler.language.values import (
 )
 from reconciler.system.limits import MAX_ELEMENTS, MAX_LOOP_TURNS
 
-TURNS = " turns"
+ITERATIONS = " turns"
 """A name that no expression can write, under which nested loops share their count."""
 
 
-def spend(names: dict[str, Any], turns: int, where: Range | None) -> None:
-    spent = names.setdefault(TURNS, [0])
+def count_iterations(names: dict[str, Any], turns: int, where: Range | None) -> None:
+    spent = names.setdefault(ITERATIONS, [0])
     spent[0] += turns
     if spent[0] > MAX_LOOP_TURNS:
         detail = f"Loops inside one another may make {MAX_LOOP_TURNS:,} turns in all."
@@ -95,13 +95,13 @@ class _Loop:
         inner = Scope(scope.surroundings, scope.symbols, names, scope.call_provider)
         if not isinstance(collection, list | dict):
             return self._without_elements(collection, inner, names, outcome)
-        spend(names, len(collection), self._where)
+        count_iterations(names, len(collection), self._where)
         if not collection:
             self._probe_condition(inner, names)
         result = self._collect(collection, inner, names, outcome)
         result = with_marks(outcome.marked, result if outcome.known else UNKNOWN)
         if outcome.failed:
-            raise outcome.failed.discreet(marks_of(given)).giving(result)
+            raise outcome.failed.redacted(marks_of(given)).giving(result)
         return checked(result, self._where)
 
     def _collect(

@@ -67,8 +67,8 @@ def cidrsubnet(prefix: str, bits: int, number: Number) -> str:
     network, position = _network(prefix), _whole(number, 2)
     length = _extended(network, bits, 1)
     if not 0 <= position < 1 << bits:
-        particulars = f"{bits} bits number the subnets from 0 to {(1 << bits) - 1}"
-        raise FunctionError("there is no subnet with this number", 2, particulars)
+        details = f"{bits} bits number the subnets from 0 to {(1 << bits) - 1}"
+        raise FunctionError("there is no subnet with this number", 2, details)
     return _subnet(network, position << (network.max_prefixlen - length), length)
 
 

@@ -40,13 +40,13 @@ _Body = TypeVar("_Body", bound=Callable[..., Any])
 
 
 class FunctionError(Exception):
-    """`reason` never quotes an argument. `particulars` may, and is shown if none is sensitive."""
+    """`reason` never quotes an argument. `details` may, and is shown if none is sensitive."""
 
-    def __init__(self, reason: str, position: int | None = None, particulars: str = "") -> None:
+    def __init__(self, reason: str, position: int | None = None, details: str = "") -> None:
         super().__init__(reason)
         self.reason = reason
         self.position = position
-        self.particulars = particulars and f": {particulars[:300]}"
+        self.details = details and f": {details[:300]}"
         self.summary = "Error in function call" if position is None else "Invalid function argument"
 
 

@@ -12,7 +12,7 @@ from reconciler.language.strings import nfc
 from reconciler.language.syntax import nodes
 from reconciler.language.syntax.nodes import Argument, Node, Section, Step, SyntaxProblem, Term
 from reconciler.language.syntax.scanner import Token
-from reconciler.language.syntax.templates import Insertion, Part, assemble
+from reconciler.language.syntax.templates import Interpolation, Part, assemble
 
 RULES: dict[str, Callable[..., Any]] = {}
 _Lowering = TypeVar("_Lowering", bound=Callable[..., Any])
@@ -114,10 +114,10 @@ def _string(left: Token, parts: list[Part], right: Token) -> Term:
 
 @_rule("interpolation", "template_if_start", "template_else", "template_endif")
 @_rule("template_for_start", "template_endfor")
-def _insertion(*values: Any) -> Insertion:
+def _insertion(*values: Any) -> Interpolation:
     tokens = [value for value in values if not isinstance(value, Node)]
     words = [token[1] for token in tokens if token[0] in ("IF", "ELSE", "ENDIF", "FOR", "ENDFOR")]
-    return Insertion(
+    return Interpolation(
         start=tokens[0][2],
         end=tokens[-1][3],
         keyword=words[0] if words else "",

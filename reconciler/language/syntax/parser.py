@@ -12,7 +12,7 @@ from typing import Any
 
 from reconciler.language.syntax import lowering
 from reconciler.language.syntax.nodes import Items, SyntaxProblem, Term
-from reconciler.language.syntax.scanner import PUNCTUATION, Mode, Scanner, Token, too_deep
+from reconciler.language.syntax.scanner import PUNCTUATION, ScanMode, Scanner, Token, too_deep
 from reconciler.language.syntax.tables import load_tables
 from reconciler.language.syntax.templates import assemble
 from reconciler.system.limits import MAX_NESTING
@@ -36,16 +36,18 @@ _WORTH_NAMING = (
 
 
 def parse_body(text: str) -> Items:
-    return lowering.items(0, len(text), _parse("body", Scanner(text, Mode.BODY)))
+    return lowering.items(0, len(text), _parse("body", Scanner(text, ScanMode.BODY)))
 
 
 def parse_term(text: str, shift: int = 0) -> Term:
-    term: Term = _parse("expression", Scanner(text, Mode.BRACKETS, shift))
+    term: Term = _parse("expression", Scanner(text, ScanMode.BRACKETS, shift))
     return term
 
 
 def parse_template_text(text: str, shift: int = 0) -> Term:
-    return assemble(_parse("parts", Scanner(text, Mode.TEMPLATE, shift)), shift, shift + len(text))
+    return assemble(
+        _parse("parts", Scanner(text, ScanMode.TEMPLATE, shift)), shift, shift + len(text)
+    )
 
 
 @cache

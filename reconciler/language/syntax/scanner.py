@@ -54,7 +54,7 @@ PUNCTUATION = {
 }
 
 
-class Mode(Enum):
+class ScanMode(Enum):
     BODY = auto()
     OBJECT = auto()
     BRACKETS = auto()
@@ -102,17 +102,17 @@ _STRAYS = {
 
 
 class Scanner:
-    def __init__(self, text: str, mode: Mode, shift: int = 0) -> None:
+    def __init__(self, text: str, mode: ScanMode, shift: int = 0) -> None:
         """`shift` is added to all offsets, for text that is a part of its file."""
         self._text = text
         self._shift = shift
-        self._at = 1 if text.startswith("\ufeff") and mode is not Mode.TEMPLATE else 0
-        self._open: list[tuple[Mode, int, str]] = [(mode, 0, "")]
+        self._at = 1 if text.startswith("\ufeff") and mode is not ScanMode.TEMPLATE else 0
+        self._open: list[tuple[ScanMode, int, str]] = [(mode, 0, "")]
         """Each with its offset, and a heredoc with its marker."""
 
     def tokens(self) -> Iterator[Token]:
         while self._open:
-            in_code = self._open[-1][0] in (Mode.BODY, Mode.OBJECT, Mode.BRACKETS)
+            in_code = self._open[-1][0] in (ScanMode.BODY, ScanMode.OBJECT, ScanMode.BRACKETS)
             yield from self._code() if in_code else self._template()
         yield self._token("$END", len(self._text), len(self._text))
 
@@ -128,7 +128,7 @@ class Scanner:
                 if not text.isascii():
                     self._check_name(text, start)
             elif kind == "NEWLINE":
-                if stack[-1][0] is Mode.BRACKETS:
+                if stack[-1][0] is ScanMode.BRACKETS:
                     continue
             elif kind == "other":
                 yield from self._finish(text, start)
@@ -149,15 +149,15 @@ class Scanner:
         if match["close"]:
             self._open.pop()
         elif text is None:
-            self._push(Mode.HEREDOC, match.start("heredoc"), match["marker"])
+            self._push(ScanMode.HEREDOC, match.start("heredoc"), match["marker"])
         elif text != "{":
-            self._push(Mode.QUOTED if text == '"' else Mode.BRACKETS, match.start("open"))
-        elif self._open[-1][0] is Mode.BODY and previous in ("NAME", "PLAIN_STRING", "NEWLINE"):
-            self._push(Mode.BODY, match.start("open"))
+            self._push(ScanMode.QUOTED if text == '"' else ScanMode.BRACKETS, match.start("open"))
+        elif self._open[-1][0] is ScanMode.BODY and previous in ("NAME", "PLAIN_STRING", "NEWLINE"):
+            self._push(ScanMode.BODY, match.start("open"))
         else:
             loops = _FOR_AHEAD.match(self._text, match.end())
-            self._push(Mode.BRACKETS if loops else Mode.OBJECT, match.start("open"))
-        return self._open[-1][0] in (Mode.QUOTED, Mode.HEREDOC, Mode.TEMPLATE)
+            self._push(ScanMode.BRACKETS if loops else ScanMode.OBJECT, match.start("open"))
+        return self._open[-1][0] in (ScanMode.QUOTED, ScanMode.HEREDOC, ScanMode.TEMPLATE)
 
     def _finish(self, stray: str, at: int) -> Iterator[Token]:
         if stray:
@@ -167,14 +167,14 @@ class Scanner:
         if self._open:
             detail = "What is opened here is never closed. Add the closing bracket or brace."
             raise self._problem("Unclosed bracket", detail, opened)
-        if mode is Mode.BODY:
+        if mode is ScanMode.BODY:
             yield self._token("NEWLINE", at, at)
 
     def _template(self) -> Iterator[Token]:
         """Up to the next interpolation or directive, or the end. Heredocs go line by line."""
         text, at = self._text, self._at
         mode, opened, marker = self._open[-1]
-        pattern = _QUOTED_TEXT if mode is Mode.QUOTED else _LINE_TEXT
+        pattern = _QUOTED_TEXT if mode is ScanMode.QUOTED else _LINE_TEXT
         while (match := pattern.match(text, at)) and match.end() > at:
             if marker and text[at - 1] == "\n" and match[0].strip() == marker:
                 end = at + len(match[0].rstrip("\r\n"))
@@ -186,19 +186,19 @@ class Scanner:
             yield self._token("STRING_CHARS", at, match.end())
             at = match.end()
         if text.startswith(("${", "%{"), at):
-            self._push(Mode.BRACKETS, at)
+            self._push(ScanMode.BRACKETS, at)
             yield self._token(PUNCTUATION[text[at : at + 2]], at, at + 2)
             self._at = at + 2
             if text.startswith("~", at + 2):
                 yield self._token("STRIP_MARKER", at + 2, at + 3)
                 self._at += 1
-        elif mode is Mode.TEMPLATE:
+        elif mode is ScanMode.TEMPLATE:
             self._open.pop()
-        elif mode is Mode.QUOTED and text.startswith('"', at):
+        elif mode is ScanMode.QUOTED and text.startswith('"', at):
             self._open.pop()
             self._at = at + 1
             yield self._token("DBLQUOTE", at, at + 1)
-        elif mode is Mode.QUOTED:
+        elif mode is ScanMode.QUOTED:
             detail = r"A quoted string ends on its own line. Close it, or use \n or a heredoc."
             raise self._problem("Unterminated string", detail, opened)
         else:
@@ -214,7 +214,7 @@ class Scanner:
                 )
                 raise self._problem("Invalid character", detail, start + offset)
 
-    def _push(self, mode: Mode, at: int, marker: str = "") -> None:
+    def _push(self, mode: ScanMode, at: int, marker: str = "") -> None:
         if len(self._open) > MAX_NESTING:
             raise too_deep(at + self._shift)
         self._open.append((mode, at, marker))

@@ -18,7 +18,7 @@ from reconciler.language.syntax.scanner import Token, too_deep
 from reconciler.system.limits import MAX_NESTING
 
 
-class Insertion(Struct):
+class Interpolation(Struct):
     """An interpolation, or with a keyword, a directive."""
 
     start: int
@@ -30,23 +30,23 @@ class Insertion(Struct):
     strips_after: bool
 
 
-Part: TypeAlias = Token | Insertion
-_Piece: TypeAlias = Text | Insertion
+Part: TypeAlias = Token | Interpolation
+_Piece: TypeAlias = Text | Interpolation
 
 
 def assemble(parts: list[Part], start: int, end: int, opener: str = "") -> Term:
-    pieces = [p if isinstance(p, Insertion) else _text(p, quoted=opener == '"') for p in parts]
+    pieces = [p if isinstance(p, Interpolation) else _text(p, quoted=opener == '"') for p in parts]
     for before, after in zip(pieces, pieces[1:], strict=False):  # noqa: RUF007
-        if isinstance(before, Text) and isinstance(after, Insertion) and after.strips_before:
+        if isinstance(before, Text) and isinstance(after, Interpolation) and after.strips_before:
             before.value = before.value.rstrip(WHITESPACE)
-        elif isinstance(before, Insertion) and isinstance(after, Text) and before.strips_after:
+        elif isinstance(before, Interpolation) and isinstance(after, Text) and before.strips_after:
             after.value = after.value.lstrip(WHITESPACE)
     if opener.startswith("<<-"):
         _dedent(pieces)
     if all(isinstance(piece, Text) for piece in pieces):
         return Text(start, end, nfc("".join([p.value for p in pieces if isinstance(p, Text)])))
     only = pieces[0]
-    if len(pieces) == 1 and isinstance(only, Insertion) and only.term and not only.keyword:
+    if len(pieces) == 1 and isinstance(only, Interpolation) and only.term and not only.keyword:
         return nodes.Group(start, end, only.term)
     return nodes.Template(start, end, _nested(_joined(pieces)))
 
@@ -90,7 +90,7 @@ def _joined(pieces: list[_Piece]) -> list[_Piece]:
 def _nested(pieces: list[_Piece]) -> list[Term]:
     """Pairs each `if` and `for` with its end."""
     parts: list[Term] = []
-    opened: list[tuple[Insertion, list[Term], list[list[Term]]]] = []
+    opened: list[tuple[Interpolation, list[Term], list[list[Term]]]] = []
     for piece in pieces:
         if isinstance(piece, Text):
             parts.append(piece)
@@ -119,13 +119,13 @@ def _nested(pieces: list[_Piece]) -> list[Term]:
     return parts
 
 
-def _continues(head: Insertion, branches: int, piece: Insertion) -> bool:
+def _continues(head: Interpolation, branches: int, piece: Interpolation) -> bool:
     if piece.keyword == "else":
         return head.keyword == "if" and branches == 1
     return piece.keyword == f"end{head.keyword}"
 
 
-def _directive(head: Insertion, branches: list[list[Term]], end: int) -> Term:
+def _directive(head: Interpolation, branches: list[list[Term]], end: int) -> Term:
     assert head.term is not None
     first, second, *_ = (nodes.Template(head.start, end, parts) for parts in (*branches, []))
     if head.keyword == "if":

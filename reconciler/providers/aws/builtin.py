@@ -21,14 +21,14 @@ from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
 from reconciler.providers.named_files import FileStamps, stamp_named_files
 from reconciler.providers.request import ProviderRequest
-from reconciler.providers.usage import Usage
+from reconciler.providers.usage import ProviderUsage
 
 _ADDRESS = ProviderAddress.implied("aws")
 _STEP = re.compile(r'(?:\.|\["|, *")(\w+)')
 """After a dot, in brackets, or as the key of a `lookup`."""
 
 
-class _Warm(Struct, eq=False):
+class _ConfiguredProvider(Struct, eq=False):
     config: Object
     environment: Mapping[str, str]
     files: FileStamps
@@ -37,27 +37,27 @@ class _Warm(Struct, eq=False):
 
 
 class Aws(Builtin):
-    yields_to_plugin = True
+    prefers_plugin = True
 
     def __init__(self, request: ProviderRequest) -> None:
         super().__init__(request)
-        self._memory = AwsCache()
+        self._cache = AwsCache()
         self._creations = Creations(request.private_directory / "aws-creations")
         self._unconfigured = AwsProvider(None, self._creations)
-        self._warm: list[_Warm] = []
-        self._studied: Configuration | None = None
+        self._warm: list[_ConfiguredProvider] = []
+        self._analysed: Configuration | None = None
         self._outdated: list[Diagnostic] = []
         self._lock = Lock()
 
     @classmethod
-    def objection(cls, usage: Usage) -> str:
-        return coverage.objection(usage)
+    def unsupported_reason(cls, usage: ProviderUsage) -> str:
+        return coverage.unsupported_reason(usage)
 
     @property
     def schema(self) -> ProviderSchema:
-        # Not in `objection`: a lock file may yet pin a release in which these forms were right.
-        if self._studied is not self.request.configuration:
-            self._study(self.request.configuration)
+        # Checked only now, since a lock file may pin a release in which these forms were right.
+        if self._analysed is not self.request.configuration:
+            self._analyse(self.request.configuration)
         if self._outdated:
             raise DiagnosticError(*self._outdated)
         return SCHEMA
@@ -76,8 +76,8 @@ class Aws(Builtin):
                 if unchanged and identical(warm.config, config):
                     warm.used = True
                     return warm.provider
-        cloud = connect(config, environment, directory, self._memory)
-        warm = _Warm(config, environment, files, AwsProvider(cloud, self._creations))
+        cloud = connect(config, environment, directory, self._cache)
+        warm = _ConfiguredProvider(config, environment, files, AwsProvider(cloud, self._creations))
         with self._lock:
             self._warm.append(warm)
         return warm.provider
@@ -87,7 +87,7 @@ class Aws(Builtin):
             self._warm = []
 
     def stop(self) -> None:
-        self._memory.pacer.interrupted.set()
+        self._cache.pacer.interrupted.set()
 
     def release(self) -> None:
         with self._lock:
@@ -96,9 +96,9 @@ class Aws(Builtin):
             for warm in self._warm:
                 warm.used = False
         self._creations.end_run()
-        self._memory.end_run()
+        self._cache.end_run()
 
-    def _study(self, configuration: Configuration) -> None:
+    def _analyse(self, configuration: Configuration) -> None:
         modules = dict.fromkeys(tree.module for tree in configuration.root.walk())
         self._outdated = [
             problem
@@ -109,5 +109,5 @@ class Aws(Builtin):
         ]
         # An object can travel through locals and modules, so any mention of a name counts.
         texts = [file.text for module in modules for file in module.files]
-        self._memory.mentioned = frozenset(name for text in texts for name in _STEP.findall(text))
-        self._studied = configuration
+        self._cache.mentioned = frozenset(name for text in texts for name in _STEP.findall(text))
+        self._analysed = configuration

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from reconciler.providers.aws.base import DataSource, ResourceType
 from reconciler.providers.aws.data import ami, availability_zones, caller_identity, subnets, vpc
 from reconciler.providers.aws.fields import STRING_LIST, optional, schema_of
-from reconciler.providers.aws.kinds import DataSource, ResourceType
 from reconciler.providers.aws.resources.instance import Instance
 from reconciler.providers.aws.resources.internet_gateway import InternetGateway
 from reconciler.providers.aws.resources.key_pair import KeyPair

@@ -55,7 +55,7 @@ def _action(operation: str) -> str:
     return operation.title().replace("_", "")
 
 
-class Connection:
+class AwsClients:
     """One set of credentials, with a client for each service and region that is used."""
 
     def __init__(self, session: AwsSession, max_retries: int | None) -> None:
@@ -68,8 +68,8 @@ class Connection:
         # No time is ever computed with, and parsing them takes a large part of a read.
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
 
-    def api(self, service: str, region: str, memory: AwsCache) -> Api:
-        return Api(self, service, region, memory)
+    def api(self, service: str, region: str, cache: AwsCache) -> Api:
+        return Api(self, service, region, cache)
 
     def send(self, service: str, region: str, operation: str, arguments: Plain) -> Plain:
         action = _action(operation)
@@ -111,11 +111,11 @@ class Connection:
 class Api:
     """One service in one region."""
 
-    def __init__(self, connection: Connection, service: str, region: str, memory: AwsCache) -> None:
+    def __init__(self, connection: AwsClients, service: str, region: str, cache: AwsCache) -> None:
         self._connection = connection
         self._service = service
         self._region = region
-        self._memory = memory
+        self._cache = cache
 
     def once(self, operation: str, **arguments: Any) -> Plain:
         """Repeats a request only while it is certain to have had no effect."""
@@ -146,7 +146,7 @@ class Api:
                 return found
             arguments["NextToken"] = page["NextToken"]
 
-    def among(
+    def list_matching(
         self,
         operation: str,
         key: str,
@@ -194,12 +194,12 @@ class Api:
                     again = lagging and time.monotonic() - started < self._lag(failure)
                 if not again:
                     raise
-            self._memory.pacer.pause(attempt)
+            self._cache.pacer.pause(attempt)
             attempt += 1
 
     def _lag(self, failure: AwsError) -> float:
         """How long this failure may be no more than eventual consistency."""
         if failure.not_found:
-            ours = self._memory.names_something_new(failure.message)
+            ours = self._cache.names_something_new(failure.message)
             return OWN_LAG_SECONDS if ours else FOREIGN_LAG_SECONDS
         return OWN_LAG_SECONDS if any(text in failure.message for text in _PROFILE_LAG) else 0

@@ -13,34 +13,34 @@ from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.tags import Tagging
 
 if TYPE_CHECKING:
-    from reconciler.providers.aws.client import Api, Connection
+    from reconciler.providers.aws.client import Api, AwsClients
 
 
 class Cloud(Struct, frozen=True, eq=False):
-    connection: Connection
+    connection: AwsClients
     region: str
     partition: str
     account: str
     """Empty if the block says not to ask."""
     tagging: Tagging
-    memory: AwsCache
+    cache: AwsCache
 
     @property
     def ec2(self) -> Api:
-        return self.connection.api("ec2", self.region, self.memory)
+        return self.connection.api("ec2", self.region, self.cache)
 
     @property
     def sts(self) -> Api:
-        return self.connection.api("sts", self.region, self.memory)
+        return self.connection.api("sts", self.region, self.cache)
 
     def arn(self, kind: str, object_id: str, owner: str | None = None) -> str:
         account = self.account if owner is None else owner
         return f"arn:{self.partition}:ec2:{self.region}:{account}:{kind}/{object_id}"
 
     def attempts(self, seconds: float) -> Iterator[int]:
-        return self.memory.pacer.attempts(seconds)
+        return self.cache.pacer.attempts(seconds)
 
-    def insist(
+    def retry(
         self, seconds: float, act: Callable[[], object], passing: Callable[[AwsError], bool]
     ) -> None:
         """Tries again for as long as the failure is one that passes."""

@@ -13,7 +13,7 @@ from reconciler.language.plain import to_plain
 from reconciler.language.values import Object, has_unknown
 from reconciler.providers.aws.cache import AwsCache
 from reconciler.providers.aws.checks import problems, seconds_of
-from reconciler.providers.aws.client import Connection
+from reconciler.providers.aws.client import AwsClients
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
@@ -25,7 +25,7 @@ _DEFAULT_TAG = "TF_AWS_DEFAULT_TAGS_"
 
 
 def connect(
-    config: Object, environment: Mapping[str, str], directory: Path, memory: AwsCache
+    config: Object, environment: Mapping[str, str], directory: Path, cache: AwsCache
 ) -> Cloud:
     if found := list(problems(SETTINGS, config)):
         raise DiagnosticError(*found)
@@ -42,8 +42,8 @@ def connect(
     except AWS_ERRORS as failure:
         raise error("Cannot configure the AWS provider", f"{failure}.") from None
     tagging = _tagging(settings, environment, known=not has_unknown(config["default_tags"]))
-    connection = Connection(session, settings["max_retries"])
-    cloud = Cloud(connection, region, _partition(session, region), "", tagging, memory)
+    connection = AwsClients(session, settings["max_retries"])
+    cloud = Cloud(connection, region, _partition(session, region), "", tagging, cache)
     return structs.replace(cloud, account=_account(cloud, settings))
 
 

@@ -16,7 +16,7 @@ from reconciler.language.static import as_pairs
 from reconciler.providers.aws.catalog import DATA_SOURCES, RESOURCES
 from reconciler.providers.aws.fields import Fields
 from reconciler.providers.aws.settings import SETTINGS
-from reconciler.providers.usage import Usage
+from reconciler.providers.usage import ProviderUsage
 
 NEWEST_MINOR = 46
 _RELEASES = [f"6.{minor}.0" for minor in range(NEWEST_MINOR, -1, -1)]
@@ -26,7 +26,7 @@ _REMOVED = {
 }
 
 
-def objection(usage: Usage) -> str:
+def unsupported_reason(usage: ProviderUsage) -> str:
     if usage.constraints and not any(map(usage.allows, _RELEASES)):
         span = f"{_RELEASES[-1]} to {_RELEASES[0]}"
         return f'the built-in stands for {span}, and the stack wants "{usage.constraint_text}"'

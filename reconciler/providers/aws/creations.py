@@ -15,11 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
+from reconciler.providers.aws.base import Create, ResourceType
 from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.kinds import Order, ResourceType
 from reconciler.providers.aws.tags import MARKER, Tags, specified
 from reconciler.providers.base import OutcomeUnknownError
 
@@ -46,7 +46,7 @@ class Creations:
                 raise OutcomeUnknownError(*failure.diagnostics) from None
             self._settled.append(token)
             raise
-        cloud.memory.note_created(object_id)
+        cloud.cache.note_created(object_id)
         return object_id
 
     def remember(self, token: str, object_id: str) -> None:
@@ -110,7 +110,7 @@ class Creations:
         def send(note: str, marker: Tags) -> str:
             self._write(token, note)
             tags = {**cloud.tagging.defaults, **(values.get("tags") or {}), **marker}
-            return kind.create(cloud, Order(values, token, specified(kind.aws_name, tags) or None))
+            return kind.create(cloud, Create(values, token, specified(kind.aws_name, tags) or None))
 
         if not kind.needs_marker:
             return send("", {})

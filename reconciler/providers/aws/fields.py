@@ -45,7 +45,7 @@ class Field(Struct, frozen=True, eq=False):
     """If not, a block that sets it needs the plugin. It is read all the same."""
     check: Check | None = None
     conflicts: tuple[str, ...] = ()
-    tidy: Callable[[str], str] | None = None
+    normalize: Callable[[str], str] | None = None
     """From the configuration's spelling to the state's."""
     fields: Fields = {}
     """Of a nested block, or of the objects in a collection."""

@@ -44,7 +44,7 @@ def same(old: Value, new: Value) -> bool:
     return not has_unknown(new) and fulfils(old, new)
 
 
-class Draft:
+class ObjectPlan:
     """One object's plan while it is being made. A type amends it where it is irregular."""
 
     def __init__(self, fields: Fields, prior: Object | None, config: Object) -> None:
@@ -71,7 +71,7 @@ class Draft:
             if old is not None and same(old, new):
                 new = old
             elif old is not None and not field.covered:
-                self.warnings.append(_left_alone(name))
+                self.warnings.append(_unchangeable_warning(name))
                 new = old
             elif old is not None and field.replaces:
                 self.replace.append(path)
@@ -79,7 +79,7 @@ class Draft:
         return planned
 
     def _wanted(self, field: Field, old: Value | None, given: Value, path: AttributePath) -> Value:
-        if field.computed and _says_nothing(field, given):
+        if field.computed and _is_unset(field, given):
             return Unknown(field.type) if old is None else old
         if field.nesting is Nesting.LIST and isinstance(given, List) and given:
             before, inner = old[0] if isinstance(old, List) and old else None, given[0]
@@ -91,7 +91,7 @@ class Draft:
         return _spelled(field, given)
 
 
-def _says_nothing(field: Field, given: Value) -> bool:
+def _is_unset(field: Field, given: Value) -> bool:
     """`false` says something, and so does `ingress = []`."""
     explicit = field.type is BOOL or (field.fields and field.nesting is None)
     return isinstance(given, Null) if explicit else is_blank(given)
@@ -102,7 +102,7 @@ def _spelled(field: Field, given: Value) -> Value:
         return field.default
     if isinstance(given, Map):
         return Map(given.element, {k: v for k, v in given.items() if not isinstance(v, Null)})
-    return field.tidy(given) if field.tidy and isinstance(given, str) else given
+    return field.normalize(given) if field.normalize and isinstance(given, str) else given
 
 
 def _filled(fields: Fields, item: Value) -> Value:
@@ -119,7 +119,7 @@ def _filled(fields: Fields, item: Value) -> Value:
     )
 
 
-def _left_alone(name: str) -> Diagnostic:
+def _unchangeable_warning(name: str) -> Diagnostic:
     detail = (
         f'"{name}" is set on the object, and the configuration does not ask for that. The built-in '
         "provider cannot change it. Set it in the block, and the plugin takes over."

@@ -6,9 +6,9 @@ import time
 
 from msgspec import DecodeError, Struct, field, json
 
+from reconciler.providers.aws.base import ResourceType
 from reconciler.providers.aws.cache import YOUNG_SECONDS
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.kinds import ResourceType
 from reconciler.providers.aws.writing import timeout_of
 
 

@@ -15,16 +15,16 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.plain import from_plain, to_plain
 from reconciler.language.values import Null, Object, Value, identical
 from reconciler.providers.aws import functions
+from reconciler.providers.aws.base import ResourceType
 from reconciler.providers.aws.catalog import DATA_SOURCES, RESOURCES, SCHEMA
 from reconciler.providers.aws.checks import problems
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.creations import Creations
-from reconciler.providers.aws.kinds import ResourceType
-from reconciler.providers.aws.planning import Draft
+from reconciler.providers.aws.planning import ObjectPlan
 from reconciler.providers.aws.private import created_at, is_young, private_of
 from reconciler.providers.aws.reading import Query, as_object, read
 from reconciler.providers.aws.settings import REGION
-from reconciler.providers.aws.writing import Write
+from reconciler.providers.aws.writing import ObjectWriter
 from reconciler.providers.base import (
     ApplyRequest,
     ApplyResult,
@@ -77,7 +77,7 @@ class AwsProvider(Provider):
         raise error(f"Invalid {type_name} in the state", detail)
 
     def read(self, type_name: str, requests: Sequence[ReadRequest]) -> Sequence[ReadResult]:
-        kind, mentioned = RESOURCES[type_name], self.cloud.memory.mentioned
+        kind, mentioned = RESOURCES[type_name], self.cloud.cache.mentioned
         by_region: dict[str, list[ReadRequest]] = {}
         for request in requests:
             by_region.setdefault(self._region_of(request.prior.value), []).append(request)
@@ -102,7 +102,7 @@ class AwsProvider(Provider):
         if isinstance(request.config, Null):
             return PlanResult(None)
         kind, cloud, prior = RESOURCES[request.type], self.cloud, request.prior
-        draft = Draft(kind.fields, prior.value if prior else None, request.config)
+        draft = ObjectPlan(kind.fields, prior.value if prior else None, request.config)
         if prior and self._region_of(prior.value) != cloud.region:
             draft.replace.append(("region",))
         draft.put("region", cloud.region)
@@ -118,7 +118,7 @@ class AwsProvider(Provider):
         kind, prior, planned = RESOURCES[request.type], request.prior, request.planned
         region = self._region_of(prior.value) if prior else self.cloud.region
         cloud = structs.replace(self.cloud, region=region)
-        write = Write(kind, cloud, prior.value if prior else None)
+        write = ObjectWriter(kind, cloud, prior.value if prior else None)
         failures: Sequence[Diagnostic] = ()
         try:
             if planned is None:

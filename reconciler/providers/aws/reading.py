@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from reconciler.language.plain import from_plain
 from reconciler.language.values import Object
+from reconciler.providers.aws.base import Observed, ResourceType
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain, flatten
-from reconciler.providers.aws.kinds import ResourceType, Sighting
 
-DOUBT_SECONDS = 8.0
+NOT_FOUND_SECONDS = 8.0
 """How long a young object is asked for before it counts as gone."""
 
 
@@ -28,7 +28,7 @@ class Query(Struct, frozen=True):
 def read(kind: ResourceType, cloud: Cloud, queries: Sequence[Query]) -> list[Object | None]:
     found = kind.find(cloud, [query.prior["id"] for query in queries])
     doubted = {query.prior["id"] for query in queries if query.young}
-    for attempt in cloud.attempts(DOUBT_SECONDS):
+    for attempt in cloud.attempts(NOT_FOUND_SECONDS):
         if attempt:
             found |= kind.find(cloud, doubted)
         if not (doubted := doubted - found.keys()):
@@ -42,10 +42,10 @@ def read(kind: ResourceType, cloud: Cloud, queries: Sequence[Query]) -> list[Obj
 def interpret(
     kind: ResourceType, cloud: Cloud, found: Sequence[tuple[Query, Plain]]
 ) -> list[Object]:
-    sightings = [_sighting(kind, cloud, query, described) for query, described in found]
-    if sightings:
-        kind.complete(cloud, sightings)
-    return [as_object(kind, sighting.values) for sighting in sightings]
+    batch = [_observe(kind, cloud, query, described) for query, described in found]
+    if batch:
+        kind.complete(cloud, batch)
+    return [as_object(kind, observed.values) for observed in batch]
 
 
 def as_object(kind: ResourceType, values: Plain) -> Object:
@@ -54,7 +54,7 @@ def as_object(kind: ResourceType, values: Plain) -> Object:
     return value
 
 
-def _sighting(kind: ResourceType, cloud: Cloud, query: Query, described: Plain) -> Sighting:
+def _observe(kind: ResourceType, cloud: Cloud, query: Query, described: Plain) -> Observed:
     prior, wanted = query.prior, query.wanted
     values = {**prior, **flatten(kind.fields, described), "region": cloud.region}
     for name, field in kind.fields.items():
@@ -67,4 +67,4 @@ def _sighting(kind: ResourceType, cloud: Cloud, query: Query, described: Plain) 
         if prior["arn"] is None:
             # It has never been read: it is new, or is being imported.
             wanted = kind.fields
-    return Sighting(described, prior, wanted, values)
+    return Observed(described, prior, wanted, values)

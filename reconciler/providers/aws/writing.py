@@ -11,12 +11,12 @@ from collections.abc import Collection
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 from reconciler.language.plain import to_plain
 from reconciler.language.values import Object, Unknown
+from reconciler.providers.aws.base import MINUTE, ResourceType, Update
 from reconciler.providers.aws.checks import seconds_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.creations import Creations
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.kinds import MINUTE, Change, ResourceType
 from reconciler.providers.aws.planning import fulfils
 from reconciler.providers.aws.reading import Query, as_object, interpret, read
 from reconciler.providers.aws.tags import retag
@@ -31,7 +31,7 @@ def timeout_of(kind: ResourceType, values: Plain, action: str) -> float:
     return seconds_of(given) if given else kind.timeouts.get(action, DEFAULT_TIMEOUT)
 
 
-class Write:
+class ObjectWriter:
     def __init__(self, kind: ResourceType, cloud: Cloud, prior: Object | None) -> None:
         self.current = prior
         """The best that is known of the object, also after a failure."""
@@ -45,18 +45,18 @@ class Write:
         values["id"] = object_id = creations.create(kind, cloud, values, token)
         self.current = as_object(kind, values)
         creations.remember(token, object_id)
-        described = kind.look(cloud, object_id, timeout, new=True)
+        described = kind.wait_for(cloud, object_id, timeout, new=True)
         (self.current,) = interpret(kind, cloud, [(Query(values), described)])
         self.warnings += creations.unmark(cloud, described, str(self.current[kind.tag_target]))
-        self._bring_about(self.current, planned, timeout)
+        self._apply_changes(self.current, planned, timeout)
 
     def update(self, planned: Object) -> None:
         prior = self.current
         assert prior is not None
         try:
-            self._bring_about(prior, planned, timeout_of(self._kind, to_plain(planned), "update"))
+            self._apply_changes(prior, planned, timeout_of(self._kind, to_plain(planned), "update"))
         except DiagnosticError:
-            self._salvage(prior, planned)
+            self._read_after_failure(prior, planned)
             raise
 
     def delete(self, young: bool) -> None:
@@ -82,7 +82,7 @@ class Write:
                 return
         raise obstacle
 
-    def _bring_about(self, current: Object, planned: Object, timeout: float) -> None:
+    def _apply_changes(self, current: Object, planned: Object, timeout: float) -> None:
         kind, cloud = self._kind, self._cloud
         names = self._unfulfilled(current, planned, kind.fields)
         if not names:
@@ -92,7 +92,7 @@ class Write:
             own = {k: v for k, v in (after["tags"] or {}).items() if not cloud.tagging.ignores(k)}
             after["tags_all"] = (after["tags_all"] or {}) | own
             retag(cloud.ec2, [before[kind.tag_target]], before["tags_all"] or {}, after["tags_all"])
-        new_id = kind.update(cloud, Change(before["id"], before, after, names, timeout))
+        new_id = kind.update(cloud, Update(before["id"], before, after, names, timeout))
         expected = {
             n: before[n] if isinstance(v, Unknown) else after[n] for n, v in planned.items()
         }
@@ -114,7 +114,7 @@ class Write:
             detail = f"AWS accepted the change, and still shows another {', '.join(lagging)}."
             self.warnings.append(warning("A change is not visible yet", detail))
 
-    def _salvage(self, prior: Object, planned: Object) -> None:
+    def _read_after_failure(self, prior: Object, planned: Object) -> None:
         """Finds out how far a failed update got. If that fails too, the next refresh will."""
         names = self._unfulfilled(prior, planned, self._kind.fields)
         assert self.current is not None

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from reconciler.language.addresses import ProviderAddress
 from reconciler.providers.request import Implementation, ProviderRequest
-from reconciler.providers.usage import Usage
+from reconciler.providers.usage import ProviderUsage
 
 _BUILTINS = {
     ProviderAddress.implied("terraform"): ("builtin.terraform", "Terraform"),
@@ -21,7 +21,7 @@ _BUILTINS = {
 class Builtin(Implementation):
     """One object serves one stack, from run to run."""
 
-    yields_to_plugin: ClassVar[bool] = False
+    prefers_plugin: ClassVar[bool] = False
     """Steps aside if a lock file pins the provider, or if its plugin wrote any stored object."""
 
     def __init__(self, request: ProviderRequest) -> None:
@@ -30,7 +30,7 @@ class Builtin(Implementation):
 
     @classmethod
     @abstractmethod
-    def objection(cls, usage: Usage) -> str:
+    def unsupported_reason(cls, usage: ProviderUsage) -> str:
         """Why it cannot serve the stack, as a clause to follow "because". Empty if it can."""
 
 

@@ -21,10 +21,10 @@ from reconciler.providers.builtin.simple import (
     OPTIONAL_STRING,
     REQUIRED_STRING,
     UNKNOWN_STRING,
-    DataSource,
-    Function,
-    ResourceType,
+    SimpleDataSource,
+    SimpleFunction,
     SimpleProvider,
+    SimpleResource,
 )
 from reconciler.providers.request import ProviderRequest
 
@@ -78,7 +78,7 @@ def _make_directories(path: str, mode: int) -> None:
         os.makedirs(path, mode, exist_ok=True)
 
 
-class File(ResourceType):
+class LocalFile(SimpleResource):
     def __init__(self, permission: str, **contents: AttributeSchema) -> None:
         self._default_permission = permission
         self._sources = (*contents, "source")
@@ -189,10 +189,10 @@ def _read_data_source(config: Object, stack: ProviderRequest) -> Mapping[str, Va
     }
 
 
-def _data_source(sensitive: bool) -> DataSource:
+def _data_source(sensitive: bool) -> SimpleDataSource:
     content = AttributeSchema(STRING, computed=True, sensitive=sensitive)
     attributes = {"filename": REQUIRED_STRING, "content": content, "content_base64": content}
-    return DataSource(BlockSchema(attributes | _CHECKSUMS), _read_data_source)
+    return SimpleDataSource(BlockSchema(attributes | _CHECKSUMS), _read_data_source)
 
 
 def _direxists(name: str, stack: ProviderRequest) -> bool:
@@ -214,7 +214,7 @@ class Local(SimpleProvider):
     )
     plugin_only = frozenset({"local_command"})
     resources: ClassVar = {
-        "local_file": File(
+        "local_file": LocalFile(
             "0777",
             content=OPTIONAL_STRING,
             sensitive_content=AttributeSchema(
@@ -222,10 +222,10 @@ class Local(SimpleProvider):
             ),
             content_base64=OPTIONAL_STRING,
         ),
-        "local_sensitive_file": File("0700", content=_SECRET, content_base64=_SECRET),
+        "local_sensitive_file": LocalFile("0700", content=_SECRET, content_base64=_SECRET),
     }
     data_sources: ClassVar = {
         "local_file": _data_source(sensitive=False),
         "local_sensitive_file": _data_source(sensitive=True),
     }
-    functions: ClassVar = {"direxists": Function(STRING, BOOL, _direxists)}
+    functions: ClassVar = {"direxists": SimpleFunction(STRING, BOOL, _direxists)}

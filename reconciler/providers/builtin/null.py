@@ -13,9 +13,9 @@ from reconciler.language.values import Map, Null, Object, Unknown, Value, identi
 from reconciler.providers.builtin.simple import (
     COMPUTED_STRING,
     UNKNOWN_STRING,
-    DataSource,
-    ResourceType,
+    SimpleDataSource,
     SimpleProvider,
+    SimpleResource,
 )
 from reconciler.providers.request import ProviderRequest
 
@@ -38,7 +38,7 @@ def _triggers_fire(before: Value, after: Value) -> bool:
     )
 
 
-class NullResource(ResourceType):
+class NullResource(SimpleResource):
     block = BlockSchema({"id": COMPUTED_STRING, "triggers": _STRINGS})
 
     def plan(
@@ -73,7 +73,7 @@ class NullProvider(SimpleProvider):
     releases = ("3.3.1", "3.3.0", "3.2.4", "3.2.3", "3.2.2", "3.2.1", "3.2.0")
     resources: ClassVar = {"null_resource": NullResource()}
     data_sources: ClassVar = {
-        "null_data_source": DataSource(
+        "null_data_source": SimpleDataSource(
             BlockSchema(
                 {
                     "has_computed_default": AttributeSchema(STRING, optional=True, computed=True),

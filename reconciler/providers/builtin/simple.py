@@ -1,6 +1,6 @@
 """The frame for small providers that need no configuration and never wait for a network.
 
-A resource type is one `ResourceType` subclass, which overrides only what it does differently from
+A resource type is one `SimpleResource` subclass, which overrides only what it does differently from
 an object that exists in the state alone. A data source and a function are plain functions.
 """
 
@@ -39,7 +39,7 @@ from reconciler.providers.base import (
 )
 from reconciler.providers.builtin.catalog import Builtin
 from reconciler.providers.request import ProviderRequest
-from reconciler.providers.usage import Usage
+from reconciler.providers.usage import ProviderUsage
 
 REQUIRED_STRING = AttributeSchema(STRING, required=True)
 OPTIONAL_STRING = AttributeSchema(STRING, optional=True)
@@ -47,7 +47,7 @@ COMPUTED_STRING = AttributeSchema(STRING, computed=True)
 UNKNOWN_STRING = Unknown(STRING)
 
 
-class ResourceType:
+class SimpleResource:
     block: BlockSchema
 
     def validate(self, config: Object) -> Sequence[Diagnostic]:
@@ -70,14 +70,14 @@ class ResourceType:
         return ()
 
 
-class DataSource(Struct, frozen=True):
+class SimpleDataSource(Struct, frozen=True):
     block: BlockSchema
     read: Callable[[Object, ProviderRequest], Mapping[str, Value]]
     """Gives the computed attributes."""
     validate: Callable[[Object], Sequence[Diagnostic]] = lambda config: ()
 
 
-class Function(Struct, frozen=True):
+class SimpleFunction(Struct, frozen=True):
     """Of one argument, which is known and not null when `call` gets it."""
 
     parameter: Type
@@ -94,12 +94,12 @@ class SimpleProvider(Builtin, Provider):
     """The versions of the real provider that behave as this does."""
     plugin_only: ClassVar[frozenset[str]] = frozenset()
     """Their types that this lacks. Any other unknown name is a typo, for the engine to report."""
-    resources: ClassVar[Mapping[str, ResourceType]] = {}
-    data_sources: ClassVar[Mapping[str, DataSource]] = {}
-    functions: ClassVar[Mapping[str, Function]] = {}
+    resources: ClassVar[Mapping[str, SimpleResource]] = {}
+    data_sources: ClassVar[Mapping[str, SimpleDataSource]] = {}
+    functions: ClassVar[Mapping[str, SimpleFunction]] = {}
 
     @classmethod
-    def objection(cls, usage: Usage) -> str:
+    def unsupported_reason(cls, usage: ProviderUsage) -> str:
         if cls.releases and usage.constraints and not any(map(usage.allows, cls.releases)):
             span = f"{cls.releases[-1]} to {cls.releases[0]}"
             return f'the built-in stands for {span}, and the stack wants "{usage.constraint_text}"'

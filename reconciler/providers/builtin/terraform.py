@@ -17,10 +17,10 @@ from reconciler.providers.builtin.simple import (
     COMPUTED_STRING,
     OPTIONAL_STRING,
     REQUIRED_STRING,
-    DataSource,
-    Function,
-    ResourceType,
+    SimpleDataSource,
+    SimpleFunction,
     SimpleProvider,
+    SimpleResource,
 )
 from reconciler.providers.builtin.tfvars import decode_tfvars, encode_expr, encode_tfvars
 from reconciler.providers.request import ProviderRequest
@@ -35,7 +35,7 @@ def _uuid() -> str:
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
 
 
-class Data(ResourceType):
+class Data(SimpleResource):
     block = BlockSchema(
         {"id": COMPUTED_STRING, "input": _ANY, "output": _COMPUTED_ANY, "triggers_replace": _ANY}
     )
@@ -84,7 +84,7 @@ def _read_remote_state(config: Object, stack: ProviderRequest) -> Mapping[str, V
 class Terraform(SimpleProvider):
     resources: ClassVar = {"terraform_data": Data()}
     data_sources: ClassVar = {
-        "terraform_remote_state": DataSource(
+        "terraform_remote_state": SimpleDataSource(
             BlockSchema(
                 {
                     "backend": REQUIRED_STRING,
@@ -99,9 +99,9 @@ class Terraform(SimpleProvider):
         )
     }
     functions: ClassVar = {
-        "decode_tfvars": Function(STRING, DYNAMIC, lambda text, _: decode_tfvars(text)),
-        "encode_expr": Function(DYNAMIC, STRING, lambda value, _: encode_expr(value)),
-        "encode_tfvars": Function(DYNAMIC, STRING, lambda value, _: encode_tfvars(value)),
+        "decode_tfvars": SimpleFunction(STRING, DYNAMIC, lambda text, _: decode_tfvars(text)),
+        "encode_expr": SimpleFunction(DYNAMIC, STRING, lambda value, _: encode_expr(value)),
+        "encode_tfvars": SimpleFunction(DYNAMIC, STRING, lambda value, _: encode_tfvars(value)),
     }
 
     def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:

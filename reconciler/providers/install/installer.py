@@ -19,18 +19,25 @@ from reconciler.configuration.versions import Constraints
 from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 from reconciler.providers.install.lock_file import NAME, LockEntry, LockFile, normalized
-from reconciler.providers.install.packages import PLATFORM, Package, Receipt, Store, unpack, zh
-from reconciler.providers.install.pins import Pin, read_pins, write_pins
+from reconciler.providers.install.packages import (
+    PLATFORM,
+    Package,
+    PackageStore,
+    Receipt,
+    unpack,
+    zh,
+)
+from reconciler.providers.install.pins import ProviderPin, read_pins, write_pins
 from reconciler.providers.install.remote import NetworkMirror, RegistrySource
 from reconciler.providers.install.sources import (
     PUBLIC_REGISTRIES,
     FilesystemMirror,
-    Offer,
-    Source,
+    PackageSource,
+    Release,
     implied_mirrors,
 )
 from reconciler.providers.request import ProviderRequest
-from reconciler.providers.usage import Usage
+from reconciler.providers.usage import ProviderUsage
 from reconciler.system.file_names import terraform_data_directory
 from reconciler.system.limits import MAX_PROVIDER_BYTES
 
@@ -38,21 +45,21 @@ if TYPE_CHECKING:
     from reconciler.configuration.downloads import Downloader
 
 
-class Installer:
+class ProviderInstaller:
     """Installs the providers of one request."""
 
     def __init__(
         self,
         request: ProviderRequest,
         lock_file: LockFile,
-        store: Store,
+        store: PackageStore,
         warnings: list[Diagnostic],
     ) -> None:
         self._request, self._lock_file, self._store = request, lock_file, store
         self._warnings = warnings
         self._cleanup = ExitStack()
 
-    def install(self, wanted: Sequence[Usage]) -> list[Package]:
+    def install(self, wanted: Sequence[ProviderUsage]) -> list[Package]:
         try:
             with self._cleanup:
                 return self._install_all(wanted)
@@ -60,7 +67,7 @@ class Installer:
             detail = f"{problem.filename or 'Writing the package'}: {problem.strerror}."
             raise error("Cannot install providers", detail) from None
 
-    def _install_all(self, wanted: Sequence[Usage]) -> list[Package]:
+    def _install_all(self, wanted: Sequence[ProviderUsage]) -> list[Package]:
         before = read_pins(self._request.private_directory)
         pins, packages, entries = dict(before), [], []
         for usage in wanted:
@@ -76,7 +83,9 @@ class Installer:
             self._lock_file.update(entries)
         return packages
 
-    def _install(self, usage: Usage, pins: dict[str, Pin]) -> tuple[Package, LockEntry]:
+    def _install(
+        self, usage: ProviderUsage, pins: dict[str, ProviderPin]
+    ) -> tuple[Package, LockEntry]:
         address = usage.address
         locked, pin = self._lock_file.entry(address), pins.get(str(address))
         origin = locked.source if locked else address
@@ -93,12 +102,12 @@ class Installer:
         trusted = self._lock_file.hashes(address, version)
         folder, hashes = self._obtain(origin, version, trusted)
         package = Package.at(folder, address, version)
-        pins[str(address)] = Pin(version, constraints)
+        pins[str(address)] = ProviderPin(version, constraints)
         if self._request.write_lock_file:
             hashes = {*trusted, *hashes, self._store.h1(folder)}
         return package, LockEntry(origin, version, constraints, tuple(sorted(hashes)))
 
-    def _locked_version(self, usage: Usage, locked: LockEntry) -> str:
+    def _locked_version(self, usage: ProviderUsage, locked: LockEntry) -> str:
         if usage.constraints and not usage.allows(locked.version):
             raise error(
                 "Inconsistent dependency lock file",
@@ -107,7 +116,7 @@ class Installer:
             )
         return locked.version
 
-    def _newest(self, usage: Usage, origin: ProviderAddress) -> str:
+    def _newest(self, usage: ProviderUsage, origin: ProviderAddress) -> str:
         sources = self._sources(origin)
         versions = sorted({version for source in sources for version in source.versions()})
         if newest := Constraints.parse(usage.constraint_text).newest(versions):
@@ -168,8 +177,8 @@ class Installer:
         self,
         origin: ProviderAddress,
         version: str,
-        source: Source,
-        offer: Offer,
+        source: PackageSource,
+        offer: Release,
         trusted: Collection[str],
     ) -> Receipt:
         address, name = ProviderAddress.of(*origin), f"{origin} {version}"
@@ -202,7 +211,7 @@ class Installer:
         return receipt
 
     def _enforce(
-        self, origin: ProviderAddress, source: Source, trusted: Collection[str], *actual: str
+        self, origin: ProviderAddress, source: PackageSource, trusted: Collection[str], *actual: str
     ) -> None:
         if set(actual).isdisjoint(trusted):
             raise error(
@@ -213,7 +222,7 @@ class Installer:
                 self._lock_file.ranges.get(origin),
             )
 
-    def _sources(self, origin: ProviderAddress) -> list[Source]:
+    def _sources(self, origin: ProviderAddress) -> list[PackageSource]:
         # A mirror may file a public provider under either registry's name.
         hosts = PUBLIC_REGISTRIES if origin.host in PUBLIC_REGISTRIES else ()
         names = [origin._replace(host=host) for host in dict.fromkeys((origin.host, *hosts))]
@@ -221,9 +230,11 @@ class Installer:
         methods = self._cli_config.provider_installation
         if methods is None:
             roots = implied_mirrors(directory, environment)
-            mirrors: list[Source] = [FilesystemMirror(at, name) for at in roots for name in names]
+            mirrors: list[PackageSource] = [
+                FilesystemMirror(at, name) for at in roots for name in names
+            ]
             return [mirror for mirror in mirrors if mirror.versions()] or [self._direct(origin)]
-        sources: list[Source] = []
+        sources: list[PackageSource] = []
         for method in methods:
             if not method.serves(ProviderAddress.of(*origin)):
                 continue
@@ -235,7 +246,7 @@ class Installer:
                 sources.append(self._direct(origin))
         return sources
 
-    def _direct(self, origin: ProviderAddress) -> Source:
+    def _direct(self, origin: ProviderAddress) -> PackageSource:
         override = self._cli_config.services.get(origin.host, {}).get("providers.v1", "")
         return RegistrySource(origin, lambda: self._client, self._request.environment, override)
 
@@ -252,11 +263,11 @@ class Installer:
         )
 
 
-def _check_promise(name: str, source: Source, offer: Offer, *actual: str) -> None:
+def _check_promise(name: str, source: PackageSource, offer: Release, *actual: str) -> None:
     if offer.hashes and set(actual).isdisjoint(offer.hashes):
         detail = f"The download of {name} does not have the checksum that {source.name} gives."
         raise error("Provider checksum mismatch", f"{detail} Nothing was installed.")
 
 
-def _names(sources: Sequence[Source]) -> str:
+def _names(sources: Sequence[PackageSource]) -> str:
     return " or ".join(s.name for s in sources) or "any place that provider_installation allows"

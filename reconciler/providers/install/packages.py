@@ -57,7 +57,7 @@ class Receipt(Struct, frozen=True):
     """The hashes for every platform, if their list was signed."""
 
 
-class Store:
+class PackageStore:
     def __init__(self, directory: Path) -> None:
         self._directory = directory / "v1"
 

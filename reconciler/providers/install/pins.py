@@ -16,21 +16,21 @@ from reconciler.system.notes import UnreadableNoteError, read_note
 _FORMAT = 1
 
 
-class Pin(Struct, frozen=True):
+class ProviderPin(Struct, frozen=True):
     version: str
     constraints: str
 
 
 class _File(Struct):
     format: int
-    providers: dict[str, Pin] = {}
+    providers: dict[str, ProviderPin] = {}
 
 
 def _path(private_directory: Path) -> Path:
     return private_directory / "provider-versions.json"
 
 
-def read_pins(private_directory: Path) -> dict[str, Pin]:
+def read_pins(private_directory: Path) -> dict[str, ProviderPin]:
     path = _path(private_directory)
     try:
         stored = read_note(path, _File, _FORMAT, "format")
@@ -40,6 +40,6 @@ def read_pins(private_directory: Path) -> dict[str, Pin]:
     return stored.providers if stored else {}
 
 
-def write_pins(private_directory: Path, pins: dict[str, Pin]) -> None:
+def write_pins(private_directory: Path, pins: dict[str, ProviderPin]) -> None:
     private_directory.mkdir(0o700, parents=True, exist_ok=True)
     replace_file(_path(private_directory), json.encode(_File(_FORMAT, pins)))

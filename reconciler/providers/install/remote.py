@@ -13,7 +13,7 @@ from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
 from reconciler.language.diagnostics import error
 from reconciler.providers.install.packages import ARCH, OS, PLATFORM
 from reconciler.providers.install.signatures import is_signed
-from reconciler.providers.install.sources import Offer, Source, parsed_versions
+from reconciler.providers.install.sources import PackageSource, Release, parsed_versions
 from reconciler.system.urls import public_url
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class _MirrorVersion(Struct):
     archives: dict[str, _Archive] = {}
 
 
-class RegistrySource(Source):
+class RegistrySource(PackageSource):
     def __init__(
         self,
         provider: ProviderAddress,
@@ -85,7 +85,7 @@ class RegistrySource(Source):
         listed = reply.decode(_Versions).versions if reply else None
         return parsed_versions(item.version for item in listed or ())
 
-    def offer(self, version: str) -> Offer | None:
+    def offer(self, version: str) -> Release | None:
         reply = self._get(f"{version}/download/{OS}/{ARCH}")
         if reply is None:
             return None
@@ -111,10 +111,10 @@ class RegistrySource(Source):
             detail = f"The checksum that {self.name} gives for {name} is not in the author's list."
             raise error("Provider checksum mismatch", f"{detail} Nothing was installed.")
         signed = tuple(sorted(listed.values()))
-        return Offer(reply.link(download.download_url), (wanted,), signed, unsigned=not keys)
+        return Release(reply.link(download.download_url), (wanted,), signed, unsigned=not keys)
 
 
-class NetworkMirror(Source):
+class NetworkMirror(PackageSource):
     def __init__(
         self, url: str, provider: ProviderAddress, client: Callable[[], Downloader]
     ) -> None:
@@ -133,7 +133,7 @@ class NetworkMirror(Source):
         reply = self._client().find(f"{self._base}index.json", self._host)
         return parsed_versions(reply.decode(_MirrorIndex).versions) if reply else []
 
-    def offer(self, version: str) -> Offer | None:
+    def offer(self, version: str) -> Release | None:
         reply = self._client().find(f"{self._base}{version}.json", self._host)
         if (
             reply is None
@@ -142,4 +142,4 @@ class NetworkMirror(Source):
             return None
         url = reply.link(archive.url)
         own = urlsplit(url)[:2] == urlsplit(self._base)[:2]
-        return Offer(url, tuple(archive.hashes or ()), token_host=self._host if own else None)
+        return Release(url, tuple(archive.hashes or ()), token_host=self._host if own else None)

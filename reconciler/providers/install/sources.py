@@ -16,7 +16,7 @@ from reconciler.providers.install.packages import PLATFORM
 PUBLIC_REGISTRIES = (DEFAULT_REGISTRY, "registry.terraform.io")
 
 
-class Offer(Struct, frozen=True):
+class Release(Struct, frozen=True):
     """One version's package for this platform."""
 
     location: Path | str
@@ -28,7 +28,7 @@ class Offer(Struct, frozen=True):
     unsigned: bool = False
 
 
-class Source(ABC):
+class PackageSource(ABC):
     """One provider at one place."""
 
     name: str
@@ -40,14 +40,14 @@ class Source(ABC):
         """Empty if it does not know the provider."""
 
     @abstractmethod
-    def offer(self, version: str) -> Offer | None: ...
+    def offer(self, version: str) -> Release | None: ...
 
 
 def parsed_versions(texts: Iterable[str]) -> list[Version]:
     return [version for version in map(Version.read, texts) if version]
 
 
-class FilesystemMirror(Source):
+class FilesystemMirror(PackageSource):
     remote = False
 
     def __init__(self, root: Path, provider: ProviderAddress) -> None:
@@ -60,10 +60,10 @@ class FilesystemMirror(Source):
         texts = [name.removeprefix(self._prefix).removesuffix(self._suffix) for name in names]
         return [version for version in parsed_versions(texts) if self.offer(str(version))]
 
-    def offer(self, version: str) -> Offer | None:
+    def offer(self, version: str) -> Release | None:
         unpacked = self._folder / version / PLATFORM
         packed = self._folder / f"{self._prefix}{version}{self._suffix}"
-        return next((Offer(path) for path in (unpacked, packed) if os.path.exists(path)), None)
+        return next((Release(path) for path in (unpacked, packed) if os.path.exists(path)), None)
 
 
 def implied_mirrors(directory: Path, environment: Mapping[str, str]) -> list[Path]:

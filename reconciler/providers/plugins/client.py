@@ -26,19 +26,19 @@ from reconciler.providers.base import (
 )
 from reconciler.providers.plugins import messages, wire
 from reconciler.providers.plugins import protocol_pb2 as pb
-from reconciler.providers.plugins.answers import (
+from reconciler.providers.plugins.messages import CLIENT_CAPABILITIES, Fields, Response, Rpc
+from reconciler.providers.plugins.plugin import Binding, PluginProcesses
+from reconciler.providers.plugins.pool import PooledProcess
+from reconciler.providers.plugins.responses import (
     PROVIDER_FAULT,
     Checked,
     checked,
     diagnostics_of,
     has_errors,
-    object_of_answer,
+    object_from,
     path_of,
     value_of,
 )
-from reconciler.providers.plugins.messages import CLIENT_CAPABILITIES, Fields, Response, Rpc
-from reconciler.providers.plugins.plugin import Binding, PluginProcesses
-from reconciler.providers.plugins.pool import Member
 from reconciler.providers.plugins.schemas import parse_type
 
 _WithObject = pb.ReadResponse | pb.PlanResponse | pb.ApplyResponse | pb.MoveResponse | pb.Imported
@@ -65,13 +65,13 @@ def _invalid(detail: str) -> DiagnosticError:
 
 class Plugin(PluginProcesses):
     def unconfigured(self) -> Provider:
-        return Client(self, None)
+        return PluginClient(self, None)
 
     def configured(self, config: Object) -> Provider:
-        return Client(self, self.bind(config))
+        return PluginClient(self, self.bind(config))
 
 
-class Client(Provider):
+class PluginClient(Provider):
     def __init__(self, plugin: PluginProcesses, binding: Binding | None) -> None:
         self._plugin = plugin
         self._binding = binding
@@ -95,17 +95,17 @@ class Client(Provider):
                 f"{self._plugin.package.version} knows only {schema.version}. Use a newer release.",
             )
         raw = {"json": dumps(attributes)}
-        answer = self._call(messages.UPGRADE_STATE, type_name=type_name, version=version, raw=raw)
-        return self._known(checked(answer).state, schema.block)
+        response = self._call(messages.UPGRADE_STATE, type_name=type_name, version=version, raw=raw)
+        return self._known(checked(response).state, schema.block)
 
     def read(self, type_name: str, requests: Sequence[ReadRequest]) -> Sequence[ReadResult]:
         results = []
         for request in requests:
-            member = self._member()
+            pooled = self._pooled()
             result = self._read(type_name, request)
-            if member.wrote and result.current is not request.prior:
+            if pooled.wrote and result.current is not request.prior:
                 # What it cached before its own writes would look like drift, and be "healed".
-                self._plugin.member(self._binding, replacing=member)
+                self._plugin.pooled(self._binding, replacing=pooled)
                 result = self._read(type_name, request)
             results.append(result)
         return results
@@ -113,7 +113,7 @@ class Client(Provider):
     def _read(self, type_name: str, request: ReadRequest) -> ReadResult:
         prior = request.prior
         state = _sent(prior, self._block(type_name).type)
-        answer = self._call(
+        response = self._call(
             messages.READ,
             type_name=type_name,
             state=state,
@@ -122,12 +122,12 @@ class Client(Provider):
             client=CLIENT_CAPABILITIES,
             identity=self._sent_identity(type_name, prior),
         )
-        diagnostics = diagnostics_of(answer)
+        diagnostics = diagnostics_of(response)
         if has_errors(diagnostics):
             return ReadResult(prior, diagnostics=diagnostics)
-        if not answer.state.msgpack and not answer.state.json:
+        if not response.state.msgpack and not response.state.json:
             raise _invalid("It said neither that the object exists nor that it is gone.")
-        current = self._remote(type_name, answer)
+        current = self._provider_object(type_name, response)
         if current and has_unknown(current.value):
             raise _invalid("It read an object with unknown values.")
         if current and identical(current.value, prior.value):
@@ -142,7 +142,7 @@ class Client(Provider):
         if deleting and not self._plugin.schemas.encoded.plans_deletes:
             return PlanResult(None)
         type_ = self._block(request.type).type
-        answer = self._call(
+        response = self._call(
             messages.PLAN,
             type_name=request.type,
             prior=_sent(request.prior, type_),
@@ -153,26 +153,26 @@ class Client(Provider):
             client=CLIENT_CAPABILITIES,
             identity=self._sent_identity(request.type, request.prior),
         )
-        planned = self._remote(request.type, checked(answer))
+        planned = self._provider_object(request.type, checked(response))
         if deleting != (planned is None):
             raise _invalid(f"It planned to {'keep' if deleting else 'delete'} the object.")
-        paths = [path_of(path) for path in answer.requires_replace]
-        return PlanResult(planned, paths, answer.legacy_types, diagnostics_of(answer))
+        paths = [path_of(path) for path in response.requires_replace]
+        return PlanResult(planned, paths, response.legacy_types, diagnostics_of(response))
 
     def apply(self, request: ApplyRequest) -> ApplyResult:
         type_ = self._block(request.type).type
         # A delete still needs the private data, which holds its timeout.
         carried = request.planned or request.prior
         try:
-            member = self._member()
-            if not member.process.alive:
+            pooled = self._pooled()
+            if not pooled.process.alive:
                 raise error("Provider failed", "It had ended before this change could start.")
             identity = self._sent_identity(request.type, request.planned)
         except DiagnosticError as failure:
             return ApplyResult(request.prior, diagnostics=failure.diagnostics)
-        member.wrote = True
+        pooled.wrote = True
         try:
-            answer = self._call(
+            response = self._call(
                 messages.APPLY,
                 type_name=request.type,
                 prior=_sent(request.prior, type_),
@@ -182,17 +182,17 @@ class Client(Provider):
                 meta=self._meta(request.meta),
                 identity=identity,
             )
-            current = self._remote(request.type, answer)
+            current = self._provider_object(request.type, response)
         except DiagnosticError as failure:
             raise OutcomeUnknownError(*failure.diagnostics) from None
-        diagnostics = diagnostics_of(answer)
+        diagnostics = diagnostics_of(response)
         if current is None and has_errors(diagnostics):
             current = request.prior
-        return ApplyResult(current, answer.legacy_types, diagnostics)
+        return ApplyResult(current, response.legacy_types, diagnostics)
 
     def read_data(self, type_name: str, config: Object, meta: Value) -> Object:
         block = self._data_block(type_name)
-        answer = self._call(
+        response = self._call(
             messages.READ_DATA,
             type_name=type_name,
             config=_sent(config, block.type),
@@ -200,18 +200,20 @@ class Client(Provider):
             client=CLIENT_CAPABILITIES,
         )
         # As in OpenTofu, null for no blocks stays null here, and an output can show that.
-        return self._known(self._keep_warnings(answer).state, block, tidy=False)
+        return self._known(self._keep_warnings(response).state, block, normalize=False)
 
     def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         if isinstance(import_id, str):
             by: dict[str, Any] = {"id": import_id}
         else:
             by = {"identity": {"identity_data": self._import_identity(type_name, import_id)}}
-        answer = self._call(messages.IMPORT, type_name=type_name, client=CLIENT_CAPABILITIES, **by)
+        response = self._call(
+            messages.IMPORT, type_name=type_name, client=CLIENT_CAPABILITIES, **by
+        )
         found = [
-            item for item in self._keep_warnings(answer).objects if item.type_name == type_name
+            item for item in self._keep_warnings(response).objects if item.type_name == type_name
         ]
-        remote = self._remote(type_name, found[0]) if len(found) == 1 else None
+        remote = self._provider_object(type_name, found[0]) if len(found) == 1 else None
         if remote is None:
             detail = f"The provider found {len(found)} objects of type {type_name} for that id."
             raise error("Cannot import the object", detail)
@@ -241,7 +243,7 @@ class Client(Provider):
     ) -> ProviderObject:
         if not self._plugin.schemas.encoded.moves:
             return super().move(type_name, source, source_type, version, attributes, private)
-        answer = self._call(
+        response = self._call(
             messages.MOVE,
             source_provider=str(source),
             source_type=source_type,
@@ -250,7 +252,7 @@ class Client(Provider):
             type_name=type_name,
             private=private,
         )
-        moved = self._remote(type_name, self._keep_warnings(answer))
+        moved = self._provider_object(type_name, self._keep_warnings(response))
         if moved is None:
             raise _invalid("It moved an object to nothing.")
         return moved
@@ -272,17 +274,17 @@ class Client(Provider):
         if any(has_unknown(value) and not p.allow_unknown for value, p in pairs):
             return Unknown(result)
         sent = [_sent(value, parse_type(parameter.type)) for value, parameter in pairs]
-        answer = self._call(messages.CALL_FUNCTION, name=name, arguments=sent)
-        if answer.HasField("error"):
-            text = answer.error.text.decode(errors="replace")
+        response = self._call(messages.CALL_FUNCTION, name=name, arguments=sent)
+        if response.HasField("error"):
+            text = response.error.text.decode(errors="replace")
             raise error("Error in function call", f'Call to function "{name}" failed: {text}')
-        return value_of(answer.result, result)
+        return value_of(response.result, result)
 
     def stop(self) -> None:
         self._plugin.stop()
 
-    def _member(self) -> Member:
-        return self._plugin.member(self._binding)
+    def _pooled(self) -> PooledProcess:
+        return self._plugin.pooled(self._binding)
 
     def _call(
         self, rpc: Rpc[Fields, Response], /, *args: Fields.args, **fields: Fields.kwargs
@@ -291,19 +293,19 @@ class Client(Provider):
 
         Errors carry no code, and one of them may mean that the credentials have expired.
         """
-        member = self._member()
+        pooled = self._pooled()
         try:
-            answer = member.process.call(rpc, *args, **fields)
+            response = pooled.process.call(rpc, *args, **fields)
         except BaseException:
-            member.spent = True
+            pooled.retired = True
             raise
-        if isinstance(answer, _OperationResponse) and has_errors(diagnostics_of(answer)):
-            member.spent = True
-        return answer
+        if isinstance(response, _OperationResponse) and has_errors(diagnostics_of(response)):
+            pooled.retired = True
+        return response
 
-    def _keep_warnings(self, answer: Checked) -> Checked:
-        self._plugin.warnings.extend(diagnostics_of(checked(answer)))
-        return answer
+    def _keep_warnings(self, response: Checked) -> Checked:
+        self._plugin.warnings.extend(diagnostics_of(checked(response)))
+        return response
 
     def _block(self, type_name: str) -> BlockSchema:
         return self._plugin.schema.resources[type_name].block
@@ -315,22 +317,24 @@ class Client(Provider):
         block = self._plugin.schema.meta
         return None if block is None else _sent(meta, block.type)
 
-    def _known(self, dynamic: pb.DynamicValue, block: BlockSchema, tidy: bool = True) -> Object:
-        value = object_of_answer(dynamic, block, tidy)
+    def _known(
+        self, dynamic: pb.DynamicValue, block: BlockSchema, normalize: bool = True
+    ) -> Object:
+        value = object_from(dynamic, block, normalize)
         if value is None or has_unknown(value):
             raise _invalid("The object is null, or has unknown values.")
         return value
 
-    def _remote(self, type_name: str, answer: _WithObject) -> ProviderObject | None:
-        value = object_of_answer(answer.state, self._block(type_name))
+    def _provider_object(self, type_name: str, response: _WithObject) -> ProviderObject | None:
+        value = object_from(response.state, self._block(type_name))
         if value is None:
             return None
         identity = None
         if schema := self._plugin.schemas.identities.get(type_name):
-            found = value_of(answer.identity.identity_data, schema.type)
+            found = value_of(response.identity.identity_data, schema.type)
             if isinstance(found, Object) and not has_unknown(found):
                 identity = Identity(schema.version, to_plain(found))
-        return ProviderObject(value, answer.private, identity)
+        return ProviderObject(value, response.private, identity)
 
     def _sent_identity(
         self, type_name: str, remote: ProviderObject | None
@@ -341,10 +345,10 @@ class Client(Provider):
         stored = remote.identity
         if stored.version != schema.version:
             raw = {"json": dumps(stored.attributes)}
-            answer = self._call(
+            response = self._call(
                 messages.UPGRADE_IDENTITY, type_name=type_name, version=stored.version, raw=raw
             )
-            return checked(answer).identity
+            return checked(response).identity
         try:
             return pb.IdentityData(
                 identity_data=_sent(from_plain(stored.attributes, schema.type), schema.type)

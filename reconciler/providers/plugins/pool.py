@@ -26,7 +26,7 @@ MAX_IDLE_SECONDS = 300
 MAX_AGE_SECONDS = 600
 
 
-class Launch(NamedTuple):
+class LaunchConfig(NamedTuple):
     """All that a process is started with."""
 
     package: Package
@@ -41,8 +41,8 @@ class PluginConfig(NamedTuple):
     files: FileStamps
 
 
-class Member(Struct, eq=False):
-    launch: Launch
+class PooledProcess(Struct, eq=False):
+    launch: LaunchConfig
     process: Process
     started: float
     idle_since: float = 0.0
@@ -53,69 +53,71 @@ class Member(Struct, eq=False):
     asked_for_schema: bool = False
     wrote: bool = False
     """Has applied a change, so anything that it cached before may be out of date."""
-    spent: bool = False
+    retired: bool = False
     """Must not be reused. It is ended as soon as it is idle."""
 
 
-class Pool:
+class PluginPool:
     def __init__(self) -> None:
-        self._idle: list[Member] = []
+        self._idle: list[PooledProcess] = []
         """Longest idle first."""
-        self._lent: set[Member] = set()
+        self._lent: set[PooledProcess] = set()
         self._lock = Lock()
 
-    def take(self, launch: Launch, wanted: Callable[[Member], bool]) -> Member | None:
+    def take(
+        self, launch: LaunchConfig, wanted: Callable[[PooledProcess], bool]
+    ) -> PooledProcess | None:
         self.end_idle()
         with self._lock:
-            for member in reversed(self._idle):
-                if member.launch == launch and wanted(member):
-                    self._idle.remove(member)
-                    self._lent.add(member)
-                    return member
+            for pooled in reversed(self._idle):
+                if pooled.launch == launch and wanted(pooled):
+                    self._idle.remove(pooled)
+                    self._lent.add(pooled)
+                    return pooled
         return None
 
-    def retire(self, launch: Launch, outdated: Callable[[Member], bool]) -> None:
+    def retire(self, launch: LaunchConfig, outdated: Callable[[PooledProcess], bool]) -> None:
         """Keeps the matching idle processes from being reused."""
         with self._lock:
-            for member in self._idle:
-                if member.launch == launch and outdated(member):
-                    member.spent = True
+            for pooled in self._idle:
+                if pooled.launch == launch and outdated(pooled):
+                    pooled.retired = True
 
-    def start(self, launch: Launch) -> Member:
+    def start(self, launch: LaunchConfig) -> PooledProcess:
         process = Process(launch.package, launch.directory, dict(launch.environment))
-        member = Member(launch, process, time.monotonic())
+        pooled = PooledProcess(launch, process, time.monotonic())
         with self._lock:
-            self._lent.add(member)
-        return member
+            self._lent.add(pooled)
+        return pooled
 
-    def give_back(self, members: Sequence[Member]) -> None:
+    def give_back(self, processes: Sequence[PooledProcess]) -> None:
         with self._lock:
-            for member in self._lent.intersection(members):
-                self._lent.remove(member)
-                member.idle_since = time.monotonic()
-                self._idle.append(member)
+            for pooled in self._lent.intersection(processes):
+                self._lent.remove(pooled)
+                pooled.idle_since = time.monotonic()
+                self._idle.append(pooled)
         self.end_idle()
 
     def end_idle(self) -> None:
         now = time.monotonic()
         with self._lock:
             usable = [
-                member
-                for member in self._idle
-                if not member.spent
-                and member.process.alive
-                and now - member.started < MAX_AGE_SECONDS
-                and now - member.idle_since < MAX_IDLE_SECONDS
+                pooled
+                for pooled in self._idle
+                if not pooled.retired
+                and pooled.process.alive
+                and now - pooled.started < MAX_AGE_SECONDS
+                and now - pooled.idle_since < MAX_IDLE_SECONDS
             ]
             kept = usable[-MAX_IDLE_PROCESSES:]
-            ended = [member for member in self._idle if member not in kept]
+            ended = [pooled for pooled in self._idle if pooled not in kept]
             self._idle = kept
-        for member in ended:
-            member.process.end()
+        for pooled in ended:
+            pooled.process.end()
 
     def close(self) -> None:
         with self._lock:
             ended = [*self._idle, *self._lent]
             self._idle, self._lent = [], set()
-        for member in ended:
-            member.process.end()
+        for pooled in ended:
+            pooled.process.end()

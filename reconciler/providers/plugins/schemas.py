@@ -20,8 +20,8 @@ from reconciler.language.types import Type, object_of, type_from_json
 from reconciler.providers.base import ProviderSchema, ResourceSchema
 from reconciler.providers.plugins import messages
 from reconciler.providers.plugins import protocol_pb2 as pb
-from reconciler.providers.plugins.answers import checked
 from reconciler.providers.plugins.process import Process, UnimplementedError
+from reconciler.providers.plugins.responses import checked
 from reconciler.system.files import replace_file
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _NESTINGS = {pb.Nesting.Value(nesting.name): nesting for nesting in Nesting}
 _SCHEMA: dict[int, type[pb.Schema5 | pb.Schema6]] = {5: pb.Schema5, 6: pb.Schema6}
 
 
-class Encoded(Struct, frozen=True):
+class EncodedSchemas(Struct, frozen=True):
     protocol: int
     provider: bytes
     meta: bytes
@@ -72,7 +72,7 @@ class _Lazy(Mapping[str, T], Generic[T]):
 
 
 class Schemas:
-    def __init__(self, encoded: Encoded) -> None:
+    def __init__(self, encoded: EncodedSchemas) -> None:
         self.encoded = encoded
         resource = partial(_resource, encoded.protocol)
         self.provider = ProviderSchema(
@@ -90,11 +90,11 @@ class SchemaCache:
         self._directory = directory
         self._loaded: dict[str, Schemas] = {}
 
-    def get(self, fingerprint: str, fetch: Callable[[], Encoded]) -> Schemas:
+    def get(self, fingerprint: str, fetch: Callable[[], EncodedSchemas]) -> Schemas:
         if fingerprint not in self._loaded:
             path = self._directory / f"{fingerprint}.v{_FORMAT}"
             try:
-                encoded = msgpack.decode(path.read_bytes(), type=Encoded)
+                encoded = msgpack.decode(path.read_bytes(), type=EncodedSchemas)
             except (OSError, DecodeError, UnicodeError):
                 encoded = fetch()
                 with suppress(OSError):
@@ -104,7 +104,7 @@ class SchemaCache:
         return self._loaded[fingerprint]
 
 
-def fetch_schemas(process: Process) -> Encoded:
+def fetch_schemas(process: Process) -> EncodedSchemas:
     def trimmed(entries: Iterable[pb.Entry], kind: type[Message]) -> dict[str, bytes]:
         """Without descriptions, which can be most of a schema."""
         result = {}
@@ -114,22 +114,22 @@ def fetch_schemas(process: Process) -> Encoded:
             result[entry.key] = parsed.SerializeToString()
         return result
 
-    answer = checked(process.call(messages.GET_SCHEMA))
+    response = checked(process.call(messages.GET_SCHEMA))
     try:
         identities = list(checked(process.call(messages.GET_IDENTITY_SCHEMAS)).identities)
     except UnimplementedError:
         identities = []
-    return Encoded(
+    return EncodedSchemas(
         process.protocol,
-        answer.provider,
-        answer.meta,
-        trimmed(answer.resources, _SCHEMA[process.protocol]),
-        trimmed(answer.data_sources, _SCHEMA[process.protocol]),
-        trimmed(answer.functions, pb.Function),
+        response.provider,
+        response.meta,
+        trimmed(response.resources, _SCHEMA[process.protocol]),
+        trimmed(response.data_sources, _SCHEMA[process.protocol]),
+        trimmed(response.functions, pb.Function),
         trimmed(identities, pb.IdentitySchema),
-        answer.capabilities.plan_destroy,
-        answer.capabilities.schema_optional,
-        answer.capabilities.move_resource_state,
+        response.capabilities.plan_destroy,
+        response.capabilities.schema_optional,
+        response.capabilities.move_resource_state,
     )
 
 

@@ -6,30 +6,30 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reconciler.language.diagnostics import Diagnostic
-from reconciler.providers.install.installer import Installer
+from reconciler.providers.install.installer import ProviderInstaller
 from reconciler.providers.install.lock_file import LockFile
-from reconciler.providers.install.packages import Store
+from reconciler.providers.install.packages import PackageStore
 from reconciler.providers.plugins.client import Plugin
-from reconciler.providers.plugins.pool import Launch, Pool
+from reconciler.providers.plugins.pool import LaunchConfig, PluginPool
 from reconciler.providers.plugins.schemas import SchemaCache
 from reconciler.providers.request import ProviderRequest
-from reconciler.providers.usage import Usage
+from reconciler.providers.usage import ProviderUsage
 
 
 class Plugins:
     def __init__(self, cache_directory: Path) -> None:
-        self.pool = Pool()
-        self._store = Store(cache_directory / "providers")
+        self.pool = PluginPool()
+        self._store = PackageStore(cache_directory / "providers")
         self._schemas = SchemaCache(cache_directory / "providers" / "schemas")
 
     def open(
         self,
         request: ProviderRequest,
-        wanted: Sequence[Usage],
+        wanted: Sequence[ProviderUsage],
         lock_file: LockFile,
         warnings: list[Diagnostic],
     ) -> list[Plugin]:
-        packages = Installer(request, lock_file, self._store, warnings).install(wanted)
+        packages = ProviderInstaller(request, lock_file, self._store, warnings).install(wanted)
         environment = frozenset(request.environment.items())
-        launches = [Launch(package, request.directory, environment) for package in packages]
+        launches = [LaunchConfig(package, request.directory, environment) for package in packages]
         return [Plugin(launch, self.pool, self._schemas, warnings) for launch in launches]

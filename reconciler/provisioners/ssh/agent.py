@@ -12,13 +12,13 @@ import paramiko
 from paramiko.agent import AgentKey, AgentSSH
 
 from reconciler.language.diagnostics import error
-from reconciler.provisioners.base import Session
+from reconciler.provisioners.base import ProvisionerSession
 from reconciler.provisioners.connection import Connection
 from reconciler.provisioners.ssh.keys import public_keys
 from reconciler.provisioners.transport import reason_of
 from reconciler.provisioners.uploads import local_path
 
-_PATIENCE = 60
+_TIMEOUT = 60
 """Seconds. A hardware key waits to be touched."""
 _LONGEST_MESSAGE = 256 * 1024
 """As in OpenSSH's agent."""
@@ -31,7 +31,7 @@ class _Identity(AgentKey):
 
 
 class Agent:
-    def __init__(self, connection: Connection, session: Session) -> None:
+    def __init__(self, connection: Connection, session: ProvisionerSession) -> None:
         self._required = connection.agent is True
         self._path = (
             "" if connection.agent is False else session.environment.get("SSH_AUTH_SOCK", "")
@@ -49,7 +49,7 @@ class Agent:
             client = AgentSSH()
             try:
                 if self._path:
-                    link.settimeout(_PATIENCE)
+                    link.settimeout(_TIMEOUT)
                     link.connect(self._path)
                     client._connect(link)  # type: ignore[attr-defined]
             except (OSError, paramiko.SSHException) as failure:
@@ -72,7 +72,7 @@ class Agent:
 
     def _relay(self, channel: paramiko.Channel) -> None:
         with suppress(OSError, EOFError), channel, socket.socket(socket.AF_UNIX) as link:
-            link.settimeout(_PATIENCE)
+            link.settimeout(_TIMEOUT)
             link.connect(self._path)
             with channel.makefile("rb") as requests, link.makefile("rb") as replies:
                 while 0 < (size := int.from_bytes(head := requests.read(4))) <= _LONGEST_MESSAGE:

@@ -7,15 +7,15 @@ from abc import ABC, abstractmethod
 import paramiko
 
 from reconciler.provisioners.deadline import Deadline
-from reconciler.provisioners.uploads import Source, Tree
+from reconciler.provisioners.uploads import Tree, Upload
 
 
-class Files(ABC):
+class FileTransfer(ABC):
     @abstractmethod
-    def put(self, source: Source, destination: str, deadline: Deadline) -> None: ...
+    def put(self, source: Upload, destination: str, deadline: Deadline) -> None: ...
 
     @abstractmethod
-    def put_script(self, source: Source, path: str, deadline: Deadline) -> None:
+    def put_script(self, source: Upload, path: str, deadline: Deadline) -> None:
         """Nobody else can read it at any time."""
 
     @abstractmethod

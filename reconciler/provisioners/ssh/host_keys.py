@@ -51,7 +51,7 @@ class HostKeys:
 
     def accepts(self, shown: paramiko.PKey) -> bool:
         expected = self._expected
-        return not expected or _plain(shown) in expected or self._vouched_for(shown)
+        return not expected or _plain(shown) in expected or self._has_valid_certificate(shown)
 
     def pin(self, shown: paramiko.PKey) -> None:
         """Called after a login: a machine that refused us is not the one to remember."""
@@ -78,7 +78,7 @@ class HostKeys:
             "(add `--stack NAME` for a daemon's stack).",
         )
 
-    def _vouched_for(self, shown: paramiko.PKey) -> bool:
+    def _has_valid_certificate(self, shown: paramiko.PKey) -> bool:
         """Whether it bears a current certificate for this host, signed by a configured key."""
         if (blob := shown.public_blob) is None:
             return False

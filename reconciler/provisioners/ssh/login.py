@@ -10,7 +10,7 @@ from typing import Any
 
 import paramiko
 
-from reconciler.provisioners.base import Session
+from reconciler.provisioners.base import ProvisionerSession
 from reconciler.provisioners.connection import Endpoint
 from reconciler.provisioners.ssh.agent import Agent
 from reconciler.provisioners.ssh.host_keys import CERTIFICATE_ALGORITHMS, HostKeys
@@ -27,7 +27,7 @@ logging.getLogger("paramiko").propagate = False
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def ssh_errors() -> Iterator[None]:
     try:
         yield
     except LINK_FAILURES as failure:
@@ -40,18 +40,16 @@ class _Client(paramiko.Transport):
 
 
 class Login:
-    def __init__(self, endpoint: Endpoint, agent: Agent, session: Session) -> None:
+    def __init__(self, endpoint: Endpoint, agent: Agent, session: ProvisionerSession) -> None:
         self.endpoint = endpoint
         self._agent = agent
         self._key = private_key(endpoint)
         self._host_keys = HostKeys(endpoint, session.host_keys)
 
-    def open(
-        self, dial: Callable[[], Any], patience: float, stack: ExitStack
-    ) -> paramiko.Transport:
+    def open(self, dial: Callable[[], Any], timeout: float, stack: ExitStack) -> paramiko.Transport:
         """`dial` gives a new stream to the endpoint. `stack` gets what has to be closed."""
         host_keys = self._host_keys
-        client = _greet(dial(), host_keys.algorithms, patience, stack)
+        client = _greet(dial(), host_keys.algorithms, timeout, stack)
         shown = client.get_remote_server_key()
         if not host_keys.accepts(shown):
             client.close()
@@ -59,7 +57,7 @@ class Login:
                 raise host_keys.mismatch(shown)
             # The configured key may be an authority's, and a certificate is shown only on request.
             try:
-                client = _greet(dial(), CERTIFICATE_ALGORITHMS, patience, stack)
+                client = _greet(dial(), CERTIFICATE_ALGORITHMS, timeout, stack)
             except (TransportError, *LINK_FAILURES):
                 raise host_keys.mismatch(shown) from None
             if not host_keys.accepts(client.get_remote_server_key()):
@@ -99,18 +97,18 @@ def _try_each(ways: list[Callable[[], list[str]]], client: paramiko.Transport) -
 
 
 def _greet(
-    stream: Any, algorithms: tuple[str, ...], patience: float, stack: ExitStack
+    stream: Any, algorithms: tuple[str, ...], timeout: float, stack: ExitStack
 ) -> paramiko.Transport:
     stack.callback(_close, stream)
     client = _Client(stream)
     stack.callback(_close, client)
     client.preferred_keys = algorithms
-    client.banner_timeout = client.handshake_timeout = patience
-    client.auth_timeout = max(patience, client.auth_timeout or 0)
+    client.banner_timeout = client.handshake_timeout = timeout
+    client.auth_timeout = max(timeout, client.auth_timeout or 0)
     options = client.get_security_options()
     options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FAST_CIPHERS)
     try:
-        client.start_client(timeout=patience)
+        client.start_client(timeout=timeout)
     except (ValueError, KeyError, IndexError):
         raise TransportError("the answer was not valid SSH") from None
     if not client.initial_kex_done:

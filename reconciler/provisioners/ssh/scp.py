@@ -15,14 +15,14 @@ from shlex import quote
 import paramiko
 
 from reconciler.provisioners.deadline import Deadline
-from reconciler.provisioners.ssh.files import Files, send
+from reconciler.provisioners.ssh.files import FileTransfer, send
 from reconciler.provisioners.transport import TransportError
-from reconciler.provisioners.uploads import DIRECTORY_MODE, FILE_MODE, SCRIPT_MODE, Source, Tree
+from reconciler.provisioners.uploads import DIRECTORY_MODE, FILE_MODE, SCRIPT_MODE, Tree, Upload
 from reconciler.provisioners.windows import removal
 
 _PIECE_BYTES = 256 * 1024
 _LONGEST_REASON = 2000
-_LINE_PATIENCE = 2.0
+_LINE_TIMEOUT = 2.0
 _NOT_FOUND = 127
 
 
@@ -35,18 +35,18 @@ class _Sink:
         self._channel = channel
         self._deadline = deadline
         self._outgoing = b""
-        self._owed = 0
-        self._expect_consent(_NoDirectoryError)
+        self._pending_acks = 0
+        self._expect_ack(_NoDirectoryError)
 
-    def file(self, source: Source, name: str, mode: int) -> None:
-        self._order(b"C%04o %d " % (mode, source.size), name)
-        self.settle()
+    def file(self, source: Upload, name: str, mode: int) -> None:
+        self._command(b"C%04o %d " % (mode, source.size), name)
+        self.flush()
         for piece in source.pieces(_PIECE_BYTES):
             self._deadline.check()
             send(self._channel, self._outgoing)
             self._outgoing = piece
         self._outgoing += b"\0"
-        self._owed += 1
+        self._pending_acks += 1
 
     def tree(self, tree: Tree, name: str) -> None:
         if name:
@@ -54,37 +54,37 @@ class _Sink:
         depth = 0
         for entry in tree.entries:
             for _ in range(depth + 1 - len(entry.steps)):
-                self._order(b"E", "")
+                self._command(b"E", "")
             depth = len(entry.steps) - bool(entry.file)
             if entry.file:
                 self.file(entry.file, entry.steps[-1], FILE_MODE)
             else:
                 self._enter(entry.steps[-1])
         for _ in range(depth + bool(name)):
-            self._order(b"E", "")
+            self._command(b"E", "")
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         send(self._channel, self._outgoing)
         self._outgoing = b""
-        for _ in range(self._owed):
-            self._expect_consent(TransportError)
-        self._owed = 0
+        for _ in range(self._pending_acks):
+            self._expect_ack(TransportError)
+        self._pending_acks = 0
 
     def _enter(self, name: str) -> None:
-        self._order(b"D%04o 0 " % DIRECTORY_MODE, name)
+        self._command(b"D%04o 0 " % DIRECTORY_MODE, name)
         # Were it refused, what follows would land in the directory above.
-        self.settle()
+        self.flush()
 
-    def _order(self, head: bytes, name: str) -> None:
+    def _command(self, head: bytes, name: str) -> None:
         if "\n" in name:
             raise TransportError(f"the server has only scp, which cannot send the name {name!r}")
         self._outgoing += head + os.fsencode(name) + b"\n"
-        self._owed += 1
+        self._pending_acks += 1
 
     def _rest_of_line(self) -> bytes:
         """What a login script prints need not end in a newline."""
         line = b""
-        self._channel.settimeout(_LINE_PATIENCE)
+        self._channel.settimeout(_LINE_TIMEOUT)
         with suppress(TimeoutError):
             while b"\n" not in line and len(line) < _LONGEST_REASON:
                 if not (data := self._channel.recv(_LONGEST_REASON)):
@@ -92,7 +92,7 @@ class _Sink:
                 line += data
         return line.partition(b"\n")[0]
 
-    def _expect_consent(self, refusal: type[TransportError]) -> None:
+    def _expect_ack(self, refusal: type[TransportError]) -> None:
         answer = self._channel.recv(1)
         if answer == b"\0":
             return
@@ -108,17 +108,17 @@ class _Sink:
         raise refusal(reason.decode(errors="replace").strip() or "the link was closed")
 
 
-class Scp(Files):
+class Scp(FileTransfer):
     def __init__(self, open_channel: Callable[[], paramiko.Channel], windows: bool) -> None:
         self._open_channel = open_channel
         self._windows = windows
 
-    def put(self, source: Source, destination: str, deadline: Deadline) -> None:
+    def put(self, source: Upload, destination: str, deadline: Deadline) -> None:
         flags = "-d -t" if destination.endswith("/") else "-t"
         with self._sink(flags, destination, deadline) as sink:
             sink.file(source, source.name, FILE_MODE)
 
-    def put_script(self, source: Source, path: str, deadline: Deadline) -> None:
+    def put_script(self, source: Upload, path: str, deadline: Deadline) -> None:
         directory, name = posixpath.split(path)
         # -p gives the mode to a file that is already there, too.
         with self._sink("-p -d -t", directory or ".", deadline) as sink:
@@ -148,7 +148,7 @@ class Scp(Files):
             channel.exec_command(f"scp {flags} {quoted}")
             sink = _Sink(channel, deadline)
             yield sink
-            sink.settle()
+            sink.flush()
             channel.shutdown_write()
             if channel.recv_exit_status():
                 raise TransportError("scp did not confirm the upload")

@@ -16,9 +16,9 @@ from itertools import count, groupby
 import paramiko
 
 from reconciler.provisioners.deadline import Deadline
-from reconciler.provisioners.ssh.files import Files, send
+from reconciler.provisioners.ssh.files import FileTransfer, send
 from reconciler.provisioners.transport import TransportError
-from reconciler.provisioners.uploads import DIRECTORY_MODE, FILE_MODE, SCRIPT_MODE, Source, Tree
+from reconciler.provisioners.uploads import DIRECTORY_MODE, FILE_MODE, SCRIPT_MODE, Tree, Upload
 
 _WRITE_BYTES = 32 * 1024
 """The most that every server must accept."""
@@ -32,7 +32,7 @@ _HAS_SIZE, _HAS_OWNER, _HAS_MODE = 1, 2, 4
 _REASONS = {2: "No such file or directory", 3: "Permission denied"}
 
 
-class _Kind(IntEnum):
+class _Packet(IntEnum):
     INIT = 1
     VERSION = 2
     OPEN = 3
@@ -60,7 +60,7 @@ _LIMITS = _string(b"limits@openssh.com")
 """An extension that gives the largest packet, read and write, in that order."""
 
 
-class Sftp(Files):
+class Sftp(FileTransfer):
     def __init__(self, channel: paramiko.Channel) -> None:
         """Raises one of paramiko's errors, or EOFError, if the server has no SFTP."""
         self.channel = channel
@@ -70,27 +70,27 @@ class Sftp(Files):
         self._replies: dict[int, tuple[int, bytes]] = {}
         self._unchecked: list[tuple[int, str]] = []
         channel.invoke_subsystem("sftp")
-        send(channel, struct.pack(">IBI", 5, _Kind.INIT, 3))
+        send(channel, struct.pack(">IBI", 5, _Packet.INIT, 3))
         greeting = self._packet()
-        if greeting[0] != _Kind.VERSION:
+        if greeting[0] != _Packet.VERSION:
             raise EOFError
         self._tells_limits = _LIMITS in greeting
         self._write_bytes = _WRITE_BYTES
 
-    def put(self, source: Source, destination: str, deadline: Deadline) -> None:
-        if self._is_directory(self._ask(_Kind.STAT, _path(destination))):
+    def put(self, source: Upload, destination: str, deadline: Deadline) -> None:
+        if self._is_directory(self._send(_Packet.STAT, _path(destination))):
             destination = f"{destination.rstrip('/')}/{source.name}"
         elif destination.endswith("/"):
             raise TransportError(f"{destination}: No such directory")
         self._write([(source, destination)], _TRUNCATE, FILE_MODE, deadline)
 
-    def put_script(self, source: Source, path: str, deadline: Deadline) -> None:
+    def put_script(self, source: Upload, path: str, deadline: Deadline) -> None:
         # A file left there would keep its mode and its owner, and a link would be followed.
         self.remove(path)
         self._write([(source, path)], _EXCLUSIVE, SCRIPT_MODE, deadline)
 
     def put_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None:
-        if not self._is_directory(self._ask(_Kind.STAT, _path(destination))):
+        if not self._is_directory(self._send(_Packet.STAT, _path(destination))):
             self._make_directories([destination])
         elif tree.name:
             destination = f"{destination.rstrip('/')}/{tree.name}"
@@ -104,76 +104,76 @@ class Sftp(Files):
         self._write(files, _TRUNCATE, FILE_MODE, deadline)
 
     def remove(self, path: str) -> None:
-        self._reply(self._ask(_Kind.REMOVE, _path(path)))
+        self._reply(self._send(_Packet.REMOVE, _path(path)))
 
     def _make_directories(self, paths: Sequence[str]) -> None:
         mode = struct.pack(">II", _HAS_MODE, DIRECTORY_MODE)
         for at in range(0, len(paths), _IN_FLIGHT):
             asked = [
-                (p, self._ask(_Kind.MKDIR, _path(p) + mode)) for p in paths[at : at + _IN_FLIGHT]
+                (p, self._send(_Packet.MKDIR, _path(p) + mode)) for p in paths[at : at + _IN_FLIGHT]
             ]
             # Version 3 has no status for "it exists".
-            refused = [(p, why) for p, number in asked if (why := _refusal(*self._reply(number)))]
-            looks = [self._ask(_Kind.STAT, _path(path)) for path, _ in refused]
-            for (path, why), look in zip(refused, looks, strict=True):
-                if not self._is_directory(look):
+            refused = [(p, why) for p, number in asked if (why := _error(*self._reply(number)))]
+            stats = [self._send(_Packet.STAT, _path(path)) for path, _ in refused]
+            for (path, why), number in zip(refused, stats, strict=True):
+                if not self._is_directory(number):
                     raise TransportError(f"the directory {path} cannot be made: {why}")
 
     def _write(
-        self, files: Sequence[tuple[Source, str]], flag: int, mode: int, deadline: Deadline
+        self, files: Sequence[tuple[Upload, str]], flag: int, mode: int, deadline: Deadline
     ) -> None:
         how = struct.pack(">III", _WRITE_ONLY | _CREATE | flag, _HAS_MODE, mode)
         for at in range(0, len(files), _OPEN_FILES):
             batch = files[at : at + _OPEN_FILES]
-            opens = [self._ask(_Kind.OPEN, _path(path) + how) for _, path in batch]
+            opens = [self._send(_Packet.OPEN, _path(path) + how) for _, path in batch]
             replies = [self._reply(number) for number in opens]
             # Opening has emptied these files, so each is written even if another was refused.
             for (source, path), (kind, handle) in zip(batch, replies, strict=True):
-                if kind == _Kind.HANDLE:
+                if kind == _Packet.HANDLE:
                     self._fill(handle, source, path, deadline)
             for (_, path), (kind, body) in zip(batch, replies, strict=True):
-                if kind != _Kind.HANDLE:
+                if kind != _Packet.HANDLE:
                     self._check(0)
-                    raise TransportError(f"{path}: {_refusal(kind, body)}")
+                    raise TransportError(f"{path}: {_error(kind, body)}")
         self._check(0)
 
-    def _fill(self, handle: bytes, source: Source, path: str, deadline: Deadline) -> None:
+    def _fill(self, handle: bytes, source: Upload, path: str, deadline: Deadline) -> None:
         if self._tells_limits and source.size > _BUFFER_BYTES:
             self._learn_limits()
         offset = 0
         for piece in source.pieces(self._write_bytes):
             deadline.check()
             place = handle + struct.pack(">QI", offset, len(piece))
-            self._unchecked.append((self._ask(_Kind.WRITE, place, piece), path))
+            self._unchecked.append((self._send(_Packet.WRITE, place, piece), path))
             offset += len(piece)
             if len(self._unchecked) >= _IN_FLIGHT:
                 self._check(_IN_FLIGHT // 2)
-        self._unchecked.append((self._ask(_Kind.CLOSE, handle), path))
+        self._unchecked.append((self._send(_Packet.CLOSE, handle), path))
         if len(self._unchecked) >= _IN_FLIGHT:
             self._check(_IN_FLIGHT // 2)
 
     def _learn_limits(self) -> None:
         self._tells_limits = False
-        kind, limits = self._reply(self._ask(_Kind.EXTENDED, _LIMITS))
-        if kind == _Kind.EXTENDED_REPLY:
+        kind, limits = self._reply(self._send(_Packet.EXTENDED, _LIMITS))
+        if kind == _Packet.EXTENDED_REPLY:
             self._write_bytes = min(int.from_bytes(limits[16:24]) or _WRITE_BYTES, _BUFFER_BYTES)
 
     def _check(self, leaving: int) -> None:
         """Sees that the oldest writes and closes succeeded."""
         due = len(self._unchecked) - leaving
         for number, path in self._unchecked[:due]:
-            if why := _refusal(*self._reply(number)):
+            if why := _error(*self._reply(number)):
                 raise TransportError(f"{path}: {why}")
         del self._unchecked[:due]
 
-    def _is_directory(self, look: int) -> bool:
-        kind, body = self._reply(look)
+    def _is_directory(self, reply: int) -> bool:
+        kind, body = self._reply(reply)
         flags = int.from_bytes(body[:4])
         at = 4 + 8 * bool(flags & _HAS_SIZE) + 8 * bool(flags & _HAS_OWNER)
-        known = kind == _Kind.ATTRS and bool(flags & _HAS_MODE)
+        known = kind == _Packet.ATTRS and bool(flags & _HAS_MODE)
         return known and stat.S_ISDIR(int.from_bytes(body[at : at + 4]) & 0xFFFF)
 
-    def _ask(self, kind: _Kind, body: bytes, data: bytes = b"") -> int:
+    def _send(self, kind: _Packet, body: bytes, data: bytes = b"") -> int:
         number = next(self._numbers)
         self._outgoing += struct.pack(">IBI", 5 + len(body) + len(data), kind, number) + body
         self._outgoing += data
@@ -208,9 +208,9 @@ class Sftp(Files):
         return data
 
 
-def _refusal(kind: int, body: bytes) -> str:
+def _error(kind: int, body: bytes) -> str:
     """Empty for a success."""
-    if kind != _Kind.STATUS:
+    if kind != _Packet.STATUS:
         return "the answer is not SFTP"
     code = int.from_bytes(body[:4])
     said = body[8 : 8 + int.from_bytes(body[4:8])].decode(errors="replace")

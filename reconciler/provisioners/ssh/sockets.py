@@ -64,13 +64,13 @@ class Stream:
 
 
 def dial(
-    to: Endpoint, connection: Connection, environment: Mapping[str, str], patience: float
+    to: Endpoint, connection: Connection, environment: Mapping[str, str], timeout: float
 ) -> Stream:
     proxy = connection.proxy
     first = proxy or to
     link = None
     try:
-        link = socket.create_connection((first.host, first.port), patience)
+        link = socket.create_connection((first.host, first.port), timeout)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if proxy:
             if connection.proxy_scheme == "https":

@@ -11,24 +11,24 @@ from time import monotonic, sleep
 
 import paramiko
 
-from reconciler.provisioners.base import Session
+from reconciler.provisioners.base import ProvisionerSession
 from reconciler.provisioners.connection import Connection
-from reconciler.provisioners.deadline import GLANCE, Deadline
-from reconciler.provisioners.output import Output
+from reconciler.provisioners.deadline import POLL_INTERVAL, Deadline
+from reconciler.provisioners.output import LineWriter
 from reconciler.provisioners.ssh.agent import Agent
-from reconciler.provisioners.ssh.files import Files
-from reconciler.provisioners.ssh.login import LINK_FAILURES, Login, explained
+from reconciler.provisioners.ssh.files import FileTransfer
+from reconciler.provisioners.ssh.login import LINK_FAILURES, Login, ssh_errors
 from reconciler.provisioners.ssh.scp import Scp
 from reconciler.provisioners.ssh.sftp import Sftp
 from reconciler.provisioners.ssh.sockets import Stream, dial
 from reconciler.provisioners.transport import Transport, TransportError
-from reconciler.provisioners.uploads import Source, Tree
+from reconciler.provisioners.uploads import Tree, Upload
 from reconciler.provisioners.windows import execution
 from reconciler.system.retry import retry
 
-HEARTBEAT, SILENCE = 5.0, 60.0
+KEEPALIVE_INTERVAL, KEEPALIVE_TIMEOUT = 5.0, 60.0
 """Seconds between signs of life, and without an answer to one before the link counts as dropped."""
-_RESUME_PATIENCE = 5.0
+_RESUME_TIMEOUT = 5.0
 _LINGER = 3.0
 """Seconds to go on reading after the exit status. A background child may hold the channel open."""
 
@@ -38,7 +38,7 @@ subshell because a hang-up reaches the script only once the session's leader has
 
 
 class Ssh(Transport):
-    def __init__(self, connection: Connection, session: Session) -> None:
+    def __init__(self, connection: Connection, session: ProvisionerSession) -> None:
         self._connection = connection
         self._environment = session.environment
         self._agent = Agent(connection, session)
@@ -48,32 +48,32 @@ class Ssh(Transport):
         self._resources = ExitStack()
         self._client: paramiko.Transport | None = None
         self._stream: Stream | None = None
-        self._files: Files | None = None
+        self._files: FileTransfer | None = None
         self._asking = Lock()
 
-    def connect(self, patience: float) -> None:
+    def connect(self, timeout: float) -> None:
         def reach(login: Login) -> Stream:
-            self._stream = dial(login.endpoint, self._connection, self._environment, patience)
+            self._stream = dial(login.endpoint, self._connection, self._environment, timeout)
             return self._stream
 
         def forward(bastion: paramiko.Transport) -> paramiko.Channel:
             to = self._connection.target.host, self._connection.target.port
             try:
-                return bastion.open_channel("direct-tcpip", to, ("127.0.0.1", 0), timeout=patience)
+                return bastion.open_channel("direct-tcpip", to, ("127.0.0.1", 0), timeout=timeout)
             except paramiko.ChannelException as refusal:
                 raise TransportError(f"the bastion could not reach it: {refusal.text}") from None
 
-        with explained():
+        with ssh_errors():
             if self._bastion is None:
-                client = self._target.open(partial(reach, self._target), patience, self._resources)
+                client = self._target.open(partial(reach, self._target), timeout, self._resources)
             else:
-                bastion = self._open_bastion(self._bastion, partial(reach, self._bastion), patience)
-                client = self._target.open(partial(forward, bastion), patience, self._resources)
+                bastion = self._open_bastion(self._bastion, partial(reach, self._bastion), timeout)
+                client = self._target.open(partial(forward, bastion), timeout, self._resources)
         self._client = client
         closed = Event()
         self._resources.callback(closed.set)
         Thread(
-            target=self._beat,
+            target=self._keep_alive,
             args=(client, self._stream, closed),
             name="ssh heartbeat",
             daemon=True,
@@ -82,9 +82,9 @@ class Ssh(Transport):
     def resume(self) -> bool:
         # The last provisioner may have rebooted the machine, and no packet need have told us so.
         client, stream = self._client, self._stream
-        return bool(client and stream and self._answers(client, stream, _RESUME_PATIENCE))
+        return bool(client and stream and self._answers(client, stream, _RESUME_TIMEOUT))
 
-    def upload_file(self, source: Source, destination: str, deadline: Deadline) -> None:
+    def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
         with self._uploading() as files:
             files.put(source, self._remote_path(destination), deadline)
 
@@ -92,7 +92,7 @@ class Ssh(Transport):
         with self._uploading() as files:
             files.put_tree(tree, self._remote_path(destination), deadline)
 
-    def run_script(self, script: bytes, path: str, output: Output, deadline: Deadline) -> int:
+    def run_script(self, script: bytes, path: str, output: LineWriter, deadline: Deadline) -> int:
         path = self._remote_path(path)
         windows = self._connection.windows
         command = (
@@ -101,7 +101,7 @@ class Ssh(Transport):
         status = None
         try:
             self._upload_script(script, path, deadline)
-            with explained(), self._command_channel() as channel:
+            with ssh_errors(), self._command_channel() as channel:
                 deadline.check()
                 channel.exec_command(command)
                 channel.shutdown_write()
@@ -125,26 +125,28 @@ class Ssh(Transport):
     def _upload_script(self, script: bytes, path: str, deadline: Deadline) -> None:
         try:
             with self._uploading() as files:
-                files.put_script(Source.of("script", script), path, deadline)
+                files.put_script(Upload.of("script", script), path, deadline)
         except TransportError as reason:
             raise TransportError(f"the script could not be put at script_path: {reason}") from None
 
     def _open_bastion(
-        self, login: Login, reach: Callable[[], Stream], patience: float
+        self, login: Login, reach: Callable[[], Stream], timeout: float
     ) -> paramiko.Transport:
         try:
-            with explained():
-                return login.open(reach, patience, self._resources)
+            with ssh_errors():
+                return login.open(reach, timeout, self._resources)
         except TransportError as reason:
             raise TransportError(f"the bastion {login.endpoint.address}: {reason}") from None
 
-    def _beat(self, client: paramiko.Transport, stream: Stream, closed: Event) -> None:
-        while not closed.wait(HEARTBEAT) and self._answers(client, stream, SILENCE):
+    def _keep_alive(self, client: paramiko.Transport, stream: Stream, closed: Event) -> None:
+        while not closed.wait(KEEPALIVE_INTERVAL) and self._answers(
+            client, stream, KEEPALIVE_TIMEOUT
+        ):
             pass
 
-    def _answers(self, client: paramiko.Transport, stream: Stream, patience: float) -> bool:
+    def _answers(self, client: paramiko.Transport, stream: Stream, timeout: float) -> bool:
         """Closes a link that does not, which wakes whoever waits on it."""
-        timer = Timer(patience, stream.close)
+        timer = Timer(timeout, stream.close)
         timer.daemon = True
         timer.start()
         try:
@@ -166,8 +168,8 @@ class Ssh(Transport):
         return path if absolute else f"./{path}"
 
     @contextmanager
-    def _uploading(self) -> Iterator[Files]:
-        with explained():
+    def _uploading(self) -> Iterator[FileTransfer]:
+        with ssh_errors():
             if self._files is None or (
                 isinstance(self._files, Sftp) and self._files.channel.closed
             ):
@@ -179,7 +181,7 @@ class Ssh(Transport):
                 self._end_sftp()
                 raise
 
-    def _choose_files(self) -> Files:
+    def _choose_files(self) -> FileTransfer:
         channel = self._open_channel()
         try:
             return Sftp(channel)
@@ -201,7 +203,7 @@ class Ssh(Transport):
             self._end_sftp()
             sleep(seconds)
 
-        open_session = partial(self._client.open_session, timeout=SILENCE)
+        open_session = partial(self._client.open_session, timeout=KEEPALIVE_TIMEOUT)
         return retry(open_session, paramiko.ChannelException, (0.01, 0.05, 0.25, 1), wait=make_room)
 
     def _command_channel(self) -> paramiko.Channel:
@@ -216,8 +218,8 @@ class Ssh(Transport):
         return channel
 
 
-def _follow(channel: paramiko.Channel, output: Output, deadline: Deadline) -> int:
-    channel.settimeout(GLANCE)
+def _follow(channel: paramiko.Channel, output: LineWriter, deadline: Deadline) -> int:
+    channel.settimeout(POLL_INTERVAL)
     end = None
     while end is None or channel.closed or monotonic() < end:
         deadline.check()

@@ -28,7 +28,7 @@ from reconciler.provisioners.connection import Connection
 from reconciler.provisioners.transport import TransportError, reason_of
 
 
-class QuietError(TransportError):
+class NoOutputError(TransportError):
     """The server had nothing to say in the time that it was given."""
 
 
@@ -80,7 +80,7 @@ def _pem(text: str) -> str:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def winrm_errors() -> Iterator[None]:
     """Goes around calls of the client only, which meets an odd answer with any exception at all."""
     try:
         yield
@@ -89,7 +89,7 @@ def explained() -> Iterator[None]:
             "the user or password was refused (or use_ntlm is wrong for this host)"
         ) from None
     except WinRMOperationTimeoutError:
-        raise QuietError("the host did not finish the request in time") from None
+        raise NoOutputError("the host did not finish the request in time") from None
     except WSManFaultError as fault:
         raise TransportError(fault.reason.strip().rstrip(".")) from None
     except WinRMTransportError as fault:

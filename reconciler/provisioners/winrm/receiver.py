@@ -17,7 +17,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator
 
 from reconciler.provisioners.transport import TransportError
-from reconciler.provisioners.uploads import Source, Tree
+from reconciler.provisioners.uploads import Tree, Upload
 from reconciler.provisioners.windows import encoded, powershell
 
 RECEIVED = "upload complete"
@@ -73,7 +73,7 @@ process {
 )
 
 
-def file_input(source: Source, destination: str) -> Iterator[bytes]:
+def file_input(source: Upload, destination: str) -> Iterator[bytes]:
     return _messages(destination, [("N", source.name, source)])
 
 
@@ -87,7 +87,7 @@ def tree_input(tree: Tree, destination: str) -> Iterator[bytes]:
     return _messages(destination, [("D", top, None), *items])
 
 
-def _messages(destination: str, items: Iterable[tuple[str, str, Source | None]]) -> Iterator[bytes]:
+def _messages(destination: str, items: Iterable[tuple[str, str, Upload | None]]) -> Iterator[bytes]:
     buffer = bytearray()
     for line in _lines(destination, items):
         buffer += line + b"\r\n"
@@ -98,7 +98,7 @@ def _messages(destination: str, items: Iterable[tuple[str, str, Source | None]])
         yield bytes(buffer)
 
 
-def _lines(destination: str, items: Iterable[tuple[str, str, Source | None]]) -> Iterator[bytes]:
+def _lines(destination: str, items: Iterable[tuple[str, str, Upload | None]]) -> Iterator[bytes]:
     yield b"R" + encoded(destination.replace("\\", "/")).encode()
     count = 0
     for letter, path, source in items:

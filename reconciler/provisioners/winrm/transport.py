@@ -6,40 +6,40 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.provisioners.base import Session
+from reconciler.provisioners.base import ProvisionerSession
 from reconciler.provisioners.connection import Connection
 from reconciler.provisioners.deadline import Deadline
-from reconciler.provisioners.output import Output
+from reconciler.provisioners.output import LineWriter
 from reconciler.provisioners.transport import Transport, TransportError
-from reconciler.provisioners.uploads import Source, Tree
+from reconciler.provisioners.uploads import Tree, Upload
 from reconciler.provisioners.windows import execution, removal
 from reconciler.provisioners.winrm import receiver
-from reconciler.provisioners.winrm.client import QuietError, check, explained, make_client
+from reconciler.provisioners.winrm.client import NoOutputError, check, make_client, winrm_errors
 
 _UTF8 = 65001
-_OPERATION, _POLL, _TIDYING = 60, 1, 10
+_OPERATION, _POLL, _CLEANUP_TIMEOUT = 60, 1, 10
 """Seconds that the host may take: over a request, before it says that a command is quiet, and
 over a request whose failure would change nothing."""
-_SILENCE = 60
+_RESPONSE_TIMEOUT = 60
 """Seconds without any answer, after which the link counts as dropped."""
 _REASON_BYTES = 2000
 
 
 class WinRM(Transport):
-    def __init__(self, connection: Connection, session: Session) -> None:
+    def __init__(self, connection: Connection, session: ProvisionerSession) -> None:
         check(connection)
         self._connection = connection
         self._environment = session.environment
         self._resources = ExitStack()
         self._shell = ""
 
-    def connect(self, patience: float) -> None:
+    def connect(self, timeout: float) -> None:
         self._client = make_client(self._connection, self._environment, self._resources)
         if self._connection.use_ntlm and not self._connection.https:
-            self._allow(patience)
-            with explained():
+            self._set_timeout(timeout)
+            with winrm_errors():
                 self._client.transport.setup_encryption(self._client.transport.build_session())
-        self._open_shell(patience)
+        self._open_shell(timeout)
 
     def resume(self) -> bool:
         # A new shell proves the link, and sees the PATH that the last provisioner may have changed.
@@ -47,21 +47,21 @@ class WinRM(Transport):
             return False
         try:
             self._close_shell()
-            self._open_shell(_TIDYING)
+            self._open_shell(_CLEANUP_TIMEOUT)
         except TransportError:
             return False
         return True
 
-    def upload_file(self, source: Source, destination: str, deadline: Deadline) -> None:
+    def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
         self._upload(receiver.file_input(source, destination), deadline)
 
     def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None:
         self._upload(receiver.tree_input(tree, destination), deadline)
 
-    def run_script(self, script: bytes, path: str, output: Output, deadline: Deadline) -> int:
+    def run_script(self, script: bytes, path: str, output: LineWriter, deadline: Deadline) -> int:
         command = execution(path)
         try:
-            self.upload_file(Source.of("script", script), path, deadline)
+            self.upload_file(Upload.of("script", script), path, deadline)
             return self._run(command, (), output.write, deadline)
         finally:
             self._remove(path)
@@ -74,20 +74,20 @@ class WinRM(Transport):
             self._close_shell()
         self._resources.close()
 
-    def _allow(self, seconds: float, silence: int = 0) -> None:
+    def _set_timeout(self, seconds: float, silence: int = 0) -> None:
         self._client.operation_timeout_sec = max(int(seconds), 1)
         self._client.transport.read_timeout_sec = silence or int(seconds) + 1
 
-    def _open_shell(self, patience: float) -> None:
-        self._allow(patience)
-        with explained():
+    def _open_shell(self, timeout: float) -> None:
+        self._set_timeout(timeout)
+        with winrm_errors():
             self._shell = self._client.open_shell(codepage=_UTF8)
 
     def _close_shell(self) -> None:
         shell, self._shell = self._shell, ""
         if shell:
-            self._allow(_TIDYING)
-            with explained():
+            self._set_timeout(_CLEANUP_TIMEOUT)
+            with winrm_errors():
                 self._client.close_shell(shell, close_session=False)
 
     def _upload(self, messages: Iterable[bytes], deadline: Deadline) -> None:
@@ -109,8 +109,8 @@ class WinRM(Transport):
         deadline: Deadline,
     ) -> int:
         deadline.check()
-        self._allow(_OPERATION)
-        with explained():
+        self._set_timeout(_OPERATION)
+        with winrm_errors():
             command = self._client.run_command(self._shell, line, console_mode_stdin=False)
         try:
             refusal = self._feed(command, messages, deadline)
@@ -119,13 +119,13 @@ class WinRM(Transport):
                 try:
                     if (status := self._receive(command, write)) is not None:
                         return status
-                except QuietError:
+                except NoOutputError:
                     if refusal:
                         raise refusal from None
         finally:
             # This ends a command that still runs, and frees the host's record of any other.
-            self._allow(_TIDYING)
-            with suppress(TransportError), explained():
+            self._set_timeout(_CLEANUP_TIMEOUT)
+            with suppress(TransportError), winrm_errors():
                 self._client.cleanup_command(self._shell, command)
 
     def _feed(
@@ -137,18 +137,18 @@ class WinRM(Transport):
             for message in messages:
                 deadline.check()
                 if last:
-                    with explained():
+                    with winrm_errors():
                         self._client.send_command_input(self._shell, command, last)
                 last = message
-            with explained():
+            with winrm_errors():
                 self._client.send_command_input(self._shell, command, last, end=True)
         except TransportError as refusal:
             return refusal if last else None
         return None
 
     def _receive(self, command: str, write: Callable[[bytes, str], None]) -> int | None:
-        self._allow(_POLL, _SILENCE)
-        with explained():
+        self._set_timeout(_POLL, _RESPONSE_TIMEOUT)
+        with winrm_errors():
             out, err, status, done = self._client.get_command_output_raw(self._shell, command)
         write(out, "stdout")
         write(err, "stderr")
@@ -160,6 +160,6 @@ class WinRM(Transport):
             with suppress(TransportError, DiagnosticError):
                 if again:
                     self.close()
-                    self.connect(_TIDYING)
+                    self.connect(_CLEANUP_TIMEOUT)
                 self._run(removal(path), (), lambda *_: None, Deadline(_OPERATION))
                 return

@@ -65,7 +65,7 @@ class Backend(Protocol):
 
     def force_unlock(self, lock_id: str) -> None: ...
 
-    def rest(self) -> None:
+    def release_idle(self) -> None:
         """Lets go of what an idle stack should not hold. A lock stays."""
 
     def close(self) -> None: ...

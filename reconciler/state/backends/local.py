@@ -204,7 +204,7 @@ class LocalBackend:
             else f"Its lock ends with the process that holds it. {self.identity} names no holder.",
         )
 
-    def rest(self) -> None:
+    def release_idle(self) -> None:
         """Nothing is open without a lock."""
 
     def close(self) -> None:

@@ -67,7 +67,7 @@ class PostgresBackend:
         self._locked = False
 
     @contextmanager
-    def _doing(self, what: str) -> Iterator[psycopg.Connection[Any]]:
+    def _storage_errors(self, what: str) -> Iterator[psycopg.Connection[Any]]:
         try:
             if self._connection is None:
                 parameters: dict[str, Any] = self._parameters
@@ -80,7 +80,7 @@ class PostgresBackend:
             reason = cause.diag.message_primary or str(cause).partition("\n")[0]
             if self._locked and self._connection is not None and self._connection.closed:
                 raise lost_lock(self.identity, f"the connection ended ({reason})") from None
-            self.rest()
+            self.release_idle()
             raise storage_error(f"{what} {self.identity}", reason) from None
 
     def _run(self, text: str, *values: Any, part: Part = Part.STATE) -> list[Any]:
@@ -96,7 +96,7 @@ class PostgresBackend:
             return []
 
     def workspaces(self) -> list[str]:
-        with self._doing("list the workspaces of"):
+        with self._storage_errors("list the workspaces of"):
             names = {name for (name,) in self._find("SELECT name FROM {state}")}
         return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, None})]
 
@@ -107,7 +107,7 @@ class PostgresBackend:
                    CASE WHEN xmin::text <> $1 AND octet_length(data) <= $2 THEN data END
             FROM {table} WHERE name = $3
         """
-        with self._doing("read"):
+        with self._storage_errors("read"):
             rows = self._find(query, known or _ABSENT, MAX_STATE_BYTES, self.workspace, part=part)
         tag, size, text = rows[0] if rows else (_ABSENT, 0, "")
         check_size(size or 0, self.identity)
@@ -117,7 +117,7 @@ class PostgresBackend:
 
     def lock(self, info: LockInfo) -> None:
         taken = False
-        with self._doing("lock") as connection:
+        with self._storage_errors("lock") as connection:
             # Terraform stores no holder here. The name of the session is where people can look.
             self._run("SELECT set_config('application_name', $1, false)", f"{info.info} {info.who}")
             with suppress(errors.LockNotAvailable), connection.transaction():
@@ -158,7 +158,7 @@ class PostgresBackend:
             self._run("CREATE UNIQUE INDEX IF NOT EXISTS {index} ON {state} (name)")
 
     def holder(self) -> LockInfo | None:
-        with self._doing("read the lock of"):
+        with self._storage_errors("read the lock of"):
             rows = self._run(_HOLDERS, self._row_keys())
             rows = rows or self._run(_HOLDERS, self._creation_keys)
         if not rows:
@@ -176,12 +176,12 @@ class PostgresBackend:
     def check_lock(self) -> None:
         if not self._locked:
             raise lost_lock(self.identity, "it was released")
-        with self._doing("reach"):
+        with self._storage_errors("reach"):
             self._run("SELECT 1")
 
     def write(self, part: Part, data: bytes, replaces: str) -> str:
         self.check_lock()
-        with self._doing("write"):
+        with self._storage_errors("write"):
             if replaces == _ABSENT:
                 self._create_records_table(part)
                 query = "INSERT INTO {table} (data, name) VALUES ($1, $2) ON CONFLICT DO NOTHING"
@@ -206,15 +206,15 @@ class PostgresBackend:
 
     def unlock(self) -> None:
         if self._locked:
-            with suppress(DiagnosticError), self._doing("unlock"):
+            with suppress(DiagnosticError), self._storage_errors("unlock"):
                 # Closing would do, but the server may take a moment to notice.
                 self._run("SELECT pg_advisory_unlock_all()")
         self._locked = False
-        self.rest()
+        self.release_idle()
 
     def reclaim(self, dead: LockInfo) -> None:
         """A host that froze or was cut off leaves its connection open."""
-        with self._doing("unlock") as connection:
+        with self._storage_errors("unlock") as connection:
             self._run(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
                 " WHERE pid = $1 AND starts_with(coalesce(application_name, ''), $2)",
@@ -238,7 +238,7 @@ class PostgresBackend:
     def force_unlock(self, lock_id: str) -> None:
         self.reclaim(check_lock_id(self.holder(), lock_id, self.identity))
 
-    def rest(self) -> None:
+    def release_idle(self) -> None:
         """Hundreds of stacks may share a server, which has only so many connections."""
         if not self._locked and self._connection is not None:
             self._connection.close()

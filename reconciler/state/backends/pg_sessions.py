@@ -103,7 +103,7 @@ def _reporting() -> Iterator[None]:
         raise storage_error("use the database", _reason(cause)) from None
 
 
-class Session:
+class PgSession:
     """Any method may raise `StorageError`."""
 
     def __init__(self, parameters: Parameters, idle_seconds: int = _RESTING_SECONDS) -> None:
@@ -135,14 +135,14 @@ class Session:
             self._connection.close()
 
 
-class Sessions:
+class PgSessionPool:
     """A few sessions for any number of threads, opened as they are needed."""
 
     def __init__(self, parameters: Parameters, size: int) -> None:
         self._parameters = parameters
         self._room = threading.Semaphore(size)
-        self._idle: list[Session] = []
-        self._busy: set[Session] = set()
+        self._idle: list[PgSession] = []
+        self._busy: set[PgSession] = set()
 
     def run(self, statement: str, **values: object) -> list[Any]:
         """The statement must bear repeating, as an idle session may turn out to have ended."""
@@ -153,7 +153,7 @@ class Sessions:
                 except StorageError:
                     if not session.ended:
                         raise
-            return self._run(Session(self._parameters), statement, values)
+            return self._run(PgSession(self._parameters), statement, values)
 
     def cut(self) -> None:
         for session in [*self._busy.copy(), *self._idle]:
@@ -163,12 +163,12 @@ class Sessions:
         while session := self._reused():
             session.close()
 
-    def _reused(self) -> Session | None:
+    def _reused(self) -> PgSession | None:
         with suppress(IndexError):
             return self._idle.pop()
         return None
 
-    def _run(self, session: Session, statement: str, values: Mapping[str, object]) -> list[Any]:
+    def _run(self, session: PgSession, statement: str, values: Mapping[str, object]) -> list[Any]:
         self._busy.add(session)
         try:
             return session.run(statement, **values)

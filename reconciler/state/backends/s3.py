@@ -192,7 +192,7 @@ class S3Backend:
     def force_unlock(self, lock_id: str) -> None:
         self.reclaim(check_lock_id(self.holder(), lock_id, self.identity))
 
-    def rest(self) -> None:
+    def release_idle(self) -> None:
         """Idle connections cost S3 nothing."""
 
     def close(self) -> None:

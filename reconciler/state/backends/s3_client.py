@@ -36,7 +36,7 @@ class S3Client:
         self._clients: dict[str, Any] = {}
 
     @contextmanager
-    def _doing(self, what: str) -> Iterator[None]:
+    def _storage_errors(self, what: str) -> Iterator[None]:
         try:
             yield
         except AWS_ERRORS as cause:
@@ -72,7 +72,7 @@ class S3Client:
                 )
 
     def endpoint(self) -> str | None:
-        with self._doing("read the AWS configuration"):
+        with self._storage_errors("read the AWS configuration"):
             return self._session.endpoint("s3")
 
     def url(self, key: str) -> str:
@@ -81,7 +81,7 @@ class S3Client:
     def get(self, key: str, known: str | None = None) -> Blob | None:
         """None if the object still has the tag `known`."""
         arguments = read_arguments(self._settings) | ({"IfNoneMatch": known} if known else {})
-        with self._doing(f"read {self.url(key)}"):
+        with self._storage_errors(f"read {self.url(key)}"):
             try:
                 answer = self._client("s3").get_object(
                     Bucket=self._settings.bucket, Key=key, **arguments
@@ -109,7 +109,7 @@ class S3Client:
         arguments = {"Bucket": settings.bucket, "Key": key, "Body": data}
         arguments |= write_arguments(settings, tags)
         condition = {"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}
-        with self._doing(f"write {self.url(key)}"):
+        with self._storage_errors(f"write {self.url(key)}"):
             client = self._client("s3")
             try:
                 return str(client.put_object(**arguments, **condition)["ETag"])
@@ -124,11 +124,11 @@ class S3Client:
         return found.tag if found.tag != ABSENT and found.data == data else None
 
     def delete(self, key: str) -> None:
-        with self._doing(f"delete {self.url(key)}"):
+        with self._storage_errors(f"delete {self.url(key)}"):
             self._client("s3").delete_object(Bucket=self._settings.bucket, Key=key)
 
     def keys(self, prefix: str) -> list[str]:
-        with self._doing(f"list {self.url(prefix)}"):
+        with self._storage_errors(f"list {self.url(prefix)}"):
             paginator = self._client("s3").get_paginator("list_objects_v2")
             pages = paginator.paginate(Bucket=self._settings.bucket, Prefix=prefix)
             return [entry["Key"] for page in pages for entry in page.get("Contents", ())]
@@ -152,7 +152,7 @@ class S3Client:
     def _table(self, call: str, **arguments: Any) -> Any:
         """None if the call's condition failed."""
         table = self._settings.dynamodb_table
-        with self._doing(f"use the DynamoDB table {table}"):
+        with self._storage_errors(f"use the DynamoDB table {table}"):
             try:
                 return getattr(self._client("dynamodb"), call)(TableName=table, **arguments)
             except ClientError as failure:

@@ -22,7 +22,7 @@ _NEIGHBOURS_EACH_WAY = 8
 _STEPS_FROM_FOCUS = 2
 
 
-class Graph(Struct, frozen=True):
+class BlockGraph(Struct, frozen=True):
     needs: Mapping[str, Sequence[str]]
     """Of the blocks to draw. Each comes after those that it needs."""
     left_out: Mapping[str, int]
@@ -31,7 +31,7 @@ class Graph(Struct, frozen=True):
     """Too large to draw whole."""
 
 
-def graph_of(resources: Sequence[ResourceView], focus: str = "") -> Graph:
+def graph_of(resources: Sequence[ResourceView], focus: str = "") -> BlockGraph:
     needs = direct_needs(resources)
     users: dict[str, list[str]] = {block: [] for block in needs}
     for block, needed in needs.items():
@@ -43,8 +43,8 @@ def graph_of(resources: Sequence[ResourceView], focus: str = "") -> Graph:
     if focus not in needs:
         focus = max(needs, key=degree.__getitem__) if is_large else ""
     if focus:
-        shown = _surroundings(focus, needs, users)
-    return Graph(
+        shown = _neighbourhood(focus, needs, users)
+    return BlockGraph(
         {block: [n for n in needs[block] if n in shown] for block in needs if block in shown},
         {block: sum(n not in shown for n in (*needs[block], *users[block])) for block in shown},
         focus,
@@ -85,7 +85,7 @@ def _in_order(listed: Mapping[str, set[str]]) -> list[str]:
     return order
 
 
-def _surroundings(
+def _neighbourhood(
     focus: str, needs: Mapping[str, Sequence[str]], users: Mapping[str, Sequence[str]]
 ) -> set[str]:
     shown, waiting = {focus}, deque([(focus, needs, 1), (focus, users, 1)])

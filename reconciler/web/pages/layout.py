@@ -27,7 +27,7 @@ class Box(Struct, frozen=True):
     y: int
 
 
-class Picture(Struct, frozen=True):
+class Diagram(Struct, frozen=True):
     width: int
     height: int
     boxes: list[Box]
@@ -35,7 +35,7 @@ class Picture(Struct, frozen=True):
     """As SVG paths."""
 
 
-def lay_out(needs: Mapping[str, Sequence[str]]) -> Picture:
+def lay_out(needs: Mapping[str, Sequence[str]]) -> Diagram:
     """Each block in `needs` comes after those that it needs."""
     column = _columns(needs)
     hops = dict.fromkeys(
@@ -57,7 +57,7 @@ def lay_out(needs: Mapping[str, Sequence[str]]) -> Picture:
         x0, x1, y0, y1 = _left(start[1]) + BOX_WIDTH, _left(end[1]), middle[start], middle[end]
         bend, onward = (x0 + x1) // 2, f"h{BOX_WIDTH}" if heights[end] == _LANE else ""
         lines.append(f"M{x0} {y0}C{bend} {y0} {bend} {y1} {x1} {y1}{onward}")
-    return Picture(_left(len(columns) - 1) + BOX_WIDTH + _MARGIN, height, boxes, lines)
+    return Diagram(_left(len(columns) - 1) + BOX_WIDTH + _MARGIN, height, boxes, lines)
 
 
 def _columns(needs: Mapping[str, Sequence[str]]) -> dict[str, int]:

@@ -14,10 +14,10 @@ from reconciler.daemon.status import Phase
 from reconciler.daemon.views import ChangeView, PlanView, ResourceView, StackDetail, StackSummary
 from reconciler.policy.model import Decision
 from reconciler.web.access import Visitor, operator_name, visitor
-from reconciler.web.pages.entrance import form_of
 from reconciler.web.pages.graph import graph_of
 from reconciler.web.pages.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 from reconciler.web.pages.listing import Listing
+from reconciler.web.pages.login import form_of
 from reconciler.web.pages.rendering import page
 from reconciler.web.requests import Body, Daemon
 from reconciler.web.wording import ACTIONS

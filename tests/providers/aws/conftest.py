@@ -113,7 +113,7 @@ def lab(tmp_path, front, monkeypatch):
     monkeypatch.setattr(pacing, "FIRST_PAUSE", 0.002)
     monkeypatch.setattr(client, "FOREIGN_LAG_SECONDS", 0)
     monkeypatch.setattr(creations, "APPEARANCE_SECONDS", 0)
-    monkeypatch.setattr(reading, "DOUBT_SECONDS", 0)
+    monkeypatch.setattr(reading, "NOT_FOUND_SECONDS", 0)
     monkeypatch.setattr(writing, "CONVERGENCE_SECONDS", 0)
     made = AwsLab(tmp_path, front)
     yield made

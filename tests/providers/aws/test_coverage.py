@@ -24,11 +24,11 @@ TABLE = 'resource "aws_route_table" "it" {\nvpc_id = "v"\n%s\n}'
 ROUTE = 'route {\ncidr_block = "0.0.0.0/0"\ngateway_id = "%s"\n}\n'
 
 
-def objection(site, text, stored=()):
+def unsupported_reason(site, text, stored=()):
     site.write(text)
     configuration = Loader(site.directory, site.root / "private", site.root / "cache", {}).load()
     (usage,) = usages(configuration, {AWS: frozenset(stored)})
-    return Aws.objection(usage)
+    return Aws.unsupported_reason(usage)
 
 
 @pytest.mark.parametrize(
@@ -52,12 +52,12 @@ def objection(site, text, stored=()):
     ],
 )
 def test_what_is_not_built_in_goes_to_the_plugin(site, text, cause):
-    assert cause in objection(site, text)
+    assert cause in unsupported_reason(site, text)
 
 
 def test_so_does_a_stack_whose_state_holds_another_type(site):
-    assert "aws_eip" in objection(site, SERVER % "", stored=["aws_eip", "aws_instance"])
-    assert not objection(site, SERVER % "", stored=["aws_ami", "aws_instance"])
+    assert "aws_eip" in unsupported_reason(site, SERVER % "", stored=["aws_eip", "aws_instance"])
+    assert not unsupported_reason(site, SERVER % "", stored=["aws_ami", "aws_instance"])
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_a_read_that_fails_is_never_a_deletion(lab, front, reply):
 
 
 def test_a_new_object_is_waited_for_and_then_not_given_up_on(lab, front, monkeypatch):
-    monkeypatch.setattr(reading, "DOUBT_SECONDS", 60)
+    monkeypatch.setattr(reading, "NOT_FOUND_SECONDS", 60)
     monkeypatch.setattr(writing, "CONVERGENCE_SECONDS", 60)
     front.on("DescribeSecurityGroups", NO_GROUPS, times=3)
 

@@ -157,7 +157,7 @@ class DatabaseBackend:
     def reclaim(self, dead: LockInfo) -> None:
         """The takeover has done that."""
 
-    def rest(self) -> None:
+    def release_idle(self) -> None:
         """The sessions are the worker's."""
 
     def close(self) -> None:

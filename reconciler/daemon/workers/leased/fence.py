@@ -14,7 +14,7 @@ from typing import Any
 
 from reconciler.daemon.lease import BEAT_SECONDS, IS_ALIVE, UNCONFIRMED_SECONDS, Lease, now
 from reconciler.language.diagnostics import Diagnostic
-from reconciler.state.backends.pg_sessions import Sessions
+from reconciler.state.backends.pg_sessions import PgSessionPool
 from reconciler.state.errors import LostLockError, StorageError
 
 _SESSIONS = 3
@@ -108,9 +108,9 @@ class _LeaseWatchdog:
     """Watches all of one process's applies. One thread asks, and may hang; another keeps time."""
 
     def __init__(self, database: dict[str, str]) -> None:
-        self.sessions = Sessions(database, _SESSIONS)
+        self.sessions = PgSessionPool(database, _SESSIONS)
         self.watched: set[Fence] = set()
-        self._own = Sessions(database, 1)
+        self._own = PgSessionPool(database, 1)
         self._cut_at = 0.0
         self._has_work = threading.Condition()
         for task, seconds in ((self._ask, BEAT_SECONDS), (self._keep_time, BEAT_SECONDS / 5)):

@@ -8,6 +8,7 @@ from typing import Any
 from reconciler.language.diagnostics import Diagnostic, Severity, error
 from reconciler.language.types import BOOL, STRING
 from reconciler.language.values import Object, Unknown
+from reconciler.providers.aws.base import FILTERED, DataSource, filters_of
 from reconciler.providers.aws.checks import invalid, items_of, matching
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import (
@@ -21,7 +22,6 @@ from reconciler.providers.aws.fields import (
     objects,
     optional,
 )
-from reconciler.providers.aws.kinds import FILTERED, DataSource, filters_of
 from reconciler.providers.aws.planning import is_blank
 
 _TEXTS = """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from reconciler.language.types import BOOL
+from reconciler.providers.aws.base import FILTERED, DataSource, filters_of
 from reconciler.providers.aws.checks import one_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import (
@@ -13,7 +14,6 @@ from reconciler.providers.aws.fields import (
     computed,
     optional,
 )
-from reconciler.providers.aws.kinds import FILTERED, DataSource, filters_of
 
 _STATES = ("available", "information", "impaired", "unavailable", "constrained")
 _FIELDS: Fields = {

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from reconciler.language.types import STRING
+from reconciler.providers.aws.base import DataSource
 from reconciler.providers.aws.fields import Fields, computed, flatten
-from reconciler.providers.aws.kinds import DataSource
 
 _FIELDS: Fields = {
     "id": computed(STRING, "Account"),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from reconciler.providers.aws.base import FILTERED, DataSource, filters_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import STRING_LIST, STRING_MAP, Plain, chosen, computed
-from reconciler.providers.aws.kinds import FILTERED, DataSource, filters_of
 
 
 def _read(cloud: Cloud, config: Plain) -> Plain:

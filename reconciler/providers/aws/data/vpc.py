@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from reconciler.language.diagnostics import error
 from reconciler.language.types import BOOL, STRING, list_of
+from reconciler.providers.aws.base import FILTERED, DataSource, filters_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import (
     STRING_MAP,
@@ -14,8 +15,7 @@ from reconciler.providers.aws.fields import (
     flatten,
     objects,
 )
-from reconciler.providers.aws.kinds import FILTERED, DataSource, filters_of
-from reconciler.providers.aws.resources.vpc import SWITCHES, companions, ipv6_association, switch
+from reconciler.providers.aws.resources.vpc import SWITCHES, default_ids, ipv6_association, switch
 
 _FILTERS = {
     "id": "vpc-id",
@@ -66,7 +66,7 @@ def _read(cloud: Cloud, config: Plain) -> Plain:
         "arn": cloud.arn("vpc", vpc_id, vpc.get("OwnerId")),
         "ipv6_association_id": ipv6.get("AssociationId", ""),
         "ipv6_cidr_block": ipv6.get("Ipv6CidrBlock", ""),
-        "main_route_table_id": companions(cloud, "main_route_table_id", [vpc_id]).get(vpc_id, ""),
+        "main_route_table_id": default_ids(cloud, "main_route_table_id", [vpc_id]).get(vpc_id, ""),
         "tags": cloud.tagging.visible(vpc.get("Tags")),
     }
 

@@ -8,12 +8,12 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic, Severity, error
 from reconciler.language.types import STRING
 from reconciler.language.values import Object, Unknown
+from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
 from reconciler.providers.aws.checks import is_set
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.kinds import MINUTE, Change, Listing, Order, ResourceType, Sighting
-from reconciler.providers.aws.planning import Draft, is_blank
+from reconciler.providers.aws.planning import ObjectPlan, is_blank
 from reconciler.providers.aws.resources import (
     instance_reading,
     instance_writing,
@@ -28,7 +28,7 @@ class Instance(ResourceType):
     aws_name = "instance"
     needs_marker = False
     settles = ("instance_state",)
-    listing = Listing("describe_instances", "Reservations", "instance-id", "InstanceId")
+    listing = Describe("describe_instances", "Reservations", "instance-id", "InstanceId")
     timeouts: ClassVar = {
         "create": 10 * MINUTE,
         "read": 15 * MINUTE,
@@ -51,7 +51,7 @@ class Instance(ResourceType):
             )
         yield from volumes.validate(config)
 
-    def plan(self, cloud: Cloud, draft: Draft) -> None:
+    def plan(self, cloud: Cloud, draft: ObjectPlan) -> None:
         volumes.plan(cloud, draft)
         if draft.prior is None:
             return
@@ -73,7 +73,7 @@ class Instance(ResourceType):
 
     def find(self, cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
         how = self.listing
-        found = cloud.ec2.among(how.operation, how.key, how.id_filter, ids)
+        found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, ids)
         return {each[how.id_key]: each for each in _instances(found)}
 
     def find_created(self, cloud: Cloud, token: str) -> str | None:
@@ -98,13 +98,13 @@ class Instance(ResourceType):
         has_root = described.get("RootDeviceType") != "ebs" or volumes.attached(described)
         return state != "pending" and bool(has_root)
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-        instance_reading.complete(cloud, sightings)
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
+        instance_reading.complete(cloud, batch)
 
-    def create(self, cloud: Cloud, order: Order) -> str:
-        return instance_writing.launch(cloud, order)
+    def create(self, cloud: Cloud, request: Create) -> str:
+        return instance_writing.launch(cloud, request)
 
-    def update(self, cloud: Cloud, change: Change) -> None:
+    def update(self, cloud: Cloud, change: Update) -> None:
         instance_writing.update(cloud, change)
 
     def delete(self, cloud: Cloud, prior: Plain) -> None:
@@ -112,7 +112,7 @@ class Instance(ResourceType):
             setting = {key: {"Value": False}}
             cloud.ec2.remove("modify_instance_attribute", InstanceId=prior["id"], **setting)
         cloud.ec2.remove("terminate_instances", InstanceIds=[prior["id"]])
-        cloud.memory.user_data.pop(prior["id"], None)
+        cloud.cache.user_data.pop(prior["id"], None)
 
 
 def _instances(reservations: Iterable[Plain]) -> Iterator[Plain]:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from reconciler.language.diagnostics import error
+from reconciler.providers.aws.base import Observed
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.kinds import Sighting
 from reconciler.providers.aws.resources import user_data, volumes
 
 SEPARATE = {
@@ -20,9 +20,9 @@ SEPARATE = {
 """These take a call for each instance, and can change at any time."""
 
 
-def complete(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
+def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
     whole = []
-    for each in sightings:
+    for each in batch:
         if each.values["instance_state"] == "shutting-down":
             # It has let go of its network, which must not read as a change of arguments.
             each.values |= {name: value for name, value in each.prior.items() if value is not None}
@@ -60,22 +60,22 @@ def _check_importable(instance: Plain) -> None:
 
 def _default_vpcs(cloud: Cloud, vpc_ids: set[str]) -> set[str]:
     """A VPC is the default one from its birth or never, so each is asked about once."""
-    known = cloud.memory.default_vpcs
-    for vpc in cloud.ec2.among("describe_vpcs", "Vpcs", "vpc-id", vpc_ids - {"", *known}):
+    known = cloud.cache.default_vpcs
+    for vpc in cloud.ec2.list_matching("describe_vpcs", "Vpcs", "vpc-id", vpc_ids - {"", *known}):
         known[vpc["VpcId"]] = bool(vpc.get("IsDefault"))
     return {vpc_id for vpc_id in vpc_ids if known.get(vpc_id)}
 
 
-def _interface(sighting: Sighting) -> Plain:
-    interfaces = sighting.described.get("NetworkInterfaces", ())
+def _interface(observed: Observed) -> Plain:
+    interfaces = observed.described.get("NetworkInterfaces", ())
     primaries = (each for each in interfaces if not each.get("Attachment", {}).get("DeviceIndex"))
     primary: Plain = next(primaries, {})
     interface_id, ipv6 = primary.get("NetworkInterfaceId", ""), primary.get("Ipv6Addresses", ())
     addresses = primary.get("PrivateIpAddresses", ())
-    public = "Association" in primary or bool(sighting.values["public_ip"])
-    if sighting.values["instance_state"] != "running":
+    public = "Association" in primary or bool(observed.values["public_ip"])
+    if observed.values["instance_state"] != "running":
         # A stopped instance has given its address back. That is no reason to replace it.
-        public = public or bool(sighting.prior["associate_public_ip_address"])
+        public = public or bool(observed.prior["associate_public_ip_address"])
     attachment = {
         "network_interface_id": interface_id,
         "delete_on_termination": bool(primary.get("Attachment", {}).get("DeleteOnTermination")),
@@ -91,16 +91,16 @@ def _interface(sighting: Sighting) -> Plain:
     }
 
 
-def _groups(sighting: Sighting, in_default_vpc: bool) -> Plain:
-    groups = sighting.described.get("SecurityGroups", ())
-    ids, prior = [group["GroupId"] for group in groups], sighting.prior["security_groups"]
+def _groups(observed: Observed, in_default_vpc: bool) -> Plain:
+    groups = observed.described.get("SecurityGroups", ())
+    ids, prior = [group["GroupId"] for group in groups], observed.prior["security_groups"]
     names = [group["GroupName"] for group in groups] if in_default_vpc else []
     # Ids in `security_groups` work, though the real provider then replaces on every run.
     by_id = prior and all(name.startswith("sg-") for name in prior)
     return {"vpc_security_group_ids": ids, "security_groups": ids if by_id else names}
 
 
-def _separate(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
+def _separate(cloud: Cloud, batch: Sequence[Observed]) -> None:
     def read(asked: tuple[Plain, str]) -> None:
         values, name = asked
         key = SEPARATE[name]
@@ -111,7 +111,7 @@ def _separate(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
         )
         values[name] = answer[key]["Value"]
 
-    asked = [(each.values, name) for each in sightings for name in SEPARATE if name in each.wanted]
+    asked = [(each.values, name) for each in batch for name in SEPARATE if name in each.wanted]
     cloud.ec2.each(read, asked)
 
 

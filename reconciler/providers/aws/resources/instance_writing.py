@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reconciler.language.diagnostics import error
+from reconciler.providers.aws.base import MINUTE, Create, Update
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain, expand
-from reconciler.providers.aws.kinds import MINUTE, Change, Order
 from reconciler.providers.aws.resources import user_data, volumes
 from reconciler.providers.aws.resources.instance_fields import METADATA
 from reconciler.providers.aws.resources.instance_reading import SEPARATE
@@ -18,8 +18,8 @@ from reconciler.providers.aws.tags import specified
 RESIZE_LAG_SECONDS = 2 * MINUTE
 
 
-def launch(cloud: Cloud, order: Order) -> str:
-    values = order.values
+def launch(cloud: Cloud, request: Create) -> str:
+    values = request.values
     volume_tags = {**cloud.tagging.defaults, **(values["volume_tags"] or {})}
     zone, profile = values["availability_zone"], values["iam_instance_profile"]
     wanted = {
@@ -30,7 +30,7 @@ def launch(cloud: Cloud, order: Order) -> str:
         "Monitoring": values["monitoring"] and {"Enabled": True},
         "MetadataOptions": values["metadata_options"] and _metadata(values),
         "BlockDeviceMappings": volumes.mappings(cloud, values),
-        "TagSpecifications": [*(order.tags or ()), *specified("volume", volume_tags)],
+        "TagSpecifications": [*(request.tags or ()), *specified("volume", volume_tags)],
         # The real provider asks for this whatever the account's default is.
         "CreditSpecification": values["instance_type"][:2] == "t3" and {"CpuCredits": "unlimited"},
         **{key: values[name] for name, key in SEPARATE.items()},
@@ -38,7 +38,7 @@ def launch(cloud: Cloud, order: Order) -> str:
     }
     answer = cloud.ec2.once(
         "run_instances",
-        ClientToken=order.token,
+        ClientToken=request.token,
         ImageId=values["ami"],
         InstanceType=values["instance_type"],
         EbsOptimized=bool(values["ebs_optimized"]),
@@ -79,7 +79,7 @@ def _metadata(values: Plain) -> Plain:
     return {k: v for k, v in options.items() if not off or k in ("HttpEndpoint", "HttpTokens")}
 
 
-def update(cloud: Cloud, change: Change) -> None:
+def update(cloud: Cloud, change: Update) -> None:
     ec2, after, names = cloud.ec2, change.after, change.names
     for name, key in {**SEPARATE, "source_dest_check": "SourceDestCheck"}.items():
         if name in names and name != "disable_api_stop":
@@ -107,7 +107,7 @@ def set_attribute(cloud: Cloud, instance_id: str, key: str, value: object) -> No
     cloud.ec2.call("modify_instance_attribute", InstanceId=instance_id, **{key: {"Value": value}})
 
 
-def _set_groups(cloud: Cloud, change: Change) -> None:
+def _set_groups(cloud: Cloud, change: Update) -> None:
     ec2, groups = cloud.ec2, change.after["vpc_security_group_ids"]
     try:
         ec2.call("modify_instance_attribute", InstanceId=change.id, Groups=groups)
@@ -118,7 +118,7 @@ def _set_groups(cloud: Cloud, change: Change) -> None:
         ec2.call("modify_network_interface_attribute", NetworkInterfaceId=primary, Groups=groups)
 
 
-def _set_profile(cloud: Cloud, change: Change) -> None:
+def _set_profile(cloud: Cloud, change: Update) -> None:
     ec2, profile = cloud.ec2, {"Name": change.after["iam_instance_profile"]}
     found = ec2.listing(
         "describe_iam_instance_profile_associations",
@@ -136,7 +136,7 @@ def _set_profile(cloud: Cloud, change: Change) -> None:
     ec2.call("associate_iam_instance_profile", InstanceId=change.id, IamInstanceProfile=profile)
 
 
-def _update_stopped(cloud: Cloud, change: Change) -> None:
+def _update_stopped(cloud: Cloud, change: Update) -> None:
     """One stop serves both of the changes that need it."""
     settings: Plain = {}
     if "instance_type" in change.names:
@@ -147,20 +147,20 @@ def _update_stopped(cloud: Cloud, change: Change) -> None:
             settings["UserData"] = content
     if settings:
         with _stopped(cloud, change):
-            cloud.memory.user_data.pop(change.id, None)
+            cloud.cache.user_data.pop(change.id, None)
             for key, value in settings.items():
                 set_attribute(cloud, change.id, key, value)
 
 
 @contextmanager
-def _stopped(cloud: Cloud, change: Change) -> Iterator[None]:
+def _stopped(cloud: Cloud, change: Update) -> Iterator[None]:
     """Starts the instance again whether or not the change worked."""
     cloud.ec2.call("stop_instances", InstanceIds=[change.id])
     _await_state(cloud, change, "stopped")
     try:
         yield
     finally:
-        cloud.insist(
+        cloud.retry(
             RESIZE_LAG_SECONDS,
             lambda: cloud.ec2.call("start_instances", InstanceIds=[change.id]),
             _is_resize_lag,
@@ -172,7 +172,7 @@ def _is_resize_lag(failure: AwsError) -> bool:
     return "LaunchPlan instance type does not match" in failure.message
 
 
-def _await_state(cloud: Cloud, change: Change, wanted: str) -> None:
+def _await_state(cloud: Cloud, change: Update, wanted: str) -> None:
     def reached() -> bool:
         filters = [("instance-id", [change.id])]
         found = cloud.ec2.listing("describe_instances", "Reservations", filters)

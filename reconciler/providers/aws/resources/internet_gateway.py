@@ -6,33 +6,33 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from reconciler.language.types import STRING
+from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain, chosen, computed
-from reconciler.providers.aws.kinds import MINUTE, Change, Listing, Order, ResourceType, Sighting
 
 
 class InternetGateway(ResourceType):
     aws_name = "internet-gateway"
-    listing = Listing(
+    listing = Describe(
         "describe_internet_gateways", "InternetGateways", "internet-gateway-id", "InternetGatewayId"
     )
     timeouts: ClassVar = dict.fromkeys(("create", "update", "delete"), 20 * MINUTE)
     own_fields: ClassVar = {"vpc_id": chosen(), "owner_id": computed(STRING, "OwnerId")}
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-        for each in sightings:
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
+        for each in batch:
             attachments = each.described.get("Attachments", ())
             live = (a["VpcId"] for a in attachments if not a.get("State", "").startswith("detach"))
             each.values["vpc_id"] = next(live, "")
 
-    def create(self, cloud: Cloud, order: Order) -> str:
-        answer = cloud.ec2.once("create_internet_gateway", TagSpecifications=order.tags)
+    def create(self, cloud: Cloud, request: Create) -> str:
+        answer = cloud.ec2.once("create_internet_gateway", TagSpecifications=request.tags)
         return str(answer["InternetGateway"]["InternetGatewayId"])
 
-    def update(self, cloud: Cloud, change: Change) -> None:
+    def update(self, cloud: Cloud, change: Update) -> None:
         if "vpc_id" in change.names:
-            cloud.insist(
+            cloud.retry(
                 change.timeout,
                 lambda: _detach(cloud, change.before),
                 lambda failure: failure.in_use,

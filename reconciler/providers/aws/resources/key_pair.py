@@ -7,19 +7,19 @@ from typing import ClassVar
 
 from reconciler.language.types import STRING
 from reconciler.language.values import Null
-from reconciler.providers.aws.checks import at_most
-from reconciler.providers.aws.cloud import Cloud
-from reconciler.providers.aws.fields import Plain, chosen, computed, required
-from reconciler.providers.aws.kinds import (
+from reconciler.providers.aws.base import (
     SUFFIX_LENGTH,
-    Listing,
-    Order,
+    Create,
+    Describe,
+    Observed,
     ResourceType,
-    Sighting,
     generated_name,
     prefix_of,
 )
-from reconciler.providers.aws.planning import Draft
+from reconciler.providers.aws.checks import at_most
+from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.fields import Plain, chosen, computed, required
+from reconciler.providers.aws.planning import ObjectPlan
 
 
 class KeyPair(ResourceType):
@@ -27,19 +27,19 @@ class KeyPair(ResourceType):
     aws_name = "key-pair"
     tag_target = "key_pair_id"
     has_identity = False
-    listing = Listing("describe_key_pairs", "KeyPairs", "key-name", "KeyName")
+    listing = Describe("describe_key_pairs", "KeyPairs", "key-name", "KeyName")
     own_fields: ClassVar = {
         "key_name": chosen(
             STRING, "KeyName", replaces=True, check=at_most(255), conflicts=("key_name_prefix",)
         ),
         "key_name_prefix": chosen(replaces=True, check=at_most(255 - SUFFIX_LENGTH)),
-        "public_key": required(tidy=str.strip),
+        "public_key": required(normalize=str.strip),
         "fingerprint": computed(STRING, "KeyFingerprint"),
         "key_pair_id": computed(STRING, "KeyPairId"),
         "key_type": computed(STRING, "KeyType"),
     }
 
-    def plan(self, cloud: Cloud, draft: Draft) -> None:
+    def plan(self, cloud: Cloud, draft: ObjectPlan) -> None:
         """An imported pair has no public_key yet. It is kept if it holds the block's key."""
         if draft.prior and draft.changes("public_key"):
             imported, wanted = (
@@ -53,21 +53,21 @@ class KeyPair(ResourceType):
         # In a filter a backslash escapes, and a question mark stands for any character.
         return super().find(cloud, [name.replace("\\", "?") for name in ids])
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-        for each in sightings:
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
+        for each in batch:
             values = each.values
             values["key_name_prefix"] = prefix_of(values["key_name"])
             if each.prior["fingerprint"] not in (None, values["fingerprint"]):
                 # Another key has taken the name.
                 values["public_key"] = None
 
-    def create(self, cloud: Cloud, order: Order) -> str:
-        values = order.values
+    def create(self, cloud: Cloud, request: Create) -> str:
+        values = request.values
         answer = cloud.ec2.once(
             "import_key_pair",
             KeyName=values["key_name"] or generated_name(values["key_name_prefix"]),
             PublicKeyMaterial=values["public_key"].encode(),
-            TagSpecifications=order.tags,
+            TagSpecifications=request.tags,
         )
         return str(answer["KeyName"])
 

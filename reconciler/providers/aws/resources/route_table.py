@@ -9,6 +9,7 @@ from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.plain import to_plain
 from reconciler.language.types import STRING
 from reconciler.language.values import Object, has_unknown
+from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
 from reconciler.providers.aws.checks import canonical, invalid, is_set, items_of, network
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import (
@@ -23,13 +24,12 @@ from reconciler.providers.aws.fields import (
     optional,
     required,
 )
-from reconciler.providers.aws.kinds import MINUTE, Change, Listing, Order, ResourceType, Sighting
 from reconciler.providers.aws.planning import is_blank
 
 _DESTINATIONS: Fields = {
     "cidr_block": optional(STRING, "DestinationCidrBlock", check=network(4)),
     "ipv6_cidr_block": optional(
-        STRING, "DestinationIpv6CidrBlock", check=network(6), tidy=canonical
+        STRING, "DestinationIpv6CidrBlock", check=network(6), normalize=canonical
     ),
     "destination_prefix_list_id": optional(STRING, "DestinationPrefixListId"),
 }
@@ -52,7 +52,7 @@ _LOCAL = "local"
 class RouteTable(ResourceType):
     aws_name = "route-table"
     foreign_tags = ("AmazonFSx",)
-    listing = Listing("describe_route_tables", "RouteTables", "route-table-id", "RouteTableId")
+    listing = Describe("describe_route_tables", "RouteTables", "route-table-id", "RouteTableId")
     timeouts: ClassVar = {"create": 5 * MINUTE, "update": 2 * MINUTE, "delete": 5 * MINUTE}
     own_fields: ClassVar = {
         "vpc_id": required(STRING, "VpcId", replaces=True),
@@ -72,8 +72,8 @@ class RouteTable(ResourceType):
                 if all(map(is_blank, given)) or sum(map(is_set, given)) > 1:
                     yield invalid(("route",), f"Set exactly one of {', '.join(names)}.")
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-        for each in sightings:
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
+        for each in batch:
             gateways = each.described.get("PropagatingVgws", ())
             each.values["propagating_vgws"] = [gateway["GatewayId"] for gateway in gateways]
             named = _by_destination(each.prior["route"] or ())
@@ -83,16 +83,16 @@ class RouteTable(ResourceType):
                 if route["gateway_id"] != _LOCAL or _destination(route) in named
             ]
 
-    def create(self, cloud: Cloud, order: Order) -> str:
+    def create(self, cloud: Cloud, request: Create) -> str:
         answer = cloud.ec2.once(
-            "create_route_table", VpcId=order.values["vpc_id"], TagSpecifications=order.tags
+            "create_route_table", VpcId=request.values["vpc_id"], TagSpecifications=request.tags
         )
         return str(answer["RouteTable"]["RouteTableId"])
 
-    def update(self, cloud: Cloud, change: Change) -> None:
+    def update(self, cloud: Cloud, change: Update) -> None:
         if "route" not in change.names:
             return
-        ec2, table = cloud.ec2, self.look(cloud, change.id, change.timeout)
+        ec2, table = cloud.ec2, self.wait_for(cloud, change.id, change.timeout)
         actual, wanted = _by_destination(_routes(table)), _by_destination(change.after["route"])
         for destination, route in wanted.items():
             if destination not in actual:

@@ -8,17 +8,17 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.types import STRING
 from reconciler.language.values import Null, Object, Unknown
+from reconciler.providers.aws.base import MINUTE, Create, Describe, ResourceType, Update
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain, expand, optional, required
-from reconciler.providers.aws.kinds import MINUTE, Change, Listing, Order, ResourceType
-from reconciler.providers.aws.planning import Draft
+from reconciler.providers.aws.planning import ObjectPlan
 
 _ID = "RouteTableAssociationId"
 
 
 class RouteTableAssociation(ResourceType):
     needs_marker = False
-    listing = Listing(
+    listing = Describe(
         "describe_route_tables", "RouteTables", "association.route-table-association-id", _ID
     )
     timeouts: ClassVar = {"create": 5 * MINUTE, "update": 2 * MINUTE, "delete": 5 * MINUTE}
@@ -32,13 +32,13 @@ class RouteTableAssociation(ResourceType):
         if isinstance(config["subnet_id"], Null) and isinstance(config["gateway_id"], Null):
             yield Diagnostic("Missing required argument", 'Set "subnet_id" or "gateway_id".')
 
-    def plan(self, cloud: Cloud, draft: Draft) -> None:
+    def plan(self, cloud: Cloud, draft: ObjectPlan) -> None:
         if draft.changes("route_table_id"):
             draft.put("id", Unknown(STRING))
 
     def find(self, cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
         how = self.listing
-        tables = cloud.ec2.among(how.operation, how.key, how.id_filter, ids)
+        tables = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, ids)
         return {each[_ID]: each for each in _associations(tables)}
 
     def resolve(self, cloud: Cloud, import_id: str) -> str:
@@ -59,16 +59,16 @@ class RouteTableAssociation(ResourceType):
             raise error("The association failed", detail)
         return _state(described) == "associated"
 
-    def create(self, cloud: Cloud, order: Order) -> str:
+    def create(self, cloud: Cloud, request: Create) -> str:
         """Takes the same association if it is there, so that creating it again is safe."""
-        values = order.values
+        values = request.values
         target = values["subnet_id"] or values["gateway_id"]
         if existing := self._existing(cloud, values["route_table_id"], target):
             return existing
         answer = cloud.ec2.once("associate_route_table", **expand(self.own_fields, values))
         return str(answer["AssociationId"])
 
-    def update(self, cloud: Cloud, change: Change) -> str | None:
+    def update(self, cloud: Cloud, change: Update) -> str | None:
         if "route_table_id" not in change.names:
             return None
         answer = cloud.ec2.once(
@@ -83,7 +83,7 @@ class RouteTableAssociation(ResourceType):
 
     def _existing(self, cloud: Cloud, table_id: str, target: str) -> str | None:
         how = self.listing
-        tables = cloud.ec2.among(how.operation, how.key, "route-table-id", [table_id])
+        tables = cloud.ec2.list_matching(how.operation, how.key, "route-table-id", [table_id])
         for each in _associations(tables):
             if target in (each.get("SubnetId"), each.get("GatewayId")) and not self.is_gone(each):
                 return str(each[_ID])

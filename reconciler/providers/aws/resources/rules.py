@@ -37,7 +37,7 @@ def protocol_name(given: str) -> str:
 
 
 RULE: Fields = {
-    "protocol": required(tidy=protocol_name),
+    "protocol": required(normalize=protocol_name),
     "from_port": required(NUMBER),
     "to_port": required(NUMBER),
     "cidr_blocks": optional(STRING_LIST, check=network(4)),

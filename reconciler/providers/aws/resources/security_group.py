@@ -9,22 +9,22 @@ from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.plain import to_plain
 from reconciler.language.types import BOOL, STRING
 from reconciler.language.values import Null, Object, Set, has_unknown
+from reconciler.providers.aws.base import (
+    MINUTE,
+    SUFFIX_LENGTH,
+    Create,
+    Describe,
+    Observed,
+    ResourceType,
+    Update,
+    generated_name,
+    prefix_of,
+)
 from reconciler.providers.aws.checks import at_most, invalid, is_set, items_of, matching
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Check, Plain, chosen, computed, objects, optional
-from reconciler.providers.aws.kinds import (
-    MINUTE,
-    SUFFIX_LENGTH,
-    Change,
-    Listing,
-    Order,
-    ResourceType,
-    Sighting,
-    generated_name,
-    prefix_of,
-)
-from reconciler.providers.aws.planning import Draft
+from reconciler.providers.aws.planning import ObjectPlan
 from reconciler.providers.aws.resources import rules
 
 _DIRECTIONS = {"ingress": "IpPermissions", "egress": "IpPermissionsEgress"}
@@ -38,7 +38,7 @@ def _name(longest: int) -> Check:
 class SecurityGroup(ResourceType):
     version = 1
     aws_name = "security-group"
-    listing = Listing("describe_security_groups", "SecurityGroups", "group-id", "GroupId")
+    listing = Describe("describe_security_groups", "SecurityGroups", "group-id", "GroupId")
     timeouts: ClassVar = {"create": 10 * MINUTE, "delete": 15 * MINUTE}
     own_fields: ClassVar = {
         "name": chosen(
@@ -67,7 +67,7 @@ class SecurityGroup(ResourceType):
                 detail = "Two rules allow the same source and ports under different descriptions."
                 yield invalid((direction,), f"{detail} AWS keeps only one: remove the other.")
 
-    def plan(self, cloud: Cloud, draft: Draft) -> None:
+    def plan(self, cloud: Cloud, draft: ObjectPlan) -> None:
         """A new group has only the rules that it asks for, and not AWS's rule for all egress."""
         for direction in _DIRECTIONS:
             if draft.prior is None and isinstance(draft.config[direction], Null):
@@ -77,8 +77,8 @@ class SecurityGroup(ResourceType):
         """AWS's own egress rule has to be seen to be removed."""
         return bool(described.get(_DIRECTIONS["egress"]))
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-        for each in sightings:
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
+        for each in batch:
             values = each.values
             values["name_prefix"] = prefix_of(values["name"])
             for direction, key in _DIRECTIONS.items():
@@ -86,21 +86,21 @@ class SecurityGroup(ResourceType):
                 prior = each.prior[direction] or ()
                 values[direction] = rules.as_rules(grants, prior, values["id"], values["owner_id"])
 
-    def create(self, cloud: Cloud, order: Order) -> str:
-        values = order.values
+    def create(self, cloud: Cloud, request: Create) -> str:
+        values = request.values
         answer = cloud.ec2.once(
             "create_security_group",
             GroupName=values["name"] or generated_name(values["name_prefix"]),
             Description=values["description"],
             VpcId=values["vpc_id"],
-            TagSpecifications=order.tags,
+            TagSpecifications=request.tags,
         )
         return str(answer["GroupId"])
 
-    def update(self, cloud: Cloud, change: Change) -> None:
+    def update(self, cloud: Cloud, change: Update) -> None:
         directions = [direction for direction in _DIRECTIONS if direction in change.names]
         if directions:
-            group = self.look(cloud, change.id, change.timeout)
+            group = self.wait_for(cloud, change.id, change.timeout)
             for direction in directions:
                 _update_rules(cloud, change, direction, group)
 
@@ -114,7 +114,7 @@ def _described_twice(given: Sequence[Object]) -> bool:
     return len(dict(pairs)) < len(pairs)
 
 
-def _update_rules(cloud: Cloud, change: Change, direction: str, group: Plain) -> None:
+def _update_rules(cloud: Cloud, change: Update, direction: str, group: Plain) -> None:
     """Grants before it revokes, so that traffic that both versions allow is never cut."""
     owner = group["OwnerId"]
     before = rules.asked(change.before[direction] or (), change.id, owner)

@@ -8,10 +8,10 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.types import BOOL, NUMBER, STRING
 from reconciler.language.values import Object
+from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
 from reconciler.providers.aws.checks import network, one_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain, chosen, computed, optional, required, uncovered
-from reconciler.providers.aws.kinds import MINUTE, Change, Listing, Order, ResourceType, Sighting
 from reconciler.providers.aws.planning import is_blank
 from reconciler.providers.aws.resources.vpc import ipv6_association
 
@@ -25,7 +25,7 @@ _SWITCHES = {
 class Subnet(ResourceType):
     version = 1
     aws_name = "subnet"
-    listing = Listing("describe_subnets", "Subnets", "subnet-id", "SubnetId")
+    listing = Describe("describe_subnets", "Subnets", "subnet-id", "SubnetId")
     timeouts: ClassVar = {"create": 10 * MINUTE, "delete": 20 * MINUTE}
     own_fields: ClassVar = {
         "vpc_id": required(STRING, "VpcId", replaces=True),
@@ -70,24 +70,24 @@ class Subnet(ResourceType):
         if is_blank(config["cidr_block"]):
             yield Diagnostic("Missing required argument", 'Set "cidr_block".')
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-        for each in sightings:
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
+        for each in batch:
             association = ipv6_association(each.described)
             each.values["ipv6_cidr_block"] = association.get("Ipv6CidrBlock", "")
             each.values["ipv6_cidr_block_association_id"] = association.get("AssociationId", "")
 
-    def create(self, cloud: Cloud, order: Order) -> str:
+    def create(self, cloud: Cloud, request: Create) -> str:
         answer = cloud.ec2.once(
             "create_subnet",
-            VpcId=order.values["vpc_id"],
-            CidrBlock=order.values["cidr_block"],
-            AvailabilityZone=order.values["availability_zone"],
-            AvailabilityZoneId=order.values["availability_zone_id"],
-            TagSpecifications=order.tags,
+            VpcId=request.values["vpc_id"],
+            CidrBlock=request.values["cidr_block"],
+            AvailabilityZone=request.values["availability_zone"],
+            AvailabilityZoneId=request.values["availability_zone_id"],
+            TagSpecifications=request.tags,
         )
         return str(answer["Subnet"]["SubnetId"])
 
-    def update(self, cloud: Cloud, change: Change) -> None:
+    def update(self, cloud: Cloud, change: Update) -> None:
         # AWS takes one attribute in a call.
         for name, key in _SWITCHES.items():
             if name in change.names:

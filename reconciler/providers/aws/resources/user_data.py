@@ -14,12 +14,12 @@ from collections.abc import Sequence
 from reconciler.language.plain import to_plain
 from reconciler.language.types import STRING
 from reconciler.language.values import Null, Unknown, has_unknown
+from reconciler.providers.aws.base import Observed
 from reconciler.providers.aws.cache import UserData
 from reconciler.providers.aws.checks import is_set
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain
-from reconciler.providers.aws.kinds import Sighting
-from reconciler.providers.aws.planning import Draft
+from reconciler.providers.aws.planning import ObjectPlan
 
 TEXT, ENCODED = NAMES = ("user_data", "user_data_base64")
 SPOT_CHECKS = 2
@@ -35,7 +35,7 @@ def content_of(values: Plain) -> bytes:
         return str(text).encode()
 
 
-def plan(draft: Draft) -> bool:
+def plan(draft: ObjectPlan) -> bool:
     """Whether the content changes, and not just its spelling."""
     assert draft.prior is not None
     if is_set(draft.config[TEXT]) or isinstance(draft.config[TEXT], Unknown):
@@ -50,9 +50,9 @@ def plan(draft: Draft) -> bool:
     return changes
 
 
-def complete(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-    remembered = cloud.memory.user_data
-    watched = [each for each in sightings if TEXT in each.wanted or ENCODED in each.wanted]
+def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
+    remembered = cloud.cache.user_data
+    watched = [each for each in batch if TEXT in each.wanted or ENCODED in each.wanted]
     known = {each.values["id"]: remembered.get(each.values["id"]) for each in watched}
     sure = sorted(
         (data.read_at, each.values["id"])
@@ -61,13 +61,13 @@ def complete(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
     )
     skipped = {instance_id for _, instance_id in sure[SPOT_CHECKS:]}
 
-    def read(sighting: Sighting) -> None:
-        instance_id = sighting.values["id"]
+    def read(observed: Observed) -> None:
+        instance_id = observed.values["id"]
         answer = cloud.ec2.call(
             "describe_instance_attribute", InstanceId=instance_id, Attribute="userData"
         )
         content = content_of({ENCODED: answer.get("UserData", {}).get("Value")})
-        data = UserData(_boot(sighting), content, time.monotonic())
+        data = UserData(_boot(observed), content, time.monotonic())
         known[instance_id] = remembered[instance_id] = data
 
     cloud.ec2.each(read, [each for each in watched if each.values["id"] not in skipped])
@@ -77,12 +77,12 @@ def complete(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
             each.values |= _spelled(data.content, encoded=bool(each.prior[ENCODED]))
 
 
-def _boot(sighting: Sighting) -> tuple[str, ...]:
+def _boot(observed: Observed) -> tuple[str, ...]:
     """Empty while the user data can change."""
-    values = sighting.values
+    values = observed.values
     if values["instance_state"] != "running":
         return ()
-    return sighting.described.get("LaunchTime", ""), values["public_ip"]
+    return observed.described.get("LaunchTime", ""), values["public_ip"]
 
 
 def _spelled(content: bytes, encoded: bool) -> Plain:

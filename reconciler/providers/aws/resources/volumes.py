@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.types import NUMBER, STRING
 from reconciler.language.values import List, Map, Object, Unknown, has_unknown
+from reconciler.providers.aws.base import Observed, Update
 from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import invalid, is_set, items_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import STRING_MAP, Plain, flatten
-from reconciler.providers.aws.kinds import Change, Sighting
-from reconciler.providers.aws.planning import Draft, is_blank, same
+from reconciler.providers.aws.planning import ObjectPlan, is_blank, same
 from reconciler.providers.aws.resources.instance_fields import VOLUME
 from reconciler.providers.aws.tags import retag
 
@@ -32,7 +32,7 @@ def validate(config: Object) -> Iterator[Diagnostic]:
             yield Diagnostic("Conflicting arguments", detail, path=("volume_tags",))
 
 
-def plan(cloud: Cloud, draft: Draft) -> None:
+def plan(cloud: Cloud, draft: ObjectPlan) -> None:
     blocks, planned = items_of(draft.config[ROOT]), draft.planned[ROOT]
     if not blocks or not isinstance(planned, List):
         return
@@ -48,15 +48,15 @@ def plan(cloud: Cloud, draft: Draft) -> None:
     draft.put(ROOT, List(planned.element, [Object(root)]))
 
 
-def complete(cloud: Cloud, sightings: Sequence[Sighting]) -> None:
-    ids = [mapping["Ebs"]["VolumeId"] for each in sightings for mapping in attached(each.described)]
-    new = any(each.prior["arn"] is None for each in sightings)
+def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
+    ids = [mapping["Ebs"]["VolumeId"] for each in batch for mapping in attached(each.described)]
+    new = any(each.prior["arn"] is None for each in batch)
     for _ in cloud.attempts(APPEARANCE_SECONDS if new else 0):
-        found = cloud.ec2.among("describe_volumes", "Volumes", "volume-id", ids)
+        found = cloud.ec2.list_matching("describe_volumes", "Volumes", "volume-id", ids)
         volumes = {volume["VolumeId"]: volume for volume in found}
         if volumes.keys() >= set(ids):
             break
-    for each in sightings:
+    for each in batch:
         mappings = attached(each.described)
         # A volume that is attached and not listed is only late, so what was known of it holds.
         if all(mapping["Ebs"]["VolumeId"] in volumes for mapping in mappings):
@@ -67,11 +67,11 @@ def attached(instance: Plain) -> list[Plain]:
     return [mapping for mapping in instance.get("BlockDeviceMappings", ()) if mapping.get("Ebs")]
 
 
-def _fill(cloud: Cloud, sighting: Sighting, pairs: Sequence[tuple[Plain, Plain]]) -> None:
-    values, prior = sighting.values, sighting.prior
+def _fill(cloud: Cloud, observed: Observed, pairs: Sequence[tuple[Plain, Plain]]) -> None:
+    values, prior = observed.values, observed.prior
     values[ROOT], values["ebs_block_device"] = [], []
     for mapping, volume in pairs:
-        is_root = mapping["DeviceName"] == sighting.described.get("RootDeviceName")
+        is_root = mapping["DeviceName"] == observed.described.get("RootDeviceName")
         device: Plain = flatten(VOLUME, volume) | {
             "device_name": mapping["DeviceName"],
             "delete_on_termination": bool(mapping["Ebs"].get("DeleteOnTermination")),
@@ -112,7 +112,7 @@ def mappings(cloud: Cloud, values: Plain) -> list[Plain] | None:
     return [{"DeviceName": device["DeviceName"], "Ebs": given}]
 
 
-def update(cloud: Cloud, change: Change) -> None:
+def update(cloud: Cloud, change: Update) -> None:
     before, after = change.before, change.after
     if "volume_tags" in change.names:
         ids = [device["volume_id"] for device in before[ROOT] + before["ebs_block_device"]]

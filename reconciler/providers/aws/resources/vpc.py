@@ -8,12 +8,12 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.types import BOOL, NUMBER, STRING
 from reconciler.language.values import Object
+from reconciler.providers.aws.base import Create, Describe, Observed, ResourceType, Update
 from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import network, one_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain, chosen, computed, optional, uncovered
-from reconciler.providers.aws.kinds import Change, Listing, Order, ResourceType, Sighting
-from reconciler.providers.aws.planning import Draft, is_blank
+from reconciler.providers.aws.planning import ObjectPlan, is_blank
 
 SWITCHES = {
     # Host names need DNS support, so this is the order in which to turn them on.
@@ -23,15 +23,15 @@ SWITCHES = {
 }
 _COMPANIONS = {
     "main_route_table_id": (
-        Listing("describe_route_tables", "RouteTables", "vpc-id", "RouteTableId"),
+        Describe("describe_route_tables", "RouteTables", "vpc-id", "RouteTableId"),
         {"association.main": ["true"]},
     ),
     "default_network_acl_id": (
-        Listing("describe_network_acls", "NetworkAcls", "vpc-id", "NetworkAclId"),
+        Describe("describe_network_acls", "NetworkAcls", "vpc-id", "NetworkAclId"),
         {"default": ["true"]},
     ),
     "default_security_group_id": (
-        Listing("describe_security_groups", "SecurityGroups", "vpc-id", "GroupId"),
+        Describe("describe_security_groups", "SecurityGroups", "vpc-id", "GroupId"),
         {"group-name": ["default"]},
     ),
 }
@@ -43,10 +43,10 @@ def switch(cloud: Cloud, vpc_id: str, name: str) -> bool:
     return bool(answer[key]["Value"])
 
 
-def companions(cloud: Cloud, name: str, vpc_ids: Collection[str]) -> dict[str, str]:
+def default_ids(cloud: Cloud, name: str, vpc_ids: Collection[str]) -> dict[str, str]:
     """By VPC, the id of an object that AWS made along with it."""
     how, filters = _COMPANIONS[name]
-    found = cloud.ec2.among(how.operation, how.key, how.id_filter, vpc_ids, filters)
+    found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, vpc_ids, filters)
     return {each["VpcId"]: each[how.id_key] for each in found}
 
 
@@ -60,7 +60,7 @@ def ipv6_association(described: Plain) -> Plain:
 class Vpc(ResourceType):
     version = 1
     aws_name = "vpc"
-    listing = Listing("describe_vpcs", "Vpcs", "vpc-id", "VpcId")
+    listing = Describe("describe_vpcs", "Vpcs", "vpc-id", "VpcId")
     own_fields: ClassVar = {
         "cidr_block": chosen(STRING, "CidrBlock", replaces=True, check=network(4, 16, 28)),
         "instance_tenancy": optional(
@@ -93,11 +93,11 @@ class Vpc(ResourceType):
         if is_blank(config["cidr_block"]):
             yield Diagnostic("Missing required argument", 'Set "cidr_block".')
 
-    def plan(self, cloud: Cloud, draft: Draft) -> None:
+    def plan(self, cloud: Cloud, draft: ObjectPlan) -> None:
         if draft.changes("instance_tenancy") and draft.planned["instance_tenancy"] != "default":
             draft.replace.append(("instance_tenancy",))
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
         def read(asked: tuple[Plain, str]) -> None:
             values, name = asked
             values[name] = switch(cloud, values["id"], name)
@@ -105,41 +105,41 @@ class Vpc(ResourceType):
         # With its default, enable_dns_support is something that every block sets.
         asked = [
             (each.values, name)
-            for each in sightings
+            for each in batch
             for name in SWITCHES
             if name in each.wanted or name == "enable_dns_support"
         ]
         cloud.ec2.each(read, asked)
         for name in _COMPANIONS:
-            lacking = [each.values for each in sightings if self._needs(each, name)]
+            lacking = [each.values for each in batch if self._needs(each, name)]
             new = {values["id"] for values in lacking if values[name] is None}
             for _ in cloud.attempts(APPEARANCE_SECONDS):
-                found = companions(cloud, name, [values["id"] for values in lacking])
+                found = default_ids(cloud, name, [values["id"] for values in lacking])
                 if found.keys() >= new:
                     break
             for values in lacking:
                 values[name] = found.get(values["id"], values[name] or "")
-        for each in sightings:
+        for each in batch:
             each.values |= _ipv6(each)
             each.values["default_route_table_id"] = each.values["main_route_table_id"]
 
-    def _needs(self, sighting: Sighting, name: str) -> bool:
+    def _needs(self, observed: Observed, name: str) -> bool:
         """Of the three, only the main route table can ever become another."""
-        watched = any(f"{kind}_route_table_id" in sighting.wanted for kind in ("main", "default"))
-        return not sighting.prior[name] or (name == "main_route_table_id" and watched)
+        watched = any(f"{kind}_route_table_id" in observed.wanted for kind in ("main", "default"))
+        return not observed.prior[name] or (name == "main_route_table_id" and watched)
 
-    def create(self, cloud: Cloud, order: Order) -> str:
+    def create(self, cloud: Cloud, request: Create) -> str:
         answer = cloud.ec2.once(
             "create_vpc",
-            CidrBlock=order.values["cidr_block"],
-            InstanceTenancy=order.values["instance_tenancy"],
-            TagSpecifications=order.tags,
+            CidrBlock=request.values["cidr_block"],
+            InstanceTenancy=request.values["instance_tenancy"],
+            TagSpecifications=request.tags,
         )
         return str(answer["Vpc"]["VpcId"])
 
-    def update(self, cloud: Cloud, change: Change) -> None:
-        order = SWITCHES if change.after["enable_dns_support"] else reversed(SWITCHES)
-        for name in order:
+    def update(self, cloud: Cloud, change: Update) -> None:
+        request = SWITCHES if change.after["enable_dns_support"] else reversed(SWITCHES)
+        for name in request:
             if name in change.names:
                 setting = {SWITCHES[name]: {"Value": change.after[name]}}
                 cloud.ec2.call("modify_vpc_attribute", VpcId=change.id, **setting)
@@ -151,8 +151,8 @@ class Vpc(ResourceType):
         cloud.ec2.remove("delete_vpc", VpcId=prior["id"])
 
 
-def _ipv6(sighting: Sighting) -> Plain:
-    association = ipv6_association(sighting.described)
+def _ipv6(observed: Observed) -> Plain:
+    association = ipv6_association(observed.described)
     block, pool = association.get("Ipv6CidrBlock", ""), association.get("Ipv6Pool", "")
     own_pool = pool not in ("", "Amazon")
     return {

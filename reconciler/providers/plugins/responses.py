@@ -53,7 +53,7 @@ def path_of(path: pb.Path) -> AttributePath:
     return tuple(steps)
 
 
-def diagnostics_of(answer: HasDiagnostics) -> list[Diagnostic]:
+def diagnostics_of(response: HasDiagnostics) -> list[Diagnostic]:
     found = [
         Diagnostic(
             item.summary.decode(errors="replace"),
@@ -61,9 +61,9 @@ def diagnostics_of(answer: HasDiagnostics) -> list[Diagnostic]:
             severity=Severity.WARNING if item.severity == item.WARNING else Severity.ERROR,
             path=path_of(item.attribute),
         )
-        for item in answer.diagnostics
+        for item in response.diagnostics
     ]
-    if isinstance(answer, _DEFERRABLE) and answer.HasField("deferred"):
+    if isinstance(response, _DEFERRABLE) and response.HasField("deferred"):
         detail = (
             "It cannot answer until something else exists, usually what its own configuration "
             "refers to. Apply that first, with --target or as a stack of its own."
@@ -76,11 +76,11 @@ def has_errors(diagnostics: list[Diagnostic]) -> bool:
     return any(diagnostic.is_error for diagnostic in diagnostics)
 
 
-def checked(answer: Checked) -> Checked:
+def checked(response: Checked) -> Checked:
     """The answer, unless it holds an error."""
-    if has_errors(diagnostics := diagnostics_of(answer)):
+    if has_errors(diagnostics := diagnostics_of(response)):
         raise DiagnosticError(*diagnostics)
-    return answer
+    return response
 
 
 def value_of(dynamic: pb.DynamicValue, type_: Type) -> Value:
@@ -93,8 +93,8 @@ def value_of(dynamic: pb.DynamicValue, type_: Type) -> Value:
         raise error("Provider gave an invalid answer", detail) from None
 
 
-def object_of_answer(
-    dynamic: pb.DynamicValue, block: BlockSchema, tidy: bool = True
+def object_from(
+    dynamic: pb.DynamicValue, block: BlockSchema, normalize: bool = True
 ) -> Object | None:
     value = value_of(dynamic, block.type)
     if isinstance(value, Unknown):
@@ -103,10 +103,10 @@ def object_of_answer(
         )
     if not isinstance(value, Object):
         return None
-    return _tidy(value, block) if tidy else value
+    return _normalize(value, block) if normalize else value
 
 
-def _tidy(value: Object, block: BlockSchema) -> Object:
+def _normalize(value: Object, block: BlockSchema) -> Object:
     """Old SDKs send null for no blocks, and a write-only value must never reach a state."""
     result = Object(value)
     for name, attribute in block.attributes.items():
@@ -115,23 +115,23 @@ def _tidy(value: Object, block: BlockSchema) -> Object:
     for name, nested in block.children.items():
         inner = result[name]
         if not isinstance(inner, Null):
-            result[name] = _tidy_nested(inner, nested)
+            result[name] = _normalize_nested(inner, nested)
         elif name in block.blocks:
             result[name] = _no_blocks(nested, inner.type)
     return result
 
 
-def _tidy_nested(value: Value, nested: NestedSchema) -> Value:
-    def tidy(item: Value) -> Value:
-        return _tidy(item, nested.block) if isinstance(item, Object) else item
+def _normalize_nested(value: Value, nested: NestedSchema) -> Value:
+    def normalize(item: Value) -> Value:
+        return _normalize(item, nested.block) if isinstance(item, Object) else item
 
     if nested.nesting in (Nesting.SINGLE, Nesting.GROUP):
-        return tidy(value)
+        return normalize(value)
     if isinstance(value, dict):
-        return rebuilt(value, {key: tidy(item) for key, item in value.items()})
+        return rebuilt(value, {key: normalize(item) for key, item in value.items()})
     if isinstance(value, Set):
-        return make_set(value.element, list(map(tidy, value)))
-    return rebuilt(value, map(tidy, value)) if isinstance(value, list) else value
+        return make_set(value.element, list(map(normalize, value)))
+    return rebuilt(value, map(normalize, value)) if isinstance(value, list) else value
 
 
 def _no_blocks(nested: NestedSchema, type_: Type) -> Value:
@@ -140,7 +140,9 @@ def _no_blocks(nested: NestedSchema, type_: Type) -> Value:
         case Nesting.SINGLE:
             return Null(type_)
         case Nesting.GROUP:
-            return _tidy(Object({n: Null(t) for n, t in inner.attributes.items()}), nested.block)
+            return _normalize(
+                Object({n: Null(t) for n, t in inner.attributes.items()}), nested.block
+            )
         case Nesting.SET:
             return Set(inner)
         case Nesting.LIST:

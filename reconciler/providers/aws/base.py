@@ -32,7 +32,7 @@ from reconciler.providers.aws.fields import (
     required,
     schema_of,
 )
-from reconciler.providers.aws.planning import Draft
+from reconciler.providers.aws.planning import ObjectPlan
 from reconciler.providers.aws.tags import MARKER, TAGGED
 from reconciler.providers.base import ResourceSchema
 
@@ -46,7 +46,7 @@ FILTERED: Fields = {
 }
 
 
-class Listing(Struct, frozen=True):
+class Describe(Struct, frozen=True):
     operation: str
     key: str
     """Of the list in the answer."""
@@ -54,7 +54,7 @@ class Listing(Struct, frozen=True):
     id_key: str
 
 
-class Sighting(Struct, eq=False):
+class Observed(Struct, eq=False):
     """An object that AWS has just described."""
 
     described: Plain
@@ -65,7 +65,7 @@ class Sighting(Struct, eq=False):
     """The prior attributes, overlaid with those that have a source. The type adds the rest."""
 
 
-class Change(Struct, frozen=True):
+class Update(Struct, frozen=True):
     id: str
     before: Plain
     after: Plain
@@ -75,7 +75,7 @@ class Change(Struct, frozen=True):
     timeout: float
 
 
-class Order(Struct, frozen=True):
+class Create(Struct, frozen=True):
     """One create."""
 
     values: Plain
@@ -86,7 +86,7 @@ class Order(Struct, frozen=True):
 
 class ResourceType(ABC):
     own_fields: ClassVar[Fields]
-    listing: ClassVar[Listing]
+    listing: ClassVar[Describe]
     version: ClassVar[int] = 0
     timeouts: ClassVar[Mapping[str, float]] = {}
     """The defaults of those that a `timeouts` block can set."""
@@ -116,16 +116,16 @@ class ResourceType(ABC):
     def validate(self, config: Object) -> Iterable[Diagnostic]:
         return ()
 
-    def plan(self, cloud: Cloud, draft: Draft) -> None:  # noqa: B027
+    def plan(self, cloud: Cloud, draft: ObjectPlan) -> None:  # noqa: B027
         """Amends the plan that follows from the fields."""
 
     def find(self, cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
         """AWS's descriptions of those that it knows."""
         how = self.listing
-        found = cloud.ec2.among(how.operation, how.key, how.id_filter, ids)
+        found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, ids)
         return {each[how.id_key]: each for each in found}
 
-    def look(self, cloud: Cloud, object_id: str, timeout: float, new: bool = False) -> Plain:
+    def wait_for(self, cloud: Cloud, object_id: str, timeout: float, new: bool = False) -> Plain:
         """The description of an object that should exist, once it is visible."""
         for _ in cloud.attempts(timeout):
             described = self.find(cloud, [object_id]).get(object_id)
@@ -151,14 +151,14 @@ class ResourceType(ABC):
         """Its create is over. Raises if it never will be."""
         return bool(described.get("State") != "pending")
 
-    def complete(self, cloud: Cloud, sightings: Sequence[Sighting]) -> None:  # noqa: B027
+    def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:  # noqa: B027
         """Adds the attributes that have no source, for all objects at once."""
 
     @abstractmethod
-    def create(self, cloud: Cloud, order: Order) -> str:
+    def create(self, cloud: Cloud, request: Create) -> str:
         """Makes the one call that brings the object about. `update` does the rest."""
 
-    def update(self, cloud: Cloud, change: Change) -> str | None:
+    def update(self, cloud: Cloud, change: Update) -> str | None:
         """Changes all but tags. Returns the object's new id, if it gets one."""
         return None
 

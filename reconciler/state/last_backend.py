@@ -39,7 +39,7 @@ class _UnreadableNoteError(DiagnosticError):
     pass
 
 
-class BackendChoice(Struct, frozen=True):
+class BackendConfig(Struct, frozen=True):
     kind: str = "local"
     settings: Mapping[str, Value] = {}
 
@@ -56,31 +56,31 @@ class LastBackend:
         self._private_directory, self._overrides = private_directory, overrides
         self._path = private_directory / "state" / "backend.json"
 
-    def choice(self) -> BackendChoice:
+    def config(self) -> BackendConfig:
         note = self._read()
         if note is None:
-            return BackendChoice()
-        return BackendChoice(note.kind, {k: from_plain(v) for k, v in note.settings.items()})
+            return BackendConfig()
+        return BackendConfig(note.kind, {k: from_plain(v) for k, v in note.settings.items()})
 
     def location(self) -> str:
         note = self._read()
         return DEFAULT_LOCATION if note is None else note.location
 
-    def remember(self, choice: BackendChoice, backend: Backend) -> None:
+    def remember(self, config: BackendConfig, backend: Backend) -> None:
         """The settings may hold credentials, which moving the state away will need."""
         with files.reporting(f"write {self._path}"):
             if backend.location == DEFAULT_LOCATION:
                 if self._path.exists():
                     self._path.unlink()
                 return
-            settings = {name: to_plain(value) for name, value in sorted(choice.settings.items())}
-            note = {"version": _VERSION, "kind": choice.kind, "location": backend.location}
+            settings = {name: to_plain(value) for name, value in sorted(config.settings.items())}
+            note = {"version": _VERSION, "kind": config.kind, "location": backend.location}
             data = dumps({**note, "settings": settings})
             if not self._path.exists() or self._path.read_bytes() != data:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 replace_file(self._path, data)
 
-    def accept(self, choice: BackendChoice, backend: Backend) -> None:
+    def accept(self, config: BackendConfig, backend: Backend) -> None:
         """Takes the new place as it is, unless that would strand an interrupted run's results."""
         new = self._journal(backend.location, backend)
         with suppress(_UnreadableNoteError):
@@ -92,7 +92,7 @@ class LastBackend:
                     f"use `init --migrate-state`. If the new place holds that same state, rename "
                     f"{old.identity} to {new.identity}.",
                 )
-        self.remember(choice, backend)
+        self.remember(config, backend)
 
     def _journal(self, location: str, backend: Backend) -> Journal:
         return self._overrides.open_journal(self._private_directory, location, backend.workspace)
