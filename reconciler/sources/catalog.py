@@ -1,27 +1,21 @@
-"""Opens a source, importing only the client that it needs."""
+"""Opens a source of the kind that its settings name."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from types import MappingProxyType
 
 from reconciler.sources.base import DirectorySettings, GitSettings, Source
+from reconciler.sources.directory.source import DirectorySource
+from reconciler.sources.git.source import GitSource
 
 
 def open_source(
     settings: GitSettings | DirectorySettings,
     home: Path,
-    environment: Mapping[str, str] = MappingProxyType({}),
+    environment: Mapping[str, str] | None = None,
 ) -> Source:
-    """Reads nothing yet. `home` belongs to this source alone, and holds its working trees.
-
-    Git sees `environment` and nothing of the process's own.
-    """
+    """Reads nothing yet. `home` is this source's alone, and `environment` is all that git sees."""
     if isinstance(settings, GitSettings):
-        from reconciler.sources.git.source import GitSource
-
-        return GitSource(settings, home.absolute(), environment)
-    from reconciler.sources.directory.source import DirectorySource
-
+        return GitSource(settings, home.absolute(), environment or {})
     return DirectorySource(settings, home.absolute())

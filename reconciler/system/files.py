@@ -15,7 +15,7 @@ PRIVATE = 0o600
 def replace_file(path: Path, data: bytes, mode: int = PRIVATE, *, durable: bool = True) -> None:
     """Readers see the old content or the new, and any number of writers may call this at once.
 
-    A file that is not `durable` is not synced, so its reader must expect damage after a power cut.
+    A file that is not `durable` is a cache. It is not synced, so a power cut may damage it.
     """
     draft = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}")
     try:
@@ -34,9 +34,9 @@ def write_new(path: Path, data: bytes, mode: int = PRIVATE, *, durable: bool = T
     path.unlink(missing_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
     try:
-        hand_over(descriptor, path.parent)
         write_at(descriptor, data)
         if durable:
+            hand_over(descriptor, path.parent)
             os.fsync(descriptor)
     except OSError:
         os.close(descriptor)
@@ -66,6 +66,12 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_tree(root: Path) -> None:
+    for path in (*root.rglob("*"), root):
+        if not path.is_symlink():
+            sync(path)
 
 
 @contextmanager

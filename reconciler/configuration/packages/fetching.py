@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from functools import cached_property
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
 from msgspec import Struct, structs
 
 from reconciler.configuration.cli_config import load_cli_config
-from reconciler.configuration.downloads import Downloader, Reply
 from reconciler.configuration.packages.git import GitModule
 from reconciler.configuration.packages.sources import (
     Kind,
@@ -29,6 +29,9 @@ from reconciler.language.diagnostics import error
 from reconciler.system.archives import FORMATS, ArchiveError, unpack
 from reconciler.system.limits import MAX_MODULE_BYTES
 from reconciler.system.urls import public_url
+
+if TYPE_CHECKING:
+    from reconciler.configuration.downloads import Downloader, Reply
 
 _GIT = "git-"
 _MAX_INDIRECTIONS = 10
@@ -61,16 +64,18 @@ class Fetcher:
     """Serves one load, in which each source is asked once however many calls name it."""
 
     def __init__(
-        self, store: PackageStore, environment: Mapping[str, str], directory: Path
+        self, cache_directory: Path, environment: Mapping[str, str], directory: Path
     ) -> None:
         self._directory = directory
-        self._store = store
+        self.store = PackageStore(cache_directory)
         self._environment = environment
         self._fetched: dict[tuple[PackageSource, str], Fetched] = {}
         self._replies: dict[str, Reply] = {}
 
     @cached_property
     def _http(self) -> Downloader:
+        from reconciler.configuration.downloads import Downloader
+
         return Downloader(load_cli_config(self._environment), self._environment)
 
     def close(self) -> None:
@@ -128,20 +133,20 @@ class Fetcher:
                 link = reply.headers.get("x-terraform-get") or _meta_link(reply.content)
                 source = _follow(reply, link, source.subdirectory)
                 continue
-            with self._store.scratch() as (scratch, tree):
+            with self.store.scratch() as (scratch, tree):
                 if source.kind is Kind.GIT:
                     return Fetched(self._git(source, pinned, scratch, tree), source.subdirectory)
                 self._download(source, packed, scratch / "archive", tree)
-                self._store.keep(tree, name := tree_digest(tree))
+                self.store.keep(tree, name := tree_digest(tree))
                 return Fetched(name, source.subdirectory)
         raise error("Cannot fetch the module", "X-Terraform-Get redirects too many times.")
 
     def _git(self, source: PackageSource, pinned: str, scratch: Path, tree: Path) -> str:
         module = GitModule(source, self._environment, scratch)
         commit = pinned.removeprefix(_GIT) if pinned.startswith(_GIT) else module.resolve()
-        if not self._store.path(_GIT + commit).is_dir():
+        if not self.store.path(_GIT + commit).is_dir():
             commit = module.check_out(commit, tree)
-            self._store.keep(tree, _GIT + commit)
+            self.store.keep(tree, _GIT + commit)
         return _GIT + commit
 
     def _download(

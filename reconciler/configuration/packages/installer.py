@@ -33,18 +33,17 @@ from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.addresses import DEFAULT_REGISTRY, ModulePath
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.system.file_names import is_module_file, terraform_data_directory
-from reconciler.system.files import locked, remove
+from reconciler.system.files import locked, remove, sync_tree
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.fetching import Fetcher
-    from reconciler.configuration.packages.store import PackageStore
 
 
 class Installed(Struct, frozen=True):
     directory: str
     """The value of `path.module`."""
     subdirectory: str | None
-    """Of the module in its package. None for a link to a folder, which people may edit."""
+    """Where the module lies in its package. None for a link to a folder, which people may edit."""
 
 
 class Installer:
@@ -68,7 +67,7 @@ class Installer:
         self._pins_path = private_directory / "module-pins.json"
         self._wrote = False
         with _plain_errors():
-            self._read_ledgers()
+            self._read_records()
 
     def install(self, path: ModulePath, address: str, version: str) -> Installed:
         key, source = ".".join(path), parse_source(address)
@@ -80,7 +79,9 @@ class Installer:
             record = self._current(key, source, wanted)
             if record is None or not self._is_pinned(record):
                 with self._locked():
-                    record = self._current(key, source, wanted) or self._renew(key, source, wanted)
+                    record = self._current(key, source, wanted) or self._reinstall(
+                        key, source, wanted
+                    )
                     if not self._is_pinned(record):
                         self._pin(key, Pin(_identity(record.source), record.version))
         package = posixpath.join(self._modules, key)
@@ -114,9 +115,7 @@ class Installer:
         same_source = pin is not None and pin.source == _identity(record.source)
         return pin is not None and same_source and pin.version == record.version
 
-    def _renew(self, key: str, source: Source, wanted: Constraints) -> Record:
-        from reconciler.configuration.packages.store import make_durable
-
+    def _reinstall(self, key: str, source: Source, wanted: Constraints) -> Record:
         package = self._root / self._modules / key
         staged = package.with_name(".staged")
         remove(staged)
@@ -125,8 +124,9 @@ class Installer:
             staged.symlink_to(folder)
         else:
             pin = self._obtain(source, wanted, None if self._upgrade else self._pins.get(key))
-            shutil.copytree(self._store.path(pin.content), staged, symlinks=True)
-            make_durable(staged)
+            shutil.copytree(self._fetcher.store.path(pin.content), staged, symlinks=True)
+            # After a power cut, an emptied `.tf` file would read as a wish to destroy.
+            sync_tree(staged)
         subdirectory = _expand(staged, pin.subdirectory)
         directory = posixpath.join(self._modules, key, subdirectory)
         record = Record(key, str(source), directory.rstrip("/"), pin.version)
@@ -142,11 +142,11 @@ class Installer:
         return record
 
     def _obtain(self, source: Source, wanted: Constraints, pin: Pin | None) -> Pin:
-        """Sees to it that the store has the pinned content, or else the newest."""
+        """Makes sure that the store has the pinned content, or else the newest."""
         identity = _identity(str(source))
         if pin is None or pin.source != identity or not _satisfies(source, pin.version, wanted):
             pin = Pin(identity)
-        if pin.content and self._store.path(pin.content).is_dir():
+        if pin.content and self._fetcher.store.path(pin.content).is_dir():
             return pin
         version = ""
         if isinstance(source, RegistrySource):
@@ -159,7 +159,7 @@ class Installer:
         self._pins[key] = pin
         manifest.write_pins(self._pins_path, self._pins)
 
-    def _read_ledgers(self) -> None:
+    def _read_records(self) -> None:
         self._records = manifest.read_manifest(self._manifest_path)
         self._pins = manifest.read_pins(self._pins_path)
 
@@ -168,25 +168,19 @@ class Installer:
         """Excludes other processes that load the same folder, and reads what they installed."""
         self._manifest_path.parent.mkdir(parents=True, exist_ok=True)
         with locked(self._manifest_path.parent):
-            self._read_ledgers()
+            self._read_records()
             yield
-
-    @cached_property
-    def _store(self) -> PackageStore:
-        from reconciler.configuration.packages.store import PackageStore
-
-        return PackageStore(self._cache_directory)
 
     @cached_property
     def _fetcher(self) -> Fetcher:
         from reconciler.configuration.packages.fetching import Fetcher
 
-        return Fetcher(self._store, self._environment, self._root)
+        return Fetcher(self._cache_directory, self._environment, self._root)
 
 
 @lru_cache(maxsize=4096)
 def _identity(address: str) -> str:
-    """The same for all spellings of a source, and for both public registries."""
+    """Gives a digest that is the same for all spellings of a source and both public registries."""
     try:
         canonical = str(parse_source(address))
     except DiagnosticError:

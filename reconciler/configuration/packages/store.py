@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reconciler.system.archives import Quota
-from reconciler.system.files import sync
+from reconciler.system.files import sync_tree
 from reconciler.system.limits import MAX_MODULE_BYTES, MAX_MODULE_FILES
 
 QUOTA = Quota(MAX_MODULE_FILES, MAX_MODULE_BYTES)
@@ -29,7 +29,7 @@ class PackageStore:
 
     @contextmanager
     def scratch(self) -> Iterator[tuple[Path, Path]]:
-        """A private folder, and in it an empty one that `keep` can take."""
+        """Gives a private folder, and in it an empty one that `keep` can take."""
         self._root.mkdir(parents=True, exist_ok=True, mode=0o700)
         with TemporaryDirectory(prefix=".", dir=self._root) as made:
             tree = Path(made, "tree")
@@ -39,7 +39,7 @@ class PackageStore:
     def keep(self, tree: Path, name: str) -> None:
         sizes = [path.lstat().st_size for path in _entries(tree)]
         QUOTA.check(len(sizes), sum(sizes))
-        make_durable(tree)
+        sync_tree(tree)
         try:
             tree.rename(self.path(name))
         except OSError:
@@ -60,13 +60,6 @@ def tree_digest(tree: Path) -> str:
             content = b"folder"
         digest.update(os.fsencode(path.relative_to(tree)) + b"\0" + content + b"\0")
     return digest.hexdigest()
-
-
-def make_durable(tree: Path) -> None:
-    """After a power cut, an emptied `.tf` file would read as a wish to destroy its resources."""
-    for path in (*_entries(tree), tree):
-        if not path.is_symlink():
-            sync(path)
 
 
 def _entries(tree: Path) -> Iterator[Path]:

@@ -14,10 +14,10 @@ from urllib.parse import quote
 from msgspec import structs
 
 from reconciler.sources.base import Revision, SourceError
+from reconciler.sources.checkout.history import StoredHistory
 from reconciler.sources.checkout.mirrors import Mirror, borrow_mirror
 from reconciler.sources.checkout.working_tree import MIRROR_LINK, WorkingTree
 from reconciler.sources.directory.settling import await_stillness
-from reconciler.sources.store.history import StoredHistory
 from reconciler.sources.store.notes import Activity, read_note, write_note
 from reconciler.sources.store.objects import Kind, store_of
 from reconciler.system.files import locked, remove

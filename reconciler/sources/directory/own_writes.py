@@ -51,7 +51,7 @@ class Inputs:
             return True
         if path in self._generated:
             return False
-        if is_script(path) or "." in self.reads:
+        if (is_script(path) and "node_modules/" not in path) or "." in self.reads:
             return True
         while path and path not in self.reads:
             path = path.rpartition("/")[0]

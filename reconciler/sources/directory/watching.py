@@ -1,12 +1,12 @@
-"""File system events, as hints that a directory is worth another look."""
+"""File system events, which tell the daemon to read a directory before the next poll."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
+import structlog
 from watchdog import events
 from watchdog.observers import Observer
 
@@ -30,23 +30,29 @@ class Watcher(events.FileSystemEventHandler):
         self._path, self._home, self._matters, self._wake = path, home, matters, wake
         self._followed = ("", 0)
         self._links: list[str] = []
+        self._failed = False
         self._observer = Observer()
         self._observer.start()
 
     def follow(self, root: str) -> None:
-        """Watches the real directory, and each link on the way to it."""
+        """Watches the real directory, and each link on the way to it. Every fetch calls this."""
         followed = root, os.stat(root).st_ino
-        if followed == self._followed:
+        if followed == self._followed and not self._failed:
             return
         self._followed = followed
         self._observer.unschedule_all()
         ways = (self._path / "..data", self._path, *self._path.parents)
         self._links = [str(path) for path in ways if path.is_symlink()]
-        # With the system's watches used up, the periodic check still finds every change.
-        with suppress(OSError):
+        try:
             for link in self._links:
                 self._observer.schedule(self, os.path.dirname(link), event_filter=_WRITES)
             self._observer.schedule(self, root, recursive=True, event_filter=_WRITES)
+            self._failed = False
+        except OSError as failure:
+            if not self._failed:
+                message = "cannot watch the directory; until that works, only polls find changes"
+                structlog.get_logger().warning(message, path=root, reason=failure.strerror)
+            self._failed = True
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         paths = (os.fsdecode(event.src_path), os.fsdecode(event.dest_path))

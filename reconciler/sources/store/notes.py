@@ -1,4 +1,4 @@
-"""The small versioned files in which a source and its stacks keep track."""
+"""The small versioned files that a source and its stacks keep in the data directory."""
 
 from __future__ import annotations
 
@@ -29,11 +29,18 @@ class Activity(Struct, frozen=True):
     reads: tuple[str, ...] = ()
     writing_from: int = 0
     writing_until: int | None = 0
-    """In nanoseconds. None while it applies."""
+    """When its last apply ended, in nanoseconds, or None while one runs."""
+
+
+class Pin(Struct, frozen=True):
+    """The trees that a stack's teardowns may need, which a sweep of the store must keep."""
+
+    first: str
+    latest: str
 
 
 def read_note(path: Path, kind: type[_Note]) -> _Note | None:
-    """None if it is missing or damaged: each note can be done without."""
+    """Gives None if the note is missing or damaged, as no note is essential."""
     try:
         found = notes.read_note(path, tuple[int, kind], _VERSION, field=0)  # type: ignore[valid-type]
     except notes.NewerNoteError:

@@ -12,13 +12,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from reconciler.sources.base import Revision, SourceError
-from reconciler.sources.store.history import pinned_trees
-from reconciler.sources.store.notes import Fetched, read_note, write_note
+from reconciler.sources.store.notes import Fetched, Pin, read_note, write_note
 from reconciler.sources.store.objects import Kind, Tree, store_of
 from reconciler.system.file_names import is_module_file
 
 _SWEEP_SECONDS = 3600.0
-"""Also how long a superseded revision can still be checked out."""
+"""The time between sweeps, and so how long a superseded revision can still be checked out."""
 
 
 class StoredSource(ABC):
@@ -65,7 +64,9 @@ class StoredSource(ABC):
         """Deletes the files that no recent revision and no teardown needs."""
         with self._lock:
             current = {self._last.tree} if self._last else set()
-            self.store.keep_only({*current, *self._recent, *pinned_trees(self.home)})
+            pins = (read_note(path, Pin) for path in self.home.glob("stacks/*/history/*"))
+            pinned = [tree for pin in pins if pin for tree in (pin.first, pin.latest)]
+            self.store.keep_only({*current, *self._recent, *pinned})
             self._forget_stored()
             self._recent, self._swept = current, time.monotonic()
 

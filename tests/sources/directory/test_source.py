@@ -1,8 +1,11 @@
+import errno
 import shutil
 import threading
 import time
 
 import pytest
+from structlog.testing import capture_logs
+from watchdog.observers import Observer
 
 from reconciler.sources.base import SourceError
 from reconciler.sources.checkout.checkout import check_out
@@ -163,3 +166,26 @@ def test_an_edit_wakes_the_watcher(root, directory_source):
     source.fetch()
     write_files(root, {"main.tf": "2"})
     assert woken.wait(20)
+
+
+def test_a_watch_that_failed_is_reported_once_and_tried_again(root, directory_source, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOSPC, "inotify watch limit reached")
+
+    source, woken = directory_source(root), threading.Event()
+    with monkeypatch.context() as patch, capture_logs() as logs:
+        patch.setattr(Observer, "schedule", refuse)
+        source.watch(woken.set)
+        source.fetch()
+    assert [line["reason"] for line in logs] == ["inotify watch limit reached"]
+    source.fetch()
+    write_files(root, {"main.tf": "2"})
+    assert woken.wait(20)
+
+
+def test_in_place_a_script_is_an_input_unless_npm_installed_it(root, directory_source):
+    write_files(root, {"migrate.sql": "1", "node_modules/x/index.js": "1"})
+    source = directory_source(root)
+    first = source.fetch()
+    write_files(root, {"migrate.sql": "22", "node_modules/x/index.js": "22"})
+    assert source.changed(first, source.fetch()) == {"migrate.sql"}

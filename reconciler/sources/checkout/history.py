@@ -1,9 +1,10 @@
-"""The files of earlier revisions, for teardowns.
+"""Keeps the files of earlier revisions, so that a teardown can have those that were deleted.
 
-A name depends only on what the configuration's folders hold, so an unrelated commit writes no
-record. It pins whole revisions all the same, since a key or a script may lie anywhere: the first
-and the latest that bore the name. They live in the store, beyond the reach of a force push. The
-name ends in the first one's commit, by which a new data directory can find it again.
+A record refers to them by a name that depends only on what the configuration's folders hold, so an
+unrelated commit rewrites no record. The name still pins whole revisions, since a key or a script
+may lie anywhere: the first and the latest that had that name. They are kept in the store, where a
+force push cannot remove them. The name ends in the first one's commit, by which a new data
+directory can fetch it again.
 """
 
 from __future__ import annotations
@@ -15,26 +16,14 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from reconciler.sources.base import Revision, SourceError
-from reconciler.sources.store.notes import read_note, write_note
+from reconciler.sources.git.importer import import_again
+from reconciler.sources.store.notes import Pin, read_note, write_note
 from reconciler.sources.store.objects import Kind, object_id, store_of
 from reconciler.state.model import Script
 
 _NAME = re.compile(r"[0-9a-f]{32}-(?P<commit>[0-9a-f]{40,64})")
 _MODES = {Kind.FILE: 0o644, Kind.PROGRAM: 0o755}
-
-
-class Pin(Struct, frozen=True):
-    first: str
-    latest: str
-
-
-def pinned_trees(home: Path) -> Iterator[str]:
-    for path in home.glob("stacks/*/history/*"):
-        if pin := read_note(path, Pin):
-            yield from (pin.first, pin.latest)
 
 
 class StoredHistory:
@@ -67,8 +56,6 @@ class StoredHistory:
         pin = read_note(self._pins / name, Pin)
         trees = list(filter(self._store.has, dict.fromkeys((pin.latest, pin.first) if pin else ())))
         if not trees and self._revision.is_commit:
-            from reconciler.sources.git.importer import import_again
-
             with suppress(SourceError):
                 trees.append(import_again(Path(self._revision.home), parts["commit"]))
         return trees
