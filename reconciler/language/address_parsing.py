@@ -1,4 +1,4 @@
-"""Addresses from their text. A state holds thousands, so this does without the full parser."""
+"""Parses addresses. A state holds thousands, so this does not use the full parser."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _PROVIDER_EXAMPLE = 'provider["registry.opentofu.org/hashicorp/aws"].west'
 
 
 def parse_target(text: str) -> Target:
-    """A module or a resource, with or without keys."""
+    """Parses the address of a module or a resource, with or without keys."""
     module, rest = _split(text, _RESOURCE_EXAMPLE)
     if module and not rest:
         return Target(module)
@@ -47,7 +47,7 @@ def parse_instance(text: str) -> InstanceAddress:
 
 @lru_cache(maxsize=256)
 def parse_module(text: str) -> ModuleInstance:
-    """The empty text is the root module."""
+    """Parses a module instance's address. The empty text is the root module."""
     example = 'module.app["a"].module.network'
     module, rest = _split(text, example) if text else ((), [])
     if rest:
@@ -57,7 +57,7 @@ def parse_module(text: str) -> ModuleInstance:
 
 @lru_cache(maxsize=256)
 def parse_provider_config(text: str) -> ProviderConfigAddress:
-    """Also reads the `provider.aws.west` of old states."""
+    """Parses a provider configuration's address, also in the old form `provider.aws.west`."""
     module, rest = _split(text, _PROVIDER_EXAMPLE)
     if not rest or rest[0].name != "provider":
         raise _invalid(text, _PROVIDER_EXAMPLE)

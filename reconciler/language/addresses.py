@@ -138,7 +138,7 @@ class ProviderConfigAddress(NamedTuple):
     alias: str = ""
     module: ModulePath = ()
     key: InstanceKey = None
-    """Of a `provider` block with `for_each`."""
+    """The instance key, if the `provider` block has `for_each`."""
 
     def __str__(self) -> str:
         alias = f".{self.alias}" if self.alias else ""

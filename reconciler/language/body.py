@@ -47,7 +47,7 @@ class Attribute(Struct, frozen=True, eq=False):
     name: str
     expression: Expression
     range: Range
-    """Of the name."""
+    """The range of the name."""
 
 
 class Block(Struct, frozen=True, eq=False):
@@ -55,7 +55,7 @@ class Block(Struct, frozen=True, eq=False):
     labels: tuple[str, ...]
     body: Body
     range: Range
-    """Of the header."""
+    """The range of the header."""
 
 
 class Content(Struct, frozen=True, eq=False):
@@ -70,10 +70,10 @@ class Body(Protocol):
     def range(self) -> Range: ...
 
     def content(self, attributes: Collection[str], blocks: Mapping[str, int]) -> Content:
-        """All of the body. `blocks` gives the number of labels of each block type."""
+        """Reads the whole body. `blocks` gives the number of labels of each block type."""
 
     def split(self, attributes: Collection[str], blocks: Mapping[str, int]) -> tuple[Content, Body]:
-        """The named part of the body, and a body of what remains."""
+        """Reads the named arguments and blocks, and returns the rest as another body."""
 
     def attributes(self) -> Content:
-        """A body of freely named arguments, such as `locals`."""
+        """Reads a body whose arguments may have any name, such as `locals`."""

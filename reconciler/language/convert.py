@@ -67,7 +67,7 @@ class ConversionError(ValueError):
 
 
 def convert(value: Value, target: Type) -> Value:
-    """The value as the target type, with its marks and unknowns. The same object if it fits."""
+    """Converts a value, keeping marks and unknowns. It returns the same object if that fits."""
     item: Any = value
     cls = type(item)
     if (cls is str and target is STRING) or target is DYNAMIC:

@@ -91,7 +91,7 @@ class Diagnostic(Struct, frozen=True):
 
 
 class DiagnosticError(Exception):
-    """Every failure that a user can cause or mend. Anything else is a fault of ours."""
+    """A failure that a user can cause or fix. Any other exception is a bug in reconciler."""
 
     def __init__(self, *diagnostics: Diagnostic) -> None:
         super().__init__(*diagnostics)
@@ -112,7 +112,7 @@ def warning(summary: str, detail: str = "", where: Range | None = None) -> Diagn
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence to append that offers the nearest known name, or nothing."""
+    """Returns a sentence that suggests the nearest known name, or "" if none is near."""
     from difflib import get_close_matches
 
     near = get_close_matches(name, list(known), n=1, cutoff=0.7)

@@ -11,7 +11,7 @@ from reconciler.language.values import Null, Set, Unknown, Value, has_unknown, t
 
 
 def equal(left: Value, right: Value) -> bool | None:
-    """For values without marks. None if it is not yet known."""
+    """Compares two unmarked values, and returns None if the result is not yet known."""
     if isinstance(left, Unknown):
         return None if isinstance(right, Unknown) or _may_be(left, right) else False
     if isinstance(right, Unknown):

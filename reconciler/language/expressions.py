@@ -41,7 +41,7 @@ class NativeExpression:
 
     @property
     def term(self) -> Term:
-        """What is evaluated."""
+        """The syntax tree that is evaluated."""
         return self.node
 
     @property

@@ -97,7 +97,7 @@ class JsonBody:
                 yield key, value
 
     def _properties(self, node: Term, problems: list[Diagnostic]) -> Iterator[tuple[Text, Term]]:
-        """Of an object, or of each object in an array."""
+        """Yields the properties of an object, or of each object in an array."""
         for part in node.items if isinstance(node, TupleLiteral) else [node]:
             if isinstance(part, ObjectLiteral):
                 for key, value in zip(part.keys, part.items, strict=True):

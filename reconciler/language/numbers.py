@@ -30,7 +30,7 @@ NEGATIVE_ZERO = Decimal("-0")
 INFINITY = Decimal("Infinity")
 
 _SAFE_DIGITS = 153
-"""A decimal of up to this many digits is the shortest name of its nearest float."""
+"""A decimal with up to this many digits is the shortest spelling of its nearest float."""
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[Ii]nf)"
 
@@ -91,7 +91,7 @@ def whole(number: Number) -> int | None:
 
 
 def exact(number: Number, bits: int = PRECISION) -> Fraction:
-    """The value of the float that a finite number names."""
+    """Returns the exact value of the binary float that a finite number stands for."""
     mantissa, exponent = _binary(_fraction(number), bits)
     unit = _fraction(2) ** exponent
     if abs(mantissa) == (1 << bits) - 1:
@@ -111,7 +111,7 @@ def exact_decimal(number: Number) -> Decimal:
 
 
 def rescaled(number: Number, bits: int, new_bits: int) -> Number:
-    """The name of a float of so many bits, after it is rounded or widened to another size."""
+    """Rounds or widens a float of `bits` bits to `new_bits`, and returns its shortest decimal."""
     if not number or not is_finite(number) or bits == new_bits:
         return number
     if isinstance(number, int) and abs(number) < 1 << min(bits, new_bits):
@@ -148,7 +148,7 @@ def divide(left: Number, right: Number) -> Number:
 
 
 def remainder(left: Number, right: Number) -> Number:
-    """With the sign of `left`. The remainder of a division by zero is `left`."""
+    """Returns the remainder with the sign of `left`, or `left` itself if `right` is zero."""
     if not (is_finite(left) and is_finite(right)):
         return multiply(left, right)
     if not right:
@@ -215,7 +215,7 @@ def _power_of_two(exponent: int) -> Decimal:
 
 
 def _nearest(value: Fraction, bits: int = PRECISION) -> Number:
-    """The shortest decimal that names the float nearest to `value`."""
+    """Returns the shortest decimal that rounds to the same float as `value` does."""
     if value.denominator == 1 and abs(value) < 1 << bits:
         return value.numerator
     mantissa, exponent = _binary(value, bits)

@@ -1,4 +1,4 @@
-"""From files to bodies and expressions.
+"""Parses files into bodies and expressions.
 
 The parser is imported when it is first needed, so a run whose files are all cached never loads it.
 """
@@ -49,7 +49,7 @@ def read_source(path: Path, name: str, secret: bool = False) -> SourceFile:
 
 
 def parse_file(file: SourceFile) -> Body:
-    """In JSON syntax if the name ends in `.json`."""
+    """Parses native syntax, or JSON syntax if the file's name ends in `.json`."""
     return _body(_tree(file), file)
 
 
@@ -90,7 +90,7 @@ class ParseCache:
         return _body(tree, file)
 
     def _sweep(self, root: Path) -> None:
-        """Each edit adds a tree, so old ones go. One still in use costs one more parse."""
+        """Removes old trees, since each edit adds one. One that is still used is parsed again."""
         marker = root / "swept"
         now = time.time()
         if not marker.exists() or marker.stat().st_mtime < now - _KEPT_SECONDS / 30:

@@ -61,7 +61,7 @@ class BlockSchema(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def children(self) -> Mapping[str, NestedSchema]:
-        """Nested blocks and nested attributes alike."""
+        """The schemas of both nested blocks and nested attributes."""
         nested = {name: a.nested for name, a in self.attributes.items() if a.nested is not None}
         return {**nested, **self.blocks}
 

@@ -12,7 +12,7 @@ from reconciler.language.values import Value
 
 
 class EvalEnvironment(Struct, eq=False):
-    """The world outside, for the few functions that look at it."""
+    """The directory, environment and clock, for the few functions that read them."""
 
     directory: Path
     """Relative paths start here, and never at the process's working directory."""

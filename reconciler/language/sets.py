@@ -55,7 +55,7 @@ def make_set(element: Type, items: Iterable[Value]) -> Value:
 
 
 def key_of(value: Value) -> Hashable:
-    """Equal for equal values, among known and unmarked values of one type."""
+    """Returns a key that is equal for equal values, if they are known, unmarked and of one type."""
     if isinstance(value, dict):
         return frozenset([(name, key_of(item)) for name, item in value.items()])
     if isinstance(value, list):

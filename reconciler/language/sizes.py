@@ -24,7 +24,7 @@ def size_of(value: Value) -> int:
 
 
 def checked(value: _V, where: Range | None = None) -> _V:
-    """The value, if it is within the limits."""
+    """Returns the value, or raises an error if it is beyond the limits."""
     if isinstance(value, str):
         check_length(len(value), where)
     elif type(value) in _CONTAINERS:

@@ -24,7 +24,7 @@ class Index(Struct, frozen=True):
 
 
 def as_keyword(expression: Expression) -> str | None:
-    """A bare name, `true`, `false` and `null` among them."""
+    """Returns the name if the expression is a bare one, `true`, `false` and `null` included."""
     node = _as_code(expression).node
     return node.name if isinstance(node, nodes.Name | nodes.Keyword) else None
 
@@ -88,7 +88,7 @@ def parse_constraint(expression: Expression) -> Constraint:
 
 
 def native_source(expression: Expression) -> str:
-    """Text that `parse_expression` reads back with the same meaning."""
+    """Returns source text that `parse_expression` reads back with the same meaning."""
     if isinstance(expression, JsonExpression):
         return _from_json(expression.node, expression)
     text = expression.range.text

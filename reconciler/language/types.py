@@ -31,7 +31,7 @@ class Type:
     __slots__ = ("__weakref__", "attributes", "element", "elements", "exact", "kind", "optional")
 
     element: Type
-    """Of a list, set or map."""
+    """The element type of a list, set or map."""
 
     def __init__(
         self,
@@ -109,7 +109,7 @@ def object_of(attributes: Mapping[str, Type], optional: Iterable[str] = ()) -> T
 
 
 def type_to_json(type_: Type) -> Any:
-    """The notation of state files, plans and the plugin protocol."""
+    """Writes a type in the notation of state files, plans and the plugin protocol."""
     if type_.kind in COLLECTIONS:
         return [str(type_.kind), type_to_json(type_.element)]
     if type_.kind is Kind.TUPLE:

@@ -117,7 +117,7 @@ _PLAIN = frozenset({*_PRIMITIVE_TYPES, Null})
 HAS_UNKNOWN, HAS_SENSITIVE, HAS_EPHEMERAL = 1, 2, 4
 MARKS = HAS_SENSITIVE | HAS_EPHEMERAL
 LARGE = 32
-"""From this many elements on, work on a container is worth remembering."""
+"""Results are cached for containers that have at least this many elements."""
 _MOST_DERIVED = 4
 _T = TypeVar("_T")
 
@@ -146,7 +146,7 @@ def type_of(value: Value) -> Type:
 
 
 def kind_of(value: Value) -> Kind:
-    """Spares working out the whole type of a container."""
+    """Returns the kind of a value's type, without working out a container's whole type."""
     return _CONTAINER_KINDS.get(type(value)) or type_of(value).kind
 
 
@@ -190,7 +190,7 @@ def marks_of(value: Value) -> int:
 
 
 def identical(left: Value, right: Value) -> bool:
-    """Same type, same content, same marks. Two unknowns of one type count as identical."""
+    """Whether type, content and marks are the same. Two unknowns of one type are identical."""
     if left is right:
         return True
     a: Any = left
@@ -211,7 +211,7 @@ def identical(left: Value, right: Value) -> bool:
 
 
 def derived(container: Any, key: Hashable, compute: Callable[[], _T]) -> _T:
-    """Something worked out from a container, which keeps the last few such things.
+    """Computes a result from a container, which caches its last few results by key.
 
     Ten thousand instances often convert or search the same large value.
     """
@@ -242,7 +242,7 @@ def with_marks(marks: int, value: Value) -> Value:
 
 
 def unmark(value: Value) -> Value:
-    """Without its outer mark."""
+    """Returns the value without its outer mark."""
     return value.value if isinstance(value, Sensitive) else value
 
 
@@ -264,7 +264,7 @@ def _without_inner_marks(value: Value) -> Value:
 
 
 def sensitive_paths(value: Value, path: AttributePath = ()) -> Iterator[AttributePath]:
-    """Where the outermost marks are."""
+    """Yields the paths of the outermost marks."""
     if isinstance(value, Sensitive):
         yield path
     elif isinstance(value, dict | list) and flags(value) & HAS_SENSITIVE:

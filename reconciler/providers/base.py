@@ -1,4 +1,4 @@
-"""The one protocol that built-in and plugin providers both speak.
+"""The protocol that built-in and plugin providers both implement.
 
 It is shaped like the plugin protocol. Values cross it without sensitivity marks, complete, and in
 their schema's type. A failure is a DiagnosticError whose diagnostics may carry an attribute path;
@@ -111,11 +111,11 @@ class Provider(ABC):
 
     @abstractmethod
     def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
-        """Also called without a provider configuration, and with unknowns."""
+        """Validates a block. It is also called before configuration, and with unknown values."""
 
     @abstractmethod
     def upgrade(self, type_name: str, version: int, attributes: Mapping[str, Any]) -> Object:
-        """Stored attributes, as a value of the current schema."""
+        """Converts stored attributes to a value of the current schema."""
 
     @abstractmethod
     def read(self, type_name: str, requests: Sequence[ReadRequest]) -> Sequence[ReadResult]: ...
@@ -147,7 +147,7 @@ class Provider(ABC):
         raise error("Move is not supported", f"A {source_type} cannot become a {type_name}.")
 
     def find_created(self, type_name: str, token: str) -> ProviderObject | None:
-        """What an interrupted create made, or None if it is safe to create again."""
+        """Finds what an interrupted create made. None means that it is safe to create again."""
         raise OutcomeUnknownError(Diagnostic("The provider cannot look up an interrupted create"))
 
     def can_repeat_create(self, type_name: str, token: str) -> bool:

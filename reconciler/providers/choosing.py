@@ -1,4 +1,4 @@
-"""Whether a built-in or the plugin serves a provider. One of them does so for a whole stack."""
+"""Decides whether a built-in or the plugin serves a provider, for a whole stack at once."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) 
 
 
 def _forced(address: ProviderAddress, request: ProviderRequest) -> str:
-    """The setting that names the provider most fully."""
+    """Returns the choice of the most specific setting that names this provider."""
     by_length: dict[int, str] = {}
     for name, choice in request.choices.items():
         if choice not in (BUILTIN, PLUGIN):

@@ -65,4 +65,4 @@ class Implementation(ABC):
         """Ends running calls by force."""
 
     def release(self) -> None:  # noqa: B027
-        """The run is over."""
+        """Frees what only the run that has just ended needed."""

@@ -13,7 +13,7 @@ from reconciler.language.diagnostics import Range
 
 
 class ProviderUsage(Struct, eq=False):
-    """Complete once `usages` returns it."""
+    """What a stack asks of one provider. It is not changed once `usages` has returned it."""
 
     address: ProviderAddress
     where: Range | None = None
@@ -21,7 +21,7 @@ class ProviderUsage(Struct, eq=False):
     constraints: list[str] = []
     configs: list[ProviderConfig] = []
     resources: list[Resource] = []
-    """Data sources too."""
+    """The blocks that use the provider, data sources included."""
     imports: list[Import] = []
     stored_types: frozenset[str] = frozenset()
 

@@ -19,7 +19,7 @@ def texts(config: Object, name: str) -> list[str]:
 
 
 def exactly_one(config: Object, provisioner: str, names: Sequence[str]) -> Sequence[Diagnostic]:
-    """An unknown argument may still turn out null, so it is given the benefit of the doubt."""
+    """Requires exactly one of the arguments. An unknown one passes, since it may be null."""
     values = {name: unmark(config.get(name, NULL)) for name in names}
     possible = [name for name, value in values.items() if not isinstance(value, Null)]
     certain = [name for name in possible if not isinstance(values[name], Unknown)]
@@ -32,7 +32,7 @@ def exactly_one(config: Object, provisioner: str, names: Sequence[str]) -> Seque
 
 
 def unix_lines(script: str) -> str:
-    """Mends a script saved with CRLF, in which a Unix shell would take each CR for part of a word.
+    """Converts CRLF to LF, since a Unix shell would take each CR for part of a word.
 
     A CRLF among other line endings, or in a last line that has none, was put there on purpose.
     """

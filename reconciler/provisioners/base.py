@@ -28,13 +28,13 @@ class ProvisionerSession(Struct, eq=False):
     directory: Path
     environment: Mapping[str, str]
     time_limit: float
-    """Seconds, for each provisioner."""
+    """The seconds that each provisioner may run."""
     aborted: Event
     """Once set, whatever runs is ended at once."""
     host_keys: MutableMapping[str, str]
     """The keys pinned for this object, by host. The engine stores what is added."""
     cleanup: ExitStack = field(default_factory=ExitStack)
-    """Closed after the last provisioner."""
+    """The engine closes this after the object's last provisioner."""
     links: dict[object, object] = field(default_factory=dict)
     """Open connections, for the next provisioner to use."""
 
@@ -52,7 +52,7 @@ class Provisioner(ABC):
     schema: BlockSchema
     needs_connection: bool = False
     script_arguments: tuple[str, ...] = ()
-    """Those that name local scripts, which a teardown record has to keep."""
+    """The arguments that name local scripts, which a teardown record has to keep."""
     upload_arguments: tuple[str, ...] = ()
     """Those that name other local files or folders to send."""
 

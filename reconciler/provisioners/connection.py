@@ -64,7 +64,7 @@ class Endpoint(Struct, frozen=True):
 
 
 class Connection(Struct, frozen=True, kw_only=True):
-    """A block with its defaults filled in. Equal connections share one link."""
+    """A `connection` block with its defaults. Equal ones share a network connection."""
 
     type: str
     target: Endpoint
@@ -72,7 +72,7 @@ class Connection(Struct, frozen=True, kw_only=True):
     proxy: Endpoint | None
     proxy_scheme: str
     agent: bool | None
-    """None uses an agent if there is one."""
+    """If this is None, an SSH agent is used when there is one."""
     agent_identity: str
     windows: bool
     https: bool
@@ -82,7 +82,7 @@ class Connection(Struct, frozen=True, kw_only=True):
 
 
 class ConnectionOptions(Struct, frozen=True):
-    """The arguments in which two provisioners may differ and still share a link."""
+    """The arguments that two provisioners may set differently and still share a connection."""
 
     timeout: float
     script_path: str

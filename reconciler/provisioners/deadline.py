@@ -8,7 +8,7 @@ from time import monotonic
 from reconciler.language.diagnostics import DiagnosticError, error
 
 POLL_INTERVAL = 0.1
-"""Seconds between looks at the abort flag, which cannot be awaited together with a descriptor."""
+"""Seconds between checks of the abort flag, which cannot be awaited with a descriptor."""
 
 
 class Deadline:

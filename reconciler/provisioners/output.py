@@ -1,4 +1,4 @@
-"""A command's bytes as lines of text, in bounded memory and to a bounded total."""
+"""Splits a command's output into lines of text, with limits on memory and on the total size."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from reconciler.system.limits import (
 )
 
 _ENDING_BYTES = 4096
-"""Shown even past the limit, because a command's last words say why it failed."""
+"""So much of the end is shown even past the limit, since it says why a command failed."""
 
 
 class LineWriter:

@@ -1,4 +1,4 @@
-"""What the remote provisioners share: getting a link, and holding work to its time limit.
+"""Connects to a machine for the remote provisioners, and enforces their time limit.
 
 The clients have waits that nothing ends, from name lookup to a write that is never acknowledged.
 So the work runs on a thread of its own, and the caller keeps the time.
@@ -19,13 +19,13 @@ from reconciler.system.retry import backoff
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 5.0
 _MIN_ATTEMPT_TIMEOUT, _MAX_ATTEMPT_TIMEOUT = 3.0, 30.0
-"""Seconds that one attempt waits for an answer. Even the last attempt gets a fair chance."""
+"""Bounds on the seconds that one attempt to connect waits, however little time is left."""
 _CLEANUP_TIMEOUT = 5.0
 """Seconds that work gets to see the deadline, end its command and remove its script."""
 
 
 class RemoteRunner:
-    """One provisioner's use of a machine."""
+    """Runs one provisioner's work on a remote machine."""
 
     def __init__(self, name: str, invocation: Invocation, session: ProvisionerSession) -> None:
         self.connection, self.options = read_connection(invocation.connection)
@@ -35,7 +35,7 @@ class RemoteRunner:
         self._session = session
 
     def run(self, what: str, work: Callable[[Transport], None]) -> None:
-        """Connects, with retries, and does the work, without any. `what` names it in an error."""
+        """Connects with retries, and then does the work once. `what` names it in errors."""
         transport = self._transport()
         connected, finished = Event(), Event()
         failures: list[BaseException] = []

@@ -68,7 +68,7 @@ def _hint(status: int) -> str:
 def _scripts(
     config: Object, session: ProvisionerSession, remote: RemoteRunner
 ) -> list[tuple[str, bytes]]:
-    """Each with a name for messages. All are read first, so that a missing one runs none."""
+    """Reads all scripts first, so that none runs if one is missing. Each comes with a name."""
     windows = remote.connection.windows
     if isinstance(config.get("inline"), list):
         script = "".join(f"{unix_lines(line)}\n" for line in texts(config, "inline"))

@@ -14,11 +14,11 @@ class TransportError(Exception):
 
 
 class Transport(ABC):
-    """A link to one machine. Making one checks the settings and sends nothing."""
+    """A connection to one machine. Creating it checks the settings and sends nothing."""
 
     @abstractmethod
     def connect(self, timeout: float) -> None:
-        """One attempt, waiting `timeout` seconds for each answer.
+        """Makes one attempt to connect, and waits `timeout` seconds for each reply.
 
         After a TransportError another attempt may succeed; after a DiagnosticError none is made.
         """
@@ -29,26 +29,26 @@ class Transport(ABC):
 
     @abstractmethod
     def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
-        """Into `destination` if that is a directory, and otherwise as `destination`."""
+        """Uploads into `destination` if that is a directory, and otherwise under that name."""
 
     @abstractmethod
     def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None: ...
 
     @abstractmethod
     def run_script(self, script: bytes, path: str, output: LineWriter, deadline: Deadline) -> int:
-        """Uploads it, runs it at most once, removes it, and gives its exit status."""
+        """Uploads a script, runs it at most once, removes it, and returns its exit status."""
 
     @abstractmethod
     def interrupt(self) -> None:
-        """From another thread, once the deadline has passed: wakes a call that is waiting."""
+        """Wakes a waiting call. Another thread calls this once the deadline has passed."""
 
     @abstractmethod
     def close(self) -> None:
-        """Never fails. The transport may be connected again."""
+        """Closes the connection and never fails. The transport may be connected again."""
 
 
 def reason_of(failure: BaseException) -> str:
-    """The innermost cause, which clients wrap in layers that say nothing."""
+    """Describes the innermost cause of a failure, since clients' wrappers add nothing."""
     while not getattr(failure, "errno", None) and (inner := failure.__context__):
         if isinstance(inner, TransportError):
             break

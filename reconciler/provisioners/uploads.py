@@ -28,7 +28,7 @@ class Upload(Struct, frozen=True):
         return cls(name, len(content), content)
 
     def pieces(self, length: int) -> Iterator[bytes]:
-        """Exactly `size` bytes in all, or an error."""
+        """Yields exactly `size` bytes in all, or raises an error."""
         if isinstance(self.content, bytes):
             for at in range(0, self.size, length):
                 yield self.content[at : at + length]
@@ -76,7 +76,7 @@ def local_path(path: str, session: ProvisionerSession) -> Path:
 
 
 def find_source(path: str, session: ProvisionerSession, deadline: Deadline) -> Upload | Tree:
-    """Symbolic links are followed: what they point at may not exist on the other machine."""
+    """Lists what to upload. It follows links, whose targets the other machine may lack."""
     root = str(local_path(path, session))
     name = path.rpartition("/")[2]
     entries: list[TreeEntry] = []

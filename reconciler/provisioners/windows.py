@@ -11,7 +11,7 @@ _POWERSHELL = "powershell -NoProfile -NonInteractive -ExecutionPolicy Bypass"
 
 
 def encoded(value: str) -> str:
-    """Text for PowerShell to decode. It has five kinds of single quote, so none is relied on."""
+    """Encodes text for PowerShell to decode, as it has five kinds of single quote to escape."""
     return b64encode(value.encode(errors="replace")).decode()
 
 

@@ -1,4 +1,4 @@
-"""The state and the records of one backend, decoded once and kept for as long as they hold."""
+"""Reads and writes a backend's state and records, and decodes them only when they change."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class StateDocuments:
             self._stored[part] = _Stored.of(blob)
 
     def begin(self) -> None:
-        """The backup is of what a run found, however many times the run writes."""
+        """Starts a run, which backs up what it found only once, however often it writes."""
         self._backed_up.clear()
         for digests in self._unconfirmed.values():
             digests.clear()
@@ -94,7 +94,7 @@ class StateDocuments:
             raise lost_lock(self._backend.identity, "someone else has written to it")
 
     def copy_from(self, other: StateDocuments) -> None:
-        """Byte for byte, so that serial and lineage carry over."""
+        """Copies both documents byte for byte, so that serial and lineage carry over."""
         for part in (Part.RECORDS, Part.STATE):
             self.write(part, other._stored[part].data)
         self.state, self.records = other.state, other.records

@@ -36,7 +36,7 @@ canonical = json.Encoder(decimal_format="number", order="deterministic").encode
 
 
 def same_object(key: ObjectKey, left: StoredObject, right: StoredObject) -> bool:
-    """Python's `==` would take `true` for `1`, and tell a list from a tuple."""
+    """Compares objects as JSON. Python's `==` equates `true` and `1`, but not list and tuple."""
     return left is right or (
         left.provider == right.provider
         and canonical(_entry(key, left)) == canonical(_entry(key, right))
@@ -44,7 +44,7 @@ def same_object(key: ObjectKey, left: StoredObject, right: StoredObject) -> bool
 
 
 def _entry(key: ObjectKey, stored: StoredObject) -> dict[str, Any]:
-    """For `instances`, without the provider."""
+    """Makes an entry of `instances`, without the provider."""
     entry: dict[str, Any] = {}
     if key.address.key is not None:
         entry["index_key"] = key.address.key

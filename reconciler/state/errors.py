@@ -1,4 +1,4 @@
-"""Failures whose type says what happens next."""
+"""The state's errors. The type of each tells the caller whether to wait, retry or stop."""
 
 from __future__ import annotations
 

@@ -201,7 +201,7 @@ class _Reader:
 
 
 def decode_object(data: Any, provider: ProviderConfigAddress) -> StoredObject:
-    """An entry of `instances`. Raises ValueError."""
+    """Decodes an entry of `instances`. Raises ValueError."""
     return _stored(convert(data, _Instance), data, provider)
 
 

@@ -1,4 +1,4 @@
-"""Where a run notes what it is about to do and what came of it, until the backend has it.
+"""The write-ahead journal, which holds a run's intents and results until the backend has them.
 
 A journal is a list of groups, each durable as a whole or not at all. What is in them is the
 business of `entries`. One run at a time claims a journal, and the claim ends when the run's process
@@ -44,16 +44,16 @@ class Journal(Protocol):
         """
 
     def confirm(self) -> None:
-        """Raises unless the claim still stands."""
+        """Raises unless this run still holds its claim on the journal."""
 
     def exists(self) -> bool:
         """Whether any run, live or dead, has something in it."""
 
     def read(self) -> Sequence[bytes]:
-        """The groups, or none while another live run holds the claim. It creates nothing."""
+        """Returns the groups, or none while another live run has the claim. Creates nothing."""
 
     def append(self, group: bytes) -> None:
-        """Durable on return. After a failure the same group is offered again."""
+        """Appends a group durably. After a failure, the caller offers the same group again."""
 
     def reserve(self) -> None:
         """Raises unless the results of the operations that are about to start can be kept."""
@@ -96,7 +96,7 @@ class FileJournal:
         return token
 
     def confirm(self) -> None:
-        """Nothing but the end of its process takes a claim on a file away."""
+        """Does nothing, since a claim on a file lasts until its process ends."""
 
     def exists(self) -> bool:
         return self._path.exists()

@@ -67,7 +67,7 @@ class LastBackend:
         return DEFAULT_LOCATION if note is None else note.location
 
     def remember(self, config: BackendConfig, backend: Backend) -> None:
-        """The settings may hold credentials, which moving the state away will need."""
+        """Stores the settings with any credentials, which a later migration will need."""
         with files.reporting(f"write {self._path}"):
             if backend.location == DEFAULT_LOCATION:
                 if self._path.exists():
@@ -81,7 +81,7 @@ class LastBackend:
                 replace_file(self._path, data)
 
     def accept(self, config: BackendConfig, backend: Backend) -> None:
-        """Takes the new place as it is, unless that would strand an interrupted run's results."""
+        """Switches to the new backend, unless an interrupted run's results would be lost."""
         new = self._journal(backend.location, backend)
         with suppress(_UnreadableNoteError):
             old = self._journal(self.location(), backend)

@@ -37,7 +37,7 @@ class LockInfo(
             return None
 
     def encode(self) -> bytes:
-        """Exactly as Go would: `tofu force-unlock` deletes a DynamoDB lock only if it matches."""
+        """Encodes as Go does, since `tofu force-unlock` deletes only a matching DynamoDB lock."""
         data = json.encode(self)
         for character in b"<>&":
             data = data.replace(bytes([character]), b"\\u%04x" % character)

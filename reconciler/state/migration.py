@@ -30,7 +30,7 @@ def migrate(
     overrides: StorageOverrides = NO_OVERRIDES,
     lock_timeout: float = 0.0,
 ) -> list[str]:
-    """From the backend last used to the one given. Returns the workspaces that moved."""
+    """Moves the state from the last backend to this one, and returns the workspaces moved."""
 
     def backend(config: BackendConfig, workspace: str = DEFAULT_WORKSPACE) -> Backend:
         opened = open_backend(
@@ -103,7 +103,7 @@ def copy_state(source: StateStore, target: StateStore, lock_timeout: float = 0.0
 
 
 def _set_aside(state: Path) -> None:
-    """As Terraform does, so that nobody takes the local file for the current state."""
+    """Retires the local file as Terraform does, so that nobody takes it for the current state."""
     with files.reporting(f"set aside {state}"):
         for path in (state, Path(f"{state}.records")):
             if path.exists():

@@ -1,4 +1,4 @@
-"""What replicas that share a database keep there, where a single process uses its own disk.
+"""Lets replicas keep in their shared database what a single process keeps on its own disk.
 
 The database stands in for the default local backend, under that backend's `location`. So nothing
 else has to know: a stack that moves into the database has not changed its backend.
@@ -19,18 +19,18 @@ from reconciler.state.journal import FileJournal, Journal, journal_path
 
 class StorageOverrides(Struct, frozen=True, kw_only=True):
     journal: Callable[[str], Journal] | None = None
-    """By name. By default, a file in the private directory."""
+    """Opens a journal by name. By default, a journal is a file in the private directory."""
     local: Callable[[str], Backend] | None = None
-    """By workspace, what keeps the state that would be in a local file."""
+    """Opens the backend that keeps a workspace's state in place of a local file."""
     holder: str = ""
-    """Names us in locks. By default, user and host."""
+    """Our name in locks. By default it is the user and the host."""
 
     def open_journal(self, private_directory: Path, location: str, workspace: str) -> Journal:
         path = journal_path(private_directory, location, workspace)
         return self.journal(path.stem) if self.journal else FileJournal(path)
 
     def host(self, kind: str, backend: Backend, where: Range | None = None) -> Backend:
-        """The backend itself, or what stands in for it."""
+        """Returns the backend, or its replacement if it is local and that is overridden."""
         if self.local is None or kind != "local":
             return backend
         if backend.location != DEFAULT_LOCATION:

@@ -1,4 +1,4 @@
-"""`sensitive_attributes`: where the marks of a stored object were."""
+"""Encodes and decodes `sensitive_attributes`, the paths of a stored object's sensitive values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Folds a dead run's journal into what the backend holds now.
+"""Merges the journal of a run that died into what the backend holds now.
 
 Usually the backend is simply behind. But a person may have applied in between, so each object is
 merged by itself: ours is taken where the backend still has a version that the run knew, and theirs

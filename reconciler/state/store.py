@@ -73,7 +73,7 @@ class StateStore:
                 self.backend.release_idle()
 
     def _read(self) -> tuple[Snapshot, bool]:
-        """Also tells whether a journal was left behind."""
+        """Reads a snapshot, and tells whether a journal was left behind."""
         # The journal is emptied after the backend is written, so this order misses nothing.
         groups = [*self._journal.read(), *self._unsaved]
         documents = self.documents

@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may.
+"""Authenticates the callers of the API and the pages, and checks their roles.
 
 The API takes only a bearer token. The pages also take a cookie, which holds the token sealed: it is
 of no use against the API, lasts across restarts, and stops working when its token is withdrawn.
@@ -41,7 +41,7 @@ async def bearer(request: Request, given: _Bearer) -> Caller:
 
 
 async def visitor(request: Request, given: _Bearer) -> Caller:
-    """Of a page."""
+    """Identifies the visitor of a page."""
     caller = await bearer(request, given) if given else _signed_in(request)
     if caller is None:
         raise HTTPException(401, "Sign in first.", CHALLENGE)

@@ -1,4 +1,4 @@
-"""Puts the routes together, and turns each kind of refusal into an answer."""
+"""Puts the routes together, and turns each kind of error into an HTTP response."""
 
 from __future__ import annotations
 

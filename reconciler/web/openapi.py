@@ -65,7 +65,7 @@ def description(router: APIRouter) -> dict[str, Any]:
             operation = document["paths"][route.path_format][method.lower()]
             operation["operationId"] = route.name
             refusals = _REFUSALS | _COMMAND_REFUSALS if is_command else _REFUSALS
-            success = "The order is recorded, and its run follows." if is_command else "Success."
+            success = "The command is recorded, and its run follows." if is_command else "Success."
             operation["responses"] = {"200": {"description": success, **content(answer)}} | {
                 code: {"description": refusals[code], **content(Problem)}
                 for code in sorted(refusals)

@@ -1,4 +1,4 @@
-"""What monitoring asks for, without a token."""
+"""The metrics, health and readiness endpoints, which need no token."""
 
 from __future__ import annotations
 

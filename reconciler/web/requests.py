@@ -23,7 +23,7 @@ HEADERS = {
 }
 PRIVATE = {"Cache-Control": "no-store"}
 HANG_UP = {"Connection": "close"}
-"""For an answer that leaves the body unread."""
+"""Headers that close the connection, for a response that leaves the request's body unread."""
 
 
 def control_of(request: Request) -> Control:

@@ -19,7 +19,7 @@ _CLOSING_SECONDS = 2
 
 @contextmanager
 def serve(control: Control, listen: tuple[str, int]) -> Iterator[int]:
-    """Gives the port, which the system picks if `listen` names port 0."""
+    """Starts the server and yields its port, which the system picks if `listen` says 0."""
     config = uvicorn.Config(
         application(control),
         headers=list(HEADERS.items()),

@@ -1,4 +1,4 @@
-"""Deliveries from a forge. A verified one wakes the source's fetch, and its body is never parsed.
+"""Receives webhooks. A verified one starts a fetch of the source; its body is never parsed.
 
 Verified and unverified deliveries have allowances of their own, so that a stranger's flood cannot
 shut the forge out. Large ones are counted before the rest is read, which bounds the work that a
@@ -28,7 +28,7 @@ router = APIRouter(include_in_schema=False)
 
 
 class RateLimiter:
-    """Token buckets, each of which holds a minute's worth. Only the event loop uses them."""
+    """Token buckets that each hold one minute's requests. Only the event loop uses them."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock

@@ -11,7 +11,7 @@ from reconciler.daemon.views import RunSummary
 from reconciler.reports.lines import counted
 
 ACTIONS = ("delete", "replace", "forget", "update", "create", "import", "move", "read")
-"""What deserves a reviewer's attention most comes first."""
+"""The actions, in the order in which they deserve a reviewer's attention."""
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -37,7 +37,7 @@ def short(revision: str) -> str:
 
 
 def gist(text: str) -> str:
-    """The first line, with the start of the list that it announces, if it does."""
+    """Returns the first line, and the start of a list if that line introduces one."""
     first, *rest = text.split("\n", 3)
     if not first.endswith(":") or not rest:
         return first
@@ -49,7 +49,7 @@ def pending(changes: Mapping[str, int]) -> str:
 
 
 def run_gist(run: RunSummary) -> str:
-    """What the run applied comes first, and then how it left the stack."""
+    """Summarizes what a run applied, and then how it left the stack."""
     if run.outcome is RunOutcome.APPLIED:
         done = run.summary
     elif counts := [counted(run.applied[each], each) for each in ACTIONS if each in run.applied]:

@@ -135,7 +135,7 @@ def _provider_function(name: str, where: Range) -> _Invoke:
 
 
 def _guard(name: str, arguments: Sequence[Run], expand: bool, where: Range) -> Run:
-    """`try` and `can`. A result with an unknown in it might yet fail, so nothing is certain."""
+    """Compiles `try` or `can`. A result with an unknown in it may yet fail, so it is unknown."""
     is_try = name == "try"
 
     def run(scope: Scope) -> Value:

@@ -83,7 +83,7 @@ class _FoldingCompiler:
 
 
 def _refusal(diagnostics: tuple[Diagnostic, ...]) -> Run:
-    """Reaching a limit takes seconds, so it is not done twice."""
+    """Repeats the error of a reached limit, since reaching it again would take seconds."""
 
     def run(_: Scope) -> Value:
         raise DiagnosticError(*diagnostics)

@@ -94,7 +94,7 @@ def _chosen(value: Value, type_: Type, where: Range) -> Value:
 
 
 def _either(yes: Value, no: Value, type_: Type) -> Value:
-    """All that holds whichever branch is taken."""
+    """Returns what is known of the result whichever branch is taken."""
     if isinstance(yes, Null) and isinstance(no, Null):
         return Null(type_)
     not_null = never_null(yes) and never_null(no) and type_ is not DYNAMIC

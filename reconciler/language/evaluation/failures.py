@@ -50,7 +50,7 @@ class Failure(Exception):  # noqa: N818
         return self
 
     def after(self, earlier: Failure | None) -> Failure:
-        """One failure that reports both."""
+        """Combines this failure with an earlier one, so that both are reported."""
         if earlier is None:
             return self
         if len(earlier.others) < _MOST_REPORTED:
@@ -58,7 +58,7 @@ class Failure(Exception):  # noqa: N818
         return earlier
 
     def redacted(self, marks: int) -> Failure:
-        """For code that saw the parts of a marked value without the mark, and may quote one."""
+        """Hides the detail if the value was marked, since it may quote a part of that value."""
         if not marks & MARKS:
             return self
         return Failure(self.summary, "No more is shown, because a value is sensitive.", self.where)

@@ -42,7 +42,7 @@ _ARITHMETIC: dict[str, tuple[Callable[[Number, Number], Number], _Apply | None]]
     "/": (numbers.divide, None),
     "%": (numbers.remainder, operator.mod),
 }
-"""Each with the operator that agrees with it on small positive integers."""
+"""Each arithmetic operation, with Python's operator that agrees on small positive integers."""
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SMALL = 1 << 128
 

@@ -1,4 +1,4 @@
-"""How many bits Terraform gives an operand, where the syntax tells.
+"""Tells from the syntax how many bits of precision Terraform gives an operand.
 
 Most numbers have 512, but counts have 64 and the results of `pow` and `log` 53, and a quotient has
 no more than its wider operand. Values are plain numbers and do not carry this, so it is lost once

@@ -40,7 +40,7 @@ IMPURE = frozenset(
     {name for name in NAMES if name.startswith(("file", "template"))}
     | {"abspath", "bcrypt", "pathexpand", "plantimestamp", "timestamp", "uuid"}
 )
-"""Those that look at files, the clock, the environment or chance. A template may call any."""
+"""Functions that read files, the clock, the environment or randomness. A template may too."""
 
 
 def find(name: str) -> Function:

@@ -1,4 +1,4 @@
-"""Identifiers, password hashes and decryption. What needs chance is unknown until apply."""
+"""UUIDs, password hashes and decryption. A random result is unknown until apply."""
 
 from __future__ import annotations
 

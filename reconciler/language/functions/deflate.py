@@ -36,7 +36,7 @@ _TABLE_ORDER = (16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15
 
 @lru_cache(maxsize=16)
 def gzipped(data: bytes) -> bytes:
-    """Flushed once and then closed, as Terraform does it."""
+    """Compresses as Terraform does, which flushes the stream once and then closes it."""
     bits = ""
     for tokens, original in _Matcher(data).blocks():
         bits += _block(tokens, original, len(bits))
@@ -54,7 +54,7 @@ class _Matcher:
         """Go holds two windows of input, and what it has dropped cannot be matched or stored."""
 
     def blocks(self) -> Iterator[tuple[list[_Token], bytes | None]]:
-        """Each with its input, if that is still held."""
+        """Yields the tokens of each block, with its input if that is still in the window."""
         data, tokens, start, at = self._data, [], 0, 0
         held: _Token | None = None
         while held or at < len(data):
@@ -112,7 +112,7 @@ def _ranged(value: int, starts: list[int], widths: list[int], first: int) -> _Sy
 
 
 def _block(tokens: list[_Token], original: bytes | None, written: int) -> str:
-    """The shortest of the three kinds of block."""
+    """Encodes a block in whichever of the three kinds is shortest."""
     pairs = [
         (
             _ranged(value, _LENGTH_STARTS, _LENGTH_BITS, _END_OF_BLOCK + 1),
@@ -145,7 +145,7 @@ def _coded(codes: Mapping[int, str], symbol: _Symbol) -> str:
 
 
 def _code_lengths(counts: Mapping[int, int], limit: int) -> Mapping[int, int]:
-    """By package-merge, where a package goes before a symbol of the same weight."""
+    """Finds code lengths by package-merge, with a package before a symbol of the same weight."""
     if len(counts) <= 2:
         return dict.fromkeys(counts, 1)
     leaves = sorted((count, [symbol]) for symbol, count in counts.items())

@@ -20,7 +20,7 @@ from reconciler.language.values import List, Object, Value
 from reconciler.system.limits import MAX_GZIP_BYTES, MAX_STRING_LENGTH
 
 _CODECS = {"shift_jis": "cp932", "euc-kr": "cp949", "windows-874": "cp874", "ibm00858": "cp858"}
-"""Where Python's codec of the same name is another, or is missing."""
+"""The character sets whose Python codec of the same name is missing or different."""
 _IANA_NAME = (
     r"utf-(8|16(be|le)?)|us-ascii|iso[-_]8859-[0-9]+|latin[0-9]+|l[1-6]|windows-[0-9]+|koi8-[ru]"
     r"|(ibm|cp)[0-9]+|macintosh|shift_jis|euc-(jp|kr)|iso-2022-jp|gbk|gb18030|hz-gb-2312|big5"

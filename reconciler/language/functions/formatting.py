@@ -155,7 +155,7 @@ def _scientific(number: Decimal, places: int) -> str:
 
 
 def _general(number: Decimal, precision: int | None) -> str:
-    """`%g`. Without a precision, all of the number's own digits."""
+    """Formats as `%g` does. Without a precision, it keeps all of the number's digits."""
     wanted = len(number.as_tuple().digits) if precision is None else precision or 1
     number = Context(prec=wanted).normalize(number)
     if -4 <= number.adjusted() < (6 if precision is None else wanted):

@@ -79,7 +79,7 @@ def _float(number: Number, position: int) -> float:
 
 
 def _ln(value: float) -> float:
-    """By fdlibm's series, as in Go. The last digit decides what `ceil(log(27, 3))` is."""
+    """Computes as Go does, since the last digit decides what `ceil(log(27, 3))` is."""
     if not 0 < value < math.inf:
         return math.log(value) if value else -math.inf
     mantissa, exponent = math.frexp(value)
@@ -111,7 +111,7 @@ def pow_(number: Number, power: Number) -> Number:
 
 
 def _power(base: float, power: float) -> float:
-    """By repeated squaring, as Go does it: the last digit differs from the C library's."""
+    """Squares repeatedly as Go does, whose last digit differs from the C library's."""
     try:
         if base in (0, 1) or power in (0.5, -0.5) or not math.isfinite(base * power):
             return 1 / math.sqrt(base) if power == -0.5 and base else math.pow(base, power)

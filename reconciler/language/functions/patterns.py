@@ -30,7 +30,7 @@ def _compiled(pattern: str, position: int) -> Any:
 
 
 def _matches(compiled: Any, data: bytes) -> Iterator[Any]:
-    """As Go finds them: no empty match right after another match, or inside a character."""
+    """Yields matches as Go does: no empty one right after another, or inside a character."""
     last_end = -1
     for count, match in enumerate(compiled.finditer(data)):
         start, end = match.span()

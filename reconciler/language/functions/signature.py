@@ -177,7 +177,7 @@ def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, 
 
 
 def expect(value: Value, kinds: Sequence[Kind], position: int) -> Kind:
-    """The kind of the argument, if it is one of these."""
+    """Returns the argument's kind, or raises an error if it is not one of these."""
     kind = kind_of(value)
     if kind not in kinds:
         raise FunctionError(f"a {' or '.join(kinds)} is required, not this {kind}", position)

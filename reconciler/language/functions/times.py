@@ -36,7 +36,7 @@ _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Su
 
 
 def _parsed(text: str, position: int) -> tuple[datetime, int]:
-    """The time in whole seconds, and its nanoseconds."""
+    """Parses a timestamp into its time in whole seconds, and its nanoseconds."""
     match = _TIMESTAMP.fullmatch(text)
     try:
         moment = datetime.fromisoformat(match[1] + match[3] if match else "")

@@ -32,7 +32,7 @@ def _terms(values: tuple[Any, ...] | list[Any]) -> list[Any]:
 
 
 def gather(first: Any, *rest: Any) -> list[Any]:
-    """For the rules that lark makes out of `*`."""
+    """Collects the items of a rule that lark generates for a `*` in the grammar."""
     values = first if isinstance(first, list) else [first]
     values += rest
     return values

@@ -117,7 +117,7 @@ class Scanner:
         yield self._token("$END", len(self._text), len(self._text))
 
     def _code(self) -> Iterator[Token]:
-        """Up to the start of a template, the end of an interpolation or the end of the text."""
+        """Scans code up to the start of a template, or the end of an interpolation or text."""
         shift, stack, previous = self._shift, self._open, "NEWLINE"
         for match in _CODE.finditer(self._text, self._at):
             kind = match.lastgroup or ""
@@ -171,7 +171,7 @@ class Scanner:
             yield self._token("NEWLINE", at, at)
 
     def _template(self) -> Iterator[Token]:
-        """Up to the next interpolation or directive, or the end. Heredocs go line by line."""
+        """Scans text up to the next interpolation, directive or end; a heredoc line by line."""
         text, at = self._text, self._at
         mode, opened, marker = self._open[-1]
         pattern = _QUOTED_TEXT if mode is ScanMode.QUOTED else _LINE_TEXT

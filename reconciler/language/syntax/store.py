@@ -1,4 +1,4 @@
-"""Files that only save time: any of them may be missing, damaged or impossible to write."""
+"""Reads and writes cache files, any of which may be missing, damaged or impossible to write."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _CHECKSUM_BYTES = 4
 
 @cache
 def syntax_version() -> str:
-    """A digest of the code that makes trees and tables, so that none outlives its maker."""
+    """Returns a digest of the parser's code, so that a change to it invalidates the caches."""
     here = Path(__file__).parent
     names = sorted(name for name in os.listdir(here) if name.endswith((".py", ".lark")))
     sources = [*(here / name for name in names), here.parent / "strings.py"]
@@ -32,7 +32,7 @@ def read_entry(path: Path) -> bytes | None:
 
 
 def write_entry(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """All or nothing. Raises OSError."""
+    """Writes the entry atomically. Raises OSError."""
     path.parent.mkdir(mode | (mode & 0o444) >> 2, parents=True, exist_ok=True)
     replace_file(path, _checksum(content) + content, mode, durable=False)
 

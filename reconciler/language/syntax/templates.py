@@ -19,7 +19,7 @@ from reconciler.system.limits import MAX_NESTING
 
 
 class Interpolation(Struct):
-    """An interpolation, or with a keyword, a directive."""
+    """An interpolation, or a directive if it has a keyword."""
 
     start: int
     end: int

@@ -1,4 +1,4 @@
-"""What a resource type and a data source are made of.
+"""The base classes of AWS resource types and data sources.
 
 A resource type declares its fields and says how AWS lists, creates, changes and deletes it.
 Batches, tags, waiting, identities and interrupted creates are the same for all.
@@ -49,7 +49,7 @@ FILTERED: Fields = {
 class Describe(Struct, frozen=True):
     operation: str
     key: str
-    """Of the list in the answer."""
+    """The key of the list of objects in the response."""
     id_filter: str
     id_key: str
 
@@ -60,7 +60,7 @@ class Observed(Struct, eq=False):
     described: Plain
     prior: Plain
     wanted: Collection[str]
-    """Of the attributes that cost a call of their own, those that somebody cares about."""
+    """The attributes that cost a call of their own and are needed."""
     values: Plain
     """The prior attributes, overlaid with those that have a source. The type adds the rest."""
 
@@ -69,19 +69,19 @@ class Update(Struct, frozen=True):
     id: str
     before: Plain
     after: Plain
-    """None stands for what the plan did not know."""
+    """The planned attributes, with None for each that the plan did not know."""
     names: Collection[str]
     """The attributes that have to change."""
     timeout: float
 
 
 class Create(Struct, frozen=True):
-    """One create."""
+    """The request to create one object."""
 
     values: Plain
     token: str
     tags: list[Plain] | None
-    """For `TagSpecifications`."""
+    """The request's `TagSpecifications`."""
 
 
 class ResourceType(ABC):
@@ -89,9 +89,9 @@ class ResourceType(ABC):
     listing: ClassVar[Describe]
     version: ClassVar[int] = 0
     timeouts: ClassVar[Mapping[str, float]] = {}
-    """The defaults of those that a `timeouts` block can set."""
+    """The default of each timeout that a `timeouts` block can set."""
     aws_name: ClassVar[str] = ""
-    """In ARNs and tag specifications. Empty for what has neither."""
+    """The type's name in ARNs and tag specifications, or empty if it has neither."""
     tag_target: ClassVar[str] = "id"
     foreign_tags: ClassVar[Collection[str]] = ()
     """Keys that AWS's own services put on such an object, and depend on."""
@@ -99,7 +99,7 @@ class ResourceType(ABC):
     """Attributes that an update may disturb, and that come back to what they were."""
     has_identity: ClassVar[bool] = True
     needs_marker: ClassVar[bool] = True
-    """AWS keeps no token of the create, so a tag has to."""
+    """Whether a tag has to hold the create's token, because AWS takes no client token."""
 
     @cached_property
     def fields(self) -> Fields:
@@ -120,13 +120,13 @@ class ResourceType(ABC):
         """Amends the plan that follows from the fields."""
 
     def find(self, cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
-        """AWS's descriptions of those that it knows."""
+        """Describes the objects with these ids, and leaves out those that AWS does not know."""
         how = self.listing
         found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, ids)
         return {each[how.id_key]: each for each in found}
 
     def wait_for(self, cloud: Cloud, object_id: str, timeout: float, new: bool = False) -> Plain:
-        """The description of an object that should exist, once it is visible."""
+        """Waits until an object that should exist is visible, and returns its description."""
         for _ in cloud.attempts(timeout):
             described = self.find(cloud, [object_id]).get(object_id)
             if described and (not new or self.is_ready(described)):
@@ -148,7 +148,7 @@ class ResourceType(ABC):
         return False
 
     def is_ready(self, described: Plain) -> bool:
-        """Its create is over. Raises if it never will be."""
+        """Whether the object has finished being created. Raises if it never will."""
         return bool(described.get("State") != "pending")
 
     def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:  # noqa: B027
@@ -156,7 +156,7 @@ class ResourceType(ABC):
 
     @abstractmethod
     def create(self, cloud: Cloud, request: Create) -> str:
-        """Makes the one call that brings the object about. `update` does the rest."""
+        """Makes the one call that creates the object. `update` then sets the rest."""
 
     def update(self, cloud: Cloud, change: Update) -> str | None:
         """Changes all but tags. Returns the object's new id, if it gets one."""
@@ -164,7 +164,7 @@ class ResourceType(ABC):
 
     @abstractmethod
     def delete(self, cloud: Cloud, prior: Plain) -> None:
-        """Is called again for as long as something depends on the object."""
+        """Deletes the object. It is retried for as long as something depends on the object."""
 
 
 class DataSource(Struct, frozen=True, eq=False):
@@ -180,7 +180,7 @@ def filters_of(config: Plain) -> list[tuple[str, Sequence[str]]]:
 
 
 def generated_name(prefix: str | None) -> str:
-    """In the real provider's form, from which it works the prefix out again."""
+    """Generates a name in the real provider's form, from which the prefix can be recovered."""
     stamp = time.strftime("%Y%m%d%H%M%S", time.gmtime())
     return f"{prefix or 'terraform-'}{stamp}{secrets.randbelow(10**4):04}{secrets.token_hex(4)}"
 

@@ -1,4 +1,4 @@
-"""What one stack's provider keeps from run to run, whichever credentials it uses."""
+"""Caches what one stack's AWS provider learns from run to run, whichever credentials it uses."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from msgspec import Struct
 from reconciler.providers.aws.pacing import Pacer
 
 APPEARANCE_SECONDS = 30.0
-"""How long after its request an object of which nothing is known may still turn up."""
+"""How long an object may take to appear in AWS after a create whose response was lost."""
 YOUNG_SECONDS = 300.0
-"""For so long after its create, one answer that lacks an object is not believed."""
+"""For this long after a create, one response without the object does not mean that it is gone."""
 
 
 class UserData(Struct, frozen=True):
     boot: tuple[str, ...]
-    """Tells one start of an instance from the next."""
+    """Identifies the start of the instance at which the user data was read."""
     content: bytes
     read_at: float
 

@@ -1,4 +1,4 @@
-"""What the real provider's validation refuses. No message quotes a value: it may be secret."""
+"""The real provider's validation rules. No message quotes a value, since it may be secret."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def invalid(path: AttributePath, detail: str) -> Diagnostic:
 
 
 def is_set(value: Value) -> bool:
-    """Known to hold something."""
+    """Whether the value is known, and is not null, empty, zero or false."""
     return not isinstance(value, Null | Unknown) and bool(value)
 
 

@@ -1,4 +1,4 @@
-"""EC2 and STS through botocore, with the retries that each kind of call can bear.
+"""Calls EC2 and STS, with the retries that are safe for each kind of call.
 
 botocore's own retries are off. They would repeat a create whose answer was lost, and they cannot
 be interrupted. This module is slow to import, so only a configured provider imports it.
@@ -122,7 +122,7 @@ class Api:
         return self._retrying(operation, arguments, repeatable=False)
 
     def call(self, operation: str, **arguments: Any) -> Plain:
-        """For what does no harm if it is done twice."""
+        """Makes an idempotent request, which is safe to retry."""
         return self._retrying(operation, arguments, repeatable=True)
 
     def remove(self, operation: str, **arguments: Any) -> Plain:
@@ -132,7 +132,7 @@ class Api:
     def listing(
         self, operation: str, key: str, filters: Iterable[tuple[str, Any]] = (), **arguments: Any
     ) -> list[Plain]:
-        """All pages. A page may be empty and yet not be the last."""
+        """Lists the results of all pages. A page may be empty and yet not be the last."""
         if pairs := [{"Name": name, "Values": list(values)} for name, values in filters]:
             arguments["Filters"] = pairs
         found: list[Plain] = []
@@ -154,7 +154,7 @@ class Api:
         values: Collection[str],
         filters: Mapping[str, Sequence[str]] | None = None,
     ) -> list[Plain]:
-        """By a filter and not by ids, as one missing id would fail the whole call."""
+        """Lists by a filter and not by ids, since one missing id would fail the whole call."""
 
         def part(some: Sequence[str]) -> list[Plain]:
             return self.listing(operation, key, {**(filters or {}), name: some}.items())

@@ -21,7 +21,7 @@ class Cloud(Struct, frozen=True, eq=False):
     region: str
     partition: str
     account: str
-    """Empty if the block says not to ask."""
+    """The account's id, which is empty if the provider block says not to request it."""
     tagging: Tagging
     cache: AwsCache
 
@@ -43,7 +43,7 @@ class Cloud(Struct, frozen=True, eq=False):
     def retry(
         self, seconds: float, act: Callable[[], object], passing: Callable[[AwsError], bool]
     ) -> None:
-        """Tries again for as long as the failure is one that passes."""
+        """Retries for as long as the failure is a transient one."""
         for _ in self.attempts(seconds):
             try:
                 act()

@@ -46,7 +46,7 @@ def unsupported_reason(usage: ProviderUsage) -> str:
 
 
 def outdated(resource: Resource) -> Iterator[Diagnostic]:
-    """What tutorials still show and provider 6 rejects, with the fix."""
+    """Reports arguments that provider 6 no longer accepts, with the fix for each."""
     if fix := _REMOVED.get((resource.mode, resource.type)):
         yield Diagnostic(f"The AWS provider no longer has {resource.type}", fix, resource.range)
     sets = [name for name, f in (_fields_of(resource) or {}).items() if f.fields and not f.nesting]

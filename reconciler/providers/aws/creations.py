@@ -1,4 +1,4 @@
-"""Makes each create happen once, through lost answers and crashes.
+"""Makes sure that each object is created only once, despite lost responses and crashes.
 
 An instance keeps its create's token. Most other types have no place for one, so they are born with
 a tag that holds it. The tag cannot stay, or the real provider would plan to remove it; and between
@@ -35,7 +35,7 @@ class Creations:
         self._settled: list[str] = []
 
     def create(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
-        """The new object's id. Any error but OutcomeUnknownError means that there is none."""
+        """Returns the new id. After any error but OutcomeUnknownError, nothing was created."""
         try:
             object_id = self._create(kind, cloud, values, token)
         except OutcomeUnknownError:
@@ -63,7 +63,7 @@ class Creations:
         return []
 
     def find(self, kind: ResourceType, cloud: Cloud, token: str, hurry: bool = False) -> str | None:
-        """What an interrupted create made, or None if it is safe to create again.
+        """Finds what an interrupted create made. None means that it is safe to create again.
 
         There is no need to wait if the next request has the same token and AWS honours it.
         """

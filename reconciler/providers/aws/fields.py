@@ -42,13 +42,13 @@ class Field(Struct, frozen=True, eq=False):
     default: str | bool | None = None
     replaces: bool = False
     covered: bool = True
-    """If not, a block that sets it needs the plugin. It is read all the same."""
+    """Whether the built-in can set it. If not, setting it needs the plugin, but it is read."""
     check: Check | None = None
     conflicts: tuple[str, ...] = ()
     normalize: Callable[[str], str] | None = None
-    """From the configuration's spelling to the state's."""
+    """Converts the configuration's spelling of a value to the state's."""
     fields: Fields = {}
-    """Of a nested block, or of the objects in a collection."""
+    """The fields of a nested block, or of the objects in a collection."""
     nesting: Nesting | None = None
     """Set for a nested block."""
     max_items: int = 0
@@ -63,12 +63,12 @@ def required(type_: Type = STRING, source: str = "", **more: Any) -> Field:
 
 
 def optional(type_: Type = STRING, source: str = "", **more: Any) -> Field:
-    """Left out, it stands for its default, or else for the zero of its type."""
+    """Declares an argument that defaults to its `default`, or else to its type's zero value."""
     return Field(type_, source, optional=True, **more)
 
 
 def chosen(type_: Type = STRING, source: str = "", **more: Any) -> Field:
-    """Left out, it is whatever AWS makes it, and no change to it is drift."""
+    """Declares an optional and computed argument: if it is unset, AWS's value is never drift."""
     return Field(type_, source, optional=True, computed=True, **more)
 
 
@@ -111,7 +111,7 @@ def schema_of(fields: Fields) -> BlockSchema:
 
 
 def flatten(fields: Fields, described: Plain) -> Plain:
-    """The attributes that have a source. What AWS leaves out is zero, as in the real provider."""
+    """Converts AWS's description to attributes. Missing ones are zero, as in the real provider."""
     values = {}
     for name, field in fields.items():
         if field.source:
@@ -126,5 +126,5 @@ def flatten(fields: Fields, described: Plain) -> Plain:
 
 
 def expand(fields: Fields, values: Plain) -> Plain:
-    """The way back: the arguments that are set, under AWS's names for them."""
+    """Converts the arguments that are set to the parameters of an AWS request."""
     return {field.source: values[name] for name, field in fields.items() if values.get(name)}

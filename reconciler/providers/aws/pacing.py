@@ -1,4 +1,4 @@
-"""All waiting goes through here, so that it is bounded and so that a run can end it."""
+"""Paces all waits for AWS, so that each is bounded and a stopping run can interrupt it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a prior object and a configuration to a planned object, by the rules of the older SDK.
+"""Plans an object from its prior state and configuration, by the rules of the older SDK.
 
 That SDK cannot tell null from a type's zero, so neither is a change from the other. Where nothing
 changes, the plan holds the prior value itself.
@@ -30,7 +30,7 @@ def is_blank(value: Value) -> bool:
 
 
 def fulfils(actual: Value, planned: Value) -> bool:
-    """It is as planned, as far as the plan knew."""
+    """Whether the actual value agrees with all that was known of the planned one."""
     if isinstance(planned, Unknown) or (is_blank(actual) and is_blank(planned)):
         return True
     if isinstance(actual, Object) and isinstance(planned, Object):
@@ -92,7 +92,7 @@ class ObjectPlan:
 
 
 def _is_unset(field: Field, given: Value) -> bool:
-    """`false` says something, and so does `ingress = []`."""
+    """Whether an argument counts as unset. Neither `false` nor `ingress = []` does."""
     explicit = field.type is BOOL or (field.fields and field.nesting is None)
     return isinstance(given, Null) if explicit else is_blank(given)
 

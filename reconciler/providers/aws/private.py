@@ -25,7 +25,7 @@ def private_of(kind: ResourceType, values: Plain, created_at: int) -> bytes:
 
 
 def created_at(private: bytes) -> int:
-    """Zero for an object that was imported, or that the plugin made."""
+    """Returns when the object was created, or zero if it was imported or made by the plugin."""
     try:
         return json.decode(private, type=_Private).created_at
     except DecodeError:

@@ -1,4 +1,4 @@
-"""The provider protocol, spoken for the types of the catalog."""
+"""Implements the provider protocol for the AWS types in the catalog."""
 
 from __future__ import annotations
 

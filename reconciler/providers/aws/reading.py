@@ -16,7 +16,7 @@ from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.fields import Plain, flatten
 
 NOT_FOUND_SECONDS = 8.0
-"""How long a young object is asked for before it counts as gone."""
+"""How long a newly created object is looked for before it counts as gone."""
 
 
 class Query(Struct, frozen=True):

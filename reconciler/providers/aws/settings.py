@@ -22,7 +22,7 @@ _OTHER_SERVICES = """
     dynamodb ecr ecs efs eks elasticache elb elbv2 es events firehose iam kinesis kms lambda logs
     rds redshift route53 s3 s3control secretsmanager ses sfn sns sqs ssm stepfunctions
 """
-"""Common in blocks that aim at an emulator. No built-in type would ever call them."""
+"""Endpoints that are often set for an emulator, of services that no built-in type calls."""
 
 
 def _session_length(text: str) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Tags: TypeAlias = Mapping[str, str]
 
 MARKER = "reconciler:creating"
-"""Holds the token of a create, until that is done."""
+"""The tag that holds the token of a create until the create has finished."""
 TAGGED: Fields = {"tags": optional(STRING_MAP), "tags_all": chosen(STRING_MAP, covered=False)}
 
 
@@ -65,7 +65,7 @@ def specified(resource_type: str, tags: Tags) -> list[Plain]:
 
 
 def retag(ec2: Api, ids: Sequence[str], before: Tags, after: Tags) -> None:
-    """Removes first, as an object may be at its limit of tags."""
+    """Updates tags. It removes before it adds, since an object may be at its limit of tags."""
     if removed := [{"Key": key} for key in before if key not in after]:
         ec2.call("delete_tags", Resources=ids, Tags=removed)
     if changed := {key: value for key, value in after.items() if before.get(key) != value}:

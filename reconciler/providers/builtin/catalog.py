@@ -22,7 +22,7 @@ class Builtin(Implementation):
     """One object serves one stack, from run to run."""
 
     prefers_plugin: ClassVar[bool] = False
-    """Steps aside if a lock file pins the provider, or if its plugin wrote any stored object."""
+    """Whether the plugin serves instead if a lock file pins it, or if it wrote any object."""
 
     def __init__(self, request: ProviderRequest) -> None:
         self.request = request

@@ -32,7 +32,7 @@ _CHUNK = 1 << 16
 _PERMISSIONS = ("file_permission", "directory_permission")
 _SECRET = AttributeSchema(STRING, optional=True, sensitive=True)
 _FILE_ERRORS = (OSError, ValueError)
-"""A path with a NUL in it gives the second."""
+"""A path with a NUL character in it raises ValueError."""
 
 
 def _checksums(content: bytes) -> dict[str, str]:

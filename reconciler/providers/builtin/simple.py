@@ -1,4 +1,4 @@
-"""The frame for small providers that need no configuration and never wait for a network.
+"""Base classes for small providers that need no configuration and never wait for a network.
 
 A resource type is one `SimpleResource` subclass, which overrides only what it does differently from
 an object that exists in the state alone. A data source and a function are plain functions.
@@ -78,7 +78,7 @@ class SimpleDataSource(Struct, frozen=True):
 
 
 class SimpleFunction(Struct, frozen=True):
-    """Of one argument, which is known and not null when `call` gets it."""
+    """A function of one argument, which is known and not null when `call` gets it."""
 
     parameter: Type
     result: Type
@@ -93,7 +93,7 @@ class SimpleProvider(Builtin, Provider):
     releases: ClassVar[Sequence[str]] = ()
     """The versions of the real provider that behave as this does."""
     plugin_only: ClassVar[frozenset[str]] = frozenset()
-    """Their types that this lacks. Any other unknown name is a typo, for the engine to report."""
+    """The real provider's types that this one lacks. The engine reports any other as a typo."""
     resources: ClassVar[Mapping[str, SimpleResource]] = {}
     data_sources: ClassVar[Mapping[str, SimpleDataSource]] = {}
     functions: ClassVar[Mapping[str, SimpleFunction]] = {}

@@ -1,4 +1,4 @@
-"""Values as source text, laid out as `fmt` would, and variable files back to values."""
+"""Formats values as source text in the layout of `fmt`, and parses variable files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a stack's requirements to verified packages on disk.
+"""Installs and verifies the provider packages that a stack requires.
 
 The version comes from the lock file, else from the stack's earlier choice, else it is the newest
 that the constraints allow. With a version known and its package on disk, no network is touched.

@@ -30,7 +30,7 @@ _HEADER = """\
 
 class LockEntry(Struct, frozen=True):
     source: ProviderAddress
-    """With its host as written."""
+    """The provider's address, with its host as the lock file spells it."""
     version: str
     constraints: str = ""
     hashes: tuple[str, ...] = ()
@@ -95,7 +95,7 @@ class LockFile:
 
 
 def normalized(constraints: Constraints) -> str:
-    """The one spelling that OpenTofu accepts in a lock file."""
+    """Spells version constraints in the only way that OpenTofu accepts in a lock file."""
     terms = set()
     for term in constraints.terms:
         version, operator = term.version, term.operator

@@ -1,4 +1,4 @@
-"""The versions that a stack first chose, for when no lock file says.
+"""Remembers the provider versions that a stack first chose, for stacks without a lock file.
 
 They are kept in the stack's private directory, so that a restart never upgrades a provider.
 """

@@ -29,15 +29,15 @@ class Release(Struct, frozen=True):
 
 
 class PackageSource(ABC):
-    """One provider at one place."""
+    """A registry or mirror, as the source of one provider's packages."""
 
     name: str
-    """For people, and to tell one origin's packages from another's."""
+    """The name that messages show, which also tells one origin's packages from another's."""
     remote = True
 
     @abstractmethod
     def versions(self) -> Iterable[Version]:
-        """Empty if it does not know the provider."""
+        """Lists the versions on offer, which are none if the provider is unknown there."""
 
     @abstractmethod
     def offer(self, version: str) -> Release | None: ...

@@ -1,4 +1,4 @@
-"""The provider protocol, as calls to a plugin."""
+"""Implements the provider protocol with calls to a plugin."""
 
 from __future__ import annotations
 

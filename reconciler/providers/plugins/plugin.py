@@ -22,7 +22,7 @@ from reconciler.providers.plugins.schemas import EncodedSchemas, SchemaCache, Sc
 from reconciler.providers.request import Implementation
 
 _TERRAFORM_VERSION = "1.11.0"
-"""What we tell providers that we are. Some turn features off for old versions."""
+"""The Terraform version that we report. Some providers turn features off for old versions."""
 
 
 class Binding(NamedTuple):
@@ -76,7 +76,7 @@ class PluginProcesses(Implementation):
     def pooled(
         self, binding: Binding | None, replacing: PooledProcess | None = None
     ) -> PooledProcess:
-        """The process with that configuration, or any if it is None."""
+        """Returns the process with that configuration, or any process if it is None."""
         if binding is None:
             with self._lock:
                 return self._ensure_schema_requested(self._any())

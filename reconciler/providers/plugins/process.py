@@ -28,7 +28,7 @@ _EXIT_SECONDS = 2
 _LINE_BYTES = 4096
 _SHOWN_LINES = 40
 _SOCKET_DIRECTORY_BYTES = 60
-"""A socket's whole path has to fit in about 100."""
+"""The longest directory name for sockets, whose whole path has to fit in about 100 bytes."""
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.max_send_message_length", -1),

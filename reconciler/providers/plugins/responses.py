@@ -1,4 +1,4 @@
-"""Reading what a plugin answered: its diagnostics, its paths and its objects."""
+"""Decodes the diagnostics, attribute paths and objects in a plugin's responses."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ _DEFERRABLE = (pb.ReadResponse, pb.PlanResponse, pb.ImportResponse, pb.ReadDataR
 
 
 def path_of(path: pb.Path) -> AttributePath:
-    """As far as it goes: plugins have no way to name an element of a set."""
+    """Decodes a path, which may stop short since plugins cannot name an element of a set."""
     steps = []
     for step in path.steps:
         if (kind := step.WhichOneof("selector")) is None:
@@ -77,7 +77,7 @@ def has_errors(diagnostics: list[Diagnostic]) -> bool:
 
 
 def checked(response: Checked) -> Checked:
-    """The answer, unless it holds an error."""
+    """Returns the response, or raises its diagnostics if any is an error."""
     if has_errors(diagnostics := diagnostics_of(response)):
         raise DiagnosticError(*diagnostics)
     return response

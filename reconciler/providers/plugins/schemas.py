@@ -40,7 +40,7 @@ class EncodedSchemas(Struct, frozen=True):
     identities: dict[str, bytes]
     plans_deletes: bool
     schema_optional: bool
-    """Else each process must be asked for its schema before anything else."""
+    """Whether a process works without first being asked for its schema."""
     moves: bool
 
 

@@ -1,4 +1,4 @@
-"""All that a process keeps about plugins: packages, schemas and the pool."""
+"""Holds what one process shares among stacks: plugin packages, schemas and the pool."""
 
 from __future__ import annotations
 

@@ -133,7 +133,7 @@ def _unpacked_sequence(data: list[Any], type_: Type) -> Value:
 
 
 def _element(collection: Type, items: list[Value]) -> Type:
-    """Where the schema says `any`, the items say what."""
+    """Gives the element type, which comes from the items where the schema says `any`."""
     if collection.exact:
         return collection.element
     return next((t for t in map(type_of, items) if t is not DYNAMIC), collection.element)

@@ -19,9 +19,9 @@ from reconciler.provisioners.transport import reason_of
 from reconciler.provisioners.uploads import local_path
 
 _TIMEOUT = 60
-"""Seconds. A hardware key waits to be touched."""
+"""Seconds to wait for the agent. A hardware key may have to be touched first."""
 _LONGEST_MESSAGE = 256 * 1024
-"""As in OpenSSH's agent."""
+"""OpenSSH's agent has the same limit."""
 
 
 class _Identity(AgentKey):
@@ -60,7 +60,7 @@ class Agent:
             yield sorted(keys, key=lambda key: not self._is_preferred(key))
 
     def offer(self, channel: paramiko.Channel) -> None:
-        """Lends the keys to a command, but only if the connection says `agent = true`."""
+        """Forwards the agent to a command, but only if the connection says `agent = true`."""
         if self._required:
             channel.request_forward_agent(self._serve)
 

@@ -1,4 +1,4 @@
-"""What SFTP and scp have in common."""
+"""The interface for uploads over SSH, which SFTP and scp both implement."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ class FileTransfer(ABC):
 
     @abstractmethod
     def put_script(self, source: Upload, path: str, deadline: Deadline) -> None:
-        """Nobody else can read it at any time."""
+        """Uploads a script so that no other user can read it at any time."""
 
     @abstractmethod
     def put_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None:
-        """As `cp -r` does it: a destination that is missing becomes the copy."""
+        """Uploads a directory. As with `cp -r`, a missing destination becomes the copy."""
 
     @abstractmethod
     def remove(self, path: str) -> None: ...
 
 
 def send(channel: paramiko.Channel, data: bytes) -> None:
-    """`sendall`, without its copy of all the rest after each packet."""
+    """Sends all the data. paramiko's `sendall` would copy the remainder after each packet."""
     at, size = 0, channel.out_max_packet_size
     while at < len(data):
         if not (sent := channel.send(data[at : at + size])):

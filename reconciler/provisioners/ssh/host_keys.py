@@ -24,7 +24,7 @@ _KEY_TYPES = {
     "rsa-sha2-512": "ssh-rsa",
     "rsa-sha2-256": "ssh-rsa",
 }
-"""Each signature algorithm with the type of key that it uses."""
+"""Maps each signature algorithm to the type of key that it uses."""
 CERTIFICATE_ALGORITHMS = tuple(f"{name}-cert-v01@openssh.com" for name in _KEY_TYPES)
 
 
@@ -54,7 +54,7 @@ class HostKeys:
         return not expected or _plain(shown) in expected or self._has_valid_certificate(shown)
 
     def pin(self, shown: paramiko.PKey) -> None:
-        """Called after a login: a machine that refused us is not the one to remember."""
+        """Remembers the key. Call it after a login, so as not to pin a host that refused us."""
         if not self.configured:
             self._pins[self._pin_name] = str(_plain(shown))
 
@@ -79,7 +79,7 @@ class HostKeys:
         )
 
     def _has_valid_certificate(self, shown: paramiko.PKey) -> bool:
-        """Whether it bears a current certificate for this host, signed by a configured key."""
+        """Whether the key has a current certificate for this host from a configured CA."""
         if (blob := shown.public_blob) is None:
             return False
         try:

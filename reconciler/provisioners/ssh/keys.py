@@ -1,4 +1,4 @@
-"""Keys and certificates from the text of arguments. No message here quotes that text."""
+"""Parses keys and certificates from arguments. No error message quotes their text."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class PublicKey(Struct, frozen=True):
 
 
 def public_keys(text: str) -> list[PublicKey]:
-    """Those in the lines of a `.pub` file, of known_hosts or of ssh-keyscan."""
+    """Parses the keys in the lines of a `.pub` file, of known_hosts or of ssh-keyscan."""
     lines = [line for line in text.splitlines() if not line.lstrip().startswith(("#", "@revoked"))]
     found = [PublicKey(*match.groups()) for line in lines if (match := _PUBLIC_KEY.search(line))]
     return [key for key in found if len(key.base64) % 4 == 0]
@@ -58,7 +58,7 @@ def invalid(endpoint: Endpoint, argument: str, detail: str) -> DiagnosticError:
 
 
 def private_key(endpoint: Endpoint) -> paramiko.PKey | None:
-    """The endpoint's key, bearing its certificate if it has one."""
+    """Loads the endpoint's private key, with its certificate if it has one."""
     if not endpoint.private_key:
         if endpoint.certificate:
             raise invalid(endpoint, "certificate", "needs the private key that it was issued for.")

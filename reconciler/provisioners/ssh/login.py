@@ -1,4 +1,4 @@
-"""From a byte stream to a logged-in SSH connection, for the target and the bastion alike."""
+"""Logs in over a byte stream, to the target and to the bastion alike."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from reconciler.provisioners.transport import TransportError, reason_of
 
 LINK_FAILURES = (OSError, EOFError, paramiko.SSHException)
 _FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
-"""One pass over the data, where the others need a second one for the MAC."""
+"""These ciphers need one pass over the data, where the others need a second for the MAC."""
 
 # paramiko logs a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -36,7 +36,7 @@ def ssh_errors() -> Iterator[None]:
 
 class _Client(paramiko.Transport):
     preferred_keys: tuple[str, ...] = ()
-    """Here it can be set, and so can put certificates first."""
+    """This replaces paramiko's read-only property, so that certificates can come first."""
 
 
 class Login:
@@ -47,7 +47,7 @@ class Login:
         self._host_keys = HostKeys(endpoint, session.host_keys)
 
     def open(self, dial: Callable[[], Any], timeout: float, stack: ExitStack) -> paramiko.Transport:
-        """`dial` gives a new stream to the endpoint. `stack` gets what has to be closed."""
+        """Logs in over a new stream from `dial`, and adds what has to be closed to `stack`."""
         host_keys = self._host_keys
         client = _greet(dial(), host_keys.algorithms, timeout, stack)
         shown = client.get_remote_server_key()

@@ -82,7 +82,7 @@ class _Sink:
         self._pending_acks += 1
 
     def _rest_of_line(self) -> bytes:
-        """What a login script prints need not end in a newline."""
+        """Reads on with a timeout, since a login script's output need not end in a newline."""
         line = b""
         self._channel.settimeout(_LINE_TIMEOUT)
         with suppress(TimeoutError):

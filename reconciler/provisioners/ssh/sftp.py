@@ -21,7 +21,7 @@ from reconciler.provisioners.transport import TransportError
 from reconciler.provisioners.uploads import DIRECTORY_MODE, FILE_MODE, SCRIPT_MODE, Tree, Upload
 
 _WRITE_BYTES = 32 * 1024
-"""The most that every server must accept."""
+"""The largest write that every SFTP server must accept."""
 _BUFFER_BYTES = 256 * 1024
 _IN_FLIGHT = 256
 _OPEN_FILES = 32
@@ -159,7 +159,7 @@ class Sftp(FileTransfer):
             self._write_bytes = min(int.from_bytes(limits[16:24]) or _WRITE_BYTES, _BUFFER_BYTES)
 
     def _check(self, leaving: int) -> None:
-        """Sees that the oldest writes and closes succeeded."""
+        """Checks the replies to writes and closes, except for the newest `leaving` of them."""
         due = len(self._unchecked) - leaving
         for number, path in self._unchecked[:due]:
             if why := _error(*self._reply(number)):
@@ -209,7 +209,7 @@ class Sftp(FileTransfer):
 
 
 def _error(kind: int, body: bytes) -> str:
-    """Empty for a success."""
+    """Describes the failure that a reply reports, or returns "" for a success."""
     if kind != _Packet.STATUS:
         return "the answer is not SFTP"
     code = int.from_bytes(body[:4])

@@ -115,7 +115,7 @@ def _tunnel(link: socket.socket, proxy: Endpoint, to: Endpoint) -> None:
 
 
 def _socks(link: socket.socket, proxy: Endpoint, to: Endpoint) -> None:
-    """RFC 1928, and RFC 1929 for the password."""
+    """Does the SOCKS 5 handshake of RFC 1928, with the password login of RFC 1929."""
     link.sendall(b"\5\2\0\2" if proxy.user else b"\5\1\0")
     method = _read(link, 2)
     if method == b"\5\2" and proxy.user:

@@ -27,7 +27,7 @@ from reconciler.provisioners.windows import execution
 from reconciler.system.retry import retry
 
 KEEPALIVE_INTERVAL, KEEPALIVE_TIMEOUT = 5.0, 60.0
-"""Seconds between signs of life, and without an answer to one before the link counts as dropped."""
+"""Seconds between keepalives, and without a reply before the connection counts as lost."""
 _RESUME_TIMEOUT = 5.0
 _LINGER = 3.0
 """Seconds to go on reading after the exit status. A background child may hold the channel open."""
@@ -145,7 +145,7 @@ class Ssh(Transport):
             pass
 
     def _answers(self, client: paramiko.Transport, stream: Stream, timeout: float) -> bool:
-        """Closes a link that does not, which wakes whoever waits on it."""
+        """Sends a keepalive. If no reply comes it closes the stream, which wakes all readers."""
         timer = Timer(timeout, stream.close)
         timer.daemon = True
         timer.start()
@@ -159,7 +159,7 @@ class Ssh(Transport):
         return client.is_active()
 
     def _remote_path(self, path: str) -> str:
-        """Never taken for an option, nor looked up in PATH. Sessions start at home."""
+        """Spells a path so that it is neither taken for an option nor looked up in PATH."""
         if self._connection.windows:
             path = path.replace("\\", "/")
         if path.partition("/")[0] == "~":
@@ -195,7 +195,7 @@ class Ssh(Transport):
             files.channel.close()
 
     def _open_channel(self) -> paramiko.Channel:
-        """A server with `MaxSessions 1` refuses a second one until the first has wound down."""
+        """Retries, since a server with `MaxSessions 1` refuses until the last one has closed."""
         if self._client is None:
             raise EOFError
 

@@ -1,4 +1,4 @@
-"""pywinrm, set up from the connection alone, and its failures put into words.
+"""Sets up pywinrm from the connection alone, and translates its errors.
 
 Left to itself it takes proxies, trust and `.netrc` from the process's environment, so it is handed
 a finished HTTP session.
@@ -29,7 +29,7 @@ from reconciler.provisioners.transport import TransportError, reason_of
 
 
 class NoOutputError(TransportError):
-    """The server had nothing to say in the time that it was given."""
+    """The command wrote no output before the operation timed out."""
 
 
 def check(connection: Connection) -> None:
@@ -46,7 +46,7 @@ def check(connection: Connection) -> None:
 def make_client(
     connection: Connection, environment: Mapping[str, str], stack: ExitStack
 ) -> Protocol:
-    """Sends nothing yet. `stack` gets what has to be closed."""
+    """Creates a client without sending anything, and adds what has to be closed to `stack`."""
     target = connection.target
     http = stack.enter_context(requests.Session())
     http.trust_env = False
@@ -81,7 +81,7 @@ def _pem(text: str) -> str:
 
 @contextmanager
 def winrm_errors() -> Iterator[None]:
-    """Goes around calls of the client only, which meets an odd answer with any exception at all."""
+    """Translates any exception, since pywinrm may raise any. Wrap only pywinrm's calls in it."""
     try:
         yield
     except InvalidCredentialsError:

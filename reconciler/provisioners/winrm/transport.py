@@ -67,7 +67,7 @@ class WinRM(Transport):
             self._remove(path)
 
     def interrupt(self) -> None:
-        """Every request has a timeout, and the work needs the link to end its command."""
+        """Does nothing: requests time out, and the connection is needed to end the command."""
 
     def close(self) -> None:
         with suppress(TransportError):
@@ -131,7 +131,7 @@ class WinRM(Transport):
     def _feed(
         self, command: str, messages: Iterable[bytes], deadline: Deadline
     ) -> TransportError | None:
-        """A command that has exited refuses its input, and then its output has the real reason."""
+        """Sends input and returns any error, as the command's output may have the real reason."""
         last = b""
         try:
             for message in messages:
@@ -155,7 +155,7 @@ class WinRM(Transport):
         return int(status) if done else None
 
     def _remove(self, path: str) -> None:
-        """Tries again on a new link, since a dropped one is a likely reason to be here."""
+        """Removes a script, and reconnects if needed, since the connection may have dropped."""
         for again in (False, True):
             with suppress(TransportError, DiagnosticError):
                 if again:

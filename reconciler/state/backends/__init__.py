@@ -1,1 +1,1 @@
-"""Where state lives, and the locks on it. One file for each kind, listed in `catalog`."""
+"""The state backends and their locks. Each kind has one file, and is listed in `catalog`."""

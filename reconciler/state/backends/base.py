@@ -1,4 +1,4 @@
-"""What the store needs from a place that keeps state. Backends move bytes and never read them."""
+"""The interface of a state backend. Backends store bytes and never interpret them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Blob(Struct, frozen=True):
     data: bytes
     """Empty if nothing is stored."""
     tag: str
-    """The backend's own name for this content."""
+    """Identifies this version of the content, as an ETag does."""
 
 
 class Backend(Protocol):
@@ -41,10 +41,10 @@ class Backend(Protocol):
     def workspaces(self) -> list[str]: ...
 
     def read(self, part: Part, known: str | None) -> Blob | None:
-        """None if the content still has the tag `known`. It takes no lock and creates nothing."""
+        """Returns None if the tag is still `known`. It takes no lock and creates nothing."""
 
     def lock(self, info: LockInfo) -> None:
-        """Tries once. Raises `LockedError`."""
+        """Tries once to take the lock, and raises `LockedError` if someone else holds it."""
 
     def holder(self) -> LockInfo | None: ...
 
@@ -66,7 +66,7 @@ class Backend(Protocol):
     def force_unlock(self, lock_id: str) -> None: ...
 
     def release_idle(self) -> None:
-        """Lets go of what an idle stack should not hold. A lock stays."""
+        """Releases connections that an idle stack does not need. A held lock is kept."""
 
     def close(self) -> None: ...
 

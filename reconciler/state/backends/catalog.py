@@ -25,7 +25,7 @@ def open_backend(
     workspace: str = DEFAULT_WORKSPACE,
     where: Range | None = None,
 ) -> Backend:
-    """Checks the settings. Nothing is reached or created until the backend is used."""
+    """Checks the settings, but contacts and creates nothing until the backend is used."""
     if kind not in BACKENDS:
         raise error(
             f'The backend "{kind}" is not supported',

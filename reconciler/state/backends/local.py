@@ -172,7 +172,7 @@ class LocalBackend:
             aside.unlink(missing_ok=True)
 
     def _retire(self) -> None:
-        """Spoils a file that has left the path, so that whoever waits on it stops with an error."""
+        """Invalidates a replaced state file, so that whoever still waits on it gets an error."""
         descriptor, self._retiring = self._retiring, None
         if descriptor is not None:
             with suppress(OSError):
@@ -193,7 +193,7 @@ class LocalBackend:
         self._retire()
 
     def reclaim(self, dead: LockInfo) -> None:
-        """The system has freed it. Whoever holds it now has yet to write their name."""
+        """Does nothing, since the operating system frees the lock of a dead process."""
 
     def force_unlock(self, lock_id: str) -> None:
         holder = self.holder()
@@ -205,7 +205,7 @@ class LocalBackend:
         )
 
     def release_idle(self) -> None:
-        """Nothing is open without a lock."""
+        """Does nothing, since no file is open while no lock is held."""
 
     def close(self) -> None:
         self.unlock()

@@ -33,7 +33,7 @@ from reconciler.system.limits import MAX_STATE_BYTES
 
 _ABSENT = ""
 _PLACEHOLDER = '{"reconciler_placeholder":true,'
-"""Starts a state that Terraform reads as empty, and we as none."""
+"""The start of a placeholder, which Terraform reads as an empty state and we as no state."""
 _TERRAFORM_CREATION_KEY = -1
 _RECORDS_TABLE = "CREATE TABLE IF NOT EXISTS {records} (name text PRIMARY KEY, data text NOT NULL)"
 _HOLDERS = """
@@ -142,7 +142,7 @@ class PostgresBackend:
         return bool(self._run("SELECT to_regclass($1) IS NOT NULL", name)[0][0])
 
     def _create_tables(self) -> None:
-        """Only what is missing: `IF NOT EXISTS` needs the right to create all the same."""
+        """Creates only what is missing, since even `IF NOT EXISTS` needs the right to create."""
         settings = self._settings
         if settings.skip_table_creation or self._exists(Part.STATE):
             return
@@ -213,7 +213,7 @@ class PostgresBackend:
         self.release_idle()
 
     def reclaim(self, dead: LockInfo) -> None:
-        """A host that froze or was cut off leaves its connection open."""
+        """Ends the dead run's connection, which a frozen or unreachable host leaves open."""
         with self._storage_errors("unlock") as connection:
             self._run(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
@@ -230,7 +230,7 @@ class PostgresBackend:
         return [key for (key,) in rows]
 
     def _wait_for(self, keys: list[int], timeout: str) -> None:
-        """Holds the keys until the transaction ends."""
+        """Waits for these advisory locks, and holds them until the transaction ends."""
         self._run("SELECT set_config('lock_timeout', $1, true)", timeout)
         for key in keys:
             self._run("SELECT pg_advisory_xact_lock($1::bigint)", key)
@@ -239,7 +239,7 @@ class PostgresBackend:
         self.reclaim(check_lock_id(self.holder(), lock_id, self.identity))
 
     def release_idle(self) -> None:
-        """Hundreds of stacks may share a server, which has only so many connections."""
+        """Closes the connection if no lock needs it, as hundreds of stacks may share a server."""
         if not self._locked and self._connection is not None:
             self._connection.close()
             self._connection = None

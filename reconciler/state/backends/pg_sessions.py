@@ -19,14 +19,14 @@ from psycopg.conninfo import conninfo_to_dict
 from reconciler.state.errors import StorageError, storage_error
 
 Parameters: TypeAlias = Mapping[str, str]
-"""libpq's, the password included."""
+"""Connection parameters for libpq, the password included."""
 
 APPLICATION = "reconciler-replica"
 SILENT_SECONDS = 8
 """The server ends a session that holds a lock and says nothing for this long."""
 _RESTING_SECONDS = 120
 _OLDEST_SERVER = 14
-"""The first with `idle_session_timeout`."""
+"""The first release of PostgreSQL that has `idle_session_timeout`."""
 _CLIENT = {
     # A standby would grant locks too, and they would exclude nobody.
     "target_session_attrs": "read-write",
@@ -45,7 +45,7 @@ _SERVER = f"""
 
 
 def parse_url(url: str) -> dict[str, str]:
-    """Its errors never quote the URL, as libpq's own do."""
+    """Parses a database URL. Unlike libpq's, its errors never quote the URL."""
     found = None
     if url.startswith(("postgresql://", "postgres://")):
         with suppress(psycopg.ProgrammingError, UnicodeError):
@@ -82,7 +82,7 @@ def connect(
 
 
 def cut(connection: psycopg.Connection[Any]) -> None:
-    """From another thread: fails a statement that waits for a server that does not answer."""
+    """Fails a statement that waits for an unresponsive server. Another thread calls this."""
     with (
         suppress(psycopg.Error, OSError),
         socket.socket(fileno=os.dup(connection.fileno())) as line,
@@ -91,7 +91,7 @@ def cut(connection: psycopg.Connection[Any]) -> None:
 
 
 def _reason(cause: psycopg.Error) -> str:
-    """Without the server's details, which may quote a row."""
+    """Describes an error without the server's details, which may quote a row."""
     return str(cause).partition("\n")[0]
 
 
@@ -121,7 +121,7 @@ class PgSession:
             return cursor.fetchall() if cursor.description else []
 
     def notifications(self, seconds: float) -> Iterator[str]:
-        """Those that arrive within that time, each as it arrives."""
+        """Yields each notification that arrives within that time."""
         with _reporting():
             for notification in self._connection.notifies(timeout=seconds):
                 yield notification.payload
@@ -145,7 +145,7 @@ class PgSessionPool:
         self._busy: set[PgSession] = set()
 
     def run(self, statement: str, **values: object) -> list[Any]:
-        """The statement must bear repeating, as an idle session may turn out to have ended."""
+        """Runs a statement, which must be idempotent: it is retried if the session had ended."""
         with self._room:
             while session := self._reused():
                 try:

@@ -13,7 +13,7 @@ from reconciler.state.backends.settings import BackendRequest
 
 RECORDS_SUFFIX = "_records"
 _LONGEST_NAME = 63
-"""PostgreSQL silently cuts a longer one."""
+"""PostgreSQL silently truncates a longer identifier."""
 _DEFAULTS = {
     # As Terraform's driver has them.
     "host": "localhost",

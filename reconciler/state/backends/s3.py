@@ -38,7 +38,7 @@ class _Lock(Protocol):
     def holder(self) -> LockInfo | None: ...
 
     def release(self, lock_id: str) -> None:
-        """Does nothing unless that is the lock which stands."""
+        """Releases the lock only if it has this id."""
 
 
 _UNREADABLE = LockInfo("unreadable")
@@ -193,7 +193,7 @@ class S3Backend:
         self.reclaim(check_lock_id(self.holder(), lock_id, self.identity))
 
     def release_idle(self) -> None:
-        """Idle connections cost S3 nothing."""
+        """Does nothing, since idle connections cost S3 nothing."""
 
     def close(self) -> None:
         self._client.close()

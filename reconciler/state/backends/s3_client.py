@@ -79,7 +79,7 @@ class S3Client:
         return f"s3://{self._settings.bucket}/{key}"
 
     def get(self, key: str, known: str | None = None) -> Blob | None:
-        """None if the object still has the tag `known`."""
+        """Returns None if the object still has the tag `known`."""
         arguments = read_arguments(self._settings) | ({"IfNoneMatch": known} if known else {})
         with self._storage_errors(f"read {self.url(key)}"):
             try:
@@ -150,7 +150,7 @@ class S3Client:
         self._table("delete_item", Key={"LockID": {"S": name}}, **(condition if if_info else {}))
 
     def _table(self, call: str, **arguments: Any) -> Any:
-        """None if the call's condition failed."""
+        """Calls DynamoDB, and returns None if the call's condition failed."""
         table = self._settings.dynamodb_table
         with self._storage_errors(f"use the DynamoDB table {table}"):
             try:

@@ -16,7 +16,7 @@ Shape = TypeVar("Shape", bound=Struct)
 class BackendRequest(Struct, frozen=True):
     kind: str
     settings: Mapping[str, Any]
-    """As JSON."""
+    """The block's arguments, as JSON data."""
     directory: Path
     environment: Mapping[str, str]
     workspace: str

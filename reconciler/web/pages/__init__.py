@@ -1,1 +1,1 @@
-"""The pages: HTML made here, which one small script keeps up to date."""
+"""The web pages, which are rendered on the server and kept current by one small script."""

@@ -1,4 +1,4 @@
-"""Which blocks of a stack to draw, and which lines between them.
+"""Chooses which blocks of a stack to draw, and which dependencies between them.
 
 Instances are drawn as their block, and a dependency that others imply gets no line. No picture of
 hundreds of blocks can be read, so a large stack is drawn as the surroundings of one block, and
@@ -24,11 +24,11 @@ _STEPS_FROM_FOCUS = 2
 
 class BlockGraph(Struct, frozen=True):
     needs: Mapping[str, Sequence[str]]
-    """Of the blocks to draw. Each comes after those that it needs."""
+    """The dependencies of each block to draw. A block comes after those that it needs."""
     left_out: Mapping[str, int]
     focus: str
     is_large: bool
-    """Too large to draw whole."""
+    """Whether the graph is too large to draw whole."""
 
 
 def graph_of(resources: Sequence[ResourceView], focus: str = "") -> BlockGraph:
@@ -71,7 +71,7 @@ def direct_needs(resources: Sequence[ResourceView]) -> dict[str, list[str]]:
 
 
 def _in_order(listed: Mapping[str, set[str]]) -> list[str]:
-    """Depth first, without recursion, since a chain may be thousands long."""
+    """Sorts by dependency without recursion, since a chain may be thousands of blocks long."""
     order, entered = [], set[str]()
     waiting = [(block, False) for block in reversed(list(listed))]
     while waiting:

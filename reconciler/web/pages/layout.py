@@ -18,7 +18,7 @@ BOX_WIDTH, BOX_HEIGHT = 184, 44
 _COLUMN, _GAP, _LANE, _MARGIN = BOX_WIDTH + 48, 12, 2, 10
 _SWEEPS = 4
 _Place: TypeAlias = tuple[str, int]
-"""A block and a column. Past the block's own column, the lane that all of its lines share."""
+"""A block and a column. In a later column, it stands for the lane of the block's lines."""
 
 
 class Box(Struct, frozen=True):
@@ -32,11 +32,11 @@ class Diagram(Struct, frozen=True):
     height: int
     boxes: list[Box]
     lines: list[str]
-    """As SVG paths."""
+    """The dependencies, as SVG paths."""
 
 
 def lay_out(needs: Mapping[str, Sequence[str]]) -> Diagram:
-    """Each block in `needs` comes after those that it needs."""
+    """Places the blocks. Each block in `needs` must come after those that it needs."""
     column = _columns(needs)
     hops = dict.fromkeys(
         hop
@@ -61,7 +61,7 @@ def lay_out(needs: Mapping[str, Sequence[str]]) -> Diagram:
 
 
 def _columns(needs: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """As far left as can be, except that a block which needs nothing moves up to its first user."""
+    """Puts blocks as far left as possible, but one that needs nothing next to its first user."""
     column: dict[str, int] = {}
     first_use: dict[str, int] = {}
     for block, needed in needs.items():

@@ -1,4 +1,4 @@
-"""A long list, narrowed by words and by kind, and cut into pages.
+"""Filters a long list by words and by kind, and splits it into pages.
 
 The choices live in the address, so that every view can be linked to and works without a script.
 A page may have several lists, and each one's parameters start with its name.
@@ -49,7 +49,7 @@ class Listing(Generic[_Item]):
 
 
 def link(query: Mapping[str, str], section: str, changes: Mapping[str, str]) -> str:
-    """To a section of this same page, with other parameters."""
+    """Makes a link to a section of the current page, with some parameters changed."""
     merged = {**query, **changes, "done": ""}
     return f"?{urlencode({name: value for name, value in merged.items() if value})}#{section}"
 

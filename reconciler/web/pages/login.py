@@ -1,4 +1,4 @@
-"""What needs no token: signing in and out, the pages' assets, and the page that says no."""
+"""The routes that need no token: signing in and out, static files, and the error page."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def sign_out(request: Request) -> Response:
 def refusal(
     request: Request, status: int, detail: str, headers: Mapping[str, str] | None
 ) -> Response:
-    """Someone who is not signed in gets the form, and afterwards the page that they asked for."""
+    """Shows an error, or the sign-in form, which then leads to the page that was asked for."""
     stack = request.path_params.get("name", "") if request.method == "POST" else ""
     if status == 401:
         path, query = request.scope["raw_path"][1:], request.scope["query_string"]

@@ -100,7 +100,7 @@ def press(daemon: Daemon, caller: Visitor, name: str, command: str, body: Body) 
 
 
 def changes_of(plan: PlanView, query: Mapping[str, str]) -> Listing[ChangeView]:
-    """What destroys comes first, so that it cannot hide on a later page."""
+    """Lists a plan's changes, destroys first, so that none is hidden on a later page."""
     changes = sorted(plan.changes, key=lambda change: ACTIONS.index(change.action))
     return Listing("plan", query, changes, text=_address, kind=attrgetter("action"), size=50)
 
@@ -112,7 +112,7 @@ def _may_approve(stack: StackSummary, plan: PlanView) -> bool:
 
 
 def _marks(detail: StackDetail) -> dict[str, str]:
-    """By address, the one thing most worth knowing about an object."""
+    """Gives the most important label of each object, by its address."""
     changes = detail.plan.changes if detail.plan else ()
     return {
         **{change.address: change.action for change in changes},

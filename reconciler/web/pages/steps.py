@@ -20,7 +20,7 @@ class Step(Struct):
 
 
 def steps_of(entries: Iterable[TimelineEntry], elapsed: float, is_over: bool) -> list[Step]:
-    """An object's steps stay together. One that has not ended lasts until `elapsed`."""
+    """Groups the steps by object. A step that has not ended lasts until `elapsed`."""
     by_object: dict[str, list[Step]] = defaultdict(list)
     under_way: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for entry in entries:

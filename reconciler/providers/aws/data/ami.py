@@ -47,7 +47,7 @@ def _key(name: str) -> str:
 
 
 def _pattern(text: str) -> Any:
-    """Go's syntax, as in the real provider. None if it is not valid."""
+    """Compiles a pattern in Go's syntax, as the real provider does, or returns None if invalid."""
     import re2
 
     options = re2.Options()

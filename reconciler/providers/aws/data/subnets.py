@@ -8,7 +8,7 @@ from reconciler.providers.aws.fields import STRING_LIST, STRING_MAP, Plain, chos
 
 
 def _read(cloud: Cloud, config: Plain) -> Plain:
-    """In AWS's order, as the real provider has them: `ids[0]` must mean the same under both."""
+    """Lists subnets in AWS's order, so that `ids[0]` is the same as with the real provider."""
     found = cloud.ec2.listing("describe_subnets", "Subnets", filters_of(config))
     return {"id": cloud.region, "ids": [subnet["SubnetId"] for subnet in found]}
 

@@ -17,7 +17,7 @@ SEPARATE = {
     "disable_api_termination": "DisableApiTermination",
     "instance_initiated_shutdown_behavior": "InstanceInitiatedShutdownBehavior",
 }
-"""These take a call for each instance, and can change at any time."""
+"""These attributes take a call for each instance to read, and can change at any time."""
 
 
 def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
@@ -59,7 +59,7 @@ def _check_importable(instance: Plain) -> None:
 
 
 def _default_vpcs(cloud: Cloud, vpc_ids: set[str]) -> set[str]:
-    """A VPC is the default one from its birth or never, so each is asked about once."""
+    """Finds which VPCs are default ones. That never changes, so each is looked up once."""
     known = cloud.cache.default_vpcs
     for vpc in cloud.ec2.list_matching("describe_vpcs", "Vpcs", "vpc-id", vpc_ids - {"", *known}):
         known[vpc["VpcId"]] = bool(vpc.get("IsDefault"))

@@ -67,7 +67,7 @@ def _network(cloud: Cloud, values: Plain) -> Plain:
 
 
 def _group_ids(cloud: Cloud, names: list[str]) -> list[str]:
-    """Names mean the groups of the default VPC."""
+    """Looks up security groups by name in the default VPC."""
     groups = cloud.ec2.listing("describe_security_groups", "SecurityGroups", GroupNames=names)
     return [group["GroupId"] for group in groups]
 
@@ -137,7 +137,7 @@ def _set_profile(cloud: Cloud, change: Update) -> None:
 
 
 def _update_stopped(cloud: Cloud, change: Update) -> None:
-    """One stop serves both of the changes that need it."""
+    """Makes the changes that need a stopped instance, and stops it only once."""
     settings: Plain = {}
     if "instance_type" in change.names:
         settings["InstanceType"] = change.after["instance_type"]

@@ -46,7 +46,7 @@ class InternetGateway(ResourceType):
 
 
 def _detach(cloud: Cloud, gateway: Plain) -> None:
-    """AWS refuses for as long as the VPC has public addresses."""
+    """Detaches the gateway, which AWS refuses while the VPC still has public addresses."""
     try:
         if vpc := gateway["vpc_id"]:
             cloud.ec2.remove("detach_internet_gateway", InternetGatewayId=gateway["id"], VpcId=vpc)

@@ -125,7 +125,7 @@ class RouteTable(ResourceType):
 
 
 def _routes(table: Plain) -> Iterator[Plain]:
-    """Without those that gateways, endpoints and AWS's own services maintain."""
+    """Yields the routes, except those that gateways, endpoints and AWS's services maintain."""
     for described in table.get("Routes", ()):
         route = flatten(_ROUTE, described)
         if route["gateway_id"].startswith("vpce-"):

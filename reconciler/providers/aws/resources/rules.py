@@ -64,7 +64,7 @@ class Grant(NamedTuple):
 
 
 Grants: TypeAlias = Mapping[Grant, str]
-"""With the description of each."""
+"""Maps each grant to its description."""
 
 
 def _grant(protocol: str, ports: tuple[int, int], kind: str, source: str) -> Grant:
@@ -97,7 +97,7 @@ def granted(permissions: Iterable[Plain], owner: str) -> Grants:
 
 
 def as_rules(grants: Grants, prior: Iterable[Plain], group_id: str, owner: str) -> list[Plain]:
-    """The prior rules that still hold in full, then whatever else is granted."""
+    """Returns the prior rules that still hold in full, and then whatever else is granted."""
     kept, rest = [], dict(grants)
     for rule in prior:
         own = asked([rule], group_id, owner)

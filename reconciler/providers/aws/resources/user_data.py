@@ -23,7 +23,7 @@ from reconciler.providers.aws.planning import ObjectPlan
 
 TEXT, ENCODED = NAMES = ("user_data", "user_data_base64")
 SPOT_CHECKS = 2
-"""So many are read in turn all the same: not everything that speaks EC2's API moves LaunchTime."""
+"""So many are read in turn anyway, since not every EC2 emulator updates LaunchTime."""
 
 
 def content_of(values: Plain) -> bytes:
@@ -78,7 +78,7 @@ def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
 
 
 def _boot(observed: Observed) -> tuple[str, ...]:
-    """Empty while the user data can change."""
+    """Identifies the instance's current start. It is empty while the user data can change."""
     values = observed.values
     if values["instance_state"] != "running":
         return ()

@@ -88,7 +88,7 @@ def _fill(cloud: Cloud, observed: Observed, pairs: Sequence[tuple[Plain, Plain]]
 
 
 def mappings(cloud: Cloud, values: Plain) -> list[Plain] | None:
-    """For a launch. Only the image knows what its root device is called."""
+    """Makes a launch's block device mappings. The root device's name comes from the image."""
     if not values[ROOT]:
         return None
     root = values[ROOT][0]

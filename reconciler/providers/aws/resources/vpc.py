@@ -44,14 +44,14 @@ def switch(cloud: Cloud, vpc_id: str, name: str) -> bool:
 
 
 def default_ids(cloud: Cloud, name: str, vpc_ids: Collection[str]) -> dict[str, str]:
-    """By VPC, the id of an object that AWS made along with it."""
+    """Finds the id of a default object, such as the main route table, in each VPC."""
     how, filters = _COMPANIONS[name]
     found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, vpc_ids, filters)
     return {each["VpcId"]: each[how.id_key] for each in found}
 
 
 def ipv6_association(described: Plain) -> Plain:
-    """Of a VPC or a subnet. Empty if it has none."""
+    """Returns the IPv6 association of a VPC or a subnet, or an empty one if it has none."""
     associations = described.get("Ipv6CidrBlockAssociationSet", ())
     live = (a for a in associations if a["Ipv6CidrBlockState"]["State"] == "associated")
     return next(live, {})
@@ -124,7 +124,7 @@ class Vpc(ResourceType):
             each.values["default_route_table_id"] = each.values["main_route_table_id"]
 
     def _needs(self, observed: Observed, name: str) -> bool:
-        """Of the three, only the main route table can ever become another."""
+        """Whether a default object's id must be read. Only the main route table can change."""
         watched = any(f"{kind}_route_table_id" in observed.wanted for kind in ("main", "default"))
         return not observed.prior[name] or (name == "main_route_table_id" and watched)
 
