@@ -58,4 +58,4 @@ def reason_of(failure: BaseException) -> str:
     if problem := getattr(failure, "verify_message", None):
         return f"its certificate is not trusted: {problem.rstrip('.')}"
     words = (getattr(failure, "strerror", None) or str(failure)).split()
-    return " ".join(words).rstrip(".") or "the link was closed"
+    return " ".join(words).rstrip(".") or "the connection was closed"

@@ -105,7 +105,7 @@ class _Sink:
         if self._channel.recv_exit_status() == _NOT_FOUND:
             raise TransportError("the server has neither SFTP nor an scp program")
         reason = self._channel.recv_stderr(_LONGEST_REASON)
-        raise refusal(reason.decode(errors="replace").strip() or "the link was closed")
+        raise refusal(reason.decode(errors="replace").strip() or "the connection was closed")
 
 
 class Scp(FileTransfer):

@@ -89,7 +89,7 @@ def _read(link: socket.socket, size: int) -> bytes:
     data = b""
     while len(data) < size:
         if not (piece := link.recv(size - len(data))):
-            raise OSError("it closed the link")
+            raise OSError("it closed the connection")
         data += piece
     return data
 

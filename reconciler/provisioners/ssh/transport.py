@@ -232,7 +232,7 @@ def _follow(channel: paramiko.Channel, output: LineWriter, deadline: Deadline) -
     status = channel.recv_exit_status()
     if status < 0:
         raise TransportError(
-            "the link was lost or the script was killed, and there is no exit status. "
+            "the connection was lost or the script was killed, and there is no exit status. "
             "It may have run in part or in full, and was not sent again"
         )
     return status
