@@ -187,6 +187,21 @@ tests:
               page_url: http://d:8640/
               runbook_url: docs/runbook.md#settings-invalid
 
+  - name: a folder without a stack
+    interval: 1m
+    input_series:
+      - {series: 'reconciler_unmanaged_folders{instance="a:8640", source="infra"}', values: 0 1x15}
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: ReconcilerUnmanagedFolders
+        exp_alerts:
+          - exp_labels: {source: infra, instance: "a:8640", severity: warning}
+            exp_annotations:
+              summary: A folder of infra gets no stack.
+              description: Nothing in it is applied or checked.
+              page_url: http://a:8640/
+              runbook_url: docs/runbook.md#unmanaged-folders
+
   - name: a daemon that is down, and not another job's target
     interval: 1m
     input_series:

@@ -123,6 +123,17 @@ groups:
           page_url: *front_page
           runbook_url: '{{ or $externalLabels.reconciler_docs "docs" }}/runbook.md#settings-invalid'
 
+      - alert: ReconcilerUnmanagedFolders
+        expr: reconciler_unmanaged_folders > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A folder of {{ $labels.source }} gets no stack."
+          description: "Nothing in it is applied or checked."
+          page_url: *front_page
+          runbook_url: '{{ or $externalLabels.reconciler_docs "docs" }}/runbook.md#unmanaged-folders'
+
       # The second half finds the daemon's job, whatever its name.
       - alert: ReconcilerDown
         expr: |

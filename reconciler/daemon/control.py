@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from reconciler.daemon.pauses import ALL_STACKS, Pauses
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.status import Phase, Role
 from reconciler.daemon.views import (
@@ -71,7 +72,8 @@ class Control:
         )
 
     def sources(self) -> list[SourceView]:
-        return [poller.view() for poller in self._daemon.pollers.values()]
+        unmanaged = self._daemon.unmanaged_folders
+        return [one.view(unmanaged.get(name, ())) for name, one in self._daemon.pollers.items()]
 
     def history(
         self, stack: str | None = None, limit: int = 50, before: str | None = None
@@ -115,7 +117,22 @@ class Control:
     def pause(self, name: str, by: str) -> StackSummary:
         """An apply that is under way starts nothing new."""
         self._managed(name)
-        return self._command(name, by, "paused", paused_by=by)
+        self._services.stacks.pauses.pause_stack(name, by)
+        return self._command(name, by, "paused")
+
+    def pause_all(self, by: str) -> list[StackSummary]:
+        """It also covers stacks that appear later. Returns those that were not paused before."""
+        before = self._services.stacks.pauses.read()
+        self._services.stacks.pauses.pause_glob(ALL_STACKS, by)
+        _log.info("all stacks paused", by=by)
+        return self._changed_since(before)
+
+    def resume_all(self, by: str) -> list[StackSummary]:
+        """Lifts `pause_all`, and no other pause. Returns the stacks that are no longer paused."""
+        before = self._services.stacks.pauses.read()
+        self._services.stacks.pauses.resume_glob(ALL_STACKS)
+        _log.info("pause of all stacks lifted", by=by)
+        return self._changed_since(before)
 
     def resume(self, name: str, by: str, accept: bool = False) -> StackSummary:
         """With `accept`, whatever stopped the stack is taken as it now is.
@@ -128,7 +145,8 @@ class Control:
             return status.summary()
         self._managed(name)
         accepted = {"accept": token_hex(8)} if accept else {}
-        return self._command(name, by, "resumed", paused_by="", **accepted)
+        self._services.stacks.pauses.resume_stack(name)
+        return self._command(name, by, "resumed", **accepted)
 
     def webhook_secrets(self) -> dict[str, str]:
         """By source, for those that take webhooks."""
@@ -181,6 +199,7 @@ class Control:
         status = self._status(name)
         if status.phase is Phase.ORPHANED:
             raise RefusedError(f'The stack "{name}" is not in the settings. Add it there first.')
+        self._services.writes.flush()  # A command needs the stack's row, which may be queued.
         return status
 
     def _pending(self, name: str, plan_id: str) -> None:
@@ -193,9 +212,15 @@ class Control:
                 "Review that plan first."
             )
 
+    def _changed_since(self, before: Pauses) -> list[StackSummary]:
+        self._daemon.follow_pauses()
+        now = self._services.stacks.pauses.read()
+        stacks = [stack for stack in self.stacks() if stack.status is not Phase.ORPHANED]
+        return [s for s in stacks if bool(before.paused_by(s.name)) != bool(now.paused_by(s.name))]
+
     def _command(self, name: str, by: str, what: str, **requests: str) -> StackSummary:
-        self._services.writes.flush()  # A new stack's row may still be queued.
-        self._services.stacks.put_requests(name, **requests)
+        if requests:
+            self._services.stacks.put_requests(name, **requests)
         _log.info(what, stack=name, by=by)
         self._daemon.follow_command(name)
         return self.summary(name)

@@ -21,6 +21,7 @@ class Topic(StrEnum):
     STACKS = auto()
     SOURCE = auto()
     REQUESTS = auto()
+    PAUSES = auto()
     FORGET = auto()
     STATUS = auto()
     OUTPUTS = auto()

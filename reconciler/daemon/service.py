@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -125,6 +125,7 @@ class Daemon:
         services.writes.start()
         self._loop.start(partial(carry_out, services, self._sources, runs))
         if not shared:
+            self._sources.stored.read_pauses()
             self._sources.stored.adopt()
         self._sources.rediscover()
 
@@ -135,6 +136,10 @@ class Daemon:
     @property
     def pollers(self) -> Mapping[str, SourcePoller]:
         return self._sources.pollers
+
+    @property
+    def unmanaged_folders(self) -> Mapping[str, Sequence[str]]:
+        return self._sources.stack_set.unmanaged
 
     @property
     def snapshot(self) -> Snapshot:
@@ -163,6 +168,10 @@ class Daemon:
         """Returns once a command that has been stored is in effect, if the stack is ours."""
         self.services.peers.tell(Topic.REQUESTS, stack)
         self._sources.stored.read_command(stack)
+
+    def follow_pauses(self) -> None:
+        self.services.peers.tell(Topic.PAUSES)
+        self._sources.stored.read_pauses()
 
     def forget_orphan(self, stack: str) -> None:
         self.services.peers.tell(Topic.FORGET, stack)

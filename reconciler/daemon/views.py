@@ -167,6 +167,8 @@ class SourceView(Struct, frozen=True, kw_only=True):
     revision: RevisionView | None = None
     error: str = ""
     """Why the last fetch failed, if it did."""
+    unmanaged_folders: tuple[str, ...] = ()
+    """A sentence for each discovered folder that gets no stack, as when two have one name."""
 
 
 class Caller(Struct, frozen=True):

@@ -81,6 +81,18 @@ def resume(daemon: Daemon, name: str, by: Operator, body: Body) -> Response:
     return _json(daemon.resume(name, by, _read(body, Resumption).accept))
 
 
+@router.post("/pause", **described(list[StackSummary], command=True))
+def pause_all(daemon: Daemon, by: Operator) -> Response:
+    """Pauses every stack, and any that appears later. Gives those that were not paused before."""
+    return _json(daemon.pause_all(by))
+
+
+@router.post("/resume", **described(list[StackSummary], command=True))
+def resume_all(daemon: Daemon, by: Operator) -> Response:
+    """Lifts the pause of all stacks, and no other. Gives those that are no longer paused."""
+    return _json(daemon.resume_all(by))
+
+
 @router.get("/runs", **described(list[RunSummary]))
 def list_runs(
     daemon: Daemon,

@@ -4,6 +4,7 @@ from contextlib import closing
 
 from tests.rigs.git import write_files
 from tests.rigs.replicas import PASSWORD, Relay
+from tests.rigs.stacks import job
 
 NETWORK = """
 resource "terraform_data" "net" {
@@ -195,3 +196,17 @@ def test_stacks_leave_and_are_renamed_as_safely_as_with_one_daemon(cluster):
     other.api("stacks/old/resume", "POST", json={"accept": True})
     cluster.wait(lambda: not stacks_with("orphaned"))
     assert cluster.sql("SELECT 1 FROM states WHERE stack = 'old' AND part = 'state'")
+
+
+def test_a_pause_of_all_holds_on_every_replica_and_for_later_stacks(cluster, repository):
+    repository.commit({f"apps/{name}/main.tf": job(name) for name in ("one", "two")})
+    stacks = [{"name": "{dir}", "source": "infra", "discover": "apps/*"}]
+    cluster.configure(sources={"infra": {"git": repository.url}}, stacks=stacks)
+    a, b = both = cluster.start("a", "b")
+    cluster.settles(both, 2)
+    assert len(a.api("pause", "POST")) == 2
+    revision = repository.commit({f"apps/{name}/main.tf": job(name) for name in ("three", "four")})
+    cluster.wait(lambda: [stack["status"] for stack in a.api("stacks")] == ["paused"] * 4)
+    assert cluster.lines("three.log") == cluster.lines("four.log") == []
+    b.api("resume", "POST")
+    cluster.settles(both, 4, revision)

@@ -68,9 +68,20 @@ class _Remote:
         if self.as_json:
             _write_json(answer)
 
-    def order_all(self, command: str, done: str, skipping: set[Phase]) -> None:
-        names = [stack.name for stack in self.stacks() if stack.status not in skipping]
-        answers = [self.order(name, command, done) for name in names]
+    def order_all(self, command: str, done: str) -> None:
+        """A pause of all stacks is one request, since it also covers those that appear later."""
+        stacks = []
+        if command != "sync":
+            stacks = self.client.read(self.client.call(command, {}), list[StackSummary])
+        if not self.as_json:
+            for stack in stacks:
+                self.terminal.say(printable(f"{stack.name}: {done}"))
+        answers = [msgspec.json.encode(stack) for stack in stacks]
+        if command != "pause":
+            served = {stack.name for stack in stacks}
+            skipped = {Phase.ORPHANED, Phase.PAUSED} if command == "sync" else {Phase.ORPHANED}
+            rest = [s for s in self.stacks() if s.name not in served and s.status not in skipped]
+            answers += [self.order(stack.name, command, done) for stack in rest]
         if self.as_json:
             _write_json(b"[%b]" % b",".join(answers))
 
@@ -116,10 +127,11 @@ def status(context: click.Context, /, stack: str | None, **_: object) -> None:
         remote.show(_path(stack), StackDetail, remote_text.stack_lines)
         return
     remote.show("stacks", list[StackSummary], remote_text.stacks_table)
-    unread = [source for source in remote.client.get("sources", list[SourceView]) if source.error]
-    remote.terminal.diagnostics(
-        [warning(f'The source "{source.name}" cannot be read', source.error) for source in unread]
-    )
+    for source in remote.client.get("sources", list[SourceView]):
+        found = [warning("A folder gets no stack", text) for text in source.unmanaged_folders]
+        if source.error:
+            found.append(warning(f'The source "{source.name}" cannot be read', source.error))
+        remote.terminal.diagnostics(found)
 
 
 @click.command(cls=TerraformFlags)
@@ -169,7 +181,7 @@ def reject(context: click.Context, /, stack: str, plan_id: str | None, **_: obje
 @click.pass_context
 def sync(context: click.Context, /, **_: object) -> None:
     """Fetch, then run STACK with its attempts reset. This returns before the run ends."""
-    _steer(context, "sync", "sync requested.", {Phase.PAUSED, Phase.ORPHANED})
+    _steer(context, "sync", "sync requested.")
 
 
 @click.command(cls=TerraformFlags)
@@ -178,8 +190,11 @@ def sync(context: click.Context, /, **_: object) -> None:
 @_daemon_options
 @click.pass_context
 def pause(context: click.Context, /, **_: object) -> None:
-    """Stop running STACK. An apply that is under way starts nothing new."""
-    _steer(context, "pause", "paused.", {Phase.PAUSED, Phase.ORPHANED})
+    """Stop running STACK. An apply that is under way starts nothing new.
+
+    With --all, stacks that appear later are paused too, until "resume --all".
+    """
+    _steer(context, "pause", "paused.")
 
 
 @click.command(cls=TerraformFlags)
@@ -196,19 +211,17 @@ def resume(context: click.Context, /, accept: bool, every: bool, **_: object) ->
     """Run a paused or stopped STACK again."""
     if accept and every:
         context.fail("--accept is for one stack at a time.")
-    _steer(context, "resume", "resumed.", {Phase.ORPHANED}, accept=accept)
+    _steer(context, "resume", "resumed.", accept=accept)
 
 
-def _steer(
-    context: click.Context, command: str, done: str, skipping: set[Phase], **fields: object
-) -> None:
+def _steer(context: click.Context, command: str, done: str, **fields: object) -> None:
     stack, every = context.params["stack"], context.params["every"]
     if stack is not None and every:
         context.fail("Give either STACK or --all.")
     if stack == "":
         context.fail("The stack's name is empty.")
     if every:
-        _Remote(context).order_all(command, done, skipping)
+        _Remote(context).order_all(command, done)
     else:
         _Remote(context).order_one(stack, command, done, **fields)
 

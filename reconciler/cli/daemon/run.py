@@ -171,7 +171,8 @@ def _sign_in_link(url: str, token: str) -> str:
 
 def _exit_code(daemon: Daemon) -> int:
     phases = {status.phase for status in daemon.snapshot.statuses().values()}
-    if phases & {Phase.FAILED, Phase.STALLED} or any(f.error for f in daemon.pollers.values()):
+    is_unread = any(poller.error for poller in daemon.pollers.values())
+    if phases & {Phase.FAILED, Phase.STALLED} or is_unread or daemon.unmanaged_folders:
         return FAILED
     is_done = phases <= {Phase.SYNCED, Phase.ORPHANED} and not daemon.stop_requests
     return IN_SYNC if is_done else NOT_APPLIED

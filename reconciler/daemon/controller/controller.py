@@ -22,6 +22,7 @@ from reconciler.daemon.controller import effects, events
 from reconciler.daemon.controller.managed_stack import ManagedStack
 from reconciler.daemon.controller.scheduler import Scheduler
 from reconciler.daemon.controller.snapshot import Snapshot, StackView
+from reconciler.daemon.pauses import Pauses
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.run import transitions
 from reconciler.daemon.run.request import RunResult
@@ -51,6 +52,7 @@ class StackController:
         self._graph, self._has_definitions = self.snapshot.graph, False
         self._sources: Mapping[str, SourceState] = {}
         self._stacks: dict[str, ManagedStack] = {}
+        self._pauses = Pauses()
         self._released: set[str] = set()
         self._running: dict[str, effects.StartRun] = {}
         self._stopping = False
@@ -87,6 +89,8 @@ class StackController:
                 self._on_command(name, requests)
             case events.StateChanged(name):
                 self._on_state_changed(name)
+            case events.PausesChanged(pauses):
+                self._on_pauses_changed(pauses)
             case events.OrphanForgotten(name):
                 if (stack := self._change(name)) and stack.status.phase is Phase.ORPHANED:
                     self._forget(name)
@@ -115,7 +119,8 @@ class StackController:
         self._scheduler.before = graph.order.before
         for name in graph.definitions:
             if not (self._shared or name in self._stacks or name in self._released):
-                self._stacks[name] = ManagedStack(name, self._blank(name), OperatorRequests())
+                requests = OperatorRequests(paused_by=self._pauses.for_new_stack(name))
+                self._stacks[name] = ManagedStack(name, self._blank(name), requests)
         self._define([*graph.definitions, *self._stacks])
         self._changed |= dict.fromkeys(sorted(self.snapshot.others))
         self._save_at = -math.inf
@@ -193,6 +198,12 @@ class StackController:
             is_resumed = before.paused_by or requests.accept != before.accept
             is_answer = (requests.approved or requests.rejected) and not is_resumed
             self._request(stack, Trigger.APPROVAL if is_answer else Trigger.RESUME)
+
+    def _on_pauses_changed(self, pauses: Pauses) -> None:
+        self._pauses = pauses
+        for name, stack in self._stacks.items():
+            if (by := pauses.paused_by(name)) != stack.requests.paused_by:
+                self._on_command(name, replace(stack.requests, paused_by=by))
 
     def _on_run_ended(self, result: RunResult) -> None:
         name, status = result.status.name, result.status

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from reconciler.daemon.controller.snapshot import StackView
+from reconciler.daemon.pauses import Pauses
 from reconciler.daemon.run.request import RunResult
 from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.stacks.graph import StackGraph
@@ -42,6 +43,12 @@ class StateChanged(Struct, frozen=True):
     """A command in another process has written the stack's state."""
 
     name: str
+
+
+class PausesChanged(Struct, frozen=True):
+    """A pause of many stacks has begun or ended, and these are all the pauses now."""
+
+    pauses: Pauses
 
 
 class OrphanForgotten(Struct, frozen=True):
@@ -91,6 +98,7 @@ Event: TypeAlias = (
     | Fetched
     | Commanded
     | StateChanged
+    | PausesChanged
     | OrphanForgotten
     | RunProgressed
     | RunEnded

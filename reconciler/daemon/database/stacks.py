@@ -1,4 +1,4 @@
-"""Each stack's memory, orders and claims, and the large views that only pages read."""
+"""Each stack's status, requests and claims, and the large views that only pages read."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import msgspec
 import sqlalchemy as sql
 
 from reconciler.daemon.database.connection import Database, among
+from reconciler.daemon.database.pauses import PauseTable
 from reconciler.daemon.database.tables import claims, stack_parts, stacks
 from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.views import Inventory, PlanView
@@ -23,6 +24,7 @@ class StackPart(StrEnum):
 
 class StackTable:
     def __init__(self, database: Database) -> None:
+        self.pauses = PauseTable(database)
         self._database = database
         self._put_status = database.upsert(stacks, "status")
         self._put_part = database.upsert(stack_parts, "body")
@@ -68,14 +70,16 @@ class StackTable:
         return msgspec.json.decode(self._part(name, StackPart.INVENTORY) or b"{}", type=Inventory)
 
     def requests(self, name: str | None = None) -> dict[str, OperatorRequests]:
-        """Of one stack, or of all."""
-        fields = OperatorRequests.__struct_fields__
-        query = sql.select(stacks.c.name, *[stacks.c[field] for field in fields])
+        """Of all stored stacks, or of one. A pause may cover that one before it is stored."""
+        query = sql.select(*[column for column in stacks.c if column is not stacks.c.status])
         with self._database.reading() as connection:
             rows = connection.execute(query if name is None else query.where(stacks.c.name == name))
-            return {
-                row[0]: OperatorRequests(**dict(zip(fields, row[1:], strict=True))) for row in rows
-            }
+            found = {row.pop("name"): row for row in map(dict, rows.mappings())}
+        pauses = self.pauses.read(name)
+        return {
+            stack: OperatorRequests(paused_by=pauses.paused_by(stack), **found.get(stack, {}))
+            for stack in (found if name is None else [name])
+        }
 
     def put_requests(self, name: str, **requests: str) -> None:
         with self._database.writing() as connection:

@@ -33,8 +33,24 @@ stacks = Table(
     Column("status", LargeBinary, nullable=False),
     *[
         Column(name, Text, nullable=False, server_default="")
-        for name in ("paused_by", "approved", "approver", "rejected", "rejecter", "sync", "accept")
+        for name in ("approved", "approver", "rejected", "rejecter", "sync", "accept")
     ],
+)
+
+pauses = Table(
+    "pauses",
+    metadata,
+    Column("selection", Text, primary_key=True),
+    # Set if the selection is one stack's name, so that the pause goes when the stack does.
+    Column("stack", Text, ForeignKey("stacks.name", ondelete="CASCADE")),
+    Column("paused_by", Text, nullable=False),
+)
+
+pause_exemptions = Table(
+    "pause_exemptions",
+    metadata,
+    Column("selection", Text, ForeignKey("pauses.selection", ondelete="CASCADE"), primary_key=True),
+    Column("stack", Text, ForeignKey("stacks.name", ondelete="CASCADE"), primary_key=True),
 )
 
 stack_parts = Table(

@@ -14,6 +14,8 @@ _BATCH_ROWS = 200
 _HISTORY = (
     tables.keys,
     tables.stacks,
+    tables.pauses,
+    tables.pause_exemptions,
     tables.stack_parts,
     tables.claims,
     tables.runs,

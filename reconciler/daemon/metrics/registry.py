@@ -78,6 +78,10 @@ class Metrics:
             values = self._values(metric, owner)
             self._set(metric, owner, {**values, labels: values.get(labels, 0) + by})
 
+    def set(self, metric: Metric, owner: str, value: float) -> None:
+        with self._lock:
+            self._set(metric, owner, {(): value})
+
     def observe(self, metric: Metric, seconds: float, *labels: str) -> None:
         histogram = self._histograms[metric]
         (histogram.labels(*labels) if labels else histogram).observe(seconds)

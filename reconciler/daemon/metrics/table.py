@@ -122,6 +122,9 @@ REVISION_INFO = _define(
 SOURCE_ERRORS = _define(
     COUNTER, "source_errors_total", "source", "Fetches that failed or were refused."
 )
+UNMANAGED_FOLDERS = _define(
+    GAUGE, "unmanaged_folders", "source", "Discovered folders that get no stack."
+)
 BUILD_INFO = _define(GAUGE, "build_info", "version python", "1, with the running versions.")
 SETTINGS_VALID = _define(
     GAUGE, "settings_valid", "", "0 while a bad edit keeps older settings in force."

@@ -47,6 +47,8 @@ class ClusterEvents:
                     poller.wake()
                 case Topic.REQUESTS:
                     self._stored.read_command(name)
+                case Topic.PAUSES:
+                    self._stored.read_pauses()
                 case Topic.FORGET:
                     self._loop.call(OrphanForgotten(name))
                 case Topic.STACKS:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.controller.events import Fetched, StacksDefined
 from reconciler.daemon.database.connection import DatabaseError
+from reconciler.daemon.metrics import table
 from reconciler.daemon.notifications.model import Routes
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.run.request import Services
@@ -39,7 +40,7 @@ class SourceTracker:
         self.stored = StoredStacks(loop, services, lambda name: self.pollers.get(name))
         self._loop, self._services = loop, services
         self._lock = threading.Lock()
-        self._stack_set: StackSet | None = None
+        self.stack_set = StackSet({}, {})
         self._is_rediscovery_due = False
         self.pollers = self._pollers_for(resolved)
         self._put_in_force(resolved)
@@ -156,11 +157,14 @@ class SourceTracker:
         statuses |= snapshot.statuses()
         entries = resolved.settings.stacks
         found = discover_stacks(resolved, entries, discover, statuses, snapshot.running)
-        if found == self._stack_set:
+        for source in resolved.settings.sources:
+            problems = found.unmanaged.get(source, [])
+            self._services.metrics.set(table.UNMANAGED_FOLDERS, source, len(problems))
+            for problem in problems if problems != self.stack_set.unmanaged.get(source) else ():
+                _log.error("a folder gets no stack", source=source, detail=problem)
+        before, self.stack_set = self.stack_set, found
+        if found.stacks == before.stacks and snapshot.graph.definitions:
             return None
-        self._stack_set = found
-        for clash in found.clashes:
-            _log.error("a folder gets no stack", detail=clash)
         return StackGraph(found.stacks)
 
     def _revisions(self) -> dict[str, Revision | None]:

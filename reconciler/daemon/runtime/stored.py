@@ -32,7 +32,11 @@ class StoredStacks:
             statuses, stored = self._table.statuses(names), self._table.requests()
             self._services.runs.close_unfinished(statuses, self._services.clock.now())
             wanted = sorted(statuses if names is None else names)
-            requests = {name: stored.get(name, OperatorRequests()) for name in wanted}
+            pauses = self._table.pauses.read()
+            requests = {
+                name: stored.get(name) or OperatorRequests(paused_by=pauses.paused_by(name))
+                for name in wanted
+            }
             self._loop.call(events.Adopted(requests, statuses))
 
     def release(self, names: Collection[str]) -> set[str]:
@@ -45,8 +49,12 @@ class StoredStacks:
 
     def read_command(self, name: str) -> None:
         with self._requests_lock:
-            if name in self._loop.snapshot.owned and (found := self._table.requests(name)):
-                self._loop.call(events.Commanded(name, found[name]))
+            if name in self._loop.snapshot.owned:
+                self._loop.call(events.Commanded(name, self._table.requests(name)[name]))
+
+    def read_pauses(self) -> None:
+        with self._requests_lock:
+            self._loop.call(events.PausesChanged(self._table.pauses.read()))
 
     def read_missed_commands(self) -> None:
         with self._requests_lock:

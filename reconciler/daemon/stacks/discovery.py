@@ -16,8 +16,8 @@ Discover = Callable[[str, str], Collection[str] | None]
 
 class StackSet(Struct, frozen=True):
     stacks: dict[str, StackDefinition]
-    clashes: list[str]
-    """Folders that get no stack, each with the reason."""
+    unmanaged: dict[str, list[str]]
+    """By source, a sentence for each discovered folder that gets no stack."""
 
 
 def entry_key(entry: StackSettings) -> str:
@@ -38,7 +38,7 @@ def discover_stacks(
 ) -> StackSet:
     """A discovered stack outlives its folder until all that it made has been torn down."""
     stacks = {e.name: resolved.stack(e, e.path) for e in entries if not e.discover}
-    clashes = []
+    unmanaged: dict[str, list[str]] = {}
     for entry in entries:
         if not entry.discover:
             continue
@@ -47,7 +47,7 @@ def discover_stacks(
         # A folder that has its stack already keeps the name, and one that is gone comes last.
         present = sorted(filter(str.isprintable, folders or ()), key=lambda f: f not in known)
         odd = sorted(set(folders or ()).difference(present))
-        clashes += [f"The name {folder!a} is not printable UTF-8. Rename it." for folder in odd]
+        problems = [f"The name {folder!a} is not printable UTF-8. Rename it." for folder in odd]
         gone = [
             folder
             for folder in sorted(known.keys() - set(present))
@@ -56,9 +56,12 @@ def discover_stacks(
         for folder in [*present, *gone]:
             found = resolved.stack(entry, folder)
             holder = stacks.setdefault(found.spec.name, found)
-            if (holder.entry.source, holder.spec.path) != (
-                entry.source,
-                folder,
-            ) and folder not in gone:
-                clashes.append(f"{folder} and {holder.spec.path} would both be {found.spec.name}.")
-    return StackSet(stacks, clashes)
+            is_taken = (holder.entry.source, holder.spec.path) != (entry.source, folder)
+            if is_taken and folder not in gone:
+                problems.append(
+                    f"{folder} and {holder.spec.path} would both be named {found.spec.name}, so "
+                    f"{folder} is not managed. Rename it, or give it an entry with another name."
+                )
+        if problems:
+            unmanaged.setdefault(entry.source, []).extend(problems)
+    return StackSet(stacks, unmanaged)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -111,12 +111,13 @@ class SourcePoller:
         self._woken.set()
         self.source.close()
 
-    def view(self) -> SourceView:
+    def view(self, unmanaged_folders: Iterable[str]) -> SourceView:
         return SourceView(
             name=self.name,
             location=self.source.identity,
             revision=revision_view(self.revision),
             error=self.error,
+            unmanaged_folders=tuple(unmanaged_folders),
         )
 
     def _keep_fetching(self) -> None:
