@@ -78,7 +78,7 @@ class StackController:
         until_save = max(0.0, self._save_at - self._clock.monotonic())
         return math.inf if self._stopping else min(until_save, self._scheduler.until_next_alarm())
 
-    def _dispatch(self, event: events.Event) -> None:
+    def _dispatch(self, event: events.Event) -> None:  # noqa: C901 (one case for each event)
         match event:
             case events.StacksDefined(graph, closed):
                 self._sources = {n: one for n, one in self._sources.items() if n not in closed}

@@ -33,7 +33,7 @@ class WriteQueue:
         """The statuses at the end of the queue, for as long as newer ones can replace them."""
         self._lock = threading.Condition()
         self._flushing = threading.Lock()
-        self._problem = ""
+        self._outage: DatabaseError | None = None
 
     def start(self) -> None:
         threading.Thread(target=self._keep_flushing, name="database-writer", daemon=True).start()
@@ -53,29 +53,36 @@ class WriteQueue:
             batch.update({status.name: status for status in statuses})
 
     def write_or_add(self, write: Write) -> None:
-        """Waits for the write, unless the database cannot be used."""
-        with suppress(DatabaseError):
-            if not self._problem:
+        """Waits for the write, unless the database is known to be out of use."""
+        self.add(write)
+        if self._outage is None:
+            with suppress(DatabaseError):
                 self.flush()
-                return _attempt(write)
-        return self.add(write)
 
     def flush(self) -> None:
         """Returns once all that was queued is written, or raises DatabaseError."""
         if not self._queue:
             return
+        known = self._outage
         with self._flushing:
-            for _ in range(len(self._queue)):
-                _attempt(self._queue[0])
-                self._queue.popleft()
-                self._problem = ""
+            if self._outage and self._outage is not known:  # The try that we waited for has failed.
+                raise DatabaseError(*self._outage.diagnostics)
+            try:
+                for _ in range(len(self._queue)):
+                    _attempt(self._queue[0])
+                    self._queue.popleft()
+                    self._outage = None
+            except DatabaseError as problem:
+                if self._outage is None:
+                    _log.error("cannot write to the database; trying again", detail=str(problem))
+                self._outage = problem
+                raise
 
     def drain(self, seconds: float) -> None:
-        """Before the process ends. It gives up after so long, even on a write that hangs."""
+        """Waits before the process ends, but only for so long, even for a write that hangs."""
         with self._lock:
-            self._lock.wait_for(lambda: not self._queue, seconds)
-        if self._queue:
-            _log.error("some statuses and runs were not recorded", detail=self._problem)
+            if not self._lock.wait_for(lambda: not self._queue, seconds):
+                _log.error("some statuses and runs were not recorded")
 
     def _keep_flushing(self) -> None:
         while True:
@@ -84,10 +91,7 @@ class WriteQueue:
                 self._lock.wait_for(lambda: self._queue)
             try:
                 self.flush()
-            except DatabaseError as problem:
-                if not self._problem:
-                    _log.error("cannot write to the database; trying again", detail=str(problem))
-                self._problem = str(problem)
+            except DatabaseError:
                 time.sleep(_RETRY_SECONDS)
 
     def _put(self, batch: dict[str, StackStatus]) -> None:

@@ -72,9 +72,6 @@ class RunLogger:
     def fault(self) -> None:
         self._log.exception("internal fault")
 
-    def unrecorded(self, problem: str) -> None:
-        self._log.error("cannot record the run", detail=problem)
-
     def ended(self, run: RunSummary, seconds: float, retry_in: float | None) -> None:
         log = self._log.bind(trigger=run.trigger.value, seconds=round(seconds, 3))
         if run.outcome is RunOutcome.APPLIED:

@@ -12,7 +12,6 @@ from secrets import token_hex
 
 from msgspec.structs import replace
 
-from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.database.stacks import StackPart
 from reconciler.daemon.metrics import table
 from reconciler.daemon.run.logger import RunLogger
@@ -105,10 +104,9 @@ class RunRecorder:
                 self._count_provisioner(entry)
         self._unwritten += entries
         if write and self.is_open:
-            try:
-                self._write(None, with_run=False)
-            except DatabaseError as problem:  # The entries go with the next write.
-                self._logger.unrecorded(str(problem))
+            self._batches += 1
+            self._services.writes.add(partial(self._write_batch, self._batches, self._unwritten))
+            self._unwritten = []
 
     def applied(
         self, planned: Planned, result: Applied, before: StackStatus, status: StackStatus
@@ -185,22 +183,22 @@ class RunRecorder:
         if entry.outcome != Outcome.SKIPPED:
             self._metrics.observe(table.PROVISIONER_DURATION, entry.seconds, entry.step)
 
-    def _write(self, status: StackStatus | None, with_run: bool) -> None:
+    def _write_batch(self, position: int, entries: Sequence[TimelineEntry]) -> None:
+        with self._services.database.writing(self._name) as connection:
+            self._services.runs.append_in(connection, self._run.id, position, entries)
+
+    def _write(self, status: StackStatus, with_run: bool) -> None:
         stacks, runs = self._services.stacks, self._services.runs
         with self._services.database.writing(self._name) as connection:
-            if status:
-                stacks.put_in(connection, [status])
-                stacks.put_parts_in(connection, self._name, self._parts)
+            stacks.put_in(connection, [status])
+            stacks.put_parts_in(connection, self._name, self._parts)
             if with_run and self.is_open:
                 runs.update_in(connection, self._run)
             elif with_run:
                 runs.add_in(connection, self._run, self._view)
-            if self._unwritten and (with_run or self.is_open):
+            if self._unwritten and with_run:
                 runs.append_in(connection, self._run.id, self._batches + 1, self._unwritten)
-        self._batches += 1
-        self._unwritten = []
-        if status:
-            self._parts = {}
+        self._parts = {}
 
 
 def _essentials(status: StackStatus) -> tuple[object, ...]:
