@@ -1,4 +1,4 @@
-"""Which files of a folder make up its module."""
+"""Reads the files of a folder that make up its module."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def read_files(root: Path, directory: str, problems: Problems) -> list[SourceFil
 
 
 def _list_files(folder: Path) -> list[tuple[str, bool]]:
-    """In order, each with whether it is a regular file. A `.tofu` file hides its `.tf` twin."""
+    """Gives sorted names, and whether each is a regular file. `x.tofu` hides `x.tf`."""
     with os.scandir(folder) as entries:
         found = {e.name: e.is_file() for e in entries if is_module_file(e.name) and not e.is_dir()}
     for name in [name for name in found if name.endswith((".tofu", ".tofu.json"))]:

@@ -1,4 +1,4 @@
-"""Whether a delivery comes from a forge that knows the secret. Its body is never parsed."""
+"""Checks that a webhook comes from a forge that knows the secret. Its body is never parsed."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ def is_script(name: str) -> bool:
 
 
 def is_ignored(name: str) -> bool:
-    """Version control, state and records, and what editors leave beside a file."""
+    """A name used by version control, for state and records, or by an editor's scratch file."""
     return _IGNORED.fullmatch(name) is not None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 from collections.abc import Mapping
@@ -106,16 +107,15 @@ class StackFinder:
 def _checkout_of(url: str, directory: Path) -> Path | None:
     """CI often clones by another scheme, so only the owner and the name are compared."""
 
-    def git(*arguments: str) -> str:
-        run = subprocess.run(["git", *arguments], cwd=directory, capture_output=True, text=True)
-        return run.stdout.strip()
-
     def name_of(text: str) -> list[str]:
         return re.split("[/:]", text.rstrip("/").removesuffix(".git").rstrip("/").lower())[-2:]
 
-    with suppress(OSError):
-        if root := git("rev-parse", "--show-toplevel"):
-            remotes = git("config", "--get-regexp", r"^remote\..*\.url$").splitlines()
-            if name_of(url) in map(name_of, [root, *remotes]):
-                return Path(root)
+    with suppress(ImportError, OSError, subprocess.SubprocessError):
+        from reconciler.system.git import Git
+
+        git = Git(directory, os.environ, timeout=60)
+        root = git.rev_parse(show_toplevel=True).strip()
+        remotes = re.findall(r"(?m)^remote\..*?\.url=(.*)", git.config(list=True))
+        if name_of(url) in map(name_of, [root, *remotes]):
+            return Path(root)
     return None

@@ -29,9 +29,9 @@ from reconciler.engine.stack import Stack
 from reconciler.sources.checkout.checkout import (
     Checkout,
     check_out,
-    lock_place,
+    lock_stack_home,
     open_checkout,
-    place_of,
+    stack_home_of,
 )
 from reconciler.sources.checkout.scratch import check_out_to_read
 
@@ -91,8 +91,8 @@ def open_daemon_stack(
             stack = preparer.for_reading(spec, tree, _seen(status), lease, scratch / "stack")
         else:
             # The daemon may apply a newer revision while the command waits for this lock.
-            place = place_of(spec.source_home, name)
-            lock_place(place, held)
+            place = stack_home_of(spec.source_home, name)
+            lock_stack_home(place, held)
             files = files.newest()
             tree = open_checkout(files.revision, place, spec.path, held)
             stack = preparer.for_writing(spec, tree, _seen(_status(database, name)), lease)

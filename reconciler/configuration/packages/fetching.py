@@ -83,8 +83,8 @@ class Fetcher:
             self._http.close()
 
     def newest(self, source: RegistrySource, wanted: Constraints) -> str:
-        """The version, spelled as the registry spells it."""
-        listing = self._ask(source, "versions").decode(_Listing)
+        """Gives the newest matching version, spelled as the registry spells it."""
+        listing = self._registry_get(source, "versions").decode(_Listing)
         texts = [each.version for module in listing.modules[:1] for each in module.versions or ()]
         offered = {version: text for text in texts if (version := Version.read(text))}
         chosen = wanted.newest(offered)
@@ -95,12 +95,12 @@ class Fetcher:
         return offered[chosen]
 
     def locate(self, source: RegistrySource, version: str) -> PackageSource:
-        reply = self._ask(source, f"{quote(version)}/download")
+        reply = self._registry_get(source, f"{quote(version)}/download")
         link = reply.headers.get("x-terraform-get") or reply.decode(_Download).location
         return _follow(reply, link, source.subdirectory)
 
-    def _ask(self, source: RegistrySource, question: str) -> Reply:
-        url = f"{self._http.service(source.host, 'modules.v1')}{source.module}/{question}"
+    def _registry_get(self, source: RegistrySource, path: str) -> Reply:
+        url = f"{self._http.service(source.host, 'modules.v1')}{source.module}/{path}"
         reply = self._replies.get(url) or self._http.find(url, source.host)
         if reply is None:
             detail = f"The registry has no {source} for you. Check the address and your token."

@@ -48,7 +48,7 @@ class GitModule:
             self._use_key(key)
 
     def resolve(self) -> str:
-        """The commit that the ref names now. An abbreviated commit stays as it is."""
+        """Gives the commit that the ref names now. An abbreviated commit stays as it is."""
         ref = self._ref
         if _COMMIT.fullmatch(ref):
             return ref

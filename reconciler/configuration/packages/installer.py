@@ -131,7 +131,7 @@ class Installer:
         directory = posixpath.join(self._modules, key, subdirectory)
         record = Record(key, str(source), directory.rstrip("/"), pin.version)
         self._pin(key, structs.replace(pin, empty=not _has_configuration(staged / subdirectory)))
-        # At no moment may the manifest vouch for a folder that holds something else.
+        # The manifest must never list a folder that holds something else.
         if self._records.pop(key, None):
             manifest.write_manifest(self._manifest_path, self._records)
         remove(package)

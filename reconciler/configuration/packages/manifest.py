@@ -1,4 +1,4 @@
-"""The two records of what is installed.
+"""The two files that record which modules are installed.
 
 The manifest is OpenTofu's `modules.json`, which both tools read and write. The pins are ours: they
 lie outside the configuration, so that the same content comes back when `.terraform` is lost.
@@ -32,7 +32,7 @@ class _Manifest(Struct, rename="pascal"):
 
 class Pin(Struct, frozen=True):
     source: str
-    """A digest, since the address may hold a password."""
+    """A digest of the address, since that may hold a password."""
     version: str = ""
     content: str = ""
     """Its name in the store. Empty for what OpenTofu installed."""
@@ -47,7 +47,7 @@ class _Pins(Struct):
 
 
 def read_manifest(path: Path) -> dict[str, Record]:
-    """A damaged manifest vouches for nothing, and the pins say what to put back."""
+    """A damaged manifest counts as empty, and the pins then say what to install again."""
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=_Manifest)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeError):

@@ -52,7 +52,7 @@ class RegistrySource(Struct, frozen=True):
 class PackageSource(Struct, frozen=True):
     kind: Kind
     url: str
-    """Without the query."""
+    """The URL without its query."""
     query: str = ""
     subdirectory: str = ""
     forced: str = ""
@@ -80,7 +80,7 @@ def parse_source(text: str) -> Source:
 
 
 def parse_package(text: str) -> PackageSource:
-    """Any remote source but a registry's."""
+    """Parses any remote source other than a registry address."""
     if not text.isprintable():
         raise _invalid(text.encode("unicode_escape").decode(), "It holds a control character.")
     forced, rest = match.groups() if (match := _FORCED.fullmatch(text)) else ("", text)
@@ -101,7 +101,7 @@ def parse_package(text: str) -> PackageSource:
 
 
 def inside(*parts: str) -> str:
-    """The joined path, which must stay within its package. Empty for the package's top."""
+    """Joins a path that must stay within its package. The package's top is the empty path."""
     path = posixpath.normpath("/".join(filter(None, parts)).lstrip("/"))
     if path.split("/")[0] == ".." or not path.isprintable():
         raise error("Invalid module source address", f"{path!r} is not a folder in the package.")
@@ -129,7 +129,7 @@ def _kind(text: str, url: str, forced: str) -> Kind:
 
 
 def _split(text: str) -> tuple[str, str, str]:
-    """The address, what follows `//` in it, and the query."""
+    """Gives the address, what follows `//` in it, and the query."""
     address, _, query = text.partition("?")
     scheme, separator, rest = address.partition("://")
     if not separator:

@@ -133,7 +133,7 @@ class ProviderInstaller:
     def _obtain(
         self, origin: ProviderAddress, version: str, trusted: Collection[str]
     ) -> tuple[Path, Collection[str]]:
-        """The package's folder, and the hashes that are known for its release."""
+        """Gives the package's folder, and the hashes that are known for its release."""
         address = ProviderAddress.of(*origin)
         if trusted and (found := self._installed(origin, version, trusted)):
             return found
@@ -161,7 +161,7 @@ class ProviderInstaller:
     def _installed(
         self, origin: ProviderAddress, version: str, trusted: Collection[str]
     ) -> tuple[Path, Collection[str]] | None:
-        """A package that the lock file vouches for, wherever we or OpenTofu got it."""
+        """Finds a package that matches the lock file, whether we or OpenTofu installed it."""
         for receipt in self._store.receipts(ProviderAddress.of(*origin), version):
             if receipt.h1 in trusted or receipt.zh in trusted:
                 return self._store.folder(receipt), receipt.signed
@@ -198,10 +198,10 @@ class ProviderInstaller:
                     url, archive, MAX_PROVIDER_BYTES, offer.token_host, progress=progress
                 )
             packed = zh(archive)
-            if not any(promised.startswith("h1:") for promised in offer.hashes):
-                _check_promise(name, source, offer, packed)
+            if not any(listed.startswith("h1:") for listed in offer.hashes):
+                _check_checksum(name, source, offer, packed)
             receipt = Receipt(unpack(archive, staging / "package", name), packed, offer.signed)
-            _check_promise(name, source, offer, receipt.h1, receipt.zh)
+            _check_checksum(name, source, offer, receipt.h1, receipt.zh)
             if trusted:
                 self._enforce(origin, source, trusted, receipt.h1, receipt.zh)
             self._store.add(address, version, label, staging / "package", receipt)
@@ -263,7 +263,7 @@ class ProviderInstaller:
         )
 
 
-def _check_promise(name: str, source: PackageSource, offer: Release, *actual: str) -> None:
+def _check_checksum(name: str, source: PackageSource, offer: Release, *actual: str) -> None:
     if offer.hashes and set(actual).isdisjoint(offer.hashes):
         detail = f"The download of {name} does not have the checksum that {source.name} gives."
         raise error("Provider checksum mismatch", f"{detail} Nothing was installed.")

@@ -47,13 +47,13 @@ class LockEntry(Struct, frozen=True):
 
 
 class LockFile:
-    """Read when first asked, so a stack of built-ins never parses it."""
+    """The file is read on first use, so a stack of built-ins never parses it."""
 
     def __init__(self, directory: Path, parser: ParseCache) -> None:
         self.path = directory / NAME
         self.parser = parser
         self.ranges: dict[ProviderAddress, Range] = {}
-        """Of the entries, by source."""
+        """Where each entry stands in the file."""
 
     @cached_property
     def entries(self) -> dict[ProviderAddress, LockEntry]:
@@ -73,7 +73,7 @@ class LockFile:
         return entries
 
     def entry(self, address: ProviderAddress) -> LockEntry | None:
-        """The default registry's entry, else the other public registry's."""
+        """Gives the default registry's entry, or else the other public registry's."""
         aliases = (e for e in self.entries.values() if ProviderAddress.of(*e.source) == address)
         return self.entries.get(address) or next(aliases, None)
 

@@ -127,7 +127,7 @@ def zh(archive: Path) -> str:
 
 
 def unpack(archive: Path, folder: Path, name: str) -> str:
-    """Gives the `h1` hash of what was unpacked."""
+    """Unpacks a provider into a new folder, and gives its `h1` hash."""
     from reconciler.system import archives  # Only a download needs the decompressors.
 
     folder.mkdir()

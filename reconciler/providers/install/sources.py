@@ -1,4 +1,4 @@
-"""Where packages come from, and which of those places a stack's CLI configuration allows."""
+"""The interface to a place that offers provider packages, and the mirrors on disk."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A worker's side of a source: one stack's files at one revision, for the length of a run."""
+"""Gives a worker one stack's files at one revision, for the length of a run."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.checkout.history import StoredHistory
 from reconciler.sources.checkout.mirrors import Mirror, borrow_mirror
 from reconciler.sources.checkout.working_tree import MIRROR_LINK, WorkingTree
-from reconciler.sources.directory.settling import await_stillness
+from reconciler.sources.directory.settling import wait_until_settled
 from reconciler.sources.store.notes import Activity, read_note, write_note
 from reconciler.sources.store.objects import Kind, store_of
 from reconciler.system.files import locked, remove
@@ -28,33 +28,33 @@ if TYPE_CHECKING:
 
 @contextmanager
 def check_out(revision: Revision, stack: str, path: str) -> Iterator[Checkout]:
-    """Waits for any other run of the same stack."""
-    place = place_of(Path(revision.home), stack)
-    with ExitStack() as held:
-        lock_place(place, held)
-        yield open_checkout(revision, place, path, held)
+    """Prepares the stack's files, after waiting for any other run of the same stack."""
+    stack_home = stack_home_of(Path(revision.home), stack)
+    with ExitStack() as cleanup:
+        lock_stack_home(stack_home, cleanup)
+        yield open_checkout(revision, stack_home, path, cleanup)
 
 
-def place_of(home: Path, stack: str) -> Path:
+def stack_home_of(home: Path, stack: str) -> Path:
     """The folder with a stack's working tree, its lock and its notes."""
     return home / "stacks" / quote(stack, safe="").replace("..", "%2E%2E")
 
 
-def lock_place(place: Path, held: ExitStack) -> None:
+def lock_stack_home(stack_home: Path, cleanup: ExitStack) -> None:
     with _preparing():
-        place.mkdir(parents=True, exist_ok=True)
-        held.enter_context(locked(place / "lock"))
+        stack_home.mkdir(parents=True, exist_ok=True)
+        cleanup.enter_context(locked(stack_home / "lock"))
 
 
-def open_checkout(revision: Revision, place: Path, path: str, held: ExitStack) -> Checkout:
+def open_checkout(revision: Revision, stack_home: Path, path: str, cleanup: ExitStack) -> Checkout:
     """The caller has locked the place."""
     folder = posixpath.normpath(path)
     if folder.startswith("/") or folder.split("/")[0] == "..":
         raise SourceError(f"The path {path!r} leaves the source", "Name a folder inside it.")
     kind = _InPlace if revision.in_place else _Copy
-    checkout = kind(revision, place, "" if folder == "." else folder)
+    checkout = kind(revision, stack_home, "" if folder == "." else folder)
     with _preparing():
-        checkout.enter(held)
+        checkout.enter(cleanup)
     return checkout
 
 
@@ -70,13 +70,13 @@ class Checkout:
     folder_gone = False
     file_history: FileHistory | None = None
 
-    def __init__(self, revision: Revision, place: Path, path: str) -> None:
-        self._revision, self._place, self._path = revision, place, path
+    def __init__(self, revision: Revision, stack_home: Path, path: str) -> None:
+        self._revision, self._stack_home, self._path = revision, stack_home, path
         self.in_place = bool(revision.in_place)
-        self.root = Path(revision.in_place) if self.in_place else place / "tree"
+        self.root = Path(revision.in_place) if self.in_place else stack_home / "tree"
         self.directory = self.root / path
 
-    def enter(self, held: ExitStack) -> None:
+    def enter(self, cleanup: ExitStack) -> None:
         raise NotImplementedError
 
     def will_write(self) -> None:
@@ -108,46 +108,46 @@ class Checkout:
 
 
 class _InPlace(Checkout):
-    def enter(self, held: ExitStack) -> None:
+    def enter(self, cleanup: ExitStack) -> None:
         if not self.root.is_dir() or not os.listdir(self.root):
             raise SourceError(f"The directory {self.root} is gone or empty", "Restore it.")
-        self._activity = read_note(self._place / "activity.json", Activity) or Activity()
-        await_stillness(self._revision, {self._path or ".", *self._activity.folders})
+        self._activity = read_note(self._stack_home / "activity.json", Activity) or Activity()
+        wait_until_settled(self._revision, {self._path or ".", *self._activity.folders})
         self.folder_gone = not self.directory.is_dir()
         self._end_writing()
-        held.callback(self._end_writing)
+        cleanup.callback(self._end_writing)
 
-    def _note(self, **changes: object) -> None:
+    def _record_activity(self, **changes: object) -> None:
         activity = structs.replace(self._activity, **changes)
         if activity != self._activity:
-            write_note(self._place / "activity.json", activity)
+            write_note(self._stack_home / "activity.json", activity)
             self._activity = activity
 
     def _end_writing(self) -> None:
         if self._activity.writing_until is None:
-            self._note(writing_until=time.time_ns())
+            self._record_activity(writing_until=time.time_ns())
 
     def will_write(self) -> None:
-        self._note(writing_from=time.time_ns(), writing_until=None)
+        self._record_activity(writing_from=time.time_ns(), writing_until=None)
 
     def inputs(self, folders: Iterable[Path], reads: Iterable[Path]) -> frozenset[str]:
         modules, files = self._relative(folders), self._relative(reads)
-        # A configuration that did not load names no folders, and its mending has to be seen.
+        # A configuration that did not load names no folders, yet a fix to it must be seen.
         kept = tuple(sorted(modules)) or self._activity.folders
-        self._note(folders=kept, reads=tuple(sorted(files)))
+        self._record_activity(folders=kept, reads=tuple(sorted(files)))
         return frozenset({self._path or ".", *kept, *files})
 
 
 class _Copy(Checkout):
-    def enter(self, held: ExitStack) -> None:
+    def enter(self, cleanup: ExitStack) -> None:
         self._store = store = store_of(self._revision.home)
         self._mirror: Mirror | None = None
         tree = self._revision.tree
         self.folder_gone = self._is_gone()
-        self._tree = WorkingTree(store, self._place)
+        self._tree = WorkingTree(store, self._stack_home)
         self._tree.move_to(tree, self._path)
         if self._tree.borrows:
-            self._borrow(held)
+            self._borrow(cleanup)
         self._tree.make_folder(self._path)
         self.file_history = StoredHistory(self._revision, self.root, self._path)
 
@@ -160,18 +160,20 @@ class _Copy(Checkout):
             raise SourceError(f"{path!r} is {what}", "A stack's path has to name a real folder.")
         return path != self._path
 
-    def _borrow(self, held: ExitStack) -> None:
-        link = self._place / MIRROR_LINK
+    def _borrow(self, cleanup: ExitStack) -> None:
+        link = self._stack_home / MIRROR_LINK
         previous = link.readlink().parent.name if link.is_symlink() else ""
         home = Path(self._revision.home)
-        mirror = held.enter_context(borrow_mirror(self._store, home, self._place.name, previous))
+        mirror = cleanup.enter_context(
+            borrow_mirror(self._store, home, self._stack_home.name, previous)
+        )
         self._mirror = mirror
         if mirror.name != previous:
             remove(link)
             link.symlink_to(f"../../mirrors/{mirror.name}/files")
-        self._collect_writes(mirror)  # Of a run that was killed.
+        self._collect_writes(mirror)  # A run that was killed may have left some.
         mirror.move_to(self._revision.tree)
-        held.callback(self._collect_writes, mirror)
+        cleanup.callback(self._collect_writes, mirror)
 
     def _collect_writes(self, mirror: Mirror) -> None:
         if not mirror.writer:
@@ -180,11 +182,11 @@ class _Copy(Checkout):
         written = mirror.written() if tree else []
         if written:
             self._tree.adopt(mirror.files, written)
-        mirror.give_back(spoilt=any(self._store.find(tree, path) for path in written))
+        mirror.release(modified=any(self._store.find(tree, path) for path in written))
 
     def will_write(self) -> None:
         if self._mirror:
-            self._mirror.writer = self._place.name
+            self._mirror.writer = self._stack_home.name
 
     def seed_state(self) -> bytes | None:
         found = self._store.find(self._revision.tree, f"{self._path}/terraform.tfstate")

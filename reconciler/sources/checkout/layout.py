@@ -21,16 +21,16 @@ from reconciler.system.file_names import is_configuration, is_script
 
 FOLDER = Entry(Kind.FOLDER, "")
 BORROWED = Entry(Kind.BORROWED, "")
-_SMALL = 100
-"""Up to this many files and folders, borrowing saves nothing."""
+_SMALL_SOURCE = 100
+"""A source with up to this many files and folders is copied whole."""
 _MENTION = re.compile(r"(?<![\w.])\.\.(?![\w.])(?:/[\w.@+-]+)*(?:/?[$%*])?")
 
 
 def lay_out(
     store: Store, root: str, wanted: Iterable[str], stack: str, is_real: Callable[[str], bool]
 ) -> dict[str, Entry]:
-    """Every path of the working tree, parents first. `is_real` keeps existing folders real."""
-    owned = {""} if _is_small(store, root) else _closure(store, root, stack) | set(wanted)
+    """Lists the working tree, parents first. A folder for which `is_real` holds stays one."""
+    owned = {""} if _is_small(store, root) else _referenced_paths(store, root, stack) | set(wanted)
     opened = with_folders(owned)
     layout: dict[str, Entry] = {}
 
@@ -52,14 +52,14 @@ def lay_out(
 
 @lru_cache(maxsize=16)
 def _is_small(store: Store, root: str) -> bool:
-    return next(islice(store.walk(store.tree(root)), _SMALL, None), None) is None
+    return next(islice(store.walk(store.tree(root)), _SMALL_SOURCE, None), None) is None
 
 
-def _closure(store: Store, root: str, stack: str) -> set[str]:
+def _referenced_paths(store: Store, root: str, stack: str) -> set[str]:
     owned: set[str] = set()
-    due = [stack]
-    while due and "" not in owned:
-        if (top := due.pop()) in owned:
+    pending = [stack]
+    while pending and "" not in owned:
+        if (top := pending.pop()) in owned:
             continue
         owned.add(top)
         if top and (found := store.find(root, top)):
@@ -67,7 +67,7 @@ def _closure(store: Store, root: str, stack: str) -> set[str]:
                 if entry.kind is Kind.LINK or (
                     entry.kind is not Kind.FOLDER and (is_configuration(path) or is_script(path))
                 ):
-                    due += _targets(_mentions(store, entry), {stack, posixpath.dirname(path)})
+                    pending += _targets(_mentions(store, entry), {stack, posixpath.dirname(path)})
     return owned
 
 

@@ -34,7 +34,7 @@ class Mirror:
 
     @property
     def writer(self) -> str:
-        """The stack that may have written here. The mirror is kept for it until it has looked."""
+        """The stack that may have written here. No other gets the mirror until it has checked."""
         return _text(self._writer)
 
     @writer.setter
@@ -95,8 +95,8 @@ class Mirror:
             same = same and target.read_bytes() == self._store.read(entry.id)
         return [] if same else [path]
 
-    def give_back(self, spoilt: bool) -> None:
-        if spoilt:
+    def release(self, modified: bool) -> None:
+        if modified:
             self._tree.unlink(missing_ok=True)
         self._checked.touch()
         self._writer.unlink(missing_ok=True)

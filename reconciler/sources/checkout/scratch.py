@@ -18,9 +18,9 @@ from reconciler.sources.base import Revision, SourceError, touches, with_folders
 from reconciler.sources.checkout.checkout import (
     Checkout,
     check_out,
-    lock_place,
+    lock_stack_home,
     open_checkout,
-    place_of,
+    stack_home_of,
 )
 from reconciler.sources.checkout.working_tree import Manifest
 from reconciler.sources.store.notes import read_note
@@ -61,16 +61,16 @@ def check_out_to_read(
     The stack's own working tree is used if it has those inputs already, since a configuration can
     see the tree's absolute path. Otherwise that tree is copied, with its generated files.
     """
-    place = place_of(home, stack)
+    place = stack_home_of(home, stack)
     with ExitStack() as held:
         if not revision.in_place and (place / "tree").is_dir():
-            lock_place(place, held)
+            lock_stack_home(place, held)
             manifest = read_note(place / "manifest.json", Manifest) or Manifest()
             if inputs is not None and _has_inputs(manifest.tree, revision, inputs):
                 kept = replace(revision, home=str(home), tree=manifest.tree)
                 yield open_checkout(kept, place, path, held)
                 return
-            copy = place_of(Path(revision.home), stack)
+            copy = stack_home_of(Path(revision.home), stack)
             shutil.copytree(place, copy, symlinks=True, copy_function=_copy_file)
     with check_out(revision, stack, path) as checkout:
         yield checkout

@@ -33,7 +33,7 @@ class Manifest(Struct, frozen=True):
     """Empty while an update is under way."""
     stack: str = ""
     files: dict[str, tuple[str, int, int]] = {}
-    """By path: the entry, and the size and the time that it was written with."""
+    """Maps each path to its entry in the store, and the size and time that it was written with."""
     folders: tuple[str, ...] = ()
     borrowed: tuple[str, ...] = ()
     adopted: tuple[str, ...] = ()
@@ -41,21 +41,21 @@ class Manifest(Struct, frozen=True):
 
 
 class WorkingTree:
-    def __init__(self, store: Store, place: Path) -> None:
+    def __init__(self, store: Store, stack_home: Path) -> None:
         self._store = store
-        self._place = place
-        self.root = place / "tree"
+        self._stack_home = stack_home
+        self.root = stack_home / "tree"
         self._prefix = f"{self.root}/"
-        self._models = str(place.parent.parent / "links")
-        self._note = place / "manifest.json"
-        self._manifest = read_note(self._note, Manifest) or self._survey()
+        self._shared_links = str(stack_home.parent.parent / "links")
+        self._manifest_path = stack_home / "manifest.json"
+        self._manifest = read_note(self._manifest_path, Manifest) or self._guess_manifest()
 
     @property
     def borrows(self) -> bool:
         return bool(self._manifest.borrowed)
 
-    def _survey(self) -> Manifest:
-        """Without a manifest, takes links and module files for the source's, and nothing else."""
+    def _guess_manifest(self) -> Manifest:
+        """Without a manifest, assumes that only links and module files came from the source."""
         found = [
             os.path.relpath(path, self.root)
             for folder, folders, files in os.walk(self.root)
@@ -100,9 +100,9 @@ class WorkingTree:
             folders=tuple({*old.folders, *folders}),
             borrowed=tuple({*old.borrowed, *borrowed}),
         )
-        write_note(self._note, begun)
+        write_note(self._manifest_path, begun)
         self._manifest = begun
-        self._remove_departed(old, layout)
+        self._remove_stale(old, layout)
         for path, entry in layout.items():
             if entry.id:
                 files[path] = self._place_file(path, entry, old.files.get(path))
@@ -111,16 +111,16 @@ class WorkingTree:
             elif not (old.tree and path in linked and os.path.islink(self._prefix + path)):
                 self._place_link(path, fresh)
         self._manifest = Manifest(tree, stack, files, folders, borrowed, old.adopted)
-        write_note(self._note, self._manifest)
+        write_note(self._manifest_path, self._manifest)
 
     def _is_real(self, path: str) -> bool:
         """Whether a folder is there, with no link on the way to it."""
         return not path or (is_folder(self._prefix + path) and self._is_real(os.path.dirname(path)))
 
-    def _remove_departed(self, old: Manifest, layout: dict[str, Entry]) -> None:
+    def _remove_stale(self, old: Manifest, layout: dict[str, Entry]) -> None:
         for path in (*old.files, *old.borrowed):
-            departed = layout.get(path, FOLDER) is FOLDER
-            if departed and self._is_real(os.path.dirname(path)) and not self._is_real(path):
+            stale = layout.get(path, FOLDER) is FOLDER
+            if stale and self._is_real(os.path.dirname(path)) and not self._is_real(path):
                 remove(self._prefix + path)
         for path in sorted(old.folders, reverse=True):
             if layout.get(path) is not FOLDER and self._is_real(path):
@@ -145,19 +145,19 @@ class WorkingTree:
             os.mkdir(target)
 
     def _place_link(self, path: str, fresh: bool) -> None:
-        """The link reads alike in every stack's tree, so they share one inode for it."""
+        """The link has the same target in every stack's tree, so they share one inode for it."""
         target = self._prefix + path
         if not fresh:
             self._clear(target)
         text = "../" * (path.count("/") + 1) + f"{MIRROR_LINK}/{path}"
-        model = f"{self._models}/{_link_name(text)}"
+        shared = f"{self._shared_links}/{_link_name(text)}"
         try:
-            os.link(model, target, follow_symlinks=False)
+            os.link(shared, target, follow_symlinks=False)
         except OSError:
             os.symlink(text, target)
             with suppress(OSError):
-                os.makedirs(self._models, exist_ok=True)
-                os.link(target, model, follow_symlinks=False)
+                os.makedirs(self._shared_links, exist_ok=True)
+                os.link(target, shared, follow_symlinks=False)
 
     def _clear(self, target: str) -> None:
         if is_folder(target):
@@ -168,7 +168,7 @@ class WorkingTree:
     def _set_aside(self, target: str) -> None:
         """Keeps something generated that stands where the source now has another kind of thing."""
         if os.path.lexists(target):
-            os.rename(target, f"{tempfile.mkdtemp(prefix='displaced-', dir=self._place)}/item")
+            os.rename(target, f"{tempfile.mkdtemp(prefix='displaced-', dir=self._stack_home)}/item")
 
     def make_folder(self, path: str) -> None:
         steps = path.split("/")

@@ -1,4 +1,4 @@
-"""Which files of a directory that is used in place are inputs.
+"""Decides which files of a directory that is used in place are inputs.
 
 Stacks write there too, and a run that started the next would never end. So inputs are only the
 configuration, scripts, and the files that plans have read, less what stacks generate: a file that
@@ -29,7 +29,7 @@ class Inputs:
         self._home = home
         self._note = home / "generated.json"
         self._generated = (read_note(self._note, Generated) or Generated()).paths
-        self._suspects: dict[str, int] = {}
+        self._changed_by_apply: dict[str, int] = {}
         self._activities: dict[Path, tuple[tuple[int, int], Activity]] = {}
         self.reads: set[str] = set()
         self.folders: set[str] = set()
@@ -58,7 +58,7 @@ class Inputs:
         return bool(path)
 
     def _apply_during(self, changed: int) -> int | None:
-        """When the apply started that was under way at that time, if one was."""
+        """Gives the start of the apply that was running at that time, if there was one."""
         for _, one in self._activities.values():
             until = changed if one.writing_until is None else one.writing_until
             if one.writing_from - _CLOCK_TICK <= changed <= until:
@@ -73,8 +73,8 @@ class Inputs:
                     continue
                 apply = self._apply_during(os.lstat(whole).st_ctime_ns)
                 if apply is None:
-                    self._suspects.pop(path, None)
-                elif is_new or self._suspects.setdefault(path, apply) != apply:
+                    self._changed_by_apply.pop(path, None)
+                elif is_new or self._changed_by_apply.setdefault(path, apply) != apply:
                     generated.add(path)
         # Names of files that are gone are dropped only when the list is written anyway.
         if generated != self._generated:

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.sources.store.objects import Kind, refuse_excess
+from reconciler.sources.store.objects import Kind, check_limits
 from reconciler.system.file_names import is_ignored
 
 _SWAPPED_TARGET = re.compile(r"(^|/)(\.worktrees|\.\.data|(rev-)?[0-9a-f]{40})(/|$)")
 
 
 class Stamp(NamedTuple):
-    """Differs whenever a file may have been written."""
+    """What `stat` says of a file. It differs whenever the file may have been written."""
 
     kind: Kind
     size: int
@@ -25,7 +25,7 @@ class Stamp(NamedTuple):
 
 
 def can_work_in(path: Path) -> bool:
-    """Not if it is read-only, or reached through a link that git-sync or Kubernetes swaps."""
+    """False if it is read-only, or reached through a link that git-sync or Kubernetes swaps."""
     if path.is_symlink() or any(
         os.path.lexists(folder / "..data")
         or (folder.is_symlink() and _SWAPPED_TARGET.search(os.readlink(folder)))
@@ -41,17 +41,17 @@ def current_root(path: Path) -> str:
 
 
 class Scan:
-    """In place, `wanted` picks the inputs. For a copy, all files are taken."""
+    """Lists the files that `wanted` accepts, or all for a source that is copied."""
 
     def __init__(self, root: str, skip: str, wanted: Callable[[str], bool] | None) -> None:
         self._root, self._skip, self._wanted = root, skip, wanted
         self.files: dict[str, Stamp] = {}
         self.names: set[str] = set()
-        """Of all files, wanted or not."""
+        """The paths of all files, wanted or not."""
         self.unreadable: list[str] = []
 
     def add_folder(self, prefix: str) -> None:
-        refuse_excess(prefix, files=len(self.names))
+        check_limits(prefix, files=len(self.names))
         with os.scandir(f"{self._root}/{prefix}") as listing:
             entries = list(listing)
         for entry in entries:

@@ -20,7 +20,7 @@ from reconciler.sources.base import DirectorySettings, Revision, SourceError
 from reconciler.sources.directory import settling
 from reconciler.sources.directory.own_writes import Inputs
 from reconciler.sources.directory.scan import Scan, Stamp, can_work_in, current_root
-from reconciler.sources.store.objects import Entry, Kind, object_id, refuse_excess
+from reconciler.sources.store.objects import Entry, Kind, check_limits, object_id
 from reconciler.sources.store.source import StoredSource
 from reconciler.system.file_names import is_configuration, is_script
 
@@ -140,7 +140,7 @@ class DirectorySource(StoredSource):
     def _entry(self, root: str, path: str, stamp: Stamp, in_place: bool) -> tuple[Stamp, Entry]:
         if (known := self._known.get(path)) and known[0] == stamp:
             return known
-        refuse_excess(path, size=stamp.size)
+        check_limits(path, size=stamp.size)
         whole = Path(root, path)
         if stamp.kind is Kind.LINK:
             # A link that leaves the source has to lead to the same place from the copy.

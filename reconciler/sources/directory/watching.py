@@ -25,9 +25,9 @@ _WRITES: list[type[events.FileSystemEvent]] = [
 
 class Watcher(events.FileSystemEventHandler):
     def __init__(
-        self, path: Path, home: Path, matters: Callable[[str], bool], wake: Callable[[], None]
+        self, path: Path, home: Path, is_input: Callable[[str], bool], wake: Callable[[], None]
     ) -> None:
-        self._path, self._home, self._matters, self._wake = path, home, matters, wake
+        self._path, self._home, self._is_input, self._wake = path, home, is_input, wake
         self._followed = ("", 0)
         self._links: list[str] = []
         self._failed = False
@@ -41,8 +41,8 @@ class Watcher(events.FileSystemEventHandler):
             return
         self._followed = followed
         self._observer.unschedule_all()
-        ways = (self._path / "..data", self._path, *self._path.parents)
-        self._links = [str(path) for path in ways if path.is_symlink()]
+        candidates = (self._path / "..data", self._path, *self._path.parents)
+        self._links = [str(path) for path in candidates if path.is_symlink()]
         try:
             for link in self._links:
                 self._observer.schedule(self, os.path.dirname(link), event_filter=_WRITES)
@@ -66,7 +66,7 @@ class Watcher(events.FileSystemEventHandler):
         if not path.startswith(root + "/") or path.startswith(str(self._home)):
             return False
         inner = path.removeprefix(root + "/")
-        return not any(map(is_ignored, inner.split("/"))) and (is_folder or self._matters(inner))
+        return not any(map(is_ignored, inner.split("/"))) and (is_folder or self._is_input(inner))
 
     def close(self) -> None:
         self._observer.stop()

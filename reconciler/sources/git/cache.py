@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.sources.base import SourceError
 from reconciler.sources.git.remote import Access
-from reconciler.sources.store.objects import object_id, refuse_excess
+from reconciler.sources.store.objects import check_limits, object_id
 from reconciler.system.files import remove
 from reconciler.system.processes import kill_group
 
@@ -110,7 +110,7 @@ class GitCache:
         assert self._reader
         try:
             found, kind, size, stream = self._reader.stream_object_data(name)
-            refuse_excess(path, size=size)
+            check_limits(path, size=size)
             content = stream.read()
         except KeyError:
             return None

@@ -11,7 +11,7 @@ from reconciler.sources.base import GitSettings, SourceError
 from reconciler.sources.git.cache import GitCache
 from reconciler.sources.git.commits import parse_commit
 from reconciler.sources.git.remote import Remote
-from reconciler.sources.store.objects import Entry, Kind, Store, refuse_excess, store_of
+from reconciler.sources.store.objects import Entry, Kind, Store, check_limits, store_of
 
 _KINDS = {b"100755": Kind.PROGRAM, b"120000": Kind.LINK}
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n.*oid sha256:.*\nsize \d+\n", re.DOTALL)
@@ -24,7 +24,7 @@ def import_again(home: Path, commit: str) -> str:
     cache = GitCache(home, GitSettings(url="").timeout, {})
     try:
         with cache.reading():
-            importer = Importer(cache, store_of(str(home)), obtain=None)
+            importer = Importer(cache, store_of(str(home)), fetch_submodule=None)
             return importer.add_commit(commit, Remote("", "file"))[0]
     finally:
         cache.stop_reader()
@@ -32,10 +32,10 @@ def import_again(home: Path, commit: str) -> str:
 
 class Importer:
     def __init__(
-        self, cache: GitCache, store: Store, obtain: Callable[[Remote, str], None] | None
+        self, cache: GitCache, store: Store, fetch_submodule: Callable[[Remote, str], None] | None
     ) -> None:
         """`obtain` fetches a submodule's commit. Without it, submodules are empty folders."""
-        self._cache, self._store, self._obtain = cache, store, obtain
+        self._cache, self._store, self._fetch_submodule = cache, store, fetch_submodule
         self._done: dict[str, tuple[str, int]] = {}
 
     def add_commit(self, commit: str, remote: Remote, prefix: str = "") -> tuple[str, int]:
@@ -43,11 +43,11 @@ class Importer:
         root = parse_commit(self._cache.read(commit)[1]).tree
 
         def add_submodule(path: str, pinned: str) -> tuple[str, int]:
-            if self._obtain is None:
+            if self._fetch_submodule is None:
                 return self._store.put_tree({}), 0
             inner = remote.joined(self._submodule_url(commit, path.removeprefix(prefix)))
             if self._cache.find(pinned) is None:
-                self._obtain(inner, pinned)
+                self._fetch_submodule(inner, pinned)
             return self.add_commit(pinned, inner, path + "/")
 
         return self._add_tree(root, prefix, add_submodule)
@@ -57,7 +57,7 @@ class Importer:
     ) -> tuple[str, int]:
         if name in self._done:
             return self._done[name]
-        refuse_excess(prefix)
+        check_limits(prefix)
         tree, total = {}, 0
         # GitPython's parser of trees cannot read SHA-256 ids. It also takes 2.5 ms for a folder of
         # 1,000 stacks against 0.3 ms here, which would add 15% to the time that a push takes.
@@ -79,7 +79,7 @@ class Importer:
             else:
                 tree[child] = self._add_file(_KINDS.get(mode, Kind.FILE), target, path)
             total += count + 1
-        refuse_excess(prefix, files=total)
+        check_limits(prefix, files=total)
         self._done[name] = self._store.put_tree(tree), total
         return self._done[name]
 

@@ -37,7 +37,7 @@ class Remote(Struct, frozen=True):
         return f"Remote({self.url})"
 
     def joined(self, url: str) -> Remote:
-        """A submodule's remote, which may be relative to this one."""
+        """Resolves a submodule's URL, which may be relative to this one."""
         if url.startswith(("./", "../")):
             url = self.url.removesuffix(self.path) + posixpath.normpath(f"{self.path}/{url}")
         found = parse_remote(url)
@@ -73,7 +73,7 @@ def _split(url: str) -> Remote:
 
 
 class Access(Struct, frozen=True):
-    """What one call of git gets beside its arguments."""
+    """The settings and credentials for one call of git, and the texts to hide in its errors."""
 
     config: tuple[tuple[str, str], ...] = ()
     environment: dict[str, str] = {}

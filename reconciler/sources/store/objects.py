@@ -1,4 +1,4 @@
-"""The files of a source's revisions, by content.
+"""Stores the files of a source's revisions, each under the hash of its content.
 
 Git and directory sources both fill one, and all that follows (working trees, differences,
 discovery, the files of a teardown) is written once, against it. It is a cache: nothing is synced
@@ -28,7 +28,7 @@ class Kind(StrEnum):
     LINK = "l"
     FOLDER = "d"
     BORROWED = "b"
-    """Only in a working tree: a link into a mirror."""
+    """A link into a mirror. Only working trees have these."""
 
 
 class Entry(NamedTuple):
@@ -40,14 +40,14 @@ Tree: TypeAlias = Mapping[str, Entry]
 
 
 def object_id(content: bytes, length: int = 64, kind: bytes = b"blob") -> str:
-    """As git names objects, so that a repository's files keep their names."""
+    """Hashes content as git does, so that a repository's files keep their ids in the store."""
     digest = hashlib.sha1(usedforsecurity=False) if length == 40 else hashlib.sha256()
     digest.update(b"%s %d\0" % (kind, len(content)))
     digest.update(content)
     return digest.hexdigest()
 
 
-def refuse_excess(path: str, *, files: int = 0, size: int = 0) -> None:
+def check_limits(path: str, *, files: int = 0, size: int = 0) -> None:
     if files > limits.MAX_SOURCE_FILES:
         excess = f"It has more than {limits.MAX_SOURCE_FILES:,} files and folders."
     elif size > limits.MAX_SOURCE_FILE_BYTES:
@@ -62,18 +62,18 @@ def refuse_excess(path: str, *, files: int = 0, size: int = 0) -> None:
 class Store:
     def __init__(self, home: Path) -> None:
         self.directory = home / "store-1"
-        self._whole = self.directory / "whole"
+        self._intact_marker = self.directory / "whole"
         self.tree = lru_cache(maxsize=8192)(self._read_tree)
 
     def prepare(self) -> bool:
-        """Makes it ready for writing. False if it has lost what was put in before."""
-        if self._whole.exists():
+        """Creates or checks the store. Gives False if it may have lost earlier content."""
+        if self._intact_marker.exists():
             return True
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in os.listdir(self.directory):
             with suppress(SourceError):
                 self.read(name)
-        self._whole.touch()
+        self._intact_marker.touch()
         return False
 
     def has(self, name: str) -> bool:
@@ -94,7 +94,7 @@ class Store:
             if object_id(content, len(name)) == name:
                 return content
         (self.directory / name).unlink(missing_ok=True)
-        self._whole.unlink(missing_ok=True)
+        self._intact_marker.unlink(missing_ok=True)
         raise SourceError("The copy of the source is damaged", "The next fetch rebuilds it.")
 
     def _read_tree(self, name: str) -> Tree:
@@ -105,14 +105,14 @@ class Store:
         return self.tree(entry.id) if entry and entry.kind is Kind.FOLDER else {}
 
     def find(self, root: str, path: str) -> Entry | None:
-        """Follows no link. The empty path is the root."""
+        """Looks a path up without following links. The empty path is the root."""
         entry: Entry | None = Entry(Kind.FOLDER, root)
         for name in filter(None, path.split("/")):
             entry = self.below(entry).get(name)
         return entry
 
     def walk(self, tree: Tree, prefix: str = "") -> Iterator[tuple[str, Entry]]:
-        """Parents come before what they hold."""
+        """Yields every path, each folder before what it holds."""
         for name, entry in tree.items():
             yield prefix + name, entry
             if entry.kind is Kind.FOLDER:
@@ -121,20 +121,20 @@ class Store:
     def differences(
         self, old: Tree, new: Tree, prefix: str = ""
     ) -> Iterator[tuple[str, Entry | None, Entry | None]]:
-        """Each path that differs, folders included, parents first."""
+        """Yields each path that differs, folders included, parents first."""
         for name in {name for name, _ in old.items() ^ new.items()}:
             before, after = old.get(name), new.get(name)
             yield prefix + name, before, after
             yield from self.differences(self.below(before), self.below(after), f"{prefix}{name}/")
 
     def keep_only(self, roots: Iterable[str]) -> None:
-        kept, due = {self._whole.name}, [root for root in roots if self.has(root)]
-        while due:
-            if (name := due.pop()) not in kept:
+        kept, pending = {self._intact_marker.name}, [root for root in roots if self.has(root)]
+        while pending:
+            if (name := pending.pop()) not in kept:
                 kept.add(name)
                 for entry in self.tree(name).values() if self.has(name) else ():
                     if entry.kind is Kind.FOLDER:
-                        due.append(entry.id)
+                        pending.append(entry.id)
                     else:
                         kept.add(entry.id)
         for name in set(os.listdir(self.directory)) - kept:
@@ -155,5 +155,5 @@ class Store:
 
 @lru_cache(maxsize=64)
 def store_of(home: str) -> Store:
-    """One for each process, so that all of its stacks share the decoded trees."""
+    """Gives the process's one store for a source, so that its stacks share the decoded trees."""
     return Store(Path(home))

@@ -16,7 +16,7 @@ from tests.rigs.git import Link, write_files
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     monkeypatch.setattr(settling, "QUIET_SECONDS", 0.02)
-    monkeypatch.setattr(settling, "DOUBTFUL_SECONDS", 0.04)
+    monkeypatch.setattr(settling, "SHRUNK_QUIET_SECONDS", 0.04)
     write_files(tmp_path / "lab", {"main.tf": "1", "page.html": "1", "up.sh": "1", "log": ""})
     return tmp_path / "lab"
 
@@ -108,7 +108,7 @@ def test_a_burst_is_read_when_it_is_over(root, directory_source, monkeypatch):
 def test_a_run_in_place_waits_for_a_file_that_is_being_written(root, directory_source, monkeypatch):
     revision = directory_source(root).fetch()
     write_files(root, {"main.tf": ""})
-    monkeypatch.setattr(settling, "DOUBTFUL_SECONDS", 600)
+    monkeypatch.setattr(settling, "SHRUNK_QUIET_SECONDS", 600)
     monkeypatch.setattr(time, "sleep", lambda _: write_files(root, {"main.tf": "1"}))
     with check_out(revision, "s", ".") as tree:
         assert (tree.directory / "main.tf").read_text() == "1"
