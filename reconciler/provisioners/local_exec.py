@@ -7,7 +7,6 @@ import json
 import os
 import signal
 from pathlib import Path
-from shutil import which
 from subprocess import Popen
 
 from reconciler.language.diagnostics import DiagnosticError, error
@@ -70,6 +69,8 @@ def _start(
         added = _added_environment(config)
         program = None
         if "PATH" in added and os.sep not in arguments[0]:
+            from shutil import which  # Its import would add 2 ms to every plan.
+
             # As in Terraform, the command's own PATH does not hide its interpreter.
             program = which(arguments[0], path=session.environment.get("PATH", os.defpath))
         environment = {**session.environment, "PWD": str(directory), **added}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -94,6 +93,8 @@ def is_folder(path: str | Path) -> bool:
 def remove(path: str | Path) -> None:
     """Removes a file, a link or a whole folder, if there is one."""
     if is_folder(path):
+        import shutil  # It loads the compression libraries, which a plan does not need.
+
         shutil.rmtree(path)
     else:
         with suppress(FileNotFoundError):
