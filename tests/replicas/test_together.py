@@ -146,8 +146,8 @@ def test_a_restart_of_the_database_loses_no_result(cluster, postgres):
         postgres.start()
     (cluster.out / "go").touch()
     replica.reaches("s", "synced")
-    [replacement] = replica.api("runs")[:1]
-    assert "1 to destroy" in replacement["summary"]
+    [retry] = replica.api("runs")[:1]
+    assert "0 to add, 1 to change" in retry["summary"], "the object is kept, and provisioned again"
     assert [path.name for path in folder.iterdir()] == ["main.tf"]
 
 

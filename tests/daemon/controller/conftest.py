@@ -1,0 +1,1 @@
+from tests.rigs.controller import world  # noqa: F401
