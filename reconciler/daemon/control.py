@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 MAX_PAGE = 1000
 OWNER = Caller("owner", Role.OPERATOR)
-"""Whoever has the token from the data directory."""
+"""The caller who presents the token from the data directory."""
 _URGENCY = {phase: rank for rank, phase in enumerate(Phase)}
 _log = structlog.get_logger()
 
@@ -51,7 +51,7 @@ class Control:
         self._daemon, self._services = daemon, daemon.services
 
     def stacks(self) -> list[StackSummary]:
-        """Trouble first, then by name."""
+        """Lists the stacks that are in trouble first, and otherwise by name."""
         statuses = self._services.stacks.statuses() | self._daemon.snapshot.statuses()
         summaries = [status.summary() for status in statuses.values()]
         return sorted(summaries, key=lambda stack: (_URGENCY[stack.status], stack.name))
@@ -149,7 +149,7 @@ class Control:
         return self._command(name, by, "resumed", **accepted)
 
     def webhook_secrets(self) -> dict[str, str]:
-        """By source, for those that take webhooks."""
+        """Gives the secret of each source that takes webhooks."""
         return self._daemon.resolved.webhook_secrets
 
     def wake(self, source: str) -> None:
@@ -176,7 +176,7 @@ class Control:
         return self._daemon.resolved.settings.public_url
 
     def metrics(self) -> bytes:
-        """In Prometheus's text format, version 0.0.4."""
+        """Gives the metrics in Prometheus's text format, version 0.0.4."""
         return self._services.metrics.exposition()
 
     def healthy(self) -> bool:

@@ -21,7 +21,7 @@ from msgspec import Struct
 LIFE_LOCKS, SERVICE_LOCKS, LAYOUT_LOCKS = range(0x7265_6301, 0x7265_6304)
 """First halves of advisory locks' keys. Terraform's `pg` backend uses keys that have no halves."""
 IS_ALIVE = f"NOT pg_try_advisory_xact_lock_shared({LIFE_LOCKS}, replica)"
-"""Of the replica that a row of `owners` names."""
+"""SQL for whether the replica that a row of `owners` names still holds its lock."""
 
 BEAT_SECONDS = 1.0
 UNCONFIRMED_SECONDS = 6.0
@@ -30,7 +30,7 @@ _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 def now() -> float:
-    """Goes on while the machine is suspended."""
+    """A monotonic clock that also counts the time for which the machine is suspended."""
     return time.clock_gettime(_CLOCK)
 
 

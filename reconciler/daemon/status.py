@@ -1,4 +1,4 @@
-"""The words in which the daemon says where a stack stands, why it ran and what came of it."""
+"""The enums for a stack's phase, a run's trigger and outcome, and a caller's role."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class Phase(StrEnum):
-    """In order of urgency: trouble comes first."""
+    """The API and the metrics call it a stack's status. The most urgent comes first."""
 
     STALLED = "stalled"
     FAILED = "failed"

@@ -164,7 +164,7 @@ class Database:
         return layout
 
     def key(self, name: str, fresh: bytes = b"") -> bytes:
-        """On first use it becomes `fresh`, or random."""
+        """Returns a stored key. One that is missing is set to `fresh`, or to random bytes."""
         if stored := self.stored_key(name):
             return bytes(stored)
         with self.writing() as connection:
@@ -178,7 +178,7 @@ class Database:
         return found
 
     def replace_key(self, name: str, value: bytes) -> bool:
-        """Whether it was another until now."""
+        """Stores the value, and returns whether it differs from the one before."""
         keys = tables.keys
         with self.writing() as connection:
             connection.execute(self.upsert(keys), {"name": name, "value": b""})
@@ -188,7 +188,7 @@ class Database:
             )
 
     def cut(self) -> None:
-        """Fails whatever waits for a server that does not answer."""
+        """Closes the sockets, so that calls to a server that does not answer fail."""
         if self._postgres:
             self._postgres.cut()
 
@@ -197,7 +197,7 @@ class Database:
 
 
 def among(column: sql.Column[str], names: Collection[str] | None) -> sql.ColumnElement[bool]:
-    """Narrows a query down to a few names. For many, the caller has to sort the rows out."""
+    """Narrows a query down to a few names. For many names, the caller filters the rows."""
     return sql.true() if names is None or len(names) > _LONGEST_LIST else column.in_(list(names))
 
 

@@ -46,7 +46,7 @@ class Postgres:
         )
 
     def holds(self, connection: sql.Connection, epochs: Mapping[str, str]) -> bool:
-        """If so, no takeover of these stacks can happen before the transaction ends."""
+        """Whether the epochs are current. If so, no takeover happens until the commit."""
         ours = {"stacks": list(epochs), "epochs": list(epochs.values())}
         return bool(connection.scalar(_HELD, ours) == len(epochs))
 

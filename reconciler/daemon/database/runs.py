@@ -72,7 +72,7 @@ class RunTable:
         return Timeline(tuple(entries), batches[-1].position if batches else after, finished)
 
     def close_unfinished(self, stacks: Collection[str], now: datetime) -> None:
-        """For stacks that this process has just come to own, and so is not running."""
+        """Marks as failed the runs that the last owner of these stacks left open."""
         with self._database.writing(*stacks) as connection:
             unfinished = sql.select(runs.c.summary).where(
                 ~runs.c.finished, among(runs.c.stack, stacks)

@@ -58,7 +58,7 @@ class StackTable:
             connection.execute(self._put_part, {"stack": name, "part": part.value, "body": body})
 
     def forget(self, name: str) -> None:
-        """Its claims go with it. Its runs stay."""
+        """Deletes the stack with its claims and its own pause. Its runs stay."""
         with self._database.writing(name) as connection:
             connection.execute(stacks.delete().where(stacks.c.name == name))
 

@@ -28,7 +28,7 @@ class Forge(Struct, frozen=True, kw_only=True):
 
 class CommitState(StrEnum):
     PENDING = "pending"
-    """Held or waiting too."""
+    """This includes a plan that is held or waiting."""
     SUCCESS = "success"
     FAILURE = "failure"
 
@@ -52,9 +52,9 @@ class Event(StrEnum):
 
 class Receiver(Struct, frozen=True, kw_only=True):
     name: str
-    """For the log, since the URL is a secret."""
+    """The log shows this name, since the URL is a secret."""
     url: str
-    """In Apprise's notation."""
+    """The URL is in Apprise's notation."""
     events: frozenset[Event] = frozenset(Event) - {Event.APPLIED}
 
     def __repr__(self) -> str:
@@ -65,9 +65,9 @@ class Routes(Struct, frozen=True):
     """Where the settings send notifications."""
 
     forges: Mapping[str, Forge]
-    """By source."""
+    """The forge of each source that gets commit statuses."""
     receivers: Sequence[tuple[Receiver, Sequence[str]]]
-    """Each with the globs of its stacks."""
+    """Each receiver, with the globs of the stacks that it hears of."""
     public_url: str
 
 
@@ -75,5 +75,5 @@ class Notice(Struct, frozen=True, kw_only=True):
     event: Event
     stack: str
     text: str
-    """Plain, and already free of secrets."""
+    """Plain text, from which secrets have already been removed."""
     link: str = ""

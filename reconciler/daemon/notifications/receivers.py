@@ -13,13 +13,13 @@ _LENGTH = 1800
 """Fits Discord, the shortest of the chat services, with room for a title and a link."""
 _TYPES = {Event.APPLIED: "success", Event.HELD: "warning", Event.DRIFTED: "warning"}
 _MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>|users/)|(?<=@)(?=\w)|(?<=\])(?=\()")
-"""Where mentions and disguised links form. Chat services honour them even in plain text."""
+"""Matches the start of a mention or a disguised link. Chat services act on those in any text."""
 
 
 def _client(receiver: Receiver) -> Any:
     import apprise
 
-    # These log URLs and answers, in which tokens lie.
+    # These libraries log URLs and responses, which contain tokens.
     for name in ("apprise", "urllib3.connectionpool"):
         logging.getLogger(name).disabled = True
     client = apprise.Apprise(asset=apprise.AppriseAsset(app_id="reconciler", async_mode=False))

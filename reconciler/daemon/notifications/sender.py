@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import httpx
 
 _GITHUB_SPACING = 1.0
-"""Seconds between statuses: GitHub takes about 80 new things a minute."""
+"""Seconds between statuses: GitHub takes about 80 writes a minute."""
 
 
 class Sender:
@@ -39,7 +39,7 @@ class Sender:
                 self._outbox(receiver, receiver.name).put(send, send)
 
     def close(self, grace_seconds: float = 5.0) -> None:
-        """What waits gets one try, for as long as the grace lasts."""
+        """Tries once to send each queued message, for at most `grace_seconds`."""
         deadline, outboxes = time.monotonic() + grace_seconds, list(self._outboxes.values())
         for outbox in outboxes:
             outbox.stop_waiting()

@@ -19,7 +19,7 @@ from reconciler.daemon.replicas.owners import Members, OwnerRow
 PATIENCE_SECONDS = 3.0
 """How long a free stack is left to the replicas that have room for it."""
 _FEWEST_MOVES, _MOVING_SHARE = 4, 0.01
-"""Of the stacks that are on their way to one replica at a time."""
+"""How many stacks may move to one replica at a time: this many, or this share if it is more."""
 _NO_ROW = OwnerRow()
 
 
@@ -30,13 +30,13 @@ class ClusterView(Struct, frozen=True, kw_only=True):
     known: Collection[str]
     """Every stack that should have an owner, orphans too."""
     able: Collection[str]
-    """Those that this replica has the settings and the files for."""
+    """The stacks for which this replica has the settings and the files."""
 
     def row(self, stack: str) -> OwnerRow:
         return self.rows.get(stack, _NO_ROW)
 
     def load(self) -> Counter[int]:
-        """As it will be once all that have been asked for are handed over."""
+        """Counts each replica's stacks, as if all pending handovers were done."""
         alive, serving = self.members.alive, self.members.serving
         held = [one for one in self.rows.values() if one.replica in alive]
         owners = [one.wanted_by if one.wanted_by in serving else one.replica for one in held]
@@ -46,7 +46,7 @@ class ClusterView(Struct, frozen=True, kw_only=True):
 class Balancer:
     def __init__(self) -> None:
         self.free_since: dict[tuple[str, str], float] = {}
-        """By stack and epoch: when each stack that has no owner was first seen so."""
+        """By stack and epoch: when each free stack was first seen without an owner."""
         self._numbers: set[int] = set()
         self._joined_at = -math.inf
 
@@ -79,7 +79,7 @@ class Balancer:
         return taken
 
     def to_ask_for(self, cluster: ClusterView) -> dict[str, str]:
-        """With their epochs. Stacks that have no owner come first."""
+        """Gives stacks with their epochs, and none while some stack still has no owner."""
         me, members, rows = cluster.me, cluster.members, cluster.rows
         if self.free_since:
             return {}

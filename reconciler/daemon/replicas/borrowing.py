@@ -1,4 +1,4 @@
-"""A command's hold on one stack. It joins as a replica that takes no share, and asks for it."""
+"""Lets a command own one stack: it joins as a replica that takes no share, and asks for it."""
 
 from __future__ import annotations
 

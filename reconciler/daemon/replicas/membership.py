@@ -1,4 +1,4 @@
-"""One process's life among the replicas: a session that holds an advisory lock.
+"""A replica counts as alive for as long as one of its sessions holds an advisory lock.
 
 The server frees the lock when the process dies, or has said nothing for `SILENT_SECONDS`. The
 session does nothing else, so no large answer can keep the server from noticing. Each session has a
@@ -25,7 +25,7 @@ class Membership:
     def __init__(
         self, database: Parameters, serves: bool, on_loss: Callable[[str], None] = lambda _: None
     ) -> None:
-        """One that `serves` takes a share of the stacks. `on_loss` must not block."""
+        """A member that `serves` takes a share of the stacks. `on_loss` must not block."""
         self._database, self._serves, self._on_loss = database, serves, on_loss
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -37,7 +37,7 @@ class Membership:
 
     @property
     def number(self) -> int:
-        """`NOBODY` from the moment at which the server may have freed the lock."""
+        """This replica's number. It is `NOBODY` as soon as the server may have freed the lock."""
         return self._number if now() - self._confirmed_at < SILENT_SECONDS else NOBODY
 
     def stop_serving(self) -> None:

@@ -1,4 +1,4 @@
-"""The table that says whose lock each stack goes by.
+"""The `owners` table, which names the replica that owns each stack.
 
 Stacks have rows and not locks of their own, since PostgreSQL's lock table holds only a few thousand
 by default. Each change is made only if the row is still as it was read, and skips a row that a
@@ -36,11 +36,11 @@ class OwnerRow(Struct, frozen=True, gc=False):
 class Members(Struct, frozen=True):
     alive: frozenset[int] = frozenset()
     serving: frozenset[int] = frozenset()
-    """Without those that are stopping, and commands that have borrowed a stack."""
+    """The replicas that take stacks: not those that are stopping, and not commands."""
 
 
 class Owners:
-    """A change takes stacks with the epochs that they were seen to have."""
+    """A change is given the epoch that each stack was seen with, and skips any that has another."""
 
     def __init__(self, sessions: PgSessionPool) -> None:
         self._run = sessions.run
@@ -62,7 +62,7 @@ class Owners:
         return {name: OwnerRow(*rest) for name, *rest in rows}
 
     def take(self, me: int, stacks: Mapping[str, OwnerRow]) -> None:
-        """Those that have no row, or whose replica is dead."""
+        """Takes those of the stacks that have no row, or whose replica is dead."""
         if new := sorted(name for name, seen in stacks.items() if not seen.epoch):
             self._run(
                 "INSERT INTO owners (stack, replica, epoch)"
@@ -83,7 +83,7 @@ class Owners:
         self._change("UPDATE owners SET wanted_by = %(me)s", epochs, me=me)
 
     def hand_over(self, epochs: Mapping[str, str]) -> None:
-        """Each to whoever has asked for it, or else to nobody."""
+        """Gives each stack to the replica that has asked for it, or else leaves it free."""
         self._change(f"UPDATE owners SET replica = wanted_by, {_AFRESH}", epochs)
 
     def remove(self, epochs: Mapping[str, str]) -> None:

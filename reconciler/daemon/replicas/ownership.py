@@ -119,7 +119,7 @@ class OwnershipController:
         self._is_unsettled = is_moving or bool(self._serves and self._balancer.free_since)
 
     def _give_up(self, ours: dict[str, OwnerRow]) -> bool:
-        """Takes what it has given up out of `ours`, and says whether more is to follow."""
+        """Hands stacks over, removes them from `ours`, and says whether any were moving."""
         leases, alive = self._leases, self._members.alive
         lost = [n for n, one in leases.items() if n not in ours or ours[n].epoch != one.epoch]
         self._drop(lost)
@@ -173,7 +173,7 @@ class OwnershipController:
             self._outbox.put(Topic.OWNERS)
 
     def _ask(self, cluster: ClusterView) -> bool:
-        """A few at a time, since each starts cold. Says whether there may be more to ask for."""
+        """Asks for a few stacks at a time, since each starts cold. Says whether it wants any."""
         asked = self._balancer.to_ask_for(cluster)
         if asked and time.monotonic() >= self._ask_at:
             self._ask_at = time.monotonic() + BEAT_SECONDS

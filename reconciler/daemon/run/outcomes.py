@@ -43,7 +43,7 @@ class WaitingForStack(RunDeferred):
 
 
 class RunSuperseded(RunStopped):
-    """What the run went by is out of date. It starts again, and leaves no trace."""
+    """The run's inputs or settings are out of date. It starts again, and leaves no trace."""
 
     def __init__(self) -> None:
         super().__init__("")

@@ -143,7 +143,7 @@ class RunRecorder:
     def close(
         self, status: StackStatus, outcome: RunOutcome, retry_in: float | None
     ) -> tuple[StackStatus, bool]:
-        """Also says whether the status is in the database, or queued for it."""
+        """Records the end of the run. Returns the status, and whether it is saved or queued."""
         request, before = self._request, self._request.status
         now = self._services.clock.monotonic()
         seconds = now - self._started

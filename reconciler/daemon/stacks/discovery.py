@@ -11,7 +11,7 @@ from reconciler.daemon.settings.resolved import ResolvedSettings, StackDefinitio
 from reconciler.daemon.stack_status import StackStatus
 
 Discover = Callable[[str, str], Collection[str] | None]
-"""From a source and a glob to folders, or to None while that cannot be told."""
+"""Gives the folders of a source that match a glob, or None if the source cannot be read."""
 
 
 class StackSet(Struct, frozen=True):

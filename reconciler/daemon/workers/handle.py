@@ -23,7 +23,7 @@ _EXIT_SECONDS = 12.0
 
 
 class WorkerLost(Struct, frozen=True):
-    """Comes in place of a report."""
+    """Takes the place of a report when the worker has ended, or its plan was given up."""
 
     why: str
     alone: bool
@@ -36,7 +36,7 @@ class WorkerProcess:
     def __init__(self, cache_directory: Path, environment: Mapping[str, str]) -> None:
         self.stacks: set[str] = set()
         self.inboxes: dict[str, SimpleQueue[Report | WorkerLost]] = {}
-        """Of the runs that are under way."""
+        """A queue of reports for each run that is under way."""
         self.cpu_seconds: dict[str, float] = {}
         self._heard_at: float | None = None
         self.alive = True

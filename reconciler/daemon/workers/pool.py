@@ -142,7 +142,7 @@ class Pool:
         self._dismiss_spare()
 
     def _leave_to_heavy(self, worker: WorkerProcess) -> None:
-        """What runs there is only slowed down, so it goes on."""
+        """Gives the worker to its heavy stacks. Other runs in it are only slow, and go on."""
         self._light_lane.remove(worker)
         has_room = len(self._heavy_lane) < self._size
         if has_room:
@@ -151,7 +151,7 @@ class Pool:
             self._move_out(name)
 
     def _give_up(self, worker: WorkerProcess) -> None:
-        """Plans write nothing, so they start again elsewhere. Applies go on if they can."""
+        """Retires the worker. Its plans start again elsewhere, and its applies go on."""
         for lane in (self._light_lane, self._heavy_lane):
             if worker in lane:
                 lane.remove(worker)

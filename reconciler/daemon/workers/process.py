@@ -33,7 +33,7 @@ _BATCH_SECONDS = 0.25
 _IDLE_SECONDS = 30.0
 _HEAVY_SECONDS = 0.1
 _LAST_SECONDS = 5.0
-"""For runs to save what they have, once the main process is gone."""
+"""How long runs get to save what they have, once the main process is gone."""
 _MAX_THREADS = 1024
 _COLLECTING_SHARE = 0.002
 """The share of the time that is spent on collecting garbage."""
@@ -45,7 +45,7 @@ class Worker:
         self._providers = providers
         self._runners: dict[str, Runner] = {}
         self._running: dict[str, tuple[Runner, int, float]] = {}
-        """With the thread of each, and the CPU time that the thread had used before."""
+        """Each run's runner and thread, and the CPU time that the thread had used before."""
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "run")
         self._lock = threading.Condition()
 

@@ -21,7 +21,7 @@ class WorkerSession:
         self.worker.send(self.name, command)
 
     def receive(self, timeout: float | None = None) -> Report | WorkerLost | None:
-        """None if the time runs out."""
+        """Returns the next report, or None if the time runs out."""
         try:
             while (report := self._inbox.get(timeout=timeout)) is _ABANDONED and self._planned:
                 pass  # The plan was quicker, and an apply must never be left to itself.
@@ -31,7 +31,7 @@ class WorkerSession:
         return report
 
     def abandon_plan(self) -> None:
-        """Called from another thread."""
+        """Makes a `receive` that waits for the plan return. Any thread may call it."""
         self._inbox.put(_ABANDONED)
 
     @property
@@ -40,7 +40,7 @@ class WorkerSession:
 
     @property
     def ended_well(self) -> bool:
-        """The worker has said its last word on this run."""
+        """Whether the worker has sent its final report of this run."""
         if isinstance(self._last, Planned):
             return not self._last.awaits
         return not isinstance(self._last, Progress | WorkerLost | None)

@@ -35,7 +35,7 @@ _PUT_STATE = """
 
 
 class DatabaseJournal:
-    """A row for each group. A group that is offered again lands on its own row."""
+    """Stores each group of entries in a row. Appending a group again writes the same row."""
 
     def __init__(self, fence: Fence, name: str, token: str, on_start: Callable[[], None]) -> None:
         """`on_start` is called before a run's first group is written."""
@@ -72,7 +72,7 @@ class DatabaseJournal:
         return [body for (body,) in self._fence.read(query, name=self._name)]
 
     def append(self, group: bytes) -> None:
-        """Outwaits an outage, since the result of an operation has nowhere else to go."""
+        """Retries through an outage, since the result of an operation has nowhere else to go."""
         while True:
             try:
                 return self._append(group)
@@ -155,10 +155,10 @@ class DatabaseBackend:
         """The journal's claim stands for the lock."""
 
     def reclaim(self, dead: LockInfo) -> None:
-        """The takeover has done that."""
+        """Does nothing: taking the stack over has already freed its lock."""
 
     def release_idle(self) -> None:
-        """The sessions are the worker's."""
+        """Does nothing: the sessions belong to the worker."""
 
     def close(self) -> None:
-        """As `rest`."""
+        """Does nothing: the sessions belong to the worker."""

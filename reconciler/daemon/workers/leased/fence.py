@@ -18,9 +18,9 @@ from reconciler.state.backends.pg_sessions import PgSessionPool
 from reconciler.state.errors import LostLockError, StorageError
 
 _SESSIONS = 3
-"""For all of a worker's stacks. The watchdog has one more."""
+"""All of a worker's stacks share these sessions. The watchdog has one more."""
 _HANGING_SECONDS = 30.0
-"""After that, new sessions may get through where the old ones hang."""
+"""Sessions that are silent for this long are closed, since new ones may get through."""
 _OURS = "stack = %(stack)s AND epoch = %(epoch)s"
 
 
@@ -56,7 +56,7 @@ class Fence:
         return bool(rows[0][1])
 
     def enter(self) -> None:
-        """Before an apply. From now until `leave`, a successor waits out the grace."""
+        """Marks an apply as begun. Until `leave`, a successor waits `GRACE_SECONDS`."""
         if not self._entries:
             asked_at = now()
             marking = f"UPDATE owners SET writer = epoch WHERE {_OURS} AND {IS_ALIVE} RETURNING 1"

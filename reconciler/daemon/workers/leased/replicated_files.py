@@ -26,7 +26,7 @@ _PATTERNS = (
 class ReplicatedFiles(Struct, frozen=True):
     files: dict[str, bytes] = {}
     tokens: dict[str, str] = {}
-    """Of journals that began as files, by name. A backend may still have a lock with one."""
+    """The tokens of journals that began as files. A backend's lock may still name one."""
 
     def encode(self) -> bytes:
         return msgpack.encode(self)
@@ -43,7 +43,7 @@ def read_files(private_directory: Path) -> dict[str, bytes]:
 
 
 def restore_files(private_directory: Path, wanted: Mapping[str, bytes]) -> None:
-    """Also removes what is left from an earlier stay."""
+    """Writes the files, and removes any that this replica has left from an earlier lease."""
     found = read_files(private_directory)
     with files.reporting(f"write {private_directory}"):
         private_directory.mkdir(mode=0o700, parents=True, exist_ok=True)

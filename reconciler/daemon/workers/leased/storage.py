@@ -1,4 +1,4 @@
-"""One stack's stay with one owner: what the engine is given in place of the disk."""
+"""What the engine uses in place of the disk, for as long as one lease of a stack lasts."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ _NEIGHBOUR = """
 
 
 class LeasedStorage:
-    """To be made and used while the stack's files are checked out."""
+    """It must be made and used while the stack's files are checked out."""
 
     def __init__(
         self, lease: Lease, spec: StackSpec, tree: Checkout, on_loss: Callable[[], None]
@@ -69,7 +69,7 @@ class LeasedStorage:
         )
 
     def seed(self, spec: StackSpec, tree: Checkout) -> None:
-        """From a state that came with the source, if the database has none."""
+        """Copies in a state that came with the source, if the database has none."""
         backend = DatabaseBackend(self.fence, DEFAULT_WORKSPACE)
         if (seed := seed_of(spec, tree)) and backend.read(Part.STATE, ABSENT) is None:
             for part, data in seed.items():
@@ -77,7 +77,7 @@ class LeasedStorage:
                     backend.write(part, data, ABSENT)
 
     def keep(self) -> None:
-        """Stores the belongings, if they have changed."""
+        """Stores the replicated files, if they have changed."""
         found, place = replace(self._kept, files=read_files(self._private)), self._place
         if (found, place) != (self._kept, self._kept_place):
             source, folder = place
@@ -85,7 +85,7 @@ class LeasedStorage:
             self._kept, self._kept_place = found, place
 
     def guarding(self, observer: Observer) -> Observer:
-        """No write to the journal lies between one provisioner and the next, so they ask here."""
+        """Checks the lease before each operation and provisioner, as not all write the journal."""
 
         def observe(event: Event) -> None:
             if isinstance(event, OperationStarted | ProvisionerStarted):
