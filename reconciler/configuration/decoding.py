@@ -94,6 +94,19 @@ class Decoder:
         """The expression of each argument that the body sets."""
         return {name: attribute.expression for name, attribute in self._arguments.items()}
 
+    @property
+    def text(self) -> str:
+        """The body's expressions, without the comments and spaces between its arguments."""
+        parts = [f"{name}={one.expression.range.text}" for name, one in self._arguments.items()]
+        for name, children in self._children.items():
+            for child in children:
+                heads = [
+                    e if isinstance(e, str) else e.range.text
+                    for e in (child.label, child.for_each or "")
+                ]
+                parts.append(f"{name} {' '.join(heads)} {{{child.decoder.text}}}")
+        return "\n".join(parts)
+
     def evaluate(self, scope: Scope) -> Object:
         layout = self._layout
         result = Object(layout.empty)

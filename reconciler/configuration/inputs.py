@@ -97,6 +97,14 @@ def root_values(
     return values, problems.settle()
 
 
+def outside_variables(
+    module: Module, directory: Path, environment: Mapping[str, str], inputs: Sequence[Input]
+) -> set[str]:
+    """The variables whose values come from the environment or an assignment, and not a file."""
+    offers = _offers(module, directory, environment, inputs, Problems())
+    return {name for name, offer in offers.items() if offer.value is None}
+
+
 def prepare(variable: Variable, value: Value | None, where: Range) -> Value:
     """What the variable holds when given `value`, or nothing. It adds no mark of its own."""
     if value is not None and variable.constraint is not None:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView, RevisionView, StackSummary
 from reconciler.policy.model import DuplicateEvidence
-from reconciler.sources.base import Revision
+from reconciler.sources.base import Revision, Trailer
 
 CUT_OFF = "The daemon ended in the middle of an apply."
 FLAP_THRESHOLD = 5
@@ -78,6 +78,19 @@ class PendingPlan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str = ""
     changes: dict[str, int] = {}
     """The number of changes, by action."""
+
+
+class HoldStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The destroys that are held or released, by the keys of `policy.releases`."""
+
+    held: dict[str, str] = {}
+    """Each with what first held it: `default`, or the name of a guard."""
+    released: dict[str, str] = {}
+    """Each with the trailer that released it."""
+    unbound: tuple[Trailer, ...] = ()
+    """Trailers whose commits have not been planned yet."""
+    spent: tuple[str, ...] = ()
+    """The ids of all trailers that ever named the stack."""
 
 
 class RetryStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -170,6 +183,7 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The interrupted creates that the stack's reason names: each address, by its token."""
     usage: Usage = Usage()
     plan: PendingPlan = PendingPlan()
+    holds: HoldStatus = HoldStatus()
     retry: RetryStatus = RetryStatus()
     drift: DriftStatus = DriftStatus()
     handled: HandledRequests = HandledRequests()

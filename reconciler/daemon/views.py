@@ -53,6 +53,8 @@ class ChangeView(Struct, frozen=True):
     """`create`, `update`, `replace`, `delete`, `read`, `import`, `move` or `forget`."""
     headline: str
     lines: tuple[Line, ...]
+    cause: str = ""
+    """`commit`, `drift`, `data`, `repair` or `operator`."""
 
 
 class PlanView(Struct, frozen=True, kw_only=True):
@@ -123,6 +125,12 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     plan_id: str = ""
     verdict: str = ""
     approver: str = ""
+    causes: dict[str, int] = {}
+    """The number of changes in its plan, by cause."""
+    released_by: tuple[str, ...] = ()
+    """The trailers that released its destroys, each with its author and commit."""
+    notes: tuple[str, ...] = ()
+    """Trailers that released nothing, and vanished objects that were dropped from the state."""
     requester: str = ""
     """Who ran the command, if the trigger is one."""
     command: str = ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from reconciler.language.addresses import key_text
 from reconciler.language.diagnostics import AttributePath
@@ -79,6 +79,25 @@ def undoes(stored: Value, found: Value, planned: Value) -> bool:
     if len(sides) == 3 and len(set(map(len, sides))) == 1 and not isinstance(found, Set):
         return any(map(undoes, *sides))
     return True
+
+
+def reverts(stored: Value, found: Value, planned: Value) -> bool:
+    """Something changed outside, and the plan puts it back as it was, not to a third value."""
+    if not differs(stored, found):
+        return False
+    if isinstance(found, dict) and isinstance(planned, dict):
+        was: Mapping[str, Value] = stored if isinstance(stored, dict) else {}
+        return any(
+            reverts(was.get(name, NULL), found.get(name, NULL), planned.get(name, NULL))
+            for name in was.keys() | found.keys()
+        )
+    if isinstance(found, list) and isinstance(planned, list):
+        old: Sequence[Value] = stored if isinstance(stored, list) else []
+        if len(old) == len(found) == len(planned) and not isinstance(found, Set):
+            return any(map(reverts, old, found, planned))
+        before, now, after = ({repr(item) for item in side} for side in (old, found, planned))
+        return bool(now - before - after or (before - now) & after)
+    return not differs(stored, planned) or (isinstance(planned, Null) and not stored)
 
 
 def unknown_as_null(value: Value) -> Value:

@@ -25,6 +25,9 @@ from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanOptions
 from reconciler.engine.planning.assembly import assemble
+from reconciler.engine.planning.baseline import Declarations
+from reconciler.engine.planning.causes import with_causes
+from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
@@ -60,6 +63,7 @@ class Engine:
         self._storage = Storage()
         self._loader: tuple[object, Loader] | None = None
         self._graph: Graph | None = None
+        self._declarations: Declarations | None = None
         self._in_use: ProviderSet | None = None
         self._stopping, self._aborted = Event(), Event()
 
@@ -88,7 +92,8 @@ class Engine:
                 finally:
                     self.paths_read = frozenset(context.surroundings.paths_read)
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
-                return assemble(draft, [*early, *context.providers.warnings])
+                plan = assemble(draft, [*early, *context.providers.warnings])
+                return self._with_causes(plan, draft) if self.stack.source_root else plan
 
     def apply(self, plan: Plan, observer: Observer) -> ApplyResult:
         """Raises only before it has changed anything; later failures are in the result."""
@@ -267,6 +272,12 @@ class Engine:
             }
             module = structs.replace(module, variables=variables)
         return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
+
+    def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
+        graph, known = draft.walk.graph, self._declarations
+        if known is None or known.graph is not graph:
+            known = self._declarations = Declarations(graph, self.stack.directory, known)
+        return with_causes(plan, draft, known)
 
     def _inventory(self, snapshot: Snapshot, context: Context) -> Inventory:
         found = self._cache.inventory

@@ -24,7 +24,7 @@ class FileDigests:
             for name in sorted(name for name in files if not is_ignored(name)):
                 file = os.path.join(folder, name)
                 found.update(ascii((os.path.relpath(file, path), self._of_file(file))).encode())
-        return found.hexdigest()[:32]
+        return found.hexdigest()
 
     def _of_file(self, path: str) -> str:
         try:
@@ -34,7 +34,7 @@ class FileDigests:
             stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             if path not in self._known or self._known[path][0] != stamp:
                 with open(path, "rb") as file:
-                    self._known[path] = stamp, file_digest(file, "sha256").hexdigest()[:32]
+                    self._known[path] = stamp, file_digest(file, "sha256").hexdigest()
         except OSError:
             return ""
         return self._known[path][1]

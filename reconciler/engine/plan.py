@@ -20,7 +20,7 @@ from reconciler.language.addresses import (
 from reconciler.language.diagnostics import AttributePath, Diagnostic
 from reconciler.language.values import Value, identical
 from reconciler.providers.base import ProviderSchema, ResourceSchema
-from reconciler.state.model import ObjectKey, Record, Records, Snapshot, State, Teardown
+from reconciler.state.model import Baseline, ObjectKey, Record, Records, Snapshot, State, Teardown
 
 DISPOSABLE_TYPES = frozenset(
     {"terraform_data", "null_resource", "local_file", "local_sensitive_file"}
@@ -48,6 +48,8 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     """Existing objects to plan no change for. Their drift is still reported."""
     resume_provisioning: bool = False
     """Keep an object whose provisioner failed and go on from there, instead of replacing it."""
+    trailers: tuple[str, ...] = ()
+    """The ids of the commit trailers that this plan spends. The records keep them."""
 
 
 class Action(StrEnum):
@@ -189,6 +191,8 @@ class OutsideChange(Struct, frozen=True, eq=False):
     """The configuration would undo it. Ignored and computed attributes are not drift."""
     attributes: tuple[str, ...] = ()
     """The top-level attributes that drifted."""
+    protected: bool = False
+    """Its block has `prevent_destroy`, or had it when last applied."""
 
 
 class CheckStatus(StrEnum):
@@ -217,6 +221,10 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True):
     """The snapshot's state after moves, imports, the refresh and data reads."""
     records: Records
     """What the records become before the first operation."""
+    baseline: Baseline | None = None
+    """What the records keep once every operation has succeeded, if the stack has a source."""
+    redirected: frozenset[ProviderConfigAddress] = frozenset()
+    """Providers that miss an object, and have another configuration or account than before."""
     changes: Sequence[Change]
     """One for each managed object, no-ops included, and each deferred read. In no order."""
     data: Sequence[Change] = ()

@@ -46,6 +46,7 @@ from reconciler.system.files import replace_file
 
 _HEADER = f"reconciler plan 1, written by {__version__}\n".encode()
 _VALUE_FIELDS = ("before", "after", "stored", "found")
+_PLAIN_FIELDS = ("options", "checks", "needs_apply", "baseline", "redirected")
 _CONTAINERS: Mapping[str, Any] = {kind.__name__: kind for kind in (List, Set, Map, Tuple, Object)}
 
 
@@ -128,7 +129,7 @@ def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
         outputs=_fields(plan.outputs),
         outside_changes=_fields(plan.outside_changes),
         time=plan.time,
-        rest={"options": plan.options, "checks": plan.checks, "needs_apply": plan.needs_apply},
+        rest={name: getattr(plan, name) for name in _PLAIN_FIELDS},
         paths_read=[os.fsencode(path) for path in plan.paths_read],
     )
     with files.reporting(f"write {path}"):

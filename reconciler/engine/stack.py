@@ -62,6 +62,10 @@ class Stack(Struct, frozen=True, kw_only=True):
     """By provider type or address: `builtin` or `plugin`."""
     file_history: FileHistory | None = None
     """By default, snapshots in `private_directory`."""
+    source_root: Path | None = None
+    """The folder that holds the files of the stack's source. With it, changes get causes."""
+    digest_key: bytes = b""
+    """Keys the digests of values that may be secret, which the records keep to tell causes by."""
 
     @property
     def workspace_directory(self) -> Path:

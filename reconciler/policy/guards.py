@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Change, DriftKind, Plan, Reason
-from reconciler.language.addresses import Mode
+from reconciler.language.addresses import Mode, ProviderConfigAddress
+from reconciler.language.values import Null
 from reconciler.policy.model import (
     DEFAULT_MAX_DESTROY,
     Decision,
@@ -15,6 +16,7 @@ from reconciler.policy.model import (
 )
 from reconciler.policy.renames import find_renames
 from reconciler.policy.wording import about, listing, moved_blocks
+from reconciler.state.model import ObjectKey
 
 _BLOCK_GONE = (Reason.NO_BLOCK, Reason.NO_MODULE, Reason.NO_MOVE_TARGET)
 
@@ -54,25 +56,34 @@ def firm_guards(plan: Plan, policy: Policy, pending: Sequence[Change]) -> Iterat
     limit = policy.max_destroy
     if limit is not None and len(lost := list(filter(counts_as_loss, pending))) > limit:
         yield _too_many(lost, limit)
-    gone = sorted(
-        str(found.key)
-        for found in plan.outside_changes
-        if found.kind is DriftKind.DELETED and found.key.address.type not in DISPOSABLE_TYPES
-    )
     # Without healing, the state keeps them anyway, and only other changes could do harm.
-    if gone and (pending or plan.options.heal_drift):
-        kept = sum(
-            key.address.mode is Mode.MANAGED and key.address.type not in DISPOSABLE_TYPES
-            for key in plan.snapshot.state.objects
-        )
-        if len(gone) > (DEFAULT_MAX_DESTROY if limit is None else limit) or len(gone) >= kept > 1:
-            yield Finding(
-                "vanished",
-                Decision.HOLD,
-                f"{len(gone)} of {kept} objects read as gone at once:{listing(gone)}",
-                "Check the stack's account, region and credentials. The state keeps them for now.",
-                tuple(gone),
-            )
+    if pending or plan.options.heal_drift:
+        yield from _wrong_account(plan, DEFAULT_MAX_DESTROY if limit is None else limit)
+
+
+def _wrong_account(plan: Plan, limit: int) -> Iterator[Finding]:
+    """Each provider configuration is counted by itself, since each looks in its own place."""
+    gone: dict[ProviderConfigAddress, set[ObjectKey]] = {}
+    for found in plan.outside_changes:
+        if found.kind is DriftKind.DELETED and found.key.address.type not in DISPOSABLE_TYPES:
+            gone.setdefault(found.provider, set()).add(found.key)
+    is_excess = sum(map(len, gone.values())) > limit
+    for provider, keys in gone.items():
+        served = (change for change in plan.changes if change.provider == provider)
+        total = len(keys.union(change.key for change in served if _may_hold_data(change)))
+        why = f"{len(keys)} of the {total} objects of {provider} read as gone"
+        if provider in plan.redirected:
+            why += ", and its configuration or account is not that of the last apply"
+        elif not is_excess and (len(keys) < 2 or 2 * len(keys) < total):
+            continue
+        names = sorted(map(str, keys))
+        remedy = "Check the stack's account, region and credentials. The state keeps them for now."
+        yield Finding("vanished", Decision.HOLD, f"{why}:{listing(names)}", remedy, tuple(names))
+
+
+def _may_hold_data(change: Change) -> bool:
+    is_stored = change.address.mode is Mode.MANAGED and not isinstance(change.before, Null)
+    return is_stored and change.address.type not in DISPOSABLE_TYPES and change.importing is None
 
 
 def _too_many(lost: Sequence[Change], limit: int) -> Finding:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from reconciler.engine.plan import Cause
+
 DEFAULT_MAX_DESTROY = 10
 
 
@@ -39,6 +41,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     resources: tuple[str, ...] = ()
     """Address globs. None means all."""
     actions: tuple[RuleAction, ...] = ()
+    causes: tuple[Cause, ...] = ()
 
 
 class Window(Struct, frozen=True, kw_only=True):
@@ -104,11 +107,12 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     directory: Path
     environment: Mapping[str, str] = {}
     """For the check."""
-    new_revision: bool = False
-    """The stack has not been in sync since a revision changed its inputs."""
-    allowed_destroys: tuple[str, ...] = ()
+    held: Mapping[str, str] = {}
+    """What `held_destroys` gave for the stack's last plan."""
+    released: frozenset[str] = frozenset()
+    """The release keys of the destroys that trailers have released."""
     has_commits: bool = True
-    """If not, no trailer is offered as a way on."""
+    """If not, no trailer is suggested."""
     approved: str = ""
     """The id of the plan that someone approved."""
     folder_gone: bool = False
@@ -127,7 +131,7 @@ class Finding(Struct, frozen=True):
     """One reason not to apply. It holds no secret."""
 
     cause: str
-    """`default`, `rule`, `mode`, `window`, `check`, or the name of a guard."""
+    """What objects: `default`, `held`, `rule`, `mode`, `window`, `check`, or a guard's name."""
     decision: Decision
     message: str
     way_on: str = ""

@@ -2,32 +2,44 @@
 
 It covers what the plan would do and nothing else, so it outlasts a restart and an unrelated
 commit. Provisioners and unknown values are worked out only during the apply. For those it covers
-the expressions, all that those refer to, and the scripts that they name.
+the expressions, all that those refer to, and the files that they name.
 """
 
 from __future__ import annotations
 
 import hashlib
 import hmac
-import re
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
+from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.provisioners import read_steps
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
+from reconciler.engine.teardown.recording import strings
 from reconciler.language.addresses import module_prefix, resource_subject
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Range
-from reconciler.language.values import NULL, Null, Sensitive, Unknown, Value, has_unknown, unmark
+from reconciler.language.values import (
+    NULL,
+    Null,
+    Sensitive,
+    Tuple,
+    Unknown,
+    Value,
+    has_unknown,
+    unmark,
+    unmark_deep,
+)
 from reconciler.policy.model import PolicyContext
+from reconciler.policy.named_files import paths_named, words_in
 from reconciler.reports.summary import visible_changes
 
-_PATH = re.compile(r"(?<![\w./}-])(\$\{path\.\w+\}/)?([\w.][\w./-]*)")
-_SCRIPTS = (".sh", ".bash", ".py", ".ps1", ".rb", ".pl", ".bat", ".cmd", ".tpl", ".tftpl")
+_MOST_BASES = 4
+"""Folders that a command may change into, and that relative names are then tried from."""
 
 
 def plan_id(plan: Plan, context: PolicyContext) -> str:
@@ -70,6 +82,7 @@ class _Deferred:
         self._plan, self._directory = plan, directory
         self._modules = {tree.path: tree for tree in plan.configuration.root.walk()}
         self._seen: set[object] = set()
+        self._digests = FileDigests()
 
     def behind(self, change: Change) -> Iterator[object]:
         address = change.address
@@ -78,7 +91,13 @@ class _Deferred:
             yield provisioner.type, provisioner.when.value, provisioner.source, provisioner.skipped
             if tree and self._is_new((tree.path, provisioner.source)):
                 # A provisioner's source has its line breaks spelt out.
-                yield from self._scripts(tree, provisioner.source.replace("\\n", " "))
+                yield from self._files(tree, provisioner.source.replace("\\n", " "))
+        if tree and change.provisioners:
+            # Through `self` and `each`, an object's own values can name files too.
+            for text in strings(
+                unmark_deep(Tuple([address.key or "", change.before, change.after]))
+            ):
+                yield from self._files(tree, text)
         teardown = change.record.teardown if change.record else None
         if change.provisioners and teardown and self._is_new(teardown):
             yield [(s.path, hashlib.sha256(s.content).hexdigest()) for s in teardown.scripts]
@@ -114,22 +133,28 @@ class _Deferred:
             tree, item = due.pop()
             if isinstance(item, Range):
                 yield item.text
-                yield from self._scripts(tree, item.text)
+                yield from self._files(tree, item.text)
             elif not isinstance(item, Reference):
                 due += [(tree, item.range), *((tree, each) for each in item.references)]
             elif self._is_new((tree, item.subject)):
                 yield self._value_of(tree, item.subject)
+                for text in strings(unmark_deep(self._variable(tree, item.subject))):
+                    yield from self._files(tree, text)
                 due += self._expressions_of(tree, item.subject)
 
     def _value_of(self, tree: ModuleTree, subject: str) -> object:
-        kind, _, name = subject.partition(".")
-        if kind != "var":
+        if not subject.startswith("var."):
             found = self._objects.get(module_prefix(tree.path) + subject, ())
             return sorted(ascii((str(one.key), _canonical(one.after))) for one in found)
+        return _canonical(self._variable(tree, subject))
+
+    def _variable(self, tree: ModuleTree, subject: str) -> Value:
+        """A root variable's value, or the default of a module's."""
+        name = subject.removeprefix("var.")
         if not tree.path:
-            return _canonical(self._plan.variables.get(name, NULL))
+            return self._plan.variables.get(name, NULL)
         declared = tree.module.variables.get(name)
-        return _canonical(declared.default) if declared and declared.default is not None else None
+        return declared.default if declared and declared.default is not None else NULL
 
     def _expressions_of(
         self, tree: ModuleTree, subject: str
@@ -154,14 +179,16 @@ class _Deferred:
             by_block.setdefault(change.address.block, []).append(change)
         return by_block
 
-    def _scripts(self, tree: ModuleTree, text: str) -> Iterator[object]:
-        for anchor, name in _PATH.findall(text):
-            path = self._directory / (tree.directory if "module" in anchor else "") / name
-            with suppress(OSError):
-                is_script = name.endswith(_SCRIPTS) or path.stat().st_mode & 0o100
-                if is_script and path.is_file() and self._is_new(path):
-                    with path.open("rb") as file:
-                        yield name, hashlib.file_digest(file, "sha256").hexdigest()
+    def _files(self, tree: ModuleTree, text: str) -> Iterator[object]:
+        """A folder counts whole, unless it holds the configuration and is only worked in."""
+        words = [w for w in words_in(text, tree.directory) if self._is_new(("word", tree, w))]
+        bases = [self._directory, self._directory / tree.directory]
+        for base in bases:
+            for path in (path for word in sorted(words) for path in paths_named(word, base)):
+                if any(folder.is_relative_to(path) for folder in self._plan.configuration.folders):
+                    bases += [path] if path not in bases and len(bases) < _MOST_BASES else []
+                elif self._is_new(path):
+                    yield os.path.relpath(path, self._directory), self._digests.of(path)
 
 
 def _for_each(references: Sequence[Reference], block: Repeated) -> list[Expression]:

@@ -1,13 +1,12 @@
-"""The verdict on each change: the first rule that matches, or else the default."""
+"""Finds the first of the policy's rules that matches each change."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Change, Plan, Reason
-from reconciler.language.addresses import InstanceAddress
+from reconciler.engine.plan import Action, Cause, Change
 from reconciler.policy.globs import Globs, names_of
-from reconciler.policy.model import Effect, PolicyContext, Rule, RuleAction
+from reconciler.policy.model import Effect, Rule, RuleAction
 
 _ACTIONS = {
     Action.CREATE: RuleAction.CREATE,
@@ -33,49 +32,16 @@ class Rules:
         actions += [RuleAction.IMPORT] if change.importing is not None else []
         actions += [RuleAction.MOVE] if change.moved_from else []
         names = names_of(change.address) if self._rules else ()
+        old_names = names_of(change.moved_from) if change.moved_from else ()
         for action in actions:
-            yield action, self._first(action, names)
-            before = self._first(action, names_of(change.moved_from)) if change.moved_from else None
+            yield action, self._first(action, change.cause, names)
+            before = self._first(action, change.cause, old_names) if old_names else None
             if before is not None and self._rules[before][0].then is not Effect.ALLOW:
                 yield action, before
 
-    def _first(self, action: RuleAction, names: tuple[str, ...]) -> int | None:
+    def _first(self, action: RuleAction, cause: Cause | None, names: tuple[str, ...]) -> int | None:
         for index, (rule, globs) in enumerate(self._rules):
-            if (not rule.actions or action in rule.actions) and globs.match(names):
+            is_kind = action in (rule.actions or [action]) and cause in (rule.causes or [cause])
+            if is_kind and globs.match(names):
                 return index
         return None
-
-
-def held_by_default(
-    plan: Plan, context: PolicyContext, pending: Sequence[Change], destroying: Sequence[Change]
-) -> list[Change]:
-    by_drift = _caused_by_drift(plan, pending)
-
-    def is_allowed(change: Change) -> bool:
-        if change.address.type in DISPOSABLE_TYPES:
-            return True
-        if change.record and change.record.failed_creation:
-            return True
-        triggered = change.action.replaces and change.reason is Reason.TRIGGERED
-        return triggered and context.new_revision and change.address not in by_drift
-
-    return [change for change in destroying if not is_allowed(change)]
-
-
-def _caused_by_drift(plan: Plan, pending: Sequence[Change]) -> set[InstanceAddress]:
-    """What drift alone sets off. A commit that merely arrives meanwhile is not its cause."""
-    causes = {change.address: set(change.triggered_by) for change in pending}
-    effects: dict[InstanceAddress, list[InstanceAddress]] = {}
-    for address, triggers in causes.items():
-        for trigger in triggers:
-            effects.setdefault(trigger, []).append(address)
-    found: set[InstanceAddress] = set()
-    due = [drifted.key.address for drifted in plan.drift]
-    while due:
-        trigger = due.pop()
-        for address in effects.pop(trigger, ()):
-            causes[address].discard(trigger)
-            if not causes[address]:
-                found.add(address)
-                due.append(address)
-    return found

@@ -1,4 +1,4 @@
-"""How a hold reads: why, for which objects, and the way on."""
+"""The text of a hold: why it is held, for which objects, and how to release it."""
 
 from __future__ import annotations
 
@@ -24,10 +24,14 @@ def about(
     return Finding(
         cause,
         Decision.DENY if deny else Decision.HOLD,
-        why + listing([f"{_verb(change)} {change.key}" for change in changes]),
+        why + listing([f"{_verb(change)} {change.key}{_cause(change)}" for change in changes]),
         way_on,
         tuple([str(change.address) for change in changes]),
     )
+
+
+def _cause(change: Change) -> str:
+    return f" (cause: {change.cause})" if change.cause else ""
 
 
 def _verb(change: Change) -> str:
@@ -41,15 +45,15 @@ def approval(context: PolicyContext, plan_id: str) -> str:
     return f"To apply this plan, run: reconciler approve {shlex.quote(context.stack)} {plan_id}"
 
 
-def trailers(addresses: Iterable[InstanceAddress]) -> str:
-    """Complete, since a part of them would release nothing. Many are named by their blocks."""
+def trailers(stack: str, addresses: Iterable[InstanceAddress]) -> str:
+    """Names every held address, since a plan waits for all. Many are named by their blocks."""
     unique = list(dict.fromkeys(addresses))
     globs = [printable(str(address)) for address in unique]
     if len(globs) > _LISTED:
         globs = list(dict.fromkeys(address.block for address in unique))
     if len(globs) > _LISTED:
         globs = list(dict.fromkeys(a.block.rpartition(".")[0] + ".*" for a in unique))
-    lines = "".join([f"\n  Reconciler-Allow-Destroy: {glob}" for glob in globs])
+    lines = "".join([f"\n  Reconciler-Allow-Destroy: {printable(stack)}:{glob}" for glob in globs])
     return f"Or push a commit, which may be empty, whose message ends with:{lines}"
 
 

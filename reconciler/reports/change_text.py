@@ -111,6 +111,8 @@ def _opening(action: Action, address: InstanceAddress) -> Line:
 
 
 def _notes(change: Change, secrets: Secrets) -> Iterator[str]:
+    if change.cause:
+        yield f"cause: {change.cause}"
     if because := _because(change):
         yield because
     if change.key.deposed:

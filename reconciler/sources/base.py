@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
@@ -43,6 +44,7 @@ class DirectorySettings(Struct, frozen=True, kw_only=True):
     """By default, unless the directory is read-only or a link that gets swapped."""
     kept_in: Path | None = None
     """The daemon's folder for this source, which the directory may hold. By default, its home."""
+    settle: float = 10.0
 
 
 class Revision(Struct, frozen=True, kw_only=True):
@@ -58,6 +60,37 @@ class Revision(Struct, frozen=True, kw_only=True):
     in_place: str = ""
     """The user's directory, if stacks work right there."""
     is_commit: bool = False
+
+
+class Trailer(Struct, frozen=True, kw_only=True):
+    """One `Reconciler-Allow-Destroy: STACK_GLOB:ADDRESS_GLOB` line of a commit message."""
+
+    id: str
+    """Stays the same when the commit is rebased or cherry-picked."""
+    stacks: str
+    """Empty if the line names no stack."""
+    addresses: str
+    author: str
+    commit: str
+    """The commit that brought it to the watched ref. Empty if a force push has dropped it."""
+    is_rewritten: bool = False
+    """A commit that the same force push dropped had this line too."""
+
+    def __str__(self) -> str:
+        return f"{self.stacks}:{self.addresses}" if self.stacks else self.addresses
+
+    def names(self, stack: str, is_whole_source: bool) -> bool:
+        if not self.stacks:
+            return is_whole_source
+        return fnmatchcase(stack, self.stacks.replace("[", "[[]"))
+
+    @property
+    def description(self) -> str:
+        text = f"`{self}` by {self.author} at {self.commit[:12]}"
+        return "".join(char if char.isprintable() else " " for char in text)
+
+    def unused(self, why: str) -> str:
+        return f"The trailer {self.description} released nothing, because {why}."
 
 
 class SourceError(DiagnosticError):
@@ -91,8 +124,14 @@ class Source(Protocol):
     def changed(self, old: Revision, new: Revision) -> frozenset[str] | None:
         """The files that differ, or None if that cannot be told."""
 
-    def allowed_destroys(self, since: str | None, revision: Revision) -> tuple[str, ...]:
-        """The globs in the trailers of the commits after `since`."""
+    def trailers(self, since: str | None, revision: Revision) -> tuple[Trailer, ...]:
+        """Those of the commits that the ref gained or lost in moving from `since`."""
+
+    def revision_at(self, commit: str) -> Revision:
+        """An earlier commit of the ref. Raises SourceError."""
+
+    def settles_in(self) -> float:
+        """Seconds until the files will have been still for long enough to act on a deletion."""
 
     def discover(self, revision: Revision, pattern: str) -> list[str]:
         """The folders that match the glob and hold configuration files, sorted."""

@@ -164,7 +164,7 @@ def test_a_deleted_folder_is_held_and_then_torn_down(team, daemon):
 
 def test_stacks_that_go_together_are_torn_down_dependents_first(team, daemon):
     team.start()
-    trailer = "Close down\n\nReconciler-Allow-Destroy: *"
+    trailer = "Close down\n\nReconciler-Allow-Destroy: *:*"
     team.commit({"apps": None, "network": None, "README": "closed"}, message=trailer)
     daemon.wait(lambda: daemon.metric("managed_resources") == 0)
     order = [line["stack"] for line in daemon.events("provisioner succeeded", when="destroy")]

@@ -12,10 +12,11 @@ from reconciler.language.addresses import ProviderAddress, ProviderConfigAddress
 from reconciler.language.schema import AttributeSchema, BlockSchema
 from reconciler.language.types import STRING
 from reconciler.language.values import NULL, UNKNOWN, Object
-from reconciler.policy.judge import judge
+from reconciler.policy.judge import held_destroys, judge
 from reconciler.policy.model import Policy, PolicyContext
+from reconciler.policy.releases import destroys, matching, release_keys
 from reconciler.providers.base import ResourceSchema
-from reconciler.state.model import ObjectKey, Records, Snapshot, State, StoredObject
+from reconciler.state.model import ObjectKey, Records, Snapshot, State
 
 NOW = datetime(2026, 3, 2, 12, tzinfo=UTC)
 PROVIDER = ProviderConfigAddress(ProviderAddress.implied("aws"))
@@ -44,13 +45,13 @@ class Bench:
         action = Action({"replace": "delete-then-create"}.get(action, action))
         name = address if name is None else name
         before, after = (
-            Object(id="1", name=name, zone="a"),
+            Object(id=more.pop("id", "1"), name=name, zone="a"),
             Object(id=UNKNOWN, name=name, zone=UNKNOWN),
         )
         return Change(
-            key=ObjectKey(parse_instance(address)),
+            key=ObjectKey(parse_instance(address), more.pop("deposed", "")),
             action=action,
-            provider=PROVIDER,
+            provider=more.pop("provider", PROVIDER),
             schema=SCHEMA,
             before=NULL if action is Action.CREATE else before,
             after=NULL if action is Action.DELETE else after,
@@ -58,32 +59,46 @@ class Bench:
         )
 
     def plan(self, *changes, stored=(), gone=(), variables=None, **more):
-        keys = {address: ObjectKey(parse_instance(address)) for address in (*stored, *gone)}
-        item = StoredObject(provider=PROVIDER, attributes={})
-        state = State(objects=dict.fromkeys(keys.values(), item))
+        kept = [self.change("no-op", address) for address in stored]
+        missing = [
+            OutsideChange(
+                ObjectKey(parse_instance(a)),
+                DriftKind.DELETED,
+                PROVIDER,
+                SCHEMA,
+                Object(),
+                NULL,
+                True,
+            )
+            for a in gone
+        ]
+        usual = {"options": PlanOptions(), "outside_changes": missing}
         return Plan(
-            options=PlanOptions(),
             time=NOW,
             configuration=self.configuration,
             variables=variables or {},
-            snapshot=Snapshot(state, Records(), "1"),
+            snapshot=Snapshot(State(), Records(), "1"),
             prior=State(),
             records=Records(),
-            changes=changes,
-            outside_changes=[
-                OutsideChange(keys[a], DriftKind.DELETED, PROVIDER, SCHEMA, Object(), NULL, True)
-                for a in gone
-            ],
+            changes=[*changes, *kept],
             secrets=Secrets(),
-            **more,
+            **usual | more,
         )
 
-    def judge(self, plan, policy=None, **context):
+    def judge(self, *arguments, **context):
+        return judge(*self._case(*arguments, **context))
+
+    def held(self, *arguments, **context):
+        return held_destroys(*self._case(*arguments, **context))
+
+    def _case(self, plan, policy=None, trailers=(), **context):
         if not isinstance(plan, Plan):
             plan = self.plan(*plan)
         usual = {"stack": "prod", "key": b"k", "now": NOW, "directory": self.directory}
         usual["environment"] = {"HOME": str(self.directory)}
-        return judge(plan, policy or Policy(), PolicyContext(**usual | context))
+        matched = [c for glob in trailers for c in matching(destroys(plan), glob)]
+        usual["released"] = frozenset(key for c in matched for key in release_keys(c, b"k"))
+        return plan, policy or Policy(), PolicyContext(**usual | context)
 
     def causes(self, *arguments, **context):
         return [finding.cause for finding in self.judge(*arguments, **context).findings]

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from reconciler.configuration.model import When
 from reconciler.engine.plan import PlannedProvisioner
 from reconciler.language.values import UNKNOWN, mark
@@ -43,6 +45,31 @@ def test_what_a_provisioner_would_run_counts(bench):
 
     assert name() == name(other=2)
     assert len({name(), name('"true"'), name(local="2"), name(v="2"), name(script="2")}) == 5
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "counts"),
+    [
+        ('"psql -f migrate.sql"', "migrate.sql", True),
+        ('"ansible-playbook ${path.module}/site.yml"', "site.yml", True),
+        ('"make -f Buildfile"', "Buildfile", True),
+        ('"kubectl apply -f manifests/"', "manifests/deep/app.yaml", True),
+        ("\"sh 'set up/run me'\"", "set up/run me", True),
+        ('"cat sql/*.sql | psql"', "sql/02.sql", True),
+        ('"psql -f sql/${self.id}.sql"', "sql/a.sql", True),
+        ('"psql --file=${var.v}"', "from/variable.txt", True),
+        ('"echo done >> progress.log"', "progress.log", False),
+        ('"cd ${path.module} && true"', "unrelated.txt", False),
+    ],
+)
+def test_the_files_that_a_provisioner_names_count(bench, command, file, counts):
+    def name(content):
+        (bench.directory / file).parent.mkdir(parents=True, exist_ok=True)
+        (bench.directory / file).write_text(content)
+        change = provisioned(bench, command, 'variable "v" {}')
+        return bench.judge(bench.plan(change, variables={"v": "from/variable.txt"})).plan_id
+
+    assert (name("one") != name("another")) == counts
 
 
 def test_an_unchanged_object_counts_if_a_provisioner_reads_it(bench):

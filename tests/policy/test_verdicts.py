@@ -1,9 +1,11 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
-from reconciler.engine.plan import Action, OutputChange, Reason
+from reconciler.engine.plan import Action, OutputChange
 from reconciler.language.address_parsing import parse_instance
+from reconciler.language.addresses import ProviderAddress, ProviderConfigAddress
 from reconciler.language.values import NULL
 from reconciler.policy.globs import Globs, names_of
 from reconciler.policy.model import Decision, Effect, Mode, Policy, Rule, RuleAction, Window
@@ -13,54 +15,19 @@ ALLOW_ALL = Policy(rules=(Rule(then=Effect.ALLOW),))
 
 
 def offered(verdict):
-    return tuple(re.findall(r"Reconciler-Allow-Destroy: (.*)", verdict.explanation))
-
-
-@pytest.mark.parametrize(
-    ("action", "address", "more", "decision"),
-    [
-        ("create", "aws_db.a", {}, "apply"),
-        ("update", "aws_db.a", {}, "apply"),
-        ("forget", "aws_db.a", {}, "apply"),
-        ("no-op", "aws_db.a", {"importing": "1"}, "apply"),
-        ("delete", "data.aws_db.a", {}, "apply"),
-        ("delete", "null_resource.a", {}, "apply"),
-        ("replace", "local_file.a", {}, "apply"),
-        ("replace", "aws_db.a", {"record": Record(failed_creation=True)}, "apply"),
-        ("replace", "aws_db.a", {"reason": Reason.TAINTED}, "hold"),
-        ("replace", "aws_db.a", {"reason": Reason.TRIGGERED}, "hold"),
-        ("create-then-delete", "aws_db.a", {}, "hold"),
-        ("delete", "aws_db.a", {}, "hold"),
-    ],
-)
-def test_defaults(bench, action, address, more, decision):
-    assert bench.judge([bench.change(action, address, **more)]).decision == decision
-
-
-def test_a_trigger_replaces_for_a_commit_and_not_for_drift(bench):
-    def triggered(address, by):
-        trigger = (parse_instance(by),)
-        return bench.change("replace", address, reason=Reason.TRIGGERED, triggered_by=trigger)
-
-    changes = [
-        triggered("terraform_data.t", "local_file.f"),
-        triggered("aws_db.a", "terraform_data.t"),
-    ]
-    assert bench.causes(changes, new_revision=True) == []
-    drifted = bench.plan(*changes, gone=["local_file.f"])
-    assert bench.causes(drifted, new_revision=True) == ["default"]
+    return tuple(re.findall(r"Reconciler-Allow-Destroy: prod:(.*)", verdict.explanation))
 
 
 @pytest.mark.parametrize("count", [1, 30])
-def test_a_hold_names_ways_on_that_work(bench, count):
+def test_a_hold_names_releases_that_work(bench, count):
     changes = [bench.change("delete", f'module.m[0].aws_db.a["k {n}"]') for n in range(count)]
     held = bench.judge(changes)
     assert f"reconciler approve prod {held.plan_id}" in held.explanation
-    assert bench.judge(changes, allowed_destroys=offered(held)).decision is Decision.APPLY
+    assert bench.judge(changes, trailers=offered(held)).decision is Decision.APPLY
     assert bench.judge(changes, approved=held.plan_id).by_approval
     more = [*changes, bench.change("delete", "aws_db.b")]
     assert bench.judge(more, approved=held.plan_id).decision is Decision.HOLD
-    assert bench.judge(more, allowed_destroys=offered(held)).decision is Decision.HOLD
+    assert bench.judge(more, trailers=offered(held)).decision is Decision.HOLD
     assert offered(bench.judge(changes, has_commits=False)) == ()
 
 
@@ -71,7 +38,7 @@ def test_a_hold_names_ways_on_that_work(bench, count):
 def test_a_trailer_lifts_nothing_of_the_operator_s(bench, policy):
     changes = [bench.change("delete", "aws_db.a")]
     assert offered(bench.judge(changes, policy)) == ()
-    held = bench.judge(changes, policy, allowed_destroys=("*",))
+    held = bench.judge(changes, policy, trailers=("*",))
     assert held.decision is Decision.HOLD
     assert bench.judge(changes, policy, approved=held.plan_id).decision is Decision.APPLY
 
@@ -92,7 +59,7 @@ def test_the_first_rule_decides_and_nothing_lifts_a_denial(bench):
         bench.change("delete", "aws_db.a", moved_from=parse_instance("module.db.aws_db.a")),
     ):
         name = bench.judge([change], policy).plan_id
-        verdict = bench.judge([change], policy, approved=name, allowed_destroys=("*",))
+        verdict = bench.judge([change], policy, approved=name, trailers=("*",))
         assert verdict.decision is Decision.DENY and "Rule 1" in verdict.explanation
 
 
@@ -131,7 +98,7 @@ def test_an_emptied_configuration(bench):
     assert bench.causes(changes, ALLOW_ALL, folder_gone=True) == ["emptied"]
     bench.configure("locals { a = 1 }")
     assert bench.causes(changes, ALLOW_ALL) == ["emptied"]
-    assert bench.causes(changes, allowed_destroys=("null_resource.a",)) == []
+    assert bench.causes(changes, trailers=("null_resource.a",)) == []
     assert bench.causes([]) == []
 
 
@@ -139,7 +106,7 @@ def test_a_protected_block_that_is_gone(bench):
     record = Record(prevent_destroy=True)
     changes = [bench.change("delete", "null_resource.a", record=record, block_gone=True)]
     assert bench.causes(changes, ALLOW_ALL) == ["prevent_destroy"]
-    assert bench.causes(changes, allowed_destroys=("null_resource.*",)) == []
+    assert bench.causes(changes, trailers=("null_resource.*",)) == []
 
 
 def test_renames(bench):
@@ -174,15 +141,31 @@ def test_renames(bench):
     [
         ("aws_db", 1, 0, False),
         ("aws_db", 2, 0, True),
-        ("aws_db", 10, 1, False),
-        ("aws_db", 11, 1, True),
+        ("aws_db", 1, 1, False),
+        ("aws_db", 2, 2, True),
+        ("aws_db", 2, 3, False),
+        ("aws_db", 10, 30, False),
+        ("aws_db", 11, 30, True),
         ("local_file", 11, 0, False),
     ],
 )
 def test_objects_that_read_as_gone(bench, kind, gone, kept, held):
     stored = ["null_resource.n", *(f"{kind}.b[{n}]" for n in range(kept))]
     plan = bench.plan(gone=[f"{kind}.a[{n}]" for n in range(gone)], stored=stored)
-    assert bench.causes(plan, ALLOW_ALL, allowed_destroys=("*",)) == ["vanished"] * held
+    assert bench.causes(plan, ALLOW_ALL, trailers=("*",)) == ["vanished"] * held
+
+
+def test_each_provider_configuration_is_counted_by_itself(bench):
+    other = ProviderConfigAddress(ProviderAddress.implied("random"))
+    local = [bench.change("no-op", f"random_id.a[{n}]", provider=other) for n in range(9)]
+    assert bench.causes(bench.plan(*local, gone=["aws_db.a", "aws_db.b"])) == ["vanished"]
+
+
+def test_one_missing_object_is_held_if_its_provider_looks_elsewhere(bench):
+    stored = [f"aws_db.b[{n}]" for n in range(9)]
+    plan = bench.plan(gone=["aws_db.a"], stored=stored)
+    redirected = replace(plan, redirected=frozenset({plan.outside_changes[0].provider}))
+    assert (bench.causes(plan), bench.causes(redirected)) == ([], ["vanished"])
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from reconciler.engine.engine import Engine
 from reconciler.engine.stack import Stack
 from reconciler.policy.judge import judge
 from reconciler.policy.model import Decision, Policy, PolicyContext
+from reconciler.policy.releases import destroys, matching, release_keys
 from reconciler.providers.host import ProviderHost
 from reconciler.sources.base import GitSettings
 from reconciler.sources.catalog import open_source
@@ -47,6 +48,7 @@ class Loop:
                 state_directory=self.folder / "state",
                 environment={"PATH": os.environ["PATH"]},
                 file_history=tree.file_history,
+                source_root=tree.root,
             )
             engine = Engine(stack, self.providers, lambda: datetime.now(UTC))
             try:
@@ -61,7 +63,12 @@ class Loop:
             key=b"key",
             now=plan.time,
             directory=self.tree.directory,
-            allowed_destroys=self.source.allowed_destroys(self.synced, revision),
+            released=frozenset(
+                key
+                for trailer in self.source.trailers(self.synced, revision)
+                for change in matching(destroys(plan), trailer.addresses)
+                for key in release_keys(change, b"key")
+            ),
         )
         verdict = judge(plan, Policy(), context)
         if verdict.decision is Decision.APPLY:

@@ -32,8 +32,9 @@ from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import summarize_state
+from reconciler.daemon.workers.judging import policy_context
 from reconciler.daemon.workers.messages import Job
-from reconciler.daemon.workers.runner import now, plan_options, policy_context
+from reconciler.daemon.workers.runner import now, plan_options
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
 from reconciler.engine.events import Event, Observer
@@ -151,7 +152,7 @@ class CommandRun:
 
     def _context(self, plan: Plan, approved: str = "") -> PolicyContext:
         job = replace(self._job, state=self._state(plan), approved=approved or self._job.approved)
-        return policy_context(job, self._stack.tree)
+        return policy_context(job, self._stack.tree, job.holds)
 
     def _approved(self, plan: Plan, verdict: Verdict) -> Verdict:
         """Raises unless one approval gets the plan applied now. The check has passed it already."""

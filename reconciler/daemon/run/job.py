@@ -14,7 +14,6 @@ def job_for(
     request: RunRequest, status: StackStatus, revision: Revision, key: bytes, lease: Lease | None
 ) -> Job:
     """`status` is the request's, once `transitions.begun` has been applied to it."""
-    trailers = request.poller.source.allowed_destroys
     return Job(
         spec=request.definition.spec,
         revision=revision,
@@ -24,7 +23,7 @@ def job_for(
         settled_at=status.settled_at,
         heal_drift=request.definition.entry.drift.heal or status.drift.heal_requested,
         suspended=status.drift.suspended,
-        allowed_destroys=trailers(status.synced_revision or None, revision),
+        holds=status.holds,
         approved=request.operator.approved,
         accept=request.operator.accept != request.status.handled.accept,
         named_creates=tuple(request.status.unsettled),

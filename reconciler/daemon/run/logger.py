@@ -39,7 +39,7 @@ class RunLogger:
         self._log.warning("forgetting an interrupted create", address=address)
 
     def planned(self, planned: Planned) -> None:
-        lines = [step.headline for step in planned.steps[:_MAX_LINES]]
+        lines = [f"{step.headline} (cause: {step.cause})" for step in planned.steps[:_MAX_LINES]]
         if len(planned.steps) > _MAX_LINES:
             lines.append(f"and {len(planned.steps) - _MAX_LINES} more")
         self._log.info(
@@ -50,8 +50,17 @@ class RunLogger:
             detail="\n".join(lines) or "No object changes.",
         )
 
-    def applying(self, approver: str, attempt: int) -> None:
-        self._log.info("applying", approver=approver, attempt=attempt if attempt > 1 else None)
+    def noted(self, notes: Sequence[str]) -> None:
+        for text in notes:
+            self._log.warning("note", detail=text)
+
+    def applying(self, run: RunSummary, attempt: int) -> None:
+        self._log.info(
+            "applying",
+            approver=run.approver,
+            released_by=run.released_by or None,
+            attempt=attempt if attempt > 1 else None,
+        )
 
     def happened(self, entry: TimelineEntry) -> None:
         if entry.kind == "output":

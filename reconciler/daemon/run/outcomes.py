@@ -42,6 +42,13 @@ class WaitingForStack(RunDeferred):
         super().__init__(Phase.WAITING, reason)
 
 
+class WaitingForFiles(RunDeferred):
+    """A directory has changed too recently. `--once` waits this out too."""
+
+    def __init__(self, reason: str, seconds: float) -> None:
+        super().__init__(Phase.WAITING, reason, seconds)
+
+
 class RunSuperseded(RunStopped):
     """The run's inputs or settings are out of date. It starts again, and leaves no trace."""
 

@@ -58,6 +58,10 @@ class RunRecorder:
         for address in addresses:
             self._logger.create_accepted(address)
 
+    def noted(self, notes: Sequence[str]) -> None:
+        """They are logged when the run ends, since a run that starts again leaves no trace."""
+        self._run = replace(self._run, notes=(*self._run.notes, *notes))
+
     def planned(self, planned: Planned, before: StackStatus, status: StackStatus) -> None:
         known = {drift.address for drift in before.drift.objects}
         fresh = [drift for drift in status.drift.objects if drift.address not in known]
@@ -66,6 +70,7 @@ class RunRecorder:
         self._logger.drifted(fresh)
         if self._request.trigger not in (Trigger.TIMER, Trigger.RETRY):
             self._logger.warned(planned.warnings)
+        self.noted(planned.notes)
         if planned.inventory:
             self._parts[StackPart.INVENTORY] = planned.inventory
         if planned.verdict and status.plan.id:
@@ -73,6 +78,8 @@ class RunRecorder:
             self._run = replace(
                 self._run,
                 summary=planned.summary,
+                causes=dict(Counter(step.cause for step in planned.steps if step.cause)),
+                released_by=tuple(dict.fromkeys(planned.holds.released.values())),
                 plan_id=verdict.plan_id,
                 verdict=verdict.decision.value,
                 approver=self._request.operator.approver if verdict.by_approval else "",
@@ -94,7 +101,7 @@ class RunRecorder:
         self._services.writes.flush()
         self._write(status, with_run=True)
         self.is_open = True
-        self._logger.applying(self._run.approver, status.retry.attempts)
+        self._logger.applying(self._run, status.retry.attempts)
         return self._services.notifier.post_status(status)
 
     def progress(self, entries: Sequence[TimelineEntry], write: bool = True) -> None:
@@ -113,6 +120,7 @@ class RunRecorder:
     ) -> None:
         self.progress(result.entries, write=False)
         self._logger.warned([text for text in result.warnings if text not in planned.warnings])
+        self.noted(planned.dropped)
         self._changed_something = planned.visible
         if result.inventory:
             self._parts[StackPart.INVENTORY] = result.inventory
@@ -159,11 +167,13 @@ class RunRecorder:
         )
         is_notable = (
             self.is_open
+            or bool(self._run.notes)
             or request.trigger not in _ROUTINE
             or _essentials(status) != _essentials(before)
         )
         if is_notable:
             status = replace(status, last_run=self._run.id)
+        self._logger.noted(self._run.notes)
         is_worth_recalling = self._services.once or status.phase is not Phase.SYNCED
         if is_notable or (request.trigger is Trigger.START and is_worth_recalling):
             self._logger.ended(self._run, seconds, retry_in)

@@ -15,23 +15,26 @@ from msgspec.structs import replace
 
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.run import duplicates, state_guards, transitions
-from reconciler.daemon.run.in_place import confirm_files
+from reconciler.daemon.run.directory_edits import await_stillness, confirm_files
 from reconciler.daemon.run.job import job_for
 from reconciler.daemon.run.outcomes import (
     RunDeferred,
     RunFailed,
     RunStopped,
     RunSuperseded,
+    WaitingForFiles,
     WaitingForStack,
 )
 from reconciler.daemon.run.recorder import RunRecorder
 from reconciler.daemon.run.request import ControllerView, RunRequest, RunResult, Services
+from reconciler.daemon.run.trailers import bind_earlier_trailers, with_new_trailers
 from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.workers.handle import WorkerLost
 from reconciler.daemon.workers.messages import (
     Applied,
     Failed,
     FailureKind,
+    Job,
     Planned,
     Progress,
     WorkerCommand,
@@ -59,16 +62,16 @@ class Run:
         self._recorder = RunRecorder(request, services)
         self._plan_seconds = 0.0
         self._replaced = False
+        self._if_superseded = request.status
 
     def reconcile(self) -> RunResult:
         try:
+            self._take_trailers()
             revision = self._take_revision()
             self._reread_answers()
-            lease = self._services.peers.lease(self._name)
-            job = job_for(self._request, self._status, revision, self._services.key, lease)
-            evidence = duplicates.evidence(self._status, self._request, revision, self._services)
-            with self._services.pool.session(replace(job, duplicates=evidence)) as worker:
+            with self._services.pool.session(self._job(revision)) as worker:
                 planned = self._plan(worker, revision)
+                self._check_sync(planned)
                 self._claim_state(planned)
                 self._record_plan(planned)
                 if planned.verdict and self._may_apply(planned, planned.verdict):
@@ -83,6 +86,11 @@ class Run:
         except Exception as fault:
             return self._exit(self._recorder.fault(fault))
         return self._exit(None)
+
+    def _take_trailers(self) -> None:
+        holds, notes = with_new_trailers(self._status.holds, self._request)
+        self._status = transitions.with_holds(self._status, holds)
+        self._recorder.noted(notes)
 
     def _take_revision(self) -> Revision:
         request = self._request
@@ -103,6 +111,23 @@ class Run:
             approved = known.approved if stored.approved == known.approved else ""
             operator = replace(known, approved=approved, rejected=stored.rejected)
             self._request = replace(self._request, operator=operator)
+
+    def _job(self, revision: Revision) -> Job:
+        request, lease = self._request, self._services.peers.lease(self._name)
+        job = job_for(request, self._status, revision, self._services.key, lease)
+        holds, notes = bind_earlier_trailers(job, request.poller.source, self._plan_only)
+        self._status = transitions.with_holds(self._status, holds)
+        self._recorder.noted(notes)
+        evidence = duplicates.evidence(self._status, request, revision, self._services)
+        return replace(job, holds=holds, duplicates=evidence)
+
+    def _plan_only(self, job: Job) -> Planned | None:
+        with self._services.pool.session(job) as worker:
+            if (report := worker.receive(self._settings.plan_timeout)) is None:
+                worker.send(WorkerCommand.ABORT)
+        if not self._controller.is_current(self._request):
+            raise RunSuperseded
+        return report if isinstance(report, Planned) else None
 
     def _plan(self, worker: WorkerSession, revision: Revision) -> Planned:
         started, limit = time.time(), self._settings.plan_timeout
@@ -133,6 +158,14 @@ class Run:
             self._recorder.creates_accepted(self._status.unsettled.values())
         named = report.unsettled if isinstance(report, Failed) else {}
         self._status = transitions.creates_named(self._status, named)
+
+    def _check_sync(self, planned: Planned) -> None:
+        """A sync that has to wait undoes only the drift that there was when it was asked for."""
+        drift = self._status.drift
+        is_waiting = drift.heal_requested and self._request.trigger is not Trigger.SYNC
+        if is_waiting and not set(planned.drift).issubset(drift.objects):
+            self._if_superseded = transitions.sync_expired(self._request.status)
+            raise RunSuperseded
 
     def _claim_state(self, planned: Planned) -> None:
         status, found, identity = self._status, planned.state, self._request.poller.source.identity
@@ -185,6 +218,8 @@ class Run:
             raise RunDeferred(_PHASE_BY_DECISION[verdict.decision], verdict.explanation, opens_in)
         if planned.visible:
             self._pace_attempts()
+        if planned.loses_objects and self._request.revision:
+            await_stillness(self._request.poller, self._request.revision, planned.inputs)
         if not self._controller.is_current(self._request):
             raise RunSuperseded
         return True
@@ -256,7 +291,7 @@ class Run:
         request, now = self._request, self._services.clock.now()
         if isinstance(stop, RunSuperseded):
             if not self._recorder.is_open:
-                return RunResult(status=request.status, again=True)
+                return RunResult(status=self._if_superseded, again=True)
             stop = RunDeferred(Phase.PENDING, "The plan was out of date before it began.", 0)
         outcome = self._recorder.outcome(stop)
         if (
@@ -271,6 +306,7 @@ class Run:
             saved=saved,
             retry_in=stop.seconds if stop else None,
             plan_seconds=self._plan_seconds,
+            awaited=isinstance(stop, WaitingForFiles),
             blocked=isinstance(stop, WaitingForStack),
             replaced=self._replaced,
         )

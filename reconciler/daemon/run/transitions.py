@@ -13,6 +13,7 @@ from reconciler.daemon.run.request import RunRequest
 from reconciler.daemon.stack_status import (
     CUT_OFF,
     FLAP_THRESHOLD,
+    HoldStatus,
     PendingPlan,
     RetryStatus,
     StackStatus,
@@ -46,6 +47,8 @@ def begun(request: RunRequest) -> StackStatus:
         drift = replace(drift, timer_changes={}, flapping=False)
         # An acceptance is of things as they are now, so it lasts for one run, however that ends.
         handled = replace(handled, accept=asked.accept)
+    if request.revision and status.revision and request.revision.id != status.revision.id:
+        drift = replace(drift, heal_requested=False)
     if is_sync:
         drift, handled = replace(drift, heal_requested=True), replace(handled, sync=asked.sync)
     status = replace(status, retry=retry, drift=drift, handled=handled)
@@ -54,6 +57,14 @@ def begun(request: RunRequest) -> StackStatus:
     if is_new:
         status = replace(status, settled_at=None, settings=digest, changed_by=request.revision.id)
     return replace(status, revision=request.revision)
+
+
+def with_holds(status: StackStatus, holds: HoldStatus) -> StackStatus:
+    return replace(status, holds=holds)
+
+
+def sync_expired(status: StackStatus) -> StackStatus:
+    return replace(status, drift=replace(status.drift, heal_requested=False))
 
 
 def plan_failed(status: StackStatus) -> StackStatus:
@@ -80,6 +91,7 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
         inputs=found.inputs,
         usage=found.usage,
         folder_gone=found.folder_gone,
+        holds=found.holds,
         plan=PendingPlan(id=plan_id, changes=_by_action(found.steps)),
         drift=replace(
             drift,
@@ -132,6 +144,7 @@ def settled(status: StackStatus, found: Planned, trigger: Trigger) -> StackStatu
         settled_at=status.settled_at or found.time,
         synced_revision=status.revision.id if status.revision else "",
         drift=replace(drift, heal_requested=False),
+        holds=HoldStatus(spent=status.holds.spent),
         retry=RetryStatus(),
     )
 

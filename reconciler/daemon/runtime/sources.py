@@ -26,7 +26,6 @@ from reconciler.daemon.stacks.discovery import StackSet, discover_stacks
 from reconciler.daemon.stacks.graph import StackGraph
 from reconciler.daemon.stacks.impact import SourceState
 from reconciler.daemon.stacks.poller import SourcePoller
-from reconciler.daemon.status import Phase
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.sources.base import Revision, SourceError
 
@@ -116,26 +115,35 @@ class SourceTracker:
             finally:
                 self._loop.call(Fetched(poller.name, state, graph))
         if is_new:
+            self._report_unaddressed(poller.name, state)
             peers = self._services.peers
             peers.tell(Topic.SOURCE, poller.name)
             self._after_change()
             if poller.refused and peers.is_first(f"refused {poller.name}", poller.refused):
                 self._services.notifier.notify_refused(poller.name, poller.refused, poller.error)
 
+    def _report_unaddressed(self, source: str, state: SourceState) -> None:
+        """No run would report a trailer that names none of the source's stacks."""
+        graph = self._loop.snapshot.graph
+        stacks = [graph.definitions[name] for name in graph.by_source.get(source, ())]
+        # A stack that lags behind has seen no trailer since, so only the last step counts.
+        steps = [comparison.trailers for comparison in state.comparisons.values() if comparison]
+        for trailer in min(steps, key=len, default=()):
+            names = (trailer.names(one.spec.name, one.is_whole_source) for one in stacks)
+            if trailer.commit and not any(names):
+                why = "it names no stack of this source. Write STACK:ADDRESS"
+                _log.warning("note", source=source, detail=trailer.unused(why))
+
     def _compared(self, poller: SourcePoller) -> SourceState:
         """With every revision that one of its stacks can be at when the event is handled."""
         snapshot, new = self._loop.snapshot, poller.revision
         last = snapshot.sources.get(poller.name)
-        wants_trailers = {last.revision: False} if last else {}
+        olds = {last.revision} if last else set()
         for name, view in snapshot.owned.items():
             if view.status.source == poller.name:
-                may_be_held = view.status.phase is Phase.HELD or name in snapshot.running
-                for old in (view.status.revision, snapshot.running.get(name)):
-                    wants_trailers[old] = may_be_held or wants_trailers.get(old, False)
+                olds |= {view.status.revision, snapshot.running.get(name)}
         comparisons = {
-            old: poller.compare(old, new, with_trailers)
-            for old, with_trailers in wants_trailers.items()
-            if old and new and old.id != new.id
+            old: poller.changed(old, new) for old in olds if old and new and old.id != new.id
         }
         return replace(poller.state, comparisons=comparisons)
 

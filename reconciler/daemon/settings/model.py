@@ -25,6 +25,7 @@ from reconciler.daemon.settings.values import (
     parse_listen,
 )
 from reconciler.daemon.status import Role
+from reconciler.engine.plan import Cause
 from reconciler.engine.stack import DEFAULT_PARALLELISM, DEFAULT_PROVISIONER_TIME_LIMIT
 from reconciler.policy.model import Effect, Mode, RuleAction, Window
 from reconciler.policy.windows import validate_window
@@ -68,6 +69,8 @@ class SourceSettings(Section):
     """Lets GitHub, GitLab or Gitea ask for a fetch at `POST /webhooks/SOURCE`."""
     in_place: bool | None = None
     """Directory: work in it, and not on a copy. By default, unless it is read-only or swapped."""
+    settle: Duration = _written("10s")
+    """Directory: how long its files must have been still before anything is deleted."""
     ref: Text = ""
     """Git: a branch, tag or commit. By default, the remote's default branch."""
     username: Text = ""
@@ -140,6 +143,8 @@ class RuleSettings(Section):
     """Address globs. By default, all."""
     actions: tuple[RuleAction, ...] = ()
     """By default, all."""
+    causes: tuple[Cause, ...] = ()
+    """Why the change is in the plan. By default, any cause."""
     then: Effect
     """The decision."""
 

@@ -48,6 +48,8 @@ class StackDefinition(Struct, frozen=True):
     spec: StackSpec
     digest: str
     """Of the settings that can change a plan. A new digest counts as a new revision."""
+    is_whole_source: bool = False
+    """It is its source's only stack, at the root, so a trailer need not name it."""
 
 
 class ResolvedSettings:
@@ -124,7 +126,9 @@ class ResolvedSettings:
             assert source.directory is not None
             in_place = False if self.is_replica else source.in_place
             home = self.data.source_home(name)
-            directory = DirectorySettings(path=source.directory, in_place=in_place, kept_in=home)
+            directory = DirectorySettings(
+                path=source.directory, in_place=in_place, kept_in=home, settle=source.settle
+            )
             return ResolvedSource(directory, source.poll)
         git = GitSettings(
             url=source.git,
@@ -180,7 +184,14 @@ class ResolvedSettings:
         plain_env = {key: value for key, value in entry.env.items() if isinstance(value, str)}
         inputs = (path, entry.workspace, entry.variables, spec.var_files, plain_env)
         digest = hashlib.sha256(msgspec.json.encode(inputs, order="sorted")).hexdigest()
-        return StackDefinition(entry, spec, digest[:16])
+        is_whole_source = (
+            path == "."
+            and not entry.discover
+            and all(
+                other is entry or other.source != entry.source for other in self.settings.stacks
+            )
+        )
+        return StackDefinition(entry, spec, digest[:16], is_whole_source)
 
     def open(self, source: str, home: Path) -> Source:
         settings = self.source(source).settings

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.status import Phase
-from reconciler.sources.base import Revision, touches, with_folders
+from reconciler.sources.base import Revision, Trailer, touches, with_folders
 
 
 class RevisionImpact(Enum):
@@ -20,7 +20,7 @@ class RevisionImpact(Enum):
     """The stack is failing, and the change may be meant for it. Nobody knows which files a
     provisioner's script reads, so that is any change but one to other stacks' folders alone."""
     TRAILER = auto()
-    """The stack is held, and a commit has a trailer that may release it."""
+    """A commit has a trailer that names the stack, which a run has to spend."""
 
 
 class Comparison(Struct, frozen=True):
@@ -29,7 +29,7 @@ class Comparison(Struct, frozen=True):
     files: frozenset[str]
     paths: frozenset[str]
     """The files, with all the folders above them."""
-    may_have_trailers: bool = True
+    trailers: tuple[Trailer, ...] = ()
 
 
 class SourceState(Struct, frozen=True, kw_only=True):
@@ -59,6 +59,6 @@ def impact_of(
         places = [with_folders([file]) - {"."} for file in changed.files]
         if not places or not all(touches(place, folders) for place in places):
             return RevisionImpact.ANOTHER_TRY
-    if status.phase is Phase.HELD and changed.may_have_trailers:
+    if any(trailer.names(status.name, status.path == ".") for trailer in changed.trailers):
         return RevisionImpact.TRAILER
     return RevisionImpact.NONE

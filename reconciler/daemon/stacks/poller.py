@@ -86,21 +86,10 @@ class SourcePoller:
                 self._on_fetch(self, is_new)
                 self._reported, self._reported_from = found, started
 
-    def compare(self, old: Revision, new: Revision, with_trailers: bool) -> Comparison | None:
-        """Looking for trailers is one more call of git, which only a held stack needs."""
-        changed = self.changed(old, new)
-        if changed is None or not with_trailers:
-            return changed
-        try:
-            found = self.source.allowed_destroys(old.id, new)
-        except DiagnosticError:  # The stack's run reports it.
-            return changed
-        return replace(changed, may_have_trailers=bool(found))
-
     def impact_on(
         self, status: StackStatus, revision: Revision | None, folders: Collection[str]
     ) -> RevisionImpact:
-        """It may call git, but does not look for trailers: any revision may release a hold."""
+        """It may call git."""
         if revision is None or (status.revision and status.revision.id == revision.id):
             return RevisionImpact.NONE
         changed = self.changed(status.revision, revision) if status.revision else None
@@ -169,10 +158,11 @@ class SourcePoller:
         is_ours = Path(old.home).name == Path(new.home).name
         try:
             files = self.source.changed(old, new) if is_ours else None
+            trailers = self.source.trailers(old.id, new)
         except Exception as failure:
             self._log.error("cannot compare two revisions", detail=_described(failure))
             return None
-        return None if files is None else Comparison(files, with_folders(files))
+        return None if files is None else Comparison(files, with_folders(files), trailers)
 
 
 def _described(failure: Exception) -> str:

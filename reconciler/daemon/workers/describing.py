@@ -18,8 +18,9 @@ from reconciler.engine.plan import Action, Change, Plan
 from reconciler.engine.secrets import Secrets
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.values import Null
 from reconciler.policy.model import Verdict
-from reconciler.reports.change_text import change_lines, drift_lines, headline
+from reconciler.reports.change_text import change_lines, drift_lines, headline, object_name
 from reconciler.reports.lines import Line
 from reconciler.reports.plan_text import output_change_lines, provider_lines
 from reconciler.state.model import Snapshot
@@ -34,7 +35,8 @@ def action_name(change: Change) -> str:
 def steps_of(changes: Sequence[Change], secrets: Secrets) -> tuple[ChangeSummary, ...]:
     redact = secrets.redact_keys
     return tuple(
-        ChangeSummary(redact(str(c.key)), action_name(c), redact(headline(c))) for c in changes
+        ChangeSummary(redact(str(c.key)), action_name(c), redact(headline(c)), str(c.cause or ""))
+        for c in changes
     )
 
 
@@ -51,7 +53,9 @@ def plan_view(
         summary=summary,
         verdict=verdict,
         changes=tuple(
-            ChangeView(s.address, s.action, s.headline, _clean(change_lines(c, secrets), secrets))
+            ChangeView(
+                s.address, s.action, s.headline, _clean(change_lines(c, secrets), secrets), s.cause
+            )
             for c, s in zip(changes, steps, strict=True)
         ),
         outputs=tuple(output_change_lines(plan)),
@@ -72,6 +76,17 @@ def drift_views(plan: Plan) -> tuple[DriftView, ...]:
         )
         for found in sorted(plan.drift, key=lambda found: found.key.address.order)
     )
+
+
+def dropped_notes(plan: Plan) -> list[str]:
+    """Names each object that has vanished and that nothing will create again."""
+    gone = [found.key for found in plan.outside_changes if isinstance(found.found, Null)]
+    planned = {change.key for change in plan.changes} if gone else set()
+    return [
+        plan.secrets.redact_keys(f"{object_name(key)} is gone already, and leaves the state.")
+        for key in gone
+        if key not in planned
+    ]
 
 
 def usage_of(configuration: Configuration, snapshot: Snapshot) -> Usage:

@@ -15,7 +15,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from reconciler.daemon.lease import Lease
-from reconciler.daemon.stack_status import StateSummary, Usage
+from reconciler.daemon.stack_status import HoldStatus, StateSummary, Usage
 from reconciler.daemon.views import DriftView, TimelineEntry
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.policy.model import DuplicateEvidence, Verdict
@@ -33,7 +33,9 @@ class Job(Struct, frozen=True, kw_only=True):
     settled_at: datetime | None = None
     heal_drift: bool = True
     suspended: tuple[str, ...] = ()
-    allowed_destroys: tuple[str, ...] = ()
+    holds: HoldStatus = HoldStatus()
+    only_binds: bool = False
+    """The plan is only for binding trailers, and is neither judged nor applied."""
     approved: str = ""
     accept: bool = False
     named_creates: tuple[str, ...] = ()
@@ -70,6 +72,7 @@ class ChangeSummary(Struct, frozen=True, gc=False):
     address: str
     action: str
     headline: str
+    cause: str = ""
 
 
 class Planned(Struct, frozen=True, kw_only=True):
@@ -81,6 +84,13 @@ class Planned(Struct, frozen=True, kw_only=True):
     time: datetime
     warnings: tuple[str, ...]
     drift: tuple[DriftView, ...]
+    holds: HoldStatus = HoldStatus()
+    notes: tuple[str, ...] = ()
+    """A note on each trailer that released nothing."""
+    dropped: tuple[str, ...] = ()
+    """A note on each vanished object that an apply would drop from the state."""
+    loses_objects: bool = False
+    """It deletes an object, or replaces one that is not disposable."""
     verdict: Verdict | None = None
     """None if there is nothing to write."""
     visible: bool = False

@@ -15,6 +15,7 @@ from msgspec import structs
 from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import InventoryBuilder, summarize_state
+from reconciler.daemon.workers.judging import bind_trailers, policy_context
 from reconciler.daemon.workers.messages import (
     Applied,
     Failed,
@@ -25,7 +26,6 @@ from reconciler.daemon.workers.messages import (
     WorkerCommand,
 )
 from reconciler.daemon.workers.preparation import StackPreparer
-from reconciler.daemon.workers.stack_paths import with_state_files
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
 from reconciler.engine.plan import Change, Plan, PlanOptions
@@ -34,8 +34,10 @@ from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
 from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.policy.judge import judge
-from reconciler.policy.model import Decision, PolicyContext, Verdict
+from reconciler.policy.guards import counts_as_loss
+from reconciler.policy.judge import held_destroys, judge
+from reconciler.policy.model import Decision, Verdict
+from reconciler.policy.releases import destroys
 from reconciler.providers.host import ProviderHost
 from reconciler.reports.summary import has_changes, summarize, visible_changes
 from reconciler.sources.checkout.checkout import Checkout, check_out
@@ -56,26 +58,12 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def policy_context(job: Job, tree: Checkout) -> PolicyContext:
-    return PolicyContext(
-        stack=job.spec.name,
-        key=job.key,
-        now=now(),
-        directory=tree.directory,
-        environment=job.spec.environment,
-        new_revision=job.settled_at is None,
-        allowed_destroys=job.allowed_destroys,
-        has_commits=job.revision.is_commit,
-        approved=job.approved,
-        folder_gone=tree.folder_gone,
-        duplicates=with_state_files(job.duplicates, job.spec, job.state.backend),
-    )
-
-
 def plan_options(job: Job, engine: Engine) -> PlanOptions:
     """A command on a daemon's stack starts from these too, and adds its flags."""
     leave = _addresses(job.suspended, engine)
-    return PlanOptions(settled_at=job.settled_at, heal_drift=job.heal_drift, leave=leave)
+    return PlanOptions(
+        settled_at=job.settled_at, heal_drift=job.heal_drift, leave=leave, trailers=job.holds.spent
+    )
 
 
 class Runner:
@@ -142,7 +130,8 @@ class Runner:
     def _run_in(self, tree: Checkout, job: Job, send: Callable[[Report], None]) -> Report:
         if self._preparer.is_new_lease(job.lease):
             self.close()
-        engine = self._warm(self._preparer.for_writing(job.spec, tree, job.seen_state, job.lease))
+        stack = self._preparer.for_writing(job.spec, tree, job.seen_state, job.lease)
+        engine = self._warm(structs.replace(stack, digest_key=job.key))
         self._preparer.reclaim_lock(engine)
         var_files = {tree.directory / name for name in job.spec.var_files}
         try:
@@ -198,6 +187,7 @@ class Runner:
         state, inventory = self._state(plan.snapshot, job)
         if self._usage[0] is not plan.configuration:
             self._usage = plan.configuration, describing.usage_of(plan.configuration, plan.snapshot)
+        holds, notes = bind_trailers(plan, job)
         found = Planned(
             state=state,
             inventory=inventory,
@@ -207,18 +197,22 @@ class Runner:
             time=plan.time,
             warnings=describing.diagnostic_texts(plan.warnings[:_MAX_ERRORS], plan.secrets),
             drift=describing.drift_views(plan),
+            holds=structs.replace(holds, held={}),
+            notes=tuple(notes),
         )
-        if not plan.needs_apply:
+        if job.only_binds or not plan.needs_apply:
             return found
-        verdict = judge(
-            plan, job.spec.policy, policy_context(structs.replace(job, state=state), tree)
-        )
+        context = policy_context(structs.replace(job, state=state), tree, holds)
+        verdict = judge(plan, job.spec.policy, context)
         steps, summary = describing.steps_of(changes, plan.secrets), str(summarize(changes))
         awaits, visible = verdict.decision is Decision.APPLY, has_changes(plan)
         is_shown = verdict.plan_id == job.shown_plan and verdict == self._shown and not awaits
         self._shown = verdict
         return structs.replace(
             found,
+            holds=structs.replace(holds, held=held_destroys(plan, job.spec.policy, context)),
+            dropped=tuple(describing.dropped_notes(plan)),
+            loses_objects=any(map(counts_as_loss, destroys(plan))),
             verdict=verdict,
             visible=visible,
             steps=steps,

@@ -50,6 +50,7 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         always_run_destroy_provisioners=spec.always_run_destroy_provisioners,
         provider_choices=spec.provider_choices,
         file_history=tree.file_history,
+        source_root=tree.root,
     )
 
 

@@ -76,8 +76,12 @@ class Applier(Evaluation):
             if change.action is Action.FORGET:
                 self._state.drop(change.key)
         self._transaction.put_notes(self._remember_files(), plan.records.writers)
+        self._transaction.put_baseline(plan.records.baseline)
         try:
             self.scheduler.walk(self._tasks, self._run)
+            has_failed = any(diagnostic.is_error for diagnostic in self.diagnostics)
+            if plan.baseline and not (has_failed or self.scheduler.interrupted):
+                self._transaction.put_baseline(plan.baseline)
         finally:
             self._expiry.after_apply()
             self._withdraw_triggers()

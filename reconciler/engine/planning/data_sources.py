@@ -44,7 +44,10 @@ async def plan_read(
     reason = _reason_to_wait(draft, node, frame, config)
     old = draft.prior.objects.get(key)
     value: Value | None = None
+    if reason is None and key in draft.given_data:
+        return draft.given_data[key]
     if reason is None:
+        draft.data_arguments[key] = config
         known = await read(walk, node, provider, frame, key, config)
         value = known.value
         if old is None or old.attributes != known.stored.attributes:

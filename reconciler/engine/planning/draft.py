@@ -38,6 +38,10 @@ class Draft:
         """The changes that are not no-ops, by block."""
         self.reread: set[str] = set()
         """Data sources that read differently from last time."""
+        self.data_arguments: dict[ObjectKey, Object] = {}
+        """Of each data source that was read."""
+        self.given_data: dict[ObjectKey, Value] = {}
+        """Values that stand in for a read."""
         self.declared: set[InstanceAddress] = set()
         self.imports: dict[InstanceAddress, str | Object] = {}
         self.removed_steps: dict[Removed, Sequence[ProvisionerStep]] = {}

@@ -138,7 +138,11 @@ async def _after_drift(
         sides = [unmark_deep(side) for side in (outside.stored, outside.found, answer.in_place)]
         attributes = _undone(question, *sides)
         drifted = bool(attributes) or isinstance(outside.found, Null)
-        prior.outside[key] = structs.replace(outside, is_drift=drifted, attributes=attributes)
+        was_protected = draft.inventory.records.get(key, NO_RECORD).prevent_destroy
+        protected = was_protected or question.node.resource.lifecycle.prevent_destroy
+        prior.outside[key] = structs.replace(
+            outside, is_drift=drifted, attributes=attributes, protected=protected
+        )
     if stored is None or answer.action is Action.NO_OP:
         return answer
     if key.address not in options.leave:
@@ -216,6 +220,7 @@ def _provisioners(
 def _fired(
     draft: Draft, node: ResourceNode, frame: ModuleScope, names: Names
 ) -> tuple[InstanceAddress, ...]:
+    fired: dict[InstanceAddress, None] = {}
     for trigger in node.resource.lifecycle.replace_triggered_by:
         for change in _watched(draft, node, frame, names, trigger):
             if (
@@ -226,8 +231,9 @@ def _fired(
                     for side in (change.before, change.after)
                 ]
                 if not trigger.path or differs(*sides):
-                    return (change.address,)
-    return ()
+                    fired[change.address] = None
+                    break  # One of each block is enough, and keeps this linear.
+    return tuple(fired)
 
 
 def _watched(

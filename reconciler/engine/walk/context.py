@@ -7,6 +7,7 @@ from threading import Event
 
 from msgspec import Struct, field
 
+from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.objects import DecodedObject
 from reconciler.engine.secrets import Secrets
@@ -26,6 +27,7 @@ class EngineCache(Struct, eq=False):
     memos: dict[ModuleInstance, Memo] = field(default_factory=dict)
     known: dict[ObjectKey, DecodedObject] = field(default_factory=dict)
     inventory: Inventory | None = None
+    file_digests: FileDigests = field(default_factory=FileDigests)
     secrets: Secrets = field(default_factory=Secrets)
 
 

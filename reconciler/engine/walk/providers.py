@@ -9,11 +9,17 @@ from reconciler.language.addresses import ProviderConfigAddress, key_text
 from reconciler.language.convert import convert
 from reconciler.language.diagnostics import error, suggest
 from reconciler.language.types import STRING
+from reconciler.language.values import Value
 from reconciler.providers.base import Provider
 from reconciler.state.model import ObjectKey
 
 
 class ConfiguredProviders(dict[ProviderConfigAddress, Provider]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.configurations: dict[ProviderConfigAddress, Value] = {}
+        """The arguments of each, with their marks."""
+
     def chosen(self, node: ResourceNode, frame: ModuleScope, names: Names) -> ProviderConfigAddress:
         """The one that the configuration gives to an instance of a resource."""
         if node.provider_key is None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from msgspec import structs
 
@@ -64,6 +66,8 @@ class Walk:
         self.conditions = Conditions(self.scheduler.diagnostics)
         self.configured = ConfiguredProviders()
         self.outputs: dict[str, Value] = {}
+        self.paths_read: dict[str, set[Path]] = {}
+        """By node: the files and folders that its functions read."""
         self.budget = Budget()
         tree = self.graph.configuration.root
         self.root = self.new_frame(tree, (), None, NO_NAMES)
@@ -72,6 +76,19 @@ class Walk:
     @property
     def diagnostics(self) -> list[Diagnostic]:
         return self.scheduler.diagnostics
+
+    @contextmanager
+    def reading_for(self, node: Node) -> Iterator[None]:
+        """Notes the files that are read meanwhile as the node's. Nothing in it may be awaited."""
+        environment = self.context.surroundings
+        everything, environment.paths_read = environment.paths_read, set()
+        try:
+            yield
+        finally:
+            if environment.paths_read:
+                self.paths_read.setdefault(node.id, set()).update(environment.paths_read)
+                everything.update(environment.paths_read)
+            environment.paths_read = everything
 
     async def configure(self, node: ProviderNode) -> None:
         frames = self.frames[node.tree.path]
@@ -88,7 +105,9 @@ class Walk:
             config = empty_object(providers.schema(address.provider).config)
         else:
             config = node.decoder.evaluate(frames[0].scope_with(names))
-            self.secrets.learn(mark_schema(providers.schema(address.provider).config, config))
+        marked = mark_schema(providers.schema(address.provider).config, config)
+        self.secrets.learn(marked)
+        self.configured.configurations[address] = marked
         try:
             self.configured[address] = await self.scheduler.call(
                 providers.blocking(address.provider),
@@ -109,7 +128,8 @@ class Walk:
         causes = frame.causes(node.inputs, block)
         found = frame.recall(key, causes)
         if found is None:
-            found = frame.keep(key, causes, expand(block, frame.scope), _same_expansion)
+            with self.reading_for(node):
+                found = frame.keep(key, causes, expand(block, frame.scope), _same_expansion)
         return found
 
     def expansion(self, node: Node, block: Repeated, frame: ModuleScope) -> Expansion:
@@ -126,7 +146,8 @@ class Walk:
         config: Object | None = frame.recall((node.subject, key), causes)
         if config is None:
             self.budget.require_room()
-            config = node.body.decoder.evaluate(frame.scope_with(names))
+            with self.reading_for(node):
+                config = node.body.decoder.evaluate(frame.scope_with(names))
             self.budget.value(config, node.resource.range)
             if has_ephemeral(config):
                 _refuse_to_store(node, config)

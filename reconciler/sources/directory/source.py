@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from reconciler.sources.base import DirectorySettings, Revision, SourceError
+from reconciler.sources.base import DirectorySettings, Revision, SourceError, Trailer, with_folders
 from reconciler.sources.directory import settling
 from reconciler.sources.directory.own_writes import Inputs
 from reconciler.sources.directory.scan import Scan, Stamp, can_work_in, current_root
@@ -36,6 +36,7 @@ class DirectorySource(StoredSource):
         super().__init__(str(self._path), home)
         self._setting = settings.in_place
         self._kept_in = settings.kept_in or home
+        self._settle, self._changed_at = settings.settle, 0.0
         self._inputs: Inputs | None = None
         self._known: dict[str, tuple[Stamp, Entry]] = {}
         self._names: set[str] | None = None
@@ -91,6 +92,7 @@ class DirectorySource(StoredSource):
             revision = structs.replace(last, tree=tree)
         elif last and last.id == revision.id:  # An input is gone that the id never covered.
             revision = structs.replace(revision, id=object_id(f"{last.tree}{tree}".encode())[:40])
+        self._changed_at = self._last_change(root, scan, last, tree)
         self._known = known
         return revision
 
@@ -164,8 +166,25 @@ class DirectorySource(StoredSource):
             tree[name] = Entry(Kind.FOLDER, self._put_tree(inner))
         return self.store.put_tree(tree)
 
-    def allowed_destroys(self, since: str | None, revision: Revision) -> tuple[str, ...]:
+    def trailers(self, since: str | None, revision: Revision) -> tuple[Trailer, ...]:
         return ()
+
+    def revision_at(self, commit: str) -> Revision:
+        raise SourceError(f"The directory {self._path} has no commits")
+
+    def settles_in(self) -> float:
+        return max(0.0, min(self._changed_at - time.time(), 0.0) + self._settle)
+
+    def _last_change(self, root: str, scan: Scan, last: Revision | None, tree: str) -> float:
+        """Before the first read, the files date an edit, and their folder dates a deletion."""
+        if self._known:
+            return time.time()
+        edited = self.changed(last, structs.replace(last, tree=tree)) if last else None
+        times = [stamp.changed / 1e9 for stamp in scan.files.values()]
+        for path in with_folders({*scan.files, *(edited or ())}).difference(scan.files):
+            with suppress(OSError):
+                times.append(os.stat(os.path.join(root, path)).st_ctime)
+        return min(max(times, default=0.0), time.time())
 
     def watch(self, wake: Callable[[], None]) -> None:
         from reconciler.sources.directory.watching import Watcher

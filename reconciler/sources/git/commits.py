@@ -1,4 +1,4 @@
-"""What commits say: who made them, who signed them, and what their trailers allow."""
+"""What commits say: who made them, and who signed them."""
 
 from __future__ import annotations
 
@@ -14,8 +14,6 @@ from reconciler.sources.git.cache import GitCache, GitError
 from reconciler.sources.git.remote import Access
 
 _PERSON = re.compile(r"^(author|committer) (.*>) (\d{1,11}) ", re.MULTILINE)
-# Anywhere in the message, as a squash merge moves trailers out of the last paragraph.
-_TRAILER = re.compile(r"^Reconciler-Allow-Destroy:[ \t]*(\S.*?)\s*$", re.MULTILINE | re.IGNORECASE)
 
 
 class Commit(Struct, frozen=True):
@@ -38,27 +36,6 @@ def parse_commit(content: bytes) -> Commit:
 
 def _printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text[:300])
-
-
-def allowed_destroys(cache: GitCache, since: str | None, commit: str) -> tuple[str, ...]:
-    """Without a known starting point only the commit itself counts: older trailers are spent."""
-    log = ("log", "-z", "--no-show-signature", "--left-right", "--format=%m%ae %at%n%B")
-    try:
-        if since is not None and re.fullmatch(r"[0-9a-f]{40,64}", since):
-            return _globs(cache.run(*log, f"{since}...{commit}", "--"))
-    except GitError:
-        pass
-    return _globs(cache.run(*log, "-1", commit, "--"))
-
-
-def _globs(log: bytes) -> tuple[str, ...]:
-    """A force push brings old commits back under new ids. Their trailers stay spent."""
-    found: dict[bool, dict[tuple[str, str], None]] = {True: {}, False: {}}
-    for entry in log.decode(errors="replace").split("\0"):
-        authorship, _, message = entry[1:].partition("\n")
-        for glob in _TRAILER.findall(message):
-            found[entry.startswith("<")][authorship, glob] = None
-    return tuple(dict.fromkeys(key[1] for key in found[False] if key not in found[True]))
 
 
 def require_signature(cache: GitCache, settings: GitSettings, commit: str) -> None:

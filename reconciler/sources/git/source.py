@@ -11,12 +11,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from reconciler.sources.base import GitSettings, Revision, SourceError
+from reconciler.sources.base import GitSettings, Revision, SourceError, Trailer
 from reconciler.sources.git import commits
 from reconciler.sources.git.cache import DamagedError, GitCache, GitError
 from reconciler.sources.git.folder_history import FolderHistory
 from reconciler.sources.git.importer import Importer
 from reconciler.sources.git.remote import Remote, access_to, parse_remote
+from reconciler.sources.git.trailers import read_trailers
 from reconciler.sources.store.objects import object_id
 from reconciler.sources.store.source import StoredSource
 
@@ -39,11 +40,11 @@ class GitSource(StoredSource):
             raise SourceError(f"{settings.ref!r} is not a ref", "Name a branch, tag or commit.")
         super().__init__(self._origin.url, home)
         self._cache = GitCache(home, settings.timeout, environment)
-        self._allowed = lru_cache(maxsize=1024)(partial(commits.allowed_destroys, self._cache))
         self._history = FolderHistory(self._cache)
         if self._origin.scheme == "file":
             path = unquote(self._origin.path) if "://" in settings.url else self._origin.path
             self.clone = Path(path.rstrip("/").removesuffix("/.git"))
+        self._trailers = lru_cache(maxsize=1024)(partial(read_trailers, self._cache))
         self._tidy = False
         self._format = "sha1"
         self._verified = ""
@@ -77,7 +78,18 @@ class GitSource(StoredSource):
         self._tidy = True
 
     def _read_once(self) -> Revision:
-        name = self._fetch_ref()
+        revision = self._revision(self._fetch_ref())
+        self._repack_when_due(revision.id)
+        return revision
+
+    def revision_at(self, commit: str) -> Revision:
+        """Planning runs code, so this commit needs a signature too where the source wants one."""
+        with self._lock:
+            revision = self._revision(commit)
+            self._recent.add(revision.tree)
+            return revision
+
+    def _revision(self, name: str) -> Revision:
         with self._cache.reading():
             commit, content = self._cache.read(f"{name}^{{commit}}")
         settings = self._settings
@@ -86,7 +98,6 @@ class GitSource(StoredSource):
             self._verified = commit
         with self._cache.reading():
             tree, _ = self._importer.add_commit(commit, self._origin)
-        self._repack_when_due(commit)
         about = commits.parse_commit(content)
         return Revision(
             id=commit,
@@ -169,16 +180,19 @@ class GitSource(StoredSource):
                 raise GitError(f"Cannot fetch {remote.url}", detail + _advice(detail)) from None
         self._tidy = True
 
-    def allowed_destroys(self, since: str | None, revision: Revision) -> tuple[str, ...]:
+    def trailers(self, since: str | None, revision: Revision) -> tuple[Trailer, ...]:
         if since == revision.id:
             return ()
         try:
-            return self._allowed(since, revision.id)
+            return self._trailers(since, revision.id)
         except SourceError:
             return ()  # Holds stay in force.
 
     def predates(self, folder: str, revision: Revision, first: str, moment: datetime) -> bool:
         return self._history.predates(folder, revision.id, first, moment)
+
+    def settles_in(self) -> float:
+        return 0.0  # A commit arrives whole.
 
     def watch(self, wake: Callable[[], None]) -> None:
         """A repository sends no events. Webhooks reach the daemon directly."""

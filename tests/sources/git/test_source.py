@@ -94,34 +94,6 @@ def test_changed_paths_and_discovery(repo, git_source):
     assert not touches(with_folders(changed), {"apps/b"})
 
 
-def allow(glob):
-    return f"Remove\n\nReconciler-Allow-Destroy: {glob}\n"
-
-
-def test_trailers_of_all_commits_since(repo, git_source):
-    synced = repo.commit({"main.tf": ""}, allow("spent.x"))
-    repo.commit({}, allow('a.b["x y"]'))
-    repo.commit({}, "Squashed\r\n\r\nreconciler-allow-destroy: c.*\r\n\r\n* Another commit")
-    source = git_source()
-    revision = source.fetch()
-    assert set(source.allowed_destroys(synced, revision)) == {'a.b["x y"]', "c.*"}
-    assert source.allowed_destroys(revision.id, revision) == ()
-    for unknown in (None, "0" * 40, "--all"):
-        assert source.allowed_destroys(unknown, revision) == ("c.*",)
-
-
-def test_a_force_push_revives_no_trailer(repo, git_source):
-    base = repo.commit({"main.tf": "1"}, allow("old.x"))
-    synced = repo.commit({"main.tf": "2"}, allow("spent.x"))
-    source = git_source()
-    source.fetch()
-    repo.git("reset", "--hard", base)
-    assert source.allowed_destroys(synced, source.fetch()) == ()
-    repo.commit({"other": ""}, allow("new.x"))
-    repo.git("cherry-pick", synced)
-    assert source.allowed_destroys(synced, source.fetch()) == ("new.x",)
-
-
 def test_submodules_follow_their_pinned_commits(repo, git_source, tmp_path):
     library = Repository(tmp_path / "library")
     library.commit({"x.tf": "1"})

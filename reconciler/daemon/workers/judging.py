@@ -1,0 +1,52 @@
+"""Asks the policy about a job's plan, with what the stack remembers of earlier holds."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from reconciler.daemon.stack_status import HoldStatus
+from reconciler.daemon.workers.messages import Job
+from reconciler.daemon.workers.stack_paths import with_state_files
+from reconciler.engine.plan import Plan
+from reconciler.policy import releases
+from reconciler.policy.model import PolicyContext
+from reconciler.sources.checkout.checkout import Checkout
+
+
+def bind_trailers(plan: Plan, job: Job) -> tuple[HoldStatus, list[str]]:
+    """Ties the job's new trailers to the destroys in the plan. Also says which match none.
+
+    A release ends as soon as its destroy is no longer planned.
+    """
+    holds, unused = job.holds, []
+    if not (holds.released or holds.unbound):
+        return holds, []
+    destroys, released = releases.destroys(plan), dict(holds.released)
+    for trailer in holds.unbound:
+        # The records outlive a data directory, and with it the list of spent trailers.
+        if trailer.id not in plan.snapshot.records.baseline.trailers:
+            matched = releases.matching(destroys, trailer.addresses)
+            keys = [key for change in matched for key in releases.release_keys(change, job.key)]
+            released |= dict.fromkeys(keys, trailer.description)
+            unused += [] if matched else [trailer.unused("no planned destroy matches it")]
+    planned = {key for change in destroys for key in releases.release_keys(change, job.key)}
+    released = {key: by for key, by in released.items() if key in planned}
+    return replace(holds, released=released, unbound=()), unused
+
+
+def policy_context(job: Job, tree: Checkout, holds: HoldStatus) -> PolicyContext:
+    return PolicyContext(
+        stack=job.spec.name,
+        key=job.key,
+        now=datetime.now(UTC),
+        directory=tree.directory,
+        environment=job.spec.environment,
+        held=holds.held,
+        released=frozenset(holds.released),
+        has_commits=job.revision.is_commit,
+        approved=job.approved,
+        folder_gone=tree.folder_gone,
+        duplicates=with_state_files(job.duplicates, job.spec, job.state.backend),
+    )

@@ -1,0 +1,97 @@
+"""Tells whether a provider looks for its objects where the last apply left them.
+
+Under another account, region or server every object reads as gone. The plan would then drop live
+objects from the state and create them again in the wrong place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from reconciler.configuration.decoding import empty_object
+from reconciler.engine.comparing import at_path
+from reconciler.engine.graph.declaring import schema_of
+from reconciler.engine.plan import DriftKind
+from reconciler.engine.planning.draft import Draft
+from reconciler.engine.secrets import is_credential_name
+from reconciler.engine.walk.context import Context
+from reconciler.language.addresses import Mode, ProviderAddress, ProviderConfigAddress
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.language.values import NULL, Null, Object, Sensitive, Value
+from reconciler.state.model import Baseline
+
+_VARIABLE_PREFIXES = {
+    "azuread": "ARM_",
+    "azurerm": "ARM_",
+    "google-beta": "GOOGLE_",
+    "helm": "KUBE",
+    "kubectl": "KUBE",
+    "kubernetes": "KUBE",
+    "postgresql": "PG",
+}
+"""The providers whose environment variables do not start with their own name."""
+_IDENTITY, _SKIP_IDENTITY = "aws_caller_identity", "skip_requesting_account_id"
+
+
+def configuration_of(provider: ProviderAddress, config: Value, context: Context) -> str:
+    """A provider's arguments and environment variables as text, without the credentials."""
+    prefix = _VARIABLE_PREFIXES.get(provider.type, f"{provider.type.upper()}_")
+    variables = {n: v for n, v in context.stack.environment.items() if n.startswith(prefix)}
+    return context.cache.secrets.redact(str([_public(config), _public(Object(variables))]))
+
+
+def _public(value: Value) -> object:
+    """Unset arguments are left out too, since an upgrade of the provider adds more of them."""
+    if isinstance(value, dict):
+        shown = {
+            name: _public(item) for name, item in value.items() if not is_credential_name(name)
+        }
+        return sorted((name, item) for name, item in shown.items() if item not in (None, []))
+    if isinstance(value, list):
+        return [_public(item) for item in value]
+    return None if isinstance(value, Null | Sensitive) else value
+
+
+def redirected(draft: Draft, old: Baseline, new: Baseline) -> frozenset[ProviderConfigAddress]:
+    """The providers that miss an object, and have another configuration or account than before."""
+    missing: dict[ProviderConfigAddress, set[ProviderConfigAddress]] = {}
+    for key, found in draft.prior.outside.items():
+        if found.kind is DriftKind.DELETED:
+            missing.setdefault(found.provider, set()).add(draft.inventory.objects[key].provider)
+    return frozenset(
+        address
+        for address, makers in missing.items()
+        if _is_reconfigured(address, makers, old.providers, new.providers)
+        or _is_other_account(draft, address, makers)
+    )
+
+
+def _is_reconfigured(
+    address: ProviderConfigAddress,
+    makers: Collection[ProviderConfigAddress],
+    old: Mapping[str, str],
+    new: Mapping[str, str],
+) -> bool:
+    now = new.get(str(address))
+    return any(old.get(str(maker), now) != now for maker in makers)
+
+
+def _is_other_account(
+    draft: Draft, address: ProviderConfigAddress, makers: Collection[ProviderConfigAddress]
+) -> bool:
+    """AWS takes the account from the credentials, and the state has it in the objects' ARNs."""
+    config = draft.walk.configured.configurations[address]
+    if address.provider.type != "aws" or at_path(config, (_SKIP_IDENTITY,)) is True:
+        return False
+    stored = (each for each in draft.inventory.objects.values() if each.provider in makers)
+    arns = [str(each.attributes.get("arn", "")).split(":") for each in stored]
+    accounts = {arn[4] for arn in arns if len(arn) > 5 and arn[4].isdigit()}
+    if accounts:
+        with suppress(DiagnosticError):  # The count of missing objects is then the only sign.
+            schema = schema_of(draft.walk.context.providers, address.provider, Mode.DATA, _IDENTITY)
+            identity = draft.walk.configured[address].read_data(
+                _IDENTITY, empty_object(schema.block), NULL
+            )
+            return identity["account_id"] not in accounts
+    return False

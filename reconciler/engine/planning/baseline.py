@@ -1,0 +1,229 @@
+"""Digests what a plan was made from, so that a later plan can tell what has changed since.
+
+The records keep digests and no text, so they stay small and give away nothing that the state does
+not. What could be guessed from its digest, such as a variable's value, is digested with a key.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import blake2b
+from pathlib import Path
+
+from reconciler.configuration.decoding import Decoder
+from reconciler.configuration.inputs import outside_variables
+from reconciler.configuration.model import ModuleTree, Repeated
+from reconciler.engine.graph.graph import Graph
+from reconciler.engine.graph.nodes import (
+    CallNode,
+    ImportNode,
+    LocalNode,
+    Node,
+    OutputNode,
+    ProviderNode,
+    ResourceNode,
+    VariableNode,
+)
+from reconciler.engine.planning.accounts import configuration_of
+from reconciler.engine.planning.draft import Draft
+from reconciler.engine.teardown.recording import WORD, resolve, strings
+from reconciler.language.addresses import ModulePath
+from reconciler.language.body import Expression
+from reconciler.language.plain import dumps, to_plain
+from reconciler.language.values import Value, has_unknown, unmark_deep
+from reconciler.state.model import Baseline
+
+_LOCK_FILE = ".terraform.lock.hcl"
+_DIGEST_BYTES = 8
+
+
+def digest(*parts: object, key: bytes = b"") -> str:
+    return blake2b(ascii(parts).encode(), digest_size=_DIGEST_BYTES, key=key).hexdigest()
+
+
+def expressions_of(node: Node) -> list[Expression | Decoder]:
+    """The expressions that decide a node's value. Conditions and provisioners do not."""
+    found: list[Expression | Decoder | None] = []
+    match node:
+        case ResourceNode(resource=resource):
+            keys = [trigger.key for trigger in resource.lifecycle.replace_triggered_by]
+            found = [*_repetition(resource), resource.provider_key, node.body.decoder, *keys]
+        case LocalNode():
+            found = [node.local.expression]
+        case VariableNode():
+            found = [node.argument]
+        case OutputNode():
+            found = [node.output.value]
+        case CallNode(call=call):
+            found = [*_repetition(call), *call.provider_keys.values()]
+        case ProviderNode():
+            found = [node.for_each, node.decoder]
+        case ImportNode(block=block):
+            found = [block.for_each, block.id, block.identity, block.key]
+    return [each for each in found if each is not None]
+
+
+def _repetition(block: Repeated) -> list[Expression | None]:
+    return [block.count, block.for_each, block.enabled]
+
+
+class Declarations:
+    """The digests of a graph's declarations. They are worked out once for each graph."""
+
+    def __init__(self, graph: Graph, directory: Path, earlier: Declarations | None) -> None:
+        self.graph = graph
+        self.digests: dict[str, str] = {}
+        self.packages: dict[str, tuple[str, str]] = {}
+        """For each call of a module from outside the source: its name and its files' digest."""
+        self.reads_plan_time = False
+        self._by_declaration: dict[object, str] = {}
+        known = earlier._by_declaration if earlier else {}
+        folders, trees = graph.configuration.folders, graph.configuration.root.walk()
+        local = {tree.path for tree in trees if _is_local(tree, directory, folders)}
+        for node in graph.order:
+            if node.inputs is None:
+                self.reads_plan_time |= "plantimestamp" in calls_of(node)
+            if node.tree.path not in local and not isinstance(node, ResourceNode | VariableNode):
+                continue
+            declaration = node.body if isinstance(node, ResourceNode) else node
+            found = known.get(declaration) or _digest_declaration(node, local)
+            self.digests[node.id] = self._by_declaration[declaration] = found
+            if isinstance(node, CallNode) and (*node.tree.path, node.call.name) not in local:
+                files = [t.module.files for t in node.tree.children[node.call.name].walk()]
+                name = f"{node.id} {digest(node.call.source, node.call.version)}"
+                self.packages[node.id] = name, digest([[f.text for f in each] for each in files])
+
+
+def calls_of(node: Node) -> frozenset[str]:
+    return frozenset().union(*[each.calls for each in expressions_of(node)])
+
+
+def _is_local(tree: ModuleTree, directory: Path, folders: frozenset[Path]) -> bool:
+    folder = directory / tree.directory
+    return not tree.path or folder in folders or folder.resolve() in folders
+
+
+def _digest_declaration(node: Node, local: set[ModulePath]) -> str:
+    """What is written inside a module from outside the source is left to its package's digest."""
+    written_in = node.tree.path[:-1] if isinstance(node, VariableNode) else node.tree.path
+    if written_in not in local:
+        return digest()
+    parts: list[object] = [
+        each.text if isinstance(each, Decoder) else each.range.text for each in expressions_of(node)
+    ]
+    match node:
+        case ResourceNode(resource=resource):
+            lifecycle = resource.lifecycle
+            parts += [str(resource.provider), lifecycle.ignore_all]
+            parts += [path for path, _ in lifecycle.ignore_changes]
+            parts += [trigger.range.text for trigger in lifecycle.replace_triggered_by]
+        case VariableNode(variable=variable) if node.tree.path in local:
+            parts += [variable.sensitive, str(variable.constraint and variable.constraint.type)]
+            parts += [] if variable.default is None else [_text(variable.default)]
+        case CallNode(call=call):
+            parts += [call.source, call.version, str(call.providers)]
+        case OutputNode():
+            parts.append(node.output.sensitive)
+    return digest(*parts)
+
+
+class Inputs:
+    """What one plan was made from: its baseline, and who read which part of it."""
+
+    def __init__(self, draft: Draft, declarations: Declarations) -> None:
+        self.outside_names: dict[str, list[str]] = {}
+        """By node: the names in `baseline.outside` that it reads itself."""
+        self._context = context = draft.walk.context
+        self._source = dict(declarations.digests)
+        self._outside: dict[str, str] = {}
+        for node_id, (name, found) in declarations.packages.items():
+            self._add_outside(node_id, name, found)
+        self._add_variables()
+        for node_id, paths in draft.walk.paths_read.items():
+            self._add_files(node_id, paths)
+        for block, named in _named_paths(draft).items():
+            self._source[files_key(block)] = digest([self._content(path) for path in named])
+        providers = {}
+        for address, config in draft.walk.configured.configurations.items():
+            if not has_unknown(config):
+                settings = configuration_of(address.provider, config, context)
+                providers[str(address)] = digest(settings)
+        lock_file = self._content(context.stack.directory / _LOCK_FILE)
+        for node_id in {str(address._replace(key=None)) for address in draft.walk.configured}:
+            self._source[files_key(node_id)] = lock_file
+        self.baseline = Baseline(
+            source=self._source,
+            outside=self._outside,
+            providers=providers,
+            time=context.surroundings.plan_time if declarations.reads_plan_time else None,
+        )
+
+    def _add_outside(self, node_id: str, name: str, found: str) -> None:
+        self._outside[name] = found
+        self.outside_names.setdefault(node_id, []).append(name)
+
+    def _add_variables(self) -> None:
+        stack, module = self._context.stack, self._context.graph.configuration.root.module
+        if not module.variables:
+            return
+        outside = outside_variables(module, stack.directory, stack.environment, stack.inputs)
+        for name, value in self._context.variables.items():
+            node_id, found = f"var.{name}", digest(_text(value), key=stack.digest_key)
+            if name not in outside:
+                self._source[node_id] = digest(self._source[node_id], found)
+            elif not module.variables[name].ephemeral:
+                self._add_outside(node_id, node_id, found)
+
+    def _add_files(self, node_id: str, paths: Iterable[Path]) -> None:
+        """A function that lists a folder depends on the names in it, and not on their content."""
+        stack, own = self._context.stack, []
+        for path in sorted(paths):
+            found = digest(sorted(os.listdir(path))) if path.is_dir() else self._content(path)
+            if _is_in_source(path, self._context.graph, stack.source_root):
+                own.append(found)
+            else:
+                name = f"file {digest(os.path.normpath(path))}"
+                self._add_outside(node_id, name, digest(found, key=stack.digest_key))
+        if own:
+            self._source[node_id] = digest(self._source.get(node_id), own)
+
+    def _content(self, path: Path) -> str:
+        return self._context.cache.file_digests.of(path)
+
+
+def files_key(node_id: str) -> str:
+    """The name in `baseline.source` of the files that a provider reads for a declaration."""
+    return f"files {node_id}"
+
+
+def _named_paths(draft: Draft) -> Mapping[str, list[Path]]:
+    """By data source: the files and folders of the source that its arguments name.
+
+    A folder that holds the configuration says nothing about what is read, so it does not count.
+    """
+    context, found = draft.walk.context, dict[str, set[Path]]()
+    directory, folders = context.stack.directory, context.graph.configuration.folders
+    for key, config in draft.data_arguments.items():
+        for path in _existing_paths(unmark_deep(config), directory):
+            is_own = _is_in_source(path, context.graph, context.stack.source_root)
+            if is_own and not any(folder.is_relative_to(path) for folder in folders):
+                found.setdefault(key.address.block, set()).add(path)
+    return {block: sorted(paths) for block, paths in found.items()}
+
+
+def _existing_paths(config: Value, directory: Path) -> Iterator[Path]:
+    for text in strings(config):
+        for word in {text, *[word for word in WORD.findall(text) if "." in word or "/" in word]}:
+            name = word if os.path.isabs(word) else resolve(word, config, directory)
+            if name and os.path.exists(path := os.path.normpath(directory / name)):
+                yield Path(path)
+
+
+def _is_in_source(path: Path, graph: Graph, root: Path | None) -> bool:
+    whole = Path(os.path.normpath(path))
+    return any(whole.is_relative_to(top) for top in (root, *graph.configuration.folders) if top)
+
+
+def _text(value: Value) -> bytes:
+    return dumps(to_plain(unmark_deep(value)))

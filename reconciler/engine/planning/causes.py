@@ -1,0 +1,208 @@
+"""Gives each change of a plan its cause.
+
+Mostly one kind of difference reaches a change, and that is its cause. Where the source and
+something else both reach it, the revision is planned again against the objects and data as the
+last apply left them. The change is the commit's only if that plan makes the very same change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from msgspec import structs
+
+from reconciler.engine.comparing import at_path, differs
+from reconciler.engine.graph.nodes import ProviderNode
+from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Cause, Change, Plan, PlanMode
+from reconciler.engine.planning.accounts import redirected
+from reconciler.engine.planning.baseline import Declarations, Inputs
+from reconciler.engine.planning.data_sources import stored_value
+from reconciler.engine.planning.draft import Draft
+from reconciler.engine.planning.planner import Planner
+from reconciler.engine.planning.tracing import Difference, Trace, needs_repair
+from reconciler.engine.walk.context import EngineCache
+from reconciler.engine.walk.inventory import Inventory
+from reconciler.language.diagnostics import AttributePath, DiagnosticError
+from reconciler.language.values import Value, has_unknown, identical, unmark_deep
+from reconciler.state.model import Baseline, ObjectKey, Records, Snapshot
+
+_BY_PRECEDENCE = {
+    Difference.OPERATOR: Cause.OPERATOR,
+    Difference.DATA | Difference.OUTSIDE: Cause.DATA,
+    Difference.DRIFT: Cause.DRIFT,
+    Difference.REPAIR: Cause.REPAIR,
+}
+_OF_REVISION = Difference.SOURCE | Difference.CLOCK
+_KEPT_TRAILERS = 100
+
+
+def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
+    """Also gives the plan the baselines to record when its apply starts and when it succeeds."""
+    old, options = plan.snapshot.records.baseline, plan.options
+    inputs = Inputs(draft, declarations)
+    trailers = tuple(dict.fromkeys([*old.trailers, *options.trailers]))[-_KEPT_TRAILERS:]
+    new = unfinished = structs.replace(inputs.baseline, trailers=trailers)
+    pending = [change for change in plan.changes if change.does_something]
+    is_partial = bool(options.targets) or options.mode is not PlanMode.NORMAL
+    changes = plan.changes
+    if pending or is_partial:
+        finder = _CauseFinder(draft, old, inputs)
+        caused = {c.key: structs.replace(c, cause=finder.cause_of(c)) for c in pending}
+        changes = [caused.get(change.key, change) for change in changes]
+        unfinished = _unfinished(old, new, caused)
+        new = structs.replace(unfinished, causes=old.causes) if is_partial else new
+    is_outdated = structs.replace(new, time=old.time) != old and not is_partial
+    return structs.replace(
+        plan,
+        changes=changes,
+        records=structs.replace(plan.records, baseline=unfinished),
+        baseline=new,
+        redirected=redirected(draft, old, new),
+        needs_apply=plan.needs_apply or is_outdated,
+    )
+
+
+def _unfinished(old: Baseline, new: Baseline, changes: Mapping[ObjectKey, Change]) -> Baseline:
+    """Stands while some objects are of the old revision and some of the new one.
+
+    Each declaration that differs between them stays edited, whichever revision comes next. The
+    apply stores the new data and the drift, so what those caused could not be found again.
+    """
+    names = sorted({*old.source, *new.source})
+    source = {n: new.source[n] if old.source.get(n) == new.source.get(n) else "" for n in names}
+    causes = {
+        _cause_key(change): change.cause.value
+        for change in changes.values()
+        if change.cause and change.cause not in (Cause.COMMIT, Cause.REPAIR)
+    }
+    return structs.replace(
+        new, source=source, providers={**old.providers, **new.providers}, causes=causes
+    )
+
+
+def _cause_key(change: Change) -> str:
+    return f"{'destroy' if change.action.destroys else 'write'} {change.key}"
+
+
+class _CauseFinder:
+    def __init__(self, draft: Draft, old: Baseline, inputs: Inputs) -> None:
+        self._draft, self._old = draft, old
+        self._trace = Trace(draft, old, inputs)
+
+    def cause_of(self, change: Change) -> Cause:
+        if self._draft.options.mode is not PlanMode.NORMAL:
+            return Cause.OPERATOR
+        if change.action in (Action.NO_OP, Action.FORGET):
+            return Cause.COMMIT  # Only a `moved`, `import` or `removed` block asks for these.
+        found = self._trace.changes.get(change.key)
+        if found is not None and Difference.OPERATOR in found:
+            return Cause.OPERATOR
+        if remembered := self._old.causes.get(_cause_key(change)):
+            return Cause(remembered)
+        if found is None:
+            return self._of_deleted_block(change)
+        if needs_repair(change, self._draft) and not found & ~(Difference.REPAIR | _OF_REVISION):
+            return Cause.REPAIR
+        if self._is_commit(change, found):
+            return Cause.COMMIT
+        return next((cause for kind, cause in _BY_PRECEDENCE.items() if found & kind), Cause.DATA)
+
+    def _of_deleted_block(self, change: Change) -> Cause:
+        """If the last revision did not have the block either, someone else added the object."""
+        block = (change.moved_from or change.address).block
+        if needs_repair(change, self._draft):
+            return Cause.REPAIR
+        if change.block_gone and self._old.source and block not in self._old.source:
+            return Cause.DRIFT
+        return Cause.COMMIT
+
+    def _is_commit(self, change: Change, found: Difference) -> bool:
+        """What may hold data is never destroyed on the commit's account for the clock alone."""
+        holds_data = change.action.destroys and change.address.type not in DISPOSABLE_TYPES
+        if not found & (Difference.SOURCE if holds_data else _OF_REVISION):
+            return False
+        if not found & ~_OF_REVISION:
+            return True
+        return Difference.OUTSIDE not in found and change.key in self._same_in_isolation
+
+    @cached_property
+    def _same_in_isolation(self) -> set[ObjectKey]:
+        """The changes that this revision would make just so if nothing else had happened."""
+        try:
+            isolated = _IsolatedPlanner(self._draft, self._old, self._trace).plan().changes
+        except DiagnosticError:
+            return set()
+        same: set[ObjectKey] = set()
+        differing_blocks = _new_data(self._draft, self._trace)
+        for node in self._draft.walk.graph.resources.values():
+            # Two unknown values are the same only if all that they may come from is.
+            trusts_unknowns = node.upstream.isdisjoint(differing_blocks)
+            for changes in self._draft.pending.get(node.id, {}).values():
+                for change in changes:
+                    has_same_triggers = same.issuperset(map(ObjectKey, change.triggered_by))
+                    other = isolated.get(change.key)
+                    if other and has_same_triggers and _is_same(change, other, trusts_unknowns):
+                        same.add(change.key)
+                    else:
+                        differing_blocks.add(node.id)
+        return same
+
+
+class _IsolatedPlanner(Planner):
+    """Plans without a refresh, with no object tainted, and with the data that the state has."""
+
+    def __init__(self, draft: Draft, old: Baseline, trace: Trace) -> None:
+        context, state = draft.walk.context, draft.inventory.snapshot.state
+        objects = {
+            key: structs.replace(stored, tainted=False) if stored.tainted else stored
+            for key, stored in state.objects.items()
+        }
+        snapshot = Snapshot(structs.replace(state, objects=objects), Records(), "")
+        time = old.time or context.surroundings.plan_time
+        context = structs.replace(
+            context,
+            cache=EngineCache(known=dict(draft.prior.unread), secrets=context.cache.secrets),
+            surroundings=structs.replace(context.surroundings, plan_time=time, paths_read=set()),
+        )
+        options = structs.replace(draft.options, refresh=False, replace=())
+        super().__init__(context, Inventory(snapshot, context.graph), options)
+        self.configured = draft.walk.configured
+        new_data = _new_data(draft, trace)
+        for read in draft.data:
+            stored = draft.inventory.objects.get(read.key)
+            is_new = read.address.block in new_data
+            earlier = stored_value(stored, read.schema) if stored and is_new else None
+            self.draft.given_data[read.key] = read.after if earlier is None else earlier
+
+    async def configure(self, node: ProviderNode) -> None:
+        """The providers stay as the real plan configured them, since old credentials may fail."""
+
+
+def _new_data(draft: Draft, trace: Trace) -> set[str]:
+    """The data sources that read differently for some other reason than the revision."""
+    return {b for b in draft.reread if trace.passed_on.get(b, Difference.NONE) & ~_OF_REVISION}
+
+
+def _is_same(change: Change, other: Change, trusts_unknowns: bool) -> bool:
+    def outline(each: Change) -> tuple[object, ...]:
+        return each.action, each.reason, each.triggered_by, _deciding_paths(each)
+
+    return outline(change) == outline(other) and all(
+        identical(_at(change.before, path), _at(other.before, path))
+        and identical(after := _at(change.after, path), _at(other.after, path))
+        and (trusts_unknowns or not has_unknown(after))
+        for path in _deciding_paths(change)
+    )
+
+
+def _deciding_paths(change: Change) -> list[AttributePath]:
+    """The attributes that make an update or a replacement necessary."""
+    before, after = unmark_deep(change.before), unmark_deep(change.after)
+    if change.action is Action.UPDATE and isinstance(before, dict) and isinstance(after, dict):
+        return [(name,) for name in after if differs(before[name], after[name])]
+    return list(change.replace_paths)
+
+
+def _at(value: Value, path: AttributePath) -> Value:
+    return unmark_deep(at_path(value, path))

@@ -1,0 +1,194 @@
+"""Follows what has changed since the last apply through the graph, to the changes that it reaches.
+
+A block passes a difference on only if its own value changes, and only to the blocks that read the
+attributes which changed. So a data source whose unused `Date` header differs reaches nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Flag, auto
+
+from reconciler.engine.comparing import differs
+from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
+from reconciler.engine.plan import Action, Change, Reason
+from reconciler.engine.planning.baseline import Inputs, calls_of, expressions_of, files_key
+from reconciler.engine.planning.draft import Draft
+from reconciler.language.addresses import Mode
+from reconciler.state.model import Baseline, ObjectKey
+
+_PER_REVISION = frozenset({"timestamp", "uuid", "bcrypt"})
+_EVERY_ATTRIBUTE = frozenset({"*"})
+
+
+class Difference(Flag):
+    """The kinds of thing that can differ from what the last apply was planned from."""
+
+    NONE = 0
+    SOURCE = auto()
+    CLOCK = auto()
+    """A function that gives each revision a new value, such as `timestamp()`."""
+    DATA = auto()
+    """A data source or the plan's time, whose earlier value is on record."""
+    OUTSIDE = auto()
+    """A secret or anything else from outside the source, whose earlier value is not."""
+    DRIFT = auto()
+    REPAIR = auto()
+    OPERATOR = auto()
+
+
+class Trace:
+    def __init__(self, draft: Draft, old: Baseline, inputs: Inputs) -> None:
+        self.changes: dict[ObjectKey, Difference] = {}
+        """What reaches each pending change of a block that the configuration has."""
+        self.passed_on: dict[str, Difference] = {}
+        """By node: why its value is not what it was."""
+        self._draft, self._old, self._new = draft, old, inputs.baseline
+        self._outside_names = inputs.outside_names
+        self._is_new_revision = draft.options.settled_at is None
+        # Without a baseline, only a state that is empty shows that all of the source is new.
+        self._knows_source = bool(old.source) or not draft.inventory.objects
+        self._attributes: dict[str, frozenset[str]] = {}
+        """By resource or data source: the attributes that differ."""
+        self._drifted: dict[str, list[ObjectKey]] = {}
+        for key in draft.prior.outside:
+            self._drifted.setdefault(key.address.block, []).append(key)
+        self._read: dict[str, list[ObjectKey]] = {}
+        for key in draft.data_arguments:
+            self._read.setdefault(key.address.block, []).append(key)
+        for node in draft.walk.graph.order:
+            if found := self._visit(node):
+                self.passed_on[node.id] = found
+
+    def _visit(self, node: Node) -> Difference:
+        if isinstance(node, ProviderNode):
+            return self._provider(node)
+        if not isinstance(node, ResourceNode):
+            return self._own(node) | self._inherited(node)
+        if node.id in self._draft.pending:
+            return self._changing(node)
+        if node.resource.mode is Mode.DATA:
+            return self._data_source(node) if node.id in self._draft.reread else Difference.NONE
+        return self._unchanged(node) if node.id in self._drifted else Difference.NONE
+
+    def _own(self, node: Node) -> Difference:
+        old, new = self._old, self._new
+        found = self._edited(node.id)
+        for name in self._outside_names.get(node.id, ()):
+            if old.outside.get(name, new.outside[name]) != new.outside[name]:
+                found |= Difference.OUTSIDE
+        calls = calls_of(node) if node.inputs is None else frozenset()
+        if self._is_new_revision and calls & _PER_REVISION:
+            found |= Difference.CLOCK
+        if "plantimestamp" in calls and old.time not in (None, new.time):
+            found |= Difference.DATA
+        return found
+
+    def _edited(self, name: str) -> Difference:
+        if self._is_new_revision and self._old.source.get(name) != self._new.source.get(name):
+            return Difference.SOURCE if self._knows_source else Difference.OUTSIDE
+        return Difference.NONE
+
+    def _inherited(self, node: Node) -> Difference:
+        found = Difference.NONE
+        for need in node.needs:
+            if (passed := self.passed_on.get(need.id)) and (
+                not isinstance(need, ResourceNode) or self._reads_difference(node, need)
+            ):
+                found |= passed
+        return found
+
+    def _reads_difference(self, node: Node, need: ResourceNode) -> bool:
+        """Whether the node's value depends on what differs in a block, or only waits for it."""
+        resource, differing = need.resource, self._attributes[need.id]
+        if isinstance(node, ResourceNode):
+            triggers = node.resource.lifecycle.replace_triggered_by
+            if need.subject in [f"{trigger.type}.{trigger.name}" for trigger in triggers]:
+                return need.id in self._draft.pending
+        has_key = resource.count is not None or resource.for_each is not None
+        position = need.subject.count(".") + 1 + has_key
+        used = [
+            reference.steps[position:]
+            for expression in expressions_of(node)
+            for reference in expression.references
+            if reference.subject == need.subject
+        ]
+        return any(
+            not steps or steps[0] in differing or differing is _EVERY_ATTRIBUTE for steps in used
+        )
+
+    def _provider(self, node: ProviderNode) -> Difference:
+        """New credentials, such as a token from a data source, change no object."""
+        found = self._edited(node.id) | self._edited(files_key(str(node.address)))
+        configured = self._draft.walk.configured
+        names = [str(each) for each in configured if each._replace(key=None) == node.address]
+        if any(self._old.providers.get(name) != self._new.providers.get(name) for name in names):
+            found |= self._own(node) | self._inherited(node)
+        return found | Difference.OUTSIDE if found & ~Difference.SOURCE else found
+
+    def _changing(self, node: ResourceNode) -> Difference:
+        reached = self._own(node) | self._inherited(node)
+        if node.resource.mode is Mode.DATA:
+            # A read is deferred for what it waits for, whether it refers to that or not.
+            waited_for = [self.passed_on.get(block, Difference.NONE) for block in node.upstream]
+            reached = _union([reached, *waited_for])
+        changes = [each for group in self._draft.pending[node.id].values() for each in group]
+        for change in changes:
+            self.changes[change.key] = reached | self._of_object(change, reached)
+        self._attributes[node.id] = _EVERY_ATTRIBUTE
+        # A change that nothing explains has a reason that only its provider knows.
+        return _union(self.changes[change.key] or Difference.OUTSIDE for change in changes)
+
+    def _of_object(self, change: Change, reached: Difference) -> Difference:
+        draft, found = self._draft, Difference.NONE
+        outside = draft.prior.outside.get(change.key)
+        is_side_effect = Difference.SOURCE in reached and not draft.options.heal_drift
+        if outside and outside.is_drift and not is_side_effect:
+            found |= Difference.DRIFT
+        if needs_repair(change, draft):
+            found |= Difference.REPAIR
+        if change.reason is Reason.REQUESTED and change.address in draft.options.replace:
+            found |= Difference.OPERATOR
+        return found
+
+    def _unchanged(self, node: ResourceNode) -> Difference:
+        """An object can differ in what its own block does not set, and others may read that."""
+        prior, names = self._draft.prior, set[str]()
+        for key in self._drifted[node.id]:
+            stored = prior.outside[key].stored
+            now = prior.known[key].value if key in prior.known else stored
+            if isinstance(stored, dict) and isinstance(now, dict):
+                names.update(name for name in now if differs(stored[name], now[name]))
+        self._attributes[node.id] = frozenset(names)
+        return Difference.DRIFT if names else Difference.NONE
+
+    def _data_source(self, node: ResourceNode) -> Difference:
+        """Another answer to the same question is data. Another question has the asker's reason."""
+        asked = self._own(node) | self._inherited(node) or Difference.DATA
+        answered = self._edited(files_key(node.id)) or Difference.DATA
+        found, names = Difference.NONE, set[str]()
+        for key in self._read.get(node.id, ()):
+            old, new = self._draft.inventory.objects.get(key), self._draft.prior.objects[key]
+            was = old.attributes if old else {}
+            differing = {name for name, item in new.attributes.items() if was.get(name) != item}
+            if differing:
+                found |= answered if old and differing.isdisjoint(node.body.configured) else asked
+                names |= differing
+        self._attributes[node.id] = frozenset(names)
+        return found
+
+
+def needs_repair(change: Change, draft: Draft) -> bool:
+    """Deleting an object whose provisioners could still be resumed is not a repair."""
+    stored, record = draft.prior.objects.get(change.key), change.record
+    if change.key.deposed or (record and record.torn_down):
+        return True
+    is_resumable = record is not None and record.provisioned is not None
+    return bool(stored and stored.tainted) and not (is_resumable and change.action is Action.DELETE)
+
+
+def _union(differences: Iterable[Difference]) -> Difference:
+    found = Difference.NONE
+    for each in set(differences):
+        found |= each
+    return found

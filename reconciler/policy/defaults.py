@@ -1,0 +1,55 @@
+"""The default policy, which decides each change that no rule matches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from reconciler.engine.comparing import reverts
+from reconciler.engine.plan import (
+    DISPOSABLE_TYPES,
+    Action,
+    Cause,
+    Change,
+    DriftKind,
+    Plan,
+    Reason,
+)
+from reconciler.language.values import unmark_deep
+from reconciler.policy.model import Finding
+from reconciler.policy.wording import about
+
+_ASKED_FOR = (Cause.COMMIT, Cause.OPERATOR)
+
+
+def drift_holds(plan: Plan, changes: Sequence[Change]) -> Iterator[Finding]:
+    """Changes that would overwrite what happened outside. Only an approval releases them."""
+    drift = {found.key: found for found in plan.drift}
+    drifted = [(change, drift[change.key]) for change in changes if change.key in drift]
+    if vanished := [
+        c for c, found in drifted if found.protected and found.kind is DriftKind.DELETED
+    ]:
+        why = "An object with prevent_destroy has vanished, and would be created again empty:"
+        yield about("protected", why, vanished, "If it can be restored, restore it.")
+    undoing = [
+        change
+        for change, found in drifted
+        if not plan.options.heal_drift and change not in vanished
+        if change.action is Action.CREATE
+        or reverts(*map(unmark_deep, (found.stored, found.found, change.after)))
+    ]
+    if undoing:
+        why = "Healing is off, and this would also undo what was changed outside:"
+        remedy = "To keep that, put it in the configuration or in ignore_changes."
+        yield about("undoes_drift", why, undoing, remedy)
+
+
+def may_destroy(change: Change) -> bool:
+    """Whether a delete or a replacement is applied without anyone releasing it."""
+    if change.key.deposed or (change.record and change.record.failed_creation):
+        return True
+    if change.address.type not in DISPOSABLE_TYPES:
+        is_triggered = change.action.replaces and change.reason is Reason.TRIGGERED
+        return is_triggered and change.cause in _ASKED_FOR
+    if change.teardown is None or change.cause in _ASKED_FOR:
+        return True
+    return change.action.replaces and change.cause in (Cause.DRIFT, Cause.REPAIR)
