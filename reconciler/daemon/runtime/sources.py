@@ -126,7 +126,7 @@ class SourceTracker:
         """No run would report a trailer that names none of the source's stacks."""
         graph = self._loop.snapshot.graph
         stacks = [graph.definitions[name] for name in graph.by_source.get(source, ())]
-        # A stack that lags behind has seen no trailer since, so only the last step counts.
+        # The comparison with the latest of the earlier revisions has only the new trailers.
         steps = [comparison.trailers for comparison in state.comparisons.values() if comparison]
         for trailer in min(steps, key=len, default=()):
             names = (trailer.names(one.spec.name, one.is_whole_source) for one in stacks)
