@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
 from subprocess import PIPE, CalledProcessError, Popen
 from typing import Any
@@ -63,6 +64,19 @@ class Git(git.Git):
         if done.returncode:
             raise CalledProcessError(done.returncode, "git", stderr=self._scrubbed(done.stderr))
         return os.fsdecode(done.stdout) if options.get("stdout_as_string", True) else done.stdout
+
+    @staticmethod
+    def parse_commit(content: bytes) -> git.Commit:
+        """Gives the people, dates and message. The ids of the tree and parents are left out.
+
+        GitPython fails on SHA-256 ids and unknown encodings, and takes a SHA-256 repository's
+        signature for the message. So it is shown no other headers.
+        """
+        headers, _, message = content.partition(b"\n\n")
+        people = dict(re.findall(rb"(?m)^(author|committer) (.*)", headers))
+        lines = [b"%s %s" % (role, people.get(role, b"")) for role in (b"author", b"committer")]
+        plain = b"\n".join([b"tree " + b"0" * 40, *lines, b"", message])
+        return git.Commit(None, bytes(20))._deserialize(BytesIO(plain))  # type: ignore[arg-type]
 
     def _scrubbed(self, complaint: bytes) -> str:
         text = complaint.decode(errors="replace")

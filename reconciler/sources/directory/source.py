@@ -27,7 +27,7 @@ from reconciler.system.file_names import is_configuration, is_script
 if TYPE_CHECKING:
     from reconciler.sources.directory.watching import Watcher
 
-_LOOKS = 30
+_MAX_SCANS = 30
 
 
 class DirectorySource(StoredSource):
@@ -53,17 +53,19 @@ class DirectorySource(StoredSource):
         return bool(last.in_place) if last else can_work_in(self._path)
 
     def _read(self) -> Revision:
-        for _ in range(_LOOKS):
+        for _ in range(_MAX_SCANS):
             root, in_place = current_root(self._path), self._works_in_place()
             if self._watcher:
                 self._watcher.follow(root)
-            with suppress(FileNotFoundError):  # It went while we looked.
-                if revision := self._read_if_still(root, in_place):
+            with suppress(FileNotFoundError):  # A file was deleted during the scan.
+                if revision := self._read_if_settled(root, in_place):
                     return revision
             time.sleep(settling.QUIET_SECONDS)
-        raise SourceError(f"The files in {self._path} keep changing", "They are read once still.")
+        raise SourceError(
+            f"The files in {self._path} keep changing", "They are read as soon as they stop."
+        )
 
-    def _read_if_still(self, root: str, in_place: bool) -> Revision | None:
+    def _read_if_settled(self, root: str, in_place: bool) -> Revision | None:
         scan, last = self._scan(root, in_place), self.last()
         if not (os.listdir(root) if in_place else scan.names):
             raise SourceError(
@@ -88,7 +90,11 @@ class DirectorySource(StoredSource):
             time=datetime.now(UTC),
             in_place=str(self._path) if in_place else "",
         )
-        if last and last.in_place == revision.in_place and not self._is_news(last, revision, scan):
+        if (
+            last
+            and last.in_place == revision.in_place
+            and not self._is_new_revision(last, revision, scan)
+        ):
             revision = structs.replace(last, tree=tree)
         elif last and last.id == revision.id:  # An input is gone that the id never covered.
             revision = structs.replace(revision, id=object_id(f"{last.tree}{tree}".encode())[:40])
@@ -96,7 +102,7 @@ class DirectorySource(StoredSource):
         self._known = known
         return revision
 
-    def _is_news(self, last: Revision, revision: Revision, scan: Scan) -> bool:
+    def _is_new_revision(self, last: Revision, revision: Revision, scan: Scan) -> bool:
         """A file that merely starts or stops counting as an input makes no new revision."""
         changed = self.changed(last, revision)
         if changed is None or not revision.in_place:
@@ -190,11 +196,11 @@ class DirectorySource(StoredSource):
         from reconciler.sources.directory.watching import Watcher
 
         with self._lock:
-            self._watcher = Watcher(self._path, self.home, self._matters, wake)
+            self._watcher = Watcher(self._path, self.home, self._is_input, wake)
             with suppress(OSError):
                 self._watcher.follow(current_root(self._path))
 
-    def _matters(self, path: str) -> bool:
+    def _is_input(self, path: str) -> bool:
         return self._inputs is None or self._inputs.includes(path)
 
     def close(self) -> None:

@@ -6,14 +6,16 @@ more process and reading any number of files costs none.
 
 from __future__ import annotations
 
+import re
 import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from subprocess import CalledProcessError, Popen, TimeoutExpired
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.sources.base import SourceError
 from reconciler.sources.git.remote import Access
@@ -32,6 +34,7 @@ _CONFIG = (
 )
 _VARIABLES = {"GIT_ASKPASS": "", "GIT_NO_REPLACE_OBJECTS": "1"}
 _NO_ACCESS = Access()
+_LATEST_DATE = 10**11
 
 
 class GitError(SourceError):
@@ -43,10 +46,17 @@ class DamagedError(SourceError):
         super().__init__("The repository's objects cannot be read", detail)
 
 
+class Commit(NamedTuple):
+    id: str
+    author: str
+    time: datetime
+    subject: str
+
+
 class GitCache:
     def __init__(self, home: Path, timeout: float, environment: Mapping[str, str]) -> None:
         self.directory = home / "cache.git"
-        self._environment = environment
+        self.environment = environment
         self._timeout = timeout
         self._reader: Git | None = None
         self._running: set[Popen[bytes]] = set()
@@ -64,7 +74,7 @@ class GitCache:
             from reconciler.system.git import Git
         except ImportError:
             raise SourceError("Git is not installed", "A git source needs `git` on PATH.") from None
-        variables = {**self._environment, **_VARIABLES, **access.environment}
+        variables = {**self.environment, **_VARIABLES, **access.environment}
         git = Git(self.directory.parent, variables, self._timeout, access.secrets, self._running)
         config = [f"{key}={value}" for key, value in (*_CONFIG, *access.config)]
         git.set_persistent_git_options(git_dir=str(self.directory), c=config)
@@ -88,7 +98,7 @@ class GitCache:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Goes around calls of `read` and `find`, and gives them one deadline."""
+        """Goes around calls of `find`, `read` and `commit`, and gives them one deadline."""
         if self._reader is None or not self._reader_process():
             self._reader = self._git(_NO_ACCESS)
         deadline = time.monotonic() + self._timeout
@@ -126,6 +136,16 @@ class GitCache:
             raise DamagedError(f"{name} is missing.")
         return found
 
+    def commit(self, name: str) -> Commit:
+        found, content = self.read(f"{name}^{{commit}}")
+        assert self._reader
+        parsed = self._reader.parse_commit(content)
+        author = f"{parsed.author.name or ''} <{parsed.author.email or ''}>".strip()
+        seconds = parsed.committed_date if parsed.committed_date < _LATEST_DATE else 0
+        subject = str(parsed.message).strip().partition("\n")[0].rstrip()
+        date = datetime.fromtimestamp(seconds, UTC)
+        return Commit(found, _printable(author), date, _printable(subject))
+
     def _reader_process(self) -> Popen[bytes] | None:
         started = (reader := self._reader) and reader.cat_file_all
         process = started.proc if started else None
@@ -145,3 +165,7 @@ class GitCache:
         self._kill_reader()
         for process in tuple(self._running):
             kill_group(process)
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text[:300])

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from reconciler.sources.base import GitSettings, SourceError
 from reconciler.sources.git.cache import GitCache
-from reconciler.sources.git.commits import parse_commit
 from reconciler.sources.git.remote import Remote
 from reconciler.sources.store.objects import Entry, Kind, Store, check_limits, store_of
 
@@ -40,7 +39,7 @@ class Importer:
 
     def add_commit(self, commit: str, remote: Remote, prefix: str = "") -> tuple[str, int]:
         """Gives the tree's id in the store, and its number of files and folders."""
-        root = parse_commit(self._cache.read(commit)[1]).tree
+        root = self._cache.read(f"{commit}^{{tree}}")[0]
 
         def add_submodule(path: str, pinned: str) -> tuple[str, int]:
             if self._fetch_submodule is None:

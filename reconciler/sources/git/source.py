@@ -12,11 +12,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from reconciler.sources.base import GitSettings, Revision, SourceError, Trailer
-from reconciler.sources.git import commits
 from reconciler.sources.git.cache import DamagedError, GitCache, GitError
 from reconciler.sources.git.folder_history import FolderHistory
 from reconciler.sources.git.importer import Importer
 from reconciler.sources.git.remote import Remote, access_to, parse_remote
+from reconciler.sources.git.signatures import require_signature
 from reconciler.sources.git.trailers import read_trailers
 from reconciler.sources.store.objects import object_id
 from reconciler.sources.store.source import StoredSource
@@ -29,7 +29,7 @@ _DAMAGE = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _REPACK_EVERY = 200
-"""Fetches that brought a new commit."""
+"""The cache is repacked after this many fetches that brought a new commit."""
 
 
 class GitSource(StoredSource):
@@ -45,15 +45,15 @@ class GitSource(StoredSource):
             path = unquote(self._origin.path) if "://" in settings.url else self._origin.path
             self.clone = Path(path.rstrip("/").removesuffix("/.git"))
         self._trailers = lru_cache(maxsize=1024)(partial(read_trailers, self._cache))
-        self._tidy = False
+        self._ended_cleanly = False
         self._format = "sha1"
         self._verified = ""
-        self._arrivals = 0
+        self._fetches_since_repack = 0
         self._forget_stored()
 
     def _forget_stored(self) -> None:
-        obtain = self._fetch_commit if self._settings.submodules else None
-        self._importer = Importer(self._cache, self.store, obtain)
+        fetch_submodule = self._fetch_commit if self._settings.submodules else None
+        self._importer = Importer(self._cache, self.store, fetch_submodule)
 
     def _read(self) -> Revision:
         self._prepare()
@@ -71,11 +71,13 @@ class GitSource(StoredSource):
         """Only this source runs git here, so a lock that it finds is one that a kill left."""
         if not (self._cache.directory / "HEAD").exists():
             self._cache.create(self._format)
-        elif not self._tidy:
-            left = ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "../key-*")
-            for path in [path for pattern in left for path in self._cache.directory.glob(pattern)]:
+        elif not self._ended_cleanly:
+            leftovers = ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "../key-*")
+            for path in [
+                path for pattern in leftovers for path in self._cache.directory.glob(pattern)
+            ]:
                 path.unlink()
-        self._tidy = True
+        self._ended_cleanly = True
 
     def _read_once(self) -> Revision:
         revision = self._revision(self._fetch_ref())
@@ -91,30 +93,29 @@ class GitSource(StoredSource):
 
     def _revision(self, name: str) -> Revision:
         with self._cache.reading():
-            commit, content = self._cache.read(f"{name}^{{commit}}")
+            commit = self._cache.commit(name)
         settings = self._settings
-        if (settings.allowed_signers or settings.gpg_keys) and commit != self._verified:
-            commits.require_signature(self._cache, settings, commit)
-            self._verified = commit
+        if (settings.allowed_signers or settings.gpg_keys) and commit.id != self._verified:
+            require_signature(self._cache, settings, commit.id)
+            self._verified = commit.id
         with self._cache.reading():
-            tree, _ = self._importer.add_commit(commit, self._origin)
-        about = commits.parse_commit(content)
+            tree, _ = self._importer.add_commit(commit.id, self._origin)
         return Revision(
-            id=commit,
+            id=commit.id,
             tree=tree,
             home=str(self.home),
-            time=about.time,
-            author=about.author,
-            subject=about.subject,
+            time=commit.time,
+            author=commit.author,
+            subject=commit.subject,
             is_commit=True,
         )
 
     def _repack_when_due(self, commit: str) -> None:
-        """On a poll that found nothing. Unreachable commits stay, as trailers count from them."""
+        """Waits for a poll that finds nothing. Unreachable commits stay, for their trailers."""
         if self._last is None or self._last.id != commit:
-            self._arrivals += 1
-        elif self._arrivals >= _REPACK_EVERY:
-            self._arrivals = 0
+            self._fetches_since_repack += 1
+        elif self._fetches_since_repack >= _REPACK_EVERY:
+            self._fetches_since_repack = 0
             self._cache.stop_reader()
             self._forget_stored()
             with suppress(SourceError):
@@ -171,14 +172,14 @@ class GitSource(StoredSource):
         if remote.scheme == "file":
             # Serving a repository runs none of its hooks, so its owner need not be us.
             options.append("--upload-pack=git -c 'safe.directory=*' upload-pack")
-        self._tidy = False
+        self._ended_cleanly = False
         with access_to(self._settings, self._origin, self.home) as access:
             try:
                 self._cache.run("fetch", *options, "--", remote.url, *refspecs, access=access)
             except GitError as failure:
                 detail = failure.diagnostics[0].detail
                 raise GitError(f"Cannot fetch {remote.url}", detail + _advice(detail)) from None
-        self._tidy = True
+        self._ended_cleanly = True
 
     def trailers(self, since: str | None, revision: Revision) -> tuple[Trailer, ...]:
         if since == revision.id:

@@ -223,3 +223,22 @@ def test_a_reader_that_was_killed_is_replaced_and_the_cache_kept(repo, git_sourc
     commit = repo.commit({"main.tf": "2"})
     assert source.fetch().id == commit
     assert kept.exists()
+
+
+@pytest.mark.parametrize(
+    ("headers", "year"),
+    [
+        ("committer C <c@x> 1700000000 +0200\nencoding no-such-encoding", 2023),
+        ("committer C <c@x> 1700000000 +0000\ngpgsig-sha256 BEGIN\n \n abc\n END", 2023),
+        ("committer C <c@x> 99999999999999999 +0000", 1970),
+        ("unknown header", 1970),
+    ],
+)
+def test_unusual_headers_do_not_spoil_a_commit(repo, git_source, headers, year):
+    repo.commit({"main.tf": ""})
+    tree = repo.git("rev-parse", "HEAD^{tree}")
+    text = f"tree {tree}\nauthor Zoë <z@x> 1 +0000\n{headers}\n\nSubject\n\nencoding x\n"
+    options = ("-t", "commit", "-w", "--literally", "--stdin")
+    repo.git("update-ref", "HEAD", repo.git("hash-object", *options, feed=text.encode()))
+    revision = git_source().fetch()
+    assert (revision.author, revision.time.year, revision.subject) == ("Zoë <z@x>", year, "Subject")
