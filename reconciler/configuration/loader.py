@@ -203,7 +203,7 @@ class _Walk:
             given = argument.expression.evaluate(scope) if argument else None
             return prepare(variable, given, call.range)
 
-        symbols = StaticSymbols(module, directory, self._workspace, scope.surroundings, value_of)
+        symbols = StaticSymbols(module, directory, self._workspace, scope.environment, value_of)
         place = _Place(path, directory, subdirectory, (*caller.callers, identity))
         return self._tree(place, module, symbols.scope, previous)
 

@@ -20,13 +20,13 @@ class StaticSymbols(dict[str, Value]):
         module: Module,
         directory: str,
         workspace: str,
-        surroundings: EvalEnvironment,
+        environment: EvalEnvironment,
         value_of: Callable[[Variable], Value],
     ) -> None:
         self.update({"path.module": directory, "path.root": "."})
-        self.update({"path.cwd": str(surroundings.directory)})
+        self.update({"path.cwd": str(environment.directory)})
         self.update({"terraform.workspace": workspace, "tofu.workspace": workspace})
-        self.scope = Scope(surroundings, self)
+        self.scope = Scope(environment, self)
         self._module = module
         self._value_of = value_of
         self._started: set[str] = set()

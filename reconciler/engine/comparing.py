@@ -47,7 +47,7 @@ def differs(before: Value, after: Value) -> bool:
     return has_unknown(after) or not identical(before, after)
 
 
-def broken_promises(planned: Value, actual: Value, path: AttributePath = ()) -> Iterator[str]:
+def inconsistent_paths(planned: Value, actual: Value, path: AttributePath = ()) -> Iterator[str]:
     """The places where something that was known in a plan has turned out otherwise."""
     if isinstance(planned, Unknown) or planned is actual:
         return
@@ -58,10 +58,10 @@ def broken_promises(planned: Value, actual: Value, path: AttributePath = ()) -> 
             yield path_text(path)
     elif isinstance(planned, dict) and isinstance(actual, dict) and planned.keys() == actual.keys():
         for name, item in planned.items():
-            yield from broken_promises(item, actual[name], (*path, name))
+            yield from inconsistent_paths(item, actual[name], (*path, name))
     elif isinstance(planned, list) and isinstance(actual, list) and len(planned) == len(actual):
         for index, item in enumerate(planned):
-            yield from broken_promises(item, actual[index], (*path, index))
+            yield from inconsistent_paths(item, actual[index], (*path, index))
     elif differs(planned, actual):
         yield path_text(path)
 

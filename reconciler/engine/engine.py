@@ -32,7 +32,7 @@ from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.context import Context, EngineCache
-from reconciler.engine.walk.inventory import Inventory, stored_types
+from reconciler.engine.walk.state_index import StateIndex, stored_types
 from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.scope import EvalEnvironment
@@ -79,7 +79,7 @@ class Engine:
                 if not allow_empty:
                     raise
                 store = self._storage.open(self.stack, None)
-                configuration, variables = LastConfiguration(self.stack, self.loader).recall()
+                configuration, variables = LastConfiguration(self.stack, self.loader).load()
                 warnings: list[Diagnostic] = []
             else:
                 store = self._storage.open(self.stack, configuration.root.module)
@@ -88,9 +88,9 @@ class Engine:
             time = options.settled_at or self._clock()
             with self._running(configuration, snapshot, variables, time) as context:
                 try:
-                    draft = Planner(context, self._inventory(snapshot, context), options).plan()
+                    draft = Planner(context, self._state_index(snapshot, context), options).plan()
                 finally:
-                    self.paths_read = frozenset(context.surroundings.paths_read)
+                    self.paths_read = frozenset(context.environment.paths_read)
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
                 plan = assemble(draft, [*early, *context.providers.warnings])
                 return self._with_causes(plan, draft) if self.stack.source_root else plan
@@ -111,9 +111,9 @@ class Engine:
             store.begin("apply", plan.snapshot.version, stack.lock_timeout) as transaction,
             self._running(configuration, plan.snapshot, variables, plan.time) as context,
         ):
-            context.surroundings.now = self._clock
+            context.environment.now = self._clock
             if not gone:
-                LastConfiguration(stack, self.loader).keep(context)
+                LastConfiguration(stack, self.loader).save(context)
             applier = Applier(context, plan, transaction, observer)
             try:
                 applier.apply()
@@ -189,7 +189,7 @@ class Engine:
         try:
             configuration = self.load()
         except NoConfigurationError:
-            configuration, _ = LastConfiguration(self.stack, self.loader).recall()
+            configuration, _ = LastConfiguration(self.stack, self.loader).load()
         with self._running(configuration, snapshot, {}, None) as context:
             return list(inspection.stored_values(snapshot.state, context))
 
@@ -200,7 +200,7 @@ class Engine:
         unknowns = dict.fromkeys(configuration.root.module.variables, UNKNOWN)
         variables, _ = self._variables(configuration, defaults=unknowns)
         with self._running(configuration, snapshot, variables, self._clock()) as context:
-            context.surroundings.now = self._clock
+            context.environment.now = self._clock
             yield inspection.Console(
                 structs.replace(context, cache=EngineCache(secrets=self.secrets)), snapshot
             ).evaluate_text
@@ -274,26 +274,26 @@ class Engine:
         return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
 
     def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
-        graph, known = draft.walk.graph, self._declarations
-        if known is None or known.graph is not graph:
-            known = self._declarations = Declarations(graph, self.stack.directory, known)
-        return with_causes(plan, draft, known)
+        graph, cached = draft.walk.graph, self._declarations
+        if cached is None or cached.graph is not graph:
+            cached = self._declarations = Declarations(graph, self.stack.directory, cached)
+        return with_causes(plan, draft, cached)
 
-    def _inventory(self, snapshot: Snapshot, context: Context) -> Inventory:
-        found = self._cache.inventory
+    def _state_index(self, snapshot: Snapshot, context: Context) -> StateIndex:
+        found = self._cache.state_index
         if found is None or found.snapshot is not snapshot or found.graph is not context.graph:
-            found = self._cache.inventory = Inventory(snapshot, context.graph)
+            found = self._cache.state_index = StateIndex(snapshot, context.graph)
         return found
 
     def _request(self, configuration: Configuration, snapshot: Snapshot) -> ProviderRequest:
-        stack, inventory = self.stack, self._cache.inventory
-        unchanged = inventory is not None and inventory.snapshot is snapshot
+        stack, state_index = self.stack, self._cache.state_index
+        unchanged = state_index is not None and state_index.snapshot is snapshot
         return ProviderRequest(
             stack.directory,
             stack.private_directory,
             stack.environment,
             configuration,
-            stored_types=inventory.types if inventory and unchanged else stored_types(snapshot),
+            stored_types=state_index.types if state_index and unchanged else stored_types(snapshot),
             writers=snapshot.records.writers,
             choices=stack.provider_choices,
             read_remote_state=partial(read_remote_outputs, stack),
@@ -320,7 +320,7 @@ class Engine:
                 graph=graph,
                 providers=providers,
                 variables=variables,
-                surroundings=EvalEnvironment(stack.directory, stack.environment, plan_time=time),
+                environment=EvalEnvironment(stack.directory, stack.environment, plan_time=time),
                 cache=self._cache,
                 stopping=self._stopping,
                 aborted=self._aborted,

@@ -12,7 +12,7 @@ from reconciler.system.file_names import is_ignored
 
 class FileDigests:
     def __init__(self) -> None:
-        self._known: dict[str, tuple[tuple[int, ...], str]] = {}
+        self._cache: dict[str, tuple[tuple[int, ...], str]] = {}
 
     def of(self, path: Path) -> str:
         """Covers all that is below a folder. It is empty for what is missing or cannot be read."""
@@ -32,9 +32,9 @@ class FileDigests:
             if not stat.S_ISREG(status.st_mode):
                 return ""
             stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-            if path not in self._known or self._known[path][0] != stamp:
+            if path not in self._cache or self._cache[path][0] != stamp:
                 with open(path, "rb") as file:
-                    self._known[path] = stamp, file_digest(file, "sha256").hexdigest()
+                    self._cache[path] = stamp, file_digest(file, "sha256").hexdigest()
         except OSError:
             return ""
-        return self._known[path][1]
+        return self._cache[path][1]

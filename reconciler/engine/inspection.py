@@ -81,7 +81,7 @@ class Console(Evaluation):
 
     async def _visit(self, node: Node) -> None:
         if isinstance(node, ResourceNode):
-            for frame in self.frames[node.tree.path]:
-                self.publish_stored(node, frame, self._stored.get((node.id, frame.address)))
+            for module in self.modules[node.tree.path]:
+                self.publish_stored(node, module, self._stored.get((node.id, module.address)))
         elif not isinstance(node, ProviderNode):
             self.evaluate(node)

@@ -54,7 +54,7 @@ class LastConfiguration:
         self._path = stack.workspace_directory / "last-configuration"
         self._loader = loader
 
-    def keep(self, context: Context) -> None:
+    def save(self, context: Context) -> None:
         graph = context.graph
         providers = [n for n in graph.order if isinstance(n, ProviderNode) and not n.tree.path]
         with files.reporting(f"write {self._path}"):
@@ -76,7 +76,7 @@ class LastConfiguration:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 replace_file(self._path, data)
 
-    def recall(self) -> tuple[Configuration, Mapping[str, Value]]:
+    def load(self) -> tuple[Configuration, Mapping[str, Value]]:
         """A configuration with no resources and no folders, and the values of its variables."""
         module = _EMPTY
         variables = {}

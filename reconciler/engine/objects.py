@@ -31,7 +31,7 @@ from reconciler.state.paths import decode_paths, encode_paths
 class DecodedObject(Struct, frozen=True, eq=False):
     stored: StoredObject
     schema: ResourceSchema
-    remote: ProviderObject
+    raw: ProviderObject
     value: Value
     """With its marks."""
 
@@ -43,35 +43,35 @@ def decode(
         detail = "A newer version of its provider wrote this object. Use that version or a later."
         raise error("Object is newer than its provider", detail)
     value = provider.upgrade(key.address.type, stored.schema_version, stored.attributes)
-    remote = remote_of(stored, normalized(schema.block, value))
+    raw = raw_object(stored, normalized(schema.block, value))
     marked = mark_schema(
-        schema.block, mark_paths(remote.value, decode_paths(stored.sensitive_attributes))
+        schema.block, mark_paths(raw.value, decode_paths(stored.sensitive_attributes))
     )
     if stored.schema_version < schema.version:
-        return encode(stored, schema, remote, marked)
-    return DecodedObject(stored, schema, remote, marked)
+        return encode(stored, schema, raw, marked)
+    return DecodedObject(stored, schema, raw, marked)
 
 
-def remote_of(stored: StoredObject, value: Object) -> ProviderObject:
+def raw_object(stored: StoredObject, value: Object) -> ProviderObject:
     identity = stored.identity and Identity(stored.identity_schema_version, stored.identity)
     return ProviderObject(value, stored.private, identity or None)
 
 
 def encode(
-    like: StoredObject, schema: ResourceSchema, remote: ProviderObject, marks: Value
+    like: StoredObject, schema: ResourceSchema, raw: ProviderObject, marks: Value
 ) -> DecodedObject:
     """What a provider returned, with the bookkeeping of `like` and the marks of `marks`."""
-    value = with_marks(schema.block, remote.value, marks)
+    value = with_marks(schema.block, raw.value, marks)
     stored = structs.replace(
         like,
-        attributes=encode_typed(remote.value, schema.block.type),
+        attributes=encode_typed(raw.value, schema.block.type),
         schema_version=schema.version,
         sensitive_attributes=encode_paths(value) or (),
-        private=remote.private,
-        identity=remote.identity.attributes if remote.identity else None,
-        identity_schema_version=remote.identity.version if remote.identity else 0,
+        private=raw.private,
+        identity=raw.identity.attributes if raw.identity else None,
+        identity_schema_version=raw.identity.version if raw.identity else 0,
     )
-    return DecodedObject(stored, schema, remote, value)
+    return DecodedObject(stored, schema, raw, value)
 
 
 def with_marks(block: BlockSchema, value: Value, marks: Value) -> Value:

@@ -44,7 +44,7 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     and their like cause no change by themselves, and `plantimestamp()` keeps that value."""
     heal_drift: bool = True
     """If not, drift is reported, and planned around as if it had not happened."""
-    leave: frozenset[InstanceAddress] = frozenset()
+    suspended: frozenset[InstanceAddress] = frozenset()
     """Existing objects to plan no change for. Their drift is still reported."""
     resume_provisioning: bool = False
     """Keep an object whose provisioner failed and go on from there, instead of replacing it."""

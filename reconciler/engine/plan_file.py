@@ -70,7 +70,7 @@ class SavedPlan(Struct, frozen=True):
         with files.reporting(f"read {path}"):
             data = path.read_bytes()
         body = data[len(_HEADER) : -sha256().digest_size]
-        if data == _sealed(body):
+        if data == _with_checksum(body):
             with suppress(msgspec.DecodeError):
                 return msgspec.msgpack.decode(body, type=SavedPlan)
         detail = f"{path} is damaged, or was not saved by this release of reconciler. Plan again."
@@ -133,10 +133,10 @@ def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
         paths_read=[os.fsencode(path) for path in plan.paths_read],
     )
     with files.reporting(f"write {path}"):
-        replace_file(path, _sealed(msgspec.msgpack.encode(saved)))
+        replace_file(path, _with_checksum(msgspec.msgpack.encode(saved)))
 
 
-def _sealed(body: bytes) -> bytes:
+def _with_checksum(body: bytes) -> bytes:
     """A damaged plan could still be read, and would then apply what nobody has seen."""
     return _HEADER + body + sha256(body).digest()
 

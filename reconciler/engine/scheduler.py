@@ -24,7 +24,7 @@ Resume: TypeAlias = Callable[[Any, BaseException | None], None]
 """Continues a suspended coroutine with a result or an exception."""
 _Job: TypeAlias = tuple[Resume, Callable[..., Any], tuple[Any, ...]]
 _Outcome: TypeAlias = tuple[Resume, Any, BaseException | None]
-_PATIENCE_SECONDS = 1.0
+_WAIT_SECONDS = 1.0
 
 
 class ReportedError(Exception):
@@ -43,7 +43,7 @@ class Scheduler:
         """A stop request kept something from starting."""
         self.halted = False
         """Once this is set, no new operation starts."""
-        self.meanwhile: Callable[[], None] = lambda: None
+        self.while_waiting: Callable[[], None] = lambda: None
         """Called now and then while every task waits."""
         self._stopping = stopping
         self._parallelism = self._free_slots = parallelism
@@ -159,10 +159,10 @@ class Scheduler:
         idle = not self._ready and not self._batches
         while self._running and (idle or not self._outcomes.empty()):
             try:
-                self._ready.append(self._outcomes.get(timeout=_PATIENCE_SECONDS))
+                self._ready.append(self._outcomes.get(timeout=_WAIT_SECONDS))
             except Empty:
                 with suppress(ReportedError):
-                    self.meanwhile()
+                    self.while_waiting()
             else:
                 self._running -= 1
                 idle = False

@@ -163,7 +163,7 @@ class Secrets:
             self.learn(value.value, marked=True)
         elif marked and isinstance(value, dict):
             for name, item in value.items():
-                if not self._is_bystander(name, item):
+                if not self._is_ordinary_word(name, item):
                     self.learn(item, marked)
         elif isinstance(value, dict | list):
             if marked or has_sensitive(value):
@@ -178,7 +178,7 @@ class Secrets:
             for field in () if is_derived else _fields(text):
                 self.learn(field, marked=True)
 
-    def _is_bystander(self, name: str, item: Value) -> bool:
+    def _is_ordinary_word(self, name: str, item: Value) -> bool:
         """Such as `tenancy = "default"` or `size = 20` in an object that is marked as a whole."""
         if type(item) is int and abs(item) < 100:
             return not re.search(_MAY_BE_CREDENTIAL, name)

@@ -16,7 +16,7 @@ class EvalEnvironment(Struct, eq=False):
 
     directory: Path
     """Relative paths start here, and never at the process's working directory."""
-    environment: Mapping[str, str] = {}
+    environ: Mapping[str, str] = {}
     now: Callable[[], datetime] | None = None
     """None while planning, when `timestamp()`, `uuid()` and `bcrypt()` are unknown."""
     plan_time: datetime | None = None
@@ -25,7 +25,7 @@ class EvalEnvironment(Struct, eq=False):
 
 
 class Scope(Struct, frozen=True, eq=False):
-    surroundings: EvalEnvironment
+    environment: EvalEnvironment
     symbols: Mapping[str, Value] = {}
     """By `Reference.subject`. The value of `module.NAME.OUTPUT` has the shape of `module.NAME`."""
     names: Mapping[str, Value] = {}

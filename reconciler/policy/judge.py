@@ -38,19 +38,19 @@ def judge(plan: Plan, policy: Policy, context: PolicyContext) -> Verdict:
     if policy.mode is Mode.OBSERVE:
         return Verdict(Decision.OBSERVE, name)
     visible = has_changes(plan)
-    findings, offer = _objections(plan, policy, context, visible)
+    findings, offer = _findings(plan, policy, context, visible)
     denials = [finding for finding in findings if finding.decision is Decision.DENY]
     if policy.check and visible and not denials:
         from reconciler.policy.check import run_check
 
         denials += filter(None, [run_check(policy.check, plan, context)])
     if denials:
-        return Verdict(Decision.DENY, name, _cleaned(denials, plan))
+        return Verdict(Decision.DENY, name, _redacted(denials, plan))
     if findings and context.approved != name:
         last = findings.pop()
         remedy = "\n".join(filter(None, [last.way_on, wording.approval(context, name), offer]))
         findings.append(structs.replace(last, way_on=remedy))
-        return Verdict(Decision.HOLD, name, _cleaned(findings, plan))
+        return Verdict(Decision.HOLD, name, _redacted(findings, plan))
     verdict = Verdict(Decision.APPLY, name, by_approval=bool(findings))
     return _within_windows(verdict, policy, context) if policy.windows and visible else verdict
 
@@ -73,7 +73,7 @@ def _managed(plan: Plan) -> list[Change]:
     return [change for change in plan.pending if change.address.mode is addresses.Mode.MANAGED]
 
 
-def _objections(
+def _findings(
     plan: Plan, policy: Policy, context: PolicyContext, visible: bool
 ) -> tuple[list[Finding], str]:
     """The findings, and the trailers to offer if those would lift them all."""
@@ -155,13 +155,13 @@ def _within_windows(verdict: Verdict, policy: Policy, context: PolicyContext) ->
     opens = next_open(policy.windows, context.now)
     if opens is not None and opens.timestamp() == context.now.timestamp():
         return verdict
-    way_on = "They leave no opening in sight. Check them in the settings."
-    way_on = f"It is applied at {opens:%Y-%m-%d %H:%M} UTC." if opens else way_on
-    finding = Finding("window", Decision.WAIT, "The policy's windows are closed.", way_on)
+    remedy = "They leave no opening in sight. Check them in the settings."
+    remedy = f"It is applied at {opens:%Y-%m-%d %H:%M} UTC." if opens else remedy
+    finding = Finding("window", Decision.WAIT, "The policy's windows are closed.", remedy)
     return structs.replace(verdict, decision=Decision.WAIT, findings=(finding,), opens_at=opens)
 
 
-def _cleaned(findings: Sequence[Finding], plan: Plan) -> tuple[Finding, ...]:
+def _redacted(findings: Sequence[Finding], plan: Plan) -> tuple[Finding, ...]:
     """A secret whose mark was dropped can end up in an instance's key."""
     redact = plan.secrets.redact
     return tuple(

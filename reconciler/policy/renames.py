@@ -32,15 +32,15 @@ def find_renames(
             unknown = frozenset(path for path, leaf in leaves if isinstance(leaf, Unknown))
             if len(shapes[new.address.type]) < _SHAPES:
                 shapes[new.address.type][unknown] = None
-            alike = created.setdefault(_likeness(new, new.after, new.teardown, unknown), {})
+            alike = created.setdefault(_fingerprint(new, new.after, new.teardown, unknown), {})
             alike.setdefault(new.address.key, []).append(new)
     pairs = []
     for old in deleted:
         teardown = old.record.teardown if old.record else None
         for unknown in () if old.key.deposed else shapes[old.address.type]:
-            likeness = _likeness(old, old.before, teardown, unknown)
-            alike = created.get(likeness, {})
-            if alike and likeness is not None:
+            fingerprint = _fingerprint(old, old.before, teardown, unknown)
+            alike = created.get(fingerprint, {})
+            if alike and fingerprint is not None:
                 key = old.address.key if old.address.key in alike else next(reversed(alike))
                 if not _runs_by_key(old, new := alike[key].pop()):
                     pairs.append((old, new))
@@ -56,7 +56,7 @@ def _runs_by_key(old: Change, new: Change) -> bool:
     return same_block and any(_KEYED.search(one.source) for one in new.provisioners)
 
 
-def _likeness(
+def _fingerprint(
     change: Change, value: Value, teardown: Teardown | None, unknown: _Unknowns
 ) -> Hashable:
     """None for a disposable object with nothing to tell it by."""

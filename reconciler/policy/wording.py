@@ -19,13 +19,13 @@ def listing(lines: Sequence[str]) -> str:
 
 
 def about(
-    cause: str, why: str, changes: Sequence[Change], way_on: str = "", *, deny: bool = False
+    cause: str, why: str, changes: Sequence[Change], remedy: str = "", *, deny: bool = False
 ) -> Finding:
     return Finding(
         cause,
         Decision.DENY if deny else Decision.HOLD,
         why + listing([f"{_verb(change)} {change.key}{_cause(change)}" for change in changes]),
-        way_on,
+        remedy,
         tuple([str(change.address) for change in changes]),
     )
 

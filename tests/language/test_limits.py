@@ -104,4 +104,4 @@ def test_work_on_a_large_value_is_done_once(tmp_path):
     keys, scope = expression("keys(var.m)"), Scope(EvalEnvironment(tmp_path), {"var.m": large})
     assert keys.evaluate(scope) is keys.evaluate(scope)
     other = Object({f"j{number}": number for number in range(100)})
-    assert keys.evaluate(Scope(scope.surroundings, {"var.m": other}))[0] == "j0"
+    assert keys.evaluate(Scope(scope.environment, {"var.m": other}))[0] == "j0"

@@ -55,7 +55,7 @@ def test_calls():
 
 def test_a_module_output_is_looked_up_by_its_subject():
     symbols = {"module.m.o": Tuple([Object(o="found")])}
-    assert expression("module.m[0].o").evaluate(Scope(SCOPE.surroundings, symbols)) == "found"
+    assert expression("module.m[0].o").evaluate(Scope(SCOPE.environment, symbols)) == "found"
 
 
 def test_an_undeclared_name_is_not_hidden_by_try():

@@ -60,9 +60,12 @@ def now() -> datetime:
 
 def plan_options(job: Job, engine: Engine) -> PlanOptions:
     """A command on a daemon's stack starts from these too, and adds its flags."""
-    leave = _addresses(job.suspended, engine)
+    suspended = _addresses(job.suspended, engine)
     return PlanOptions(
-        settled_at=job.settled_at, heal_drift=job.heal_drift, leave=leave, trailers=job.holds.spent
+        settled_at=job.settled_at,
+        heal_drift=job.heal_drift,
+        suspended=suspended,
+        trailers=job.holds.spent,
     )
 
 

@@ -24,7 +24,7 @@ from reconciler.engine.teardown.snapshots import Snapshots
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import placed
+from reconciler.engine.walk.walk import located
 from reconciler.language.addresses import ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error
 from reconciler.language.values import (
@@ -86,7 +86,7 @@ class Applier(Evaluation):
             self._expiry.after_apply()
             self._withdraw_triggers()
             self._transaction.put_outputs(self._outputs())
-            self.remember(whole=False)
+            self.cache_results(whole=False)
 
     def commit(self) -> Snapshot:
         """If the backend cannot be written, the journal keeps the results for the next run."""
@@ -100,7 +100,7 @@ class Applier(Evaluation):
         if isinstance(task, Write):
             await self._write(task)
         elif isinstance(task, Publish):
-            self._publish(task.node, self._frame_at(task.module))
+            self._publish(task.node, self._module_at(task.module))
         elif isinstance(task, Delete):
             key = self._writer.deposed.get(task.change.key, task.change.key)
             try:
@@ -108,11 +108,11 @@ class Applier(Evaluation):
             except DiagnosticError as failure:
                 node = self.graph.resources.get(key.address.block)
                 where = node.resource.range if node else None
-                raise DiagnosticError(*placed(failure.diagnostics, key, where)) from None
+                raise DiagnosticError(*located(failure.diagnostics, key, where)) from None
         elif isinstance(task, ResourceNode):
-            for frame in self.frames[task.tree.path]:
-                if task.subject not in frame.symbols:
-                    self._publish(task, frame)
+            for module in self.modules[task.tree.path]:
+                if task.subject not in module.symbols:
+                    self._publish(task, module)
         elif isinstance(task, ProviderNode):
             self._expiry.before_configuring(task)
             await self.configure(task)
@@ -122,41 +122,41 @@ class Applier(Evaluation):
     async def _write(self, task: Write) -> None:
         node, change, address = task.node, task.change, task.change.address
         try:
-            frame = self._frame_at(address.module)
-            names = self.instances(node, node.resource, frame).get(address.key)
+            module = self._module_at(address.module)
+            names = self.instances(node, node.resource, module).get(address.key)
             if names is None:
                 raise _outdated()
-            self.require(node, frame, address, names)
+            self.check_conditions(node, module, address, names)
             value = change.after
             if change.action.creates:
-                value = await self._writer.create(node, frame, change, names)
+                value = await self._writer.create(node, module, change, names)
             elif change.action is Action.UPDATE:
-                value = await self._writer.update(node, frame, change, names)
+                value = await self._writer.update(node, module, change, names)
             elif change.action is Action.READ:
-                config = self.arguments(node, frame, address.key, names)
+                config = self.arguments(node, module, address.key, names)
                 async with self._state.operation(change.key, Action.READ, takes_time=True):
-                    known = await read(self, node, change.provider, frame, change.key, config)
-                    self._state.put(change.key, known.stored, NO_RECORD)
-                value = known.value
+                    decoded = await read(self, node, change.provider, module, change.key, config)
+                    self._state.put(change.key, decoded.stored, NO_RECORD)
+                value = decoded.value
             self._values[address[:4]][address.key] = value
-            self.require(node, frame, address, names, value)
+            self.check_conditions(node, module, address, names, value)
         except DiagnosticError as failure:
             raise DiagnosticError(
-                *placed(failure.diagnostics, address, node.body.decoder)
+                *located(failure.diagnostics, address, node.body.decoder)
             ) from None
 
-    def _publish(self, node: ResourceNode, frame: ModuleScope) -> None:
+    def _publish(self, node: ResourceNode, module: ModuleScope) -> None:
         resource = node.resource
-        key = frame.address, resource.mode, resource.type, resource.name
-        self.publish(node, frame, self._values.get(key, {}))
+        key = module.address, resource.mode, resource.type, resource.name
+        self.publish(node, module, self._values.get(key, {}))
 
-    def _frame_at(self, module: ModuleInstance) -> ModuleScope:
-        frame = self.root
-        for name, key in module:
-            if key not in frame.called[name]:
+    def _module_at(self, address: ModuleInstance) -> ModuleScope:
+        module = self.root
+        for name, key in address:
+            if key not in module.called[name]:
                 raise _outdated()
-            frame = frame.called[name][key]
-        return frame
+            module = module.called[name][key]
+        return module
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, OperationFinished) and event.action is not Action.READ:

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec import structs
 
 from reconciler.configuration.model import When
-from reconciler.engine.applying.operations import WorkingState, known_before
+from reconciler.engine.applying.operations import WorkingState, decoded_before
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.events import Observer, Outcome, ProvisionerFinished
 from reconciler.engine.graph.provisioners import ProvisionerStep
@@ -19,7 +19,7 @@ from reconciler.engine.planning.draft import destroy_scope
 from reconciler.engine.stack import FileHistory
 from reconciler.engine.teardown.recording import recorded_steps
 from reconciler.engine.teardown.restoring import RestoredFiles, using_copies
-from reconciler.engine.walk.walk import Walk, placed
+from reconciler.engine.walk.walk import Walk, located
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.values import Null
 from reconciler.providers.base import ApplyRequest
@@ -52,11 +52,11 @@ class Deleter:
         walk, state = self._walk, self._state
         node = walk.graph.resources.get(key.address.block)
         provider = walk.configured[change.provider]
-        known = known_before(change, state.objects[key])
+        decoded = decoded_before(change, state.objects[key])
         listed = [each for each in change.provisioners if each.when is When.DESTROY]
         teardown = change.teardown if listed and not listed[0].skipped else None
         nothing = Null(change.schema.block.type)
-        request = ApplyRequest(key.address.type, known.remote, None, nothing, meta=walk.meta(node))
+        request = ApplyRequest(key.address.type, decoded.raw, None, nothing, meta=walk.meta(node))
         async with state.operation(key, Action.DELETE, provider.blocking or bool(teardown)):
             for each in listed if teardown is None else ():
                 self._emit(
@@ -68,10 +68,10 @@ class Deleter:
                 result = await state.call(key, Operation.DELETE, change.provider, provider, request)
                 if result.current is None:
                     state.drop(key)
-                elif result.current is not known.remote:
-                    partly = encode(known.stored, change.schema, result.current, known.value)
+                elif result.current is not decoded.raw:
+                    partly = encode(decoded.stored, change.schema, result.current, decoded.value)
                     state.keep(key, partly, state.record(key))
-                walk.diagnostics.extend(placed(checked(result.diagnostics), key, None))
+                walk.diagnostics.extend(located(checked(result.diagnostics), key, None))
             except DiagnosticError:
                 if key in state.objects:
                     # The object is still in use, so the next try starts from the beginning.
@@ -99,9 +99,7 @@ class Deleter:
         await state.durable()
         try:
             with self._restored.files(scripts, others, teardown.module_directory) as copies:
-                adjust = partial(
-                    using_copies, copies=copies, directory=scope.surroundings.directory
-                )
+                adjust = partial(using_copies, copies=copies, directory=scope.environment.directory)
                 await self._provisioning.run(
                     key, steps or self._steps[teardown], scope, host_keys, adjust
                 )

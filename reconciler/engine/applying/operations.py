@@ -9,9 +9,9 @@ from time import monotonic
 
 from msgspec import structs
 
-from reconciler.engine.comparing import broken_promises, unknown_as_null
+from reconciler.engine.comparing import inconsistent_paths, unknown_as_null
 from reconciler.engine.events import Observer, OperationFinished, OperationStarted, Outcome
-from reconciler.engine.objects import DecodedObject, remote_of
+from reconciler.engine.objects import DecodedObject, raw_object
 from reconciler.engine.plan import Action, Change, Plan
 from reconciler.engine.scheduler import ReportedError
 from reconciler.engine.walk.walk import Walk
@@ -33,7 +33,7 @@ class WorkingState:
         self._walk = walk
         self._transaction = transaction
         self._emit = emit
-        walk.scheduler.meanwhile = self._sync
+        walk.scheduler.while_waiting = self._sync
         before = transaction.snapshot
         self._interrupted: dict[ObjectKey, str] = {}
         """The tokens of interrupted creates whose objects the plan did not find."""
@@ -57,10 +57,10 @@ class WorkingState:
         self.records[key] = record
         self._transaction.put(key, stored, None if record == NO_RECORD else record)
 
-    def keep(self, key: ObjectKey, known: DecodedObject, record: Record) -> None:
-        self.put(key, known.stored, record)
-        self._walk.context.cache.known[key] = known
-        self._walk.secrets.learn(known.value)
+    def keep(self, key: ObjectKey, decoded: DecodedObject, record: Record) -> None:
+        self.put(key, decoded.stored, record)
+        self._walk.context.cache.decoded[key] = decoded
+        self._walk.secrets.learn(decoded.value)
 
     def drop(self, key: ObjectKey) -> None:
         self.objects.pop(key, None)
@@ -143,8 +143,8 @@ class WorkingState:
             raise ReportedError from None
 
     def _id(self, key: ObjectKey) -> str:
-        known = self._walk.context.cache.known.get(key) if key in self.objects else None
-        found = known.value.get("id") if known and isinstance(known.value, Object) else None
+        decoded = self._walk.context.cache.decoded.get(key) if key in self.objects else None
+        found = decoded.value.get("id") if decoded and isinstance(decoded.value, Object) else None
         return self._walk.secrets.redact(found) if isinstance(found, str) else ""
 
 
@@ -162,7 +162,7 @@ def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
         faults = ["it left values unknown"]
     elif not result.legacy_types:
         faults = [
-            f"{path} is not as planned" for path in broken_promises(planned.value, current.value)
+            f"{path} is not as planned" for path in inconsistent_paths(planned.value, current.value)
         ]
     if current and has_unknown(current.value):
         current = structs.replace(current, value=unknown_as_null(current.value))
@@ -173,8 +173,8 @@ def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
     return ApplyResult(current, result.legacy_types, [*result.diagnostics, *extra])
 
 
-def known_before(change: Change, stored: StoredObject) -> DecodedObject:
+def decoded_before(change: Change, stored: StoredObject) -> DecodedObject:
     """The object that a change starts from."""
     value = unmark_deep(change.before)
     assert isinstance(value, Object)
-    return DecodedObject(stored, change.schema, remote_of(stored, value), change.before)
+    return DecodedObject(stored, change.schema, raw_object(stored, value), change.before)

@@ -49,7 +49,7 @@ class Publish(Struct, frozen=True):
     module: ModuleInstance
 
 
-class Once(Enum):
+class GateKind(Enum):
     DEPENDENTS_DELETED = auto()
     DEPENDENTS_DELETED_FIRST = auto()
     DEPENDENTS_WRITTEN = auto()
@@ -58,7 +58,7 @@ class Once(Enum):
 
 
 class Gate(Struct, frozen=True):
-    once: Once
+    kind: GateKind
     block: str
     module: ModuleInstance | None
     """Instances of one module do not wait for each other."""
@@ -109,7 +109,7 @@ class _Order:
         self._add_values([*providers, *self._publishes, *ends])
         self._order_siblings()
         if self._deletes:
-            self._tie(dependencies)
+            self._order_deletes(dependencies)
 
     def _add_operations(self, plan: Plan, change: Change) -> None:
         action, node = change.action, self._graph.resources.get(change.address.block)
@@ -156,7 +156,7 @@ class _Order:
             if awaited and awaited is not write:
                 self._wait(write, awaited)
 
-    def _tie(self, dependencies: Callable[[ObjectKey], Sequence[str]]) -> None:
+    def _order_deletes(self, dependencies: Callable[[ObjectKey], Sequence[str]]) -> None:
         written = {
             write.node.id for write in self._writes if write.change.action is not Action.NO_OP
         }
@@ -172,29 +172,31 @@ class _Order:
             for block in dependencies(key):
                 if block in feeds or block == key.address.block or block not in touched:
                     continue
-                self._wait(_gate(Once.DEPENDENTS_DELETED, block, key), delete)
+                self._wait(_gate(GateKind.DEPENDENTS_DELETED, block, key), delete)
                 if delete.last:
-                    self._wait(delete, _gate(Once.WRITTEN, block, key))
+                    self._wait(delete, _gate(GateKind.WRITTEN, block, key))
                 else:
-                    self._wait(_gate(Once.DEPENDENTS_DELETED_FIRST, block, key), delete)
-            for gate in _own_gates(Once.DEPENDENTS_DELETED, key):
+                    self._wait(_gate(GateKind.DEPENDENTS_DELETED_FIRST, block, key), delete)
+            for gate in _own_gates(GateKind.DEPENDENTS_DELETED, key):
                 self._wait(delete, gate)
             for gate in _own_gates(
-                Once.DEPENDENTS_WRITTEN if delete.last else Once.DELETED_FIRST, key
+                GateKind.DEPENDENTS_WRITTEN if delete.last else GateKind.DELETED_FIRST, key
             ):
                 self._wait(*((delete, gate) if delete.last else (gate, delete)))
         for write in self._writes:
             if write.change.action not in (Action.NO_OP, Action.READ):
-                self._tie_write(write, [b for b in dependencies(write.change.key) if b in deleted])
+                self._order_write(
+                    write, [b for b in dependencies(write.change.key) if b in deleted]
+                )
 
-    def _tie_write(self, write: Write, dependencies: Sequence[str]) -> None:
+    def _order_write(self, write: Write, dependencies: Sequence[str]) -> None:
         key = write.change.key
         for block in dependencies:
-            self._wait(write, _gate(Once.DELETED_FIRST, block, key))
-            self._wait(_gate(Once.DEPENDENTS_WRITTEN, block, key), write)
-        for gate in _own_gates(Once.DEPENDENTS_DELETED_FIRST, key):
+            self._wait(write, _gate(GateKind.DELETED_FIRST, block, key))
+            self._wait(_gate(GateKind.DEPENDENTS_WRITTEN, block, key), write)
+        for gate in _own_gates(GateKind.DEPENDENTS_DELETED_FIRST, key):
             self._wait(write, gate)
-        for gate in _own_gates(Once.WRITTEN, key):
+        for gate in _own_gates(GateKind.WRITTEN, key):
             self._wait(gate, write)
 
     def _wait(self, task: Task, need: Task) -> None:
@@ -202,17 +204,17 @@ class _Order:
         self.tasks.setdefault(need, [])
 
 
-def _gate(once: Once, block: str, dependent: ObjectKey) -> Gate:
+def _gate(kind: GateKind, block: str, dependent: ObjectKey) -> Gate:
     """The gate between an object and the objects of a block that it depends on."""
     address = dependent.address
     local = block.removeprefix(module_prefix(address.module_path))
     beside = bool(address.module) and local != block and not local.startswith("module.")
-    return Gate(once, block, address.module if beside else None)
+    return Gate(kind, block, address.module if beside else None)
 
 
-def _own_gates(once: Once, key: ObjectKey) -> list[Gate]:
+def _own_gates(kind: GateKind, key: ObjectKey) -> list[Gate]:
     modules = (None, key.address.module) if key.address.module else (None,)
-    return [Gate(once, key.address.block, module) for module in modules]
+    return [Gate(kind, key.address.block, module) for module in modules]
 
 
 def _has_conditions(node: ResourceNode) -> bool:

@@ -16,7 +16,7 @@ from reconciler.engine.events import (
     ProvisionerStarted,
 )
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain
-from reconciler.engine.walk.walk import Walk, as_warnings, placed
+from reconciler.engine.walk.walk import Walk, as_warnings, located
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.scope import Scope
 from reconciler.language.values import Object, Value, has_sensitive
@@ -94,7 +94,7 @@ class Provisioning:
                 structs.replace(each, detail=f"{each.detail}\nIts last output:{output}")
                 if output
                 else each
-                for each in placed(failure.diagnostics, key, step.block.range)
+                for each in located(failure.diagnostics, key, step.block.range)
             ]
             if not may_continue or session.aborted.is_set():
                 raise DiagnosticError(*explained) from None

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 from msgspec import structs
 
-from reconciler.engine.applying.operations import WorkingState, known_before
+from reconciler.engine.applying.operations import WorkingState, decoded_before
 from reconciler.engine.applying.progress import CreationProvisioning
 from reconciler.engine.applying.provisioning import Provisioning
-from reconciler.engine.comparing import broken_promises, differs
+from reconciler.engine.comparing import differs, inconsistent_paths
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.siblings import awaited_key
 from reconciler.engine.objects import DecodedObject, encode
@@ -23,7 +23,7 @@ from reconciler.engine.teardown.recording import TeardownRecorder
 from reconciler.engine.walk.expansion import Names
 from reconciler.engine.walk.provisioner_scope import provisioner_scope
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import Walk, placed
+from reconciler.engine.walk.walk import Walk, located
 from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.scope import Scope
@@ -45,14 +45,14 @@ class Writer:
         self._state = state
         self._provisioning = CreationProvisioning(walk.context, state, provisioning)
         self._values = values
-        self._recorder = TeardownRecorder(walk.context.surroundings)
+        self._recorder = TeardownRecorder(walk.context.environment)
 
     async def create(
-        self, node: ResourceNode, frame: ModuleScope, change: Change, names: Names
+        self, node: ResourceNode, module: ModuleScope, change: Change, names: Names
     ) -> Value:
         state, key = self._state, change.key
         provider = self._walk.configured[change.provider]
-        final = await self._final_plan(node, frame, change, names, None)
+        final = await self._final_plan(node, module, change, names, None)
         request = ApplyRequest(
             key.address.type, None, final.planned, final.config, meta=self._walk.meta(node)
         )
@@ -69,97 +69,97 @@ class Writer:
                     state.objects[key],
                     structs.replace(state.record(key), replace_pending=False),
                 )
-            known = encode(_blank(node, change), change.schema, result.current, final.after)
-            record = self._record(node, frame, key, known, Record())
+            decoded = encode(_new_object(node, change), change.schema, result.current, final.after)
+            record = self._record(node, module, key, decoded, Record())
             failed = any(each.is_error for each in result.diagnostics)
             if failed or steps:
                 # Tainted until proved otherwise, so that no kill leaves it half done and trusted.
                 unfinished = structs.replace(
                     record, failed_creation=failed, provisioned=None if failed else ()
                 )
-                state.put(key, structs.replace(known.stored, tainted=True), unfinished)
+                state.put(key, structs.replace(decoded.stored, tainted=True), unfinished)
             self._walk.diagnostics.extend(
-                placed(checked(result.diagnostics), key, node.body.decoder)
+                located(checked(result.diagnostics), key, node.body.decoder)
             )
             if steps:
-                scope = self._provisioner_scope(node, frame, key, names, known)
+                scope = self._provisioner_scope(node, module, key, names, decoded)
                 record = await self._provisioning.run(node, key, scope)
-            state.keep(key, known, record)
-        return known.value
+            state.keep(key, decoded, record)
+        return decoded.value
 
     async def update(
-        self, node: ResourceNode, frame: ModuleScope, change: Change, names: Names
+        self, node: ResourceNode, module: ModuleScope, change: Change, names: Names
     ) -> Value:
         """Updates the object in place, and then resumes its provisioning if the plan says so."""
         state, key = self._state, change.key
         provider = self._walk.configured[change.provider]
-        known = known_before(change, state.objects[key])
+        decoded = decoded_before(change, state.objects[key])
         final = None
         if not change.only_provisions:
-            final = await self._final_plan(node, frame, change, names, known)
+            final = await self._final_plan(node, module, change, names, decoded)
         async with state.operation(key, Action.UPDATE, provider.blocking or change.resumes):
             if final is not None:
-                known = await self._update(node, frame, change, known, final)
+                decoded = await self._update(node, module, change, decoded, final)
             if change.resumes:
-                await self._resume(node, frame, change, names, known)
-        return known.value
+                await self._resume(node, module, change, names, decoded)
+        return decoded.value
 
     async def _update(
         self,
         node: ResourceNode,
-        frame: ModuleScope,
+        module: ModuleScope,
         change: Change,
         prior: DecodedObject,
         final: Diff,
     ) -> DecodedObject:
-        state, key, current = self._state, change.key, prior.remote
+        state, key, current = self._state, change.key, prior.raw
         diagnostics: Sequence[Diagnostic] = ()
         # Where only marks change, or an unknown turned out the same, there is nothing to call.
-        if differs(prior.remote.value, final.planned.value):
+        if differs(prior.raw.value, final.planned.value):
             provider, meta = self._walk.configured[change.provider], self._walk.meta(node)
             request = ApplyRequest(
-                key.address.type, prior.remote, final.planned, final.config, meta=meta
+                key.address.type, prior.raw, final.planned, final.config, meta=meta
             )
             result = await state.call(key, Operation.UPDATE, change.provider, provider, request)
             current, diagnostics = result.current or current, result.diagnostics
         like = prior.stored
         if not any(each.is_error for each in diagnostics):
             like = structs.replace(like, dependencies=node.dependencies)
-        known = encode(like, change.schema, current, final.after)
-        state.keep(key, known, self._record(node, frame, key, known, state.record(key)))
-        self._walk.diagnostics.extend(placed(checked(diagnostics), key, node.body.decoder))
-        return known
+        decoded = encode(like, change.schema, current, final.after)
+        state.keep(key, decoded, self._record(node, module, key, decoded, state.record(key)))
+        self._walk.diagnostics.extend(located(checked(diagnostics), key, node.body.decoder))
+        return decoded
 
     async def _resume(
         self,
         node: ResourceNode,
-        frame: ModuleScope,
+        module: ModuleScope,
         change: Change,
         names: Names,
-        known: DecodedObject,
+        decoded: DecodedObject,
     ) -> None:
         key = change.key
-        scope = self._provisioner_scope(node, frame, key, names, known)
+        scope = self._provisioner_scope(node, module, key, names, decoded)
         first = self._provisioning.first_due(node, key, scope, len(change.provisioners))
         record = await self._provisioning.run(node, key, scope, first)
-        whole = structs.replace(known.stored, tainted=False, dependencies=node.dependencies)
-        self._state.keep(key, structs.replace(known, stored=whole), record)
+        whole = structs.replace(decoded.stored, tainted=False, dependencies=node.dependencies)
+        self._state.keep(key, structs.replace(decoded, stored=whole), record)
 
     async def _final_plan(
         self,
         node: ResourceNode,
-        frame: ModuleScope,
+        module: ModuleScope,
         change: Change,
         names: Names,
         prior: DecodedObject | None,
     ) -> Diff:
         """Plans again now that all values are known, and fails if the result has changed."""
         walk = self._walk
-        config = walk.arguments(node, frame, change.address.key, names)
+        config = walk.arguments(node, module, change.address.key, names)
         provider, meta = walk.configured[change.provider], walk.meta(node)
-        question = DiffRequest(node, provider, prior, config, meta, ignore_taint=change.resumes)
-        final = await plan_change(walk, frame, change.key, question)
-        paths = list(broken_promises(unmark_deep(change.after), final.planned.value))
+        request = DiffRequest(node, provider, prior, config, meta, ignore_taint=change.resumes)
+        final = await plan_change(walk, module, change.key, request)
+        paths = list(inconsistent_paths(unmark_deep(change.after), final.planned.value))
         if paths or final.action.replaces:
             what = (
                 f"{', '.join(paths)} is no longer as planned" if paths else "It now needs replacing"
@@ -171,29 +171,29 @@ class Writer:
     def _provisioner_scope(
         self,
         node: ResourceNode,
-        frame: ModuleScope,
+        module: ModuleScope,
         key: ObjectKey,
         names: Names,
-        known: DecodedObject,
+        decoded: DecodedObject,
     ) -> Scope:
         awaited = self._values[key.address[:4]].get(awaited_key(node))
-        return provisioner_scope(node, frame, key.address.key, names, known.value, awaited)
+        return provisioner_scope(node, module, key.address.key, names, decoded.value, awaited)
 
     def _record(
         self,
         node: ResourceNode,
-        frame: ModuleScope,
+        module: ModuleScope,
         key: ObjectKey,
-        known: DecodedObject,
+        decoded: DecodedObject,
         old: Record,
     ) -> Record:
-        teardown = teardown_of(self._recorder, node, key, known.value, frame, old.teardown)
+        teardown = teardown_of(self._recorder, node, key, decoded.value, module, old.teardown)
         return structs.replace(
             old, teardown=teardown, prevent_destroy=node.resource.lifecycle.prevent_destroy
         )
 
 
-def _blank(node: ResourceNode, change: Change) -> StoredObject:
+def _new_object(node: ResourceNode, change: Change) -> StoredObject:
     return StoredObject(
         provider=change.provider,
         attributes={},

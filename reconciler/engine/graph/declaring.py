@@ -59,12 +59,12 @@ def schema_of(
 
 
 class Declarer:
-    def __init__(self, root: ModuleTree, providers: ProviderSet, known: Bodies) -> None:
+    def __init__(self, root: ModuleTree, providers: ProviderSet, cached: Bodies) -> None:
         self.nodes: dict[str, Node] = {}
         self.bodies: dict[Resource, ResourceBody] = {}
         self.problems: list[Diagnostic] = []
         self._providers = providers
-        self._known = known
+        self._cached = cached
         self._trees = {tree.path: tree for tree in root.walk()}
         self._configs: dict[ProviderConfigAddress, ProviderNode] = {}
         self._resolved: dict[tuple[ModulePath, ProviderName], _Resolved] = {}
@@ -158,7 +158,7 @@ class Declarer:
 
     def _read(self, resource: Resource, provider: ProviderAddress) -> ResourceBody:
         schema = schema_of(self._providers, provider, resource.mode, resource.type, resource.range)
-        body = self.bodies.get(resource) or self._known.get(resource)
+        body = self.bodies.get(resource) or self._cached.get(resource)
         if body is None or body.schema is not schema:
             decoder = Decoder(resource.body, schema.block, resource.range)
             steps = [read_steps(resource.provisioners, resource.connection, when) for when in When]

@@ -18,12 +18,12 @@ from reconciler.system.limits import MAX_DEPENDENCIES
 
 class Graph:
     def __init__(
-        self, configuration: Configuration, providers: ProviderSet, known: Bodies | None = None
+        self, configuration: Configuration, providers: ProviderSet, cached: Bodies | None = None
     ) -> None:
-        """`known` holds the blocks that an earlier graph has read already."""
+        """`cached` holds the blocks that an earlier graph has read already."""
         self.configuration = configuration
         self._served_by = providers.served_by
-        self._declarer = declarer = Declarer(configuration.root, providers, known or {})
+        self._declarer = declarer = Declarer(configuration.root, providers, cached or {})
         self.bodies = declarer.bodies
         self.nodes: Mapping[str, Node] = declarer.nodes
         if declarer.problems:

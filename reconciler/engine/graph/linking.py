@@ -235,12 +235,12 @@ class _Linker:
 
     def _check_attribute(self, found: ResourceNode, reference: Reference) -> None:
         """A name that the schema lacks is a mistake even inside try(), or with no instances."""
-        resource, known = found.resource, found.body.schema.block.type.attributes
+        resource, attributes = found.resource, found.body.schema.block.type.attributes
         has_key = resource.count is not None or resource.for_each is not None
         position = found.subject.count(".") + 1 + has_key
         for name in reference.steps[position : position + 1]:
-            if isinstance(name, str) and name not in known:
-                detail = f'{resource.type} has no attribute "{name}".{suggest(name, known)}'
+            if isinstance(name, str) and name not in attributes:
+                detail = f'{resource.type} has no attribute "{name}".{suggest(name, attributes)}'
                 self.problems.append(Diagnostic("Unsupported attribute", detail, reference.range))
 
 

@@ -35,7 +35,7 @@ class ProvisionerStep(Struct, frozen=True, eq=False):
     def evaluate(self, scope: Scope) -> tuple[Object, Object | None]:
         """The checked arguments and connection, with their marks."""
         config = self.decoder.evaluate(scope)
-        problems = list(_placed(self.provisioner.validate(plain(config)), [self.decoder]))
+        problems = list(_located(self.provisioner.validate(plain(config)), [self.decoder]))
         connection = None
         if self.provisioner.needs_connection:
             connection = Object()
@@ -44,7 +44,7 @@ class ProvisionerStep(Struct, frozen=True, eq=False):
                     if name not in connection or not isinstance(value, Null):
                         connection[name] = value
             if connection:
-                problems += _placed(validate_connection(plain(connection)), self.connections)
+                problems += _located(validate_connection(plain(connection)), self.connections)
         if any(problem.is_error for problem in problems):
             raise DiagnosticError(*problems)
         return config, connection or None
@@ -65,7 +65,7 @@ class ProvisionerStep(Struct, frozen=True, eq=False):
                 for name, value in values.items()
                 if has_unknown(value)
             ]
-            problems += _placed(unknown, decoders)
+            problems += _located(unknown, decoders)
         if problems:
             raise DiagnosticError(*problems)
 
@@ -108,7 +108,7 @@ def _sources(body: Body, schema: BlockSchema) -> tuple[tuple[str, str], ...]:
     return tuple([(name, native_source(found[name].expression)) for name in sorted(found)])
 
 
-def _placed(problems: Sequence[Diagnostic], decoders: Sequence[Decoder]) -> Iterator[Diagnostic]:
+def _located(problems: Sequence[Diagnostic], decoders: Sequence[Decoder]) -> Iterator[Diagnostic]:
     for problem in problems:
         setting = [d for d in decoders if problem.path and problem.path[0] in d.names]
         yield problem.at((setting or decoders)[-1].range_of(problem.path))

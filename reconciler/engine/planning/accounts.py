@@ -58,7 +58,7 @@ def redirected(draft: Draft, old: Baseline, new: Baseline) -> frozenset[Provider
     missing: dict[ProviderConfigAddress, set[ProviderConfigAddress]] = {}
     for key, found in draft.prior.outside.items():
         if found.kind is DriftKind.DELETED:
-            missing.setdefault(found.provider, set()).add(draft.inventory.objects[key].provider)
+            missing.setdefault(found.provider, set()).add(draft.state_index.objects[key].provider)
     return frozenset(
         address
         for address, makers in missing.items()
@@ -84,7 +84,7 @@ def _is_other_account(
     config = draft.walk.configured.configurations[address]
     if address.provider.type != "aws" or at_path(config, (_SKIP_IDENTITY,)) is True:
         return False
-    stored = (each for each in draft.inventory.objects.values() if each.provider in makers)
+    stored = (each for each in draft.state_index.objects.values() if each.provider in makers)
     arns = [str(each.attributes.get("arn", "")).split(":") for each in stored]
     accounts = {arn[4] for arn in arns if len(arn) > 5 and arn[4].isdigit()}
     if accounts:

@@ -23,9 +23,9 @@ from reconciler.providers.choosing import BUILTIN
 
 
 def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
-    walk, prior, snapshot = draft.walk, draft.prior, draft.inventory.snapshot
+    walk, prior, snapshot = draft.walk, draft.prior, draft.state_index.snapshot
     context = walk.context
-    assert context.surroundings.plan_time is not None
+    assert context.environment.plan_time is not None
     kept = {key: record for key, record in prior.records.items() if key in prior.objects}
     records = structs.replace(snapshot.records, objects=kept, writers=_writers(draft))
     outside = () if draft.options.mode is PlanMode.DESTROY else prior.outside.values()
@@ -45,11 +45,11 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         # The files that a teardown may need can change while nothing in the plan does.
         or (draft.options.settled_at is None and any(record.teardown for record in kept.values()))
     )
-    warnings = [*warnings, *context.graph.warnings, *draft.inventory.warnings, *walk.diagnostics]
+    warnings = [*warnings, *context.graph.warnings, *draft.state_index.warnings, *walk.diagnostics]
     declared = context.graph.configuration.root.module.variables
     return Plan(
         options=draft.options,
-        time=context.surroundings.plan_time,
+        time=context.environment.plan_time,
         configuration=context.graph.configuration,
         variables={
             n: mark(v) if declared[n].sensitive else v
@@ -67,21 +67,21 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         served_by=context.providers.served_by,
         schemas=context.graph.schemas,
         needs_apply=needs_apply,
-        paths_read=frozenset(context.surroundings.paths_read),
+        paths_read=frozenset(context.environment.paths_read),
         secrets=walk.secrets,
         warnings=list(dict.fromkeys(map(walk.secrets.clean, warnings))),
     )
 
 
 def _writers(draft: Draft) -> Mapping[str, str]:
-    providers, earlier = draft.walk.context.providers, draft.inventory.snapshot.records.writers
+    providers, earlier = draft.walk.context.providers, draft.state_index.snapshot.records.writers
     serving = {address.provider for address in draft.walk.configured}
     writers = {name: each for name, each in earlier.items() if name not in map(str, serving)}
     return writers | {str(each): BUILTIN for each in serving if providers.notes_its_writes(each)}
 
 
 def _outputs(draft: Draft) -> Iterator[OutputChange]:
-    walk, options, stored = draft.walk, draft.options, draft.inventory.snapshot.state.outputs
+    walk, options, stored = draft.walk, draft.options, draft.state_index.snapshot.state.outputs
     for name in sorted({*stored, *walk.outputs}):
         before: Value = NULL
         if name in stored:

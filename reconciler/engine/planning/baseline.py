@@ -78,7 +78,7 @@ class Declarations:
         """For each call of a module from outside the source: its name and its files' digest."""
         self.reads_plan_time = False
         self._by_declaration: dict[object, str] = {}
-        known = earlier._by_declaration if earlier else {}
+        cached = earlier._by_declaration if earlier else {}
         folders, trees = graph.configuration.folders, graph.configuration.root.walk()
         local = {tree.path for tree in trees if _is_local(tree, directory, folders)}
         for node in graph.order:
@@ -87,7 +87,7 @@ class Declarations:
             if node.tree.path not in local and not isinstance(node, ResourceNode | VariableNode):
                 continue
             declaration = node.body if isinstance(node, ResourceNode) else node
-            found = known.get(declaration) or _digest_declaration(node, local)
+            found = cached.get(declaration) or _digest_declaration(node, local)
             self.digests[node.id] = self._by_declaration[declaration] = found
             if isinstance(node, CallNode) and (*node.tree.path, node.call.name) not in local:
                 files = [t.module.files for t in node.tree.children[node.call.name].walk()]
@@ -156,7 +156,7 @@ class Inputs:
             source=self._source,
             outside=self._outside,
             providers=providers,
-            time=context.surroundings.plan_time if declarations.reads_plan_time else None,
+            time=context.environment.plan_time if declarations.reads_plan_time else None,
         )
 
     def _add_outside(self, node_id: str, name: str, found: str) -> None:

@@ -22,7 +22,7 @@ from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.tracing import Difference, Trace, needs_repair
 from reconciler.engine.walk.context import EngineCache
-from reconciler.engine.walk.inventory import Inventory
+from reconciler.engine.walk.state_index import StateIndex
 from reconciler.language.diagnostics import AttributePath, DiagnosticError
 from reconciler.language.values import Value, has_unknown, identical, unmark_deep
 from reconciler.state.model import Baseline, ObjectKey, Records, Snapshot
@@ -153,24 +153,24 @@ class _IsolatedPlanner(Planner):
     """Plans without a refresh, with no object tainted, and with the data that the state has."""
 
     def __init__(self, draft: Draft, old: Baseline, trace: Trace) -> None:
-        context, state = draft.walk.context, draft.inventory.snapshot.state
+        context, state = draft.walk.context, draft.state_index.snapshot.state
         objects = {
             key: structs.replace(stored, tainted=False) if stored.tainted else stored
             for key, stored in state.objects.items()
         }
         snapshot = Snapshot(structs.replace(state, objects=objects), Records(), "")
-        time = old.time or context.surroundings.plan_time
+        time = old.time or context.environment.plan_time
         context = structs.replace(
             context,
-            cache=EngineCache(known=dict(draft.prior.unread), secrets=context.cache.secrets),
-            surroundings=structs.replace(context.surroundings, plan_time=time, paths_read=set()),
+            cache=EngineCache(decoded=dict(draft.prior.unrefreshed), secrets=context.cache.secrets),
+            environment=structs.replace(context.environment, plan_time=time, paths_read=set()),
         )
         options = structs.replace(draft.options, refresh=False, replace=())
-        super().__init__(context, Inventory(snapshot, context.graph), options)
+        super().__init__(context, StateIndex(snapshot, context.graph), options)
         self.configured = draft.walk.configured
         new_data = _new_data(draft, trace)
         for read in draft.data:
-            stored = draft.inventory.objects.get(read.key)
+            stored = draft.state_index.objects.get(read.key)
             is_new = read.address.block in new_data
             earlier = stored_value(stored, read.schema) if stored and is_new else None
             self.draft.given_data[read.key] = read.after if earlier is None else earlier
@@ -181,7 +181,9 @@ class _IsolatedPlanner(Planner):
 
 def _new_data(draft: Draft, trace: Trace) -> set[str]:
     """The data sources that read differently for some other reason than the revision."""
-    return {b for b in draft.reread if trace.passed_on.get(b, Difference.NONE) & ~_OF_REVISION}
+    return {
+        b for b in draft.changed_data if trace.passed_on.get(b, Difference.NONE) & ~_OF_REVISION
+    }
 
 
 def _is_same(change: Change, other: Change, trusts_unknowns: bool) -> bool:

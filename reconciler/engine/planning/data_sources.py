@@ -14,7 +14,7 @@ from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.proposal import with_computed_unknown
 from reconciler.engine.walk.expansion import Names
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import Walk, as_warnings, placed
+from reconciler.engine.walk.walk import Walk, as_warnings, located
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
@@ -35,25 +35,25 @@ from reconciler.state.paths import decode_paths
 
 
 async def plan_read(
-    draft: Draft, node: ResourceNode, frame: ModuleScope, key: ObjectKey, names: Names
+    draft: Draft, node: ResourceNode, module: ModuleScope, key: ObjectKey, names: Names
 ) -> Value:
     walk, address, schema = draft.walk, key.address, node.body.schema
-    walk.require(node, frame, address, names)
-    config = walk.arguments(node, frame, address.key, names)
-    provider = walk.configured.chosen(node, frame, names)
-    reason = _reason_to_wait(draft, node, frame, config)
+    walk.check_conditions(node, module, address, names)
+    config = walk.arguments(node, module, address.key, names)
+    provider = walk.configured.chosen(node, module, names)
+    reason = _reason_to_defer(draft, node, module, config)
     old = draft.prior.objects.get(key)
     value: Value | None = None
     if reason is None and key in draft.given_data:
         return draft.given_data[key]
     if reason is None:
         draft.data_arguments[key] = config
-        known = await read(walk, node, provider, frame, key, config)
-        value = known.value
-        if old is None or old.attributes != known.stored.attributes:
-            draft.reread.add(node.id)
-        if known.stored != old:
-            draft.prior.objects[key] = known.stored
+        decoded = await read(walk, node, provider, module, key, config)
+        value = decoded.value
+        if old is None or old.attributes != decoded.stored.attributes:
+            draft.changed_data.add(node.id)
+        if decoded.stored != old:
+            draft.prior.objects[key] = decoded.stored
         if node.resource.check and draft.options.settled_at is None:
             reason = Reason.CHECK_NESTED
     elif old and (draft.is_settled(node) or draft.options.mode is not PlanMode.NORMAL):
@@ -62,7 +62,7 @@ async def plan_read(
     if value is None:
         serving, arguments = walk.configured[provider], (Mode.DATA, address.type, plain(config))
         found = await walk.scheduler.call(serving.blocking, serving.validate, *arguments)
-        walk.diagnostics.extend(placed(checked(found), key, node.body.decoder))
+        walk.diagnostics.extend(located(checked(found), key, node.body.decoder))
         draft.prior.drop(key)
         value = with_marks(schema.block, with_computed_unknown(schema.block, plain(config)), config)
     deferred = reason is not None and draft.options.mode is PlanMode.NORMAL
@@ -74,13 +74,13 @@ async def plan_read(
         before=Null(schema.block.type) if deferred else value,
         after=value,
         reason=reason if deferred else None,
-        moved_from=draft.inventory.moved_from.get(address) if deferred else None,
+        moved_from=draft.state_index.moved_from.get(address) if deferred else None,
     )
     if deferred:
         draft.add(node.id, change)
     elif not has_unknown(value):
         draft.data.append(change)
-    walk.require(node, frame, address, names, value)
+    walk.check_conditions(node, module, address, names, value)
     return value
 
 
@@ -88,7 +88,7 @@ async def read(
     walk: Walk,
     node: ResourceNode,
     served_by: ProviderConfigAddress,
-    frame: ModuleScope,
+    module: ModuleScope,
     key: ObjectKey,
     config: Object,
 ) -> DecodedObject:
@@ -108,20 +108,20 @@ async def read(
         if not node.resource.check:
             raise
         # What a check cannot read is a warning, and leaves its assertions undecided.
-        walk.diagnostics.extend(placed(as_warnings(failure), key, node.body.decoder))
+        walk.diagnostics.extend(located(as_warnings(failure), key, node.body.decoder))
         empty = unknown_as_null(arguments)
         assert isinstance(empty, Object)
-        known = encode(like, schema, ProviderObject(empty), config)
-        return DecodedObject(known.stored, schema, known.remote, Unknown(schema.block.type))
-    walk.diagnostics.extend(placed(warnings, key, node.body.decoder))
-    known = encode(
+        decoded = encode(like, schema, ProviderObject(empty), config)
+        return DecodedObject(decoded.stored, schema, decoded.raw, Unknown(schema.block.type))
+    walk.diagnostics.extend(located(warnings, key, node.body.decoder))
+    decoded = encode(
         like, schema, ProviderObject(plain(result)), with_marks(schema.block, result, config)
     )
-    walk.secrets.learn(known.value)
-    return frame.keep(
+    walk.secrets.learn(decoded.value)
+    return module.keep(
         key,
         None,
-        known,
+        decoded,
         lambda old, new: identical(old.value, new.value) and old.stored == new.stored,
     )
 
@@ -135,8 +135,8 @@ def stored_value(stored: StoredObject, schema: ResourceSchema) -> Value | None:
     return mark_schema(schema.block, mark_paths(value, decode_paths(stored.sensitive_attributes)))
 
 
-def _reason_to_wait(
-    draft: Draft, node: ResourceNode, frame: ModuleScope, config: Object
+def _reason_to_defer(
+    draft: Draft, node: ResourceNode, module: ModuleScope, config: Object
 ) -> Reason | None:
     if has_unknown(config):
         return Reason.CONFIG_UNKNOWN
@@ -155,7 +155,7 @@ def _reason_to_wait(
         changing = draft.pending.get(block, {}) if other.resource.mode is Mode.MANAGED else {}
         # Another instance of the same module has nothing to do with this one, nor has a deposed
         # object.
-        near = [changing.get(frame.address, ())] if other.tree is node.tree else changing.values()
+        near = [changing.get(module.address, ())] if other.tree is node.tree else changing.values()
         if any(not change.key.deposed for changes in near for change in changes):
             return Reason.DEPENDENCY_PENDING
     return None

@@ -48,37 +48,46 @@ class Diff(Struct, frozen=True, eq=False):
     warnings: Sequence[Diagnostic]
 
 
-def diff(question: DiffRequest) -> Diff:
-    node, known, config = question.node, question.prior, plain(question.config)
+def compute_diff(request: DiffRequest) -> Diff:
+    node, decoded, config = request.node, request.prior, plain(request.config)
     block = node.body.schema.block
-    warnings = checked(question.provider.validate(Mode.MANAGED, node.resource.type, config))
+    warnings = checked(request.provider.validate(Mode.MANAGED, node.resource.type, config))
     paths: list[AttributePath] = []
     in_place: Value = config
-    if known is not None and (question.ignore_taint or not known.stored.tainted):
-        kept, result = _plan_update(question, known.remote, config)
+    if decoded is not None and (request.ignore_taint or not decoded.stored.tainted):
+        kept, result = _plan_update(request, decoded.raw, config)
         warnings += checked(result.diagnostics)
         planned = _planned(result)
-        before, in_place = known.remote.value, planned.value
+        before, in_place = decoded.raw.value, planned.value
         paths = [p for p in result.requires_replace if _forces(block, p, before, in_place)]
-        if not paths and not question.forced:
+        if not paths and not request.forced:
             after = with_marks(
-                block, in_place, _as_configuration(question, known.value, question.config)
+                block, in_place, _as_configuration(request, decoded.value, request.config)
             )
-            if differs(before, in_place) or _marks_differ(known.value, after):
+            if differs(before, in_place) or _marks_differ(decoded.value, after):
                 return Diff(Action.UPDATE, None, planned, after, kept, in_place, (), warnings)
-            return Diff(Action.NO_OP, None, known.remote, known.value, kept, before, (), warnings)
+            return Diff(
+                Action.NO_OP,
+                None,
+                decoded.raw,
+                decoded.value,
+                kept,
+                before,
+                (),
+                warnings,
+            )
 
     # A new object takes the configuration as written: `ignore_changes` is about existing ones.
-    result = _plan(question, None, config, config)
+    result = _plan(request, None, config, config)
     warnings += checked(result.diagnostics)
     planned = _planned(result)
-    after = with_marks(block, planned.value, question.config)
-    if known is None:
+    after = with_marks(block, planned.value, request.config)
+    if decoded is None:
         return Diff(Action.CREATE, None, planned, after, config, in_place, (), warnings)
     action = Action.CREATE_THEN_DELETE if node.create_before_destroy else Action.DELETE_THEN_CREATE
-    reason = Reason.REQUESTED if question.forced else Reason.CANNOT_UPDATE
-    if known.stored.tainted and not question.ignore_taint:
-        reason, in_place = Reason.TAINTED, known.remote.value
+    reason = Reason.REQUESTED if request.forced else Reason.CANNOT_UPDATE
+    if decoded.stored.tainted and not request.ignore_taint:
+        reason, in_place = Reason.TAINTED, decoded.raw.value
     return Diff(action, reason, planned, after, config, in_place, paths, warnings)
 
 
@@ -90,10 +99,10 @@ def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 
 def _plan(
-    question: DiffRequest, prior: ProviderObject | None, proposed: Object, config: Object
+    request: DiffRequest, prior: ProviderObject | None, proposed: Object, config: Object
 ) -> PlanResult:
-    node, provider = question.node, question.provider
-    result = provider.plan(PlanRequest(node.resource.type, prior, proposed, config, question.meta))
+    node, provider = request.node, request.provider
+    result = provider.plan(PlanRequest(node.resource.type, prior, proposed, config, request.meta))
     checked(result.diagnostics)
     # The older SDK cannot keep to the contract, and the built-in providers are not strangers.
     if result.planned and not result.legacy_types and not provider.pure_plans:
@@ -103,34 +112,34 @@ def _plan(
 
 
 def _plan_update(
-    question: DiffRequest, prior: ProviderObject, config: Object
+    request: DiffRequest, prior: ProviderObject, config: Object
 ) -> tuple[Object, PlanResult]:
-    resource = question.node.resource
-    kept = _as_configuration(question, prior.value, config)
-    proposed = propose(question.node.body.schema.block, prior.value, kept)
+    resource = request.node.resource
+    kept = _as_configuration(request, prior.value, config)
+    proposed = propose(request.node.body.schema.block, prior.value, kept)
     assert isinstance(proposed, Object)
-    result = _plan(question, prior, proposed, kept)
+    result = _plan(request, prior, proposed, kept)
     if result.legacy_types and result.planned:
         # The older SDK may plan a change even to what it was told is unchanged.
-        value = _ignoring(prior.value, result.planned.value, _ignored_paths(question))
+        value = _ignoring(prior.value, result.planned.value, _ignored_paths(request))
         value = prior.value if resource.lifecycle.ignore_all else value
         result = structs.replace(result, planned=structs.replace(result.planned, value=value))
     return kept, result
 
 
-def _ignored_paths(question: DiffRequest) -> list[AttributePath]:
-    paths = [path for path, _ in question.node.resource.lifecycle.ignore_changes]
-    return [*paths, *unknown_paths(plain(question.config))] if question.keep_unknown else paths
+def _ignored_paths(request: DiffRequest) -> list[AttributePath]:
+    paths = [path for path, _ in request.node.resource.lifecycle.ignore_changes]
+    return [*paths, *unknown_paths(plain(request.config))] if request.keep_unknown else paths
 
 
-def _as_configuration(question: DiffRequest, prior: Value, config: Object) -> Object:
+def _as_configuration(request: DiffRequest, prior: Value, config: Object) -> Object:
     """The configuration, with the prior object's values wherever changes are ignored."""
-    paths: Sequence[AttributePath] = _ignored_paths(question)
-    if question.node.resource.lifecycle.ignore_all:
+    paths: Sequence[AttributePath] = _ignored_paths(request)
+    if request.node.resource.lifecycle.ignore_all:
         paths = [()]
     if not paths:
         return config
-    return _ignoring(ignore_all(question.node.body.schema.block, prior), config, paths)
+    return _ignoring(ignore_all(request.node.body.schema.block, prior), config, paths)
 
 
 def _forces(block: BlockSchema, path: AttributePath, before: Value, after: Value) -> bool:

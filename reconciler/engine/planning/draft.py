@@ -15,8 +15,8 @@ from reconciler.engine.planning.provisioner_digests import ProvisionerDigests
 from reconciler.engine.planning.refresh import PriorState
 from reconciler.engine.teardown.recording import TeardownRecorder, named_paths
 from reconciler.engine.walk.expansion import names_of
-from reconciler.engine.walk.inventory import Inventory
 from reconciler.engine.walk.scopes import ModuleScope
+from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ModuleInstance
 from reconciler.language.scope import Scope
@@ -25,18 +25,18 @@ from reconciler.state.model import NO_RECORD, ObjectKey, Record, Teardown
 
 
 class Draft:
-    def __init__(self, walk: Walk, inventory: Inventory, options: PlanOptions) -> None:
+    def __init__(self, walk: Walk, state_index: StateIndex, options: PlanOptions) -> None:
         self.walk = walk
-        self.inventory = inventory
+        self.state_index = state_index
         self.options = options
-        self.prior = PriorState(walk, inventory)
-        self.recorder = TeardownRecorder(walk.context.surroundings)
+        self.prior = PriorState(walk, state_index)
+        self.recorder = TeardownRecorder(walk.context.environment)
         self.provisioner_digests = ProvisionerDigests(walk.context)
         self.changes: dict[ObjectKey, Change] = {}
         self.data: list[Change] = []
         self.pending: dict[str, dict[ModuleInstance, list[Change]]] = {}
         """The changes that are not no-ops, by block."""
-        self.reread: set[str] = set()
+        self.changed_data: set[str] = set()
         """Data sources that read differently from last time."""
         self.data_arguments: dict[ObjectKey, Object] = {}
         """Of each data source that was read."""
@@ -53,15 +53,15 @@ class Draft:
 
     def add_moves(self) -> None:
         """For a plan that looks at no block, and still stores objects at their new addresses."""
-        for address, source in self.inventory.moved_from.items():
-            if known := self.prior.known.get(key := ObjectKey(address)):
+        for address, source in self.state_index.moved_from.items():
+            if decoded := self.prior.decoded.get(key := ObjectKey(address)):
                 self.changes[key] = Change(
                     key=key,
                     action=Action.NO_OP,
-                    provider=known.stored.provider,
-                    schema=known.schema,
-                    before=known.value,
-                    after=known.value,
+                    provider=decoded.stored.provider,
+                    schema=decoded.schema,
+                    before=decoded.value,
+                    after=decoded.value,
                     moved_from=source,
                 )
 
@@ -70,16 +70,16 @@ class Draft:
         return (
             (is_retry or self.options.settled_at is not None)
             and node.upstream.isdisjoint(self.pending)
-            and node.upstream.isdisjoint(self.reread)
+            and node.upstream.isdisjoint(self.changed_data)
         )
 
     def stored_keys(self, block: str) -> Sequence[ObjectKey]:
         found: Iterable[ObjectKey] = (k for k in self.prior.found if k.address.block == block)
-        stored = self.inventory.by_block.get(block, ())
+        stored = self.state_index.by_block.get(block, ())
         return list(dict.fromkeys([*stored, *found])) if self.prior.found else stored
 
     def record(
-        self, node: ResourceNode, key: ObjectKey, value: Value, frame: ModuleScope
+        self, node: ResourceNode, key: ObjectKey, value: Value, module: ModuleScope
     ) -> Teardown | None:
         """Brings an existing object's record in line with its block, and gives its teardown."""
         old = self.prior.records.get(key)
@@ -88,7 +88,7 @@ class Draft:
         old = old or NO_RECORD
         new = structs.replace(
             old,
-            teardown=teardown_of(self.recorder, node, key, value, frame, old.teardown),
+            teardown=teardown_of(self.recorder, node, key, value, module, old.teardown),
             prevent_destroy=node.resource.lifecycle.prevent_destroy,
             failed_creation=old.failed_creation and self.prior.objects[key].tainted,
             revision="",
@@ -108,26 +108,28 @@ def teardown_of(
     node: ResourceNode,
     key: ObjectKey,
     value: Value,
-    frame: ModuleScope,
+    module: ModuleScope,
     earlier: Teardown | None = None,
 ) -> Teardown | None:
     steps, directory = node.body.at_destroy, node.tree.directory
     if not steps:
         return None
     memo_key, causes = ("named paths", key), [node.body, value, directory]
-    paths = frame.recall(memo_key, causes)
+    paths = module.recall(memo_key, causes)
     if paths is None:
-        scope = destroy_scope(frame, directory, key, value)
-        paths = frame.keep(
-            memo_key, causes, named_paths(steps, scope, scope.surroundings.directory)
+        scope = destroy_scope(module, directory, key, value)
+        paths = module.keep(
+            memo_key, causes, named_paths(steps, scope, scope.environment.directory)
         )
     return recorder.teardown(steps, directory, paths, earlier)
 
 
-def destroy_scope(frame: ModuleScope, module_directory: str, key: ObjectKey, value: Value) -> Scope:
+def destroy_scope(
+    module: ModuleScope, module_directory: str, key: ObjectKey, value: Value
+) -> Scope:
     """All that a destroy-time provisioner may use. Any frame will do, as its own may be gone."""
-    symbols = {subject: frame.symbols[subject] for subject in AMBIENT}
+    symbols = {subject: module.symbols[subject] for subject in AMBIENT}
     symbols["path.module"] = module_directory
     return structs.replace(
-        frame.scope, symbols=symbols, names={**names_of(key.address.key), "self": value}
+        module.scope, symbols=symbols, names={**names_of(key.address.key), "self": value}
     )

@@ -14,13 +14,13 @@ from reconciler.language.scope import Scope
 from reconciler.language.values import List, Object, Tuple, has_sensitive, has_unknown
 
 
-def imports(block: Import, frame: ModuleScope) -> Iterator[tuple[InstanceAddress, str | Object]]:
-    for names in _repetitions(block, frame.scope):
-        scope = frame.scope_with(names)
+def imports(block: Import, module: ModuleScope) -> Iterator[tuple[InstanceAddress, str | Object]]:
+    for names in _repetitions(block, module.scope):
+        scope = module.scope_with(names)
         steps = [ModuleStep(name, instance_key(key, scope)) for name, key in block.modules]
         key = instance_key(block.key, scope)
         address = InstanceAddress(
-            (*frame.address, *steps), Mode.MANAGED, block.type, block.name, key
+            (*module.address, *steps), Mode.MANAGED, block.type, block.name, key
         )
         yield address, _identifier(block, scope)
 

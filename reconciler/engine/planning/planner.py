@@ -19,9 +19,9 @@ from reconciler.engine.scheduler import Work
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.engine.walk.expansion import Names
-from reconciler.engine.walk.inventory import Inventory
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import placed
+from reconciler.engine.walk.state_index import StateIndex
+from reconciler.engine.walk.walk import located
 from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode, ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error, warning
 from reconciler.language.values import UNKNOWN, Value
@@ -29,11 +29,11 @@ from reconciler.state.model import ObjectKey
 
 
 class Planner(Evaluation):
-    def __init__(self, context: Context, inventory: Inventory, options: PlanOptions) -> None:
+    def __init__(self, context: Context, state_index: StateIndex, options: PlanOptions) -> None:
         super().__init__(context)
-        self.draft = Draft(self, inventory, options)
+        self.draft = Draft(self, state_index, options)
         self._options = options
-        self._selection = Selection(inventory, options)
+        self._selection = Selection(state_index, options)
         self._imports_from: dict[InstanceAddress, ImportNode] = {}
         if options.mode is not PlanMode.NORMAL:
             self.condition_severity = Severity.WARNING
@@ -41,17 +41,17 @@ class Planner(Evaluation):
     def plan(self) -> Draft:
         self.scheduler.walk(self.graph.closure(self._selection.roots), self._visit)
         if not self._failed():
-            self.scheduler.walk(dict.fromkeys(self._left_over(), ()), self._remove)
+            self.scheduler.walk(dict.fromkeys(self._blocks_to_remove(), ()), self._remove)
         if not self._failed() and self._options.mode is PlanMode.NORMAL:
             self._check_addresses()
             if not self._options.targets:
                 self.conditions.pass_unused(self.graph.order)
         if self._options.mode is PlanMode.REFRESH_ONLY:
             self.draft.add_moves()
-        self.remember(whole=True)
-        self.context.cache.known = self.draft.prior.known
+        self.cache_results(whole=True)
+        self.context.cache.decoded = self.draft.prior.decoded
         if self._failed():
-            self.forget()
+            self.drop_results()
             self.draft.changes.clear()
             self.draft.pending.clear()
             if unsettled := self.draft.prior.unsettled:
@@ -80,41 +80,41 @@ class Planner(Evaluation):
             self.evaluate(node)
 
     async def _resource(self, node: ResourceNode) -> None:
-        resource, frames, draft = node.resource, self.frames[node.tree.path], self.draft
+        resource, modules, draft = node.resource, self.modules[node.tree.path], self.draft
         if self._options.mode is not PlanMode.NORMAL and resource.mode is Mode.MANAGED:
-            self._publish_stored(node, frames)
+            self._publish_stored(node, modules)
             return
         found: list[dict[InstanceKey, Value]] = []
         works = []
-        for frame in frames:
-            expansion = self.expansion(node, resource, frame)
+        for module in modules:
+            expansion = self.expansion(node, resource, module)
             check_own_references(node, expansion)
             values: dict[InstanceKey, Value] = dict.fromkeys(expansion, UNKNOWN)
             found.append(values)
             for index, names in expansion.items():
                 address = InstanceAddress(
-                    frame.address, resource.mode, resource.type, resource.name, index
+                    module.address, resource.mode, resource.type, resource.name, index
                 )
-                works.append((frame, ObjectKey(address), names, values))
+                works.append((module, ObjectKey(address), names, values))
         check_block(self, node, has_instances=bool(works))
         if keys := self._selection.to_read_later.get(node):
             chosen = {key: self.configured.chosen(node, at, names) for at, key, names, _ in works}
             await draft.prior.load(node.provider, keys, self._options.refresh, chosen)
         await self.scheduler.each(self._instance(node, *work) for work in works)
-        for frame, values in zip(frames, found, strict=True):
-            self.publish(node, frame, values)
+        for module, values in zip(modules, found, strict=True):
+            self.publish(node, module, values)
         stale = [
             k for k in draft.stored_keys(node.id) if k.deposed or k.address not in draft.declared
         ]
         if stale:
-            await self._dispose(
+            await self._plan_removals(
                 node, [key for key in stale if self._selection.includes(node, key.address)]
             )
 
     async def _instance(
         self,
         node: ResourceNode,
-        frame: ModuleScope,
+        module: ModuleScope,
         key: ObjectKey,
         names: Names,
         values: dict[InstanceKey, Value],
@@ -125,25 +125,25 @@ class Planner(Evaluation):
             return
         plan = plan_instance if address.mode is Mode.MANAGED else plan_read
         try:
-            values[address.key] = await plan(draft, node, frame, key, names)
+            values[address.key] = await plan(draft, node, module, key, names)
         except DiagnosticError as failure:
-            raise DiagnosticError(*placed(failure.diagnostics, key, node.body.decoder)) from None
+            raise DiagnosticError(*located(failure.diagnostics, key, node.body.decoder)) from None
 
-    def _publish_stored(self, node: ResourceNode, frames: Sequence[ModuleScope]) -> None:
+    def _publish_stored(self, node: ResourceNode, modules: Sequence[ModuleScope]) -> None:
         prior = self.draft.prior
         found: dict[ModuleInstance, dict[InstanceKey, Value]] = {}
         for key in self.draft.stored_keys(node.id):
-            if key in prior.known and not key.deposed:
-                found.setdefault(key.address.module, {})[key.address.key] = prior.known[key].value
-        for frame in frames:
-            self.publish_stored(node, frame, found.get(frame.address))
+            if key in prior.decoded and not key.deposed:
+                found.setdefault(key.address.module, {})[key.address.key] = prior.decoded[key].value
+        for module in modules:
+            self.publish_stored(node, module, found.get(module.address))
 
-    def _left_over(self) -> Iterator[str]:
+    def _blocks_to_remove(self) -> Iterator[str]:
         """The blocks whose objects all go: in a destroy each one, or else those that are gone."""
         if self._options.mode is PlanMode.REFRESH_ONLY:
             return
         found = [key.address.block for key in self.draft.prior.found]
-        for block in dict.fromkeys([*self.draft.inventory.by_block, *found]):
+        for block in dict.fromkeys([*self.draft.state_index.by_block, *found]):
             if self._options.mode is PlanMode.DESTROY or block not in self.graph.resources:
                 yield block
 
@@ -151,11 +151,11 @@ class Planner(Evaluation):
         keys = [
             key
             for key in self.draft.stored_keys(block)
-            if key in self.draft.prior.found or self._selection.may_go(key)
+            if key in self.draft.prior.found or self._selection.may_delete(key)
         ]
-        return self._dispose(self.graph.resources.get(block), keys)
+        return self._plan_removals(self.graph.resources.get(block), keys)
 
-    async def _dispose(self, node: ResourceNode | None, keys: Sequence[ObjectKey]) -> None:
+    async def _plan_removals(self, node: ResourceNode | None, keys: Sequence[ObjectKey]) -> None:
         prior = self.draft.prior
         if keys and keys[0].address.mode is Mode.DATA:
             for key in keys:
@@ -166,8 +166,8 @@ class Planner(Evaluation):
     def _import(self, node: ImportNode) -> None:
         if self._options.mode is not PlanMode.NORMAL:
             return
-        for frame in self.frames[node.tree.path]:
-            for address, identifier in imports(node.block, frame):
+        for module in self.modules[node.tree.path]:
+            for address, identifier in imports(node.block, module):
                 if address in self._imports_from:
                     detail = f"Two imports have {address} as their target."
                     raise error("Duplicate import", detail, node.block.range)
@@ -177,7 +177,7 @@ class Planner(Evaluation):
     def _check_addresses(self) -> None:
         """Addresses in `moved`, `import` and `--replace` can be checked only once all are known."""
         draft = self.draft
-        draft.inventory.moves.check_vacated(draft.declared)
+        draft.state_index.moves.check_vacated(draft.declared)
         for address, node in self._imports_from.items():
             if address not in draft.declared and not self._options.targets:
                 detail = f"The configuration has no instance {address} to import into."

@@ -118,16 +118,16 @@ def ignore(prior: Value, config: Value, path: AttributePath) -> Value:
         return _ignore_key(prior, config, str(step))
     if isinstance(config, dict) and isinstance(prior, dict) and str(step) in prior.keys() & config:
         key = str(step)
-        return _holding(config, {**config, key: ignore(prior[key], config[key], rest)})
+        return _rebuilt_if_valid(config, {**config, key: ignore(prior[key], config[key], rest)})
     if not isinstance(config, List | Tuple) or not isinstance(prior, list):
         return config
     if isinstance(step, int) and 0 <= step < min(len(prior), len(config)):
         inner = ignore(prior[step], config[step], rest)
-        return _holding(config, [*config[:step], inner, *config[step + 1 :]])
+        return _rebuilt_if_valid(config, [*config[:step], inner, *config[step + 1 :]])
     return config
 
 
-def _holding(like: Value, items: dict[str, Value] | list[Value]) -> Value:
+def _rebuilt_if_valid(like: Value, items: dict[str, Value] | list[Value]) -> Value:
     """Under `any`, the prior value may be of a type that its collection can no longer hold."""
     values = items.values() if isinstance(items, dict) else items
     element = like.element if isinstance(like, List | Map) else DYNAMIC
@@ -145,7 +145,7 @@ def _ignore_key(prior: Value, config: Value, key: str) -> Value:
     items = {name: item for name, item in config.items() if name != key}
     if isinstance(prior, dict) and key in prior:
         items[key] = prior[key]
-    return _holding(config, items)
+    return _rebuilt_if_valid(config, items)
 
 
 def unknown_paths(value: Value, path: AttributePath = ()) -> Iterator[AttributePath]:

@@ -81,11 +81,11 @@ class ProvisionerDigests:
 
     def files_used(self, node: ResourceNode, scope: Scope) -> set[str]:
         """The scripts and uploads of all the provisioners, and the files that functions read."""
-        reading = structs.replace(scope.surroundings, paths_read=set())
+        reading = structs.replace(scope.environment, paths_read=set())
         found: set[str] = set()
         for step in node.body.at_create:
             try:
-                config = step.decoder.evaluate(structs.replace(scope, surroundings=reading))
+                config = step.decoder.evaluate(structs.replace(scope, environment=reading))
             except DiagnosticError:
                 continue
             found.update(self._named_files(node, step, config))

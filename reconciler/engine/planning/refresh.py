@@ -12,8 +12,8 @@ from reconciler.engine.graph.declaring import schema_of
 from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
 from reconciler.engine.objects import DecodedObject, decode, encode, normalized
 from reconciler.engine.plan import DriftKind, OutsideChange
-from reconciler.engine.walk.inventory import Inventory
-from reconciler.engine.walk.walk import Walk, placed
+from reconciler.engine.walk.state_index import StateIndex
+from reconciler.engine.walk.walk import Walk, located
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.values import NULL, Null, Object
@@ -33,15 +33,15 @@ def deposed_key(key: ObjectKey) -> ObjectKey:
 
 
 class PriorState:
-    def __init__(self, walk: Walk, inventory: Inventory) -> None:
+    def __init__(self, walk: Walk, state_index: StateIndex) -> None:
         self._walk = walk
-        self._inventory = inventory
-        self.objects = dict(inventory.objects)
+        self._state_index = state_index
+        self.objects = dict(state_index.objects)
         """As the state will hold them before the first operation."""
-        self.records = dict(inventory.records)
-        self.known: dict[ObjectKey, DecodedObject] = {}
+        self.records = dict(state_index.records)
+        self.decoded: dict[ObjectKey, DecodedObject] = {}
         """Those that exist, as they are now."""
-        self.unread: dict[ObjectKey, DecodedObject] = {}
+        self.unrefreshed: dict[ObjectKey, DecodedObject] = {}
         """All that were decoded, as they were stored."""
         self.outside: dict[ObjectKey, OutsideChange] = {}
         self.found: list[ObjectKey] = []
@@ -49,12 +49,12 @@ class PriorState:
         self.unsettled: list[Intent] = []
         """The interrupted creates that their providers could not look up."""
 
-    def put(self, key: ObjectKey, known: DecodedObject) -> None:
-        self.known[key] = known
-        self.objects[key] = known.stored
+    def put(self, key: ObjectKey, decoded: DecodedObject) -> None:
+        self.decoded[key] = decoded
+        self.objects[key] = decoded.stored
 
     def drop(self, key: ObjectKey) -> None:
-        for kept in (self.known, self.objects, self.records):
+        for kept in (self.decoded, self.objects, self.records):
             kept.pop(key, None)
 
     async def load(
@@ -85,27 +85,27 @@ class PriorState:
         address = self._walk.configured.of_stored(node, intent.key, intent.provider)
         provider, key = self._walk.configured[address], intent.key
         try:
-            remote = await self._walk.scheduler.call(
+            raw = await self._walk.scheduler.call(
                 provider.blocking, provider.find_created, key.address.type, intent.token
             )
         except OutcomeUnknownError:
             self.unsettled.append(intent)
             return
-        if remote is None:
+        if raw is None:
             return
-        if key in self.known:
+        if key in self.decoded:
             deposed = deposed_key(key)
-            self.put(deposed, self.known[key])
+            self.put(deposed, self.decoded[key])
             self.found.append(deposed)
             if key in self.records:
                 self.records[deposed] = self.records.pop(key)
         # The create may have had steps left, and its provisioners certainly did not run.
         like = StoredObject(provider=address, attributes={}, tainted=True)
-        self.put(key, encode(like, self._schema(address, key), remote, NULL))
+        self.put(key, encode(like, self._schema(address, key), raw, NULL))
         self.records[key] = Record(failed_creation=True)
         self.found.append(key)
 
-    async def adopt(
+    async def import_object(
         self,
         node: ResourceNode,
         address: ProviderConfigAddress,
@@ -122,7 +122,7 @@ class PriorState:
         if result.current is None:
             raise error("Nothing to import", "The provider finds no object with that id.")
         like = StoredObject(provider=address, attributes={})
-        self._keep(key, encode(like, schema, _tidy(schema, result.current), NULL))
+        self._keep(key, encode(like, schema, _normalized(schema, result.current), NULL))
 
     async def _load(
         self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
@@ -130,21 +130,21 @@ class PriorState:
         walk, schema = self._walk, self._schema(address, keys[0])
         provider = walk.configured[address]
         walk.scheduler.check_may_start()
-        cached = walk.context.cache.known
+        cached = walk.context.cache.decoded
         requests = []
         for key in keys:
-            stored, known = self.objects[key], cached.get(key)
-            if known is None or known.stored is not stored or known.schema is not schema:
+            stored, decoded = self.objects[key], cached.get(key)
+            if decoded is None or decoded.stored is not stored or decoded.schema is not schema:
                 try:
-                    known = await walk.scheduler.call(
+                    decoded = await walk.scheduler.call(
                         provider.blocking, self._decode, key, schema, provider
                     )
                 except DiagnosticError as failure:
-                    raise DiagnosticError(*self._placed(key, failure.diagnostics)) from None
-                walk.secrets.learn(known.value)
-            self.unread[key] = known
-            self.put(key, known)
-            requests.append(self._request(key, known, provider))
+                    raise DiagnosticError(*self._located(key, failure.diagnostics)) from None
+                walk.secrets.learn(decoded.value)
+            self.unrefreshed[key] = decoded
+            self.put(key, decoded)
+            requests.append(self._request(key, decoded, provider))
         if read:
             try:
                 type_name = keys[0].address.type
@@ -152,28 +152,28 @@ class PriorState:
                     provider.blocking, provider.read, type_name, requests
                 )
             except DiagnosticError as failure:
-                raise DiagnosticError(*self._placed(keys[0], failure.diagnostics)) from None
+                raise DiagnosticError(*self._located(keys[0], failure.diagnostics)) from None
             problems: list[Diagnostic] = []
             for key, request, result in zip(keys, requests, results, strict=True):
                 if result.diagnostics:
-                    problems += self._placed(key, result.diagnostics)
+                    problems += self._located(key, result.diagnostics)
                 if result.current is not request.prior:
                     self._note(address, key, result)
             if any(problem.is_error for problem in problems):
                 raise DiagnosticError(*problems)
             walk.diagnostics.extend(problems)
 
-    def _request(self, key: ObjectKey, known: DecodedObject, provider: Provider) -> ReadRequest:
+    def _request(self, key: ObjectKey, decoded: DecodedObject, provider: Provider) -> ReadRequest:
         node = self._walk.graph.resources.get(key.address.block) if provider.blocking else None
         if node is None:
-            return ReadRequest(known.remote)
-        return ReadRequest(known.remote, node.body.configured, self._walk.meta(node))
+            return ReadRequest(decoded.raw)
+        return ReadRequest(decoded.raw, node.body.configured, self._walk.meta(node))
 
     def _decode(self, key: ObjectKey, schema: ResourceSchema, provider: Provider) -> DecodedObject:
-        stored, source = self.objects[key], self._inventory.moved_from.get(key.address)
+        stored, source = self.objects[key], self._state_index.moved_from.get(key.address)
         if source is None or source.type == key.address.type:
             return decode(key, stored, schema, provider)
-        remote = provider.move(
+        raw = provider.move(
             key.address.type,
             stored.provider.provider,
             source.type,
@@ -181,17 +181,17 @@ class PriorState:
             stored.attributes,
             stored.private,
         )
-        return encode(stored, schema, remote, NULL)
+        return encode(stored, schema, raw, NULL)
 
     def _note(self, address: ProviderConfigAddress, key: ObjectKey, result: ReadResult) -> None:
-        old = self.known[key]
+        old = self.decoded[key]
         if result.current is None:
             kind = DriftKind.CHANGED if result.altered else DriftKind.DELETED
             gone = Null(old.schema.block.type)
             self.outside[key] = OutsideChange(key, kind, address, old.schema, old.value, gone)
             self.drop(key)
             return
-        was, now = old.remote, _tidy(old.schema, result.current)
+        was, now = old.raw, _normalized(old.schema, result.current)
         changed = differs(was.value, now.value)
         if changed or (was.private, was.identity) != (now.private, now.identity):
             new = self._keep(key, encode(old.stored, old.schema, now, old.value))
@@ -200,19 +200,19 @@ class PriorState:
                     key, DriftKind.CHANGED, address, old.schema, old.value, new.value
                 )
 
-    def _keep(self, key: ObjectKey, known: DecodedObject) -> DecodedObject:
-        self._walk.secrets.learn(known.value)
-        self.put(key, known)
-        return known
+    def _keep(self, key: ObjectKey, decoded: DecodedObject) -> DecodedObject:
+        self._walk.secrets.learn(decoded.value)
+        self.put(key, decoded)
+        return decoded
 
     def _schema(self, address: ProviderConfigAddress, key: ObjectKey) -> ResourceSchema:
         providers = self._walk.context.providers
         return schema_of(providers, address.provider, Mode.MANAGED, key.address.type)
 
-    def _placed(self, key: ObjectKey, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    def _located(self, key: ObjectKey, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
         node = self._walk.graph.resources.get(key.address.block)
-        return placed(diagnostics, key, node.body.decoder if node else None)
+        return located(diagnostics, key, node.body.decoder if node else None)
 
 
-def _tidy(schema: ResourceSchema, remote: ProviderObject) -> ProviderObject:
-    return structs.replace(remote, value=normalized(schema.block, remote.value))
+def _normalized(schema: ResourceSchema, raw: ProviderObject) -> ProviderObject:
+    return structs.replace(raw, value=normalized(schema.block, raw.value))

@@ -13,7 +13,7 @@ from reconciler.engine.plan import Action, Change, PlanMode, PlannedProvisioner,
 from reconciler.engine.planning.diffing import checked
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.teardown.recording import listed
-from reconciler.engine.walk.walk import placed
+from reconciler.engine.walk.walk import located
 from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress
 from reconciler.language.diagnostics import DiagnosticError, error, warning
 from reconciler.language.values import Null
@@ -28,18 +28,18 @@ async def plan_removals(draft: Draft, node: ResourceNode | None, keys: Iterable[
 
 async def _plan_removal(draft: Draft, node: ResourceNode | None, key: ObjectKey) -> None:
     prior, address = draft.prior, key.address
-    known, record = prior.known.get(key), prior.records.get(key)
-    if known is None:
-        if (old := draft.inventory.records.get(key)) and old.teardown:
+    decoded, record = prior.decoded.get(key), prior.records.get(key)
+    if decoded is None:
+        if (old := draft.state_index.records.get(key)) and old.teardown:
             detail = f"{key} is gone already, so its destroy-time provisioners do not run."
             draft.walk.diagnostics.append(warning("Nothing left to tear down", detail))
         return
-    serving = draft.walk.graph.serving(key, known.stored.provider)
-    provider = draft.walk.configured.of_stored(serving, key, known.stored.provider)
-    removal = None if node else draft.inventory.removal(address)
+    serving = draft.walk.graph.serving(key, decoded.stored.provider)
+    provider = draft.walk.configured.of_stored(serving, key, decoded.stored.provider)
+    removal = None if node else draft.state_index.removal(address)
     action = Action.FORGET if removal and not removal[1].destroy else Action.DELETE
     if node is not None:
-        teardown = draft.record(node, key, known.value, draft.walk.root)
+        teardown = draft.record(node, key, decoded.value, draft.walk.root)
         if not key.deposed:
             check_may_destroy(node, key)
     elif removal is not None:
@@ -47,23 +47,23 @@ async def _plan_removal(draft: Draft, node: ResourceNode | None, key: ObjectKey)
     else:
         teardown = record.teardown if record else None
         if record and teardown and not record.revision:
-            revision = draft.inventory.snapshot.records.revision
+            revision = draft.state_index.snapshot.records.revision
             draft.set_record(key, structs.replace(record, revision=revision))
 
     provisioners: Sequence[PlannedProvisioner] = ()
     block_gone = node is None and removal is None
     if action is Action.DELETE:
-        await _announce_delete(draft, node, provider, key)
+        await _plan_delete(draft, node, provider, key)
         provisioners = destroy_provisioners(draft, key, teardown, bool(key.deposed), block_gone)
     change = Change(
         key=key,
         action=action,
         provider=provider,
-        schema=known.schema,
-        before=known.value,
-        after=Null(known.schema.block.type),
+        schema=decoded.schema,
+        before=decoded.value,
+        after=Null(decoded.schema.block.type),
         reason=None if key.deposed else _reason(draft, node, address),
-        moved_from=draft.inventory.moved_from.get(address),
+        moved_from=draft.state_index.moved_from.get(address),
         provisioners=provisioners,
         record=record,
         teardown=teardown,
@@ -104,31 +104,31 @@ def _teardown_of_removed(draft: Draft, tree: ModuleTree, block: Removed) -> Tear
     return draft.recorder.teardown(draft.removed_steps[block], tree.directory)
 
 
-async def _announce_delete(
+async def _plan_delete(
     draft: Draft, node: ResourceNode | None, address: ProviderConfigAddress, key: ObjectKey
 ) -> None:
     """A provider may object to a delete, or warn of it."""
-    walk, known = draft.walk, draft.prior.known[key]
-    provider, nothing = walk.configured[address], Null(known.schema.block.type)
-    request = PlanRequest(key.address.type, known.remote, nothing, nothing, walk.meta(node))
+    walk, decoded = draft.walk, draft.prior.decoded[key]
+    provider, nothing = walk.configured[address], Null(decoded.schema.block.type)
+    request = PlanRequest(key.address.type, decoded.raw, nothing, nothing, walk.meta(node))
     where = node.resource.range if node else None
     try:
         result = await walk.scheduler.call(provider.blocking, provider.plan, request)
-        walk.diagnostics.extend(placed(checked(result.diagnostics), key, where))
+        walk.diagnostics.extend(located(checked(result.diagnostics), key, where))
     except DiagnosticError as failure:
-        raise DiagnosticError(*placed(failure.diagnostics, key, where)) from None
+        raise DiagnosticError(*located(failure.diagnostics, key, where)) from None
 
 
 def _reason(draft: Draft, node: ResourceNode | None, address: InstanceAddress) -> Reason | None:
     if draft.options.mode is PlanMode.DESTROY:
         return None
     if node is None:
-        return Reason.NO_MOVE_TARGET if address in draft.inventory.moved_from else Reason.NO_BLOCK
-    frame, resource = draft.walk.root, node.resource
+        return Reason.NO_MOVE_TARGET if address in draft.state_index.moved_from else Reason.NO_BLOCK
+    module, resource = draft.walk.root, node.resource
     for name, key in address.module:
-        if key not in frame.called[name]:
+        if key not in module.called[name]:
             return Reason.NO_MODULE
-        frame = frame.called[name][key]
+        module = module.called[name][key]
     if isinstance(address.key, int):
         return Reason.WRONG_REPETITION if resource.count is None else Reason.COUNT_INDEX
     if isinstance(address.key, str):

@@ -44,15 +44,15 @@ def retry_of(draft: Draft, node: ResourceNode, key: ObjectKey) -> Retry | None:
 
 
 def resuming(
-    draft: Draft, node: ResourceNode, frame: ModuleScope, names: Names, change: Change
+    draft: Draft, node: ResourceNode, module: ModuleScope, names: Names, change: Change
 ) -> Change:
     """Adds the unfinished provisioners to the change, unless it replaces the object anyway."""
     if change.action.creates:
         return change
     address = change.address
-    sibling = draft.prior.known.get(ObjectKey(address._replace(key=awaited_key(node))))
+    sibling = draft.prior.decoded.get(ObjectKey(address._replace(key=awaited_key(node))))
     awaited = sibling.value if sibling else UNKNOWN
-    scope = provisioner_scope(node, frame, address.key, names, change.after, awaited)
+    scope = provisioner_scope(node, module, address.key, names, change.after, awaited)
     finished = draft.provisioner_digests.count_finished(
         node, scope, draft.prior.records[change.key]
     )

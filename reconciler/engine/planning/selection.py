@@ -12,31 +12,31 @@ from reconciler.engine.graph.graph import is_targeted
 from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.siblings import awaited_key
 from reconciler.engine.plan import PlanMode, PlanOptions
-from reconciler.engine.walk.inventory import Inventory
+from reconciler.engine.walk.state_index import StateIndex
 from reconciler.language.addresses import InstanceAddress, Mode
 from reconciler.state.model import Intent, ObjectKey
 
 
 class Selection:
-    def __init__(self, inventory: Inventory, options: PlanOptions) -> None:
+    def __init__(self, state_index: StateIndex, options: PlanOptions) -> None:
         self.to_read: dict[ProviderNode, list[ObjectKey]] = {}
         """As soon as their provider is configured."""
         self.to_read_later: dict[ResourceNode, Sequence[ObjectKey]] = {}
         """Once their block has said which instance of its provider serves each."""
         self.to_settle: dict[ProviderNode, list[Intent]] = {}
-        self._inventory, self._graph = inventory, inventory.graph
+        self._state_index, self._graph = state_index, state_index.graph
         self._mode, self._targets = options.mode, options.targets
         self._targeted_blocks = {
             block
-            for block, keys in (inventory.by_block.items() if self._targets else ())
+            for block, keys in (state_index.by_block.items() if self._targets else ())
             if any(self._is_target(key.address) for key in keys)
         }
         blocks = [] if self._mode is PlanMode.DESTROY else self._graph.select(self._targets)
         visited = self._visited_from(blocks) if self._targets else None
-        for block, keys in inventory.by_block.items():
+        for block, keys in state_index.by_block.items():
             if keys[0].address.mode is Mode.MANAGED:
                 self._add_objects(self._graph.resources.get(block), keys, visited)
-        for intent in inventory.snapshot.unsettled:
+        for intent in state_index.snapshot.unsettled:
             provider = self._graph.serving(intent.key, intent.provider)
             self.to_settle.setdefault(provider, []).append(intent)
         self.roots: list[Node] = [*self.to_read, *self.to_settle, *blocks]
@@ -49,14 +49,14 @@ class Selection:
         is_awaited = self._mode is PlanMode.NORMAL and address.key == awaited_key(node)
         return is_awaited and any(each._replace(key=None).contains(address) for each in targets)
 
-    def may_go(self, key: ObjectKey) -> bool:
+    def may_delete(self, key: ObjectKey) -> bool:
         """Whether a stored object that no visited block claims is within the plan."""
         if not self._targets or self._is_target(key.address):
             return True
         if self._mode is not PlanMode.DESTROY:
             return False
         node = self._graph.resources.get(key.address.block)
-        upstream = {*self._inventory.objects[key].dependencies, *(node.upstream if node else ())}
+        upstream = {*self._state_index.objects[key].dependencies, *(node.upstream if node else ())}
         return not upstream.isdisjoint(self._targeted_blocks)
 
     def _is_target(self, address: InstanceAddress) -> bool:
@@ -64,8 +64,10 @@ class Selection:
 
     def _visited_from(self, blocks: Sequence[Node]) -> Container[Node]:
         """The providers of the objects that go may need more objects, to be configured from."""
-        managed = (key for key in self._inventory.objects if key.address.mode is Mode.MANAGED)
-        return self._graph.closure([*blocks, *map(self._provider, filter(self.may_go, managed))])
+        managed = (key for key in self._state_index.objects if key.address.mode is Mode.MANAGED)
+        return self._graph.closure(
+            [*blocks, *map(self._provider, filter(self.may_delete, managed))]
+        )
 
     def _add_objects(
         self, node: ResourceNode | None, keys: list[ObjectKey], visited: Container[Node] | None
@@ -75,7 +77,11 @@ class Selection:
             keys = [
                 key
                 for key in keys
-                if (self.includes(node, key.address) if node and is_visited else self.may_go(key))
+                if (
+                    self.includes(node, key.address)
+                    if node and is_visited
+                    else self.may_delete(key)
+                )
             ]
         if node is None:
             for key in keys:
@@ -86,7 +92,7 @@ class Selection:
             self.to_read.setdefault(node.provider, []).extend(keys)
 
     def _chooses_provider(self, node: ResourceNode) -> bool:
-        unsettled = self._inventory.snapshot.unsettled
+        unsettled = self._state_index.snapshot.unsettled
         return (
             node.provider_key is not None
             and self._mode is PlanMode.NORMAL
@@ -94,4 +100,4 @@ class Selection:
         )
 
     def _provider(self, key: ObjectKey) -> ProviderNode:
-        return self._graph.serving(key, self._inventory.objects[key].provider)
+        return self._graph.serving(key, self._state_index.objects[key].provider)

@@ -47,7 +47,7 @@ class Trace:
         self._outside_names = inputs.outside_names
         self._is_new_revision = draft.options.settled_at is None
         # Without a baseline, only a state that is empty shows that all of the source is new.
-        self._knows_source = bool(old.source) or not draft.inventory.objects
+        self._knows_source = bool(old.source) or not draft.state_index.objects
         self._attributes: dict[str, frozenset[str]] = {}
         """By resource or data source: the attributes that differ."""
         self._drifted: dict[str, list[ObjectKey]] = {}
@@ -68,7 +68,9 @@ class Trace:
         if node.id in self._draft.pending:
             return self._changing(node)
         if node.resource.mode is Mode.DATA:
-            return self._data_source(node) if node.id in self._draft.reread else Difference.NONE
+            return (
+                self._data_source(node) if node.id in self._draft.changed_data else Difference.NONE
+            )
         return self._unchanged(node) if node.id in self._drifted else Difference.NONE
 
     def _own(self, node: Node) -> Difference:
@@ -156,7 +158,7 @@ class Trace:
         prior, names = self._draft.prior, set[str]()
         for key in self._drifted[node.id]:
             stored = prior.outside[key].stored
-            now = prior.known[key].value if key in prior.known else stored
+            now = prior.decoded[key].value if key in prior.decoded else stored
             if isinstance(stored, dict) and isinstance(now, dict):
                 names.update(name for name in now if differs(stored[name], now[name]))
         self._attributes[node.id] = frozenset(names)
@@ -168,7 +170,7 @@ class Trace:
         answered = self._edited(files_key(node.id)) or Difference.DATA
         found, names = Difference.NONE, set[str]()
         for key in self._read.get(node.id, ()):
-            old, new = self._draft.inventory.objects.get(key), self._draft.prior.objects[key]
+            old, new = self._draft.state_index.objects.get(key), self._draft.prior.objects[key]
             was = old.attributes if old else {}
             differing = {name for name, item in new.attributes.items() if was.get(name) != item}
             if differing:

@@ -20,7 +20,7 @@ from reconciler.engine.walk.expansion import (
     is_repeated,
 )
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import Walk, placed
+from reconciler.engine.walk.walk import Walk, located
 from reconciler.language.addresses import InstanceKey
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
 from reconciler.language.scope import Scope
@@ -28,7 +28,7 @@ from reconciler.language.types import DYNAMIC, Kind, Type
 from reconciler.language.values import UNKNOWN, Object, Unknown, Value, marks_of, with_marks
 
 
-class _Blank(dict[str, Value]):
+class _UnknownSymbols(dict[str, Value]):
     def __missing__(self, subject: str) -> Value:
         return UNKNOWN
 
@@ -45,10 +45,10 @@ def check_block(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
     key, causes = ("checked", node.id), [body, has_instances] if pure else None
     if walk.root.recall(key, causes):
         return
-    symbols = _Blank({subject: walk.root.symbols[subject] for subject in AMBIENT})
+    symbols = _UnknownSymbols({subject: walk.root.symbols[subject] for subject in AMBIENT})
     symbols["path.module"] = node.tree.directory
     names = {**ANY_INSTANCE, "self": Unknown(body.schema.block.type)}
-    scope = Scope(walk.context.surroundings, symbols, names, lambda *_: UNKNOWN)
+    scope = Scope(walk.context.environment, symbols, names, lambda *_: UNKNOWN)
     if not has_instances:
         body.decoder.evaluate(scope)
     check_steps(steps, scope)
@@ -89,46 +89,46 @@ class Validator(Evaluation):
         self.scheduler.walk(self.graph.closure(self.graph.order), self._visit)
         return [*self.graph.warnings, *self.diagnostics]
 
-    def expansion(self, node: Node, block: Repeated, frame: ModuleScope) -> Expansion:
+    def expansion(self, node: Node, block: Repeated, module: ModuleScope) -> Expansion:
         if not is_repeated(block):
             return SINGLE
         with suppress(UnknownExpansionError):
-            expand(block, frame.scope)
+            expand(block, module.scope)
         return {None: ANY_INSTANCE}
 
-    def whole(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
+    def call_value(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
         return UNKNOWN if is_repeated(call) else instances[None]
 
     async def _visit(self, node: Node) -> None:
-        (frame,) = self.frames[node.tree.path]
+        (module,) = self.modules[node.tree.path]
         if isinstance(node, ResourceNode):
-            await self._resource(node, frame)
+            await self._resource(node, module)
         elif isinstance(node, ProviderNode):
             if node.decoder is not None:
-                node.decoder.evaluate(frame.scope_with(ANY_INSTANCE))
+                node.decoder.evaluate(module.scope_with(ANY_INSTANCE))
         else:
             self.evaluate(node)
         if isinstance(node, VariableNode):
             # A module is valid or not whatever it is given: its values may switch blocks off.
-            constraint, given = node.variable.constraint, frame.symbols[node.subject]
+            constraint, given = node.variable.constraint, module.symbols[node.subject]
             anything = Unknown(constraint.type if constraint and constraint.type.exact else DYNAMIC)
-            frame.symbols[node.subject] = with_marks(marks_of(given), anything)
+            module.symbols[node.subject] = with_marks(marks_of(given), anything)
 
-    async def _resource(self, node: ResourceNode, frame: ModuleScope) -> None:
+    async def _resource(self, node: ResourceNode, module: ModuleScope) -> None:
         resource, block = node.resource, node.body.schema.block
         attributes = Object({name: Unknown(type_) for name, type_ in block.type.attributes.items()})
-        frame.symbols[node.subject] = (
+        module.symbols[node.subject] = (
             UNKNOWN if is_repeated(resource) else mark_schema(block, attributes)
         )
         provider = self.context.providers.unconfigured(node.provider.address.provider)
         # Its value is unknown either way, so a mistake here need not hide those downstream.
         try:
-            names = self.expansion(node, resource, frame)[None]
-            config = plain(self.arguments(node, frame, None, names))
+            names = self.expansion(node, resource, module)[None]
+            config = plain(self.arguments(node, module, None, names))
             check_block(self, node, has_instances=True)
             found = await self.scheduler.call(
                 provider.blocking, provider.validate, resource.mode, resource.type, config
             )
         except DiagnosticError as failure:
             found = failure.diagnostics
-        self.diagnostics.extend(placed(found, node.id, node.body.decoder))
+        self.diagnostics.extend(located(found, node.id, node.body.decoder))

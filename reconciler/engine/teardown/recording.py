@@ -73,8 +73,8 @@ def strings(value: Value) -> Iterator[str]:
 class TeardownRecorder:
     """Makes the teardowns of one run. Each file is read once, and equal teardowns are shared."""
 
-    def __init__(self, surroundings: EvalEnvironment) -> None:
-        self._surroundings = surroundings
+    def __init__(self, environment: EvalEnvironment) -> None:
+        self._environment = environment
         self._scripts: dict[tuple[str, bool], Script | None] = {}
         self._made: dict[tuple[object, ...], Teardown] = {}
 
@@ -100,10 +100,10 @@ class TeardownRecorder:
 
     def _script(self, path: str, certain: bool) -> Script | None:
         if (path, certain) not in self._scripts:
-            script = _read_script(self._surroundings.directory, path, certain)
+            script = _read_script(self._environment.directory, path, certain)
             self._scripts[path, certain] = script
             if script is not None:
-                self._surroundings.paths_read.add(self._surroundings.directory / path)
+                self._environment.paths_read.add(self._environment.directory / path)
         return self._scripts[path, certain]
 
 

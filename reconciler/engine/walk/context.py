@@ -12,8 +12,8 @@ from reconciler.engine.graph.graph import Graph
 from reconciler.engine.objects import DecodedObject
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
-from reconciler.engine.walk.inventory import Inventory
-from reconciler.engine.walk.scopes import Memo
+from reconciler.engine.walk.scopes import Results
+from reconciler.engine.walk.state_index import StateIndex
 from reconciler.language.addresses import ModuleInstance
 from reconciler.language.scope import EvalEnvironment
 from reconciler.language.values import Value
@@ -24,9 +24,9 @@ from reconciler.state.model import ObjectKey
 class EngineCache(Struct, eq=False):
     """What keeps a stack warm. Dropping it changes no answer."""
 
-    memos: dict[ModuleInstance, Memo] = field(default_factory=dict)
-    known: dict[ObjectKey, DecodedObject] = field(default_factory=dict)
-    inventory: Inventory | None = None
+    results: dict[ModuleInstance, Results] = field(default_factory=dict)
+    decoded: dict[ObjectKey, DecodedObject] = field(default_factory=dict)
+    state_index: StateIndex | None = None
     file_digests: FileDigests = field(default_factory=FileDigests)
     secrets: Secrets = field(default_factory=Secrets)
 
@@ -36,7 +36,7 @@ class Context(Struct, frozen=True, eq=False, kw_only=True):
     graph: Graph
     providers: ProviderSet
     variables: Mapping[str, Value]
-    surroundings: EvalEnvironment
+    environment: EvalEnvironment
     cache: EngineCache
     stopping: Event
     aborted: Event

@@ -20,8 +20,8 @@ from reconciler.engine.graph.nodes import (
 )
 from reconciler.engine.walk.conditions import Subject
 from reconciler.engine.walk.expansion import (
+    block_value,
     is_repeated,
-    shaped,
 )
 from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.walk import Walk, as_warnings
@@ -47,93 +47,103 @@ from reconciler.language.values import (
 class Evaluation(Walk):
     def evaluate(self, node: Node) -> None:
         """Gives a value to anything but a resource or a provider."""
-        self.budget.require_room()
-        frames = self.frames[node.tree.path]
+        self.limits.check()
+        modules = self.modules[node.tree.path]
         match node:
             case LocalNode():
-                self._local(node, frames)
+                self._local(node, modules)
             case VariableNode():
-                self._variable(node, frames)
+                self._variable(node, modules)
             case OutputNode():
-                self._output(node, frames)
+                self._output(node, modules)
             case CallNode():
-                self._call(node, frames)
+                self._call(node, modules)
             case ModuleNode():
                 outputs = node.tree.children[node.call.name].module.outputs
                 for subject in (node.subject, *node.aliases):
-                    self._expose(node.call, frames, subject, list(outputs))
+                    self._expose(node.call, modules, subject, list(outputs))
             case CheckNode():
-                self._check(node, frames)
+                self._check(node, modules)
 
-    def _local(self, node: LocalNode, frames: Sequence[ModuleScope]) -> None:
+    def _local(self, node: LocalNode, modules: Sequence[ModuleScope]) -> None:
         subject, expression = node.subject, node.local.expression
-        for frame in frames:
-            causes = frame.causes(node.inputs, expression)
-            value = frame.recall(subject, causes)
+        for module in modules:
+            causes = module.causes(node.inputs, expression)
+            value = module.recall(subject, causes)
             if value is None:
-                value = expression.evaluate(frame.scope)
-                value = self._keep(frame, subject, causes, value, node.local.range)
-            frame.symbols[subject] = value
+                value = expression.evaluate(module.scope)
+                value = self._keep(module, subject, causes, value, node.local.range)
+            module.symbols[subject] = value
 
-    def _variable(self, node: VariableNode, frames: Sequence[ModuleScope]) -> None:
+    def _variable(self, node: VariableNode, modules: Sequence[ModuleScope]) -> None:
         variable, argument, subject = node.variable, node.argument, node.subject
-        for frame in frames:
-            caller = frame.parent
-            causes = caller.causes(node.inputs, variable, argument, frame.names) if caller else None
-            value = frame.recall(subject, causes)
+        for module in modules:
+            caller = module.parent
+            causes = (
+                caller.causes(node.inputs, variable, argument, module.names) if caller else None
+            )
+            value = module.recall(subject, causes)
             if value is None:
                 if caller is None:
                     value = self.context.variables[variable.name]
                 elif argument is None:
                     value = prepare(variable, None, variable.range)
                 else:
-                    given = argument.evaluate(caller.scope_with(frame.names))
+                    given = argument.evaluate(caller.scope_with(module.names))
                     value = prepare(variable, given, argument.range)
-                value = self._keep(frame, subject, causes, _marked(variable, value), variable.range)
-            frame.symbols[subject] = value
+                value = self._keep(
+                    module, subject, causes, _marked(variable, value), variable.range
+                )
+            module.symbols[subject] = value
             if variable.validations:
                 summary = "Invalid value for variable"
-                self._conditions("var", node, frame, summary, variable.validations, Severity.ERROR)
+                self._conditions("var", node, module, summary, variable.validations, Severity.ERROR)
 
-    def _output(self, node: OutputNode, frames: Sequence[ModuleScope]) -> None:
+    def _output(self, node: OutputNode, modules: Sequence[ModuleScope]) -> None:
         output, subject = node.output, node.subject
-        for frame in frames:
+        for module in modules:
             if output.preconditions:
                 summary, severity = "Output precondition failed", self.condition_severity
                 self._conditions(
-                    "output_value", node, frame, summary, output.preconditions, severity
+                    "output_value", node, module, summary, output.preconditions, severity
                 )
-            causes = frame.causes(node.inputs, output)
-            value = frame.recall(subject, causes)
+            causes = module.causes(node.inputs, output)
+            value = module.recall(subject, causes)
             if value is None:
-                value = output.value.evaluate(frame.scope)
-                if not frame.address and has_ephemeral(value):
+                value = output.value.evaluate(module.scope)
+                if not module.address and has_ephemeral(value):
                     detail = "It would be stored in the state. Use ephemeralasnull()."
                     raise error("Output does not allow an ephemeral value", detail, output.range)
-                if not frame.address and not output.sensitive and has_sensitive(value):
+                if not module.address and not output.sensitive and has_sensitive(value):
                     detail = "To export a sensitive value, set sensitive = true on the output."
                     raise error("Output refers to sensitive values", detail, output.range)
                 value = self._keep(
-                    frame, subject, causes, mark(value) if output.sensitive else value, output.range
+                    module,
+                    subject,
+                    causes,
+                    mark(value) if output.sensitive else value,
+                    output.range,
                 )
-            frame.symbols[subject] = value
+            module.symbols[subject] = value
         if not node.tree.path:
             self.outputs[output.name] = self.root.symbols[subject]
-        elif node.wanted and (callers := self.frames[node.tree.path[:-1]]):
+        elif node.wanted and (callers := self.modules[node.tree.path[:-1]]):
             call = self._call_of(node.tree.path)
             self._expose(call, callers, f"module.{call.name}.{output.name}", [output.name])
 
-    def _call(self, node: CallNode, frames: Sequence[ModuleScope]) -> None:
+    def _call(self, node: CallNode, modules: Sequence[ModuleScope]) -> None:
         name = node.call.name
         tree = node.tree.children[name]
         called: list[ModuleScope] = []
-        self.frames[tree.path] = called
-        for frame in frames:
-            frame.called[name] = {
-                key: self.new_frame(tree, (*frame.address, ModuleStep(name, key)), frame, names)
-                for key, names in self.expansion(node, node.call, frame).items()
+        self.modules[tree.path] = called
+        for module in modules:
+            module.called[name] = {
+                key: self.new_module_scope(
+                    tree, (*module.address, ModuleStep(name, key)), module, names
+                )
+                for key, names in self.expansion(node, node.call, module).items()
             }
-            called += frame.called[name].values()
+            called += module.called[name].values()
 
     def _call_of(self, path: ModulePath) -> ModuleCall:
         tree = self.graph.configuration.root
@@ -148,28 +158,28 @@ class Evaluation(Walk):
         keys = {name: f"output.{name}" for name in outputs}
         for caller in callers:
             called = caller.called[call.name]
-            values = [frame.symbols[key] for frame in called.values() for key in keys.values()]
+            values = [module.symbols[key] for module in called.values() for key in keys.values()]
             causes = [call, *map(interned, (*called, *outputs)), *values]
             value = caller.recall(subject, causes)
             if value is None:
                 instances: dict[InstanceKey, Value] = {
-                    key: Object({name: frame.symbols[symbol] for name, symbol in keys.items()})
-                    for key, frame in called.items()
+                    key: Object({name: module.symbols[symbol] for name, symbol in keys.items()})
+                    for key, module in called.items()
                     # OpenTofu finds a repeated module's instances through their outputs.
                     if outputs or not is_repeated(call)
                 }
-                value = caller.keep(subject, causes, self.whole(call, instances), identical)
+                value = caller.keep(subject, causes, self.call_value(call, instances), identical)
             caller.symbols[subject] = value
 
-    def whole(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
-        return shaped(call, instances)
+    def call_value(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
+        return block_value(call, instances)
 
-    def _check(self, node: CheckNode, frames: Sequence[ModuleScope]) -> None:
-        for frame in frames:
+    def _check(self, node: CheckNode, modules: Sequence[ModuleScope]) -> None:
+        for module in modules:
             try:
                 summary = "Check block assertion failed"
                 self._conditions(
-                    "check", node, frame, summary, node.check.assertions, Severity.WARNING
+                    "check", node, module, summary, node.check.assertions, Severity.WARNING
                 )
             except DiagnosticError as failure:
                 self.diagnostics.extend(as_warnings(failure))
@@ -178,28 +188,28 @@ class Evaluation(Walk):
         self,
         kind: str,
         node: Node,
-        frame: ModuleScope,
+        module: ModuleScope,
         summary: str,
         conditions: Sequence[Condition],
         severity: Severity,
     ) -> None:
         name = ".".join(node.id.split(".")[-2:])
-        instance = f"{module_text(frame.address)}.{name}" if frame.address else name
+        instance = f"{module_text(module.address)}.{name}" if module.address else name
         self.conditions.check(
-            Subject(kind, node.id, instance), summary, conditions, frame.scope, severity
+            Subject(kind, node.id, instance), summary, conditions, module.scope, severity
         )
 
     def _keep(
         self,
-        frame: ModuleScope,
+        module: ModuleScope,
         key: str,
         causes: Sequence[object] | None,
         value: Value,
         where: Range,
     ) -> Value:
-        self.budget.value(value, where)
+        self.limits.value(value, where)
         self.secrets.learn(value)
-        return frame.keep(key, causes, value, identical)
+        return module.keep(key, causes, value, identical)
 
 
 def _marked(variable: Variable, value: Value) -> Value:

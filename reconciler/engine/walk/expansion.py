@@ -78,7 +78,7 @@ def names_of(key: InstanceKey) -> Names:
     return {"count": Object(index=key)} if isinstance(key, int) else {"each": Object(key=key)}
 
 
-def shaped(block: Repeated, instances: Mapping[InstanceKey, Value]) -> Value:
+def block_value(block: Repeated, instances: Mapping[InstanceKey, Value]) -> Value:
     """The value of the block as a whole, given those of its instances."""
     if block.for_each is not None:
         return Object({key: value for key, value in instances.items() if isinstance(key, str)})

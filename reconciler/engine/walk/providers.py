@@ -20,15 +20,17 @@ class ConfiguredProviders(dict[ProviderConfigAddress, Provider]):
         self.configurations: dict[ProviderConfigAddress, Value] = {}
         """The arguments of each, with their marks."""
 
-    def chosen(self, node: ResourceNode, frame: ModuleScope, names: Names) -> ProviderConfigAddress:
+    def chosen(
+        self, node: ResourceNode, module: ModuleScope, names: Names
+    ) -> ProviderConfigAddress:
         """The one that the configuration gives to an instance of a resource."""
         if node.provider_key is None:
             return node.provider.address
         expression, depth = node.provider_key.expression, node.provider_key.call_depth
-        while depth and len(frame.address) >= depth:
-            assert frame.parent is not None
-            frame, names = frame.parent, frame.names
-        key = expression.evaluate(frame.scope_with(names))
+        while depth and len(module.address) >= depth:
+            assert module.parent is not None
+            module, names = module.parent, module.names
+        key = expression.evaluate(module.scope_with(names))
         if not isinstance(key, str | int):
             detail = "A key is a string that is known while planning and is not sensitive."
             raise error("Invalid provider instance key", detail, expression.range)

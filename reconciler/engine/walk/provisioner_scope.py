@@ -8,7 +8,7 @@ from msgspec import structs
 
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.siblings import awaited_key
-from reconciler.engine.walk.expansion import Names, shaped
+from reconciler.engine.walk.expansion import Names, block_value
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.language.addresses import InstanceKey
 from reconciler.language.scope import Scope
@@ -17,7 +17,7 @@ from reconciler.language.values import Value
 
 def provisioner_scope(
     node: ResourceNode,
-    frame: ModuleScope,
+    module: ModuleScope,
     key: InstanceKey,
     names: Names,
     own: Value,
@@ -27,10 +27,10 @@ def provisioner_scope(
 
     `own` is the instance itself, and `awaited` is the one that its provisioners name, if any.
     """
-    scope = frame.scope_with({**names, "self": own})
+    scope = module.scope_with({**names, "self": own})
     if not node.own_references:
         return scope
     named = awaited_key(node)
     instances = {key: own} if awaited is None or named == key else {named: awaited}
-    block = shaped(node.resource, instances)
-    return structs.replace(scope, symbols=ChainMap({node.subject: block}, frame.symbols))
+    block = block_value(node.resource, instances)
+    return structs.replace(scope, symbols=ChainMap({node.subject: block}, module.symbols))

@@ -18,11 +18,11 @@ from reconciler.language.scope import Scope
 from reconciler.language.values import Value
 
 T = TypeVar("T")
-Memo: TypeAlias = dict[Any, tuple[Sequence[Any] | None, Any]]
+Results: TypeAlias = dict[Any, tuple[Sequence[Any] | None, Any]]
 
 
 class ModuleScope:
-    __slots__ = ("address", "called", "memo", "names", "old", "parent", "scope", "symbols")
+    __slots__ = ("address", "called", "names", "old", "parent", "results", "scope", "symbols")
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class ModuleScope:
         names: Names,
         symbols: dict[str, Value],
         scope: Scope,
-        old: Memo,
+        old: Results,
     ) -> None:
         self.address = address
         self.parent = parent
@@ -41,12 +41,12 @@ class ModuleScope:
         self.scope = scope
         self.called: dict[str, dict[InstanceKey, ModuleScope]] = {}
         self.old = old
-        self.memo: Memo = {}
+        self.results: Results = {}
         """What this walk used. The rest of `old` goes with it, so memory does not grow."""
 
     def scope_with(self, names: Names) -> Scope:
         scope = self.scope
-        return Scope(scope.surroundings, scope.symbols, names, scope.call_provider)
+        return Scope(scope.environment, scope.symbols, names, scope.call_provider)
 
     def causes(self, inputs: Sequence[str] | None, *others: object) -> list[Any] | None:
         """All that decides a result, or None if it can never be reused."""
@@ -63,7 +63,7 @@ class ModuleScope:
         before = entry[0]
         if before is None or len(before) != len(causes) or not all(map(is_, before, causes)):
             return None
-        self.memo[key] = entry
+        self.results[key] = entry
         return entry[1]
 
     def keep(
@@ -76,7 +76,7 @@ class ModuleScope:
         entry = self.old.get(key)
         if entry is not None and same is not None and same(entry[1], result):
             result = entry[1]
-        self.memo[key] = causes, result
+        self.results[key] = causes, result
         return result
 
 

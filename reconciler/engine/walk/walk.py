@@ -21,7 +21,6 @@ from reconciler.engine.graph.nodes import (
 from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.objects import is_write_only, mark_schema
 from reconciler.engine.scheduler import Scheduler
-from reconciler.engine.walk.budget import Budget
 from reconciler.engine.walk.conditions import Conditions, Subject
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.expansion import (
@@ -29,13 +28,14 @@ from reconciler.engine.walk.expansion import (
     SINGLE,
     Expansion,
     Names,
+    block_value,
     each_instance,
     expand,
     is_repeated,
-    shaped,
 )
 from reconciler.engine.walk.providers import ConfiguredProviders
 from reconciler.engine.walk.scopes import ModuleScope, interned
+from reconciler.engine.walk.size_limits import SizeLimits
 from reconciler.language.addresses import (
     InstanceAddress,
     InstanceKey,
@@ -68,10 +68,10 @@ class Walk:
         self.outputs: dict[str, Value] = {}
         self.paths_read: dict[str, set[Path]] = {}
         """By node: the files and folders that its functions read."""
-        self.budget = Budget()
+        self.limits = SizeLimits()
         tree = self.graph.configuration.root
-        self.root = self.new_frame(tree, (), None, NO_NAMES)
-        self.frames: dict[ModulePath, list[ModuleScope]] = {(): [self.root]}
+        self.root = self.new_module_scope(tree, (), None, NO_NAMES)
+        self.modules: dict[ModulePath, list[ModuleScope]] = {(): [self.root]}
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -80,7 +80,7 @@ class Walk:
     @contextmanager
     def reading_for(self, node: Node) -> Iterator[None]:
         """Notes the files that are read meanwhile as the node's. Nothing in it may be awaited."""
-        environment = self.context.surroundings
+        environment = self.context.environment
         everything, environment.paths_read = environment.paths_read, set()
         try:
             yield
@@ -91,20 +91,20 @@ class Walk:
             environment.paths_read = everything
 
     async def configure(self, node: ProviderNode) -> None:
-        frames = self.frames[node.tree.path]
-        if node.for_each is None or not frames:
+        modules = self.modules[node.tree.path]
+        if node.for_each is None or not modules:
             await self._configure(node, None, NO_NAMES)
             return
-        instances = each_instance(node.for_each, frames[0].scope)
+        instances = each_instance(node.for_each, modules[0].scope)
         await self.scheduler.each(self._configure(node, *each) for each in instances.items())
 
     async def _configure(self, node: ProviderNode, key: InstanceKey, names: Names) -> None:
         providers, address = self.context.providers, node.address._replace(key=key)
-        frames = self.frames[node.tree.path]
-        if node.decoder is None or not frames:
+        modules = self.modules[node.tree.path]
+        if node.decoder is None or not modules:
             config = empty_object(providers.schema(address.provider).config)
         else:
-            config = node.decoder.evaluate(frames[0].scope_with(names))
+            config = node.decoder.evaluate(modules[0].scope_with(names))
         marked = mark_schema(providers.schema(address.provider).config, config)
         self.secrets.learn(marked)
         self.configured.configurations[address] = marked
@@ -116,76 +116,76 @@ class Walk:
                 plain(config),
             )
         except DiagnosticError as failure:
-            raise DiagnosticError(*placed(failure.diagnostics, address, node.decoder)) from None
+            raise DiagnosticError(*located(failure.diagnostics, address, node.decoder)) from None
 
-    def instances(self, node: Node, block: Repeated, frame: ModuleScope) -> Expansion:
+    def instances(self, node: Node, block: Repeated, module: ModuleScope) -> Expansion:
         if not is_repeated(block):
             return SINGLE
         key = "instances", node.id
-        if key in frame.memo:
-            found: Expansion = frame.memo[key][1]
+        if key in module.results:
+            found: Expansion = module.results[key][1]
             return found
-        causes = frame.causes(node.inputs, block)
-        found = frame.recall(key, causes)
+        causes = module.causes(node.inputs, block)
+        found = module.recall(key, causes)
         if found is None:
             with self.reading_for(node):
-                found = frame.keep(key, causes, expand(block, frame.scope), _same_expansion)
+                found = module.keep(key, causes, expand(block, module.scope), _same_expansion)
         return found
 
-    def expansion(self, node: Node, block: Repeated, frame: ModuleScope) -> Expansion:
+    def expansion(self, node: Node, block: Repeated, module: ModuleScope) -> Expansion:
         """A block's instances, counted against the limit."""
-        found = self.instances(node, block, frame)
-        self.budget.instances(len(found), block.range)
+        found = self.instances(node, block, module)
+        self.limits.instances(len(found), block.range)
         return found
 
     def arguments(
-        self, node: ResourceNode, frame: ModuleScope, key: InstanceKey, names: Names
+        self, node: ResourceNode, module: ModuleScope, key: InstanceKey, names: Names
     ) -> Object:
         """An instance's evaluated block, with its marks."""
-        causes = frame.causes(node.inputs, node.body, names)
-        config: Object | None = frame.recall((node.subject, key), causes)
+        causes = module.causes(node.inputs, node.body, names)
+        config: Object | None = module.recall((node.subject, key), causes)
         if config is None:
-            self.budget.require_room()
+            self.limits.check()
             with self.reading_for(node):
-                config = node.body.decoder.evaluate(frame.scope_with(names))
-            self.budget.value(config, node.resource.range)
+                config = node.body.decoder.evaluate(module.scope_with(names))
+            self.limits.value(config, node.resource.range)
             if has_ephemeral(config):
                 _refuse_to_store(node, config)
             self.secrets.learn(config)
-            config = frame.keep((node.subject, key), causes, config, identical)
+            config = module.keep((node.subject, key), causes, config, identical)
         return config
 
     def meta(self, node: ResourceNode | None) -> Value:
         if node is None or node.meta is None:
             return NULL
-        return node.meta.evaluate(Scope(self.context.surroundings))
+        return node.meta.evaluate(Scope(self.context.environment))
 
     def publish(
-        self, node: ResourceNode, frame: ModuleScope, values: Mapping[InstanceKey, Value]
+        self, node: ResourceNode, module: ModuleScope, values: Mapping[InstanceKey, Value]
     ) -> None:
         """Makes a resource's value visible to its module."""
         if not is_repeated(node.resource):
-            frame.symbols[node.subject] = shaped(node.resource, values)
+            module.symbols[node.subject] = block_value(node.resource, values)
             return
         causes = [node.resource, *map(interned, values), *values.values()]
-        value = frame.recall(node.subject, causes)
+        value = module.recall(node.subject, causes)
         if value is None:
-            value = frame.keep(node.subject, causes, shaped(node.resource, values), identical)
-        frame.symbols[node.subject] = value
+            value = module.keep(node.subject, causes, block_value(node.resource, values), identical)
+        module.symbols[node.subject] = value
 
     def publish_stored(
-        self, node: ResourceNode, frame: ModuleScope, values: Mapping[InstanceKey, Value] | None
+        self, node: ResourceNode, module: ModuleScope, values: Mapping[InstanceKey, Value] | None
     ) -> None:
         """For a walk that does not plan, and so cannot tell no instances from none made yet."""
         if values:
-            self.publish(node, frame, values)
+            self.publish(node, module, values)
         else:
-            frame.symbols[node.subject] = UNKNOWN
+            module.symbols[node.subject] = UNKNOWN
 
-    def require(
+    def check_conditions(
         self,
         node: ResourceNode,
-        frame: ModuleScope,
+        module: ModuleScope,
         address: InstanceAddress,
         names: Names,
         result: Value | None = None,
@@ -195,11 +195,11 @@ class Walk:
         conditions = lifecycle.preconditions if result is None else lifecycle.postconditions
         if conditions:
             summary = f"Resource {'pre' if result is None else 'post'}condition failed"
-            scope = frame.scope_with(names if result is None else {**names, "self": result})
+            scope = module.scope_with(names if result is None else {**names, "self": result})
             subject = Subject("resource", node.id, str(address))
             self.conditions.check(subject, summary, conditions, scope, self.condition_severity)
 
-    def new_frame(
+    def new_module_scope(
         self, tree: ModuleTree, address: ModuleInstance, parent: ModuleScope | None, names: Names
     ) -> ModuleScope:
         stack = self.context.stack
@@ -211,8 +211,8 @@ class Walk:
             "tofu.workspace": stack.workspace,
         }
         call_provider = partial(self._call_provider, tree)
-        scope = Scope(self.context.surroundings, symbols, NO_NAMES, call_provider)
-        old = self.context.cache.memos.get(address, {})
+        scope = Scope(self.context.environment, symbols, NO_NAMES, call_provider)
+        old = self.context.cache.results.get(address, {})
         return ModuleScope(address, parent, names, symbols, scope, old)
 
     def _call_provider(
@@ -225,27 +225,27 @@ class Walk:
         provider = self.context.providers.unconfigured(requirement.address)
         return provider.call_function(function, arguments)
 
-    def forget(self) -> None:
+    def drop_results(self) -> None:
         """Lets go of every value at once, since a plan may have failed for having too many."""
-        self.context.cache.memos.clear()
-        for frames in self.frames.values():
-            for frame in frames:
-                frame.symbols.clear()
-                frame.memo, frame.old = {}, {}
+        self.context.cache.results.clear()
+        for modules in self.modules.values():
+            for module in modules:
+                module.symbols.clear()
+                module.results, module.old = {}, {}
 
-    def remember(self, whole: bool) -> None:
+    def cache_results(self, whole: bool) -> None:
         """Hands this walk's results to the next. One that saw only a part adds to what is there."""
-        memos = self.context.cache.memos
+        results = self.context.cache.results
         if whole:
-            memos.clear()
-        for frames in self.frames.values():
-            for frame in frames:
-                memos.setdefault(frame.address, {}).update(frame.memo)
+            results.clear()
+        for modules in self.modules.values():
+            for module in modules:
+                results.setdefault(module.address, {}).update(module.results)
                 # Frames and their callers refer to each other; this frees them without a collector.
-                frame.called.clear()
+                module.called.clear()
 
 
-def placed(
+def located(
     diagnostics: Sequence[Diagnostic], address: object, source: Decoder | Range | None
 ) -> list[Diagnostic]:
     """The diagnostics with the object that they are about, and its source where they have none."""

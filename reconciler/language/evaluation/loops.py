@@ -92,7 +92,7 @@ class _Loop:
             raise failure.giving(UNKNOWN) from None
         outcome, collection = _Outcome(marks_of(given)), unmark(given)
         names = dict(scope.names)
-        inner = Scope(scope.surroundings, scope.symbols, names, scope.call_provider)
+        inner = Scope(scope.environment, scope.symbols, names, scope.call_provider)
         if not isinstance(collection, list | dict):
             return self._without_elements(collection, inner, names, outcome)
         count_iterations(names, len(collection), self._where)

@@ -26,7 +26,7 @@ _USUAL_COST, _LEAST_COST, _LONGEST_PASSWORD = 10, 4, 72
 
 @function(scoped=True)
 def uuid(scope: Scope) -> Value:
-    return str(uuid4()) if scope.surroundings.now else UNKNOWN_STRING
+    return str(uuid4()) if scope.environment.now else UNKNOWN_STRING
 
 
 @function(STRING, STRING)
@@ -42,7 +42,7 @@ def bcrypt(scope: Scope, password: str, cost: int = _USUAL_COST) -> Value:
         raise FunctionError(f"the cost may be {MAX_BCRYPT_COST} at most", 1)
     if len(password.encode()) > _LONGEST_PASSWORD:
         raise FunctionError(f"the password may have {_LONGEST_PASSWORD} bytes at most", 0)
-    if not scope.surroundings.now:
+    if not scope.environment.now:
         return UNKNOWN_STRING
     from bcrypt import gensalt, hashpw
 

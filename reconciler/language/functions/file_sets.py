@@ -30,7 +30,7 @@ def fileset(scope: Scope, path: str, pattern: str) -> Value:
     for alternative in _alternatives(_TOKEN.findall(pattern)):
         parts = [_as_fnmatch(part) for part in clean(f"./{alternative}").split("/")]
         try:
-            for match in _search(base, parts, scope.surroundings.paths_read, frozenset()):
+            for match in _search(base, parts, scope.environment.paths_read, frozenset()):
                 found.add(os.path.relpath(match, base))
                 check_count(len(found))
         except OSError as problem:

@@ -38,7 +38,7 @@ def dirname(path: str) -> str:
 
 @function(STRING, scoped=True)
 def abspath(scope: Scope, path: str) -> str:
-    return clean(posixpath.join(scope.surroundings.directory, path))
+    return clean(posixpath.join(scope.environment.directory, path))
 
 
 @function(STRING, scoped=True)
@@ -47,7 +47,7 @@ def pathexpand(scope: Scope, path: str) -> str:
         return path
     if path[1:2] not in ("", "/"):
         raise FunctionError("only ~ by itself is expanded, and not another user's home", 0)
-    home = scope.surroundings.environment.get("HOME")
+    home = scope.environment.environ.get("HOME")
     if not home:
         raise FunctionError("~ cannot be expanded, because HOME is not set for this stack", 0)
     return clean(home + path[1:])
@@ -57,7 +57,7 @@ def _is_file(scope: Scope, path: str) -> tuple[Path, bool]:
     located = Path(abspath(scope, pathexpand(scope, path)))
     if "\0" in path:
         raise FunctionError("a path cannot hold a NUL character", 0)
-    scope.surroundings.paths_read.add(located)
+    scope.environment.paths_read.add(located)
     try:
         mode = located.stat().st_mode
     except FileNotFoundError:

@@ -52,13 +52,13 @@ def _written(moment: datetime) -> str:
 
 @function(scoped=True)
 def timestamp(scope: Scope) -> Value:
-    now = scope.surroundings.now
+    now = scope.environment.now
     return _written(now().astimezone(UTC)) if now else UNKNOWN_STRING
 
 
 @function(scoped=True)
 def plantimestamp(scope: Scope) -> Value:
-    moment = scope.surroundings.plan_time
+    moment = scope.environment.plan_time
     return _written(moment.astimezone(UTC)) if moment else UNKNOWN_STRING
 
 

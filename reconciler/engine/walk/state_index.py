@@ -17,7 +17,7 @@ from reconciler.state.model import ObjectKey, Record, Snapshot, StoredObject
 T = TypeVar("T")
 
 
-class Inventory:
+class StateIndex:
     def __init__(self, snapshot: Snapshot, graph: Graph) -> None:
         self.snapshot = snapshot
         self.graph = graph

@@ -7,17 +7,17 @@ from reconciler.language.sizes import size_of
 from reconciler.language.values import Value
 from reconciler.system.limits import MAX_INSTANCES, MAX_RUN_ELEMENTS
 
-_LEAST = 10
+_MIN_SIZE = 10
 """What remembering a value costs, however small it is."""
 
 
-class Budget:
+class SizeLimits:
     def __init__(self) -> None:
         self._instances = self._elements = 0
         self._counted: dict[int, Value] = {}
         self._refusal: Diagnostic | None = None
 
-    def require_room(self) -> None:
+    def check(self) -> None:
         """Once past the limit, nothing more is worked out. The same error is shown only once."""
         if self._refusal:
             raise DiagnosticError(self._refusal)
@@ -31,8 +31,8 @@ class Budget:
     def value(self, value: Value, where: Range) -> None:
         """One that is only handed on, as from a variable to a module's, takes no more room."""
         size = size_of(value)
-        if size <= _LEAST or id(value) in self._counted:
-            size = _LEAST
+        if size <= _MIN_SIZE or id(value) in self._counted:
+            size = _MIN_SIZE
         else:
             self._counted[id(value)] = value
         self._elements += size
@@ -42,4 +42,4 @@ class Budget:
                 "takes it past that. Make them smaller or fewer, or split the stack."
             )
             self._refusal = Diagnostic("Too much data", detail, where)
-            self.require_room()
+            self.check()
