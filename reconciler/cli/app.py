@@ -32,6 +32,7 @@ SECTIONS = {
         "sync": ("daemon.remote:sync", "Fetch and run now."),
         "pause": ("daemon.remote:pause", "Stop running a stack."),
         "resume": ("daemon.remote:resume", "Run a paused or stopped stack again."),
+        "rename": ("daemon.remote:rename", "Carry a stack over to its new name."),
         "move-to-database": (
             "daemon.move:move_to_database",
             "Move a daemon's state into PostgreSQL.",

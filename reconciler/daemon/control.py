@@ -24,7 +24,7 @@ from reconciler.daemon.views import (
     StackSummary,
     Timeline,
 )
-from reconciler.language.diagnostics import suggest
+from reconciler.language.diagnostics import DiagnosticError, suggest
 from reconciler.policy.model import Decision
 
 if TYPE_CHECKING:
@@ -147,6 +147,18 @@ class Control:
         accepted = {"accept": token_hex(8)} if accept else {}
         self._services.stacks.pauses.resume_stack(name)
         return self._command(name, by, "resumed", **accepted)
+
+    def rename(self, old: str, new: str, by: str) -> StackSummary:
+        """Gives the state, records and history of a stack that is going away to its new name."""
+        self._status(old)
+        self._status(new)
+        try:
+            self._daemon.rename(old, new, by)
+        except DiagnosticError as problem:
+            first = problem.diagnostics[0]
+            raise RefusedError(f"{first.summary}.\n{first.detail}") from None
+        _log.info("renamed", stack=new, old_name=old, by=by)
+        return self.summary(new)
 
     def webhook_secrets(self) -> dict[str, str]:
         """Gives the secret of each source that takes webhooks."""

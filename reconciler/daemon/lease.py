@@ -42,5 +42,8 @@ class Lease(Struct, frozen=True, kw_only=True):
     epoch: str = ""
     """Empty for a command that only reads."""
 
+    def journal_token(self, journal: str) -> str:
+        return f"{self.installation} {self.stack} {journal}"
+
     def __repr__(self) -> str:
         return f"Lease({self.stack})"

@@ -32,6 +32,7 @@ from reconciler.daemon.run.request import Services
 from reconciler.daemon.runtime.cluster import ClusterEvents
 from reconciler.daemon.runtime.effects import carry_out
 from reconciler.daemon.runtime.loop import EventLoop
+from reconciler.daemon.runtime.renaming import Renamer
 from reconciler.daemon.runtime.runs import RunLauncher
 from reconciler.daemon.runtime.sources import SourceTracker
 from reconciler.daemon.settings.reloading import Reloader
@@ -115,6 +116,7 @@ class Daemon:
         self._loop = EventLoop(controller, services.clock)
         self._sources = SourceTracker(resolved, self._loop, services)
         runs = RunLauncher(self._loop, services, self._sources.stored, concurrency)
+        self.rename = Renamer(self._loop, services, self._sources).rename
         for metric, read in {
             table.SETTINGS_VALID: lambda: int(reloader.valid),
             table.WORKERS: services.pool.count,

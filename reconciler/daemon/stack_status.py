@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView, RevisionView, StackSummary
-from reconciler.policy.model import DuplicateEvidence
+from reconciler.policy.model import DuplicateEvidence, PossibleRename
 from reconciler.sources.base import Revision, Trailer
 
 CUT_OFF = "The daemon ended in the middle of an apply."
@@ -144,10 +144,23 @@ class DuplicateStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the guards against creating objects twice have asked, and what was answered."""
 
     first_apply: FirstApply = FirstApply.UNDECIDED
+    renames: tuple[PossibleRename, ...] = ()
+    """Those that the last run found the stack to be one side of."""
+    not_renames: tuple[PossibleRename, ...] = ()
+    """Those that an approval of the stack's plan has ruled out."""
+    just_renamed: bool = False
+    """No plan has succeeded since `reconciler rename`, so the state may have yet to follow."""
+
+    @property
+    def partners(self) -> frozenset[str]:
+        """The names on both sides of the possible renames."""
+        return frozenset(name for one in self.renames for name in (one.old, one.new))
 
     @property
     def evidence(self) -> DuplicateEvidence:
-        return DuplicateEvidence(held_before=self.first_apply is FirstApply.HELD)
+        return DuplicateEvidence(
+            renames=self.renames, held_before=self.first_apply is FirstApply.HELD
+        )
 
 
 class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -193,6 +206,11 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last_success: datetime | None = None
     last_duration: float = 0.0
     last_run: str = ""
+
+    @property
+    def may_have_objects(self) -> bool:
+        """An apply that is under way, or was cut off, may have made some that are not counted."""
+        return bool(self.state.managed) or self.retry.failure == CUT_OFF
 
     def in_phase(self, phase: Phase, reason: str, now: datetime) -> StackStatus:
         since = self.since if phase is self.phase else now

@@ -7,13 +7,15 @@ daemon collects the evidence. Only an approval lifts these holds.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from enum import StrEnum
 from shlex import quote
 
 from reconciler.engine.plan import Action, Plan
+from reconciler.language.addresses import Mode
 from reconciler.policy.model import Decision, DuplicateEvidence, Finding, PossibleRename
 from reconciler.policy.wording import listing
+from reconciler.state.model import State
 
 
 class Guard(StrEnum):
@@ -23,12 +25,13 @@ class Guard(StrEnum):
 
 def duplicate_guards(plan: Plan, stack: str, evidence: DuplicateEvidence) -> Iterator[Finding]:
     state, backend = plan.snapshot.state, plan.configuration.root.module.backend
-    has_state = bool(state.lineage or state.objects)
-    # Even a plan that creates nothing would give the new name a state, and hide the rename.
-    if renames := [one for one in evidence.renames if one.old == stack or not has_state]:
+    is_gone, is_new = not plan.configuration.folders, not _has_objects(state)
+    renames = [one for one in evidence.renames if (is_gone if one.old == stack else is_new)]
+    # A plan that only imports is held too, as the old name would go on to destroy what it imported.
+    if renames:
         yield _rename(stack, renames)
     elif (
-        not has_state
+        not (state.lineage or state.objects)
         and (backend is None or backend.type == "local")
         and (evidence.old_folder or evidence.state_in_clone or evidence.held_before)
         and any(change.action is Action.CREATE for change in plan.changes)
@@ -42,8 +45,12 @@ def same_addresses(old: Set[str], new: Set[str]) -> bool:
     return shared > 0 and 2 * shared >= min(len(old), len(new))
 
 
-def rename_commands(renames: list[PossibleRename]) -> str:
+def rename_commands(renames: Iterable[PossibleRename]) -> str:
     return listing([f"reconciler rename {quote(one.old)} {quote(one.new)}" for one in renames])
+
+
+def _has_objects(state: State) -> bool:
+    return any(key.address.mode is Mode.MANAGED for key in state.objects)
 
 
 def _rename(stack: str, renames: list[PossibleRename]) -> Finding:

@@ -136,8 +136,8 @@ class Source(Protocol):
     def discover(self, revision: Revision, pattern: str) -> list[str]:
         """The folders that match the glob and hold configuration files, sorted."""
 
-    def configuration(self, revision: Revision, folder: str) -> dict[str, bytes]:
-        """The files that a module in the folder is loaded from, by name."""
+    def configuration(self, revision: Revision, folder: str) -> dict[str, bytes | None]:
+        """The files of the module in that folder, with None for a link that leads nowhere."""
 
     def has_configuration(self, revision: Revision, folder: str) -> bool:
         """Whether the folder has any such file. It is cheap enough to ask for every stack."""

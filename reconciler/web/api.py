@@ -39,6 +39,12 @@ class Resumption(Struct, frozen=True, forbid_unknown_fields=True):
     accept: bool = False
 
 
+class Renaming(Struct, frozen=True, forbid_unknown_fields=True):
+    """Names the stack that takes this one's place."""
+
+    new_name: str
+
+
 @router.get("/stacks", **described(list[StackSummary]))
 def list_stacks(daemon: Daemon) -> Response:
     """Trouble first, then by name."""
@@ -79,6 +85,12 @@ def pause(daemon: Daemon, name: str, by: Operator) -> Response:
 def resume(daemon: Daemon, name: str, by: Operator, body: Body) -> Response:
     """Ends a pause. Accepting an orphaned stack forgets it, and leaves its objects and state."""
     return _json(daemon.resume(name, by, _read(body, Resumption).accept))
+
+
+@router.post("/stacks/{name}/rename", **described(StackSummary, Renaming, command=True))
+def rename(daemon: Daemon, name: str, by: Operator, body: Body) -> Response:
+    """Gives the state, records and history of a stack that is going away to its new name."""
+    return _json(daemon.rename(name, _read(body, Renaming).new_name, by))
 
 
 @router.post("/pause", **described(list[StackSummary], command=True))

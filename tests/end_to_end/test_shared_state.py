@@ -55,20 +55,6 @@ def test_a_renamed_folder_takes_over_its_state_only_when_told_to(daemon, reposit
     assert daemon.lines("server.log") == ["created"]
 
 
-def test_a_renamed_stack_does_not_start_afresh(daemon, repository):
-    repository.commit({"main.tf": job("server")})
-    daemon.once(repository.url)
-    assert "orphaned stack infra" in daemon.once(repository.url, "--name", "new", code=1).stderr
-
-    for kept in (daemon.data / "stacks" / "infra").glob("terraform.tfstate*"):
-        kept.rename(daemon.data / "stacks" / "new" / kept.name)
-    daemon.start(repository.url, "--name", "new").reaches("new", "stalled")
-    daemon.command("resume", "new", "--accept")
-    daemon.reaches("new", "synced")
-    daemon.command("resume", "infra", "--accept")
-    assert (daemon.status("infra"), daemon.lines("server.log")) == (None, ["created"])
-
-
 def test_a_drift_check_does_not_apply_half_of_an_edit(daemon, tmp_path):
     lab = tmp_path / "lab"
     write_files(lab, {"main.tf": job("kept"), "edited.tf": job("edited")})

@@ -190,7 +190,7 @@ def test_stacks_leave_and_are_renamed_as_safely_as_with_one_daemon(cluster):
     cluster.configure(
         sources=sources, stacks=[{"name": "new", "source": "infra", "path": "solo/x"}]
     )
-    cluster.wait(lambda: "old" in stacks_with("orphaned") and "new" in stacks_with("stalled"))
+    cluster.wait(lambda: "old" in stacks_with("orphaned") and "new" in stacks_with("held"))
     assert cluster.lines("book").count("made solo") == 1
     other = next(one for one in both if one is not owner)
     other.api("stacks/old/resume", "POST", json={"accept": True})

@@ -4,7 +4,7 @@ from openapi_spec_validator import validate
 
 from reconciler.system.limits import MAX_REQUEST_BYTES
 
-COMMANDS = ["approve", "reject", "sync", "pause", "resume"]
+COMMANDS = ["approve", "reject", "sync", "pause", "resume", "rename"]
 
 
 @pytest.fixture(scope="module")

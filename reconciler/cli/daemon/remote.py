@@ -214,6 +214,19 @@ def resume(context: click.Context, /, accept: bool, every: bool, **_: object) ->
     _steer(context, "resume", "resumed.", accept=accept)
 
 
+@click.command(cls=TerraformFlags)
+@click.argument("old", shell_complete=_names)
+@click.argument("new", shell_complete=_names)
+@_daemon_options
+@click.pass_context
+def rename(context: click.Context, /, old: str, new: str, **_: object) -> None:
+    """Give the state, records and history of the stack OLD to its new name, NEW.
+
+    First move the folder, or change the name in the settings. Both stacks are then held.
+    """
+    _Remote(context).order_one(old, "rename", f"renamed to {new}.", new_name=new)
+
+
 def _steer(context: click.Context, command: str, done: str, **fields: object) -> None:
     stack, every = context.params["stack"], context.params["every"]
     if stack is not None and every:

@@ -11,7 +11,6 @@ from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.run import state_guards
 from reconciler.daemon.run.outcomes import RunStalled
 from reconciler.daemon.stack_status import StackStatus, StateSummary
-from reconciler.daemon.stacks.discovery import has_resources
 from reconciler.daemon.status import Phase
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.policy.model import Mode
@@ -55,20 +54,8 @@ def require_own_state(stack: DaemonStack, found: StateSummary) -> None:
     name, status, table = stack.name, stack.status(), StackTable(stack.database)
     with _as_refusal(name):
         state_guards.check_state(status, found)
-        if not status.state.backend:
-            state_guards.check_predecessor(name, found, _predecessor(stack, table))
         if rival := table.rival(name, state_guards.claims_of(found)):
-            raise state_guards.claimed_by(rival, name, found)
-
-
-def _predecessor(stack: DaemonStack, table: StackTable) -> StackStatus | None:
-    place = stack.files.source.identity, stack.definition.spec.path
-    listed = {entry.name for entry in stack.resolved.settings.stacks}
-    for other in table.statuses().values():
-        is_orphan = other.phase is Phase.ORPHANED or not (other.entry or other.name in listed)
-        if is_orphan and has_resources(other) and (other.source_identity, other.path) == place:
-            return other
-    return None
+            raise state_guards.claimed_by(rival, status, found)
 
 
 def _require_daemons_settings(stack: DaemonStack) -> None:

@@ -28,6 +28,8 @@ from reconciler.daemon.run import duplicates, transitions
 from reconciler.daemon.run.job import job_for
 from reconciler.daemon.run.request import RunRequest
 from reconciler.daemon.stack_status import StateSummary
+from reconciler.daemon.stacks.discovery import entry_key
+from reconciler.daemon.stacks.layout import StackLayout
 from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.workers import describing
@@ -230,10 +232,23 @@ def _job(stack: DaemonStack) -> Job:
         impact=poller.impact_on(status, files.revision, [definition.spec.path]),
     )
     status = duplicates.begun(transitions.begun(request), request)
+    if stack.database:
+        table = StackTable(stack.database)
+        status = duplicates.with_renames(status, _layout(stack, table), table)
     first = partial(duplicates.first_commit, stack.database, store=False)
     evidence = duplicates.folder_evidence(status, request, files.revision, first, now())
     job = job_for(request, status, files.revision, stack.key, stack.lease)
     return replace(job, duplicates=evidence, heal_drift=True, suspended=())
+
+
+def _layout(stack: DaemonStack, table: StackTable) -> StackLayout:
+    """A command reads only its own source, and knows the discovered stacks from the database."""
+    entries, source = stack.resolved.settings.stacks, stack.definition.entry.source
+    keys = {entry_key(entry) for entry in entries if entry.discover}
+    places = {n: (one.source, one.path) for n, one in table.statuses().items() if one.entry in keys}
+    places |= {entry.name: (entry.source, entry.path) for entry in entries if not entry.discover}
+    places[stack.name] = source, stack.definition.spec.path
+    return StackLayout(places, {source: (stack.files.source, stack.files.revision)})
 
 
 def _require_apply(verdict: Verdict) -> Verdict:

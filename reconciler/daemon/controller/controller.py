@@ -20,6 +20,7 @@ from rpds import HashTrieMap
 from reconciler.daemon.clock import Clock
 from reconciler.daemon.controller import effects, events
 from reconciler.daemon.controller.managed_stack import ManagedStack
+from reconciler.daemon.controller.rename_watch import RenameWatch
 from reconciler.daemon.controller.scheduler import Scheduler
 from reconciler.daemon.controller.snapshot import Snapshot, StackView
 from reconciler.daemon.pauses import Pauses
@@ -56,18 +57,21 @@ class StackController:
         self._released: set[str] = set()
         self._running: dict[str, effects.StartRun] = {}
         self._stopping = False
+        self._rename_watch = RenameWatch()
         self._changed: dict[str, None] = {}
         self._unsaved: dict[str, None] = {}
         self._save_at = math.inf
         self._effects: list[effects.Effect] = []
 
     def handle(self, event: events.Event) -> list[effects.Effect]:
+        before = self.snapshot
         self._dispatch(event)
         changed, self._changed = self._changed, {}
         for name in changed:
             self._settle(name)
         self._publish(changed)
         self._unblock(changed)
+        self._follow_renames(changed, before)
         self._save(changed)
         self._start_runs()
         done, self._effects = self._effects, []
@@ -321,6 +325,15 @@ class StackController:
             if not self.snapshot.blocker(stack.name, stack.status.folder_gone):
                 stack.blocked = False
                 self._request(stack, Trigger.DEPENDENCY)
+
+    def _follow_renames(self, changed: Iterable[str], before: Snapshot) -> None:
+        for name in changed:
+            now = self.snapshot
+            partners = sorted(self._rename_watch.changed(name, before.view(name), now.view(name)))
+            for stack in filter(None, map(self._stacks.get, partners)):
+                self._request(stack, Trigger.DEPENDENCY)
+            if partners and self._shared and name in self._stacks:
+                self._effects.append(effects.TellPeers(Topic.STATUS, name))
 
     def _save(self, changed: Iterable[str]) -> None:
         """A new phase is saved at once, and so is a revision that another replica may wait for."""

@@ -34,6 +34,13 @@ class PauseTable:
                 if pause.selects(name):
                     connection.execute(self._exempt, {"selection": pause.selection, "stack": name})
 
+    def carry_in(self, connection: sql.Connection, old: str, new: str) -> None:
+        """A paused stack stays paused under a new name, which gets a pause of its own if needed."""
+        known = _read(connection, None)
+        is_covered = known.paused_by(new) and old not in known.named
+        if (by := known.paused_by(old)) and not is_covered:
+            connection.execute(self._put, {"selection": new, "stack": new, "paused_by": by})
+
     def pause_glob(self, selection: str, by: str) -> None:
         """Pausing a selection again ends its exemptions."""
         with self._database.writing() as connection:

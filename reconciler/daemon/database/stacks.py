@@ -37,6 +37,10 @@ class StackTable:
             rows = connection.execute(query).all()
         return {n: _decode_status(status) for n, status in rows if names is None or n in names}
 
+    def names(self) -> list[str]:
+        with self._database.reading() as connection:
+            return list(connection.scalars(sql.select(stacks.c.name)))
+
     def status(self, name: str) -> StackStatus | None:
         with self._database.reading() as connection:
             found = connection.scalar(sql.select(stacks.c.status).where(stacks.c.name == name))

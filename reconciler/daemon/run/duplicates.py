@@ -9,8 +9,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from reconciler.daemon.database.connection import Database
+from reconciler.daemon.database.stacks import StackTable
+from reconciler.daemon.renames.detection import possible_renames
 from reconciler.daemon.run.request import RunRequest, Services
 from reconciler.daemon.stack_status import FirstApply, StackStatus
+from reconciler.daemon.stacks.layout import StackLayout
+from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.workers.messages import Planned
 from reconciler.policy.duplicates import Guard
 from reconciler.policy.model import Decision, DuplicateEvidence
@@ -20,13 +24,13 @@ _OLD_FOLDER = timedelta(days=1)
 
 
 def first_commit(
-    database: Database | None, name: str, identity: str, revision: Revision, store: bool = True
+    database: Database | None, poller: SourcePoller, revision: Revision, store: bool = True
 ) -> str:
     """The commit at which any replica first read the source. If none has, it is this one."""
-    key = f"first commit {name} {identity}"
-    if database and store:
-        return database.key(key, revision.id.encode()).decode()
+    key = f"first commit {poller.name} {poller.source.identity}"
     stored = database.stored_key(key) if database else None
+    if database and store and not stored:
+        stored = database.key(key, revision.id.encode())
     return stored.decode() if stored else revision.id
 
 
@@ -37,6 +41,11 @@ def begun(status: StackStatus, request: RunRequest) -> StackStatus:
             status, duplicates=replace(status.duplicates, first_apply=FirstApply.CLEARED)
         )
     return status
+
+
+def with_renames(status: StackStatus, layout: StackLayout, stacks: StackTable) -> StackStatus:
+    renames = possible_renames(status, layout, stacks)
+    return replace(status, duplicates=replace(status.duplicates, renames=renames))
 
 
 def evidence(
@@ -50,7 +59,7 @@ def folder_evidence(
     status: StackStatus,
     request: RunRequest,
     revision: Revision,
-    find_first: Callable[[str, str, Revision], str],
+    find_first: Callable[[SourcePoller, Revision], str],
     now: datetime,
 ) -> DuplicateEvidence:
     """What the stack's own source shows. Commands on a daemon's stack collect this too."""
@@ -58,7 +67,7 @@ def folder_evidence(
     if status.duplicates.first_apply is FirstApply.CLEARED or not revision.is_commit:
         return known
     source, folder = request.poller.source, request.definition.spec.path
-    first = find_first(request.poller.name, source.identity, revision)
+    first = find_first(request.poller, revision)
     return replace(
         known,
         old_folder=source.predates(folder, revision, first, now - _OLD_FOLDER),
@@ -74,4 +83,8 @@ def planned(status: StackStatus, found: Planned) -> StackStatus:
         known = replace(known, first_apply=FirstApply.CLEARED)
     elif verdict and any(one.cause == Guard.APPLIED_BEFORE for one in verdict.findings):
         known = replace(known, first_apply=FirstApply.HELD)
-    return replace(status, duplicates=known)
+    if found.state.managed and not found.folder_gone:
+        known = replace(known, renames=(), not_renames=())
+    elif verdict and verdict.by_approval:
+        known = replace(known, renames=(), not_renames=(*known.not_renames, *known.renames))
+    return replace(status, duplicates=replace(known, just_renamed=False))

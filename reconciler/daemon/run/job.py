@@ -29,5 +29,6 @@ def job_for(
         named_creates=tuple(request.status.unsettled),
         try_lock=status.phase is Phase.WAITING,
         shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
+        follow_backend=status.duplicates.just_renamed,
         duplicates=status.duplicates.evidence,
     )

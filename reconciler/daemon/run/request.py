@@ -17,6 +17,7 @@ from reconciler.daemon.peers import Peers
 from reconciler.daemon.settings.resolved import StackDefinition
 from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.stacks.impact import RevisionImpact
+from reconciler.daemon.stacks.layout import StackLayout
 from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Trigger
 from reconciler.daemon.workers.pool import Pool
@@ -50,6 +51,8 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     changed_at: float | None = None
     """When the oldest change that is still to be applied was fetched, by the monotonic clock."""
     cycle: str = ""
+    layout: StackLayout = StackLayout()
+    """As it was when the run started, so it agrees with `revision`."""
 
 
 class ControllerView(Protocol):
@@ -57,9 +60,6 @@ class ControllerView(Protocol):
 
     def blocker(self, name: str, folder_gone: bool) -> str:
         """Why another stack has to go first, if one has to."""
-
-    def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
-        """An orphaned stack with objects that were made from the same folder."""
 
     def is_current(self, request: RunRequest) -> bool:
         """Whether the run's settings and requests still stand, and the daemon goes on."""

@@ -114,6 +114,7 @@ class Run:
 
     def _job(self, revision: Revision) -> Job:
         request, lease = self._request, self._services.peers.lease(self._name)
+        self._status = duplicates.with_renames(self._status, request.layout, self._services.stacks)
         job = job_for(request, self._status, revision, self._services.key, lease)
         holds, notes = bind_earlier_trailers(job, request.poller.source, self._plan_only)
         self._status = transitions.with_holds(self._status, holds)
@@ -171,16 +172,13 @@ class Run:
         status, found, identity = self._status, planned.state, self._request.poller.source.identity
         if not self._accepting:
             state_guards.check_state(status, found)
-            if not status.state.backend:
-                orphan = self._controller.predecessor(self._name, identity)
-                state_guards.check_predecessor(self._name, found, orphan)
         claims = state_guards.claims_of(found)
         if planned.verdict or self._accepting or claims != state_guards.claims_of(status.state):
             self._services.writes.flush()
             rival = self._services.stacks.claim(self._name, claims, by_force=self._accepting)
             if rival:
                 self._replaced = planned.folder_gone
-                raise state_guards.claimed_by(rival, self._name, found)
+                raise state_guards.claimed_by(rival, status, found)
         self._status = transitions.claimed(status, found, identity)
 
     def _record_plan(self, planned: Planned) -> None:

@@ -1,9 +1,13 @@
-"""What must never be taken for a fresh start, since that would create everything again."""
+"""Stops a stack whose state is not the one that it had. A fresh start would create all again."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from reconciler.daemon.run.outcomes import RunStalled
 from reconciler.daemon.stack_status import StackStatus, StateSummary
+from reconciler.policy.duplicates import rename_commands
+from reconciler.policy.model import PossibleRename
 
 
 def accept(name: str) -> str:
@@ -31,7 +35,8 @@ def check_state(status: StackStatus, found: StateSummary) -> None:
         what = f"The state has gone back.\nIts serial was {seen.serial}, and is {found.serial}."
     else:
         return
-    raise RunStalled(f"{what} Restore {found.backend}, or take it as it is: {accept(status.name)}.")
+    remedy = f"Restore {found.backend}, or take it as it is: {accept(status.name)}."
+    raise RunStalled(f"{what} {remedy}{_offer(status.duplicates.renames)}")
 
 
 def claims_of(state: StateSummary) -> list[str]:
@@ -39,23 +44,21 @@ def claims_of(state: StateSummary) -> list[str]:
     return [f"backend {state.backend}", *([f"lineage {state.lineage}"] if state.lineage else [])]
 
 
-def claimed_by(rival: str, name: str, state: StateSummary) -> RunStalled:
+def claimed_by(rival: str, status: StackStatus, state: StateSummary) -> RunStalled:
+    name = status.name
+    renames = [one for one in status.duplicates.renames if one.old == rival]
     return RunStalled(
         f"The stack {rival} has the same state.\n"
         f"{state.backend} is its state, or a copy of it. Give {name} a state of its own. "
-        f"If {name} takes the place of {rival}, {accept(name)}."
+        f"If {name} takes the place of {rival}, {accept(name)}.{_offer(renames)}"
     )
 
 
-def check_predecessor(name: str, found: StateSummary, orphan: StackStatus | None) -> None:
-    """A state in the data directory goes by the stack's name, so a new name starts without one."""
-    if orphan and not found.lineage:
-        raise RunStalled(
-            f"The orphaned stack {orphan.name} has objects from this same folder.\n"
-            f"If {name} is its new name, change the name back, or move {orphan.state.backend} and "
-            f"the files beside it to {found.backend} and then run {accept(name)}. "
-            "That command alone starts from nothing."
-        )
+def _offer(renames: Sequence[PossibleRename]) -> str:
+    """A state that has moved with its folder, or has kept its key, leaves no plan to hold."""
+    if not renames:
+        return ""
+    return f"\nThis looks like a rename. To keep the history too, run:{rename_commands(renames)}"
 
 
 def needs_person(problem: str, name: str) -> RunStalled:

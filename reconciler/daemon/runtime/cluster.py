@@ -59,4 +59,6 @@ class ClusterEvents:
 
     def review(self) -> None:
         self._stored.read_missed_commands()
-        self._stored.read_peers(self._loop.snapshot.graph.connected)
+        snapshot = self._loop.snapshot
+        partners = [view.status.duplicates.partners for view in snapshot.owned.values()]
+        self._stored.read_peers(set(snapshot.graph.connected).union(*partners))

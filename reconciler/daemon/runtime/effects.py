@@ -20,7 +20,7 @@ def carry_out(
 ) -> None:
     match effect:
         case effects.StartRun():
-            runs.start(effect, sources.pollers[effect.definition.entry.source])
+            runs.start(effect, sources.pollers)
         case effects.SendCommand(name, command):
             services.pool.send(name, command)
         case effects.ShowStatus(status):

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
 from reconciler.daemon.controller.effects import StartRun
 from reconciler.daemon.controller.events import RunEnded, RunProgressed
+from reconciler.daemon.controller.snapshot import Snapshot
 from reconciler.daemon.run.request import RunRequest, RunResult, Services
 from reconciler.daemon.run.run import Run
 from reconciler.daemon.runtime.loop import EventLoop
 from reconciler.daemon.runtime.stored import StoredStacks
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.impact import RevisionImpact
+from reconciler.daemon.stacks.layout import StackLayout
 from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Phase, Trigger
 
@@ -29,18 +32,13 @@ class RunLauncher:
         self._loop, self._services, self._stored = loop, services, stored
         self._threads = ThreadPoolExecutor(concurrency, "run")
 
-    def start(self, start: StartRun, poller: SourcePoller) -> None:
-        self._threads.submit(self._run, start, poller)
+    def start(self, start: StartRun, pollers: Mapping[str, SourcePoller]) -> None:
+        poller = pollers[start.definition.entry.source]
+        self._threads.submit(self._run, start, poller, layout_of(self._loop.snapshot, pollers))
 
     def blocker(self, name: str, folder_gone: bool) -> str:
         self._stored.read_peers(self._loop.snapshot.graph.ahead_of(name, folder_gone))
         return self._loop.snapshot.blocker(name, folder_gone)
-
-    def predecessor(self, name: str, source_identity: str) -> StackStatus | None:
-        snapshot = self._loop.snapshot
-        place = source_identity, snapshot.owned[name].status.path
-        orphans = [one for n, one in snapshot.gone.items() if n not in snapshot.graph.definitions]
-        return next((one for one in orphans if (one.source_identity, one.path) == place), None)
 
     def is_current(self, request: RunRequest) -> bool:
         # A replica knows that its lock has lapsed before the controller hears of it.
@@ -50,9 +48,9 @@ class RunLauncher:
     def publish(self, status: StackStatus) -> None:
         self._loop.post(RunProgressed(status))
 
-    def _run(self, start: StartRun, poller: SourcePoller) -> None:
+    def _run(self, start: StartRun, poller: SourcePoller, layout: StackLayout) -> None:
         try:
-            result = Run(request_for(start, poller), self._services, self).reconcile()
+            result = Run(request_for(start, poller, layout), self._services, self).reconcile()
         except Exception:  # Only a bug in the run's exit itself gets here.
             _log.exception("internal fault", stack=start.status.name)
             reason, now = (
@@ -64,7 +62,16 @@ class RunLauncher:
         self._loop.post(RunEnded(result))
 
 
-def request_for(start: StartRun, poller: SourcePoller) -> RunRequest:
+def layout_of(snapshot: Snapshot, pollers: Mapping[str, SourcePoller]) -> StackLayout:
+    sources = {
+        name: (pollers[name].source, state.revision)
+        for name, state in snapshot.sources.items()
+        if state.revision and name in pollers
+    }
+    return StackLayout(snapshot.graph.places, sources)
+
+
+def request_for(start: StartRun, poller: SourcePoller, layout: StackLayout) -> RunRequest:
     impact = poller.impact_on(start.status, start.revision, start.folders)
     is_routine = start.trigger in (Trigger.TIMER, Trigger.RETRY)
     is_new = start.status.revision and impact in (RevisionImpact.INPUTS, RevisionImpact.ANOTHER_TRY)
@@ -78,4 +85,5 @@ def request_for(start: StartRun, poller: SourcePoller) -> RunRequest:
         impact=impact,
         changed_at=start.changed_at,
         cycle=start.cycle,
+        layout=layout,
     )

@@ -18,6 +18,7 @@ from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.metrics import table
 from reconciler.daemon.notifications.model import Routes
 from reconciler.daemon.peers import Topic
+from reconciler.daemon.run.duplicates import first_commit
 from reconciler.daemon.run.request import Services
 from reconciler.daemon.runtime.loop import EventLoop
 from reconciler.daemon.runtime.stored import StoredStacks
@@ -100,6 +101,7 @@ class SourceTracker:
 
     def _on_fetch(self, poller: SourcePoller, is_new: bool) -> None:
         if is_new:
+            self._note_first_commit(poller)
             self._read_peers()
             for entry in self.resolved.settings.stacks:
                 if entry.discover and entry.source == poller.name and poller.revision:
@@ -133,6 +135,12 @@ class SourceTracker:
             if trailer.commit and not any(names):
                 why = "it names no stack of this source. Write STACK:ADDRESS"
                 _log.warning("note", source=source, detail=trailer.unused(why))
+
+    def _note_first_commit(self, poller: SourcePoller) -> None:
+        """Even if it has no stack yet, so that the stacks of later commits are known to be new."""
+        if poller.revision and poller.revision.is_commit:
+            with suppress(DatabaseError):  # A later commit is noted instead, which holds more.
+                first_commit(self._services.database, poller, poller.revision)
 
     def _compared(self, poller: SourcePoller) -> SourceState:
         """With every revision that one of its stacks can be at when the event is handled."""

@@ -14,6 +14,7 @@ class StackGraph:
     def __init__(self, definitions: Mapping[str, StackDefinition]) -> None:
         self.definitions = definitions
         self.order = Dependencies({name: one.entry.depends_on for name, one in definitions.items()})
+        self.places = {name: (one.entry.source, one.spec.path) for name, one in definitions.items()}
         self.by_source: dict[str, list[str]] = {}
         self.folders: dict[str, set[str]] = {}
         """By source, the folders of its stacks."""

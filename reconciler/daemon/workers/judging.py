@@ -23,6 +23,10 @@ def bind_trailers(plan: Plan, job: Job) -> tuple[HoldStatus, list[str]]:
     holds, unused = job.holds, []
     if not (holds.released or holds.unbound):
         return holds, []
+    if any(rename.old == job.spec.name for rename in job.duplicates.renames):
+        # A release that was kept would take effect as soon as the other stack changed.
+        unused = [trailer.unused("the stack may have been renamed") for trailer in holds.unbound]
+        return replace(holds, released={}, unbound=()), unused
     destroys, released = releases.destroys(plan), dict(holds.released)
     for trailer in holds.unbound:
         # The records outlive a data directory, and with it the list of spent trailers.

@@ -44,6 +44,8 @@ class Job(Struct, frozen=True, kw_only=True):
     """See that the state can be locked first, so that a long wait begins no apply after apply."""
     shown_plan: str = ""
     """The id of a plan whose view need not be sent again."""
+    follow_backend: bool = False
+    """The stack was just renamed, so its state moves if the new name has another backend key."""
     duplicates: DuplicateEvidence = DuplicateEvidence()
 
     @property

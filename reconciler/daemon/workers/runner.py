@@ -175,6 +175,11 @@ class Runner:
         options = structs.replace(plan_options(job, engine), resume_provisioning=resumes)
         # A stack that never had a state has nothing to tear down: its path is simply wrong.
         allow_empty = bool(job.state.lineage)
+        if job.follow_backend:
+            try:
+                engine.store()
+            except BackendChangedError:
+                engine.init(migrate_state=True)
         for _ in range(2 if job.accept else 0):
             try:
                 return engine.plan(options, allow_empty=allow_empty)

@@ -100,14 +100,19 @@ def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
         return
     with files.reporting(f"prepare {spec.home}"):
         spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        signpost = _state_link(spec.source_home, spec.path)
-        signpost.parent.mkdir(parents=True, exist_ok=True)
-        if signpost.resolve() != spec.home.resolve():
-            signpost.unlink(missing_ok=True)
-            with suppress(FileExistsError):  # Another stack of the same folder was quicker.
-                signpost.symlink_to(os.path.relpath(spec.home, signpost.parent))
+        link_state(spec)
         if may_seed and needs_seed(spec, tree):
             seed(spec, tree)
+
+
+def link_state(spec: StackSpec) -> None:
+    """Lets the source's other stacks find this stack's state by its folder."""
+    link = _state_link(spec.source_home, spec.path)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    if link.resolve() != spec.home.resolve():
+        link.unlink(missing_ok=True)
+        with suppress(FileExistsError):  # Another stack of the same folder was quicker.
+            link.symlink_to(os.path.relpath(spec.home, link.parent))
 
 
 def needs_seed(spec: StackSpec, tree: Checkout) -> bool:

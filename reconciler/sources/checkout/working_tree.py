@@ -170,6 +170,23 @@ class WorkingTree:
         if os.path.lexists(target):
             os.rename(target, f"{tempfile.mkdtemp(prefix='displaced-', dir=self._stack_home)}/item")
 
+    def generated(self) -> list[str]:
+        """The files and links that did not come from the source."""
+        found = [
+            f"{folder}/{name}".removeprefix(self._prefix)
+            for folder, folders, files in os.walk(self.root)
+            for name in (*folders, *files)
+            if os.path.islink(f"{folder}/{name}") or os.path.isfile(f"{folder}/{name}")
+        ]
+        return sorted(set(found).difference(self._manifest.files, self._manifest.borrowed))
+
+    def reset(self) -> None:
+        """Leaves an empty tree. Whatever is put there before the next run counts as generated."""
+        remove(self.root)
+        self.root.mkdir()
+        self._manifest = Manifest()
+        write_note(self._manifest_path, self._manifest)
+
     def make_folder(self, path: str) -> None:
         steps = path.split("/")
         for depth in range(len(steps) if path else 0):

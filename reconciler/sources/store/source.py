@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import posixpath
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -11,11 +13,12 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from reconciler.sources.base import Revision, SourceError
+from reconciler.sources.base import Revision, SourceError, with_folders
 from reconciler.sources.store.notes import Fetched, Pin, read_note, write_note
 from reconciler.sources.store.objects import Kind, Tree, store_of
 from reconciler.system.file_names import is_module_file
 
+_MOST_LINKS = 8
 _SWEEP_SECONDS = 3600.0
 """The time between sweeps, and so how long a superseded revision can still be checked out."""
 
@@ -91,12 +94,29 @@ class StoredSource(ABC):
             if any(side and side.kind is not Kind.FOLDER for side in sides)
         )
 
-    def configuration(self, revision: Revision, folder: str) -> dict[str, bytes]:
-        files = self._module_files(revision.tree, folder).items()
-        return {name: self.store.read(one.id) for name, one in files if one.kind is not Kind.LINK}
+    def configuration(self, revision: Revision, folder: str) -> dict[str, bytes | None]:
+        names = self._module_files(revision.tree, folder)
+        return {name: self._content(revision, f"{folder}/{name}") for name in names}
+
+    def _content(self, revision: Revision, path: str) -> bytes | None:
+        if revision.in_place:  # The store has only the digests of such files.
+            file = Path(revision.in_place, path)
+            return file.read_bytes() if file.is_file() and os.access(file, os.R_OK) else None
+        for _ in range(_MOST_LINKS):
+            entry = self.store.find(revision.tree, posixpath.normpath(path))
+            if entry is None or entry.kind is Kind.FOLDER:
+                break
+            if entry.kind is not Kind.LINK:
+                return self.store.read(entry.id)
+            path = posixpath.join(posixpath.dirname(path), os.fsdecode(self.store.read(entry.id)))
+        return None
 
     def has_configuration(self, revision: Revision, folder: str) -> bool:
-        return bool(self._module_files(revision.tree, folder))
+        if self._module_files(revision.tree, folder):
+            return True
+        # The store does not know what is behind a link, and a stack that works in place follows it.
+        steps = (self.store.find(revision.tree, path) for path in with_folders([folder]))
+        return any(step and step.kind is Kind.LINK for step in steps)
 
     def _module_files_in(self, tree: str, folder: str) -> Tree:
         entries = self.store.below(self.store.find(tree, "" if folder == "." else folder)).items()

@@ -95,8 +95,7 @@ class LeasedStorage:
         return observe
 
     def _journal(self, name: str) -> DatabaseJournal:
-        lease = self.fence.lease
-        token = self._kept.tokens.get(name) or f"{lease.installation} {lease.stack} {name}"
+        token = self._kept.tokens.get(name) or self.fence.lease.journal_token(name)
         return DatabaseJournal(self.fence, name, token, self.keep)
 
     def _locate(self, root: Path, wanted: Path) -> Path:
