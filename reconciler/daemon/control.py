@@ -112,7 +112,7 @@ class Control:
         """Returns at once. The source is fetched, and the stack runs with its attempts reset."""
         if self._managed(name).phase is Phase.PAUSED:
             raise RefusedError(f'The stack "{name}" is paused. Resume it first.')
-        return self._command(name, by, "sync requested", sync=token_hex(8))
+        return self._command(name, by, "sync requested", sync=token_hex(8), synced_by=by)
 
     def pause(self, name: str, by: str) -> StackSummary:
         """An apply that is under way starts nothing new."""
@@ -130,6 +130,7 @@ class Control:
     def resume_all(self, by: str) -> list[StackSummary]:
         """Lifts `pause_all`, and no other pause. Returns the stacks that are no longer paused."""
         before = self._services.stacks.pauses.read()
+        self._services.stacks.put_requests(None, resumed_by=by)
         self._services.stacks.pauses.resume_glob(ALL_STACKS)
         _log.info("pause of all stacks lifted", by=by)
         return self._changed_since(before)
@@ -145,8 +146,9 @@ class Control:
             return status.summary()
         self._managed(name)
         accepted = {"accept": token_hex(8)} if accept else {}
+        self._services.stacks.put_requests(name, resumed_by=by, **accepted)
         self._services.stacks.pauses.resume_stack(name)
-        return self._command(name, by, "resumed", **accepted)
+        return self._command(name, by, "resumed")
 
     def rename(self, old: str, new: str, by: str) -> StackSummary:
         """Gives the state, records and history of a stack that is going away to its new name."""

@@ -56,6 +56,8 @@ class OperatorRequests(Struct, frozen=True, kw_only=True):
     """A random token. One that differs from `HandledRequests.sync` asks for a sync."""
     accept: str = ""
     """A token like `sync`, for `resume --accept`."""
+    synced_by: str = ""
+    resumed_by: str = ""
 
     def adds_to(self, known: OperatorRequests) -> bool:
         """Whether anything new is asked for. An answer that a run has cleared is nothing new."""

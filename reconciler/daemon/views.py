@@ -130,11 +130,11 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     released_by: tuple[str, ...] = ()
     """The trailers that released its destroys, each with its author and commit."""
     notes: tuple[str, ...] = ()
-    """Trailers that released nothing, and vanished objects that were dropped from the state."""
+    """Trailers that released nothing, and objects and creates that were forgotten."""
     requester: str = ""
-    """Who ran the command, if the trigger is one."""
+    """Who asked for the run, with a command, a sync or a resume."""
     command: str = ""
-    """That command, with the names of its variables but none of their values."""
+    """The command, with the names of its variables but none of their values."""
     applied: dict[str, int] = {}
     """The changes that it carried out, by action. A failed run may have some."""
 

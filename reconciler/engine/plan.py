@@ -38,6 +38,8 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     mode: PlanMode = PlanMode.NORMAL
     targets: tuple[Target, ...] = ()
     replace: tuple[InstanceAddress, ...] = ()
+    variables: tuple[str, ...] = ()
+    """The root variables to which a command gives other values than the stack's own."""
     refresh: bool = True
     settled_at: datetime | None = None
     """When this revision was planned and then applied in full. Given that, `timestamp()`, `uuid()`

@@ -48,6 +48,11 @@ def pending(changes: Mapping[str, int]) -> str:
     return ", ".join(f"{changes[action]:,} to {action}" for action in ACTIONS if action in changes)
 
 
+def causes(run: RunSummary) -> str:
+    """The causes of the changes in its plan, the most frequent first."""
+    return ", ".join(sorted(run.causes, key=lambda cause: -run.causes[cause]))
+
+
 def run_gist(run: RunSummary) -> str:
     """Summarizes what a run applied, and then how it left the stack."""
     if run.outcome is RunOutcome.APPLIED:
@@ -55,5 +60,5 @@ def run_gist(run: RunSummary) -> str:
     elif counts := [counted(run.applied[each], each) for each in ACTIONS if each in run.applied]:
         done = f"Applied {', '.join(counts)}"
     else:
-        return gist(run.reason) or run.summary
+        return gist(run.reason) or run.summary or " ".join(run.notes)
     return ". ".join(filter(None, [done, gist(run.reason)]))

@@ -10,7 +10,7 @@ from tests.rigs.daemon import daemon, repository  # noqa: F401
 from tests.rigs.git import write_files
 from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.replicas import cluster  # noqa: F401
-from tests.rigs.stacks import gate, job
+from tests.rigs.stacks import OUT, file, gate, job
 
 # ruff: noqa: F811
 
@@ -53,10 +53,52 @@ def test_an_apply_with_no_daemon_is_in_the_history(daemon, repository):
     [run] = commands(daemon)
     assert (run["outcome"], run["revision"]["id"]) == ("applied", revision)
     assert (run["requester"], run["approver"]) == (current_user(), current_user())
-    assert run["command"] == "apply --var=v=..."
+    assert (run["command"], run["causes"]) == ("apply", {"commit": 2})
     detail = daemon.api(f"runs/{run['id']}")
     assert [change["action"] for change in detail["plan"]["changes"]] == ["create", "create"]
     assert "hello" in [entry.get("text") for entry in detail["timeline"]["entries"]]
+
+
+def test_a_variable_from_a_flag_is_the_operators_change_and_its_value_is_not_kept(synced):
+    synced.command(*APPLY, "-var=v=other")
+    [run] = commands(synced)
+    assert (run["command"], run["causes"]) == ("apply --var=v=...", {"operator": 1})
+
+
+def test_the_daemon_has_nothing_to_add_to_what_an_apply_has_stored(daemon, repository):
+    def stored():
+        return {path: path.read_bytes() for path in daemon.data.glob("stacks/s/terraform.tfstate*")}
+
+    repository.commit({"main.tf": VERSIONED})
+    configure(daemon, repository)
+    daemon.command(*APPLY, "--config", daemon.config)
+    before = stored()
+    daemon.once()
+    assert stored() == before != {}
+
+
+def test_drift_is_left_alone_where_healing_is_off(daemon, repository):
+    repository.commit({"main.tf": OUT + file("page")})
+    configure(daemon, repository, drift={"heal": False})
+    daemon.once()
+    (daemon.out / "page").write_text("by hand")
+    daemon.command(*APPLY)
+    assert daemon.lines("page") == ["by hand"]
+
+
+def test_a_trailer_releases_a_destroy_for_a_command_as_for_the_daemon(daemon, repository):
+    protected = job("b", more="lifecycle { prevent_destroy = true }")
+    repository.commit({"main.tf": VERSIONED, "b.tf": protected})
+    configure(daemon, repository)
+    daemon.once()
+    repository.commit({"b.tf": None})
+    refused(daemon, "holds this plan")
+    repository.commit(message="Retire b\n\nReconciler-Allow-Destroy: s:terraform_data.b")
+    daemon.command(*APPLY)
+    daemon.start().reaches("s", "synced")
+    [run] = commands(daemon)
+    assert "Released by:" in daemon.command("history", "--run", run["id"]).stdout
+    assert "Released by" in daemon.request("GET", f"/runs/{run['id']}").text
 
 
 def test_a_paused_stack_takes_no_apply_by_any_flag_but_its_state_can_be_edited(synced):

@@ -31,3 +31,16 @@ def test_deletes_come_before_standing_drift_and_before_a_failure(daemon, reposit
     failing = repository.commit({"cache.tf": BROKEN})
     daemon.reaches("s", "stalled", failing)
     assert "Applied 1 delete. Gave up" in summary_in_history(daemon, failing)
+
+
+def test_a_sync_and_a_resume_name_who_asked(daemon, repository):
+    repository.commit({"cache.tf": CACHE})
+    daemon.start(repository.url, drift="0").reaches("infra", "synced")
+    for commands in (["sync infra"], ["pause --all", "resume --all"]):
+        for command in commands:
+            daemon.command(*command.split())
+        trigger = commands[-1].split()[0]
+        daemon.wait(lambda trigger=trigger: daemon.api("runs")[0]["trigger"] == trigger)
+    runs = [(run["trigger"], run["requester"]) for run in daemon.api("runs")]
+    assert runs == [("resume", "owner"), ("sync", "owner"), ("start", "")]
+    assert " commit " in daemon.command("history").stdout.splitlines()[-1]

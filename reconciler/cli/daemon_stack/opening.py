@@ -97,6 +97,7 @@ def open_daemon_stack(
             tree = open_checkout(files.revision, place, spec.path, held)
             stack = preparer.for_writing(spec, tree, _seen(_status(database, name)), lease)
             held.callback(preparer.keep)
+        key = key or secrets.token_bytes(32)
         yield DaemonStack(
             name=name,
             resolved=resolved,
@@ -105,10 +106,10 @@ def open_daemon_stack(
             files=files,
             tree=tree,
             database=database,
-            key=key or secrets.token_bytes(32),
+            key=key,
             lease=lease,
             preparer=preparer,
-            stack=stack,
+            stack=replace(stack, digest_key=key),
         )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -19,7 +19,8 @@ from reconciler.cli.daemon_stack.history import CommandRecord, new_run
 from reconciler.cli.daemon_stack.opening import DaemonStack
 from reconciler.cli.daemon_stack.refusals import refusal, require_open, require_own_state
 from reconciler.cli.output.progress import ticking
-from reconciler.configuration.inputs import VariableValue
+from reconciler.configuration.inputs import Input, VariableValue, root_values
+from reconciler.configuration.loader import NoConfigurationError
 from reconciler.daemon.clock import Clock
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.database.stacks import StackTable
@@ -27,6 +28,7 @@ from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.run import duplicates, transitions
 from reconciler.daemon.run.job import job_for
 from reconciler.daemon.run.request import RunRequest
+from reconciler.daemon.run.trailers import with_new_trailers
 from reconciler.daemon.stack_status import StateSummary
 from reconciler.daemon.stacks.discovery import entry_key
 from reconciler.daemon.stacks.layout import StackLayout
@@ -34,14 +36,14 @@ from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import summarize_state
-from reconciler.daemon.workers.judging import policy_context
+from reconciler.daemon.workers.judging import bind_trailers, policy_context
 from reconciler.daemon.workers.messages import Job
 from reconciler.daemon.workers.runner import now, plan_options
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
 from reconciler.engine.events import Event, Observer
-from reconciler.engine.plan import Action, ApplyResult, Plan, PlanOptions
-from reconciler.language.values import unmark_deep
+from reconciler.engine.plan import Action, ApplyResult, Plan, PlanMode, PlanOptions
+from reconciler.language.values import UNKNOWN, Value, identical, unmark_deep
 from reconciler.policy.judge import judge
 from reconciler.policy.model import Decision, PolicyContext, Verdict
 from reconciler.policy.plan_id import plan_id
@@ -68,12 +70,18 @@ class CommandRun:
         """The stack has had a state, so a folder that is gone is planned as empty."""
 
     def options(self, asked: PlanOptions) -> PlanOptions:
+        """Drift that the daemon leaves alone is left alone here too, unless a flag is about it."""
+        options = plan_options(self._job, self._engine)
+        if asked.mode is not PlanMode.NORMAL:
+            options = replace(options, heal_drift=True, suspended=frozenset())
         return replace(
-            plan_options(self._job, self._engine),
+            options,
             mode=asked.mode,
             targets=asked.targets,
             replace=asked.replace,
+            variables=self._overridden(),
             refresh=asked.refresh,
+            suspended=options.suspended - set(asked.replace),
         )
 
     def verdict_text(self, plan: Plan) -> str:
@@ -92,10 +100,10 @@ class CommandRun:
     def plan_again(self, saved: Plan, plan: Callable[[PlanOptions], Plan]) -> Plan:
         """A saved plan may be of any files, so it stands only if the stack's own give the same."""
         engine = self._engine
-        values = [VariableValue(name, unmark_deep(v)) for name, v in saved.variables.items()]
-        declared = engine.load().root.module.variables
-        inputs = [*engine.stack.inputs, *[each for each in values if each.name in declared]]
-        engine.stack = replace(engine.stack, inputs=inputs)
+        own = self._values(self._stack.stack.inputs)
+        values = {name: unmark_deep(value) for name, value in saved.variables.items()}
+        others = [VariableValue(n, values[n]) for n in _differing(values, own)]
+        engine.stack = replace(engine.stack, inputs=[*engine.stack.inputs, *others])
         fresh = plan(saved.options)
         context = self._context(fresh)
         if fresh.snapshot.version != saved.snapshot.version:
@@ -132,14 +140,19 @@ class CommandRun:
         if verdict:
             was_approved = requests.approved == verdict.plan_id
             verdict, summary = self._approved(plan, verdict), str(summarize(changes))
+            steps = describing.steps_of(changes, plan.secrets)
             run = replace(
                 run,
                 summary=summary,
+                causes=dict(Counter(step.cause for step in steps if step.cause)),
+                released_by=tuple(
+                    dict.fromkeys(bind_trailers(plan, self._job)[0].released.values())
+                ),
+                notes=tuple(describing.dropped_notes(plan)),
                 plan_id=verdict.plan_id,
                 verdict=verdict.decision.value,
                 approver=requests.approver if was_approved and not confirmed else run.requester,
             )
-            steps = describing.steps_of(changes, plan.secrets)
             view = describing.plan_view(plan, changes, steps, summary, verdict)
         record = CommandRecord(stack, run, plan.secrets)
         is_change = verdict and has_changes(plan)
@@ -149,12 +162,30 @@ class CommandRun:
                 with suppress(DatabaseError):  # The daemon's next plan drops the approval as well.
                     StackTable(stack.database).clear_answer(stack.name, "approved", verdict.plan_id)
 
+    def _overridden(self) -> tuple[str, ...]:
+        own, given = self._stack.stack.inputs, self._engine.stack.inputs
+        return _differing(self._values(given), self._values(own)) if len(given) > len(own) else ()
+
+    def _values(self, inputs: Sequence[Input]) -> Mapping[str, Value]:
+        """A required variable that these inputs do not set is unknown."""
+        engine = self._engine
+        try:
+            module = engine.load().root.module
+        except NoConfigurationError:
+            return {}
+        optional = {
+            name: replace(each, default=UNKNOWN) if each.default is None else each
+            for name, each in module.variables.items()
+        }
+        place = engine.stack.directory, engine.stack.environment
+        return root_values(replace(module, variables=optional), *place, inputs)[0]
+
     def _state(self, plan: Plan) -> StateSummary:
         return summarize_state(plan.snapshot, plan.snapshot.backend, self._job.key)
 
     def _context(self, plan: Plan, approved: str = "") -> PolicyContext:
         job = replace(self._job, state=self._state(plan), approved=approved or self._job.approved)
-        return policy_context(job, self._stack.tree, job.holds)
+        return policy_context(job, self._stack.tree, bind_trailers(plan, job)[0])
 
     def _approved(self, plan: Plan, verdict: Verdict) -> Verdict:
         """Raises unless one approval gets the plan applied now. The check has passed it already."""
@@ -218,7 +249,6 @@ class RecordedApply:
 
 
 def _job(stack: DaemonStack) -> Job:
-    """Like a sync, a command undoes drift even where healing is off or suspended."""
     definition, files, status = stack.definition, stack.files, stack.status()
     source = definition.entry.source
     poller = SourcePoller(source, stack.resolved.source(source), files.source, Metrics(), Clock())
@@ -238,7 +268,14 @@ def _job(stack: DaemonStack) -> Job:
     first = partial(duplicates.first_commit, stack.database, store=False)
     evidence = duplicates.folder_evidence(status, request, files.revision, first, now())
     job = job_for(request, status, files.revision, stack.key, stack.lease)
-    return replace(job, duplicates=evidence, heal_drift=True, suspended=())
+    # Spending a trailer is left to the daemon, and so is one that needs an earlier commit planned.
+    unbound = with_new_trailers(status.holds, request)[0].unbound
+    own = tuple(trailer for trailer in unbound if trailer.commit == files.revision.id)
+    return replace(job, duplicates=evidence, holds=replace(status.holds, unbound=own))
+
+
+def _differing(values: Mapping[str, Value], own: Mapping[str, Value]) -> tuple[str, ...]:
+    return tuple(name for name in values if name in own and not identical(values[name], own[name]))
 
 
 def _layout(stack: DaemonStack, table: StackTable) -> StackLayout:

@@ -15,7 +15,7 @@ from reconciler.daemon.views import (
     TimelineEntry,
 )
 from reconciler.reports.lines import BLANK, Line, LineKind, printable
-from reconciler.web.wording import ago, duration, gist, pending, run_gist, short
+from reconciler.web.wording import ago, causes, duration, gist, pending, run_gist, short
 
 _WIDEST_NOTE = 100
 
@@ -44,6 +44,7 @@ def runs_table(runs: Sequence[RunSummary]) -> list[Line]:
             run.stack,
             ago(run.started),
             run.trigger,
+            causes(run),
             short(run.revision.id) if run.revision else "",
             run.outcome or "running",
             run.approver,
@@ -51,7 +52,8 @@ def runs_table(runs: Sequence[RunSummary]) -> list[Line]:
         )
         for run in runs
     ]
-    return _table("RUN STACK STARTED TRIGGER REVISION OUTCOME APPROVER SUMMARY", rows, "No runs.")
+    titles = "RUN STACK STARTED TRIGGER CAUSE REVISION OUTCOME APPROVER SUMMARY"
+    return _table(titles, rows, "No runs.")
 
 
 def stack_lines(stack: StackDetail) -> list[Line]:
@@ -91,14 +93,18 @@ def run_lines(detail: RunDetail) -> list[Line]:
         {
             "Trigger": run.trigger,
             "Summary": run.summary,
+            "Cause": causes(run),
             "Revision": _revision(run.revision),
             "Started": f"{run.started:%Y-%m-%d %H:%M:%S %Z}",
             "Took": duration((run.finished - run.started).total_seconds()) if run.finished else "",
             "Command": run.command,
             "Asked by": run.requester,
             "Approved by": run.approver,
+            "Released by": "; ".join(run.released_by),
         },
     )
+    if run.notes:
+        lines += [BLANK, Line(LineKind.HEADING, "Notes"), *_plain("\n".join(run.notes))]
     if detail.plan:
         lines += _plan(detail.plan)
     if detail.timeline.entries:

@@ -168,7 +168,7 @@ def _command_text(session: Session, planned: Plan, plan_file: Path | None) -> st
     words = ["apply", *([] if options.mode is PlanMode.NORMAL else [f"--{options.mode.value}"])]
     words += [f"--target={target}" for target in options.targets]
     words += [f"--replace={address}" for address in options.replace]
-    words += [f"--var={text.partition('=')[0]}=..." for text in flags.var]
+    words += [f"--var={name}=..." for name in options.variables]
     words += [f"--var-file={name}" for name in flags.var_file]
     return " ".join([*words, str(plan_file)] if plan_file else words)
 

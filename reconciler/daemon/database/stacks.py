@@ -85,9 +85,11 @@ class StackTable:
             for stack in (found if name is None else [name])
         }
 
-    def put_requests(self, name: str, **requests: str) -> None:
+    def put_requests(self, name: str | None, **requests: str) -> None:
+        """For one stack, or for all."""
+        update = stacks.update().values(requests)
         with self._database.writing() as connection:
-            connection.execute(stacks.update().where(stacks.c.name == name).values(requests))
+            connection.execute(update if name is None else update.where(stacks.c.name == name))
 
     def clear_answer(self, name: str, answer: str, plan_id: str) -> None:
         """Withdraws an approval or a rejection, unless one of another plan has replaced it."""

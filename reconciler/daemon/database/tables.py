@@ -35,6 +35,8 @@ stacks = Table(
         Column(name, Text, nullable=False, server_default="")
         for name in ("approved", "approver", "rejected", "rejecter", "sync", "accept")
     ],
+    Column("synced_by", Text, nullable=False, server_default=""),
+    Column("resumed_by", Text, nullable=False, server_default=""),
 )
 
 pauses = Table(

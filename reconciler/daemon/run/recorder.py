@@ -39,6 +39,7 @@ class RunRecorder:
             trigger=request.trigger,
             revision=revision_view(request.revision),
             started=services.clock.now(),
+            requester=_requester(request),
         )
         self._logger = RunLogger(self._run)
         self._started = self._phase_started = services.clock.monotonic()
@@ -57,6 +58,7 @@ class RunRecorder:
     def creates_accepted(self, addresses: Iterable[str]) -> None:
         for address in addresses:
             self._logger.create_accepted(address)
+            self.noted([f"The interrupted create of {address} was forgotten."])
 
     def noted(self, notes: Sequence[str]) -> None:
         """They are logged when the run ends, since a run that starts again leaves no trace."""
@@ -221,3 +223,10 @@ def _essentials(status: StackStatus) -> tuple[object, ...]:
 def _durable(status: StackStatus) -> StackStatus:
     drift = replace(status.drift, last_check=None)
     return replace(status, last_success=None, drift=drift, last_duration=0.0)
+
+
+def _requester(request: RunRequest) -> str:
+    asked = request.operator
+    if request.trigger is Trigger.RESUME or asked.accept != request.status.handled.accept:
+        return asked.resumed_by
+    return asked.synced_by if request.trigger is Trigger.SYNC else ""

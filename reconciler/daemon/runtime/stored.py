@@ -53,6 +53,7 @@ class StoredStacks:
                 self._loop.call(events.Commanded(name, self._table.requests(name)[name]))
 
     def read_pauses(self) -> None:
+        self.read_missed_commands()  # A stack's requests also say who has resumed it.
         with self._requests_lock:
             self._loop.call(events.PausesChanged(self._table.pauses.read()))
 

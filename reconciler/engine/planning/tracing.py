@@ -45,6 +45,7 @@ class Trace:
         """By node: why its value is not what it was."""
         self._draft, self._old, self._new = draft, old, inputs.baseline
         self._outside_names = inputs.outside_names
+        self._overridden = {f"var.{name}" for name in draft.options.variables}
         self._is_new_revision = draft.options.settled_at is None
         # Without a baseline, only a state that is empty shows that all of the source is new.
         self._knows_source = bool(old.source) or not draft.state_index.objects
@@ -76,6 +77,8 @@ class Trace:
     def _own(self, node: Node) -> Difference:
         old, new = self._old, self._new
         found = self._edited(node.id)
+        if node.id in self._overridden:
+            found |= Difference.OPERATOR
         for name in self._outside_names.get(node.id, ()):
             if old.outside.get(name, new.outside[name]) != new.outside[name]:
                 found |= Difference.OUTSIDE

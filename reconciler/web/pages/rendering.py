@@ -74,7 +74,14 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=_visible,
     )
-    words = wording.ago, wording.duration, wording.gist, wording.pending, wording.run_gist
+    words = (
+        wording.ago,
+        wording.causes,
+        wording.duration,
+        wording.gist,
+        wording.pending,
+        wording.run_gist,
+    )
     templates.filters |= {f.__name__: f for f in (*words, wording.short, without_terminal_codes)}
     templates.filters["number"] = "{:,}".format
     templates.globals |= {
