@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from reconciler.state.backends.base import Backend, Blob, Part
+from reconciler.state.backends.base import Blob, Part
 from reconciler.state.encoding import StateEncoder, same_object
 from reconciler.state.entries import digest
 from reconciler.state.errors import StorageError, lost_lock
@@ -15,6 +15,7 @@ from reconciler.state.format import decode_state
 from reconciler.state.locks import random_id
 from reconciler.state.model import Records, State
 from reconciler.state.records import decode_records, encode_records
+from reconciler.state.records_fallback import RecordsFallback
 from reconciler.system.files import replace_file
 
 
@@ -29,7 +30,7 @@ class _Stored(Struct, frozen=True):
 
 
 class StateDocuments:
-    def __init__(self, backend: Backend, backup_path: Path) -> None:
+    def __init__(self, backend: RecordsFallback, backup_path: Path) -> None:
         self.state = State()
         self.records = Records()
         self.encoder = StateEncoder()
@@ -73,7 +74,7 @@ class StateDocuments:
                 self.write(Part.RECORDS, encode_records(records))
                 self.records = records
         except StorageError:
-            # They stay in the journal. Credentials that cover only the state must not cost it too.
+            # They stay in the journal. The state is worth saving without them.
             self._save_state(state)
             raise
         self._save_state(state)

@@ -33,6 +33,15 @@ class StorageError(DiagnosticError):
     """The backend or the journal cannot be reached or written. Try again."""
 
 
+class AccessDeniedError(StorageError):
+    """The backend answered, and does not allow the call."""
+
+    @property
+    def reason(self) -> str:
+        (cause,) = self.diagnostics
+        return f"{cause.summary}: {cause.detail}"
+
+
 class LostLockError(DiagnosticError):
     """The lock was taken away, or someone wrote in spite of it. Write nothing more."""
 
@@ -41,6 +50,14 @@ def lost_lock(where: str, why: str) -> LostLockError:
     return LostLockError(Diagnostic("The lock on the state was lost", f"{where}: {why}."))
 
 
-def storage_error(what: str, cause: object) -> StorageError:
+def storage_error(
+    what: str, cause: object, kind: type[StorageError] = StorageError
+) -> StorageError:
     reason = cause.strerror or cause if isinstance(cause, OSError) else cause
-    return StorageError(Diagnostic(f"Cannot {what}", f"{str(reason).strip().rstrip('.')}."))
+    return kind(Diagnostic(f"Cannot {what}", f"{str(reason).strip().rstrip('.')}."))
+
+
+def records_exist(denial: AccessDeniedError) -> StorageError:
+    (cause,) = denial.diagnostics
+    detail = f"{cause.detail} Records are stored there. Allow the same access as to the state."
+    return StorageError(Diagnostic(cause.summary, detail))

@@ -169,6 +169,6 @@ class Snapshot(Struct, frozen=True, eq=False):
     recovered: bool = False
     """Includes results from a journal that are not in the backend yet."""
     warnings: tuple[Diagnostic, ...] = ()
-    """Where those results clash with what someone else wrote since, and what was kept."""
+    """Where those results clash with what someone else wrote since, and where records are kept."""
     backend: str = ""
     """The identity of the backend that it was read from."""

@@ -22,6 +22,8 @@ class StorageOverrides(Struct, frozen=True, kw_only=True):
     """Opens a journal by name. By default, a journal is a file in the private directory."""
     local: Callable[[str], Backend] | None = None
     """Opens the backend that keeps a workspace's state in place of a local file."""
+    replicate: Callable[[], None] = lambda: None
+    """Copies the files of the private directory that the stack's next owner needs."""
     holder: str = ""
     """Our name in locks. By default it is the user and the host."""
 
@@ -37,7 +39,7 @@ class StorageOverrides(Struct, frozen=True, kw_only=True):
             raise error(
                 "Replicas cannot share a state in a local file",
                 f"Only one of them would have {backend.location}. Remove the backend block, which "
-                "keeps the state in the database, or use the s3 or the pg backend.",
+                "keeps the state in the database, or use a remote backend.",
                 where,
             )
         return self.local(backend.workspace)

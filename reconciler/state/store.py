@@ -21,6 +21,7 @@ from reconciler.state.last_backend import BackendConfig, LastBackend
 from reconciler.state.locks import LockInfo
 from reconciler.state.model import Intent, Snapshot
 from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
+from reconciler.state.records_fallback import RecordsFallback
 from reconciler.state.recovery import Recovery, recover
 from reconciler.state.transaction import Transaction
 from reconciler.system.retry import backoff, retry
@@ -51,7 +52,9 @@ class StateStore:
         """`on_use` is called before each transaction, and whenever a new state is read."""
         self.backend = backend
         path = journal_path(private_directory, backend.location, backend.workspace)
-        self.documents = StateDocuments(backend, backend.backup_path or path.with_suffix(".backup"))
+        self._storage = RecordsFallback(backend, path.with_suffix(".records"), overrides.replicate)
+        backup_path = backend.backup_path or path.with_suffix(".backup")
+        self.documents = StateDocuments(self._storage, backup_path)
         self._journal = overrides.open_journal(
             private_directory, backend.location, backend.workspace
         )
@@ -78,7 +81,7 @@ class StateStore:
         groups = [*self._journal.read(), *self._unsaved]
         documents = self.documents
         documents.refresh()
-        source = (documents.state, documents.records, groups)
+        source = (documents.state, documents.records, groups, self._storage.warnings())
         if self._last is None or source != self._read_from:
             if documents.state.lineage:
                 self._on_use()
@@ -93,10 +96,10 @@ class StateStore:
         recovered = found.state is not documents.state or found.records is not documents.records
         journal = digest(b"".join(groups)) if recovered else ""
         version = digest(json.encode([*map(documents.digest, Part), journal, found.unsettled]))
-        last = self._last
+        last, warnings = self._last, (*found.warnings, *self._storage.warnings())
         if not (
             last is not None
-            and last.version == version
+            and (last.version, last.warnings) == (version, warnings)
             and (recovered or (last.state, last.records) == (found.state, found.records))
         ):
             last = self._last = Snapshot(
@@ -105,7 +108,7 @@ class StateStore:
                 version,
                 found.unsettled,
                 recovered,
-                found.warnings,
+                warnings,
                 self.backend.identity,
             )
         return last
@@ -117,6 +120,7 @@ class StateStore:
         self._lock(operation, lock_timeout)
         with ExitStack() as undo, self._mutex:
             undo.callback(self._unlock)
+            self._storage.ask_again()
             snapshot, left_behind = self._read()
             if planned_on not in (None, snapshot.version):
                 detail = f"{self.backend.identity} has changed since the plan was made. Plan again."

@@ -4,6 +4,7 @@ import uuid
 import pytest
 
 from reconciler.state import transaction
+from tests.rigs.front import Front, authority  # noqa: F401
 from tests.rigs.moto import moto_server  # noqa: F401
 from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.states import Place
@@ -47,6 +48,13 @@ def s3(tmp_path, moto_server):  # noqa: F811
     place = Place(tmp_path / "stack", "s3", settings, moto_server.environment)
     with contextlib.closing(place):
         yield place
+
+
+@pytest.fixture
+def s3_front(s3, moto_server, authority):  # noqa: F811
+    with contextlib.closing(Front(lambda one: one.forward(moto_server.port), authority)) as front:
+        s3.environment = {**s3.environment, **front.environment, "AWS_ENDPOINT_URL": front.url}
+        yield front
 
 
 @pytest.fixture

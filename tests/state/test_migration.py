@@ -19,7 +19,7 @@ def test_a_changed_backend_stops_until_all_workspaces_have_moved(local, s3, pg):
         assert (found.version, found.records.objects) == (first.version, {key("a"): RECORD})
         assert ids(place.open(workspace="blue").read()) == {"b": "2"}
         assert (local.directory / "terraform.tfstate").exists() == (place is local)
-        assert LastBackend(place.arguments()["private_directory"]).choice().kind == (
+        assert LastBackend(place.arguments()["private_directory"]).config().kind == (
             place.kind or "local"
         )
 

@@ -43,11 +43,3 @@ def test_the_stacks_environment_counts_and_the_processes_does_not(pg, postgres, 
     store = pg.open()
     assert ids(save(store, a=stored("1"))) == {"a": "1"}
     assert "mine.states" in store.backend.identity
-
-
-def test_records_that_have_no_table_wait_in_the_journal_and_the_state_does_not(pg):
-    save(pg.open(), a=stored("1"))
-    with pytest.raises(StorageError, match="Run: CREATE TABLE"):
-        save(pg.open(settings={"skip_table_creation": True}), RECORD, b=stored("2"))
-    assert ids(pg.open("elsewhere").read()) == {"a": "1", "b": "2"}
-    assert save(pg.open()).records.objects == {key("b"): RECORD}

@@ -13,6 +13,8 @@ from reconciler.state.locks import LockInfo
 from reconciler.system.limits import MAX_STATE_BYTES, MIB
 
 DEFAULT_WORKSPACE = "default"
+ABSENT = ""
+"""The tag of an object that does not exist."""
 
 
 class Part(StrEnum):
@@ -28,7 +30,11 @@ class Blob(Struct, frozen=True):
 
 
 class Backend(Protocol):
-    """Any method may raise `StorageError`."""
+    """Any method may raise `StorageError`.
+
+    After `AccessDeniedError` from a call for the records, they are kept elsewhere. A backend that
+    knows it holds some raises `records_exist` instead.
+    """
 
     identity: str
     """Where this workspace's state lives, for people and for comparing. It holds no secret."""

@@ -20,18 +20,24 @@ from msgspec import json
 from psycopg import errors, sql
 
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_lock_id, check_size
+from reconciler.state.backends.base import (
+    ABSENT,
+    DEFAULT_WORKSPACE,
+    Blob,
+    Part,
+    check_lock_id,
+    check_size,
+)
 from reconciler.state.backends.pg_settings import (
     RECORDS_SUFFIX,
     connection_parameters,
     read_settings,
 )
 from reconciler.state.backends.settings import BackendRequest
-from reconciler.state.errors import LockedError, lost_lock, storage_error
+from reconciler.state.errors import AccessDeniedError, LockedError, lost_lock, storage_error
 from reconciler.state.locks import LockInfo, random_id
 from reconciler.system.limits import MAX_STATE_BYTES
 
-_ABSENT = ""
 _PLACEHOLDER = '{"reconciler_placeholder":true,'
 """The start of a placeholder, which Terraform reads as an empty state and we as no state."""
 _TERRAFORM_CREATION_KEY = -1
@@ -108,8 +114,8 @@ class PostgresBackend:
             FROM {table} WHERE name = $3
         """
         with self._storage_errors("read"):
-            rows = self._find(query, known or _ABSENT, MAX_STATE_BYTES, self.workspace, part=part)
-        tag, size, text = rows[0] if rows else (_ABSENT, 0, "")
+            rows = self._find(query, known or ABSENT, MAX_STATE_BYTES, self.workspace, part=part)
+        tag, size, text = rows[0] if rows else (ABSENT, 0, "")
         check_size(size or 0, self.identity)
         if tag == known:
             return None
@@ -182,7 +188,7 @@ class PostgresBackend:
     def write(self, part: Part, data: bytes, replaces: str) -> str:
         self.check_lock()
         with self._storage_errors("write"):
-            if replaces == _ABSENT:
+            if replaces == ABSENT:
                 self._create_records_table(part)
                 query = "INSERT INTO {table} (data, name) VALUES ($1, $2) ON CONFLICT DO NOTHING"
             else:
@@ -196,13 +202,20 @@ class PostgresBackend:
     def _create_records_table(self, part: Part) -> None:
         if part is Part.STATE or self._exists(part):
             return
-        if self._settings.skip_table_creation:
-            statement = _RECORDS_TABLE.format(records=self._names[part].as_string())
-            why = f'They need a table, and "skip_table_creation" is set. Run: {statement}'
-            raise storage_error(f"store the teardown records of {self.identity}", why)
-        # Another workspace may be creating it at this moment.
-        with suppress(errors.UniqueViolation, errors.DuplicateTable, errors.DuplicateObject):
-            self._run(_RECORDS_TABLE)
+        why = '"skip_table_creation" is set'
+        if not self._settings.skip_table_creation:
+            try:
+                # Another workspace may be creating it at this moment.
+                with suppress(
+                    errors.UniqueViolation, errors.DuplicateTable, errors.DuplicateObject
+                ):
+                    self._run(_RECORDS_TABLE)
+                return
+            except errors.InsufficientPrivilege:
+                why = "this role may not create one"
+        statement = _RECORDS_TABLE.format(records=self._names[part].as_string())
+        why = f"They need a table, and {why}. Run: {statement}"
+        raise storage_error(f"store the records of {self.identity}", why, AccessDeniedError)
 
     def unlock(self) -> None:
         if self._locked:

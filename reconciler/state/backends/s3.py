@@ -13,14 +13,12 @@ from hashlib import md5
 from pathlib import Path
 from typing import Protocol
 
-from msgspec import structs
-
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
-from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_lock_id
-from reconciler.state.backends.s3_client import ABSENT, S3Client
+from reconciler.state.backends.base import ABSENT, DEFAULT_WORKSPACE, Blob, Part, check_lock_id
+from reconciler.state.backends.s3_client import S3Client
 from reconciler.state.backends.s3_settings import read_settings
 from reconciler.state.backends.settings import BackendRequest
-from reconciler.state.errors import LockedError, StorageError, lost_lock
+from reconciler.state.errors import AccessDeniedError, LockedError, lost_lock, records_exist
 from reconciler.state.locks import LockInfo
 from reconciler.system.retry import retry
 
@@ -107,7 +105,7 @@ class S3Backend:
 
     def workspaces(self) -> list[str]:
         prefix = posixpath.join(self._settings.workspace_key_prefix, "")
-        parts = [key.removeprefix(prefix).partition("/") for key in self._client.keys(prefix)]
+        parts = [key.removeprefix(prefix).partition("/") for key in self._client.sizes(prefix)]
         names = {name for name, _, rest in parts if rest == self._settings.key}
         return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, ""})]
 
@@ -119,15 +117,15 @@ class S3Backend:
         )
 
     def _read_records(self, known: str | None) -> Blob | None:
+        key = self._keys[Part.RECORDS]
         try:
-            return self._client.get(self._keys[Part.RECORDS], known)
-        except StorageError as failure:
-            (cause,) = failure.diagnostics
-            detail = (
-                f"{cause.detail} Teardown records are kept there, so the credentials need the same "
-                "rights on it as on the state, and s3:ListBucket."
-            )
-            raise StorageError(structs.replace(cause, detail=detail)) from None
+            return self._client.get(key, known)
+        except AccessDeniedError as denial:
+            # The documented policy allows listing, which tells whether there are records.
+            with suppress(AccessDeniedError):
+                if self._client.sizes(key).get(key):
+                    raise records_exist(denial) from None
+            raise
 
     def _read_state(self, known: str | None) -> Blob | None:
         blob = self._client.get(self._keys[Part.STATE], known)

@@ -9,7 +9,7 @@ from typing import Any
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from reconciler.state.backends.base import Blob, check_size
+from reconciler.state.backends.base import ABSENT, Blob, check_size
 from reconciler.state.backends.s3_settings import (
     S3Settings,
     open_session,
@@ -17,11 +17,9 @@ from reconciler.state.backends.s3_settings import (
     write_arguments,
 )
 from reconciler.state.backends.settings import BackendRequest
-from reconciler.state.errors import storage_error
+from reconciler.state.errors import AccessDeniedError, StorageError, storage_error
 from reconciler.system.aws import AWS_ERRORS
 
-ABSENT = ""
-"""The tag of an object that does not exist."""
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
@@ -43,7 +41,9 @@ class S3Client:
             # Keys in a file may have expired and been renewed, so the next call starts afresh.
             self.close()
             self._session = open_session(self._settings, self._request)
-            raise storage_error(what, cause) from None
+            is_denied = isinstance(cause, ClientError) and _code(cause) in ("AccessDenied", "403")
+            kind = AccessDeniedError if is_denied else StorageError
+            raise storage_error(what, cause, kind) from None
 
     def _client(self, service: str) -> Any:
         if service not in self._clients:
@@ -127,11 +127,12 @@ class S3Client:
         with self._storage_errors(f"delete {self.url(key)}"):
             self._client("s3").delete_object(Bucket=self._settings.bucket, Key=key)
 
-    def keys(self, prefix: str) -> list[str]:
+    def sizes(self, prefix: str) -> dict[str, int]:
+        """Lists the objects whose keys begin with `prefix`."""
         with self._storage_errors(f"list {self.url(prefix)}"):
             paginator = self._client("s3").get_paginator("list_objects_v2")
             pages = paginator.paginate(Bucket=self._settings.bucket, Prefix=prefix)
-            return [entry["Key"] for page in pages for entry in page.get("Contents", ())]
+            return {one["Key"]: one["Size"] for page in pages for one in page.get("Contents", ())}
 
     def get_item(self, name: str, field: str) -> str | None:
         answer = self._table("get_item", Key={"LockID": {"S": name}}, ConsistentRead=True) or {}

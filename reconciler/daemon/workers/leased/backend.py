@@ -9,13 +9,12 @@ from pathlib import Path
 from reconciler.daemon.lease import BEAT_SECONDS, IS_ALIVE, now
 from reconciler.daemon.workers.leased.fence import Fence
 from reconciler.language.diagnostics import error
-from reconciler.state.backends.base import DEFAULT_WORKSPACE, Blob, Part, check_size
+from reconciler.state.backends.base import ABSENT, DEFAULT_WORKSPACE, Blob, Part, check_size
 from reconciler.state.backends.local import DEFAULT_LOCATION
 from reconciler.state.entries import digest
 from reconciler.state.errors import StorageError, lost_lock
 from reconciler.state.locks import LockInfo
 
-ABSENT = ""
 _OUTAGE_SECONDS = 900.0
 _JOURNAL = "stack = %(stack)s AND name = %(name)s"
 _PUT_GROUPS = """

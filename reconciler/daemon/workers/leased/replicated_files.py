@@ -19,6 +19,8 @@ _PATTERNS = (
     "module-pins.json",
     "provider-versions.json",
     "state/backend.json",
+    "state/*.records",
+    "state/*.records-in-backend",
     "workspaces/*/last-configuration",
 )
 

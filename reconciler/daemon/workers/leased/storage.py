@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from reconciler.daemon.lease import Lease
-from reconciler.daemon.workers.leased.backend import ABSENT, DatabaseBackend, DatabaseJournal
+from reconciler.daemon.workers.leased.backend import DatabaseBackend, DatabaseJournal
 from reconciler.daemon.workers.leased.fence import Fence
 from reconciler.daemon.workers.leased.replicated_files import (
     ReplicatedFiles,
@@ -23,7 +23,7 @@ from reconciler.engine.events import Event, Observer, OperationStarted, Provisio
 from reconciler.engine.stack import Stack
 from reconciler.sources.checkout.checkout import Checkout
 from reconciler.state import files
-from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
+from reconciler.state.backends.base import ABSENT, DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE, WORKSPACE_DIRECTORY
 from reconciler.state.entries import digest
 from reconciler.state.overrides import StorageOverrides
@@ -59,7 +59,7 @@ class LeasedStorage:
             spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         restore_files(self._private, self._kept.files)
         self._overrides = StorageOverrides(
-            journal=self._journal, local=partial(DatabaseBackend, fence)
+            journal=self._journal, local=partial(DatabaseBackend, fence), replicate=self.keep
         )
 
     def host(self, stack: Stack, spec: StackSpec, tree: Checkout) -> Stack:
