@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import click
 from msgspec.structs import replace
@@ -21,18 +20,16 @@ from reconciler.cli.daemon_stack.refusals import refusal, require_open, require_
 from reconciler.cli.output.progress import ticking
 from reconciler.configuration.inputs import Input, VariableValue, root_values
 from reconciler.configuration.loader import NoConfigurationError
-from reconciler.daemon.clock import Clock
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.database.stacks import StackTable
-from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.run import duplicates, transitions
+from reconciler.daemon.run.basis import RunBasis
 from reconciler.daemon.run.job import job_for
-from reconciler.daemon.run.request import RunRequest
 from reconciler.daemon.run.trailers import with_new_trailers
 from reconciler.daemon.stack_status import StateSummary
 from reconciler.daemon.stacks.discovery import entry_key
+from reconciler.daemon.stacks.impact import Comparison, impact_of
 from reconciler.daemon.stacks.layout import StackLayout
-from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import summarize_state
@@ -48,6 +45,7 @@ from reconciler.policy.judge import judge
 from reconciler.policy.model import Decision, PolicyContext, Verdict
 from reconciler.policy.plan_id import plan_id
 from reconciler.reports.summary import has_changes, summarize, visible_changes
+from reconciler.sources.base import with_folders
 
 _BATCH_SECONDS = 0.25
 _MEANINGS = {
@@ -250,23 +248,22 @@ class RecordedApply:
 
 def _job(stack: DaemonStack) -> Job:
     definition, files, status = stack.definition, stack.files, stack.status()
-    source = definition.entry.source
-    poller = SourcePoller(source, stack.resolved.source(source), files.source, Metrics(), Clock())
-    request = RunRequest(
+    changed = files.source.changed(status.revision, files.revision) if status.revision else None
+    comparison = None if changed is None else Comparison(changed, with_folders(changed))
+    request = RunBasis(
         definition=definition,
         trigger=Trigger.COMMAND,
         status=status,
         operator=stack.requests(),
-        poller=poller,
+        source=files.source,
         revision=files.revision,
-        impact=poller.impact_on(status, files.revision, [definition.spec.path]),
+        impact=impact_of(status, files.revision, comparison, [definition.spec.path]),
     )
     status = duplicates.begun(transitions.begun(request), request)
     if stack.database:
         table = StackTable(stack.database)
         status = duplicates.with_renames(status, _layout(stack, table), table)
-    first = partial(duplicates.first_commit, stack.database, store=False)
-    evidence = duplicates.folder_evidence(status, request, files.revision, first, now())
+    evidence = duplicates.evidence(status, request, files.revision, stack.database, now())
     job = job_for(request, status, files.revision, stack.key, stack.lease)
     # Spending a trailer is left to the daemon, and so is one that needs an earlier commit planned.
     unbound = with_new_trailers(status.holds, request)[0].unbound

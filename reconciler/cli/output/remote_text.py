@@ -1,4 +1,4 @@
-"""The daemon's views as text for a terminal. Commit messages and output cannot move the cursor."""
+"""Turns the daemon's views into text for a terminal, with any control characters escaped."""
 
 from __future__ import annotations
 

@@ -2,39 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import partial
 
 from msgspec.structs import replace
 
 from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.renames.detection import possible_renames
-from reconciler.daemon.run.request import RunRequest, Services
+from reconciler.daemon.run.basis import RunBasis
 from reconciler.daemon.stack_status import FirstApply, StackStatus
 from reconciler.daemon.stacks.layout import StackLayout
-from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.status import Trigger
 from reconciler.daemon.workers.messages import Planned
 from reconciler.policy.duplicates import Guard
 from reconciler.policy.model import Decision, DuplicateEvidence
-from reconciler.sources.base import Revision
+from reconciler.sources.base import Revision, Source
 
 _OLD_FOLDER = timedelta(days=1)
 
 
 def first_commit(
-    database: Database | None, poller: SourcePoller, revision: Revision, store: bool = True
+    database: Database | None, name: str, source: Source, revision: Revision, store: bool = True
 ) -> str:
     """The commit at which any replica first read the source. If none has, it is this one."""
-    key = f"first commit {poller.name} {poller.source.identity}"
+    key = f"first commit {name} {source.identity}"
     stored = database.stored_key(key) if database else None
     if database and store and not stored:
         stored = database.key(key, revision.id.encode())
     return stored.decode() if stored else revision.id
 
 
-def begun(status: StackStatus, request: RunRequest) -> StackStatus:
+def begun(status: StackStatus, request: RunBasis) -> StackStatus:
     """A stack that has had a state is never asked, even if the loss of that state is accepted."""
     if status.state.lineage or request.definition.spec.declared_new:
         return replace(
@@ -49,25 +47,19 @@ def with_renames(status: StackStatus, layout: StackLayout, stacks: StackTable) -
 
 
 def evidence(
-    status: StackStatus, request: RunRequest, revision: Revision, services: Services
-) -> DuplicateEvidence:
-    first = partial(first_commit, services.database)
-    return folder_evidence(status, request, revision, first, services.clock.now())
-
-
-def folder_evidence(
     status: StackStatus,
-    request: RunRequest,
+    request: RunBasis,
     revision: Revision,
-    find_first: Callable[[SourcePoller, Revision], str],
+    database: Database | None,
     now: datetime,
 ) -> DuplicateEvidence:
-    """What the stack's own source shows. Commands on a daemon's stack collect this too."""
+    """Adds what the stack's own source shows. For a command, it stores nothing."""
     known = status.duplicates.evidence
     if status.duplicates.first_apply is FirstApply.CLEARED or not revision.is_commit:
         return known
-    source, folder = request.poller.source, request.definition.spec.path
-    first = find_first(request.poller, revision)
+    source, folder = request.source, request.definition.spec.path
+    store = request.trigger is not Trigger.COMMAND
+    first = first_commit(database, request.definition.entry.source, source, revision, store)
     return replace(
         known,
         old_folder=source.predates(folder, revision, first, now - _OLD_FOLDER),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from reconciler.daemon.lease import Lease
-from reconciler.daemon.run.request import RunRequest
+from reconciler.daemon.run.basis import RunBasis
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.workers.messages import Job
@@ -11,7 +11,7 @@ from reconciler.sources.base import Revision
 
 
 def job_for(
-    request: RunRequest, status: StackStatus, revision: Revision, key: bytes, lease: Lease | None
+    request: RunBasis, status: StackStatus, revision: Revision, key: bytes, lease: Lease | None
 ) -> Job:
     """`status` is the request's, once `transitions.begun` has been applied to it."""
     return Job(

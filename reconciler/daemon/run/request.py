@@ -14,14 +14,11 @@ from reconciler.daemon.database.write_queue import WriteQueue
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.notifications.notifier import Notifier
 from reconciler.daemon.peers import Peers
-from reconciler.daemon.settings.resolved import StackDefinition
-from reconciler.daemon.stack_status import OperatorRequests, StackStatus
-from reconciler.daemon.stacks.impact import RevisionImpact
+from reconciler.daemon.run.basis import RunBasis
+from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.layout import StackLayout
 from reconciler.daemon.stacks.poller import SourcePoller
-from reconciler.daemon.status import Trigger
 from reconciler.daemon.workers.pool import Pool
-from reconciler.sources.base import Revision
 
 
 class Services(Struct, frozen=True, kw_only=True):
@@ -40,14 +37,8 @@ class Services(Struct, frozen=True, kw_only=True):
     """Each stack gets one run, and whoever starts the daemon sets the pace of retries."""
 
 
-class RunRequest(Struct, frozen=True, kw_only=True):
-    definition: StackDefinition
-    trigger: Trigger
-    status: StackStatus
-    operator: OperatorRequests
+class RunRequest(RunBasis, frozen=True, kw_only=True):
     poller: SourcePoller
-    revision: Revision | None
-    impact: RevisionImpact
     changed_at: float | None = None
     """When the oldest change that is still to be applied was fetched, by the monotonic clock."""
     cycle: str = ""

@@ -119,7 +119,8 @@ class Run:
         holds, notes = bind_earlier_trailers(job, request.poller.source, self._plan_only)
         self._status = transitions.with_holds(self._status, holds)
         self._recorder.noted(notes)
-        evidence = duplicates.evidence(self._status, request, revision, self._services)
+        database, now = self._services.database, self._services.clock.now()
+        evidence = duplicates.evidence(self._status, request, revision, database, now)
         return replace(job, holds=holds, duplicates=evidence)
 
     def _plan_only(self, job: Job) -> Planned | None:

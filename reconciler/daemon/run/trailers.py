@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from reconciler.daemon.run.request import RunRequest
+from reconciler.daemon.run.basis import RunBasis
 from reconciler.daemon.stack_status import HoldStatus
 from reconciler.daemon.workers.messages import Job, Planned
 from reconciler.sources.base import Revision, Source, SourceError
@@ -20,14 +20,14 @@ _REWRITTEN = "a commit that was dropped from the history had it already"
 _UNPLANNED = "its commit could not be planned"
 
 
-def with_new_trailers(holds: HoldStatus, request: RunRequest) -> tuple[HoldStatus, list[str]]:
+def with_new_trailers(holds: HoldStatus, request: RunBasis) -> tuple[HoldStatus, list[str]]:
     """Also says which of the new ones count for nothing."""
     seen, definition = request.status.revision, request.definition
     if request.revision is None:
         return holds, []
     new = {
         trailer.id: trailer
-        for trailer in request.poller.source.trailers(seen.id if seen else None, request.revision)
+        for trailer in request.source.trailers(seen.id if seen else None, request.revision)
         if trailer.names(definition.spec.name, definition.is_whole_source)
         if trailer.id not in holds.spent
     }

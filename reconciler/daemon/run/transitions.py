@@ -8,8 +8,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from reconciler.daemon.run.basis import RunBasis
 from reconciler.daemon.run.outcomes import RunStopped
-from reconciler.daemon.run.request import RunRequest
 from reconciler.daemon.stack_status import (
     CUT_OFF,
     FLAP_THRESHOLD,
@@ -36,7 +36,7 @@ def skip_revision(status: StackStatus, revision: Revision) -> StackStatus:
     return replace(status, revision=revision, synced_revision=synced)
 
 
-def begun(request: RunRequest) -> StackStatus:
+def begun(request: RunBasis) -> StackStatus:
     status, asked, digest = request.status, request.operator, request.definition.digest
     retry, drift, handled = status.retry, status.drift, status.handled
     is_new = request.impact is RevisionImpact.INPUTS or status.settings != digest

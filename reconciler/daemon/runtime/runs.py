@@ -81,6 +81,7 @@ def request_for(start: StartRun, poller: SourcePoller, layout: StackLayout) -> R
         status=start.status,
         operator=start.requests,
         poller=poller,
+        source=poller.source,
         revision=start.revision,
         impact=impact,
         changed_at=start.changed_at,

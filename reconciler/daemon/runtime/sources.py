@@ -140,7 +140,7 @@ class SourceTracker:
         """Even if it has no stack yet, so that the stacks of later commits are known to be new."""
         if poller.revision and poller.revision.is_commit:
             with suppress(DatabaseError):  # A later commit is noted instead, which holds more.
-                first_commit(self._services.database, poller, poller.revision)
+                first_commit(self._services.database, poller.name, poller.source, poller.revision)
 
     def _compared(self, poller: SourcePoller) -> SourceState:
         """With every revision that one of its stacks can be at when the event is handled."""

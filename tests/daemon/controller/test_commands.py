@@ -54,6 +54,7 @@ def test_a_run_may_not_apply_after(world, veto):
         status=run.status,
         operator=run.requests,
         poller=None,
+        source=None,
         revision=run.revision,
         impact=RevisionImpact.INPUTS,
     )
