@@ -15,7 +15,7 @@ from reconciler.daemon.stack_status import OperatorRequests, StateSummary
 from reconciler.daemon.stacks.graph import StackGraph
 from reconciler.daemon.stacks.impact import Comparison, SourceState
 from reconciler.daemon.status import Phase
-from reconciler.sources.base import Revision, with_folders
+from reconciler.sources.base import Revision, Trailer, with_folders
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -108,7 +108,12 @@ class World:
         for position, (old, _, _) in enumerate(self.commits[:-1]):
             later = self.commits[position + 1 :]
             files = frozenset(file for _, changed, _ in later for file in changed)
-            comparisons[old] = Comparison(files, with_folders(files), any(c[2] for c in later))
+            trailers = tuple(
+                Trailer(id=new.id, stacks="*", addresses="*", author="", commit=new.id)
+                for new, _, has_trailer in later
+                if has_trailer
+            )
+            comparisons[old] = Comparison(files, with_folders(files), trailers)
         state = SourceState(
             revision=self.commits[-1][0] if self.commits else None,
             comparisons=comparisons,
