@@ -103,9 +103,9 @@ def test_sixty_stacks_outlive_a_killed_replica_and_a_frozen_one(cluster, reposit
     states = cluster.sql("SELECT data FROM states WHERE part = 'state'")
     assert len(states) == 60
     check_nothing_is_lost(cluster, [data for (data,) in states])
-    # What had been completed was recovered and not made again. The eight half-made ones were.
-    assert len(book(cluster, "disk")) == 60
-    assert len(book(cluster, "destroyed")) == 8
+    # Nothing was made twice. The eight half-made servers were kept, and provisioned again.
+    assert len(book(cluster, "disk")) == len({entry[2] for entry in book(cluster, "made")}) == 60
+    assert (len(book(cluster, "made")), book(cluster, "destroyed")) == (68, [])
     assert not [run for run in frozen.api("runs?limit=1000") if not run["finished"]]
     sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
     assert cluster.sql(sessions)[0][0] <= 2 * (9 + 4) + 1

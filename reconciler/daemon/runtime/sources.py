@@ -105,7 +105,7 @@ class SourceTracker:
             self._read_peers()
             for entry in self.resolved.settings.stacks:
                 if entry.discover and entry.source == poller.name and poller.revision:
-                    with suppress(SourceError):  # This only fills the cache.
+                    with suppress(Exception):  # This only fills the cache. Discovery reports it.
                         poller.discover(poller.revision, entry.discover)
         state, graph = self._compared(poller), None
         with self._lock:
