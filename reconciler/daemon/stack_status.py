@@ -150,6 +150,8 @@ class DuplicateStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Those that the last run found the stack to be one side of."""
     not_renames: tuple[PossibleRename, ...] = ()
     """Those that an approval of the stack's plan has ruled out."""
+    held_with_folder: dict[str, str] = {}
+    """The destroys that were held before the folder went. A rename keeps these holds alone."""
     just_renamed: bool = False
     """No plan has succeeded since `reconciler rename`, so the state may have yet to follow."""
 

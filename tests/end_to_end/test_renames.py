@@ -127,6 +127,57 @@ def test_other_addresses_and_stacks_that_make_nothing_are_no_rename(daemon, repo
     assert daemon.lines("bot.log") == ["created"]
 
 
+def test_a_rename_keeps_the_holds_from_before_the_move_and_no_others(daemon, repository):
+    guarded = job("vault", more="lifecycle { prevent_destroy = true }")
+    repository.commit({"apps/mail/main.tf": job("server") + job("old") + guarded})
+    discover(daemon, {"git": repository.url}).start(drift="0").reaches("mail", "synced")
+    daemon.reaches(
+        "mail", "held", repository.commit({"apps/mail/main.tf": job("server") + job("old")})
+    )
+    repository.commit({"apps/mail": None, "apps/post/main.tf": job("server", 2)}, TRAILER)
+    offers(daemon, "mail", "mail", "post")
+    daemon.command("rename", "mail", "post")
+    plan = daemon.wait(lambda: daemon.api("stacks/post")["plan"])
+    held = {address for finding in plan["verdict"]["findings"] for address in finding["addresses"]}
+    assert held == {"terraform_data.vault"}
+
+
+def test_a_move_to_another_depth_of_a_large_repository_keeps_generated_files(daemon, repository):
+    main = """
+resource "local_file" "beside" {
+  filename = "${path.module}/out/beside"
+  content  = file("../notes.txt")
+}
+resource "local_file" "above" {
+  filename = "../above"
+  content  = "above"
+}
+"""
+    many = {f"docs/page{number}": "" for number in range(120)}
+    repository.commit(many | {"apps/notes.txt": "n", "apps/mail/main.tf": main})
+    discover(daemon, {"git": repository.url}, discover="**").once()
+    moved = {"apps": None, "eu/apps/notes.txt": "n", "eu/apps/post/main.tf": main}
+    repository.commit(moved)
+    offers(daemon.start(drift="0"), "post", "mail", "post")
+    daemon.command("rename", "mail", "post")
+    daemon.wait(lambda: names(daemon) == {"post": "synced"})
+    assert [one["applied"] for one in daemon.api("runs") if one["applied"]] == [{"create": 2}]
+
+
+def test_what_a_killed_apply_left_in_its_journal_is_carried_over(daemon, repository):
+    slow = job("slow", create=gate("slow"), more="depends_on = [terraform_data.server]")
+    repository.commit({"apps/mail/main.tf": job("server") + slow})
+    discover(daemon, {"git": repository.url}).start(drift="0")
+    daemon.wait(lambda: daemon.lines("slow.log"))
+    daemon.kill()
+    write_files(daemon.out, {"slow.go": ""})
+    repository.commit({"apps/mail": None, "apps/post/main.tf": job("server") + slow})
+    offers(daemon.start(drift="0"), "post", "mail", "post")
+    daemon.command("rename", "mail", "post")
+    daemon.wait(lambda: names(daemon) == {"post": "synced"})
+    assert daemon.lines("server.log") == ["created"]
+
+
 def test_several_folders_of_one_template_are_each_renamed(daemon, repository):
     def folders(*names):
         return {f"apps/{name}/main.tf": job("server") for name in names}
@@ -235,7 +286,7 @@ def test_a_rename_that_was_cut_off_applies_nothing_and_can_be_repeated(daemon, r
     daemon.start(drift="0")
     offers(daemon, "post", "mail", "post")
     with failing_at_the_last_step(daemon):
-        daemon.command("rename", "mail", "post", code=1)
+        assert "not finished" in daemon.command("rename", "mail", "post", code=1).stderr
         daemon.kill()
     assert (daemon.data / "stacks" / "post" / "terraform.tfstate").exists()
 

@@ -16,7 +16,7 @@ from shlex import join
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reconciler.daemon.database.connection import Database
+from reconciler.daemon.database.connection import Database, DatabaseError
 from reconciler.daemon.database.renaming import rename_stack
 from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.lease import Lease
@@ -35,7 +35,7 @@ from reconciler.daemon.views import RunSummary
 from reconciler.daemon.workers.leased.replicated_files import ReplicatedFiles
 from reconciler.daemon.workers.stack_paths import link_state, private_in_place
 from reconciler.language.diagnostics import error
-from reconciler.sources.base import Revision
+from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.checkout.renaming import StackTree, carrying_tree, locked_trees
 from reconciler.state import files
 
@@ -76,15 +76,19 @@ def carry_over(
             if not rename.revision.in_place:
                 with files.reporting(f"prepare {spec.home}"):
                     link_state(spec)
-        carrying.enter_context(carrying_tree(old_tree, new_tree))
-        rename_stack(
-            database,
-            old.name,
-            _carried_status(old, new, rename, entry),
-            entry,
-            check_state=check_replaceable,
-            carry_files=partial(_with_journal_tokens, lease),
-        )
+        try:
+            carrying.enter_context(carrying_tree(old_tree, new_tree))
+            rename_stack(
+                database,
+                old.name,
+                _carried_status(old, new, rename, entry),
+                entry,
+                check_state=check_replaceable,
+                carry_files=partial(_with_journal_tokens, lease),
+            )
+        except (DatabaseError, SourceError) as problem:
+            detail = f"{problem}\nNeither stack is applied until the same command has succeeded."
+            raise error("The rename is not finished", detail) from None
 
 
 def _files_of(
@@ -109,6 +113,7 @@ def _carried_status(
 ) -> StackStatus:
     """What was held stays held. What was released or approved for the old name does not carry."""
     source, path = rename.new.entry.source, rename.new.spec.path
+    held = old.duplicates.held_with_folder if old.folder_gone else old.holds.held
     return replace(
         old.in_phase(Phase.PENDING, entry.reason, rename.time),
         name=new.name,
@@ -119,7 +124,7 @@ def _carried_status(
         inputs=old.inputs if (old.source, old.path) == (source, path) else None,
         folder_gone=False,
         plan=PendingPlan(),
-        holds=HoldStatus(held=old.holds.held, spent=(*old.holds.spent, *new.holds.spent)),
+        holds=HoldStatus(held=held, spent=(*old.holds.spent, *new.holds.spent)),
         duplicates=DuplicateStatus(first_apply=FirstApply.CLEARED, just_renamed=True),
         handled=new.handled,
         notified=new.notified,

@@ -67,7 +67,7 @@ def evidence(
     )
 
 
-def planned(status: StackStatus, found: Planned) -> StackStatus:
+def planned(status: StackStatus, before: StackStatus, found: Planned) -> StackStatus:
     """An answer is kept before the apply starts, so it outlasts an apply that fails."""
     known, verdict = status.duplicates, found.verdict
     may_apply = verdict is not None and (verdict.by_approval or verdict.decision is Decision.APPLY)
@@ -79,4 +79,6 @@ def planned(status: StackStatus, found: Planned) -> StackStatus:
         known = replace(known, renames=(), not_renames=())
     elif verdict and verdict.by_approval:
         known = replace(known, renames=(), not_renames=(*known.not_renames, *known.renames))
+    if found.folder_gone != before.folder_gone:
+        known = replace(known, held_with_folder=before.holds.held if found.folder_gone else {})
     return replace(status, duplicates=replace(known, just_renamed=False))

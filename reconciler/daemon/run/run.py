@@ -185,7 +185,7 @@ class Run:
     def _record_plan(self, planned: Planned) -> None:
         before = self._status
         self._status = transitions.planned(before, planned, self._services.clock.now())
-        self._status = duplicates.planned(self._status, planned)
+        self._status = duplicates.planned(self._status, before, planned)
         self._recorder.planned(planned, before, self._status)
         for answer in ("approved", "rejected"):
             # An answer is to one plan. It does not come back to life if that plan does.
