@@ -196,6 +196,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     source_identity: str = ""
     state: StateSummary = StateSummary()
     """The state that the stack has claimed."""
+    state_is_stale: bool = False
+    """An apply has started since the state was read, so there may be objects that it lacks."""
     unsettled: dict[str, str] = {}
     """The interrupted creates that the stack's reason names: each address, by its token."""
     usage: Usage = Usage()
@@ -213,8 +215,7 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def may_have_objects(self) -> bool:
-        """An apply that is under way, or was cut off, may have made some that are not counted."""
-        return bool(self.state.managed) or self.retry.failure == CUT_OFF
+        return bool(self.state.managed) or self.state_is_stale
 
     def in_phase(self, phase: Phase, reason: str, now: datetime) -> StackStatus:
         since = self.since if phase is self.phase else now

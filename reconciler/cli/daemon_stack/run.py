@@ -64,7 +64,7 @@ class CommandRun:
         self._stack, self._engine = stack, engine
         self._job = _job(stack)
         self._verdict: Verdict | None = None
-        self.may_be_empty = bool(self._job.state.lineage)
+        self.may_be_empty = self._job.may_be_empty
         """The stack has had a state, so a folder that is gone is planned as empty."""
 
     def options(self, asked: PlanOptions) -> PlanOptions:

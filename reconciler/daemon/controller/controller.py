@@ -221,7 +221,7 @@ class StackController:
             stack.changed_at = None if status.settled_at else stack.changed_at
         if result.replaced:
             state = replace(status.state, managed=0)
-            stack.status = replace(status, state=state, retry=RetryStatus())
+            stack.status = replace(status, state=state, state_is_stale=False, retry=RetryStatus())
         self._schedule_next(stack, run.trigger, result)
         self._follow_source(stack)
         if run.status.state.outputs not in ("", status.state.outputs):

@@ -29,6 +29,7 @@ def job_for(
         named_creates=tuple(request.status.unsettled),
         try_lock=status.phase is Phase.WAITING,
         shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
+        may_be_empty=bool(status.state.lineage) or status.state_is_stale,
         follow_backend=status.duplicates.just_renamed,
         duplicates=status.duplicates.evidence,
     )

@@ -76,7 +76,7 @@ def creates_named(status: StackStatus, unsettled: dict[str, str]) -> StackStatus
 
 
 def claimed(status: StackStatus, state: StateSummary, source_identity: str) -> StackStatus:
-    return replace(status, state=state, source_identity=source_identity)
+    return replace(status, state=state, state_is_stale=False, source_identity=source_identity)
 
 
 def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
@@ -104,7 +104,8 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
 
 def attempt_started(status: StackStatus) -> StackStatus:
     """Its failure stands until the attempt ends, and so is what a restart after a crash finds."""
-    return replace(status, retry=RetryStatus(attempts=status.retry.attempts + 1, failure=CUT_OFF))
+    retry = RetryStatus(attempts=status.retry.attempts + 1, failure=CUT_OFF)
+    return replace(status, retry=retry, state_is_stale=True)
 
 
 def attempt_failed(status: StackStatus, failure: str, due_at: datetime) -> StackStatus:
@@ -124,6 +125,7 @@ def applied(status: StackStatus, found: Planned, result: Applied) -> StackStatus
     return replace(
         status,
         state=result.state,
+        state_is_stale=False,
         plan=PendingPlan(changes=_by_action(undone)),
         drift=replace(status.drift, objects=left, unhealed=tuple(one.address for one in left)),
     )

@@ -26,7 +26,7 @@ def entry_key(entry: StackSettings) -> str:
 
 def has_resources(status: StackStatus) -> bool:
     """Whether anything may exist that only this stack can take down."""
-    return bool(status.state.managed or status.retry.attempts)
+    return status.may_have_objects or bool(status.retry.attempts)
 
 
 def discover_stacks(

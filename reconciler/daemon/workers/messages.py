@@ -44,6 +44,9 @@ class Job(Struct, frozen=True, kw_only=True):
     """See that the state can be locked first, so that a long wait begins no apply after apply."""
     shown_plan: str = ""
     """The id of a plan whose view need not be sent again."""
+    may_be_empty: bool = False
+    """The stack may have a state, so a folder that is gone is planned as empty. If it never had
+    one, there is nothing to tear down, and its path is simply wrong."""
     follow_backend: bool = False
     """The stack was just renamed, so its state moves if the new name has another backend key."""
     duplicates: DuplicateEvidence = DuplicateEvidence()

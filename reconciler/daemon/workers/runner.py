@@ -173,8 +173,6 @@ class Runner:
     def _plan(self, engine: Engine, job: Job) -> Plan:
         resumes = not job.spec.policy.replace_tainted  # A command always replaces.
         options = structs.replace(plan_options(job, engine), resume_provisioning=resumes)
-        # A stack that never had a state has nothing to tear down: its path is simply wrong.
-        allow_empty = bool(job.state.lineage)
         if job.follow_backend:
             try:
                 engine.store()
@@ -182,12 +180,12 @@ class Runner:
                 engine.init(migrate_state=True)
         for _ in range(2 if job.accept else 0):
             try:
-                return engine.plan(options, allow_empty=allow_empty)
+                return engine.plan(options, allow_empty=job.may_be_empty)
             except BackendChangedError:
                 engine.init(reconfigure=True)
             except UnsettledError:
                 engine.accept_unsettled(job.named_creates)
-        return engine.plan(options, allow_empty=allow_empty)
+        return engine.plan(options, allow_empty=job.may_be_empty)
 
     def _judged(
         self, plan: Plan, changes: list[Change], job: Job, tree: Checkout, inputs: tuple[str, ...]
