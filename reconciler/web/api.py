@@ -23,7 +23,7 @@ from reconciler.web.requests import PRIVATE, Body, Daemon
 
 PREFIX = "/api/v1"
 Cursor = Annotated[int, Query(ge=0, lt=2**31, description="The cursor of the last answer.")]
-_Order = TypeVar("_Order", bound=Struct)
+_Body = TypeVar("_Body", bound=Struct)
 router = APIRouter(prefix=PREFIX, dependencies=[Depends(bearer)])
 
 
@@ -139,7 +139,7 @@ def openapi() -> Response:
     return _json(description(router))
 
 
-def _read(body: bytes, kind: type[_Order]) -> _Order:
+def _read(body: bytes, kind: type[_Body]) -> _Body:
     try:
         return msgspec.json.decode(body or b"{}", type=kind)
     except (ValueError, RecursionError) as problem:

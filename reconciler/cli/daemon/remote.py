@@ -57,18 +57,18 @@ class _Remote:
         else:
             self.terminal.lines(text(view))
 
-    def order(self, stack: str, command: str, done: str, **fields: object) -> bytes:
+    def send(self, stack: str, command: str, done: str, **fields: object) -> bytes:
         answer = self.client.call(f"{_path(stack)}/{command}", fields)
         if not self.as_json:
             self.terminal.say(printable(f"{stack}: {done}"))
         return answer
 
-    def order_one(self, stack: str | None, command: str, done: str, **fields: object) -> None:
-        answer = self.order(stack or self._only_stack(), command, done, **fields)
+    def send_to_one(self, stack: str | None, command: str, done: str, **fields: object) -> None:
+        answer = self.send(stack or self._only_stack(), command, done, **fields)
         if self.as_json:
             _write_json(answer)
 
-    def order_all(self, command: str, done: str) -> None:
+    def send_to_all(self, command: str, done: str) -> None:
         """A pause of all stacks is one request, since it also covers those that appear later."""
         stacks = []
         if command != "sync":
@@ -81,7 +81,7 @@ class _Remote:
             served = {stack.name for stack in stacks}
             skipped = {Phase.ORPHANED, Phase.PAUSED} if command == "sync" else {Phase.ORPHANED}
             rest = [s for s in self.stacks() if s.name not in served and s.status not in skipped]
-            answers += [self.order(stack.name, command, done) for stack in rest]
+            answers += [self.send(stack.name, command, done) for stack in rest]
         if self.as_json:
             _write_json(b"[%b]" % b",".join(answers))
 
@@ -159,7 +159,7 @@ def history(context: click.Context, /, run: str | None, **given: object) -> None
 @click.pass_context
 def approve(context: click.Context, /, stack: str, plan_id: str, **_: object) -> None:
     """Let the plan PLAN_ID be applied. "reconciler status STACK" shows it."""
-    _Remote(context).order_one(stack, "approve", f"plan {plan_id} approved.", plan_id=plan_id)
+    _Remote(context).send_to_one(stack, "approve", f"plan {plan_id} approved.", plan_id=plan_id)
 
 
 @click.command(cls=TerraformFlags)
@@ -171,7 +171,7 @@ def reject(context: click.Context, /, stack: str, plan_id: str | None, **_: obje
     """Turn down the plan PLAN_ID, or whichever is pending. It can still be approved later."""
     remote = _Remote(context)
     plan_id = plan_id or remote.client.get(_path(stack), StackDetail).summary.plan_id
-    remote.order_one(stack, "reject", f"plan {plan_id} rejected.", plan_id=plan_id)
+    remote.send_to_one(stack, "reject", f"plan {plan_id} rejected.", plan_id=plan_id)
 
 
 @click.command(cls=TerraformFlags)
@@ -181,7 +181,7 @@ def reject(context: click.Context, /, stack: str, plan_id: str | None, **_: obje
 @click.pass_context
 def sync(context: click.Context, /, **_: object) -> None:
     """Fetch, then run STACK with its attempts reset. This returns before the run ends."""
-    _steer(context, "sync", "sync requested.")
+    _send_to_selection(context, "sync", "sync requested.")
 
 
 @click.command(cls=TerraformFlags)
@@ -194,7 +194,7 @@ def pause(context: click.Context, /, **_: object) -> None:
 
     With --all, stacks that appear later are paused too, until "resume --all".
     """
-    _steer(context, "pause", "paused.")
+    _send_to_selection(context, "pause", "paused.")
 
 
 @click.command(cls=TerraformFlags)
@@ -211,7 +211,7 @@ def resume(context: click.Context, /, accept: bool, every: bool, **_: object) ->
     """Run a paused or stopped STACK again."""
     if accept and every:
         context.fail("--accept is for one stack at a time.")
-    _steer(context, "resume", "resumed.", accept=accept)
+    _send_to_selection(context, "resume", "resumed.", accept=accept)
 
 
 @click.command(cls=TerraformFlags)
@@ -224,19 +224,19 @@ def rename(context: click.Context, /, old: str, new: str, **_: object) -> None:
 
     First move the folder, or change the name in the settings. Both stacks are then held.
     """
-    _Remote(context).order_one(old, "rename", f"renamed to {new}.", new_name=new)
+    _Remote(context).send_to_one(old, "rename", f"renamed to {new}.", new_name=new)
 
 
-def _steer(context: click.Context, command: str, done: str, **fields: object) -> None:
+def _send_to_selection(context: click.Context, command: str, done: str, **fields: object) -> None:
     stack, every = context.params["stack"], context.params["every"]
     if stack is not None and every:
         context.fail("Give either STACK or --all.")
     if stack == "":
         context.fail("The stack's name is empty.")
     if every:
-        _Remote(context).order_all(command, done)
+        _Remote(context).send_to_all(command, done)
     else:
-        _Remote(context).order_one(stack, command, done, **fields)
+        _Remote(context).send_to_one(stack, command, done, **fields)
 
 
 def _path(stack: str) -> str:

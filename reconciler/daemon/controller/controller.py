@@ -302,7 +302,7 @@ class StackController:
                 self._effects.append(effects.Rediscover())
 
     def _publish(self, names: Iterable[str]) -> None:
-        owned, others, gone = self.snapshot.owned, self.snapshot.others, self.snapshot.gone
+        owned, others = self.snapshot.owned, self.snapshot.others
         for name in names:
             view = None
             if stack := self._stacks.get(name):
@@ -310,12 +310,9 @@ class StackController:
                 others = others.discard(name)
                 if not stack.lost:
                     self._effects.append(effects.ShowStatus(stack.status))
-            owned, view = _put(owned, name, view), view or others.get(name)
-            is_gone = view and (view.status.folder_gone or name not in self._graph.definitions)
-            left = view.status if view and is_gone and has_resources(view.status) else None
-            gone = _put(gone, name, left)
+            owned = _put(owned, name, view)
         self.snapshot = Snapshot(
-            graph=self._graph, sources=self._sources, owned=owned, others=others, gone=gone
+            graph=self._graph, sources=self._sources, owned=owned, others=others
         )
 
     def _unblock(self, changed: Collection[str]) -> None:

@@ -37,8 +37,6 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     owned: HashTrieMap[str, StackView] = field(default_factory=HashTrieMap)
     others: HashTrieMap[str, StackView] = field(default_factory=HashTrieMap)
     """The stacks of other replicas, as they were last read."""
-    gone: HashTrieMap[str, StackStatus] = field(default_factory=HashTrieMap)
-    """The stacks, of any owner, that still have objects but no definition or no folder."""
     running: Mapping[str, Revision | None] = {}
     """The stacks that are running, each with the revision of its run."""
     idle: bool = True

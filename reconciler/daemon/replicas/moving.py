@@ -45,8 +45,8 @@ class Moved(Struct):
     runs: int = 0
 
 
-class _Home(Struct, frozen=True):
-    """Where one stack's things are."""
+class _StackStorage(Struct, frozen=True):
+    """Where one stack's state and private files are."""
 
     name: str
     status: StackStatus | None
@@ -54,11 +54,11 @@ class _Home(Struct, frozen=True):
     states: Path
     private: Path
     workspace: str = ""
-    """Of a stack that works in a folder of the user's, where the other workspaces are not its."""
+    """Set for a stack that works in place, since the folder's other workspaces are not its own."""
 
 
 def move(resolved: ResolvedSettings) -> Moved | None:
-    """None if it has been done before."""
+    """Returns None if the installation has been moved already."""
     data = resolved.data
     if not data.database.exists():
         detail = "No single daemon has run there. Name its data directory with --data-dir."
@@ -74,7 +74,7 @@ def move(resolved: ResolvedSettings) -> Moved | None:
         if new.stored_key(PLAN_KEY) == key:
             data.mark(installation_of(key))
             return None
-        _check_room(resolved, new, key)
+        _require_empty_database(resolved, new, key)
         new.replace_key(MOVING_KEY, key)
         with transfer(old, new) as copy:
             moved = Moved(runs=copy.history())
@@ -85,7 +85,7 @@ def move(resolved: ResolvedSettings) -> Moved | None:
     return moved
 
 
-def _check_room(resolved: ResolvedSettings, new: Database, key: bytes) -> None:
+def _require_empty_database(resolved: ResolvedSettings, new: Database, key: bytes) -> None:
     with closing(PgSessionPool(resolved.database, 1)) as sessions:
         has_replicas = bool(Owners(sessions).members().alive)
         has_states = bool(sessions.run("SELECT 1 FROM states LIMIT 1"))
@@ -99,24 +99,26 @@ def _check_room(resolved: ResolvedSettings, new: Database, key: bytes) -> None:
         raise error(f"{resolved.data.path} has already been moved into another database", detail)
 
 
-def _homes(resolved: ResolvedSettings, statuses: Mapping[str, StackStatus]) -> Iterator[_Home]:
+def _homes(
+    resolved: ResolvedSettings, statuses: Mapping[str, StackStatus]
+) -> Iterator[_StackStorage]:
     defined = discover_stacks(resolved, resolved.settings.stacks, lambda *_: None, statuses).stacks
     kept = {path.name for path in resolved.data.stack_home("*").parent.glob("*/")}
     for name in sorted(kept | statuses.keys()):
         status, home = statuses.get(name), resolved.data.stack_home(name)
         if not (status and status.revision and status.revision.in_place):
-            yield _Home(name, status, home, home / "private")
+            yield _StackStorage(name, status, home, home / "private")
             continue
         folder = Path(status.revision.in_place, status.path)
         spec = defined[name].spec if name in defined else None
         private = private_in_place(
             folder, spec.environment if spec else resolved.worker_environment
         )
-        yield _Home(name, status, folder, private, spec.workspace if spec else "")
+        yield _StackStorage(name, status, folder, private, spec.workspace if spec else "")
 
 
-def _copy(home: _Home, copy: Transfer, moved: Moved) -> None:
-    """Under the locks that a command at work on the stack would hold."""
+def _copy(home: _StackStorage, copy: Transfer, moved: Moved) -> None:
+    """Holds the locks of the journals and states meanwhile, so no command can change them."""
     stack, tokens, lineages = {"stack": home.name}, {}, set()
     with ExitStack() as locks:
         for path in sorted(home.private.glob("state/*.claim")):
@@ -150,7 +152,7 @@ def _copy(home: _Home, copy: Transfer, moved: Moved) -> None:
     moved.stacks += home.status is not None
 
 
-def _backends(home: _Home) -> list[Backend]:
+def _backends(home: _StackStorage) -> list[Backend]:
     def local(workspace: str) -> Backend:
         return open_backend("local", {}, directory=home.states, environment={}, workspace=workspace)
 
@@ -158,7 +160,7 @@ def _backends(home: _Home) -> list[Backend]:
     return [one for one in map(local, workspaces) if Path(one.identity).exists()]
 
 
-def _check_nothing_is_left(home: _Home, lineages: set[str]) -> None:
+def _check_nothing_is_left(home: _StackStorage, lineages: set[str]) -> None:
     seen = home.status.state if home.status else None
     if (
         seen

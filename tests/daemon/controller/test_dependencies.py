@@ -40,6 +40,6 @@ def test_stacks_that_go_together_are_torn_down_dependents_first(world):
     world.start(db={"depends_on": ["net"]}, net={}).commit("db/main.tf", "net/main.tf")
     assert "goes first" in world.snapshot.blocker("net", folder_gone=True)
     world.finish("net", Phase.WAITING, {"folder_gone": True}, blocked=True)
-    assert (world.running, list(world.snapshot.gone)) == ({"db": "revision"}, ["net"])
+    assert world.running == {"db": "revision"}
     world.finish("db", status={"folder_gone": True, "state": state(managed=0)})
     assert world.running == {"net": "dependency"}

@@ -14,9 +14,8 @@ def test_a_stack_with_objects_is_orphaned_until_it_is_put_back(world):
     world.start(a={"drift": {"interval": "1m"}}, b={}).define(b={})
     world.wait(3600)
     assert (world.running, world.saved["a"].phase) == ({}, Phase.ORPHANED)
-    assert list(world.snapshot.gone) == ["a"]
     world.define(a={}, b={})
-    assert (world.running, list(world.snapshot.gone)) == ({"a": "start"}, [])
+    assert world.running == {"a": "start"}
 
 
 def test_only_an_orphan_can_be_forgotten(world):
