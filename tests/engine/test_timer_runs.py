@@ -48,7 +48,7 @@ def test_drift_that_is_not_healed_stays_reported(lab):
     settled = settle(lab, CLOCKED)
     (lab.path / "app.conf").unlink()
     left = frozenset({parse_instance("local_file.conf")})
-    for options in ({"heal_drift": False}, {"leave": left}):
+    for options in ({"heal_drift": False}, {"suspended": left}):
         plan = lab.plan(**settled, **options)
         assert not plan.needs_apply
         assert [each.kind for each in plan.drift] == ["deleted"]
