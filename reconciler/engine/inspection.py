@@ -12,11 +12,11 @@ from reconciler.engine.plan import Action, Change
 from reconciler.engine.planning.data_sources import stored_value
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
-from reconciler.language.addresses import InstanceKey, Mode, ModuleInstance
+from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import Severity, SourceFile
 from reconciler.language.parsing import parse_expression
 from reconciler.language.values import UNKNOWN, Value
-from reconciler.state.model import Snapshot, State
+from reconciler.state.model import ObjectKey, Snapshot, State
 
 
 def stored_values(state: State, context: Context) -> Iterator[Change]:
@@ -58,13 +58,9 @@ class Console(Evaluation):
 
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
         super().__init__(context)
-        self._stored: dict[tuple[str, ModuleInstance], dict[InstanceKey, Value]] = {}
+        self._stored: dict[str, list[tuple[ObjectKey, Value]]] = {}
         for change in stored_values(snapshot.state, context):
-            address, deposed = change.key
-            if not deposed:
-                self._stored.setdefault((address.block, address.module), {})[address.key] = (
-                    change.after
-                )
+            self._stored.setdefault(change.address.block, []).append((change.key, change.after))
         self.scheduler.walk(self.graph.closure(self.graph.order), self._visit)
         for node in self.graph.order:
             if node.subject and not node.tree.path:
@@ -81,7 +77,6 @@ class Console(Evaluation):
 
     async def _visit(self, node: Node) -> None:
         if isinstance(node, ResourceNode):
-            for module in self.modules[node.tree.path]:
-                self.publish_stored(node, module, self._stored.get((node.id, module.address)))
+            self.publish_stored(node, self._stored.get(node.id, ()))
         elif not isinstance(node, ProviderNode):
             self.evaluate(node)

@@ -43,7 +43,7 @@ def decode(
         detail = "A newer version of its provider wrote this object. Use that version or a later."
         raise error("Object is newer than its provider", detail)
     value = provider.upgrade(key.address.type, stored.schema_version, stored.attributes)
-    raw = raw_object(stored, normalized(schema.block, value))
+    raw = normalized(schema, raw_object(stored, value))
     marked = mark_schema(
         schema.block, mark_paths(raw.value, decode_paths(stored.sensitive_attributes))
     )
@@ -120,11 +120,9 @@ def map_nested(
     return make_set(value.element, items) if isinstance(value, Set) else rebuilt(value, items)
 
 
-def normalized(block: BlockSchema, value: Object) -> Object:
+def normalized(schema: ResourceSchema, raw: ProviderObject) -> ProviderObject:
     """The older SDK gives null where there are no blocks; the language has an empty collection."""
-    result = _without_null_blocks(block, value)
-    assert isinstance(result, Object)
-    return result
+    return structs.replace(raw, value=_without_null_blocks(schema.block, raw.value))
 
 
 def _without_null_blocks(block: BlockSchema, value: Value) -> Value:

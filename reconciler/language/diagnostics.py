@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from msgspec import Struct, structs
@@ -109,6 +109,13 @@ def error(
 
 def warning(summary: str, detail: str = "", where: Range | None = None) -> Diagnostic:
     return Diagnostic(summary, detail, where, Severity.WARNING)
+
+
+def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Raises the diagnostics if one is an error, and otherwise returns them."""
+    if any(diagnostic.is_error for diagnostic in diagnostics):
+        raise DiagnosticError(*diagnostics)
+    return list(diagnostics)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

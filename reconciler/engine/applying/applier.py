@@ -23,8 +23,9 @@ from reconciler.engine.stack import Stack
 from reconciler.engine.teardown.snapshots import Snapshots
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
+from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import located
+from reconciler.engine.walk.walk import locating_errors
 from reconciler.language.addresses import ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error
 from reconciler.language.values import (
@@ -103,12 +104,9 @@ class Applier(Evaluation):
             self._publish(task.node, self._module_at(task.module))
         elif isinstance(task, Delete):
             key = self._writer.deposed.get(task.change.key, task.change.key)
-            try:
+            node = self.graph.resources.get(key.address.block)
+            with locating_errors(key, node.resource.range if node else None):
                 await self._deleter.delete(task.change, key)
-            except DiagnosticError as failure:
-                node = self.graph.resources.get(key.address.block)
-                where = node.resource.range if node else None
-                raise DiagnosticError(*located(failure.diagnostics, key, where)) from None
         elif isinstance(task, ResourceNode):
             for module in self.modules[task.tree.path]:
                 if task.subject not in module.symbols:
@@ -121,29 +119,26 @@ class Applier(Evaluation):
 
     async def _write(self, task: Write) -> None:
         node, change, address = task.node, task.change, task.change.address
-        try:
+        with locating_errors(address, node.body.decoder):
             module = self._module_at(address.module)
             names = self.instances(node, node.resource, module).get(address.key)
             if names is None:
                 raise _outdated()
-            self.check_conditions(node, module, address, names)
+            instance = Instance(node, module, change.key, names)
+            self.check_conditions(instance)
             value = change.after
             if change.action.creates:
-                value = await self._writer.create(node, module, change, names)
+                value = await self._writer.create(instance, change)
             elif change.action is Action.UPDATE:
-                value = await self._writer.update(node, module, change, names)
+                value = await self._writer.update(instance, change)
             elif change.action is Action.READ:
-                config = self.arguments(node, module, address.key, names)
+                config = self.arguments(instance)
                 async with self._state.operation(change.key, Action.READ, takes_time=True):
-                    decoded = await read(self, node, change.provider, module, change.key, config)
+                    decoded = await read(self, instance, change.provider, config)
                     self._state.put(change.key, decoded.stored, NO_RECORD)
                 value = decoded.value
             self._values[address[:4]][address.key] = value
-            self.check_conditions(node, module, address, names, value)
-        except DiagnosticError as failure:
-            raise DiagnosticError(
-                *located(failure.diagnostics, address, node.body.decoder)
-            ) from None
+            self.check_conditions(instance, value)
 
     def _publish(self, node: ResourceNode, module: ModuleScope) -> None:
         resource = node.resource
@@ -151,11 +146,8 @@ class Applier(Evaluation):
         self.publish(node, module, self._values.get(key, {}))
 
     def _module_at(self, address: ModuleInstance) -> ModuleScope:
-        module = self.root
-        for name, key in address:
-            if key not in module.called[name]:
-                raise _outdated()
-            module = module.called[name][key]
+        if (module := self.module_at(address)) is None:
+            raise _outdated()
         return module
 
     def _emit(self, event: Event) -> None:
@@ -184,11 +176,7 @@ class Applier(Evaluation):
             if change.triggered_by and state.record(key).replace_pending:
                 was_due = change.record is not None and change.record.replace_pending
                 if not was_due and state.started.isdisjoint(map(ObjectKey, change.triggered_by)):
-                    state.put(
-                        key,
-                        state.objects[key],
-                        structs.replace(state.record(key), replace_pending=False),
-                    )
+                    state.put_record(key, structs.replace(state.record(key), replace_pending=False))
 
     def _outputs(self) -> Mapping[str, StoredOutput]:
         """The outputs to store. One that a failure kept from being evaluated stays as it was."""

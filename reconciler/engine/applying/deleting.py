@@ -14,12 +14,10 @@ from reconciler.engine.events import Observer, Outcome, ProvisionerFinished
 from reconciler.engine.graph.provisioners import ProvisionerStep
 from reconciler.engine.objects import encode
 from reconciler.engine.plan import Action, Change, Plan
-from reconciler.engine.planning.diffing import checked
-from reconciler.engine.planning.draft import destroy_scope
 from reconciler.engine.stack import FileHistory
-from reconciler.engine.teardown.recording import recorded_steps
+from reconciler.engine.teardown.recording import destroy_scope, recorded_steps
 from reconciler.engine.teardown.restoring import RestoredFiles, using_copies
-from reconciler.engine.walk.walk import Walk, located
+from reconciler.engine.walk.walk import Walk
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.values import Null
 from reconciler.providers.base import ApplyRequest
@@ -70,16 +68,12 @@ class Deleter:
                     state.drop(key)
                 elif result.current is not decoded.raw:
                     partly = encode(decoded.stored, change.schema, result.current, decoded.value)
-                    state.keep(key, partly, state.record(key))
-                walk.diagnostics.extend(located(checked(result.diagnostics), key, None))
+                    state.put_decoded(key, partly, state.record(key))
+                walk.report(result.diagnostics, key, None)
             except DiagnosticError:
                 if key in state.objects:
                     # The object is still in use, so the next try starts from the beginning.
-                    state.put(
-                        key,
-                        state.objects[key],
-                        structs.replace(state.record(key), torn_down=False),
-                    )
+                    state.put_record(key, structs.replace(state.record(key), torn_down=False))
                 raise
 
     async def _tear_down(
@@ -106,8 +100,4 @@ class Deleter:
             finished = True
         finally:
             pinned = tuple(sorted(host_keys.items()))
-            state.put(
-                key,
-                state.objects[key],
-                structs.replace(record, host_keys=pinned, torn_down=finished),
-            )
+            state.put_record(key, structs.replace(record, host_keys=pinned, torn_down=finished))

@@ -57,9 +57,12 @@ class WorkingState:
         self.records[key] = record
         self._transaction.put(key, stored, None if record == NO_RECORD else record)
 
-    def keep(self, key: ObjectKey, decoded: DecodedObject, record: Record) -> None:
+    def put_record(self, key: ObjectKey, record: Record) -> None:
+        self.put(key, self.objects[key], record)
+
+    def put_decoded(self, key: ObjectKey, decoded: DecodedObject, record: Record) -> None:
         self.put(key, decoded.stored, record)
-        self._walk.context.cache.decoded[key] = decoded
+        self._walk.cache.decoded[key] = decoded
         self._walk.secrets.learn(decoded.value)
 
     def drop(self, key: ObjectKey) -> None:
@@ -113,7 +116,7 @@ class WorkingState:
         self._transaction.intend(Intent(key, operation, address, request.token))
         try:
             await self.durable()
-            result = await self._walk.scheduler.call(provider.blocking, provider.apply, request)
+            result = await self._walk.call(provider, provider.apply, request)
         except OutcomeUnknownError:
             raise
         except (DiagnosticError, ReportedError):
@@ -125,8 +128,8 @@ class WorkingState:
     async def _token(self, key: ObjectKey, provider: Provider) -> str:
         """An interrupted create's own, if that keeps it from making a second object."""
         if earlier := self._interrupted.pop(key, ""):
-            can_repeat = await self._walk.scheduler.call(
-                provider.blocking, provider.can_repeat_create, key.address.type, earlier
+            can_repeat = await self._walk.call(
+                provider, provider.can_repeat_create, key.address.type, earlier
             )
             if can_repeat:
                 return earlier
@@ -143,7 +146,7 @@ class WorkingState:
             raise ReportedError from None
 
     def _id(self, key: ObjectKey) -> str:
-        decoded = self._walk.context.cache.decoded.get(key) if key in self.objects else None
+        decoded = self._walk.cache.decoded.get(key) if key in self.objects else None
         found = decoded.value.get("id") if decoded and isinstance(decoded.value, Object) else None
         return self._walk.secrets.redact(found) if isinstance(found, str) else ""
 

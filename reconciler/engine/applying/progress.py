@@ -46,7 +46,7 @@ class CreationProvisioning:
                 provisioned=tuple(succeeded),
                 provisioned_from=revision,
             )
-            state.put(key, state.objects[key], progress)
+            state.put_record(key, progress)
 
         async def note_success() -> None:
             if len(succeeded) + 1 < len(steps):

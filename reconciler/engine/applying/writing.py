@@ -15,17 +15,13 @@ from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.siblings import awaited_key
 from reconciler.engine.objects import DecodedObject, encode
 from reconciler.engine.plan import Action, Change
-from reconciler.engine.planning.diffing import Diff, DiffRequest, checked
-from reconciler.engine.planning.draft import teardown_of
-from reconciler.engine.planning.managed import plan_change
+from reconciler.engine.planning.diffing import Diff, DiffRequest, plan_change
 from reconciler.engine.planning.refresh import deposed_key
 from reconciler.engine.teardown.recording import TeardownRecorder
-from reconciler.engine.walk.expansion import Names
-from reconciler.engine.walk.provisioner_scope import provisioner_scope
-from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import Walk, located
+from reconciler.engine.walk.instance import Instance
+from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceKey, ModuleInstance
-from reconciler.language.diagnostics import Diagnostic, error
+from reconciler.language.diagnostics import Diagnostic, checked, error
 from reconciler.language.scope import Scope
 from reconciler.language.values import Value, unmark_deep
 from reconciler.providers.base import ApplyRequest
@@ -47,12 +43,10 @@ class Writer:
         self._values = values
         self._recorder = TeardownRecorder(walk.context.environment)
 
-    async def create(
-        self, node: ResourceNode, module: ModuleScope, change: Change, names: Names
-    ) -> Value:
-        state, key = self._state, change.key
+    async def create(self, instance: Instance, change: Change) -> Value:
+        state, node, key = self._state, instance.node, change.key
         provider = self._walk.configured[change.provider]
-        final = await self._final_plan(node, module, change, names, None)
+        final = await self._final_plan(instance, change, None)
         request = ApplyRequest(
             key.address.type, None, final.planned, final.config, meta=self._walk.meta(node)
         )
@@ -64,13 +58,10 @@ class Writer:
             assert result.current is not None
             if key in state.objects:
                 self.deposed[key] = deposed = deposed_key(key)
-                state.put(
-                    deposed,
-                    state.objects[key],
-                    structs.replace(state.record(key), replace_pending=False),
-                )
+                old_record = structs.replace(state.record(key), replace_pending=False)
+                state.put(deposed, state.objects[key], old_record)
             decoded = encode(_new_object(node, change), change.schema, result.current, final.after)
-            record = self._record(node, module, key, decoded, Record())
+            record = self._record(instance, decoded, Record())
             failed = any(each.is_error for each in result.diagnostics)
             if failed or steps:
                 # Tainted until proved otherwise, so that no kill leaves it half done and trusted.
@@ -78,41 +69,32 @@ class Writer:
                     record, failed_creation=failed, provisioned=None if failed else ()
                 )
                 state.put(key, structs.replace(decoded.stored, tainted=True), unfinished)
-            self._walk.diagnostics.extend(
-                located(checked(result.diagnostics), key, node.body.decoder)
-            )
+            self._walk.report(result.diagnostics, key, node.body.decoder)
             if steps:
-                scope = self._provisioner_scope(node, module, key, names, decoded)
+                scope = self._provisioner_scope(instance, decoded)
                 record = await self._provisioning.run(node, key, scope)
-            state.keep(key, decoded, record)
+            state.put_decoded(key, decoded, record)
         return decoded.value
 
-    async def update(
-        self, node: ResourceNode, module: ModuleScope, change: Change, names: Names
-    ) -> Value:
+    async def update(self, instance: Instance, change: Change) -> Value:
         """Updates the object in place, and then resumes its provisioning if the plan says so."""
         state, key = self._state, change.key
         provider = self._walk.configured[change.provider]
         decoded = decoded_before(change, state.objects[key])
         final = None
         if not change.only_provisions:
-            final = await self._final_plan(node, module, change, names, decoded)
+            final = await self._final_plan(instance, change, decoded)
         async with state.operation(key, Action.UPDATE, provider.blocking or change.resumes):
             if final is not None:
-                decoded = await self._update(node, module, change, decoded, final)
+                decoded = await self._update(instance, change, decoded, final)
             if change.resumes:
-                await self._resume(node, module, change, names, decoded)
+                await self._resume(instance, change, decoded)
         return decoded.value
 
     async def _update(
-        self,
-        node: ResourceNode,
-        module: ModuleScope,
-        change: Change,
-        prior: DecodedObject,
-        final: Diff,
+        self, instance: Instance, change: Change, prior: DecodedObject, final: Diff
     ) -> DecodedObject:
-        state, key, current = self._state, change.key, prior.raw
+        state, node, key, current = self._state, instance.node, change.key, prior.raw
         diagnostics: Sequence[Diagnostic] = ()
         # Where only marks change, or an unknown turned out the same, there is nothing to call.
         if differs(prior.raw.value, final.planned.value):
@@ -126,39 +108,27 @@ class Writer:
         if not any(each.is_error for each in diagnostics):
             like = structs.replace(like, dependencies=node.dependencies)
         decoded = encode(like, change.schema, current, final.after)
-        state.keep(key, decoded, self._record(node, module, key, decoded, state.record(key)))
-        self._walk.diagnostics.extend(located(checked(diagnostics), key, node.body.decoder))
+        state.put_decoded(key, decoded, self._record(instance, decoded, state.record(key)))
+        self._walk.report(diagnostics, key, node.body.decoder)
         return decoded
 
-    async def _resume(
-        self,
-        node: ResourceNode,
-        module: ModuleScope,
-        change: Change,
-        names: Names,
-        decoded: DecodedObject,
-    ) -> None:
-        key = change.key
-        scope = self._provisioner_scope(node, module, key, names, decoded)
+    async def _resume(self, instance: Instance, change: Change, decoded: DecodedObject) -> None:
+        node, key = instance.node, change.key
+        scope = self._provisioner_scope(instance, decoded)
         first = self._provisioning.first_due(node, key, scope, len(change.provisioners))
         record = await self._provisioning.run(node, key, scope, first)
         whole = structs.replace(decoded.stored, tainted=False, dependencies=node.dependencies)
-        self._state.keep(key, structs.replace(decoded, stored=whole), record)
+        self._state.put_decoded(key, structs.replace(decoded, stored=whole), record)
 
     async def _final_plan(
-        self,
-        node: ResourceNode,
-        module: ModuleScope,
-        change: Change,
-        names: Names,
-        prior: DecodedObject | None,
+        self, instance: Instance, change: Change, prior: DecodedObject | None
     ) -> Diff:
         """Plans again now that all values are known, and fails if the result has changed."""
-        walk = self._walk
-        config = walk.arguments(node, module, change.address.key, names)
+        walk, node = self._walk, instance.node
+        config = walk.arguments(instance)
         provider, meta = walk.configured[change.provider], walk.meta(node)
         request = DiffRequest(node, provider, prior, config, meta, ignore_taint=change.resumes)
-        final = await plan_change(walk, module, change.key, request)
+        final = await plan_change(walk, instance, request)
         paths = list(inconsistent_paths(unmark_deep(change.after), final.planned.value))
         if paths or final.action.replaces:
             what = (
@@ -168,26 +138,13 @@ class Writer:
             raise error("The plan no longer holds", detail)
         return final
 
-    def _provisioner_scope(
-        self,
-        node: ResourceNode,
-        module: ModuleScope,
-        key: ObjectKey,
-        names: Names,
-        decoded: DecodedObject,
-    ) -> Scope:
-        awaited = self._values[key.address[:4]].get(awaited_key(node))
-        return provisioner_scope(node, module, key.address.key, names, decoded.value, awaited)
+    def _provisioner_scope(self, instance: Instance, decoded: DecodedObject) -> Scope:
+        awaited = self._values[instance.key.address[:4]].get(awaited_key(instance.node))
+        return instance.provisioner_scope(decoded.value, awaited)
 
-    def _record(
-        self,
-        node: ResourceNode,
-        module: ModuleScope,
-        key: ObjectKey,
-        decoded: DecodedObject,
-        old: Record,
-    ) -> Record:
-        teardown = teardown_of(self._recorder, node, key, decoded.value, module, old.teardown)
+    def _record(self, instance: Instance, decoded: DecodedObject, old: Record) -> Record:
+        node, module, key = instance.node, instance.module, instance.key
+        teardown = self._recorder.of_object(node, module, key, decoded.value, old.teardown)
         return structs.replace(
             old, teardown=teardown, prevent_destroy=node.resource.lifecycle.prevent_destroy
         )

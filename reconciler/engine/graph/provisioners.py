@@ -9,7 +9,7 @@ from msgspec import Struct
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ProvisionerBlock, When
 from reconciler.language.body import Body
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, checked, error, suggest
 from reconciler.language.schema import BlockSchema
 from reconciler.language.scope import Scope
 from reconciler.language.static import native_source
@@ -45,8 +45,7 @@ class ProvisionerStep(Struct, frozen=True, eq=False):
                         connection[name] = value
             if connection:
                 problems += _located(validate_connection(plain(connection)), self.connections)
-        if any(problem.is_error for problem in problems):
-            raise DiagnosticError(*problems)
+        checked(problems)
         return config, connection or None
 
     def require_known(self, config: Object, connection: Object | None) -> None:

@@ -9,15 +9,14 @@ from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.objects import DecodedObject, encode, mark_schema, with_marks
 from reconciler.engine.plan import Action, Change, PlanMode, Reason
-from reconciler.engine.planning.diffing import checked
-from reconciler.engine.planning.draft import Draft
+from reconciler.engine.planning.draft import Draft, PlannedRead
 from reconciler.engine.planning.proposal import with_computed_unknown
-from reconciler.engine.walk.expansion import Names
+from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import Walk, as_warnings, located
+from reconciler.engine.walk.walk import Walk, as_warnings
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.convert import ConversionError
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, checked
 from reconciler.language.plain import decode_typed
 from reconciler.language.values import (
     Null,
@@ -30,40 +29,32 @@ from reconciler.language.values import (
     unmark_deep,
 )
 from reconciler.providers.base import ProviderObject, ResourceSchema
-from reconciler.state.model import ObjectKey, StoredObject
+from reconciler.state.model import StoredObject
 from reconciler.state.paths import decode_paths
 
 
-async def plan_read(
-    draft: Draft, node: ResourceNode, module: ModuleScope, key: ObjectKey, names: Names
-) -> Value:
-    walk, address, schema = draft.walk, key.address, node.body.schema
-    walk.check_conditions(node, module, address, names)
-    config = walk.arguments(node, module, address.key, names)
-    provider = walk.configured.chosen(node, module, names)
-    reason = _reason_to_defer(draft, node, module, config)
-    old = draft.prior.objects.get(key)
-    value: Value | None = None
+async def plan_read(draft: Draft, instance: Instance) -> PlannedRead:
+    walk, node, key = draft.walk, instance.node, instance.key
+    address, schema = key.address, node.body.schema
+    walk.check_conditions(instance)
+    config, provider = walk.arguments(instance), walk.configured.chosen(instance)
+    reason = _reason_to_defer(draft, node, instance.module, config)
+    stored = draft.prior.objects.get(key)
+    value = arguments = None
     if reason is None and key in draft.given_data:
-        return draft.given_data[key]
+        return PlannedRead(draft.given_data[key], None, stored)
     if reason is None:
-        draft.data_arguments[key] = config
-        decoded = await read(walk, node, provider, module, key, config)
-        value = decoded.value
-        if old is None or old.attributes != decoded.stored.attributes:
-            draft.changed_data.add(node.id)
-        if decoded.stored != old:
-            draft.prior.objects[key] = decoded.stored
+        decoded = await read(walk, instance, provider, config)
+        value, stored, arguments = decoded.value, decoded.stored, config
         if node.resource.check and draft.options.settled_at is None:
             reason = Reason.CHECK_NESTED
-    elif old and (draft.is_settled(node) or draft.options.mode is not PlanMode.NORMAL):
-        value, reason = stored_value(old, schema), None
+    elif stored and (draft.is_settled(node) or draft.options.mode is not PlanMode.NORMAL):
+        value, reason = stored_value(stored, schema), None
 
     if value is None:
-        serving, arguments = walk.configured[provider], (Mode.DATA, address.type, plain(config))
-        found = await walk.scheduler.call(serving.blocking, serving.validate, *arguments)
-        walk.diagnostics.extend(located(checked(found), key, node.body.decoder))
-        draft.prior.drop(key)
+        serving, stored = walk.configured[provider], None
+        found = await walk.call(serving, serving.validate, Mode.DATA, address.type, plain(config))
+        walk.report(found, key, node.body.decoder)
         value = with_marks(schema.block, with_computed_unknown(schema.block, plain(config)), config)
     deferred = reason is not None and draft.options.mode is PlanMode.NORMAL
     change = Change(
@@ -76,22 +67,14 @@ async def plan_read(
         reason=reason if deferred else None,
         moved_from=draft.state_index.moved_from.get(address) if deferred else None,
     )
-    if deferred:
-        draft.add(node.id, change)
-    elif not has_unknown(value):
-        draft.data.append(change)
-    walk.check_conditions(node, module, address, names, value)
-    return value
+    walk.check_conditions(instance, value)
+    return PlannedRead(value, change, stored, arguments)
 
 
 async def read(
-    walk: Walk,
-    node: ResourceNode,
-    served_by: ProviderConfigAddress,
-    module: ModuleScope,
-    key: ObjectKey,
-    config: Object,
+    walk: Walk, instance: Instance, served_by: ProviderConfigAddress, config: Object
 ) -> DecodedObject:
+    node, key = instance.node, instance.key
     provider, schema, meta = walk.configured[served_by], node.body.schema, walk.meta(node)
     arguments, type_name = plain(config), key.address.type
     like = StoredObject(provider=served_by, attributes={})
@@ -103,27 +86,27 @@ async def read(
     warnings: list[Diagnostic] = []
     walk.scheduler.check_may_start()
     try:
-        result = await walk.scheduler.call(provider.blocking, validate_and_read)
+        result = await walk.call(provider, validate_and_read)
     except DiagnosticError as failure:
         if not node.resource.check:
             raise
         # What a check cannot read is a warning, and leaves its assertions undecided.
-        walk.diagnostics.extend(located(as_warnings(failure), key, node.body.decoder))
+        walk.report(as_warnings(failure), key, node.body.decoder)
         empty = unknown_as_null(arguments)
         assert isinstance(empty, Object)
         decoded = encode(like, schema, ProviderObject(empty), config)
         return DecodedObject(decoded.stored, schema, decoded.raw, Unknown(schema.block.type))
-    walk.diagnostics.extend(located(warnings, key, node.body.decoder))
+    walk.report(warnings, key, node.body.decoder)
     decoded = encode(
         like, schema, ProviderObject(plain(result)), with_marks(schema.block, result, config)
     )
     walk.secrets.learn(decoded.value)
-    return module.keep(
-        key,
-        None,
-        decoded,
-        lambda old, new: identical(old.value, new.value) and old.stored == new.stored,
-    )
+    # A read is never skipped, but an unchanged result stays one object, so its users stay cached.
+    return instance.module.cached(key, None, lambda _: decoded, _same_result)
+
+
+def _same_result(old: DecodedObject, new: DecodedObject) -> bool:
+    return identical(old.value, new.value) and old.stored == new.stored
 
 
 def stored_value(stored: StoredObject, schema: ResourceSchema) -> Value | None:

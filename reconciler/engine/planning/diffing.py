@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec import Struct, structs
 
@@ -13,8 +14,15 @@ from reconciler.engine.objects import DecodedObject, is_write_only, with_marks
 from reconciler.engine.plan import Action, Reason
 from reconciler.engine.planning.contract import check_plan
 from reconciler.engine.planning.proposal import ignore, ignore_all, propose, unknown_paths
+from reconciler.engine.walk.instance import Instance
+from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import Mode
-from reconciler.language.diagnostics import AttributePath, Diagnostic, DiagnosticError, error
+from reconciler.language.diagnostics import (
+    AttributePath,
+    Diagnostic,
+    checked,
+    error,
+)
 from reconciler.language.schema import BlockSchema
 from reconciler.language.values import NULL, Object, Value, has_sensitive, sensitive_paths
 from reconciler.providers.base import PlanRequest, PlanResult, Provider, ProviderObject
@@ -28,10 +36,10 @@ class DiffRequest(Struct, frozen=True, eq=False):
     meta: Value
     forced: bool = False
     """Replace the object even if nothing about it changed."""
-    keep_unknown: bool = False
-    """Take whatever is unknown in the configuration to be what it was."""
     ignore_taint: bool = False
     """Plan a tainted object as if it were whole, because its provisioning is resumed."""
+    keep_unknown: bool = False
+    """Take whatever is unknown in the configuration to be what it was."""
 
 
 class Diff(Struct, frozen=True, eq=False):
@@ -48,7 +56,27 @@ class Diff(Struct, frozen=True, eq=False):
     warnings: Sequence[Diagnostic]
 
 
-def compute_diff(request: DiffRequest) -> Diff:
+async def plan_change(walk: Walk, instance: Instance, request: DiffRequest) -> Diff:
+    """Asks the provider, unless it always plans alike and has had this request before."""
+    node = request.node
+    # Each edit makes new nodes, so the node stands among the inputs by what is used of it.
+    inputs = node.body, node.create_before_destroy, *structs.astuple(request)[1:]
+    diff = await instance.module.cached_async(
+        instance.key, inputs if request.provider.pure_plans else None, partial(_ask, walk, request)
+    )
+    if diff.warnings:
+        walk.report(diff.warnings, instance.key, node.body.decoder)
+    return diff
+
+
+async def _ask(walk: Walk, request: DiffRequest) -> Diff:
+    walk.scheduler.check_may_start()
+    diff = await walk.call(request.provider, _compute_diff, request)
+    walk.secrets.learn(diff.after)
+    return diff
+
+
+def _compute_diff(request: DiffRequest) -> Diff:
     node, decoded, config = request.node, request.prior, plain(request.config)
     block = node.body.schema.block
     warnings = checked(request.provider.validate(Mode.MANAGED, node.resource.type, config))
@@ -89,13 +117,6 @@ def compute_diff(request: DiffRequest) -> Diff:
     if decoded.stored.tainted and not request.ignore_taint:
         reason, in_place = Reason.TAINTED, decoded.raw.value
     return Diff(action, reason, planned, after, config, in_place, paths, warnings)
-
-
-def checked(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """The warnings, unless there is an error to raise."""
-    if any(diagnostic.is_error for diagnostic in diagnostics):
-        raise DiagnosticError(*diagnostics)
-    return list(diagnostics)
 
 
 def _plan(

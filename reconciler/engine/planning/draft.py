@@ -1,27 +1,45 @@
-"""A plan while it is being made."""
+"""A plan while it is being made.
+
+The steps that plan one object read the draft and return a result. Only the planner stores results.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from reconciler.configuration.model import Removed
-from reconciler.engine.graph.linking import AMBIENT
 from reconciler.engine.graph.nodes import Node, ResourceNode
-from reconciler.engine.graph.provisioners import ProvisionerStep
-from reconciler.engine.plan import Action, Change, PlanOptions
+from reconciler.engine.objects import DecodedObject
+from reconciler.engine.plan import Action, Change, OutsideChange, PlanOptions
 from reconciler.engine.planning.provisioner_digests import ProvisionerDigests
 from reconciler.engine.planning.refresh import PriorState
-from reconciler.engine.teardown.recording import TeardownRecorder, named_paths
-from reconciler.engine.walk.expansion import names_of
+from reconciler.engine.teardown.recording import TeardownRecorder
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ModuleInstance
-from reconciler.language.scope import Scope
-from reconciler.language.values import Object, Value
-from reconciler.state.model import NO_RECORD, ObjectKey, Record, Teardown
+from reconciler.language.values import Object, Value, has_unknown
+from reconciler.state.model import NO_RECORD, ObjectKey, Record, StoredObject
+
+
+class PlannedObject(Struct, frozen=True, eq=False):
+    """The change of one managed object, and what the state holds for it before the apply."""
+
+    change: Change
+    prior: DecodedObject | None
+    record: Record | None
+    drift: OutsideChange | None = None
+
+
+class PlannedRead(Struct, frozen=True, eq=False):
+    """The value of one instance of a data source, and what the state holds for it."""
+
+    value: Value
+    change: Change | None
+    stored: StoredObject | None
+    arguments: Object | None = None
+    """Set if the data source was read."""
 
 
 class Draft:
@@ -44,9 +62,35 @@ class Draft:
         """Values that stand in for a read."""
         self.declared: set[InstanceAddress] = set()
         self.imports: dict[InstanceAddress, str | Object] = {}
-        self.removed_steps: dict[Removed, Sequence[ProvisionerStep]] = {}
 
-    def add(self, block: str, change: Change) -> None:
+    def store(self, block: str, planned: PlannedObject) -> None:
+        prior, key, record = self.prior, planned.change.key, planned.record
+        if planned.prior is not None:
+            prior.put(key, planned.prior)
+        if record == NO_RECORD:
+            prior.records.pop(key, None)
+        elif record is not None and record != prior.records.get(key):
+            prior.records[key] = record
+        if planned.drift is not None:
+            prior.outside[key] = planned.drift
+        self._add(block, planned.change)
+
+    def store_read(self, block: str, key: ObjectKey, read: PlannedRead) -> None:
+        old = self.prior.objects.get(key)
+        if read.stored is None:
+            self.prior.drop(key)
+        elif read.stored != old:
+            self.prior.objects[key] = read.stored
+            if old is None or old.attributes != read.stored.attributes:
+                self.changed_data.add(block)
+        if read.arguments is not None:
+            self.data_arguments[key] = read.arguments
+        if read.change and read.change.action is Action.READ:
+            self._add(block, read.change)
+        elif read.change and not has_unknown(read.value):
+            self.data.append(read.change)
+
+    def _add(self, block: str, change: Change) -> None:
         self.changes[change.key] = change
         if change.action is not Action.NO_OP:
             self.pending.setdefault(block, {}).setdefault(change.address.module, []).append(change)
@@ -78,58 +122,22 @@ class Draft:
         stored = self.state_index.by_block.get(block, ())
         return list(dict.fromkeys([*stored, *found])) if self.prior.found else stored
 
-    def record(
-        self, node: ResourceNode, key: ObjectKey, value: Value, module: ModuleScope
-    ) -> Teardown | None:
-        """Brings an existing object's record in line with its block, and gives its teardown."""
-        old = self.prior.records.get(key)
+    def updated_record(
+        self,
+        node: ResourceNode,
+        module: ModuleScope,
+        key: ObjectKey,
+        prior: DecodedObject,
+        old: Record | None,
+    ) -> Record | None:
+        """Returns an existing object's record, brought in line with its block."""
         if old is None and not node.body.at_destroy and not node.resource.lifecycle.prevent_destroy:
             return None
         old = old or NO_RECORD
-        new = structs.replace(
+        return structs.replace(
             old,
-            teardown=teardown_of(self.recorder, node, key, value, module, old.teardown),
+            teardown=self.recorder.of_object(node, module, key, prior.value, old.teardown),
             prevent_destroy=node.resource.lifecycle.prevent_destroy,
-            failed_creation=old.failed_creation and self.prior.objects[key].tainted,
+            failed_creation=old.failed_creation and prior.stored.tainted,
             revision="",
         )
-        self.set_record(key, new)
-        return new.teardown
-
-    def set_record(self, key: ObjectKey, record: Record) -> None:
-        if record == NO_RECORD:
-            self.prior.records.pop(key, None)
-        elif record != self.prior.records.get(key):
-            self.prior.records[key] = record
-
-
-def teardown_of(
-    recorder: TeardownRecorder,
-    node: ResourceNode,
-    key: ObjectKey,
-    value: Value,
-    module: ModuleScope,
-    earlier: Teardown | None = None,
-) -> Teardown | None:
-    steps, directory = node.body.at_destroy, node.tree.directory
-    if not steps:
-        return None
-    memo_key, causes = ("named paths", key), [node.body, value, directory]
-    paths = module.recall(memo_key, causes)
-    if paths is None:
-        scope = destroy_scope(module, directory, key, value)
-        paths = module.keep(
-            memo_key, causes, named_paths(steps, scope, scope.environment.directory)
-        )
-    return recorder.teardown(steps, directory, paths, earlier)
-
-
-def destroy_scope(
-    module: ModuleScope, module_directory: str, key: ObjectKey, value: Value
-) -> Scope:
-    """All that a destroy-time provisioner may use. Any frame will do, as its own may be gone."""
-    symbols = {subject: module.symbols[subject] for subject in AMBIENT}
-    symbols["path.module"] = module_directory
-    return structs.replace(
-        module.scope, symbols=symbols, names={**names_of(key.address.key), "self": value}
-    )

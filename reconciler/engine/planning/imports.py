@@ -1,17 +1,22 @@
-"""`import` blocks: which existing object each address is to adopt."""
+"""`import` blocks: which existing object each address takes over, and reading that object."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from reconciler.configuration.model import Import
+from reconciler.engine.graph.nodes import ResourceNode
+from reconciler.engine.objects import DecodedObject, encode, normalized
 from reconciler.engine.walk.expansion import NO_NAMES, Names, each_pairs, instance_key
 from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.language.addresses import InstanceAddress, Mode, ModuleStep
-from reconciler.language.diagnostics import error
+from reconciler.engine.walk.walk import Walk
+from reconciler.language.addresses import InstanceAddress, Mode, ModuleStep, ProviderConfigAddress
+from reconciler.language.diagnostics import checked, error
 from reconciler.language.numbers import number_text
 from reconciler.language.scope import Scope
-from reconciler.language.values import List, Object, Tuple, has_sensitive, has_unknown
+from reconciler.language.values import NULL, List, Object, Tuple, has_sensitive, has_unknown
+from reconciler.providers.base import ReadRequest
+from reconciler.state.model import StoredObject
 
 
 def imports(block: Import, module: ModuleScope) -> Iterator[tuple[InstanceAddress, str | Object]]:
@@ -23,6 +28,22 @@ def imports(block: Import, module: ModuleScope) -> Iterator[tuple[InstanceAddres
             (*module.address, *steps), Mode.MANAGED, block.type, block.name, key
         )
         yield address, _identifier(block, scope)
+
+
+async def import_object(
+    walk: Walk, node: ResourceNode, address: ProviderConfigAddress, import_id: str | Object
+) -> DecodedObject:
+    provider, type_name, schema = walk.configured[address], node.resource.type, node.body.schema
+    stub = await walk.call(provider, provider.import_object, type_name, import_id)
+    request = ReadRequest(stub, node.body.configured, walk.meta(node))
+    (result,) = await walk.call(provider, provider.read, type_name, [request])
+    checked(result.diagnostics)
+    if result.current is None:
+        raise error("Nothing to import", "The provider finds no object with that id.")
+    like = StoredObject(provider=address, attributes={})
+    imported = encode(like, schema, normalized(schema, result.current), NULL)
+    walk.secrets.learn(imported.value)
+    return imported
 
 
 def _repetitions(block: Import, scope: Scope) -> list[Names]:

@@ -10,153 +10,110 @@ from reconciler.configuration.model import Trigger, When
 from reconciler.engine.comparing import at_path, differs, undoes
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.objects import DecodedObject
-from reconciler.engine.plan import Action, Change, PlannedProvisioner, Reason
-from reconciler.engine.planning.diffing import Diff, DiffRequest, compute_diff
-from reconciler.engine.planning.draft import Draft
+from reconciler.engine.plan import Action, Change, OutsideChange, PlannedProvisioner, Reason
+from reconciler.engine.planning.diffing import Diff, DiffRequest, plan_change
+from reconciler.engine.planning.draft import Draft, PlannedObject
+from reconciler.engine.planning.imports import import_object
 from reconciler.engine.planning.removals import check_may_destroy, destroy_provisioners
 from reconciler.engine.planning.retries import Retry, resuming, retry_of
 from reconciler.engine.teardown.recording import listed
-from reconciler.engine.walk.expansion import Names, instance_key
-from reconciler.engine.walk.scopes import ModuleScope
-from reconciler.engine.walk.walk import Walk, located
+from reconciler.engine.walk.expansion import instance_key
+from reconciler.engine.walk.instance import Instance
 from reconciler.language.addresses import InstanceAddress, Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import error
 from reconciler.language.values import Null, Object, Value, has_unknown, unmark_deep
-from reconciler.state.model import NO_RECORD, ObjectKey, Teardown
+from reconciler.state.model import NO_RECORD, ObjectKey, Record
 
 
-async def plan_instance(
-    draft: Draft, node: ResourceNode, module: ModuleScope, key: ObjectKey, names: Names
-) -> Value:
-    walk, prior, address = draft.walk, draft.prior, key.address
-    walk.check_conditions(node, module, address, names)
-    config = walk.arguments(node, module, address.key, names)
-    provider = walk.configured.chosen(node, module, names)
-    importing = (
-        draft.imports.get(address) if draft.imports and key not in prior.unrefreshed else None
-    )
-    if importing is not None:
-        await prior.import_object(node, provider, key, importing)
+async def plan_instance(draft: Draft, instance: Instance) -> PlannedObject:
+    walk, node, key = draft.walk, instance.node, instance.key
+    walk.check_conditions(instance)
+    config, provider = walk.arguments(instance), walk.configured.chosen(instance)
+    prior, record = draft.prior.decoded.get(key), draft.prior.records.get(key)
+    if (import_id := _import_id(draft, key)) is not None:
+        prior = await import_object(walk, node, provider, import_id)
 
-    record = prior.records.get(key)
-    triggers = node.resource.lifecycle.replace_triggered_by
-    fired = _fired_triggers(draft, node, module, names) if triggers else ()
-    triggered = bool(fired) or bool(triggers and record and record.replace_pending)
+    fired, triggered = _triggers(draft, instance, record)
     # An object whose teardown has run is no use any more, even if its block has come back.
-    forced = triggered or address in draft.options.replace or bool(record and record.torn_down)
+    forced = triggered or key.address in draft.options.replace or bool(record and record.torn_down)
+    retry = retry_of(draft, node, record) if record else None
     request = DiffRequest(
-        node, walk.configured[provider], prior.decoded.get(key), config, walk.meta(node), forced
+        node, walk.configured[provider], prior, config, walk.meta(node), forced, bool(retry)
     )
-    if retry := record and retry_of(draft, node, key):
-        request = structs.replace(request, ignore_taint=True)
-    diff = await _diff_ignoring_clock(draft, module, key, request, retry is Retry.SAME_REVISION)
-    if key in prior.outside or address in draft.options.suspended:
-        diff = await _after_drift(draft, module, key, request, diff)
+    diff = await _diff_ignoring_clock(draft, instance, request, retry is Retry.SAME_REVISION)
 
-    decoded, action = prior.decoded.get(key), diff.action
-    if decoded is None:
-        teardown = draft.recorder.teardown(node.body.at_destroy, node.tree.directory)
-    else:
-        _note_block(draft, node, provider, key, decoded, action)
-        teardown = draft.record(node, key, decoded.value, module)
-        if record or triggered:
-            _note_replacement(draft, key, action.replaces, triggered)
-    if action.replaces:
+    drift, new_record = _drift(draft, key, request, diff), record
+    if diff.action is not Action.NO_OP and await _is_left_alone(draft, instance, request, drift):
+        # The state keeps the object as it was, so that the drift is found again until it is gone.
+        prior, new_record = draft.prior.unrefreshed[key], draft.state_index.records.get(key, record)
+        diff = Diff(Action.NO_OP, None, prior.raw, prior.value, diff.config, prior.value, (), ())
+    if diff.action.replaces:
         check_may_destroy(node, key)
-    change = Change(
-        key=key,
-        action=action,
-        provider=provider,
-        schema=node.body.schema,
-        before=decoded.value if decoded else Null(node.body.schema.block.type),
-        after=diff.after,
-        reason=Reason.TRIGGERED if triggered and action is not Action.NO_OP else diff.reason,
-        replace_paths=diff.replace_paths,
-        moved_from=draft.state_index.moved_from.get(address) if decoded else None,
-        importing=importing if importing is None or isinstance(importing, str) else "by identity",
-        provisioners=_provisioners(draft, node, key, action, teardown) if action.creates else (),
-        record=record,
-        teardown=teardown,
-        triggered_by=fired,
-    )
-    draft.add(node.id, resuming(draft, node, module, names, change) if retry else change)
-    walk.check_conditions(node, module, address, names, diff.after)
-    return diff.after
+    if prior is not None:
+        prior = _with_destroy_order(prior, node, provider, diff.action)
+        new_record = draft.updated_record(node, instance.module, key, prior, new_record)
+        if record or triggered:
+            new_record = _with_pending_replacement(new_record or NO_RECORD, diff.action, triggered)
+
+    change = _change(draft, instance, provider, prior, diff, new_record)
+    if triggered:
+        reason = diff.reason if diff.action is Action.NO_OP else Reason.TRIGGERED
+        change = structs.replace(change, reason=reason, triggered_by=fired)
+    if import_id is not None:
+        importing = import_id if isinstance(import_id, str) else "by identity"
+        change = structs.replace(change, importing=importing)
+    if retry and record:
+        change = resuming(draft, instance, change, record)
+    walk.check_conditions(instance, diff.after)
+    return PlannedObject(change, prior, new_record, drift)
 
 
-async def plan_change(
-    walk: Walk, module: ModuleScope, key: ObjectKey, request: DiffRequest
-) -> Diff:
-    node, provider = request.node, request.provider
-    causes = None
-    if provider.pure_plans:
-        causes = (
-            node.body,
-            node.create_before_destroy,
-            provider,
-            request.prior,
-            request.config,
-            request.meta,
-            request.forced,
-            request.keep_unknown,
-            request.ignore_taint,
-        )
-    diff: Diff | None = module.recall(key, causes)
-    if diff is None:
-        walk.scheduler.check_may_start()
-        diff = module.keep(
-            key, causes, await walk.scheduler.call(provider.blocking, compute_diff, request)
-        )
-        walk.secrets.learn(diff.after)
-    if diff.warnings:
-        walk.diagnostics.extend(located(diff.warnings, key, node.body.decoder))
-    return diff
+def _import_id(draft: Draft, key: ObjectKey) -> str | Object | None:
+    """An `import` block does nothing once the state has the object."""
+    is_wanted = draft.imports and key not in draft.prior.unrefreshed
+    return draft.imports.get(key.address) if is_wanted else None
 
 
 async def _diff_ignoring_clock(
-    draft: Draft, module: ModuleScope, key: ObjectKey, request: DiffRequest, is_retry: bool = False
+    draft: Draft, instance: Instance, request: DiffRequest, is_retry: bool = False
 ) -> Diff:
+    """Plans no change if only functions such as `timestamp()` would cause one."""
     if request.prior and has_unknown(request.config) and draft.is_settled(request.node, is_retry):
-        without_clock = await plan_change(
-            draft.walk, module, key, structs.replace(request, keep_unknown=True)
-        )
-        if without_clock.action is Action.NO_OP:
-            return without_clock
-    return await plan_change(draft.walk, module, key, request)
+        diff = await plan_change(draft.walk, instance, structs.replace(request, keep_unknown=True))
+        if diff.action is Action.NO_OP:
+            return diff
+    return await plan_change(draft.walk, instance, request)
 
 
-async def _after_drift(
-    draft: Draft, module: ModuleScope, key: ObjectKey, request: DiffRequest, diff: Diff
-) -> Diff:
-    """Tells drift from other changes outside, and plans around what is not to be healed."""
-    prior, options = draft.prior, draft.options
-    outside, stored = prior.outside.get(key), prior.unrefreshed.get(key)
-    drifted = False
-    if outside is not None and diff.action is not Action.NO_OP:
-        sides = [unmark_deep(side) for side in (outside.stored, outside.found, diff.in_place)]
-        attributes = _drifted_attributes(request, *sides)
-        drifted = bool(attributes) or isinstance(outside.found, Null)
-        was_protected = draft.state_index.records.get(key, NO_RECORD).prevent_destroy
-        protected = was_protected or request.node.resource.lifecycle.prevent_destroy
-        prior.outside[key] = structs.replace(
-            outside, is_drift=drifted, attributes=attributes, protected=protected
-        )
-    if stored is None or diff.action is Action.NO_OP:
-        return diff
-    if key.address not in options.suspended:
-        if options.heal_drift or not drifted:
-            return diff
-        without_drift = await _diff_ignoring_clock(
-            draft, module, key, structs.replace(request, prior=stored)
-        )
-        if without_drift.action is not Action.NO_OP:
-            return diff
-    # The state keeps the object as it was, so that the drift is found again until it is gone.
-    prior.put(key, stored)
-    if record := draft.state_index.records.get(key):
-        prior.records[key] = record
-    value = stored.value
-    return Diff(Action.NO_OP, None, stored.raw, value, diff.config, value, (), ())
+def _drift(draft: Draft, key: ObjectKey, request: DiffRequest, diff: Diff) -> OutsideChange | None:
+    """Returns what changed outside, marked as drift if the configuration would undo it."""
+    outside = draft.prior.outside.get(key)
+    if outside is None or diff.action is Action.NO_OP:
+        return outside
+    sides = [unmark_deep(side) for side in (outside.stored, outside.found, diff.in_place)]
+    attributes = _drifted_attributes(request, *sides)
+    was_protected = draft.state_index.records.get(key, NO_RECORD).prevent_destroy
+    return structs.replace(
+        outside,
+        is_drift=bool(attributes) or isinstance(outside.found, Null),
+        attributes=attributes,
+        protected=was_protected or request.node.resource.lifecycle.prevent_destroy,
+    )
+
+
+async def _is_left_alone(
+    draft: Draft, instance: Instance, request: DiffRequest, drift: OutsideChange | None
+) -> bool:
+    """Whether the object is suspended, or would change only to undo drift while healing is off."""
+    stored = draft.prior.unrefreshed.get(instance.key)
+    if stored is None:
+        return False
+    if instance.key.address in draft.options.suspended:
+        return True
+    if draft.options.heal_drift or drift is None or not drift.is_drift:
+        return False
+    diff = await _diff_ignoring_clock(draft, instance, structs.replace(request, prior=stored))
+    return diff.action is Action.NO_OP
 
 
 def _drifted_attributes(
@@ -180,71 +137,92 @@ def _drifted_attributes(
     )
 
 
-def _note_block(
-    draft: Draft,
-    node: ResourceNode,
-    provider: ProviderConfigAddress,
-    key: ObjectKey,
-    decoded: DecodedObject,
-    action: Action,
-) -> None:
-    """Stores what will order the object's destruction once its block no longer says."""
-    stored, dependencies = decoded.stored, node.dependencies
+def _with_destroy_order(
+    prior: DecodedObject, node: ResourceNode, provider: ProviderConfigAddress, action: Action
+) -> DecodedObject:
+    """Adds what will order the object's destruction once its block no longer says."""
+    stored, dependencies = prior.stored, node.dependencies
     if action is not Action.NO_OP and stored.dependencies != dependencies:
         dependencies = tuple(sorted({*stored.dependencies, *dependencies}))
     wanted = dependencies, node.create_before_destroy, provider
-    if (stored.dependencies, stored.create_before_destroy, stored.provider) != wanted:
-        stored = structs.replace(
-            stored, dependencies=wanted[0], create_before_destroy=wanted[1], provider=wanted[2]
-        )
-        draft.prior.put(key, structs.replace(decoded, stored=stored))
+    if (stored.dependencies, stored.create_before_destroy, stored.provider) == wanted:
+        return prior
+    stored = structs.replace(
+        stored, dependencies=wanted[0], create_before_destroy=wanted[1], provider=wanted[2]
+    )
+    return structs.replace(prior, stored=stored)
 
 
-def _note_replacement(draft: Draft, key: ObjectKey, replaces: bool, triggered: bool) -> None:
+def _with_pending_replacement(record: Record, action: Action, triggered: bool) -> Record:
     """Keeps, until the object is replaced, the two reasons for it that no later plan would see."""
-    record = draft.prior.records.get(key, NO_RECORD)
-    pending, torn_down = replaces and triggered, replaces and record.torn_down
-    if (record.replace_pending, record.torn_down) != (pending, torn_down):
-        draft.set_record(key, structs.replace(record, replace_pending=pending, torn_down=torn_down))
+    pending, torn_down = action.replaces and triggered, action.replaces and record.torn_down
+    return structs.replace(record, replace_pending=pending, torn_down=torn_down)
 
 
-def _provisioners(
-    draft: Draft, node: ResourceNode, key: ObjectKey, action: Action, teardown: Teardown | None
-) -> Sequence[PlannedProvisioner]:
-    at_create = listed([step.recorded for step in node.body.at_create], When.CREATE)
-    if action is Action.CREATE:
-        return at_create
-    deposed = action is Action.CREATE_THEN_DELETE
-    at_destroy = destroy_provisioners(draft, key, teardown, deposed)
-    return [*at_create, *at_destroy] if deposed else [*at_destroy, *at_create]
+def _change(
+    draft: Draft,
+    instance: Instance,
+    provider: ProviderConfigAddress,
+    prior: DecodedObject | None,
+    diff: Diff,
+    new_record: Record | None,
+) -> Change:
+    node, key, action = instance.node, instance.key, diff.action
+    if prior is None:
+        teardown = draft.recorder.teardown(node.body.at_destroy, node.tree.directory)
+    else:
+        teardown = new_record.teardown if new_record else None
+    steps: Sequence[PlannedProvisioner] = ()
+    if action.creates:
+        steps = listed([step.recorded for step in node.body.at_create], When.CREATE)
+    if prior and action.replaces:
+        deposed = action is Action.CREATE_THEN_DELETE
+        at_destroy = destroy_provisioners(draft, key, prior, teardown, deposed)
+        steps = [*steps, *at_destroy] if deposed else [*at_destroy, *steps]
+    return Change(
+        key=key,
+        action=action,
+        provider=provider,
+        schema=node.body.schema,
+        before=prior.value if prior else Null(node.body.schema.block.type),
+        after=diff.after,
+        reason=diff.reason,
+        replace_paths=diff.replace_paths,
+        moved_from=draft.state_index.moved_from.get(key.address) if prior else None,
+        provisioners=steps,
+        record=draft.prior.records.get(key),
+        teardown=teardown,
+    )
 
 
-def _fired_triggers(
-    draft: Draft, node: ResourceNode, module: ModuleScope, names: Names
-) -> tuple[InstanceAddress, ...]:
+def _triggers(
+    draft: Draft, instance: Instance, record: Record | None
+) -> tuple[tuple[InstanceAddress, ...], bool]:
+    """Returns the changes that fire `replace_triggered_by`, and whether a replacement is due."""
+    triggers = instance.node.resource.lifecycle.replace_triggered_by
+    if not triggers:
+        return (), False
     fired: dict[InstanceAddress, None] = {}
-    for trigger in node.resource.lifecycle.replace_triggered_by:
-        for change in _watched_changes(draft, node, module, names, trigger):
-            if (
-                change.action is Action.UPDATE and not change.only_provisions
-            ) or change.action.replaces:
-                sides = [
-                    unmark_deep(at_path(side, trigger.path))
-                    for side in (change.before, change.after)
-                ]
-                if not trigger.path or differs(*sides):
-                    fired[change.address] = None
-                    break  # One of each block is enough, and keeps this linear.
-    return tuple(fired)
+    for trigger in triggers:
+        for change in _watched_changes(draft, instance, trigger):
+            if _fires(change, trigger):
+                fired[change.address] = None
+                break  # One of each block is enough, and keeps this linear.
+    return tuple(fired), bool(fired or (record and record.replace_pending))
 
 
-def _watched_changes(
-    draft: Draft, node: ResourceNode, module: ModuleScope, names: Names, trigger: Trigger
-) -> Sequence[Change]:
+def _fires(change: Change, trigger: Trigger) -> bool:
+    is_update = change.action is Action.UPDATE and not change.only_provisions
+    sides = (unmark_deep(at_path(side, trigger.path)) for side in (change.before, change.after))
+    return (is_update or change.action.replaces) and (not trigger.path or differs(*sides))
+
+
+def _watched_changes(draft: Draft, instance: Instance, trigger: Trigger) -> Sequence[Change]:
+    module = instance.module
     address = InstanceAddress(module.address, Mode.MANAGED, trigger.type, trigger.name)
     if trigger.key is None:
         return draft.pending.get(address.block, {}).get(module.address, ())
-    address = address._replace(key=instance_key(trigger.key, module.scope_with(names)))
+    address = address._replace(key=instance_key(trigger.key, module.scope_with(instance.names)))
     if change := draft.changes.get(ObjectKey(address)):
         return [change]
     if draft.options.targets:

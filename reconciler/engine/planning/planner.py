@@ -12,17 +12,17 @@ from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.imports import imports
 from reconciler.engine.planning.managed import plan_instance
 from reconciler.engine.planning.recovery import UnsettledError
-from reconciler.engine.planning.removals import plan_removals
+from reconciler.engine.planning.removals import plan_removal
 from reconciler.engine.planning.selection import Selection
 from reconciler.engine.planning.validation import check_block
 from reconciler.engine.scheduler import Work
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.evaluation import Evaluation
-from reconciler.engine.walk.expansion import Names
+from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import located
-from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode, ModuleInstance
+from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode
 from reconciler.language.diagnostics import DiagnosticError, Severity, error, warning
 from reconciler.language.values import UNKNOWN, Value
 from reconciler.state.model import ObjectKey
@@ -49,7 +49,7 @@ class Planner(Evaluation):
         if self._options.mode is PlanMode.REFRESH_ONLY:
             self.draft.add_moves()
         self.cache_results(whole=True)
-        self.context.cache.decoded = self.draft.prior.decoded
+        self.cache.decoded = self.draft.prior.decoded
         if self._failed():
             self.drop_results()
             self.draft.changes.clear()
@@ -80,29 +80,25 @@ class Planner(Evaluation):
             self.evaluate(node)
 
     async def _resource(self, node: ResourceNode) -> None:
-        resource, modules, draft = node.resource, self.modules[node.tree.path], self.draft
-        if self._options.mode is not PlanMode.NORMAL and resource.mode is Mode.MANAGED:
-            self._publish_stored(node, modules)
+        draft, decoded = self.draft, self.draft.prior.decoded
+        if self._options.mode is not PlanMode.NORMAL and node.resource.mode is Mode.MANAGED:
+            existing = [key for key in draft.stored_keys(node.id) if key in decoded]
+            self.publish_stored(node, [(key, decoded[key].value) for key in existing])
             return
-        found: list[dict[InstanceKey, Value]] = []
-        works = []
-        for module in modules:
-            expansion = self.expansion(node, resource, module)
+        values: dict[ModuleScope, dict[InstanceKey, Value]] = {}
+        instances = []
+        for module in self.modules[node.tree.path]:
+            expansion = self.expansion(node, node.resource, module)
             check_own_references(node, expansion)
-            values: dict[InstanceKey, Value] = dict.fromkeys(expansion, UNKNOWN)
-            found.append(values)
-            for index, names in expansion.items():
-                address = InstanceAddress(
-                    module.address, resource.mode, resource.type, resource.name, index
-                )
-                works.append((module, ObjectKey(address), names, values))
-        check_block(self, node, has_instances=bool(works))
+            values[module] = dict.fromkeys(expansion, UNKNOWN)
+            instances += [Instance.of(node, module, *each) for each in expansion.items()]
+        check_block(self, node, has_instances=bool(instances))
         if keys := self._selection.to_read_later.get(node):
-            chosen = {key: self.configured.chosen(node, at, names) for at, key, names, _ in works}
+            chosen = {each.key: self.configured.chosen(each) for each in instances}
             await draft.prior.load(node.provider, keys, self._options.refresh, chosen)
-        await self.scheduler.each(self._instance(node, *work) for work in works)
-        for module, values in zip(modules, found, strict=True):
-            self.publish(node, module, values)
+        await self.scheduler.each(self._instance(each, values[each.module]) for each in instances)
+        for module, found in values.items():
+            self.publish(node, module, found)
         stale = [
             k for k in draft.stored_keys(node.id) if k.deposed or k.address not in draft.declared
         ]
@@ -111,32 +107,22 @@ class Planner(Evaluation):
                 node, [key for key in stale if self._selection.includes(node, key.address)]
             )
 
-    async def _instance(
-        self,
-        node: ResourceNode,
-        module: ModuleScope,
-        key: ObjectKey,
-        names: Names,
-        values: dict[InstanceKey, Value],
-    ) -> None:
-        draft, address = self.draft, key.address
-        draft.declared.add(address)
+    async def _instance(self, instance: Instance, values: dict[InstanceKey, Value]) -> None:
+        draft, node, key = self.draft, instance.node, instance.key
+        draft.declared.add(address := key.address)
         if self._options.targets and not self._selection.includes(node, address):
             return
-        plan = plan_instance if address.mode is Mode.MANAGED else plan_read
         try:
-            values[address.key] = await plan(draft, node, module, key, names)
+            if address.mode is Mode.MANAGED:
+                planned = await plan_instance(draft, instance)
+                draft.store(node.id, planned)
+                values[address.key] = planned.change.after
+            else:
+                read = await plan_read(draft, instance)
+                draft.store_read(node.id, key, read)
+                values[address.key] = read.value
         except DiagnosticError as failure:
             raise DiagnosticError(*located(failure.diagnostics, key, node.body.decoder)) from None
-
-    def _publish_stored(self, node: ResourceNode, modules: Sequence[ModuleScope]) -> None:
-        prior = self.draft.prior
-        found: dict[ModuleInstance, dict[InstanceKey, Value]] = {}
-        for key in self.draft.stored_keys(node.id):
-            if key in prior.decoded and not key.deposed:
-                found.setdefault(key.address.module, {})[key.address.key] = prior.decoded[key].value
-        for module in modules:
-            self.publish_stored(node, module, found.get(module.address))
 
     def _blocks_to_remove(self) -> Iterator[str]:
         """The blocks whose objects all go: in a destroy each one, or else those that are gone."""
@@ -156,12 +142,13 @@ class Planner(Evaluation):
         return self._plan_removals(self.graph.resources.get(block), keys)
 
     async def _plan_removals(self, node: ResourceNode | None, keys: Sequence[ObjectKey]) -> None:
-        prior = self.draft.prior
-        if keys and keys[0].address.mode is Mode.DATA:
-            for key in keys:
-                prior.drop(key)
-        elif keys:
-            await plan_removals(self.draft, node, keys)
+        async def remove(key: ObjectKey) -> None:
+            if key.address.mode is Mode.DATA:
+                self.draft.prior.drop(key)
+            elif planned := await plan_removal(self.draft, node, key):
+                self.draft.store(key.address.block, planned)
+
+        await self.scheduler.each(map(remove, keys))
 
     def _import(self, node: ImportNode) -> None:
         if self._options.mode is not PlanMode.NORMAL:

@@ -5,22 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from msgspec import structs
-
+from reconciler.configuration.decoding import Decoder
 from reconciler.engine.comparing import differs
 from reconciler.engine.graph.declaring import schema_of
-from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
+from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.objects import DecodedObject, decode, encode, normalized
 from reconciler.engine.plan import DriftKind, OutsideChange
 from reconciler.engine.walk.state_index import StateIndex
-from reconciler.engine.walk.walk import Walk, located
+from reconciler.engine.walk.walk import Walk, located, locating_errors
 from reconciler.language.addresses import Mode, ProviderConfigAddress
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
-from reconciler.language.values import NULL, Null, Object
+from reconciler.language.diagnostics import Diagnostic, checked
+from reconciler.language.values import NULL, Null
 from reconciler.providers.base import (
     OutcomeUnknownError,
     Provider,
-    ProviderObject,
     ReadRequest,
     ReadResult,
     ResourceSchema,
@@ -85,8 +83,8 @@ class PriorState:
         address = self._walk.configured.of_stored(node, intent.key, intent.provider)
         provider, key = self._walk.configured[address], intent.key
         try:
-            raw = await self._walk.scheduler.call(
-                provider.blocking, provider.find_created, key.address.type, intent.token
+            raw = await self._walk.call(
+                provider, provider.find_created, key.address.type, intent.token
             )
         except OutcomeUnknownError:
             self.unsettled.append(intent)
@@ -105,63 +103,33 @@ class PriorState:
         self.records[key] = Record(failed_creation=True)
         self.found.append(key)
 
-    async def import_object(
-        self,
-        node: ResourceNode,
-        address: ProviderConfigAddress,
-        key: ObjectKey,
-        import_id: str | Object,
-    ) -> None:
-        provider, type_name = self._walk.configured[address], key.address.type
-        call, schema = self._walk.scheduler.call, node.body.schema
-        stub = await call(provider.blocking, provider.import_object, type_name, import_id)
-        request = ReadRequest(stub, node.body.configured, self._walk.meta(node))
-        (result,) = await call(provider.blocking, provider.read, type_name, [request])
-        if any(each.is_error for each in result.diagnostics):
-            raise DiagnosticError(*result.diagnostics)
-        if result.current is None:
-            raise error("Nothing to import", "The provider finds no object with that id.")
-        like = StoredObject(provider=address, attributes={})
-        self._keep(key, encode(like, schema, _normalized(schema, result.current), NULL))
-
     async def _load(
         self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
     ) -> None:
         walk, schema = self._walk, self._schema(address, keys[0])
         provider = walk.configured[address]
         walk.scheduler.check_may_start()
-        cached = walk.context.cache.decoded
+        cached = walk.cache.decoded
         requests = []
         for key in keys:
             stored, decoded = self.objects[key], cached.get(key)
             if decoded is None or decoded.stored is not stored or decoded.schema is not schema:
-                try:
-                    decoded = await walk.scheduler.call(
-                        provider.blocking, self._decode, key, schema, provider
-                    )
-                except DiagnosticError as failure:
-                    raise DiagnosticError(*self._located(key, failure.diagnostics)) from None
+                with locating_errors(key, self._decoder(key)):
+                    decoded = await walk.call(provider, self._decode, key, schema, provider)
                 walk.secrets.learn(decoded.value)
             self.unrefreshed[key] = decoded
             self.put(key, decoded)
             requests.append(self._request(key, decoded, provider))
         if read:
-            try:
-                type_name = keys[0].address.type
-                results = await walk.scheduler.call(
-                    provider.blocking, provider.read, type_name, requests
-                )
-            except DiagnosticError as failure:
-                raise DiagnosticError(*self._located(keys[0], failure.diagnostics)) from None
+            with locating_errors(keys[0], self._decoder(keys[0])):
+                results = await walk.call(provider, provider.read, keys[0].address.type, requests)
             problems: list[Diagnostic] = []
             for key, request, result in zip(keys, requests, results, strict=True):
                 if result.diagnostics:
-                    problems += self._located(key, result.diagnostics)
+                    problems += located(result.diagnostics, key, self._decoder(key))
                 if result.current is not request.prior:
                     self._note(address, key, result)
-            if any(problem.is_error for problem in problems):
-                raise DiagnosticError(*problems)
-            walk.diagnostics.extend(problems)
+            walk.diagnostics.extend(checked(problems))
 
     def _request(self, key: ObjectKey, decoded: DecodedObject, provider: Provider) -> ReadRequest:
         node = self._walk.graph.resources.get(key.address.block) if provider.blocking else None
@@ -191,28 +159,21 @@ class PriorState:
             self.outside[key] = OutsideChange(key, kind, address, old.schema, old.value, gone)
             self.drop(key)
             return
-        was, now = old.raw, _normalized(old.schema, result.current)
+        was, now = old.raw, normalized(old.schema, result.current)
         changed = differs(was.value, now.value)
         if changed or (was.private, was.identity) != (now.private, now.identity):
-            new = self._keep(key, encode(old.stored, old.schema, now, old.value))
+            new = encode(old.stored, old.schema, now, old.value)
+            self._walk.secrets.learn(new.value)
+            self.put(key, new)
             if changed:
                 self.outside[key] = OutsideChange(
                     key, DriftKind.CHANGED, address, old.schema, old.value, new.value
                 )
 
-    def _keep(self, key: ObjectKey, decoded: DecodedObject) -> DecodedObject:
-        self._walk.secrets.learn(decoded.value)
-        self.put(key, decoded)
-        return decoded
-
     def _schema(self, address: ProviderConfigAddress, key: ObjectKey) -> ResourceSchema:
         providers = self._walk.context.providers
         return schema_of(providers, address.provider, Mode.MANAGED, key.address.type)
 
-    def _located(self, key: ObjectKey, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    def _decoder(self, key: ObjectKey) -> Decoder | None:
         node = self._walk.graph.resources.get(key.address.block)
-        return located(diagnostics, key, node.body.decoder if node else None)
-
-
-def _normalized(schema: ResourceSchema, raw: ProviderObject) -> ProviderObject:
-    return structs.replace(raw, value=normalized(schema.block, raw.value))
+        return node.body.decoder if node else None

@@ -2,59 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import structs
 
-from reconciler.configuration.model import ModuleTree, Removed, When
+from reconciler.configuration.model import When
 from reconciler.engine.graph.nodes import ResourceNode
-from reconciler.engine.graph.provisioners import read_steps
+from reconciler.engine.objects import DecodedObject
 from reconciler.engine.plan import Action, Change, PlanMode, PlannedProvisioner, Reason
-from reconciler.engine.planning.diffing import checked
-from reconciler.engine.planning.draft import Draft
+from reconciler.engine.planning.draft import Draft, PlannedObject
 from reconciler.engine.teardown.recording import listed
-from reconciler.engine.walk.walk import located
+from reconciler.engine.walk.walk import locating_errors
 from reconciler.language.addresses import InstanceAddress, ProviderConfigAddress
-from reconciler.language.diagnostics import DiagnosticError, error, warning
+from reconciler.language.diagnostics import error, warning
 from reconciler.language.values import Null
 from reconciler.providers.base import PlanRequest
 from reconciler.state.model import ObjectKey, Teardown
 
 
-async def plan_removals(draft: Draft, node: ResourceNode | None, keys: Iterable[ObjectKey]) -> None:
-    """`node` is the objects' block, if they still have one."""
-    await draft.walk.scheduler.each(_plan_removal(draft, node, key) for key in keys)
-
-
-async def _plan_removal(draft: Draft, node: ResourceNode | None, key: ObjectKey) -> None:
+async def plan_removal(
+    draft: Draft, node: ResourceNode | None, key: ObjectKey
+) -> PlannedObject | None:
+    """`node` is the object's block, if it still has one. An object that is gone needs no change."""
     prior, address = draft.prior, key.address
     decoded, record = prior.decoded.get(key), prior.records.get(key)
     if decoded is None:
         if (old := draft.state_index.records.get(key)) and old.teardown:
             detail = f"{key} is gone already, so its destroy-time provisioners do not run."
             draft.walk.diagnostics.append(warning("Nothing left to tear down", detail))
-        return
+        return None
     serving = draft.walk.graph.serving(key, decoded.stored.provider)
     provider = draft.walk.configured.of_stored(serving, key, decoded.stored.provider)
     removal = None if node else draft.state_index.removal(address)
     action = Action.FORGET if removal and not removal[1].destroy else Action.DELETE
+    new_record = record
     if node is not None:
-        teardown = draft.record(node, key, decoded.value, draft.walk.root)
+        new_record = draft.updated_record(node, draft.walk.root, key, decoded, record)
+        teardown = new_record.teardown if new_record else None
         if not key.deposed:
             check_may_destroy(node, key)
     elif removal is not None:
-        teardown = _teardown_of_removed(draft, *removal)
+        teardown = draft.recorder.of_removed_block(*removal)
     else:
         teardown = record.teardown if record else None
         if record and teardown and not record.revision:
             revision = draft.state_index.snapshot.records.revision
-            draft.set_record(key, structs.replace(record, revision=revision))
+            new_record = structs.replace(record, revision=revision)
 
     provisioners: Sequence[PlannedProvisioner] = ()
     block_gone = node is None and removal is None
     if action is Action.DELETE:
         await _plan_delete(draft, node, provider, key)
-        provisioners = destroy_provisioners(draft, key, teardown, bool(key.deposed), block_gone)
+        provisioners = destroy_provisioners(
+            draft, key, decoded, teardown, bool(key.deposed), block_gone
+        )
     change = Change(
         key=key,
         action=action,
@@ -69,7 +70,7 @@ async def _plan_removal(draft: Draft, node: ResourceNode | None, key: ObjectKey)
         teardown=teardown,
         block_gone=block_gone,
     )
-    draft.add(address.block, change)
+    return PlannedObject(change, decoded, new_record)
 
 
 def check_may_destroy(node: ResourceNode, key: ObjectKey) -> None:
@@ -82,7 +83,12 @@ def check_may_destroy(node: ResourceNode, key: ObjectKey) -> None:
 
 
 def destroy_provisioners(
-    draft: Draft, key: ObjectKey, teardown: Teardown | None, deposed: bool, recorded: bool = False
+    draft: Draft,
+    key: ObjectKey,
+    prior: DecodedObject,
+    teardown: Teardown | None,
+    deposed: bool,
+    recorded: bool = False,
 ) -> Sequence[PlannedProvisioner]:
     if teardown is None:
         return ()
@@ -91,17 +97,11 @@ def destroy_provisioners(
         skipped = "it has run already, in an apply that was cut short"
     elif draft.walk.context.stack.always_run_destroy_provisioners:
         pass
-    elif draft.prior.objects[key].tainted:
+    elif prior.stored.tainted:
         skipped = "the object is tainted"
     elif deposed:
         skipped = "the object is replaced with create_before_destroy"
     return listed(teardown.provisioners, When.DESTROY, recorded, skipped)
-
-
-def _teardown_of_removed(draft: Draft, tree: ModuleTree, block: Removed) -> Teardown | None:
-    if block not in draft.removed_steps:
-        draft.removed_steps[block] = read_steps(block.provisioners, block.connection, When.DESTROY)
-    return draft.recorder.teardown(draft.removed_steps[block], tree.directory)
 
 
 async def _plan_delete(
@@ -112,11 +112,9 @@ async def _plan_delete(
     provider, nothing = walk.configured[address], Null(decoded.schema.block.type)
     request = PlanRequest(key.address.type, decoded.raw, nothing, nothing, walk.meta(node))
     where = node.resource.range if node else None
-    try:
-        result = await walk.scheduler.call(provider.blocking, provider.plan, request)
-        walk.diagnostics.extend(located(checked(result.diagnostics), key, where))
-    except DiagnosticError as failure:
-        raise DiagnosticError(*located(failure.diagnostics, key, where)) from None
+    with locating_errors(key, where):
+        result = await walk.call(provider, provider.plan, request)
+        walk.report(result.diagnostics, key, where)
 
 
 def _reason(draft: Draft, node: ResourceNode | None, address: InstanceAddress) -> Reason | None:
@@ -124,11 +122,9 @@ def _reason(draft: Draft, node: ResourceNode | None, address: InstanceAddress) -
         return None
     if node is None:
         return Reason.NO_MOVE_TARGET if address in draft.state_index.moved_from else Reason.NO_BLOCK
-    module, resource = draft.walk.root, node.resource
-    for name, key in address.module:
-        if key not in module.called[name]:
-            return Reason.NO_MODULE
-        module = module.called[name][key]
+    if draft.walk.module_at(address.module) is None:
+        return Reason.NO_MODULE
+    resource = node.resource
     if isinstance(address.key, int):
         return Reason.WRONG_REPETITION if resource.count is None else Reason.COUNT_INDEX
     if isinstance(address.key, str):

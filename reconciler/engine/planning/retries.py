@@ -17,11 +17,9 @@ from reconciler.engine.graph.siblings import awaited_key
 from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Change
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.teardown.recording import listed
-from reconciler.engine.walk.expansion import Names
-from reconciler.engine.walk.provisioner_scope import provisioner_scope
-from reconciler.engine.walk.scopes import ModuleScope
+from reconciler.engine.walk.instance import Instance
 from reconciler.language.values import UNKNOWN
-from reconciler.state.model import ObjectKey
+from reconciler.state.model import ObjectKey, Record
 
 
 class Retry(Enum):
@@ -31,30 +29,24 @@ class Retry(Enum):
     NEW_REVISION = auto()
 
 
-def retry_of(draft: Draft, node: ResourceNode, key: ObjectKey) -> Retry | None:
+def retry_of(draft: Draft, node: ResourceNode, record: Record) -> Retry | None:
     """None if there is nothing to resume, or if the object is to be replaced instead."""
-    record = draft.prior.records.get(key)
-    if record is None or record.provisioned is None or not draft.options.resume_provisioning:
+    if record.provisioned is None or not draft.options.resume_provisioning:
         return None
     if not draft.provisioner_digests.is_new_revision(record):
         return Retry.SAME_REVISION
-    is_disposable = key.address.type in DISPOSABLE_TYPES
+    is_disposable = node.resource.type in DISPOSABLE_TYPES
     may_replace = is_disposable and not node.resource.lifecycle.prevent_destroy
     return None if may_replace else Retry.NEW_REVISION
 
 
-def resuming(
-    draft: Draft, node: ResourceNode, module: ModuleScope, names: Names, change: Change
-) -> Change:
+def resuming(draft: Draft, instance: Instance, change: Change, record: Record) -> Change:
     """Adds the unfinished provisioners to the change, unless it replaces the object anyway."""
     if change.action.creates:
         return change
-    address = change.address
+    node, address = instance.node, change.address
     sibling = draft.prior.decoded.get(ObjectKey(address._replace(key=awaited_key(node))))
-    awaited = sibling.value if sibling else UNKNOWN
-    scope = provisioner_scope(node, module, address.key, names, change.after, awaited)
-    finished = draft.provisioner_digests.count_finished(
-        node, scope, draft.prior.records[change.key]
-    )
+    scope = instance.provisioner_scope(change.after, sibling.value if sibling else UNKNOWN)
+    finished = draft.provisioner_digests.count_finished(node, scope, record)
     remaining = listed([step.recorded for step in node.body.at_create[finished:]], When.CREATE)
     return structs.replace(change, action=Action.UPDATE, provisioners=remaining, resumes=True)

@@ -19,6 +19,7 @@ from reconciler.engine.walk.expansion import (
     expand,
     is_repeated,
 )
+from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import Walk, located
 from reconciler.language.addresses import InstanceKey
@@ -42,23 +43,25 @@ def check_block(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
     decoders = [decoder for step in steps for decoder in step.decoders]
     decoders += [] if has_instances else [body.decoder]
     pure = all(is_pure(decoder.calls) for decoder in decoders)
-    key, causes = ("checked", node.id), [body, has_instances] if pure else None
-    if walk.root.recall(key, causes):
-        return
+    inputs = [body, has_instances] if pure else None
+    walk.root.cached(("checked", node.id), inputs, lambda _: _check(walk, node, has_instances))
+
+
+def _check(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
+    body = node.body
     symbols = _UnknownSymbols({subject: walk.root.symbols[subject] for subject in AMBIENT})
     symbols["path.module"] = node.tree.directory
     names = {**ANY_INSTANCE, "self": Unknown(body.schema.block.type)}
     scope = Scope(walk.context.environment, symbols, names, lambda *_: UNKNOWN)
     if not has_instances:
         body.decoder.evaluate(scope)
-    check_steps(steps, scope)
-    for path, where in lifecycle.ignore_changes:
+    _check_steps((*body.at_create, *body.at_destroy), scope)
+    for path, where in node.resource.lifecycle.ignore_changes:
         if problem := _missing_step(body.schema.block.type, path):
             raise error("Invalid ignore_changes", problem, where)
-    walk.root.keep(key, causes, True)
 
 
-def check_steps(steps: Sequence[ProvisionerStep], scope: Scope) -> None:
+def _check_steps(steps: Sequence[ProvisionerStep], scope: Scope) -> None:
     problems: list[Diagnostic] = []
     for step in steps:
         try:
@@ -124,10 +127,10 @@ class Validator(Evaluation):
         # Its value is unknown either way, so a mistake here need not hide those downstream.
         try:
             names = self.expansion(node, resource, module)[None]
-            config = plain(self.arguments(node, module, None, names))
+            config = plain(self.arguments(Instance.of(node, module, None, names)))
             check_block(self, node, has_instances=True)
-            found = await self.scheduler.call(
-                provider.blocking, provider.validate, resource.mode, resource.type, config
+            found = await self.call(
+                provider, provider.validate, resource.mode, resource.type, config
             )
         except DiagnosticError as failure:
             found = failure.diagnostics

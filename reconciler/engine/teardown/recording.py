@@ -11,15 +11,21 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from reconciler.configuration.model import ProvisionerBlock, When
+from msgspec import structs
+
+from reconciler.configuration.model import ModuleTree, ProvisionerBlock, Removed, When
+from reconciler.engine.graph.linking import AMBIENT
+from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain, read_steps
 from reconciler.engine.plan import PlannedProvisioner
+from reconciler.engine.walk.expansion import names_of
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
 from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Object, Tuple, Value
-from reconciler.state.model import RecordedProvisioner, Script, Teardown
+from reconciler.state.model import ObjectKey, RecordedProvisioner, Script, Teardown
 from reconciler.system import limits
 from reconciler.system.file_names import is_script
 
@@ -27,14 +33,21 @@ WORD = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')|[^\s;&|<>()"'`=]+"""
 _BARE_WORD = re.compile(r"""[^\s;&|<>()"'`=]+""")
 
 
-def named_paths(
-    steps: Sequence[ProvisionerStep], scope: Scope, directory: Path
-) -> Mapping[str, bool]:
+def destroy_scope(module: ModuleScope, directory: str, key: ObjectKey, value: Value) -> Scope:
+    """All that a destroy-time provisioner may use. Any module will do, as its own may be gone."""
+    symbols = {subject: module.symbols[subject] for subject in AMBIENT}
+    symbols["path.module"] = directory
+    names = {**names_of(key.address.key), "self": value}
+    return structs.replace(module.scope, symbols=symbols, names=names)
+
+
+def named_paths(steps: Sequence[ProvisionerStep], scope: Scope) -> Mapping[str, bool]:
     """Everything in the arguments that could be the path of a file, relative to the stack.
 
     Each comes with whether it is certainly a script.
     """
     found: dict[str, bool] = {}
+    directory = scope.environment.directory
     for step in steps:
         try:
             config = plain(step.decoder.evaluate(scope))
@@ -77,6 +90,32 @@ class TeardownRecorder:
         self._environment = environment
         self._scripts: dict[tuple[str, bool], Script | None] = {}
         self._made: dict[tuple[object, ...], Teardown] = {}
+        self._removed_steps: dict[Removed, Sequence[ProvisionerStep]] = {}
+
+    def of_object(
+        self,
+        node: ResourceNode,
+        module: ModuleScope,
+        key: ObjectKey,
+        value: Value,
+        earlier: Teardown | None,
+    ) -> Teardown | None:
+        """Returns the teardown of an existing object, with the scripts that it names."""
+        steps, directory = node.body.at_destroy, node.tree.directory
+        if not steps:
+            return None
+        paths = module.cached(
+            ("named paths", key),
+            [node.body, value, directory],
+            lambda _: named_paths(steps, destroy_scope(module, directory, key, value)),
+        )
+        return self.teardown(steps, directory, paths, earlier)
+
+    def of_removed_block(self, tree: ModuleTree, block: Removed) -> Teardown | None:
+        steps = self._removed_steps
+        if block not in steps:
+            steps[block] = read_steps(block.provisioners, block.connection, When.DESTROY)
+        return self.teardown(steps[block], tree.directory)
 
     def teardown(
         self,

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from reconciler.configuration.inputs import prepare
-from reconciler.configuration.model import Condition, ModuleCall, Variable
+from reconciler.configuration.model import Condition, ModuleCall, Output, Variable
 from reconciler.engine.graph.nodes import (
     CallNode,
     CheckNode,
@@ -19,18 +19,10 @@ from reconciler.engine.graph.nodes import (
     VariableNode,
 )
 from reconciler.engine.walk.conditions import Subject
-from reconciler.engine.walk.expansion import (
-    block_value,
-    is_repeated,
-)
+from reconciler.engine.walk.expansion import block_value, is_repeated
 from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.walk import Walk, as_warnings
-from reconciler.language.addresses import (
-    InstanceKey,
-    ModulePath,
-    ModuleStep,
-    module_text,
-)
+from reconciler.language.addresses import InstanceKey, ModulePath, ModuleStep, module_text
 from reconciler.language.diagnostics import DiagnosticError, Range, Severity, error
 from reconciler.language.values import (
     Object,
@@ -67,64 +59,49 @@ class Evaluation(Walk):
 
     def _local(self, node: LocalNode, modules: Sequence[ModuleScope]) -> None:
         subject, expression = node.subject, node.local.expression
+
+        def compute(module: ModuleScope) -> Value:
+            return self._counted(expression.evaluate(module.scope), node.local.range)
+
         for module in modules:
-            causes = module.causes(node.inputs, expression)
-            value = module.recall(subject, causes)
-            if value is None:
-                value = expression.evaluate(module.scope)
-                value = self._keep(module, subject, causes, value, node.local.range)
-            module.symbols[subject] = value
+            inputs = module.inputs_of(node.inputs, expression)
+            module.symbols[subject] = module.cached(subject, inputs, compute, identical)
 
     def _variable(self, node: VariableNode, modules: Sequence[ModuleScope]) -> None:
         variable, argument, subject = node.variable, node.argument, node.subject
+
+        def compute(module: ModuleScope) -> Value:
+            if module.parent is None:
+                value = self.context.variables[variable.name]
+            elif argument is None:
+                value = prepare(variable, None, variable.range)
+            else:
+                given = argument.evaluate(module.parent.scope_with(module.names))
+                value = prepare(variable, given, argument.range)
+            return self._counted(_marked(variable, value), variable.range)
+
         for module in modules:
-            caller = module.parent
-            causes = (
-                caller.causes(node.inputs, variable, argument, module.names) if caller else None
-            )
-            value = module.recall(subject, causes)
-            if value is None:
-                if caller is None:
-                    value = self.context.variables[variable.name]
-                elif argument is None:
-                    value = prepare(variable, None, variable.range)
-                else:
-                    given = argument.evaluate(caller.scope_with(module.names))
-                    value = prepare(variable, given, argument.range)
-                value = self._keep(
-                    module, subject, causes, _marked(variable, value), variable.range
-                )
-            module.symbols[subject] = value
+            caller, names = module.parent, module.names
+            inputs = caller.inputs_of(node.inputs, variable, argument, names) if caller else None
+            module.symbols[subject] = module.cached(subject, inputs, compute, identical)
             if variable.validations:
                 summary = "Invalid value for variable"
                 self._conditions("var", node, module, summary, variable.validations, Severity.ERROR)
 
     def _output(self, node: OutputNode, modules: Sequence[ModuleScope]) -> None:
         output, subject = node.output, node.subject
+
+        def compute(module: ModuleScope) -> Value:
+            return self._counted(_output_value(output, module), output.range)
+
         for module in modules:
             if output.preconditions:
                 summary, severity = "Output precondition failed", self.condition_severity
                 self._conditions(
                     "output_value", node, module, summary, output.preconditions, severity
                 )
-            causes = module.causes(node.inputs, output)
-            value = module.recall(subject, causes)
-            if value is None:
-                value = output.value.evaluate(module.scope)
-                if not module.address and has_ephemeral(value):
-                    detail = "It would be stored in the state. Use ephemeralasnull()."
-                    raise error("Output does not allow an ephemeral value", detail, output.range)
-                if not module.address and not output.sensitive and has_sensitive(value):
-                    detail = "To export a sensitive value, set sensitive = true on the output."
-                    raise error("Output refers to sensitive values", detail, output.range)
-                value = self._keep(
-                    module,
-                    subject,
-                    causes,
-                    mark(value) if output.sensitive else value,
-                    output.range,
-                )
-            module.symbols[subject] = value
+            inputs = module.inputs_of(node.inputs, output)
+            module.symbols[subject] = module.cached(subject, inputs, compute, identical)
         if not node.tree.path:
             self.outputs[output.name] = self.root.symbols[subject]
         elif node.wanted and (callers := self.modules[node.tree.path[:-1]]):
@@ -155,21 +132,22 @@ class Evaluation(Walk):
         self, call: ModuleCall, callers: Sequence[ModuleScope], subject: str, outputs: Sequence[str]
     ) -> None:
         """Gives each caller the called module's value, with these outputs in it."""
-        keys = {name: f"output.{name}" for name in outputs}
+        symbols = {name: f"output.{name}" for name in outputs}
+
+        def compute(caller: ModuleScope) -> Value:
+            instances = {
+                key: Object({name: module.symbols[symbol] for name, symbol in symbols.items()})
+                for key, module in caller.called[call.name].items()
+                # OpenTofu finds a repeated module's instances through their outputs.
+                if outputs or not is_repeated(call)
+            }
+            return self.call_value(call, instances)
+
         for caller in callers:
             called = caller.called[call.name]
-            values = [module.symbols[key] for module in called.values() for key in keys.values()]
-            causes = [call, *map(interned, (*called, *outputs)), *values]
-            value = caller.recall(subject, causes)
-            if value is None:
-                instances: dict[InstanceKey, Value] = {
-                    key: Object({name: module.symbols[symbol] for name, symbol in keys.items()})
-                    for key, module in called.items()
-                    # OpenTofu finds a repeated module's instances through their outputs.
-                    if outputs or not is_repeated(call)
-                }
-                value = caller.keep(subject, causes, self.call_value(call, instances), identical)
-            caller.symbols[subject] = value
+            values = [each.symbols[key] for each in called.values() for key in symbols.values()]
+            inputs = [call, *map(interned, (*called, *outputs)), *values]
+            caller.symbols[subject] = caller.cached(subject, inputs, compute, identical)
 
     def call_value(self, call: ModuleCall, instances: Mapping[InstanceKey, Value]) -> Value:
         return block_value(call, instances)
@@ -199,17 +177,22 @@ class Evaluation(Walk):
             Subject(kind, node.id, instance), summary, conditions, module.scope, severity
         )
 
-    def _keep(
-        self,
-        module: ModuleScope,
-        key: str,
-        causes: Sequence[object] | None,
-        value: Value,
-        where: Range,
-    ) -> Value:
+    def _counted(self, value: Value, where: Range) -> Value:
+        """Counts a new value against the limits, and learns the secrets in it."""
         self.limits.value(value, where)
         self.secrets.learn(value)
-        return module.keep(key, causes, value, identical)
+        return value
+
+
+def _output_value(output: Output, module: ModuleScope) -> Value:
+    value = output.value.evaluate(module.scope)
+    if not module.address and has_ephemeral(value):
+        detail = "It would be stored in the state. Use ephemeralasnull()."
+        raise error("Output does not allow an ephemeral value", detail, output.range)
+    if not module.address and not output.sensitive and has_sensitive(value):
+        detail = "To export a sensitive value, set sensitive = true on the output."
+        raise error("Output refers to sensitive values", detail, output.range)
+    return mark(value) if output.sensitive else value
 
 
 def _marked(variable: Variable, value: Value) -> Value:

@@ -55,8 +55,13 @@ class Move(Struct, frozen=True, eq=False):
         step = new_last if by_instance else ModuleStep(new_last.name, step.key)
         return address._replace(module=(*outer, *new_above, step, *below))
 
-    def absolute(self, target: Target) -> Target:
-        return target._replace(module=(*map(ModuleStep, self.path), *target.module))
+    @property
+    def ends(self) -> tuple[Target, Target]:
+        return absolute(self.path, self.block.source), absolute(self.path, self.block.destination)
+
+
+def absolute(path: ModulePath, target: Target) -> Target:
+    return target._replace(module=(*map(ModuleStep, path), *target.module))
 
 
 class Moves:
@@ -74,7 +79,7 @@ class Moves:
         self._mentioned = {
             module_prefix(tuple(step.name for step in end.module)) + subject
             for move in moves
-            for end in map(move.absolute, (move.block.source, move.block.destination))
+            for end in move.ends
             # As in OpenTofu, a move inside a module also rules out an implied move of that module.
             for subject in ("", resource_subject(*end.resource) if end.resource else "")
         }
@@ -151,7 +156,7 @@ def _check(moves: Sequence[Move]) -> None:
     destinations: dict[tuple[Target, bool], Target] = {}
     sources: dict[tuple[Target, bool], Target] = {}
     for move in moves:
-        source, destination = map(move.absolute, (move.block.source, move.block.destination))
+        source, destination = move.ends
         whole = all(
             (end.key if end.resource else end.module[-1].key) is None
             for end in (source, destination)
@@ -172,6 +177,6 @@ def _check(moves: Sequence[Move]) -> None:
         for key, to in destinations.items()
     }
     if cycle := [source for source, _ in ordered(chains)[1]]:
-        first = next(move for move in moves if move.absolute(move.block.source) == cycle[0])
+        first = next(move for move in moves if move.ends[0] == cycle[0])
         detail = f"These move to one another in a circle: {', '.join(map(str, cycle))}."
         raise error("Cycle in moved blocks", detail, first.block.range)

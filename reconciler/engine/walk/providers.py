@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from reconciler.engine.graph.nodes import ProviderNode, ResourceNode
-from reconciler.engine.walk.expansion import Names
-from reconciler.engine.walk.scopes import ModuleScope
+from reconciler.engine.graph.nodes import ProviderNode
+from reconciler.engine.walk.instance import Instance
 from reconciler.language.addresses import ProviderConfigAddress, key_text
 from reconciler.language.convert import convert
 from reconciler.language.diagnostics import error, suggest
@@ -20,10 +19,9 @@ class ConfiguredProviders(dict[ProviderConfigAddress, Provider]):
         self.configurations: dict[ProviderConfigAddress, Value] = {}
         """The arguments of each, with their marks."""
 
-    def chosen(
-        self, node: ResourceNode, module: ModuleScope, names: Names
-    ) -> ProviderConfigAddress:
-        """The one that the configuration gives to an instance of a resource."""
+    def chosen(self, instance: Instance) -> ProviderConfigAddress:
+        """Returns the provider that the configuration gives to an instance of a resource."""
+        node, module, names = instance.node, instance.module, instance.names
         if node.provider_key is None:
             return node.provider.address
         expression, depth = node.provider_key.expression, node.provider_key.call_depth

@@ -1,16 +1,18 @@
-"""The values of one module instance, and the memory that spares working them out again.
+"""The values of one module instance, and the cache that spares computing them again.
 
 A result is reused when its declaration and all of its inputs are the very same objects as last
-time. A result that is worked out again and comes out identical is swapped for the old object, so an
+time. A result that is computed again and comes out identical is swapped for the old object, so an
 edit travels only as far as it changes something.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from operator import is_
 from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct, field
 
 from reconciler.engine.walk.expansion import Names
 from reconciler.language.addresses import InstanceKey, ModuleInstance
@@ -18,68 +20,67 @@ from reconciler.language.scope import Scope
 from reconciler.language.values import Value
 
 T = TypeVar("T")
-Results: TypeAlias = dict[Any, tuple[Sequence[Any] | None, Any]]
+Inputs: TypeAlias = Sequence[object] | None
+"""All the objects that decide a result, or None if the result can never be reused."""
+Results: TypeAlias = dict[object, tuple[Inputs, Any]]
 
 
-class ModuleScope:
-    __slots__ = ("address", "called", "names", "old", "parent", "results", "scope", "symbols")
-
-    def __init__(
-        self,
-        address: ModuleInstance,
-        parent: ModuleScope | None,
-        names: Names,
-        symbols: dict[str, Value],
-        scope: Scope,
-        old: Results,
-    ) -> None:
-        self.address = address
-        self.parent = parent
-        self.names = names
-        """The `each` or `count` of its call."""
-        self.symbols = symbols
-        self.scope = scope
-        self.called: dict[str, dict[InstanceKey, ModuleScope]] = {}
-        self.old = old
-        self.results: Results = {}
-        """What this walk used. The rest of `old` goes with it, so memory does not grow."""
+class ModuleScope(Struct, eq=False):
+    address: ModuleInstance
+    parent: ModuleScope | None
+    names: Names
+    """The `each` or `count` of the module's call."""
+    symbols: dict[str, Value]
+    scope: Scope
+    previous: Results
+    """The results of earlier walks. Those that go unused are dropped, so memory does not grow."""
+    results: Results = field(default_factory=dict)
+    called: dict[str, dict[InstanceKey, ModuleScope]] = field(default_factory=dict)
 
     def scope_with(self, names: Names) -> Scope:
         scope = self.scope
         return Scope(scope.environment, scope.symbols, names, scope.call_provider)
 
-    def causes(self, inputs: Sequence[str] | None, *others: object) -> list[Any] | None:
-        """All that decides a result, or None if it can never be reused."""
-        if inputs is None:
+    def inputs_of(self, subjects: Sequence[str] | None, *others: object) -> Inputs:
+        if subjects is None:
             return None
         symbols = self.symbols
-        return [*others, *[symbols[subject] for subject in inputs]]
+        return [*others, *[symbols[subject] for subject in subjects]]
 
-    def recall(self, key: object, causes: Sequence[Any] | None) -> Any:
-        """The result that these causes gave last time, or None."""
-        entry = self.old.get(key)
-        if entry is None or causes is None:
-            return None
-        before = entry[0]
-        if before is None or len(before) != len(causes) or not all(map(is_, before, causes)):
-            return None
-        self.results[key] = entry
-        return entry[1]
-
-    def keep(
+    def cached(
         self,
         key: object,
-        causes: Sequence[Any] | None,
-        result: T,
+        inputs: Inputs,
+        compute: Callable[[ModuleScope], T],
         same: Callable[[T, T], bool] | None = None,
     ) -> T:
-        entry = self.old.get(key)
-        if entry is not None and same is not None and same(entry[1], result):
-            result = entry[1]
-        self.results[key] = causes, result
+        """Returns the last result if the inputs are unchanged, or if `same` accepts the new one.
+
+        `compute` is given this scope, so that one function serves every instance of a module.
+        """
+        entry = self.previous.get(key)
+        if entry is None or not _same_objects(entry[0], inputs):
+            new = compute(self)
+            entry = inputs, entry[1] if entry and same and same(entry[1], new) else new
+        self.results[key] = entry
+        result: T = entry[1]
+        return result
+
+    async def cached_async(
+        self, key: object, inputs: Inputs, compute: Callable[[], Awaitable[T]]
+    ) -> T:
+        entry = self.previous.get(key)
+        if entry is None or not _same_objects(entry[0], inputs):
+            entry = inputs, await compute()
+        self.results[key] = entry
+        result: T = entry[1]
         return result
 
 
+def _same_objects(old: Inputs, new: Inputs) -> bool:
+    return old is not None and new is not None and len(old) == len(new) and all(map(is_, old, new))
+
+
 def interned(key: InstanceKey) -> object:
-    """Equal keys as one object, since causes are compared by identity. Positions need none."""
+    """Makes equal keys one object, since inputs are compared by identity. An index needs none."""
     return sys.intern(key) if isinstance(key, str) else key is None

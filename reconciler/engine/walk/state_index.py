@@ -9,8 +9,8 @@ from msgspec import structs
 
 from reconciler.configuration.model import ModuleTree, Removed
 from reconciler.engine.graph.graph import Graph
-from reconciler.engine.walk.moves import Moves
-from reconciler.language.addresses import InstanceAddress, Mode, ModuleStep, ProviderAddress, Target
+from reconciler.engine.walk.moves import Moves, absolute
+from reconciler.language.addresses import InstanceAddress, Mode, ProviderAddress
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.state.model import ObjectKey, Record, Snapshot, StoredObject
 
@@ -33,7 +33,7 @@ class StateIndex:
         for key in self.objects:
             self.by_block.setdefault(key.address.block, []).append(key)
         self._removals = [
-            (_absolute(tree, block), tree, block)
+            (absolute(tree.path, block.target), tree, block)
             for tree in graph.configuration.root.walk()
             for block in tree.module.removed
         ]
@@ -94,7 +94,3 @@ def stored_types(snapshot: Snapshot) -> Mapping[ProviderAddress, frozenset[str]]
     for config, name in pairs:
         types[config.provider] = types.get(config.provider, frozenset()) | {name}
     return types
-
-
-def _absolute(tree: ModuleTree, block: Removed) -> Target:
-    return block.target._replace(module=(*map(ModuleStep, tree.path), *block.target.module))

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias, TypeVar
 
 from msgspec import structs
 
 from reconciler.configuration.decoding import Decoder, empty_object
 from reconciler.configuration.model import ModuleTree, Repeated
 from reconciler.engine.comparing import at_path
-from reconciler.engine.graph.nodes import (
-    Node,
-    ProviderNode,
-    ResourceNode,
-)
+from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.objects import is_write_only, mark_schema
 from reconciler.engine.scheduler import Scheduler
@@ -33,16 +30,19 @@ from reconciler.engine.walk.expansion import (
     expand,
     is_repeated,
 )
+from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.providers import ConfiguredProviders
 from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.size_limits import SizeLimits
-from reconciler.language.addresses import (
-    InstanceAddress,
-    InstanceKey,
-    ModuleInstance,
-    ModulePath,
+from reconciler.language.addresses import InstanceKey, ModuleInstance, ModulePath
+from reconciler.language.diagnostics import (
+    Diagnostic,
+    DiagnosticError,
+    Range,
+    Severity,
+    checked,
+    error,
 )
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, Severity, error
 from reconciler.language.scope import Scope
 from reconciler.language.values import (
     NULL,
@@ -53,6 +53,11 @@ from reconciler.language.values import (
     identical,
     sensitive_paths,
 )
+from reconciler.providers.base import Provider
+from reconciler.state.model import ObjectKey
+
+T = TypeVar("T")
+Source: TypeAlias = Decoder | Range | None
 
 
 class Walk:
@@ -61,6 +66,7 @@ class Walk:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.graph = context.graph
+        self.cache = context.cache
         self.secrets = context.cache.secrets
         self.scheduler = Scheduler(context.stack.parallelism, context.stopping)
         self.conditions = Conditions(self.scheduler.diagnostics)
@@ -76,6 +82,14 @@ class Walk:
     @property
     def diagnostics(self) -> list[Diagnostic]:
         return self.scheduler.diagnostics
+
+    def call(self, provider: Provider, function: Callable[..., T], *given: object) -> Awaitable[T]:
+        """Runs a function that uses the provider, on another thread if the provider blocks."""
+        return self.scheduler.call(provider.blocking, function, *given)
+
+    def report(self, found: Sequence[Diagnostic], key: ObjectKey, source: Source) -> None:
+        """Raises a provider's errors, or else keeps its warnings."""
+        self.diagnostics.extend(located(checked(found), key, source))
 
     @contextmanager
     def reading_for(self, node: Node) -> Iterator[None]:
@@ -108,15 +122,13 @@ class Walk:
         marked = mark_schema(providers.schema(address.provider).config, config)
         self.secrets.learn(marked)
         self.configured.configurations[address] = marked
-        try:
+        with locating_errors(address, node.decoder):
             self.configured[address] = await self.scheduler.call(
                 providers.blocking(address.provider),
                 providers.configured,
                 address.provider,
                 plain(config),
             )
-        except DiagnosticError as failure:
-            raise DiagnosticError(*located(failure.diagnostics, address, node.decoder)) from None
 
     def instances(self, node: Node, block: Repeated, module: ModuleScope) -> Expansion:
         if not is_repeated(block):
@@ -125,12 +137,12 @@ class Walk:
         if key in module.results:
             found: Expansion = module.results[key][1]
             return found
-        causes = module.causes(node.inputs, block)
-        found = module.recall(key, causes)
-        if found is None:
+
+        def compute(module: ModuleScope) -> Expansion:
             with self.reading_for(node):
-                found = module.keep(key, causes, expand(block, module.scope), _same_expansion)
-        return found
+                return expand(block, module.scope)
+
+        return module.cached(key, module.inputs_of(node.inputs, block), compute, _same_expansion)
 
     def expansion(self, node: Node, block: Repeated, module: ModuleScope) -> Expansion:
         """A block's instances, counted against the limit."""
@@ -138,21 +150,22 @@ class Walk:
         self.limits.instances(len(found), block.range)
         return found
 
-    def arguments(
-        self, node: ResourceNode, module: ModuleScope, key: InstanceKey, names: Names
-    ) -> Object:
-        """An instance's evaluated block, with its marks."""
-        causes = module.causes(node.inputs, node.body, names)
-        config: Object | None = module.recall((node.subject, key), causes)
-        if config is None:
-            self.limits.check()
-            with self.reading_for(node):
-                config = node.body.decoder.evaluate(module.scope_with(names))
-            self.limits.value(config, node.resource.range)
-            if has_ephemeral(config):
-                _refuse_to_store(node, config)
-            self.secrets.learn(config)
-            config = module.keep((node.subject, key), causes, config, identical)
+    def arguments(self, instance: Instance) -> Object:
+        """Evaluates an instance's block. The result has its marks."""
+        node, module = instance.node, instance.module
+        inputs = module.inputs_of(node.inputs, node.body, instance.names)
+        key = node.subject, instance.key.address.key
+        return module.cached(key, inputs, lambda _: self._evaluate_block(instance), identical)
+
+    def _evaluate_block(self, instance: Instance) -> Object:
+        node = instance.node
+        self.limits.check()
+        with self.reading_for(node):
+            config = node.body.decoder.evaluate(instance.module.scope_with(instance.names))
+        self.limits.value(config, node.resource.range)
+        if has_ephemeral(config):
+            _refuse_to_store(node, config)
+        self.secrets.learn(config)
         return config
 
     def meta(self, node: ResourceNode | None) -> Value:
@@ -167,37 +180,41 @@ class Walk:
         if not is_repeated(node.resource):
             module.symbols[node.subject] = block_value(node.resource, values)
             return
-        causes = [node.resource, *map(interned, values), *values.values()]
-        value = module.recall(node.subject, causes)
-        if value is None:
-            value = module.keep(node.subject, causes, block_value(node.resource, values), identical)
-        module.symbols[node.subject] = value
+        inputs = [node.resource, *map(interned, values), *values.values()]
+        module.symbols[node.subject] = module.cached(
+            node.subject, inputs, lambda _: block_value(node.resource, values), identical
+        )
 
-    def publish_stored(
-        self, node: ResourceNode, module: ModuleScope, values: Mapping[InstanceKey, Value] | None
-    ) -> None:
-        """For a walk that does not plan, and so cannot tell no instances from none made yet."""
-        if values:
-            self.publish(node, module, values)
-        else:
-            module.symbols[node.subject] = UNKNOWN
+    def publish_stored(self, node: ResourceNode, stored: Iterable[tuple[ObjectKey, Value]]) -> None:
+        """A block without objects is unknown, since they may not have been created yet."""
+        by_module: dict[ModuleInstance, dict[InstanceKey, Value]] = {}
+        for (address, deposed), value in stored:
+            if not deposed:
+                by_module.setdefault(address.module, {})[address.key] = value
+        for module in self.modules[node.tree.path]:
+            if module.address in by_module:
+                self.publish(node, module, by_module[module.address])
+            else:
+                module.symbols[node.subject] = UNKNOWN
 
-    def check_conditions(
-        self,
-        node: ResourceNode,
-        module: ModuleScope,
-        address: InstanceAddress,
-        names: Names,
-        result: Value | None = None,
-    ) -> None:
+    def check_conditions(self, instance: Instance, result: Value | None = None) -> None:
         """Checks an instance's preconditions or, given its result, its postconditions."""
-        lifecycle = node.resource.lifecycle
+        lifecycle = instance.node.resource.lifecycle
         conditions = lifecycle.preconditions if result is None else lifecycle.postconditions
         if conditions:
             summary = f"Resource {'pre' if result is None else 'post'}condition failed"
-            scope = module.scope_with(names if result is None else {**names, "self": result})
-            subject = Subject("resource", node.id, str(address))
+            names = instance.names if result is None else {**instance.names, "self": result}
+            scope = instance.module.scope_with(names)
+            subject = Subject("resource", instance.node.id, str(instance.key.address))
             self.conditions.check(subject, summary, conditions, scope, self.condition_severity)
+
+    def module_at(self, address: ModuleInstance) -> ModuleScope | None:
+        module = self.root
+        for name, key in address:
+            if key not in module.called[name]:
+                return None
+            module = module.called[name][key]
+        return module
 
     def new_module_scope(
         self, tree: ModuleTree, address: ModuleInstance, parent: ModuleScope | None, names: Names
@@ -212,8 +229,8 @@ class Walk:
         }
         call_provider = partial(self._call_provider, tree)
         scope = Scope(self.context.environment, symbols, NO_NAMES, call_provider)
-        old = self.context.cache.results.get(address, {})
-        return ModuleScope(address, parent, names, symbols, scope, old)
+        previous = self.cache.results.get(address, {})
+        return ModuleScope(address, parent, names, symbols, scope, previous)
 
     def _call_provider(
         self, tree: ModuleTree, name: str, function: str, arguments: Sequence[Value]
@@ -227,27 +244,25 @@ class Walk:
 
     def drop_results(self) -> None:
         """Lets go of every value at once, since a plan may have failed for having too many."""
-        self.context.cache.results.clear()
+        self.cache.results.clear()
         for modules in self.modules.values():
             for module in modules:
                 module.symbols.clear()
-                module.results, module.old = {}, {}
+                module.results, module.previous = {}, {}
 
     def cache_results(self, whole: bool) -> None:
         """Hands this walk's results to the next. One that saw only a part adds to what is there."""
-        results = self.context.cache.results
+        results = self.cache.results
         if whole:
             results.clear()
         for modules in self.modules.values():
             for module in modules:
                 results.setdefault(module.address, {}).update(module.results)
-                # Frames and their callers refer to each other; this frees them without a collector.
+                # A module and its caller refer to each other. This frees both without a collection.
                 module.called.clear()
 
 
-def located(
-    diagnostics: Sequence[Diagnostic], address: object, source: Decoder | Range | None
-) -> list[Diagnostic]:
+def located(diagnostics: Sequence[Diagnostic], address: object, source: Source) -> list[Diagnostic]:
     """The diagnostics with the object that they are about, and its source where they have none."""
     return [
         structs.replace(
@@ -256,6 +271,14 @@ def located(
         )
         for each in diagnostics
     ]
+
+
+@contextmanager
+def locating_errors(address: object, source: Source) -> Iterator[None]:
+    try:
+        yield
+    except DiagnosticError as failure:
+        raise DiagnosticError(*located(failure.diagnostics, address, source)) from None
 
 
 def as_warnings(failure: DiagnosticError) -> list[Diagnostic]:
