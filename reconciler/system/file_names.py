@@ -38,7 +38,9 @@ def is_script(name: str) -> bool:
 
 def is_ignored(name: str) -> bool:
     """A name used by version control, for state and records, or by an editor's scratch file."""
-    return _IGNORED.fullmatch(name) is not None
+    if _IGNORED.fullmatch(name) is None:
+        return False
+    return name.startswith(".") or not is_configuration(name)  # Such as `main.tfstate.tf`.
 
 
 def terraform_data_directory(root: Path, environment: Mapping[str, str]) -> Path:

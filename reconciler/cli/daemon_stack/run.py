@@ -229,6 +229,7 @@ class RecordedApply:
         try:
             with ticking(self._report, _BATCH_SECONDS):
                 result = self._engine.apply(plan, self._stack.preparer.guarding(observe))
+                self._stack.tree.keep_paths_in(result.snapshot.state)
         finally:
             record.add_to_timeline(self._timeline.drain())
         done = [change for change in visible_changes(plan) if change.action is not Action.READ]

@@ -43,7 +43,7 @@ from reconciler.reports.summary import has_changes, summarize, visible_changes
 from reconciler.sources.checkout.checkout import Checkout, check_out
 from reconciler.state.errors import LockedError, StaleError
 from reconciler.state.last_backend import BackendChangedError
-from reconciler.state.model import Snapshot
+from reconciler.state.model import Snapshot, State
 
 _CAUSES = {
     LockedError: FailureKind.LOCKED,
@@ -80,6 +80,7 @@ class Runner:
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
         self._inventory = InventoryBuilder(Secrets())
+        self._searched_state: State | None = None
         self._started = 0.0
         self._stopped = False
 
@@ -143,6 +144,7 @@ class Runner:
             tree.inputs((), engine.paths_read | var_files)
             raise
         self._preparer.keep()
+        self._keep_named_paths(tree, plan.snapshot)
         if self._stopped:
             return Failed(FailureKind.STALE, "")
         inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
@@ -157,7 +159,11 @@ class Runner:
         if self._answers.get() is not WorkerCommand.APPLY:
             return Failed(FailureKind.STALE, "")
         tree.will_write()
-        return self._apply(engine, plan, changes, structs.replace(job, state=planned.state))
+        return self._apply(engine, plan, changes, structs.replace(job, state=planned.state), tree)
+
+    def _keep_named_paths(self, tree: Checkout, snapshot: Snapshot) -> None:
+        tree.keep_paths_in(snapshot.state, self._searched_state)
+        self._searched_state = snapshot.state
 
     def _warm(self, stack: Stack) -> Engine:
         if self._engine and self._engine.stack.workspace_directory != stack.workspace_directory:
@@ -227,9 +233,12 @@ class Runner:
             awaits=awaits,
         )
 
-    def _apply(self, engine: Engine, plan: Plan, changes: list[Change], job: Job) -> Applied:
+    def _apply(
+        self, engine: Engine, plan: Plan, changes: list[Change], job: Job, tree: Checkout
+    ) -> Applied:
         recorder = self.recorder = TimelineBuffer(self._started, plan.secrets)
         result = engine.apply(plan, self._preparer.guarding(recorder))
+        self._keep_named_paths(tree, result.snapshot)
         undone: frozenset[int] = frozenset()
         if result.failed or result.interrupted:
             left = result.snapshot.state

@@ -15,15 +15,18 @@ from msgspec import structs
 
 from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.checkout.history import StoredHistory
-from reconciler.sources.checkout.mirrors import Mirror, borrow_mirror
-from reconciler.sources.checkout.working_tree import MIRROR_LINK, WorkingTree
+from reconciler.sources.checkout.loan import Loan, has_loan
+from reconciler.sources.checkout.named_paths import paths_named_in
+from reconciler.sources.checkout.upgrading import upgrade_tree
+from reconciler.sources.checkout.working_tree import WorkingTree
 from reconciler.sources.directory.settling import wait_until_settled
 from reconciler.sources.store.notes import Activity, read_note, write_note
 from reconciler.sources.store.objects import Kind, store_of
-from reconciler.system.files import locked, remove
+from reconciler.system.files import locked
 
 if TYPE_CHECKING:
     from reconciler.engine.stack import FileHistory
+    from reconciler.state.model import State
 
 
 @contextmanager
@@ -47,7 +50,7 @@ def lock_stack_home(stack_home: Path, cleanup: ExitStack) -> None:
 
 
 def open_checkout(revision: Revision, stack_home: Path, path: str, cleanup: ExitStack) -> Checkout:
-    """The caller has locked the place."""
+    """The caller has locked the stack's home."""
     folder = posixpath.normpath(path)
     if folder.startswith("/") or folder.split("/")[0] == "..":
         raise SourceError(f"The path {path!r} leaves the source", "Name a folder inside it.")
@@ -56,6 +59,17 @@ def open_checkout(revision: Revision, stack_home: Path, path: str, cleanup: Exit
     with _preparing():
         checkout.enter(cleanup)
     return checkout
+
+
+def open_working_tree(source_home: str, stack_home: Path) -> WorkingTree:
+    """First finishes what a kill or an earlier release has left. The caller holds the lock."""
+    store = store_of(source_home)
+    working = WorkingTree(store, stack_home)
+    if working.needs_upgrade:
+        upgrade_tree(store, working)
+    if has_loan(stack_home):
+        Loan(store, working).recover()
+    return working
 
 
 @contextmanager
@@ -83,6 +97,12 @@ class Checkout:
         """Says that files written from now on are the stack's own."""
         raise NotImplementedError
 
+    def keep_paths_in(self, state: State, searched: State | None = None) -> None:
+        """Keeps between runs the files that the state names by absolute path, as for a mount.
+
+        `searched` is a state that this was called with before.
+        """
+
     def seed_state(self) -> bytes | None:
         """The state file that came with the source, unless that file is itself the state."""
         return None
@@ -94,16 +114,11 @@ class Checkout:
     def _relative(self, paths: Iterable[Path]) -> set[str]:
         """A file that is reached through a link counts under both names."""
         root, real_root = str(self.root), os.path.realpath(self.root)
-        mirrors = os.path.realpath(f"{self._revision.home}/mirrors") + "/"
         found = set()
         for path in paths:
             whole = os.path.join(self.directory, path)
-            real = os.path.realpath(whole)
             found.add(os.path.relpath(whole, root))
-            if real.startswith(mirrors):
-                found.add("/".join(real.removeprefix(mirrors).split("/")[2:]) or ".")
-            else:
-                found.add(os.path.relpath(real, real_root))
+            found.add(os.path.relpath(os.path.realpath(whole), real_root))
         return found if self.in_place else {path for path in found if not path.startswith("../")}
 
 
@@ -140,53 +155,48 @@ class _InPlace(Checkout):
 
 class _Copy(Checkout):
     def enter(self, cleanup: ExitStack) -> None:
-        self._store = store = store_of(self._revision.home)
-        self._mirror: Mirror | None = None
-        tree = self._revision.tree
+        self._store = store_of(self._revision.home)
+        self._loan: Loan | None = None
+        self._follow_links()
         self.folder_gone = self._is_gone()
-        self._tree = WorkingTree(store, self._stack_home)
-        self._tree.move_to(tree, self._path)
-        if self._tree.borrows:
-            self._borrow(cleanup)
-        self._tree.make_folder(self._path)
+        working = open_working_tree(self._revision.home, self._stack_home)
+        working.move_to(self._revision.tree, self._path)
+        working.make_folder(self._path)
+        if "" not in working.owned:
+            self._loan = Loan(self._store, working)
+            self._loan.begin()
+            cleanup.callback(self._loan.end)
         self.file_history = StoredHistory(self._revision, self.root, self._path)
+
+    def _follow_links(self) -> None:
+        """The stack works in the real folder, where `..` means the same to us and to any tool."""
+        resolved = self._store.resolve(self._revision.tree, self._path)
+        if resolved is None:
+            summary = f"The path {self._path!r} has a link that leaves the source or forms a cycle"
+            raise SourceError(summary, "Name a folder inside the source.")
+        self._path, self._links = resolved
+        self.directory = self.root / self._path
 
     def _is_gone(self) -> bool:
         path = self._path
         while (found := self._store.find(self._revision.tree, path)) is None:
             path = posixpath.dirname(path)
         if found.kind is not Kind.FOLDER:
-            what = "a link" if found.kind is Kind.LINK else "a file"
-            raise SourceError(f"{path!r} is {what}", "A stack's path has to name a real folder.")
+            raise SourceError(f"{path!r} is a file", "A stack's path has to name a folder.")
         return path != self._path
 
-    def _borrow(self, cleanup: ExitStack) -> None:
-        link = self._stack_home / MIRROR_LINK
-        previous = link.readlink().parent.name if link.is_symlink() else ""
-        home = Path(self._revision.home)
-        mirror = cleanup.enter_context(
-            borrow_mirror(self._store, home, self._stack_home.name, previous)
-        )
-        self._mirror = mirror
-        if mirror.name != previous:
-            remove(link)
-            link.symlink_to(f"../../mirrors/{mirror.name}/files")
-        self._collect_writes(mirror)  # A run that was killed may have left some.
-        mirror.move_to(self._revision.tree)
-        cleanup.callback(self._collect_writes, mirror)
-
-    def _collect_writes(self, mirror: Mirror) -> None:
-        if not mirror.writer:
-            return
-        tree = mirror.tree if self._store.has(mirror.tree) else ""
-        written = mirror.written() if tree else []
-        if written:
-            self._tree.adopt(mirror.files, written)
-        mirror.release(modified=any(self._store.find(tree, path) for path in written))
-
     def will_write(self) -> None:
-        if self._mirror:
-            self._mirror.writer = self._stack_home.name
+        if self._loan:
+            self._loan.applies = True
+
+    def inputs(self, folders: Iterable[Path], reads: Iterable[Path]) -> frozenset[str]:
+        return super().inputs(folders, reads).union(self._links)
+
+    def keep_paths_in(self, state: State, searched: State | None = None) -> None:
+        if self._loan and state is not searched:
+            for path in paths_named_in(state, searched, str(self.root)):
+                if resolved := self._store.resolve(self._revision.tree, path):
+                    self._loan.in_use.update([resolved.path, *resolved.links])
 
     def seed_state(self) -> bytes | None:
         found = self._store.find(self._revision.tree, f"{self._path}/terraform.tfstate")

@@ -11,9 +11,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from reconciler.sources.base import SourceError
-from reconciler.sources.checkout.checkout import stack_home_of
+from reconciler.sources.checkout.checkout import open_working_tree, stack_home_of
 from reconciler.sources.checkout.working_tree import WorkingTree
-from reconciler.sources.store.objects import store_of
 from reconciler.system.files import locked, remove
 
 
@@ -27,7 +26,7 @@ class StackTree(Struct, frozen=True):
         return stack_home_of(self.source_home, self.stack)
 
     def open(self) -> WorkingTree:
-        return WorkingTree(store_of(str(self.source_home)), self.stack_home)
+        return open_working_tree(str(self.source_home), self.stack_home)
 
 
 @contextmanager

@@ -22,12 +22,12 @@ from reconciler.sources.checkout.checkout import (
     open_checkout,
     stack_home_of,
 )
-from reconciler.sources.checkout.working_tree import Manifest
-from reconciler.sources.store.notes import read_note
+from reconciler.sources.checkout.pool import POOL
+from reconciler.sources.store.notes import Manifest, read_note
 from reconciler.sources.store.objects import store_of
 
 _CONTENT_ADDRESSED = ("store-1/[0-9a-f]*", "objects/??/*", "objects/pack/*")
-_CHECKOUTS = ("mirrors", "links", "states", "stacks")
+_CHECKOUTS = (POOL, "mirrors", "links", "states", "stacks")
 
 
 def copy_home(home: Path, scratch: Path) -> None:

@@ -1,4 +1,7 @@
-"""One stack's files at a stable path, brought from revision to revision.
+"""One stack's own files at a stable path, brought from revision to revision.
+
+They are the stack's folder and what it has written, or all of a small source. A `Loan` adds the
+rest of the revision for the length of a run.
 
 A manifest lists what came from the source; all else in the tree is generated, and is left alone.
 It is written before an update as well as after, so an update that is killed has named all that it
@@ -9,50 +12,57 @@ passes through a link.
 from __future__ import annotations
 
 import os
-import shutil
-import stat
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from reconciler.sources.checkout.layout import FOLDER, lay_out
-from reconciler.sources.store.notes import read_note, write_note
-from reconciler.sources.store.objects import Entry, Kind, Store, object_id
+from reconciler.sources.checkout.layout import FOLDER, is_small, is_within, lay_out, outermost
+from reconciler.sources.store.notes import Manifest, read_note, write_note
+from reconciler.sources.store.objects import Entry, Store
 from reconciler.system.file_names import is_configuration, is_module_file
 from reconciler.system.files import is_folder, remove
 
-MIRROR_LINK = "mirror"
-
-
-class Manifest(Struct, frozen=True):
-    tree: str = ""
-    """Empty while an update is under way."""
-    stack: str = ""
-    files: dict[str, tuple[str, int, int]] = {}
-    """Maps each path to its entry in the store, and the size and time that it was written with."""
-    folders: tuple[str, ...] = ()
-    borrowed: tuple[str, ...] = ()
-    adopted: tuple[str, ...] = ()
-    """Paths that the stack wrote through a link, and owns since."""
+_LAYOUT = 2
+_UNKNOWN = ("", 0, 0)
+"""Stands in the manifest for a file that may not be as the source has it."""
 
 
 class WorkingTree:
     def __init__(self, store: Store, stack_home: Path) -> None:
         self._store = store
-        self._stack_home = stack_home
+        self.stack_home = stack_home
         self.root = stack_home / "tree"
         self._prefix = f"{self.root}/"
-        self._shared_links = str(stack_home.parent.parent / "links")
         self._manifest_path = stack_home / "manifest.json"
         self._manifest = read_note(self._manifest_path, Manifest) or self._guess_manifest()
 
     @property
-    def borrows(self) -> bool:
-        return bool(self._manifest.borrowed)
+    def tree(self) -> str:
+        return self._manifest.tree
+
+    @property
+    def kept(self) -> set[str]:
+        """The paths that the stack owns at every revision."""
+        return {self._manifest.stack, *self._manifest.kept}
+
+    @property
+    def owned(self) -> set[str]:
+        """The outermost paths that the stack has its own copy of. The root is the empty path."""
+        return outermost([*self.kept, *self._manifest.adopted])
+
+    @property
+    def needs_upgrade(self) -> bool:
+        return self._manifest.layout < _LAYOUT
+
+    def _write(self, manifest: Manifest) -> None:
+        write_note(self._manifest_path, manifest)
+        self._manifest = manifest
+
+    def forget_manifest(self) -> None:
+        self._write(self._guess_manifest())
 
     def _guess_manifest(self) -> Manifest:
         """Without a manifest, assumes that only links and module files came from the source."""
@@ -63,7 +73,7 @@ class WorkingTree:
             for name in (*folders, *files)
             if os.path.islink(path := f"{folder}/{name}") or is_module_file(name)
         ]
-        return Manifest(files=dict.fromkeys(found, ("", 0, 0)))
+        return Manifest(files=dict.fromkeys(found, _UNKNOWN), layout=_LAYOUT)
 
     def move_to(self, tree: str, stack: str) -> None:
         if (self._manifest.tree, self._manifest.stack) != (tree, stack) or not self._is_intact():
@@ -80,45 +90,31 @@ class WorkingTree:
         return self.root.exists()
 
     def _update(self, tree: str, stack: str) -> None:
-        old, fresh = self._manifest, not self.root.exists()
+        old = self._manifest
         self.root.mkdir(exist_ok=True)
-        linked = set() if fresh else set(old.borrowed)
-        layout = lay_out(
-            self._store,
-            tree,
-            old.adopted,
-            stack,
-            lambda path: not fresh and path not in linked and self._is_real(path),
-        )
-        borrowed = tuple([path for path, entry in layout.items() if entry.kind is Kind.BORROWED])
+        adopted = ("",) if is_small(self._store, tree) else ()
+        layout = lay_out(self._store, tree, [stack, *old.kept, *adopted])
         folders = tuple([path for path, entry in layout.items() if entry is FOLDER])
-        files = {path: ("", 0, 0) for path, entry in layout.items() if entry.id}
-        begun = structs.replace(
-            old,
-            tree="",
-            files=files | old.files,
-            folders=tuple({*old.folders, *folders}),
-            borrowed=tuple({*old.borrowed, *borrowed}),
+        files = {path: _UNKNOWN for path, entry in layout.items() if entry is not FOLDER}
+        self._write(
+            structs.replace(
+                old, tree="", files=files | old.files, folders=tuple({*old.folders, *folders})
+            )
         )
-        write_note(self._manifest_path, begun)
-        self._manifest = begun
         self._remove_stale(old, layout)
         for path, entry in layout.items():
-            if entry.id:
-                files[path] = self._place_file(path, entry, old.files.get(path))
-            elif entry is FOLDER:
+            if entry is FOLDER:
                 self._place_folder(path)
-            elif not (old.tree and path in linked and os.path.islink(self._prefix + path)):
-                self._place_link(path, fresh)
-        self._manifest = Manifest(tree, stack, files, folders, borrowed, old.adopted)
-        write_note(self._manifest_path, self._manifest)
+            else:
+                files[path] = self._place_file(path, entry, old.files.get(path))
+        self._write(Manifest(tree, stack, files, folders, adopted, old.kept, _LAYOUT))
 
     def _is_real(self, path: str) -> bool:
         """Whether a folder is there, with no link on the way to it."""
         return not path or (is_folder(self._prefix + path) and self._is_real(os.path.dirname(path)))
 
     def _remove_stale(self, old: Manifest, layout: dict[str, Entry]) -> None:
-        for path in (*old.files, *old.borrowed):
+        for path in old.files:
             stale = layout.get(path, FOLDER) is FOLDER
             if stale and self._is_real(os.path.dirname(path)) and not self._is_real(path):
                 remove(self._prefix + path)
@@ -141,34 +137,19 @@ class WorkingTree:
     def _place_folder(self, path: str) -> None:
         target = self._prefix + path
         if not is_folder(target):
-            self._set_aside(target)
+            self.set_aside(target)
             os.mkdir(target)
-
-    def _place_link(self, path: str, fresh: bool) -> None:
-        """The link has the same target in every stack's tree, so they share one inode for it."""
-        target = self._prefix + path
-        if not fresh:
-            self._clear(target)
-        text = "../" * (path.count("/") + 1) + f"{MIRROR_LINK}/{path}"
-        shared = f"{self._shared_links}/{_link_name(text)}"
-        try:
-            os.link(shared, target, follow_symlinks=False)
-        except OSError:
-            os.symlink(text, target)
-            with suppress(OSError):
-                os.makedirs(self._shared_links, exist_ok=True)
-                os.link(target, shared, follow_symlinks=False)
 
     def _clear(self, target: str) -> None:
         if is_folder(target):
-            self._set_aside(target)
+            self.set_aside(target)
         else:
             remove(target)
 
-    def _set_aside(self, target: str) -> None:
+    def set_aside(self, target: str) -> None:
         """Keeps something generated that stands where the source now has another kind of thing."""
         if os.path.lexists(target):
-            os.rename(target, f"{tempfile.mkdtemp(prefix='displaced-', dir=self._stack_home)}/item")
+            os.rename(target, f"{tempfile.mkdtemp(prefix='displaced-', dir=self.stack_home)}/item")
 
     def generated(self) -> list[str]:
         """The files and links that did not come from the source."""
@@ -178,40 +159,53 @@ class WorkingTree:
             for name in (*folders, *files)
             if os.path.islink(f"{folder}/{name}") or os.path.isfile(f"{folder}/{name}")
         ]
-        return sorted(set(found).difference(self._manifest.files, self._manifest.borrowed))
+        return sorted(set(found).difference(self._manifest.files))
 
     def reset(self) -> None:
         """Leaves an empty tree. Whatever is put there before the next run counts as generated."""
         remove(self.root)
         self.root.mkdir()
-        self._manifest = Manifest()
-        write_note(self._manifest_path, self._manifest)
+        self._write(Manifest(layout=_LAYOUT))
 
     def make_folder(self, path: str) -> None:
         steps = path.split("/")
         for depth in range(len(steps) if path else 0):
             self._place_folder("/".join(steps[: depth + 1]))
 
-    def adopt(self, mirror: Path, paths: Sequence[str]) -> None:
-        """Takes over what the stack wrote through its links."""
-        manifest = self._manifest
-        self._manifest = structs.replace(manifest, adopted=tuple({*manifest.adopted, *paths}))
-        self._update(manifest.tree, manifest.stack)
-        for path in paths:
-            found, target = _status(str(mirror / path)), self._prefix + path
-            if found is None or not self._is_real(os.path.dirname(path)):
-                continue
-            if stat.S_ISDIR(found.st_mode) and is_folder(target):
-                shutil.copytree(mirror / path, target, symlinks=True, dirs_exist_ok=True)
-                remove(mirror / path)
-            else:
-                self._clear(target)
-                os.rename(mirror / path, target)
+    def adopt(
+        self, paths: Collection[str], kept: Collection[str], written: Collection[str]
+    ) -> None:
+        """Takes over paths of the checkout that is in the tree's place, the `kept` for good."""
+        old, store = self._manifest, self._store
+        layout = lay_out(store, old.tree, paths)
+        files = dict(old.files)
+        for path, entry in layout.items():
+            if entry is not FOLDER and path not in files:
+                found = None if is_within(path, written) else _status(self._prefix + path)
+                name = entry.kind + entry.id
+                files[path] = (name, found.st_size, found.st_mtime_ns) if found else _UNKNOWN
+        folders = {*old.folders, *(path for path, entry in layout.items() if entry is FOLDER)}
+        adopted = {*old.adopted, *(path for path in paths if store.find(old.tree, path))}
+        new = structs.replace(
+            old,
+            files=files,
+            folders=tuple(folders),
+            adopted=tuple(adopted),
+            kept=tuple({*old.kept, *kept}),
+        )
+        self._write(new)
 
+    def remove_mirror_links(self) -> None:
+        for path in self._manifest.borrowed:
+            if self._is_real(os.path.dirname(path)) and os.path.islink(self._prefix + path):
+                os.unlink(self._prefix + path)
 
-@lru_cache(maxsize=4096)
-def _link_name(text: str) -> str:
-    return object_id(os.fsencode(text))
+    def mark_upgraded(self) -> None:
+        """The copies that the stack has stay until the next update, as it may have changed them."""
+        old = self._manifest
+        outside = [path for path in old.files if not is_within(path, {old.stack})]
+        adopted = tuple(outside) if old.borrowed else ("",)
+        self._write(structs.replace(old, adopted=adopted, borrowed=(), layout=_LAYOUT))
 
 
 def _status(path: str) -> os.stat_result | None:

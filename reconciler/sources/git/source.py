@@ -190,6 +190,8 @@ class GitSource(StoredSource):
             return ()  # Holds stay in force.
 
     def predates(self, folder: str, revision: Revision, first: str, moment: datetime) -> bool:
+        resolved = self.store.resolve(revision.tree, folder)
+        folder = (resolved.path or ".") if resolved else folder
         return self._history.predates(folder, revision.id, first, moment)
 
     def settles_in(self) -> float:

@@ -13,6 +13,8 @@ from reconciler.sources.base import Revision, SourceError
 from reconciler.system import notes
 from reconciler.system.files import replace_file
 
+LOAN = "loan"
+"""The folder that a stack has beside its tree while it uses a checkout from the pool."""
 _VERSION = 1
 _Note = TypeVar("_Note", bound=Struct)
 
@@ -30,6 +32,24 @@ class Activity(Struct, frozen=True):
     writing_from: int = 0
     writing_until: int | None = 0
     """When its last apply ended, in nanoseconds, or None while one runs."""
+
+
+class Manifest(Struct, frozen=True):
+    """What in a stack's working tree came from the source."""
+
+    tree: str = ""
+    """Empty while an update is under way."""
+    stack: str = ""
+    files: dict[str, tuple[str, int, int]] = {}
+    """Maps each path to its entry in the store, and the size and time that it was written with."""
+    folders: tuple[str, ...] = ()
+    adopted: tuple[str, ...] = ()
+    """Paths outside its folder that the stack has written, and owns until the next update."""
+    kept: tuple[str, ...] = ()
+    """Paths outside its folder that the stack owns for good."""
+    layout: int = 1
+    """Layout 1 is that of release 0.1.0, where the paths in `borrowed` are links into a mirror."""
+    borrowed: tuple[str, ...] = ()
 
 
 class Pin(Struct, frozen=True):

@@ -21,19 +21,26 @@ from reconciler.sources.base import SourceError
 from reconciler.system import limits
 from reconciler.system.files import replace_file
 
+_MAX_LINKS = 40
+
 
 class Kind(StrEnum):
     FILE = "f"
     PROGRAM = "x"
     LINK = "l"
     FOLDER = "d"
-    BORROWED = "b"
-    """A link into a mirror. Only working trees have these."""
 
 
 class Entry(NamedTuple):
     kind: Kind
     id: str
+
+
+class Resolved(NamedTuple):
+    path: str
+    """Has no link in it, and need not exist."""
+    links: tuple[str, ...]
+    """The links that were followed."""
 
 
 Tree: TypeAlias = Mapping[str, Entry]
@@ -79,6 +86,12 @@ class Store:
     def has(self, name: str) -> bool:
         return os.path.exists(f"{self.directory}/{name}")
 
+    def size(self, name: str) -> int:
+        try:
+            return os.stat(f"{self.directory}/{name}").st_size
+        except FileNotFoundError:
+            return len(self.read(name))  # It reports the damage.
+
     def put(self, content: bytes, name: str = "") -> str:
         name = name or object_id(content)
         if not self.has(name):
@@ -110,6 +123,29 @@ class Store:
         for name in filter(None, path.split("/")):
             entry = self.below(entry).get(name)
         return entry
+
+    def resolve(self, root: str, path: str) -> Resolved | None:
+        """Follows the links in a path. Gives None if they leave the source or form a cycle."""
+        real: list[str] = []
+        links: list[str] = []
+        pending = path.split("/")[::-1]
+        while pending:
+            step = pending.pop()
+            if step == "..":
+                if not real:
+                    return None
+                real.pop()
+            elif step not in ("", "."):
+                entry = self.find(root, here := "/".join([*real, step]))
+                if entry is None or entry.kind is not Kind.LINK:
+                    real.append(step)
+                    continue
+                target = os.fsdecode(self.read(entry.id))
+                if target.startswith("/") or len(links) == _MAX_LINKS:
+                    return None
+                links.append(here)
+                pending += target.split("/")[::-1]
+        return Resolved("/".join(real), tuple(links))
 
     def walk(self, tree: Tree, prefix: str = "") -> Iterator[tuple[str, Entry]]:
         """Yields every path, each folder before what it holds."""
@@ -151,6 +187,12 @@ class Store:
             mode = 0o777 if entry.kind is Kind.PROGRAM else 0o666
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 file.write(content)
+
+    def write_all(self, entry: Entry, path: str) -> None:
+        """Like `write_out`, but a folder gets its content."""
+        self.write_out(entry, path)
+        for inner, each in self.walk(self.below(entry), f"{path}/"):
+            self.write_out(each, inner)
 
 
 @lru_cache(maxsize=64)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -14,11 +13,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from reconciler.sources.base import Revision, SourceError, with_folders
-from reconciler.sources.store.notes import Fetched, Pin, read_note, write_note
-from reconciler.sources.store.objects import Kind, Tree, store_of
+from reconciler.sources.store.notes import LOAN, Fetched, Manifest, Pin, read_note, write_note
+from reconciler.sources.store.objects import Entry, Kind, Tree, store_of
 from reconciler.system.file_names import is_module_file
 
-_MOST_LINKS = 8
 _SWEEP_SECONDS = 3600.0
 """The time between sweeps, and so how long a superseded revision can still be checked out."""
 
@@ -64,12 +62,15 @@ class StoredSource(ABC):
             return revision
 
     def sweep(self) -> None:
-        """Deletes the files that no recent revision and no teardown needs."""
+        """Deletes the files that no recent revision, no running stack and no teardown needs."""
         with self._lock:
             current = {self._last.tree} if self._last else set()
             pins = (read_note(path, Pin) for path in self.home.glob("stacks/*/history/*"))
             pinned = [tree for pin in pins if pin for tree in (pin.first, pin.latest)]
-            self.store.keep_only({*current, *self._recent, *pinned})
+            loans = self.home.glob(f"stacks/*/{LOAN}")
+            manifests = (read_note(loan.with_name("manifest.json"), Manifest) for loan in loans)
+            lent = [manifest.tree for manifest in manifests if manifest and manifest.tree]
+            self.store.keep_only({*current, *self._recent, *pinned, *lent})
             self._forget_stored()
             self._recent, self._swept = current, time.monotonic()
 
@@ -102,24 +103,24 @@ class StoredSource(ABC):
         if revision.in_place:  # The store has only the digests of such files.
             file = Path(revision.in_place, path)
             return file.read_bytes() if file.is_file() and os.access(file, os.R_OK) else None
-        for _ in range(_MOST_LINKS):
-            entry = self.store.find(revision.tree, posixpath.normpath(path))
-            if entry is None or entry.kind is Kind.FOLDER:
-                break
-            if entry.kind is not Kind.LINK:
-                return self.store.read(entry.id)
-            path = posixpath.join(posixpath.dirname(path), os.fsdecode(self.store.read(entry.id)))
-        return None
+        entry = self._follow(revision.tree, path)
+        return self.store.read(entry.id) if entry and entry.kind is not Kind.FOLDER else None
+
+    def _follow(self, tree: str, path: str) -> Entry | None:
+        resolved = self.store.resolve(tree, path)
+        return resolved and self.store.find(tree, resolved.path)
 
     def has_configuration(self, revision: Revision, folder: str) -> bool:
         if self._module_files(revision.tree, folder):
             return True
+        if not revision.in_place:
+            return False
         # The store does not know what is behind a link, and a stack that works in place follows it.
         steps = (self.store.find(revision.tree, path) for path in with_folders([folder]))
         return any(step and step.kind is Kind.LINK for step in steps)
 
     def _module_files_in(self, tree: str, folder: str) -> Tree:
-        entries = self.store.below(self.store.find(tree, "" if folder == "." else folder)).items()
+        entries = self.store.below(self._follow(tree, folder)).items()
         return {n: one for n, one in entries if is_module_file(n) and one.kind is not Kind.FOLDER}
 
     def predates(self, folder: str, revision: Revision, first: str, moment: datetime) -> bool:

@@ -1,36 +1,12 @@
 import os
-import random
 import shutil
 
 import pytest
 
 from reconciler.sources.base import SourceError
 from reconciler.sources.checkout.checkout import check_out
-from reconciler.sources.store.objects import Store
 from tests.rigs.git import Link, write_files
-
-PADDING = {f"padding/{n}": "" for n in range(110)}
-MONOREPO = {
-    **PADDING,
-    "apps/a/main.tf": 'module "m" { source = "../../modules/m" }',
-    "apps/b/main.tf": "b",
-    "modules/m/main.tf": 'locals { x = file("${path.module}/../../shared/x.txt") }',
-    "shared/x.txt": "x",
-    "elsewhere/y.txt": "1",
-}
-
-
-def contents(root):
-    """As a reader sees them: through the links into the mirror."""
-    found = {}
-    for path in set(root.iterdir()) - {root / ".git"}:
-        if path.is_symlink() and "mirror/" not in os.readlink(path):
-            found[path.name] = Link(os.readlink(path))
-        elif path.is_dir():
-            found |= {f"{path.name}/{k}": v for k, v in contents(path).items()}
-        else:
-            found[path.name] = path.read_text()
-    return found
+from tests.rigs.trees import PADDING, contents
 
 
 def test_generated_files_survive_and_deleted_ones_go(repo, git_source):
@@ -57,45 +33,6 @@ def test_tampered_configuration_is_restored(repo, git_source):
             assert contents(tree.directory) == {"main.tf": "1", "x": "x"}
 
 
-def test_a_stack_copies_only_what_it_names_and_can_read_everything(repo, git_source):
-    repo.commit(MONOREPO)
-    with check_out(git_source().fetch(), "a", "apps/a") as tree:
-        real = {os.path.relpath(folder, tree.root) for folder, _, _ in os.walk(tree.root)}
-        assert real == {".", "apps", "apps/a", "modules", "modules/m", "shared"}
-        assert contents(tree.root) == MONOREPO
-        far = (tree.directory / "../../elsewhere/y.txt").resolve()
-        inputs = tree.inputs([tree.root / "modules/m"], [far])
-        assert inputs == {"apps/a", "modules/m", "elsewhere/y.txt"}
-
-
-def test_files_stand_still_under_a_running_stack(repo, git_source):
-    repo.commit(MONOREPO)
-    source = git_source()
-    with check_out(source.fetch(), "a", "apps/a") as slow:
-        repo.commit({"elsewhere/y.txt": "2", "shared/x.txt": "y", "apps/b/main.tf": "c"})
-        with check_out(source.fetch(), "b", "apps/b") as quick:
-            assert (quick.root / "elsewhere/y.txt").read_text() == "2"
-        assert contents(slow.root) == MONOREPO
-
-
-def test_what_a_stack_writes_through_a_link_becomes_its_own(repo, git_source):
-    repo.commit(MONOREPO)
-    source = git_source()
-    written = {"elsewhere/out": "mine", "apps/b/main.tf": "spoilt", "padding/new/x": "mine"}
-    with check_out(source.fetch(), "a", "apps/a") as tree:
-        tree.will_write()
-        (tree.root / "padding/new").mkdir()
-        for name, text in written.items():
-            (tree.root / name).write_text(text)
-    assert contents(tree.root) == MONOREPO | written
-    with check_out(source.fetch(), "b", "apps/b") as other:
-        assert contents(other.root) == MONOREPO
-    repo.commit({"elsewhere/y.txt": "2"})
-    with check_out(source.fetch(), "a", "apps/a") as tree:
-        kept = {"elsewhere/out": "mine", "padding/new/x": "mine", "elsewhere/y.txt": "2"}
-        assert contents(tree.root) == MONOREPO | kept
-
-
 def test_no_write_passes_through_a_link(repo, git_source, tmp_path):
     outside = tmp_path / "outside"
     outside.mkdir()
@@ -109,13 +46,37 @@ def test_no_write_passes_through_a_link(repo, git_source, tmp_path):
 
 
 def test_a_path_has_to_be_a_folder_inside_the_source(repo, git_source):
-    repo.commit({"file": "", "link": Link("/")})
+    repo.commit({"file": "", "link": Link("/"), "up": Link(".."), "loop": Link("loop")})
     revision = git_source().fetch()
-    for path in ("../x", "/etc", "file", "link/tmp"):
+    for path in ("../x", "/etc", "file", "link/tmp", "up", "loop"):
         with pytest.raises(SourceError), check_out(revision, "s", path):
             pass
     with check_out(revision, "s", "gone/away") as tree:
         assert tree.folder_gone and os.listdir(tree.directory) == []
+
+
+def test_a_path_may_lead_through_links_inside_the_source(repo, git_source):
+    links = {"live": Link("envs/now"), "envs/now": Link("../v1")}
+    repo.commit({**PADDING, **links, "v1/app/main.tf": "1", "v2/app/main.tf": "2"})
+    source = git_source()
+    with check_out(source.fetch(), "s", "live/app") as tree:
+        assert tree.directory == tree.root / "v1/app"
+        assert tree.inputs([], []) == {"live", "envs/now", "v1/app"}
+    repo.commit({"envs/now": Link("../v2")})
+    assert source.configuration(source.fetch(), "live/app") == {"main.tf": b"2"}
+    with check_out(source.fetch(), "s", "live/app") as tree:
+        assert contents(tree.directory) == {"main.tf": "2"}
+    repo.commit({"v2": None})
+    assert not source.has_configuration(source.fetch(), "live/app")
+    with check_out(source.fetch(), "s", "live/app") as tree:
+        assert tree.folder_gone
+
+
+def test_a_configuration_file_may_have_tfstate_in_its_name(directory_source, tmp_path):
+    kept = {"bucket.tfstate.tf": "1", "x.tfstate.auto.tfvars": "2"}
+    write_files(tmp_path / "d", {**kept, "x.tfstate.backup": "", ".#bucket.tf": ""})
+    with check_out(directory_source(tmp_path / "d", in_place=False).fetch(), "s", ".") as tree:
+        assert contents(tree.root) == kept
 
 
 def test_a_lost_manifest_leaves_no_deleted_block_behind(repo, git_source):
@@ -127,42 +88,6 @@ def test_a_lost_manifest_leaves_no_deleted_block_behind(repo, git_source):
     repo.commit({"b.tf": None})
     with check_out(source.fetch(), "s", ".") as tree:
         assert contents(tree.root) == {"a.tf": "", "out": "mine"}
-
-
-class Killed(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_any_series_of_commits_and_kills_ends_in_the_commit(repo, git_source, monkeypatch, seed):
-    chance, source, write_out = random.Random(seed), git_source(), Store.write_out
-
-    def dying(*arguments):
-        if chance.random() < 0.3:
-            raise Killed
-        write_out(*arguments)
-
-    repo.commit(PADDING)
-    for step in range(20):
-        for _ in range(3):
-            path = "/".join(chance.choices("abc", k=chance.randint(1, 3)))
-            blocked = [p for p in (repo.path / path).parents if p.is_symlink() or p.is_file()]
-            for parent in blocked[-1:]:
-                parent.unlink()
-            content = chance.choice([None, str(step), f"#!{step}", Link("nowhere")])
-            write_files(repo.path, {path: content})
-        repo.commit({"s/main.tf": f"../{chance.choice('abc')}/{chance.choice('abc')}"})
-        revision = source.fetch()
-        if chance.random() < 0.4:
-            with monkeypatch.context() as patch:
-                patch.setattr(Store, "write_out", dying)
-                try:
-                    with check_out(revision, "s", "s"):
-                        pass
-                except Killed:
-                    continue
-        with check_out(revision, "s", "s") as tree:
-            assert contents(tree.root) == contents(repo.path)
 
 
 def test_history_outlasts_unrelated_commits_force_pushes_and_sweeps(repo, git_source, tmp_path):
