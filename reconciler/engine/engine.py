@@ -20,13 +20,13 @@ from reconciler.configuration.loader import Loader, NoConfigurationError
 from reconciler.configuration.model import Configuration
 from reconciler.engine import inspection
 from reconciler.engine.backend import Storage, read_remote_outputs, remember_partial_configuration
+from reconciler.engine.causes.attribution import with_causes
+from reconciler.engine.causes.baseline import Declarations
 from reconciler.engine.events import Observer
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanOptions
 from reconciler.engine.planning.assembly import assemble
-from reconciler.engine.planning.baseline import Declarations
-from reconciler.engine.planning.causes import with_causes
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.validation import Validator

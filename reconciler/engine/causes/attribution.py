@@ -12,15 +12,15 @@ from functools import cached_property
 
 from msgspec import structs
 
+from reconciler.engine.causes.accounts import redirected
+from reconciler.engine.causes.baseline import Declarations, Inputs
+from reconciler.engine.causes.tracing import Difference, Trace, needs_repair
 from reconciler.engine.comparing import at_path, differs
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Cause, Change, Plan, PlanMode
-from reconciler.engine.planning.accounts import redirected
-from reconciler.engine.planning.baseline import Declarations, Inputs
 from reconciler.engine.planning.data_sources import stored_value
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
-from reconciler.engine.planning.tracing import Difference, Trace, needs_repair
 from reconciler.engine.walk.context import EngineCache
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.language.diagnostics import AttributePath, DiagnosticError

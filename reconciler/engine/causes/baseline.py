@@ -14,6 +14,7 @@ from pathlib import Path
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.inputs import outside_variables
 from reconciler.configuration.model import ModuleTree, Repeated
+from reconciler.engine.causes.accounts import configuration_of
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.graph.nodes import (
     CallNode,
@@ -25,7 +26,6 @@ from reconciler.engine.graph.nodes import (
     ResourceNode,
     VariableNode,
 )
-from reconciler.engine.planning.accounts import configuration_of
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.teardown.recording import WORD, resolve, strings
 from reconciler.language.addresses import ModulePath

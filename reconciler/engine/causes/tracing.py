@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import Flag, auto
 
+from reconciler.engine.causes.baseline import Inputs, calls_of, expressions_of, files_key
 from reconciler.engine.comparing import differs
 from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.plan import Action, Change, Reason
-from reconciler.engine.planning.baseline import Inputs, calls_of, expressions_of, files_key
 from reconciler.engine.planning.draft import Draft
 from reconciler.language.addresses import Mode
 from reconciler.state.model import Baseline, ObjectKey
