@@ -1,7 +1,8 @@
 """The engine of one stack, as the command line and the daemon both use it.
 
 It lives for as long as its stack does, and keeps what makes the next run quick: parsed files, the
-graph, decoded objects and evaluated values. None of that changes an answer.
+graph, decoded objects and evaluated values. None of that changes a result. A method imports what
+only it needs, so that the `plan` command does not pay for applying, saved plans or causes.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 from threading import Event, Timer
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -20,8 +22,6 @@ from reconciler.configuration.loader import Loader, NoConfigurationError
 from reconciler.configuration.model import Configuration
 from reconciler.engine import inspection
 from reconciler.engine.backend import Storage, read_remote_outputs, remember_partial_configuration
-from reconciler.engine.causes.attribution import with_causes
-from reconciler.engine.causes.baseline import Declarations
 from reconciler.engine.events import Observer
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
@@ -42,6 +42,9 @@ from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
 from reconciler.providers.request import Progress
 from reconciler.state.model import NO_RECORD, Records, Snapshot, State
 from reconciler.state.store import StateStore
+
+if TYPE_CHECKING:
+    from reconciler.engine.causes.baseline import Declarations
 
 _NO_STATE = Snapshot(State(), Records(), "")
 _DEFAULT_OPTIONS = PlanOptions()
@@ -274,6 +277,9 @@ class Engine:
         return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
 
     def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
+        from reconciler.engine.causes.attribution import with_causes
+        from reconciler.engine.causes.baseline import Declarations
+
         graph, cached = draft.walk.graph, self._declarations
         if cached is None or cached.graph is not graph:
             cached = self._declarations = Declarations(graph, self.stack.directory, cached)

@@ -64,17 +64,11 @@ class Action(StrEnum):
     CREATE_THEN_DELETE = "create-then-delete"
     FORGET = "forget"
 
-    @property
-    def replaces(self) -> bool:
-        return self in (Action.DELETE_THEN_CREATE, Action.CREATE_THEN_DELETE)
-
-    @property
-    def destroys(self) -> bool:
-        return self is Action.DELETE or self.replaces
-
-    @property
-    def creates(self) -> bool:
-        return self is Action.CREATE or self.replaces
+    def __init__(self, value: str) -> None:
+        # These are attributes and not properties, since a plan reads them for every object.
+        self.replaces = value in ("delete-then-create", "create-then-delete")
+        self.destroys = self.replaces or value == "delete"
+        self.creates = self.replaces or value == "create"
 
 
 class Reason(StrEnum):
