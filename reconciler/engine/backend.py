@@ -1,4 +1,4 @@
-"""From a `backend` block and its partial configuration to the stack's state store."""
+"""Opens the stack's state store from its `backend` block and partial configuration."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Storage:
 
 
 def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bool) -> None:
-    """What `init` is given holds for later commands."""
+    """Saves the backend settings that `init` was given, for later commands."""
     path = stack.private_directory / _OURS
     if module.backend and (stack.backend_config or reconfigure):
         config = to_plain(Object(_given(stack, stack.backend_config)))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from reconciler.language.addresses import key_text
 from reconciler.language.diagnostics import AttributePath
+from reconciler.language.plain import dumps, to_plain
 from reconciler.language.sets import make_set
 from reconciler.language.values import (
     NULL,
@@ -18,11 +19,12 @@ from reconciler.language.values import (
     identical,
     rebuilt,
     unmark,
+    unmark_deep,
 )
 
 
 def at_path(value: Value, path: AttributePath) -> Value:
-    """Null where the path leads nowhere, unknown where it leads into an unknown."""
+    """Returns null if the path leads nowhere, and unknown if it leads into an unknown."""
     for step in path:
         value = unmark(value)
         if isinstance(value, Unknown | Set):
@@ -48,7 +50,7 @@ def differs(before: Value, after: Value) -> bool:
 
 
 def inconsistent_paths(planned: Value, actual: Value, path: AttributePath = ()) -> Iterator[str]:
-    """The places where something that was known in a plan has turned out otherwise."""
+    """Yields the places where something that was known in a plan has turned out otherwise."""
     if isinstance(planned, Unknown) or planned is actual:
         return
     if isinstance(planned, Set) and isinstance(actual, Set) and has_unknown(planned):
@@ -110,6 +112,10 @@ def unknown_as_null(value: Value) -> Value:
     if isinstance(value, list):
         return rebuilt(value, map(unknown_as_null, value))
     return Null(value.type) if isinstance(value, Unknown) else NULL
+
+
+def json_text(value: Value) -> bytes:
+    return dumps(to_plain(unmark_deep(value)))
 
 
 def path_text(path: AttributePath) -> str:

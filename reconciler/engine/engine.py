@@ -57,7 +57,7 @@ class Engine:
     ) -> None:
         self.stack = stack
         self.paths_read: frozenset[Path] = frozenset()
-        """By the last plan, even if it failed."""
+        """The files and folders that the last plan read, even if it failed."""
         self._host = providers
         self._clock = clock
         self._cache = EngineCache()
@@ -187,7 +187,7 @@ class Engine:
             return saved.plan(snapshot, context.graph, context.providers, self.secrets)
 
     def stored_values(self) -> Sequence[Change]:
-        """The state's objects, typed and marked."""
+        """Returns the state's objects, typed and marked."""
         snapshot = self.store().read()
         try:
             configuration = self.load()
@@ -214,7 +214,7 @@ class Engine:
             return inspection.direct_dependencies(context.graph)
 
     def accept_unsettled(self, tokens: Container[str]) -> None:
-        """Forgets the interrupted creates that a person was told about, and has seen to."""
+        """Forgets the interrupted creates that a person was told about and has dealt with."""
         with self.store().begin("recover", None, self.stack.lock_timeout) as transaction:
             for intent in transaction.snapshot.unsettled:
                 if intent.token in tokens:
@@ -264,7 +264,7 @@ class Engine:
     def _variables(
         self, configuration: Configuration, defaults: Mapping[str, Value] | None = None
     ) -> tuple[Mapping[str, Value], list[Diagnostic]]:
-        """`defaults` are for variables that have none of their own."""
+        """Reads the root variables. `defaults` are for those that have none of their own."""
         stack, module = self.stack, configuration.root.module
         if defaults:
             variables = {

@@ -1,4 +1,4 @@
-"""What is left of a stack whose folder is gone: nothing but the way to reach its objects.
+"""Keeps a stack's provider configuration, so that its objects can be reached without its folder.
 
 Without its `provider` blocks, a provider would look in its default account and region, find
 nothing, and the objects would be forgotten. So each apply of a stack that configures a provider

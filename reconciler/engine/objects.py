@@ -1,4 +1,4 @@
-"""An object in its three forms: as the state holds it, as its provider does, as expressions do."""
+"""Converts an object between the forms that the state, its provider and expressions use."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def raw_object(stored: StoredObject, value: Object) -> ProviderObject:
 def encode(
     like: StoredObject, schema: ResourceSchema, raw: ProviderObject, marks: Value
 ) -> DecodedObject:
-    """What a provider returned, with the bookkeeping of `like` and the marks of `marks`."""
+    """Stores what a provider returned, with the metadata of `like` and the marks of `marks`."""
     value = with_marks(schema.block, raw.value, marks)
     stored = structs.replace(
         like,
@@ -75,7 +75,7 @@ def encode(
 
 
 def with_marks(block: BlockSchema, value: Value, marks: Value) -> Value:
-    """The value, marked wherever `marks` is and wherever the schema says."""
+    """Marks the value wherever `marks` is marked and wherever the schema says."""
     if has_sensitive(marks):
         value = mark_paths(value, sensitive_paths(marks))
     return mark_schema(block, value)

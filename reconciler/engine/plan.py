@@ -133,11 +133,11 @@ class Change(Struct, frozen=True, eq=False, kw_only=True):
     resumes: bool = False
     """An update that also runs the object's unfinished provisioners, or does nothing but that."""
     record: Record | None = None
-    """Of the existing object, as last applied."""
+    """The record of the existing object, as last applied."""
     teardown: Teardown | None = None
     """What its block, or a `removed` block, now says should run at a destroy."""
     block_gone: bool = False
-    """Neither a `resource` nor a `removed` block speaks for the object."""
+    """The object has neither a `resource` nor a `removed` block."""
     triggered_by: tuple[InstanceAddress, ...] = ()
     """The changes that fired its `replace_triggered_by`."""
     cause: Cause | None = None
@@ -222,7 +222,7 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True):
     redirected: frozenset[ProviderConfigAddress] = frozenset()
     """Providers that miss an object, and have another configuration or account than before."""
     changes: Sequence[Change]
-    """One for each managed object, no-ops included, and each deferred read. In no order."""
+    """One for each managed object, no-ops included, and each deferred read, in no order."""
     data: Sequence[Change] = ()
     """The data sources that were read while planning, as no-ops."""
     outputs: Sequence[OutputChange] = ()

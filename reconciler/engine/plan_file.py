@@ -137,7 +137,7 @@ def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
 
 
 def _with_checksum(body: bytes) -> bytes:
-    """A damaged plan could still be read, and would then apply what nobody has seen."""
+    """Without a checksum, a damaged plan might still be read and apply what nobody has seen."""
     return _HEADER + body + sha256(body).digest()
 
 

@@ -28,7 +28,7 @@ _WAIT_SECONDS = 1.0
 
 
 class ReportedError(Exception):
-    """The task did not succeed, and there is nothing more to say about it."""
+    """The task did not succeed, and any diagnostic about that has been recorded already."""
 
 
 @types.coroutine
@@ -83,7 +83,7 @@ class Scheduler:
             raise self._fault
 
     async def each(self, works: Iterable[Work]) -> None:
-        """Runs all of them to their end, side by side, and fails if any did."""
+        """Runs all the coroutines to their end, concurrently, and fails if any of them did."""
         unfinished, failed = 0, False
         waiter: list[Resume] = []
 
@@ -109,7 +109,7 @@ class Scheduler:
         return result
 
     async def together(self, function: Callable[[], None]) -> None:
-        """Calls it once nothing else can run, and once for all who asked: a group commit."""
+        """Calls the function once for all who wait, when nothing else can run: a group commit."""
         await _suspend(self._batches.setdefault(function, []).append)
 
     async def take_slot(self) -> None:

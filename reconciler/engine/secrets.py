@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
+from urllib.parse import unquote
 
 from msgspec import DecodeError, json, structs
 
@@ -104,8 +105,6 @@ def credentials_in(environment: Mapping[str, str]) -> Iterator[str]:
 
 def _credentials_inside(name: str, value: str) -> Iterator[str]:
     if "@" in value:
-        from urllib.parse import unquote
-
         url = f"//{value}" if name.lower().endswith(("proxy", "dsn")) else value
         for user, password in re.findall(r"//([^\s:/@]*+)(?::(?!//)((?:(?!://)\S)*))?@", url):
             if not re.match(r"[0-9]+/", password):  # That is a port, and the "@" is in the path.

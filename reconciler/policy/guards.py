@@ -33,7 +33,7 @@ def liftable_guards(
     pending: Sequence[Change],
     unreleased: Sequence[Change],
 ) -> Iterator[tuple[Finding, Sequence[Change]]]:
-    """Each with the changes whose release by a trailer would lift it."""
+    """Yields each hold with the changes whose release by a trailer would lift it."""
     lost = [change for change in unreleased if counts_as_loss(change)]
     deleted = [change for change in lost if change.action is Action.DELETE]
     if policy.max_destroy is None and len(lost) > DEFAULT_MAX_DESTROY:
@@ -52,7 +52,7 @@ def liftable_guards(
 
 
 def firm_guards(plan: Plan, policy: Policy, pending: Sequence[Change]) -> Iterator[Finding]:
-    """Those that only an approval lifts."""
+    """Yields the holds that only an approval lifts."""
     limit = policy.max_destroy
     if limit is not None and len(lost := list(filter(counts_as_loss, pending))) > limit:
         yield _too_many(lost, limit)

@@ -1,4 +1,4 @@
-"""Plan in, verdict out.
+"""Decides whether a plan may be applied.
 
 A denial comes first, and nothing lifts it. Then come holds, which an approval of this very plan
 lifts. Windows come last, so an approval can be given while they are closed.
@@ -99,7 +99,7 @@ def _destroy_holds(
     pending: Sequence[Change],
     undecided: Sequence[Change],
 ) -> list[tuple[Finding, Sequence[Change]]]:
-    """Each with the changes whose release by a trailer would lift it."""
+    """Returns each hold with the changes whose release by a trailer would lift it."""
     unreleased = [change for change in pending if change.action.destroys]
     if context.released:
         keys = {change: releases.release_keys(change, context.key) for change in unreleased}

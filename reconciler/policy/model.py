@@ -1,4 +1,4 @@
-"""What an operator allows, and what that means for one plan."""
+"""The policy that an operator sets, and the verdict that it gives on one plan."""
 
 from __future__ import annotations
 
@@ -47,9 +47,9 @@ class Rule(Struct, frozen=True, kw_only=True):
 class Window(Struct, frozen=True, kw_only=True):
     allow: bool
     cron: str
-    """When it opens."""
+    """When the window opens."""
     duration: float
-    """Seconds that really pass, whatever the clocks do."""
+    """Elapsed seconds, so a change to or from summer time does not affect it."""
     zone: str = "UTC"
 
 
@@ -64,7 +64,7 @@ class Check(Struct, frozen=True, kw_only=True):
 class Policy(Struct, frozen=True, kw_only=True):
     mode: Mode = Mode.AUTO
     max_destroy: int | None = None
-    """None is the default limit, which a trailer can lift. An operator's own, it cannot."""
+    """None means the default limit. A trailer can lift that one, but not one that is set here."""
     rules: tuple[Rule, ...] = ()
     windows: tuple[Window, ...] = ()
     check: Check | None = None
@@ -106,13 +106,13 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     now: datetime
     directory: Path
     environment: Mapping[str, str] = {}
-    """For the check."""
+    """The environment of the check command."""
     held: Mapping[str, str] = {}
     """What `held_destroys` gave for the stack's last plan."""
     released: frozenset[str] = frozenset()
     """The release keys of the destroys that trailers have released."""
     has_commits: bool = True
-    """If not, no trailer is suggested."""
+    """Whether the source is a git repository. If not, no trailer is suggested."""
     approved: str = ""
     """The id of the plan that someone approved."""
     folder_gone: bool = False
@@ -131,10 +131,11 @@ class Finding(Struct, frozen=True):
     """One reason not to apply. It holds no secret."""
 
     cause: str
-    """What objects: `default`, `held`, `rule`, `mode`, `window`, `check`, or a guard's name."""
+    """Its origin: `default`, `held`, `rule`, `mode`, `window`, `check`, or a guard's name."""
     decision: Decision
     message: str
     way_on: str = ""
+    """What to do about it. This field and `cause` keep the names that the API gives them."""
     addresses: tuple[str, ...] = ()
 
     def __str__(self) -> str:

@@ -21,13 +21,13 @@ def destroys(plan: Plan) -> list[Change]:
 
 
 def hold_keys(change: Change, key: bytes) -> list[str]:
-    """One for the object's address, and one for the address that a `moved` block takes it from."""
+    """Returns a key for the object's address, and one for the address that it is moved from."""
     addresses = filter(None, [change.address, change.moved_from])
     return [_digest(key, str(address), change.key.deposed) for address in addresses]
 
 
 def release_keys(change: Change, key: bytes) -> list[str]:
-    """They name the very object, so a release does not pass to the one that replaces it."""
+    """These keys name the very object, so a release does not pass to the one that replaces it."""
     identity = unmark(at_path(change.before, ("id",)))
     return [_digest(key, name, str(identity)) for name in hold_keys(change, key)]
 

@@ -51,7 +51,7 @@ def find_renames(
 
 
 def _runs_by_key(old: Change, new: Change) -> bool:
-    """Two instances of one block, whose provisioners differ by the key."""
+    """Whether they are instances of one block whose provisioners depend on the key."""
     same_block = old.address.block == new.address.block
     return same_block and any(_KEYED.search(one.source) for one in new.provisioners)
 
@@ -59,7 +59,7 @@ def _runs_by_key(old: Change, new: Change) -> bool:
 def _fingerprint(
     change: Change, value: Value, teardown: Teardown | None, unknown: _Unknowns
 ) -> Hashable:
-    """None for a disposable object with nothing to tell it by."""
+    """Returns None for a disposable object that has nothing to be recognized by."""
     arguments = frozenset(_arguments(change, value, unknown))
     provisioners = teardown.provisioners if teardown else ()
     if not arguments and not provisioners and change.address.type in DISPOSABLE_TYPES:

@@ -32,7 +32,7 @@ def validate_window(window: Window) -> None:
 
 
 def next_open(windows: Sequence[Window], now: datetime) -> datetime | None:
-    """`now` if open. That takes no deny window, and one allow window if there are any."""
+    """Returns the first moment from `now` in no deny window and, if any exist, an allow window."""
     moment = now.astimezone(UTC)
     allows = [window for window in windows if window.allow]
     for _ in range(_STEPS):

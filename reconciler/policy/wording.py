@@ -19,10 +19,10 @@ def listing(lines: Sequence[str]) -> str:
 
 
 def about(
-    cause: str, why: str, changes: Sequence[Change], remedy: str = "", *, deny: bool = False
+    origin: str, why: str, changes: Sequence[Change], remedy: str = "", *, deny: bool = False
 ) -> Finding:
     return Finding(
-        cause,
+        origin,
         Decision.DENY if deny else Decision.HOLD,
         why + listing([f"{_verb(change)} {change.key}{_cause(change)}" for change in changes]),
         remedy,

@@ -47,7 +47,7 @@ def _comparable(old: Value, new: Value) -> bool:
 
 
 def _runs(old: list[Hashable], new: list[Hashable]) -> Iterator[tuple[bool, range, range]]:
-    """Stretches that are equal, and those between them."""
+    """Splits two sequences into the stretches that are equal and those between them."""
     shorter = min(len(old), len(new))
     head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
     tail = next((i for i in range(shorter - head) if old[~i] != new[~i]), shorter - head)

@@ -76,7 +76,7 @@ def change_lines(change: Change, secrets: Secrets) -> list[Line]:
 
 
 def outside_lines(change: OutsideChange, secrets: Secrets) -> list[Line]:
-    """From what the state holds to what was found."""
+    """Shows the difference from what the state holds to what was found."""
     gone = isinstance(change.found, Null)
     fate = "has been deleted" if change.kind is DriftKind.DELETED else "has changed"
     diff = Diff(secrets)
@@ -87,7 +87,7 @@ def outside_lines(change: OutsideChange, secrets: Secrets) -> list[Line]:
 
 
 def drift_lines(change: OutsideChange, secrets: Secrets) -> list[Line]:
-    """Wanted against found, in only those attributes that the configuration would put back."""
+    """Shows wanted against found, for the attributes that the configuration would put back."""
     name = object_name(change.key)
     stored, found = change.stored, change.found
     if not (isinstance(stored, dict) and isinstance(found, dict)):

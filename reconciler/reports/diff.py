@@ -75,7 +75,7 @@ class Diff:
         self._value(Place(0, label=label), old, new, arrow=True)
 
     def _screened(self, resource: Value) -> Side:
-        """Attribute by attribute, since their names are no secret whatever text they contain."""
+        """Masks secrets attribute by attribute, since names are no secret whatever they contain."""
         if isinstance(resource, dict):
             return Object({name: self._secrets.mark(item) for name, item in resource.items()})
         return _present(resource)
@@ -88,7 +88,7 @@ class Diff:
             self._write(depth, LineKind.NOTE, f"# ({counted(count, f'unchanged {noun}')} hidden)")
 
     def _forces(self, at: Place, kind: LineKind, leaf: bool = False) -> str:
-        """A leaf also answers for the paths below it, which have no line of their own."""
+        """Whether a line forces a replacement. A leaf also stands for the paths below it."""
         if kind is LineKind.PLAIN or not self._replace_paths:
             return ""
         size = len(at.path)
@@ -311,7 +311,7 @@ def _present(value: Side) -> Side:
 
 
 def _unset(value: Side) -> bool:
-    """An attribute that only its type brings along. A null that someone wrote has no type."""
+    """Whether an attribute is null only because its type has it. A written null has no type."""
     return value is None or (isinstance(value, Null) and value.type is not DYNAMIC)
 
 

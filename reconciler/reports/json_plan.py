@@ -42,7 +42,7 @@ FORMAT_VERSION = "1.2"
 
 
 def plan_json(plan: Plan) -> Json:
-    """As data for `language.plain.dumps`, which keeps numbers exact."""
+    """Returns the plan as data for `language.plain.dumps`, which keeps numbers exact."""
     changes = sorted(
         (c for c in plan.changes if c.address.mode is Mode.MANAGED or c.action is Action.READ),
         key=lambda change: (change.address.order, change.key.deposed),

@@ -5,7 +5,6 @@ A line's text is complete, with its indentation and its sign, and holds no contr
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -43,10 +42,6 @@ BLANK = Line(LineKind.PLAIN, "")
 def printable(text: str) -> str:
     """Spells out the characters that could move a cursor or reorder what a reviewer reads."""
     return text if text.isprintable() else text.translate(_CONTROLS)
-
-
-def text_of(lines: Iterable[Line]) -> str:
-    return "".join([f"{line.text}\n" for line in lines])
 
 
 def counted(count: int, noun: str) -> str:

@@ -16,9 +16,10 @@ from reconciler.language.types import STRING
 from reconciler.language.values import Object, Sensitive
 from reconciler.providers.base import ResourceSchema
 from reconciler.reports.change_text import change_lines, drift_lines
-from reconciler.reports.lines import LineKind, text_of
+from reconciler.reports.lines import LineKind
 from reconciler.reports.summary import summarize
 from reconciler.state.model import ObjectKey
+from tests.rigs.reports import text_of
 
 PROVIDER = ProviderConfigAddress(ProviderAddress.implied("a"))
 SCHEMA = ResourceSchema(BlockSchema(dict.fromkeys(("size", "seen"), AttributeSchema(STRING))))

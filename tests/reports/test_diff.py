@@ -8,7 +8,8 @@ from reconciler.language.types import DYNAMIC, NUMBER, STRING, list_of, map_of, 
 from reconciler.language.values import NULL, UNKNOWN, Object, Sensitive, Tuple, mark_paths
 from reconciler.reports.alignment import align_lists
 from reconciler.reports.diff import Diff
-from reconciler.reports.lines import LineKind, text_of
+from reconciler.reports.lines import LineKind
+from tests.rigs.reports import text_of
 
 RULE = BlockSchema({"port": AttributeSchema(NUMBER), "note": AttributeSchema(STRING)})
 SCHEMA = BlockSchema(

@@ -126,7 +126,7 @@ class WorkingState:
         return _checked(request, result)
 
     async def _token(self, key: ObjectKey, provider: Provider) -> str:
-        """An interrupted create's own, if that keeps it from making a second object."""
+        """Reuses an interrupted create's token, if that prevents a second object."""
         if earlier := self._interrupted.pop(key, ""):
             can_repeat = await self._walk.call(
                 provider, provider.can_repeat_create, key.address.type, earlier
@@ -177,7 +177,7 @@ def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
 
 
 def decoded_before(change: Change, stored: StoredObject) -> DecodedObject:
-    """The object that a change starts from."""
+    """Returns the object that a change starts from."""
     value = unmark_deep(change.before)
     assert isinstance(value, Object)
     return DecodedObject(stored, change.schema, raw_object(stored, value), change.before)

@@ -1,8 +1,8 @@
 """The graph of an apply: operations on objects, and the values that they wait for.
 
 Creates and updates follow the configuration. Deletes follow the dependencies in the state, the
-other way round, and go before the writes that they are tied to, or after them under
-`create_before_destroy`. Many-to-many ties go through a gate, so the edges grow only linearly.
+other way round, and go before the writes of related objects, or after them under
+`create_before_destroy`. Many-to-many edges go through a gate, so they grow only linearly.
 """
 
 from __future__ import annotations
@@ -58,10 +58,12 @@ class GateKind(Enum):
 
 
 class Gate(Struct, frozen=True):
+    """Joins many tasks before it to many after it, with one edge for each task."""
+
     kind: GateKind
     block: str
     module: ModuleInstance | None
-    """Instances of one module do not wait for each other."""
+    """Set where both sides are in one module, whose instances do not wait for each other."""
 
 
 Task: TypeAlias = Node | Write | Delete | Publish | Gate
@@ -98,7 +100,7 @@ class _Order:
         self._deletes: list[Delete] = []
         self._publishes: dict[Node, dict[ModuleInstance, Publish]] = {}
         normal = plan.options.mode is PlanMode.NORMAL
-        checked = normal and any(_has_conditions(node) for node in graph.resources.values())
+        checked = normal and any(node.has_conditions for node in graph.resources.values())
         for change in (*plan.changes, *(plan.data if checked else ())):
             if checked or change.action is not Action.NO_OP:
                 self._add_operations(plan, change)
@@ -121,7 +123,7 @@ class _Order:
             self._deletes.append(delete := Delete(change, last))
             self.tasks[delete] = []
         stays = action not in (Action.DELETE, Action.FORGET)
-        if node and stays and (action is not Action.NO_OP or _has_conditions(node)):
+        if node and stays and (action is not Action.NO_OP or node.has_conditions):
             self._writes.append(write := Write(node, change))
             self.tasks[write] = []
             module = change.address.module
@@ -215,10 +217,6 @@ def _gate(kind: GateKind, block: str, dependent: ObjectKey) -> Gate:
 def _own_gates(kind: GateKind, key: ObjectKey) -> list[Gate]:
     modules = (None, key.address.module) if key.address.module else (None,)
     return [Gate(kind, key.address.block, module) for module in modules]
-
-
-def _has_conditions(node: ResourceNode) -> bool:
-    return bool(node.resource.lifecycle.preconditions or node.resource.lifecycle.postconditions)
 
 
 def _is_end(node: Node) -> bool:

@@ -15,6 +15,7 @@ from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.inputs import outside_variables
 from reconciler.configuration.model import ModuleTree, Repeated
 from reconciler.engine.causes.accounts import configuration_of
+from reconciler.engine.comparing import json_text
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.graph.nodes import (
     CallNode,
@@ -30,7 +31,6 @@ from reconciler.engine.planning.draft import Draft
 from reconciler.engine.teardown.recording import WORD, resolve, strings
 from reconciler.language.addresses import ModulePath
 from reconciler.language.body import Expression
-from reconciler.language.plain import dumps, to_plain
 from reconciler.language.values import Value, has_unknown, unmark_deep
 from reconciler.state.model import Baseline
 
@@ -120,7 +120,7 @@ def _digest_declaration(node: Node, local: set[ModulePath]) -> str:
             parts += [trigger.range.text for trigger in lifecycle.replace_triggered_by]
         case VariableNode(variable=variable) if node.tree.path in local:
             parts += [variable.sensitive, str(variable.constraint and variable.constraint.type)]
-            parts += [] if variable.default is None else [_text(variable.default)]
+            parts += [] if variable.default is None else [json_text(variable.default)]
         case CallNode(call=call):
             parts += [call.source, call.version, str(call.providers)]
         case OutputNode():
@@ -169,7 +169,7 @@ class Inputs:
             return
         outside = outside_variables(module, stack.directory, stack.environment, stack.inputs)
         for name, value in self._context.variables.items():
-            node_id, found = f"var.{name}", digest(_text(value), key=stack.digest_key)
+            node_id, found = f"var.{name}", digest(json_text(value), key=stack.digest_key)
             if name not in outside:
                 self._source[node_id] = digest(self._source[node_id], found)
             elif not module.variables[name].ephemeral:
@@ -223,7 +223,3 @@ def _existing_paths(config: Value, directory: Path) -> Iterator[Path]:
 def _is_in_source(path: Path, graph: Graph, root: Path | None) -> bool:
     whole = Path(os.path.normpath(path))
     return any(whole.is_relative_to(top) for top in (root, *graph.configuration.folders) if top)
-
-
-def _text(value: Value) -> bytes:
-    return dumps(to_plain(unmark_deep(value)))

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Flag, auto
+from functools import reduce
+from operator import or_
 
 from reconciler.engine.causes.baseline import Inputs, calls_of, expressions_of, files_key
 from reconciler.engine.comparing import differs
@@ -105,15 +107,13 @@ class Trace:
 
     def _reads_difference(self, node: Node, need: ResourceNode) -> bool:
         """Whether the node's value depends on what differs in a block, or only waits for it."""
-        resource, differing = need.resource, self._attributes[need.id]
+        differing = self._attributes[need.id]
         if isinstance(node, ResourceNode):
             triggers = node.resource.lifecycle.replace_triggered_by
             if need.subject in [f"{trigger.type}.{trigger.name}" for trigger in triggers]:
                 return need.id in self._draft.pending
-        has_key = resource.count is not None or resource.for_each is not None
-        position = need.subject.count(".") + 1 + has_key
         used = [
-            reference.steps[position:]
+            need.attribute_path(reference)
             for expression in expressions_of(node)
             for reference in expression.references
             if reference.subject == need.subject
@@ -168,16 +168,17 @@ class Trace:
         return Difference.DRIFT if names else Difference.NONE
 
     def _data_source(self, node: ResourceNode) -> Difference:
-        """Another answer to the same question is data. Another question has the asker's reason."""
-        asked = self._own(node) | self._inherited(node) or Difference.DATA
-        answered = self._edited(files_key(node.id)) or Difference.DATA
+        """A new result for the same arguments is data. New arguments pass on their own reason."""
+        by_arguments = self._own(node) | self._inherited(node) or Difference.DATA
+        by_result = self._edited(files_key(node.id)) or Difference.DATA
         found, names = Difference.NONE, set[str]()
         for key in self._read.get(node.id, ()):
             old, new = self._draft.state_index.objects.get(key), self._draft.prior.objects[key]
             was = old.attributes if old else {}
             differing = {name for name, item in new.attributes.items() if was.get(name) != item}
             if differing:
-                found |= answered if old and differing.isdisjoint(node.body.configured) else asked
+                has_same_arguments = old and differing.isdisjoint(node.body.decoder.names)
+                found |= by_result if has_same_arguments else by_arguments
                 names |= differing
         self._attributes[node.id] = frozenset(names)
         return found
@@ -193,7 +194,4 @@ def needs_repair(change: Change, draft: Draft) -> bool:
 
 
 def _union(differences: Iterable[Difference]) -> Difference:
-    found = Difference.NONE
-    for each in set(differences):
-        found |= each
-    return found
+    return reduce(or_, set(differences), Difference.NONE)

@@ -162,7 +162,7 @@ class Declarer:
         if body is None or body.schema is not schema:
             decoder = Decoder(resource.body, schema.block, resource.range)
             steps = [read_steps(resource.provisioners, resource.connection, when) for when in When]
-            body = ResourceBody(schema, decoder, decoder.names, *steps)
+            body = ResourceBody(schema, decoder, *steps)
         self.bodies[resource] = body
         return body
 

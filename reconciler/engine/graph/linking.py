@@ -119,7 +119,7 @@ class _Linker:
         self._use(node, [body.decoder], bound)
         inputs = node.inputs
         self._use(node, [resource.provider_key], bound)
-        if lifecycle.preconditions or lifecycle.postconditions:
+        if node.has_conditions:
             self._use(node, _parts(lifecycle.preconditions), bound)
             self._use(node, _parts(lifecycle.postconditions), (*bound, "self"))
         for step in body.at_create:
@@ -236,9 +236,7 @@ class _Linker:
     def _check_attribute(self, found: ResourceNode, reference: Reference) -> None:
         """A name that the schema lacks is a mistake even inside try(), or with no instances."""
         resource, attributes = found.resource, found.body.schema.block.type.attributes
-        has_key = resource.count is not None or resource.for_each is not None
-        position = found.subject.count(".") + 1 + has_key
-        for name in reference.steps[position : position + 1]:
+        for name in found.attribute_path(reference)[:1]:
             if isinstance(name, str) and name not in attributes:
                 detail = f'{resource.type} has no attribute "{name}".{suggest(name, attributes)}'
                 self.problems.append(Diagnostic("Unsupported attribute", detail, reference.range))

@@ -90,7 +90,6 @@ class ResourceBody(Struct, frozen=True, eq=False):
 
     schema: ResourceSchema
     decoder: Decoder
-    configured: frozenset[str]
     at_create: Sequence[ProvisionerStep]
     at_destroy: Sequence[ProvisionerStep]
 
@@ -109,6 +108,15 @@ class ResourceNode(Node, kw_only=True):
     """`upstream`, as the state records it."""
     create_before_destroy: bool = False
     """Set in its own block, or inherited from a resource that depends on it."""
+
+    @property
+    def has_conditions(self) -> bool:
+        return bool(self.resource.lifecycle.preconditions or self.resource.lifecycle.postconditions)
+
+    def attribute_path(self, reference: Reference) -> Sequence[str | int]:
+        """Returns the steps of a reference to this block that follow the instance's key."""
+        has_key = self.resource.count is not None or self.resource.for_each is not None
+        return reference.steps[self.subject.count(".") + 1 + has_key :]
 
 
 class ImportNode(Node, kw_only=True):

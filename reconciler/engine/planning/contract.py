@@ -1,4 +1,4 @@
-"""Holds a provider's plan to the configuration, so that what is applied is what was written.
+"""Checks a provider's plan against the configuration, so that only what was written is applied.
 
 An argument is planned as configured, or else as it was, which is how a provider says that the two
 mean the same. Only a computed attribute that the configuration leaves out is the provider's to set.
@@ -15,7 +15,7 @@ from reconciler.language.values import Null, Object, Set, Unknown, Value, has_un
 
 
 def check_plan(block: BlockSchema, prior: Value, config: Value, planned: Value) -> None:
-    if paths := [path_text(path) for path in _breaches(block, prior, config, planned, ())]:
+    if paths := [path_text(path) for path in _violations(block, prior, config, planned, ())]:
         detail = (
             f"It planned {', '.join(paths)} otherwise than configured. "
             "That is a fault in the provider: report it there, or use another version."
@@ -23,7 +23,7 @@ def check_plan(block: BlockSchema, prior: Value, config: Value, planned: Value) 
         raise error("Provider produced an invalid plan", detail)
 
 
-def _breaches(
+def _violations(
     block: BlockSchema, prior: Value, config: Value, planned: Value, path: AttributePath
 ) -> Iterator[AttributePath]:
     if not isinstance(config, Object) or not isinstance(planned, Object):
@@ -50,7 +50,7 @@ def _nested(
 ) -> Iterator[AttributePath]:
     steps: list[str] | range
     if nested.nesting in (Nesting.SINGLE, Nesting.GROUP):
-        yield from _breaches(nested.block, prior, config, planned, path)
+        yield from _violations(nested.block, prior, config, planned, path)
         return
     if isinstance(config, Set) and isinstance(planned, Set):
         # Nothing says which element of one set became which of the other.
@@ -64,7 +64,7 @@ def _nested(
         return
     for step in steps:
         old, wanted, new = (at_path(side, (step,)) for side in (prior, config, planned))
-        yield from _breaches(nested.block, old, wanted, new, (*path, step))
+        yield from _violations(nested.block, old, wanted, new, (*path, step))
 
 
 def _alike(one: Value, other: Value) -> bool:

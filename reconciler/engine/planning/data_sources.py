@@ -110,7 +110,7 @@ def _same_result(old: DecodedObject, new: DecodedObject) -> bool:
 
 
 def stored_value(stored: StoredObject, schema: ResourceSchema) -> Value | None:
-    """What a data source last read, unless its schema has changed since."""
+    """Returns what a data source last read, or None if its schema has changed since."""
     try:
         value = unmark_deep(decode_typed(stored.attributes, schema.block.type))
     except ConversionError:
@@ -125,19 +125,17 @@ def _reason_to_defer(
         return Reason.CONFIG_UNKNOWN
     if not draft.pending:
         return None
-    lifecycle, resources = node.resource.lifecycle, draft.walk.graph.resources
     blocks: Iterable[str] = node.upstream
-    if not lifecycle.preconditions and not lifecycle.postconditions:
+    if not node.has_conditions:
         blocks = [
             block
             for need in node.waits_for
             for block in ([need.id] if isinstance(need, ResourceNode) else need.upstream)
         ]
     for block in blocks:
-        other = resources[block]
+        other = draft.walk.graph.resources[block]
         changing = draft.pending.get(block, {}) if other.resource.mode is Mode.MANAGED else {}
-        # Another instance of the same module has nothing to do with this one, nor has a deposed
-        # object.
+        # Changes in other instances of this module, and of deposed objects, do not defer a read.
         near = [changing.get(module.address, ())] if other.tree is node.tree else changing.values()
         if any(not change.key.deposed for changes in near for change in changes):
             return Reason.DEPENDENCY_PENDING

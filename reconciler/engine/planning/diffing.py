@@ -49,7 +49,7 @@ class Diff(Struct, frozen=True, eq=False):
     after: Value
     """`planned`, with its marks."""
     config: Object
-    """As the provider was given it."""
+    """The configuration as the provider was given it."""
     in_place: Value
     """What the provider planned for the existing object, even if that is then replaced."""
     replace_paths: Sequence[AttributePath]
@@ -125,7 +125,7 @@ def _plan(
     node, provider = request.node, request.provider
     result = provider.plan(PlanRequest(node.resource.type, prior, proposed, config, request.meta))
     checked(result.diagnostics)
-    # The older SDK cannot keep to the contract, and the built-in providers are not strangers.
+    # The older SDK cannot keep to the contract, and our own providers need no check.
     if result.planned and not result.legacy_types and not provider.pure_plans:
         before = prior.value if prior else NULL
         check_plan(node.body.schema.block, before, config, result.planned.value)

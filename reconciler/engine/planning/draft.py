@@ -57,7 +57,7 @@ class Draft:
         self.changed_data: set[str] = set()
         """Data sources that read differently from last time."""
         self.data_arguments: dict[ObjectKey, Object] = {}
-        """Of each data source that was read."""
+        """The arguments of each data source that was read."""
         self.given_data: dict[ObjectKey, Value] = {}
         """Values that stand in for a read."""
         self.declared: set[InstanceAddress] = set()
@@ -96,7 +96,7 @@ class Draft:
             self.pending.setdefault(block, {}).setdefault(change.address.module, []).append(change)
 
     def add_moves(self) -> None:
-        """For a plan that looks at no block, and still stores objects at their new addresses."""
+        """Reports the moves of a refresh-only plan, which plans no block but does store them."""
         for address, source in self.state_index.moved_from.items():
             if decoded := self.prior.decoded.get(key := ObjectKey(address)):
                 self.changes[key] = Change(

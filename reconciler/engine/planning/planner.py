@@ -125,7 +125,7 @@ class Planner(Evaluation):
             raise DiagnosticError(*located(failure.diagnostics, key, node.body.decoder)) from None
 
     def _blocks_to_remove(self) -> Iterator[str]:
-        """The blocks whose objects all go: in a destroy each one, or else those that are gone."""
+        """Yields the blocks that are gone or, in a destroy, all blocks."""
         if self._options.mode is PlanMode.REFRESH_ONLY:
             return
         found = [key.address.block for key in self.draft.prior.found]

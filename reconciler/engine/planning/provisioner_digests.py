@@ -15,6 +15,7 @@ from hashlib import sha256
 
 from msgspec import structs
 
+from reconciler.engine.comparing import json_text
 from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.nodes import LocalNode, Node, OutputNode, ResourceNode, VariableNode
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain
@@ -23,7 +24,6 @@ from reconciler.engine.walk.context import Context
 from reconciler.language.addresses import module_prefix
 from reconciler.language.body import Expression
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.language.plain import dumps, to_plain
 from reconciler.language.scope import Scope
 from reconciler.language.values import Object, Tuple, Value, has_sensitive, has_unknown, unmark_deep
 from reconciler.state.model import Record
@@ -41,7 +41,7 @@ class ProvisionerDigests:
         self._files = FileDigests()
 
     def of_step(self, node: ResourceNode, step: ProvisionerStep, scope: Scope) -> str:
-        """Empty if it cannot be told yet. It holds only for the object that is `self`."""
+        """Digests a provisioner of the object that is `self`. It is empty if a value is unknown."""
         try:
             config, connection = step.evaluate(scope)
         except DiagnosticError:
@@ -55,7 +55,7 @@ class ProvisionerDigests:
         if has_unknown(Tuple(settled)):
             return ""
         files = [(path, self._content(path)) for path in self._named_files(node, step, config)]
-        return _digest(step.block.type, _text(Tuple(settled)), files)
+        return _digest(step.block.type, json_text(Tuple(settled)), files)
 
     def count_finished(self, node: ResourceNode, scope: Scope, record: Record) -> int:
         """How many provisioners come before the first that has not succeeded as it now is."""
@@ -99,7 +99,7 @@ class ProvisionerDigests:
         root, secrets = self._context.graph.configuration.root, self._context.cache.secrets
         modules = dict.fromkeys(tree.module for tree in root.walk())
         variables = [
-            (name, _text(value))
+            (name, json_text(value))
             for name, value in sorted(self._context.variables.items())
             if not (root.module.variables[name].sensitive or root.module.variables[name].ephemeral)
             if not has_sensitive(secrets.mark(value))
@@ -158,10 +158,6 @@ def _calls(node: Node) -> frozenset[str]:
         case VariableNode(argument=argument) if argument is not None:
             return argument.calls
     return frozenset()
-
-
-def _text(value: Value) -> bytes:
-    return dumps(to_plain(unmark_deep(value)))
 
 
 def _digest(*parts: object) -> str:

@@ -35,15 +35,15 @@ class PriorState:
         self._walk = walk
         self._state_index = state_index
         self.objects = dict(state_index.objects)
-        """As the state will hold them before the first operation."""
+        """The objects as the state will hold them before the first operation."""
         self.records = dict(state_index.records)
         self.decoded: dict[ObjectKey, DecodedObject] = {}
-        """Those that exist, as they are now."""
+        """The objects that exist, as they are now."""
         self.unrefreshed: dict[ObjectKey, DecodedObject] = {}
-        """All that were decoded, as they were stored."""
+        """Every object that was decoded, as it was stored."""
         self.outside: dict[ObjectKey, OutsideChange] = {}
         self.found: list[ObjectKey] = []
-        """Objects that are not in the inventory, but that an interrupted create brought about."""
+        """Objects that are not in the state, but that an interrupted create brought about."""
         self.unsettled: list[Intent] = []
         """The interrupted creates that their providers could not look up."""
 
@@ -128,14 +128,14 @@ class PriorState:
                 if result.diagnostics:
                     problems += located(result.diagnostics, key, self._decoder(key))
                 if result.current is not request.prior:
-                    self._note(address, key, result)
+                    self._note_read(address, key, result)
             walk.diagnostics.extend(checked(problems))
 
     def _request(self, key: ObjectKey, decoded: DecodedObject, provider: Provider) -> ReadRequest:
         node = self._walk.graph.resources.get(key.address.block) if provider.blocking else None
         if node is None:
             return ReadRequest(decoded.raw)
-        return ReadRequest(decoded.raw, node.body.configured, self._walk.meta(node))
+        return ReadRequest(decoded.raw, node.body.decoder.names, self._walk.meta(node))
 
     def _decode(self, key: ObjectKey, schema: ResourceSchema, provider: Provider) -> DecodedObject:
         stored, source = self.objects[key], self._state_index.moved_from.get(key.address)
@@ -151,7 +151,9 @@ class PriorState:
         )
         return encode(stored, schema, raw, NULL)
 
-    def _note(self, address: ProviderConfigAddress, key: ObjectKey, result: ReadResult) -> None:
+    def _note_read(
+        self, address: ProviderConfigAddress, key: ObjectKey, result: ReadResult
+    ) -> None:
         old = self.decoded[key]
         if result.current is None:
             kind = DriftKind.CHANGED if result.altered else DriftKind.DELETED

@@ -107,7 +107,7 @@ def destroy_provisioners(
 async def _plan_delete(
     draft: Draft, node: ResourceNode | None, address: ProviderConfigAddress, key: ObjectKey
 ) -> None:
-    """A provider may object to a delete, or warn of it."""
+    """Tells the provider of the delete, since it may refuse or warn."""
     walk, decoded = draft.walk, draft.prior.decoded[key]
     provider, nothing = walk.configured[address], Null(decoded.schema.block.type)
     request = PlanRequest(key.address.type, decoded.raw, nothing, nothing, walk.meta(node))

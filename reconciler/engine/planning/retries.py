@@ -30,7 +30,7 @@ class Retry(Enum):
 
 
 def retry_of(draft: Draft, node: ResourceNode, record: Record) -> Retry | None:
-    """None if there is nothing to resume, or if the object is to be replaced instead."""
+    """Returns None if there is nothing to resume, or if the object is to be replaced instead."""
     if record.provisioned is None or not draft.options.resume_provisioning:
         return None
     if not draft.provisioner_digests.is_new_revision(record):

@@ -20,9 +20,9 @@ from reconciler.state.model import Intent, ObjectKey
 class Selection:
     def __init__(self, state_index: StateIndex, options: PlanOptions) -> None:
         self.to_read: dict[ProviderNode, list[ObjectKey]] = {}
-        """As soon as their provider is configured."""
+        """The objects to read as soon as their provider is configured."""
         self.to_read_later: dict[ResourceNode, Sequence[ObjectKey]] = {}
-        """Once their block has said which instance of its provider serves each."""
+        """The objects to read once their block has chosen an instance of its provider for each."""
         self.to_settle: dict[ProviderNode, list[Intent]] = {}
         self._state_index, self._graph = state_index, state_index.graph
         self._mode, self._targets = options.mode, options.targets
@@ -50,7 +50,7 @@ class Selection:
         return is_awaited and any(each._replace(key=None).contains(address) for each in targets)
 
     def may_delete(self, key: ObjectKey) -> bool:
-        """Whether a stored object that no visited block claims is within the plan."""
+        """Whether the plan covers a stored object that belongs to no visited block."""
         if not self._targets or self._is_target(key.address):
             return True
         if self._mode is not PlanMode.DESTROY:

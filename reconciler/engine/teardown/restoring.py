@@ -94,7 +94,7 @@ class RestoredFiles:
             raise error("Cannot restore a file that the teardown needs", detail) from None
 
     def _clear(self) -> None:
-        """Leaves whatever has been written since, and the folders that hold it."""
+        """Removes what was restored, except files written to since and their folders."""
         for location, digest in sorted(self._made.items(), reverse=True):
             with suppress(OSError):
                 if not digest:
@@ -106,7 +106,7 @@ class RestoredFiles:
 
 
 def using_copies(config: Value, copies: Mapping[str, str], directory: Path) -> Value:
-    """The arguments, naming each script's copy in place of the script."""
+    """Returns the arguments with each script's copy named in place of the script."""
 
     def renamed(word: str) -> str:
         copy = copies.get(resolve(word, config, directory) or "")

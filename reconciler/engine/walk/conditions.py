@@ -17,7 +17,7 @@ from reconciler.language.values import Null, Sensitive, Unknown, unmark
 
 
 class Subject(Struct, frozen=True):
-    """What conditions are about."""
+    """The block and the instance that conditions belong to."""
 
     kind: str
     block: str
@@ -36,7 +36,7 @@ class Conditions:
         return list(self._results.values())
 
     def pass_unused(self, nodes: Iterable[Node]) -> None:
-        """The conditions of a block with no instances hold."""
+        """Records a pass for each block that has conditions and no instances."""
         checked = {subject.block for subject in self._results}
         for node in nodes:
             if (kind := _kind_of_checks(node)) and node.id not in checked:
@@ -75,8 +75,7 @@ def _kind_of_checks(node: Node) -> str:
     if isinstance(node, VariableNode):
         return "var" if node.variable.validations else ""
     if isinstance(node, ResourceNode):
-        lifecycle = node.resource.lifecycle
-        return "resource" if lifecycle.preconditions or lifecycle.postconditions else ""
+        return "resource" if node.has_conditions else ""
     if isinstance(node, OutputNode):
         return "output_value" if node.output.preconditions else ""
     return "check" if isinstance(node, CheckNode) else ""

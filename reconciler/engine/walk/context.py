@@ -1,4 +1,4 @@
-"""What one plan, apply or validation works with, and what outlasts it."""
+"""What one plan, apply or validation works with, and the cache that outlasts it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from reconciler.state.model import ObjectKey
 
 
 class EngineCache(Struct, eq=False):
-    """What keeps a stack warm. Dropping it changes no answer."""
+    """Results that make the next run quick. Dropping them changes no plan."""
 
     results: dict[ModuleInstance, Results] = field(default_factory=dict)
     decoded: dict[ObjectKey, DecodedObject] = field(default_factory=dict)

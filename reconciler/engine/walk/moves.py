@@ -30,7 +30,7 @@ class Move(Struct, frozen=True, eq=False):
     block: Moved
 
     def follow(self, address: InstanceAddress) -> InstanceAddress | None:
-        """Where this block sends the address, if it speaks of it."""
+        """Returns where this block moves the address, or None if it does not match."""
         source, destination = self.block.source, self.block.destination
         depth = len(self.path)
         if address.module_path[:depth] != self.path:

@@ -45,7 +45,7 @@ class ConfiguredProviders(dict[ProviderConfigAddress, Provider]):
     def of_stored(
         self, node: ProviderNode, key: ObjectKey, stored: ProviderConfigAddress
     ) -> ProviderConfigAddress:
-        """The one for an object that the configuration does not speak for."""
+        """Returns the provider of a stored object for which the configuration chooses none."""
         if node.for_each is None:
             return node.address
         address = node.address._replace(key=stored.key)

@@ -23,6 +23,7 @@ T = TypeVar("T")
 Inputs: TypeAlias = Sequence[object] | None
 """All the objects that decide a result, or None if the result can never be reused."""
 Results: TypeAlias = dict[object, tuple[Inputs, Any]]
+_ABSENT: tuple[Inputs, Any] = None, None
 
 
 class ModuleScope(Struct, eq=False):
@@ -58,27 +59,24 @@ class ModuleScope(Struct, eq=False):
 
         `compute` is given this scope, so that one function serves every instance of a module.
         """
-        entry = self.previous.get(key)
-        if entry is None or not _same_objects(entry[0], inputs):
+        result: T
+        old, result = entry = self.previous.get(key, _ABSENT)
+        if not (old and inputs and len(old) == len(inputs) and all(map(is_, old, inputs))):
             new = compute(self)
-            entry = inputs, entry[1] if entry and same and same(entry[1], new) else new
+            result = result if same and entry is not _ABSENT and same(result, new) else new
+            entry = inputs, result
         self.results[key] = entry
-        result: T = entry[1]
         return result
 
     async def cached_async(
         self, key: object, inputs: Inputs, compute: Callable[[], Awaitable[T]]
     ) -> T:
-        entry = self.previous.get(key)
-        if entry is None or not _same_objects(entry[0], inputs):
-            entry = inputs, await compute()
+        result: T
+        old, result = entry = self.previous.get(key, _ABSENT)
+        if not (old and inputs and len(old) == len(inputs) and all(map(is_, old, inputs))):
+            entry = inputs, (result := await compute())
         self.results[key] = entry
-        result: T = entry[1]
         return result
-
-
-def _same_objects(old: Inputs, new: Inputs) -> bool:
-    return old is not None and new is not None and len(old) == len(new) and all(map(is_, old, new))
 
 
 def interned(key: InstanceKey) -> object:

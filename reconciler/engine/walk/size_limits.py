@@ -1,4 +1,4 @@
-"""Bounds what one walk holds in all, which a limit on each value does not."""
+"""Limits the total size of what one walk holds, which a limit on each value does not."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from reconciler.language.values import Value
 from reconciler.system.limits import MAX_INSTANCES, MAX_RUN_ELEMENTS
 
 _MIN_SIZE = 10
-"""What remembering a value costs, however small it is."""
+"""What caching a value costs, however small it is."""
 
 
 class SizeLimits:
@@ -18,7 +18,7 @@ class SizeLimits:
         self._refusal: Diagnostic | None = None
 
     def check(self) -> None:
-        """Once past the limit, nothing more is worked out. The same error is shown only once."""
+        """Stops further evaluation once the limit is passed. The error is shown only once."""
         if self._refusal:
             raise DiagnosticError(self._refusal)
 
@@ -29,7 +29,7 @@ class SizeLimits:
             raise error("Too many instances", detail, where)
 
     def value(self, value: Value, where: Range) -> None:
-        """One that is only handed on, as from a variable to a module's, takes no more room."""
+        """Counts a value. One that is only passed on, as to a module, takes no more room."""
         size = size_of(value)
         if size <= _MIN_SIZE or id(value) in self._counted:
             size = _MIN_SIZE

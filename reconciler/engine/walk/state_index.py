@@ -1,4 +1,4 @@
-"""A snapshot's objects at the addresses that the configuration gives them now, sorted by block."""
+"""The stored objects, at the addresses that the configuration gives them now, indexed by block."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class StateIndex:
         ]
 
     def removal(self, address: InstanceAddress) -> tuple[ModuleTree, Removed] | None:
-        """The `removed` block that speaks for an object: its resource's before its module's."""
+        """Finds an object's `removed` block. Its resource's goes before its module's."""
         found = [each for each in self._removals if each[0].contains(address)]
         if not found or address.mode is Mode.DATA:
             return None

@@ -1,4 +1,4 @@
-"""One pass over a graph: its module instances, its providers, and what each resource is given."""
+"""One pass over a graph: its module instances, its providers and its resources' arguments."""
 
 from __future__ import annotations
 
@@ -61,6 +61,8 @@ Source: TypeAlias = Decoder | Range | None
 
 
 class Walk:
+    """The state of one pass, which planning and applying steps evaluate and call through."""
+
     condition_severity = Severity.ERROR
 
     def __init__(self, context: Context) -> None:
@@ -93,7 +95,7 @@ class Walk:
 
     @contextmanager
     def reading_for(self, node: Node) -> Iterator[None]:
-        """Notes the files that are read meanwhile as the node's. Nothing in it may be awaited."""
+        """Notes the files read in this context as the node's. Nothing in it may be awaited."""
         environment = self.context.environment
         everything, environment.paths_read = environment.paths_read, set()
         try:
@@ -145,7 +147,7 @@ class Walk:
         return module.cached(key, module.inputs_of(node.inputs, block), compute, _same_expansion)
 
     def expansion(self, node: Node, block: Repeated, module: ModuleScope) -> Expansion:
-        """A block's instances, counted against the limit."""
+        """Returns a block's instances, and counts them against the limit."""
         found = self.instances(node, block, module)
         self.limits.instances(len(found), block.range)
         return found
@@ -243,7 +245,7 @@ class Walk:
         return provider.call_function(function, arguments)
 
     def drop_results(self) -> None:
-        """Lets go of every value at once, since a plan may have failed for having too many."""
+        """Frees every value at once, since a plan may have failed for having too many."""
         self.cache.results.clear()
         for modules in self.modules.values():
             for module in modules:
@@ -251,7 +253,7 @@ class Walk:
                 module.results, module.previous = {}, {}
 
     def cache_results(self, whole: bool) -> None:
-        """Hands this walk's results to the next. One that saw only a part adds to what is there."""
+        """Keeps the results for the next walk. One that covered only a part adds to the cache."""
         results = self.cache.results
         if whole:
             results.clear()
@@ -263,7 +265,7 @@ class Walk:
 
 
 def located(diagnostics: Sequence[Diagnostic], address: object, source: Source) -> list[Diagnostic]:
-    """The diagnostics with the object that they are about, and its source where they have none."""
+    """Gives each diagnostic the object that it is about, and a source range if it has none."""
     return [
         structs.replace(
             each.at(source.range_of(each.path) if isinstance(source, Decoder) else source),
