@@ -13,24 +13,22 @@ from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.inputs import outside_variables
-from reconciler.configuration.model import ModuleTree, Repeated
+from reconciler.configuration.model import ModuleTree
 from reconciler.engine.causes.accounts import configuration_of
 from reconciler.engine.comparing import json_text
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.graph.nodes import (
     CallNode,
-    ImportNode,
-    LocalNode,
     Node,
     OutputNode,
-    ProviderNode,
     ResourceNode,
     VariableNode,
+    calls_of,
+    expressions_of,
 )
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.teardown.recording import WORD, resolve, strings
 from reconciler.language.addresses import ModulePath
-from reconciler.language.body import Expression
 from reconciler.language.values import Value, has_unknown, unmark_deep
 from reconciler.state.model import Baseline
 
@@ -40,32 +38,6 @@ _DIGEST_BYTES = 8
 
 def digest(*parts: object, key: bytes = b"") -> str:
     return blake2b(ascii(parts).encode(), digest_size=_DIGEST_BYTES, key=key).hexdigest()
-
-
-def expressions_of(node: Node) -> list[Expression | Decoder]:
-    """The expressions that decide a node's value. Conditions and provisioners do not."""
-    found: list[Expression | Decoder | None] = []
-    match node:
-        case ResourceNode(resource=resource):
-            keys = [trigger.key for trigger in resource.lifecycle.replace_triggered_by]
-            found = [*_repetition(resource), resource.provider_key, node.body.decoder, *keys]
-        case LocalNode():
-            found = [node.local.expression]
-        case VariableNode():
-            found = [node.argument]
-        case OutputNode():
-            found = [node.output.value]
-        case CallNode(call=call):
-            found = [*_repetition(call), *call.provider_keys.values()]
-        case ProviderNode():
-            found = [node.for_each, node.decoder]
-        case ImportNode(block=block):
-            found = [block.for_each, block.id, block.identity, block.key]
-    return [each for each in found if each is not None]
-
-
-def _repetition(block: Repeated) -> list[Expression | None]:
-    return [block.count, block.for_each, block.enabled]
 
 
 class Declarations:
@@ -93,10 +65,6 @@ class Declarations:
                 files = [t.module.files for t in node.tree.children[node.call.name].walk()]
                 name = f"{node.id} {digest(node.call.source, node.call.version)}"
                 self.packages[node.id] = name, digest([[f.text for f in each] for each in files])
-
-
-def calls_of(node: Node) -> frozenset[str]:
-    return frozenset().union(*[each.calls for each in expressions_of(node)])
 
 
 def _is_local(tree: ModuleTree, directory: Path, folders: frozenset[Path]) -> bool:

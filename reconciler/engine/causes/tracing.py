@@ -11,9 +11,9 @@ from enum import Flag, auto
 from functools import reduce
 from operator import or_
 
-from reconciler.engine.causes.baseline import Inputs, calls_of, expressions_of, files_key
+from reconciler.engine.causes.baseline import Inputs, files_key
 from reconciler.engine.comparing import differs
-from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
+from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode, calls_of, expressions_of
 from reconciler.engine.plan import Action, Change, Reason
 from reconciler.engine.planning.draft import Draft
 from reconciler.language.addresses import Mode

@@ -16,6 +16,7 @@ from reconciler.configuration.model import (
     ModuleCall,
     ModuleTree,
     Output,
+    Repeated,
     Resource,
     Variable,
 )
@@ -125,3 +126,33 @@ class ImportNode(Node, kw_only=True):
 
 class CheckNode(Node, kw_only=True):
     check: Check
+
+
+def expressions_of(node: Node) -> list[Expression | Decoder]:
+    """The expressions that decide a node's value. Conditions and provisioners do not."""
+    found: list[Expression | Decoder | None] = []
+    match node:
+        case ResourceNode(resource=resource):
+            keys = [trigger.key for trigger in resource.lifecycle.replace_triggered_by]
+            found = [*_repetition(resource), resource.provider_key, node.body.decoder, *keys]
+        case LocalNode():
+            found = [node.local.expression]
+        case VariableNode():
+            found = [node.argument]
+        case OutputNode():
+            found = [node.output.value]
+        case CallNode(call=call):
+            found = [*_repetition(call), *call.provider_keys.values()]
+        case ProviderNode():
+            found = [node.for_each, node.decoder]
+        case ImportNode(block=block):
+            found = [block.for_each, block.id, block.identity, block.key]
+    return [each for each in found if each is not None]
+
+
+def _repetition(block: Repeated) -> list[Expression | None]:
+    return [block.count, block.for_each, block.enabled]
+
+
+def calls_of(node: Node) -> frozenset[str]:
+    return frozenset().union(*[each.calls for each in expressions_of(node)])

@@ -17,7 +17,13 @@ from msgspec import structs
 
 from reconciler.engine.comparing import json_text
 from reconciler.engine.file_digests import FileDigests
-from reconciler.engine.graph.nodes import LocalNode, Node, OutputNode, ResourceNode, VariableNode
+from reconciler.engine.graph.nodes import (
+    LocalNode,
+    OutputNode,
+    ResourceNode,
+    VariableNode,
+    calls_of,
+)
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain
 from reconciler.engine.teardown.recording import WORD, resolve, strings
 from reconciler.engine.walk.context import Context
@@ -142,22 +148,12 @@ class ProvisionerDigests:
         while unvisited:
             found = unvisited.pop()
             if not isinstance(found, ResourceNode):
-                if not _CLOCK_FUNCTIONS.isdisjoint(_calls(found)):
+                is_value = isinstance(found, LocalNode | OutputNode | VariableNode)
+                if is_value and not _CLOCK_FUNCTIONS.isdisjoint(calls_of(found)):
                     return True
                 unvisited += [need for need in found.needs if need not in seen]
                 seen.update(found.needs)
         return False
-
-
-def _calls(node: Node) -> frozenset[str]:
-    match node:
-        case LocalNode():
-            return node.local.expression.calls
-        case OutputNode():
-            return node.output.value.calls
-        case VariableNode(argument=argument) if argument is not None:
-            return argument.calls
-    return frozenset()
 
 
 def _digest(*parts: object) -> str:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
-
 from reconciler.configuration.model import Condition
 from reconciler.engine.graph.nodes import CheckNode, Node, OutputNode, ResourceNode, VariableNode
 from reconciler.engine.plan import CheckResult, CheckStatus
@@ -16,20 +14,12 @@ from reconciler.language.types import BOOL, STRING
 from reconciler.language.values import Null, Sensitive, Unknown, unmark
 
 
-class Subject(Struct, frozen=True):
-    """The block and the instance that conditions belong to."""
-
-    kind: str
-    block: str
-    instance: str
-
-
 class Conditions:
-    """Checks conditions, and keeps the worst result for each subject."""
+    """Checks conditions, and keeps the worst result for each instance of a block."""
 
     def __init__(self, warnings: list[Diagnostic]) -> None:
         self._warnings = warnings
-        self._results: dict[Subject, CheckResult] = {}
+        self._results: dict[tuple[str, str], CheckResult] = {}
 
     @property
     def results(self) -> list[CheckResult]:
@@ -37,21 +27,21 @@ class Conditions:
 
     def pass_unused(self, nodes: Iterable[Node]) -> None:
         """Records a pass for each block that has conditions and no instances."""
-        checked = {subject.block for subject in self._results}
+        checked = {block for block, _ in self._results}
         for node in nodes:
             if (kind := _kind_of_checks(node)) and node.id not in checked:
-                result = CheckResult(kind, node.id, "", CheckStatus.PASS)
-                self._results[Subject(kind, node.id, "")] = result
+                self._results[node.id, ""] = CheckResult(kind, node.id, "", CheckStatus.PASS)
 
     def check(
         self,
-        subject: Subject,
+        node: Node,
+        instance: str,
         summary: str,
         conditions: Sequence[Condition],
         scope: Scope,
-        severity: Severity = Severity.ERROR,
+        severity: Severity,
     ) -> None:
-        earlier = self._results.get(subject)
+        earlier = self._results.get((node.id, instance))
         status = earlier.status if earlier else CheckStatus.PASS
         failures = []
         for condition in conditions:
@@ -61,11 +51,10 @@ class Conditions:
             elif holds is False:
                 status = CheckStatus.FAIL
                 detail, where = _message(condition, scope), condition.condition.range
-                failures.append(Diagnostic(summary, detail, where, severity, subject.instance))
+                failures.append(Diagnostic(summary, detail, where, severity, instance))
         messages = (*(earlier.messages if earlier else ()), *(each.detail for each in failures))
-        self._results[subject] = CheckResult(
-            subject.kind, subject.block, subject.instance, status, messages
-        )
+        kind = _kind_of_checks(node)
+        self._results[node.id, instance] = CheckResult(kind, node.id, instance, status, messages)
         if failures and severity is Severity.ERROR:
             raise DiagnosticError(*failures)
         self._warnings += failures

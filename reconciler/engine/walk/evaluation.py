@@ -18,7 +18,6 @@ from reconciler.engine.graph.nodes import (
     OutputNode,
     VariableNode,
 )
-from reconciler.engine.walk.conditions import Subject
 from reconciler.engine.walk.expansion import block_value, is_repeated
 from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.walk import Walk, as_warnings
@@ -86,7 +85,7 @@ class Evaluation(Walk):
             module.symbols[subject] = module.cached(subject, inputs, compute, identical)
             if variable.validations:
                 summary = "Invalid value for variable"
-                self._conditions("var", node, module, summary, variable.validations, Severity.ERROR)
+                self._conditions(node, module, summary, variable.validations, Severity.ERROR)
 
     def _output(self, node: OutputNode, modules: Sequence[ModuleScope]) -> None:
         output, subject = node.output, node.subject
@@ -97,9 +96,7 @@ class Evaluation(Walk):
         for module in modules:
             if output.preconditions:
                 summary, severity = "Output precondition failed", self.condition_severity
-                self._conditions(
-                    "output_value", node, module, summary, output.preconditions, severity
-                )
+                self._conditions(node, module, summary, output.preconditions, severity)
             inputs = module.inputs_of(node.inputs, output)
             module.symbols[subject] = module.cached(subject, inputs, compute, identical)
         if not node.tree.path:
@@ -156,15 +153,12 @@ class Evaluation(Walk):
         for module in modules:
             try:
                 summary = "Check block assertion failed"
-                self._conditions(
-                    "check", node, module, summary, node.check.assertions, Severity.WARNING
-                )
+                self._conditions(node, module, summary, node.check.assertions, Severity.WARNING)
             except DiagnosticError as failure:
                 self.diagnostics.extend(as_warnings(failure))
 
     def _conditions(
         self,
-        kind: str,
         node: Node,
         module: ModuleScope,
         summary: str,
@@ -173,9 +167,7 @@ class Evaluation(Walk):
     ) -> None:
         name = ".".join(node.id.split(".")[-2:])
         instance = f"{module_text(module.address)}.{name}" if module.address else name
-        self.conditions.check(
-            Subject(kind, node.id, instance), summary, conditions, module.scope, severity
-        )
+        self.conditions.check(node, instance, summary, conditions, module.scope, severity)
 
     def _counted(self, value: Value, where: Range) -> Value:
         """Counts a new value against the limits, and learns the secrets in it."""

@@ -43,10 +43,7 @@ class ModuleScope(Struct, eq=False):
         return Scope(scope.environment, scope.symbols, names, scope.call_provider)
 
     def inputs_of(self, subjects: Sequence[str] | None, *others: object) -> Inputs:
-        if subjects is None:
-            return None
-        symbols = self.symbols
-        return [*others, *[symbols[subject] for subject in subjects]]
+        return None if subjects is None else [*others, *map(self.symbols.__getitem__, subjects)]
 
     def cached(
         self,

@@ -18,7 +18,7 @@ from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.objects import is_write_only, mark_schema
 from reconciler.engine.scheduler import Scheduler
-from reconciler.engine.walk.conditions import Conditions, Subject
+from reconciler.engine.walk.conditions import Conditions
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.expansion import (
     NO_NAMES,
@@ -207,8 +207,8 @@ class Walk:
             summary = f"Resource {'pre' if result is None else 'post'}condition failed"
             names = instance.names if result is None else {**instance.names, "self": result}
             scope = instance.module.scope_with(names)
-            subject = Subject("resource", instance.node.id, str(instance.key.address))
-            self.conditions.check(subject, summary, conditions, scope, self.condition_severity)
+            node, name = instance.node, str(instance.key.address)
+            self.conditions.check(node, name, summary, conditions, scope, self.condition_severity)
 
     def module_at(self, address: ModuleInstance) -> ModuleScope | None:
         module = self.root
