@@ -32,6 +32,7 @@ from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.static import constant
 from reconciler.language.types import PRIMITIVES
 from reconciler.language.values import Null, Value, has_sensitive, unmark, unmark_deep
+from reconciler.system.file_names import is_automatic_variable_file
 
 
 class Assignment(Struct, frozen=True):
@@ -62,8 +63,6 @@ class VariableValue(Struct, frozen=True):
 Input: TypeAlias = Assignment | VariableFile | VariableText | VariableValue
 
 _PREFIX = "TF_VAR_"
-_AUTOMATIC = ("terraform.tfvars", "terraform.tfvars.json")
-_AUTOMATIC_ENDINGS = (".auto.tfvars", ".auto.tfvars.json")
 _DROPPINGS = (".#", "._")
 
 
@@ -189,8 +188,8 @@ def _automatic_files(directory: Path) -> Iterator[VariableFile]:
         return
     except OSError as fault:
         raise error("Cannot look for variable files", f"{directory}: {fault.strerror}.") from None
-    later = [n for n in names if n.endswith(_AUTOMATIC_ENDINGS) and not n.startswith(_DROPPINGS)]
-    for name in [name for name in _AUTOMATIC if name in names] + sorted(later):
+    found = [n for n in names if is_automatic_variable_file(n) and not n.startswith(_DROPPINGS)]
+    for name in sorted(found, key=lambda name: (".auto." in name, name)):
         yield VariableFile(Path(name))
 
 

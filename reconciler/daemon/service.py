@@ -150,7 +150,7 @@ class Daemon:
     def run(self) -> None:
         """Returns once it has been asked to stop, or, with `once`, when each stack has run."""
         entries = self.resolved.settings.stacks
-        self.services.pool.warm_up(sum(_MOST_WORKERS if e.discover else 1 for e in entries))
+        self.services.pool.warm_up(sum(_MOST_WORKERS if e.discovers else 1 for e in entries))
         self._sources.start()
         with self.services.peers.joined(ClusterEvents(self._loop, self._sources)):
             self._started = True

@@ -154,6 +154,8 @@ class DuplicateStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The destroys that were held before the folder went. A rename keeps these holds alone."""
     just_renamed: bool = False
     """No plan has succeeded since `reconciler rename`, so the state may have yet to follow."""
+    old_workspace: str = ""
+    """While `just_renamed`, the workspace that the state may still be in."""
 
     @property
     def partners(self) -> frozenset[str]:
@@ -173,6 +175,9 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     source: str
     path: str
+    var_file: str = ""
+    workspace: str = ""
+    labels: dict[str, str] = {}
     entry: str = ""
     """Names the entry of the settings that discovered the stack, if one did."""
     depends_on: tuple[str, ...] = ()
@@ -226,6 +231,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
             name=self.name,
             source=self.source,
             path=self.path,
+            var_file=self.var_file,
+            labels=self.labels,
             status=self.phase,
             reason=self.reason,
             since=self.since,

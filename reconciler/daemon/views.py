@@ -25,6 +25,9 @@ class StackSummary(Struct, frozen=True, kw_only=True):
     name: str
     source: str
     path: str
+    var_file: str = ""
+    """The variable file that the stack was discovered by, from the source's root."""
+    labels: dict[str, str] = {}
     status: Phase
     reason: str = ""
     """Why it has that status, and how to go on. The first line can stand alone."""

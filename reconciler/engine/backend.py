@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from reconciler.configuration.inputs import (
     Assignment,
     Input,
@@ -66,6 +68,22 @@ class Storage:
         if self._store is not None:
             self._store.close()
         self._store = None
+
+
+def migrate_workspace(stack: Stack, module: Module, old: str, target: StateStore) -> None:
+    """It can be repeated after a crash, for as long as nothing has been applied."""
+    from reconciler.state.migration import move_state
+
+    earlier = replace(stack, workspace=old)
+    with files.reporting(f"copy {earlier.workspace_directory}"):
+        if earlier.workspace_directory.is_dir():
+            import shutil
+
+            shutil.copytree(
+                earlier.workspace_directory, stack.workspace_directory, dirs_exist_ok=True
+            )
+    with closing(Storage()) as storage:
+        move_state(storage.open(earlier, module), target, stack.lock_timeout)
 
 
 def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bool) -> None:

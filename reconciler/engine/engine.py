@@ -21,7 +21,12 @@ from reconciler.configuration.inputs import root_values
 from reconciler.configuration.loader import Loader, NoConfigurationError
 from reconciler.configuration.model import Configuration
 from reconciler.engine import inspection
-from reconciler.engine.backend import Storage, read_remote_outputs, remember_partial_configuration
+from reconciler.engine.backend import (
+    Storage,
+    migrate_workspace,
+    read_remote_outputs,
+    remember_partial_configuration,
+)
 from reconciler.engine.events import Observer
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
@@ -126,6 +131,8 @@ class Engine:
             return ApplyResult(snapshot, list(found), applier.scheduler.interrupted)
 
     def load(self, upgrade: bool = False) -> Configuration:
+        if missing := self.stack.missing_file:
+            raise NoConfigurationError(Diagnostic("No variable file", f"{missing} is gone."))
         configuration = self.loader.load(self.stack.inputs, self.stack.workspace, upgrade)
         self.secrets.use(configuration)
         return configuration
@@ -159,6 +166,11 @@ class Engine:
         )
         providers.release()
         return providers.served_by
+
+    def migrate_workspace(self, old: str) -> None:
+        """Brings the state, and what a teardown needs, from that workspace into the stack's own."""
+        with self._without_secrets():
+            migrate_workspace(self.stack, self.load().root.module, old, self.store())
 
     def validate(self) -> Sequence[Diagnostic]:
         configuration = self.load()

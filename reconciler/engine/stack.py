@@ -44,6 +44,8 @@ class Stack(Struct, frozen=True, kw_only=True):
     """The value of `path.cwd`, if not `directory`."""
     inputs: Sequence[Input] = ()
     """Variables and variable files. Later ones win."""
+    missing_file: str = ""
+    """A file that the stack stands for, and that is gone. The stack then has no configuration."""
     ask: Callable[[Variable], str] | None = None
     """Asks for a required variable that nothing sets."""
     backend_config: Sequence[Input] = ()

@@ -40,6 +40,7 @@ def liftable_guards(
         yield _too_many(lost, DEFAULT_MAX_DESTROY), lost
     if deleted and (context.folder_gone or not _has_resources(plan)):
         why = "The configuration has no resources left:"
+        why = "The stack's variable file is gone:" if context.var_file_gone else why
         why = "The stack's folder is gone:" if context.folder_gone else why
         yield about("emptied", why, deleted), deleted
     if protected := [change for change in deleted if _was_protected(change)]:

@@ -116,6 +116,7 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     approved: str = ""
     """The id of the plan that someone approved."""
     folder_gone: bool = False
+    var_file_gone: bool = False
     duplicates: DuplicateEvidence = DuplicateEvidence()
 
 

@@ -133,8 +133,11 @@ class Source(Protocol):
     def settles_in(self) -> float:
         """Seconds until the files will have been still for long enough to act on a deletion."""
 
-    def discover(self, revision: Revision, pattern: str) -> list[str]:
-        """The folders that match the glob and hold configuration files, sorted."""
+    def discover(self, revision: Revision, pattern: str, files: bool = False) -> list[str]:
+        """The matching folders that hold configuration files, or the matching files, sorted."""
+
+    def has_file(self, revision: Revision, path: str) -> bool:
+        """Whether a stack may find a file there."""
 
     def configuration(self, revision: Revision, folder: str) -> dict[str, bytes | None]:
         """The files of the module in that folder, with None for a link that leads nowhere."""
@@ -143,7 +146,7 @@ class Source(Protocol):
         """Whether the folder has any such file. It is cheap enough to ask for every stack."""
 
     def predates(self, folder: str, revision: Revision, first: str, moment: datetime) -> bool:
-        """Whether history has the folder at the commit `first`, and before `moment` too."""
+        """Whether history has the folder or file at the commit `first`, and before `moment` too."""
 
     def close(self) -> None:
         """Also ends a fetch that is under way."""

@@ -15,6 +15,7 @@ from reconciler.language.values import Value
 from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
+from reconciler.state.backends.local import LocalBackend
 from reconciler.state.last_backend import BackendConfig, LastBackend
 from reconciler.state.store import NO_OVERRIDES, StateStore, StorageOverrides
 
@@ -68,6 +69,12 @@ def migrate(
         for path in moved.values():
             _set_aside(Path(path))
     return list(moved)
+
+
+def move_state(source: StateStore, target: StateStore, lock_timeout: float) -> None:
+    """Between two workspaces. A remote backend keeps the old copy, as it does in any migration."""
+    if copy_state(source, target, lock_timeout) and isinstance(source.backend, LocalBackend):
+        _set_aside(Path(source.backend.identity))
 
 
 def copy_state(source: StateStore, target: StateStore, lock_timeout: float = 0.0) -> bool:

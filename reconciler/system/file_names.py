@@ -31,6 +31,17 @@ def is_configuration(name: str) -> bool:
     return name.endswith(_CONFIGURATION)
 
 
+def is_automatic_variable_file(name: str) -> bool:
+    """A file of variables that is read without being named, if it is in the root module."""
+    stem = name.removesuffix(".json")
+    return stem == "terraform.tfvars" or stem.endswith(".auto.tfvars")
+
+
+def variable_file_stem(name: str) -> str:
+    """The name without `.tfvars.json`, or without whatever other extension it has."""
+    return os.path.splitext(re.sub(r"(?<=\.tfvars)\.json\Z", "", name))[0]
+
+
 def is_script(name: str) -> bool:
     """A file that a command is likely to run, or a template that one is made from."""
     return _SCRIPT.search(name) is not None

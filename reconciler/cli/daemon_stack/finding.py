@@ -61,7 +61,7 @@ class StackFinder:
         every = self._resolved.settings.stacks
         entries = [entry for entry in every if entry.name == name]
         entries = entries or [
-            entry for entry in every if entry.discover and matching(entry.name, [name])
+            entry for entry in every if entry.discovers and matching(entry.name, [name])
         ]
         stacks = discover_stacks(self._resolved, entries, self._discover, statuses).stacks
         if name not in stacks:
@@ -74,9 +74,9 @@ class StackFinder:
             self._files[source] = self._of_checkout(source) or self._of_daemon(source)
         return self._files[source]
 
-    def _discover(self, source: str, glob: str) -> list[str]:
-        files = self.files(source)
-        return files.source.discover(files.revision, glob)
+    def _discover(self, source: str, glob: str, files: bool) -> list[str]:
+        found = self.files(source)
+        return found.source.discover(found.revision, glob, files)
 
     def _of_checkout(self, name: str) -> SourceFiles | None:
         url, scratch = self._resolved.settings.sources[name].git, self._scratch

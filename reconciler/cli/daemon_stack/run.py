@@ -29,7 +29,7 @@ from reconciler.daemon.run.trailers import with_new_trailers
 from reconciler.daemon.stack_status import StateSummary
 from reconciler.daemon.stacks.discovery import entry_key
 from reconciler.daemon.stacks.impact import Comparison, impact_of
-from reconciler.daemon.stacks.layout import StackLayout
+from reconciler.daemon.stacks.layout import StackLayout, StackPath
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import summarize_state
@@ -279,10 +279,10 @@ def _differing(values: Mapping[str, Value], own: Mapping[str, Value]) -> tuple[s
 def _layout(stack: DaemonStack, table: StackTable) -> StackLayout:
     """A command reads only its own source, and knows the discovered stacks from the database."""
     entries, source = stack.resolved.settings.stacks, stack.definition.entry.source
-    keys = {entry_key(entry) for entry in entries if entry.discover}
-    places = {n: (one.source, one.path) for n, one in table.statuses().items() if one.entry in keys}
-    places |= {entry.name: (entry.source, entry.path) for entry in entries if not entry.discover}
-    places[stack.name] = source, stack.definition.spec.path
+    keys = {entry_key(entry) for entry in entries if entry.discovers}
+    places = {n: StackPath.of(one) for n, one in table.statuses().items() if one.entry in keys}
+    places |= {one.name: StackPath(one.source, one.path) for one in entries if not one.discovers}
+    places[stack.name] = StackPath.of(stack.definition)
     return StackLayout(places, {source: (stack.files.source, stack.files.revision)})
 
 

@@ -21,6 +21,7 @@ _WIDEST_NOTE = 100
 
 
 def stacks_table(stacks: Sequence[StackSummary]) -> list[Line]:
+    has_labels = any(stack.labels for stack in stacks)
     rows = [
         (
             stack.name,
@@ -30,11 +31,13 @@ def stacks_table(stacks: Sequence[StackSummary]) -> list[Line]:
             str(stack.managed_resources),
             str(stack.drifted_resources),
             stack.plan_id,
+            *[_labels(stack)] * has_labels,
             _cut(gist(stack.reason)),
         )
         for stack in stacks
     ]
-    return _table("STACK STATUS SINCE REVISION RESOURCES DRIFTED PLAN REASON", rows, "No stacks.")
+    titles = f"STACK STATUS SINCE REVISION RESOURCES DRIFTED PLAN {'LABELS' * has_labels} REASON"
+    return _table(titles, rows, "No stacks.")
 
 
 def runs_table(runs: Sequence[RunSummary]) -> list[Line]:
@@ -63,6 +66,8 @@ def stack_lines(stack: StackDetail) -> list[Line]:
         summary.reason,
         {
             "Source": f"{summary.source}, in {summary.path}",
+            "Variable file": summary.var_file,
+            "Labels": _labels(summary),
             "Revision": _revision(summary.revision),
             "Depends on": ", ".join(summary.depends_on),
             "Resources": str(summary.managed_resources),
@@ -111,6 +116,10 @@ def run_lines(detail: RunDetail) -> list[Line]:
         lines += [BLANK, Line(LineKind.HEADING, "Timeline")]
         lines += _plain("\n".join(map(_entry, detail.timeline.entries)))
     return lines
+
+
+def _labels(stack: StackSummary) -> str:
+    return ",".join(f"{name}={value}" for name, value in stack.labels.items())
 
 
 def _entry(entry: TimelineEntry) -> str:

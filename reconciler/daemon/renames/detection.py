@@ -13,7 +13,7 @@ from functools import cache
 from reconciler.daemon.database.stacks import StackTable
 from reconciler.daemon.renames.addresses import declared_blocks, stored_blocks
 from reconciler.daemon.stack_status import StackStatus
-from reconciler.daemon.stacks.layout import Location, StackLayout
+from reconciler.daemon.stacks.layout import Location, StackLayout, StackPath
 from reconciler.policy.duplicates import same_addresses
 from reconciler.policy.model import PossibleRename
 from reconciler.sources.base import touches, with_folders
@@ -37,7 +37,8 @@ def possible_renames(
         is_ruled_out = rename in (*status.duplicates.not_renames, *new.duplicates.not_renames)
         if not is_ruled_out and _resembles(old, stored(old.name), location):
             # Folders made from one template have the same addresses, and only their paths differ.
-            likeness[rename] = SequenceMatcher(None, old.path, location.folder).ratio()
+            before, after = str(StackPath.of(old)), str(layout.stacks[new.name])
+            likeness[rename] = SequenceMatcher(None, before, after).ratio()
     found = sorted(likeness, key=lambda one: (-likeness[one], one.old, one.new))
     return (*found, *_undecidable(status, layout))
 

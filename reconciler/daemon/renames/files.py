@@ -40,10 +40,10 @@ class StackFiles(Struct, frozen=True):
 def carrying_files(old: StackFiles, new: StackFiles, backend: str) -> Iterator[None]:
     """The body records the rename. `backend` is the identity of the old name's state."""
     source, target = Path(os.path.realpath(old.directory)), Path(os.path.realpath(new.directory))
-    if source == target:
+    if source == target and old.private == new.private:
         yield
         return
-    states = _state_files(old, source, backend)
+    states = [] if source == target else _state_files(old, source, backend)
     with files.reporting(f"move {source} to {target}"), ExitStack() as locks:
         for name in states:
             _lock(source / name, locks)

@@ -30,6 +30,7 @@ from reconciler.daemon.stack_status import (
     StackStatus,
 )
 from reconciler.daemon.stacks.discovery import entry_key
+from reconciler.daemon.stacks.layout import StackPath
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
 from reconciler.daemon.views import RunSummary
 from reconciler.daemon.workers.leased.replicated_files import ReplicatedFiles
@@ -69,8 +70,8 @@ def carry_over(
         carrying.enter_context(locked_trees(old_tree, new_tree))
         if lease is None:
             places = (
-                _files_of(old.name, old.path, old.revision, rename, resolved),
-                _files_of(spec.name, spec.path, rename.revision, rename, resolved),
+                _files_of(old.name, StackPath.of(old), old.revision, rename, resolved),
+                _files_of(spec.name, StackPath.of(rename.new), rename.revision, rename, resolved),
             )
             carrying.enter_context(carrying_files(*places, old.state.backend))
             if not rename.revision.in_place:
@@ -92,11 +93,17 @@ def carry_over(
 
 
 def _files_of(
-    name: str, path: str, revision: Revision | None, rename: Rename, resolved: ResolvedSettings
+    name: str,
+    path: StackPath,
+    revision: Revision | None,
+    rename: Rename,
+    resolved: ResolvedSettings,
 ) -> StackFiles:
     if revision and revision.in_place:
-        folder = Path(revision.in_place, path)
-        return StackFiles(folder, private_in_place(folder, rename.new.spec.environment), True)
+        folder = Path(revision.in_place, path.folder)
+        return StackFiles(
+            folder, private_in_place(folder, rename.new.spec.environment, path.var_file), True
+        )
     home = resolved.data.stack_home(name)
     return StackFiles(home, home / "private", False)
 
@@ -119,13 +126,19 @@ def _carried_status(
         name=new.name,
         source=source,
         path=path,
+        var_file=rename.new.spec.var_file,
+        workspace=rename.new.spec.workspace,
         entry=entry_key(rename.new.entry),
         source_identity="",
-        inputs=old.inputs if (old.source, old.path) == (source, path) else None,
+        inputs=old.inputs if StackPath.of(old) == StackPath.of(rename.new) else None,
         folder_gone=False,
         plan=PendingPlan(),
         holds=HoldStatus(held=held, spent=(*old.holds.spent, *new.holds.spent)),
-        duplicates=DuplicateStatus(first_apply=FirstApply.CLEARED, just_renamed=True),
+        duplicates=DuplicateStatus(
+            first_apply=FirstApply.CLEARED,
+            just_renamed=True,
+            old_workspace=old.duplicates.old_workspace or old.workspace,
+        ),
         handled=new.handled,
         notified=new.notified,
         last_run=entry.id,

@@ -112,7 +112,7 @@ def _homes(
         folder = Path(status.revision.in_place, status.path)
         spec = defined[name].spec if name in defined else None
         private = private_in_place(
-            folder, spec.environment if spec else resolved.worker_environment
+            folder, spec.environment if spec else resolved.worker_environment, status.var_file
         )
         yield _StackStorage(name, status, folder, private, spec.workspace if spec else "")
 

@@ -58,11 +58,12 @@ def evidence(
     if status.duplicates.first_apply is FirstApply.CLEARED or not revision.is_commit:
         return known
     source, folder = request.source, request.definition.spec.path
+    var_file = request.definition.spec.var_file
     store = request.trigger is not Trigger.COMMAND
     first = first_commit(database, request.definition.entry.source, source, revision, store)
     return replace(
         known,
-        old_folder=source.predates(folder, revision, first, now - _OLD_FOLDER),
+        old_folder=source.predates(var_file or folder, revision, first, now - _OLD_FOLDER),
         clone_folder=str(source.clone / folder) if source.clone else "",
     )
 
@@ -81,4 +82,4 @@ def planned(status: StackStatus, before: StackStatus, found: Planned) -> StackSt
         known = replace(known, renames=(), not_renames=(*known.not_renames, *known.renames))
     if found.folder_gone != before.folder_gone:
         known = replace(known, held_with_folder=before.holds.held if found.folder_gone else {})
-    return replace(status, duplicates=replace(known, just_renamed=False))
+    return replace(status, duplicates=replace(known, just_renamed=False, old_workspace=""))

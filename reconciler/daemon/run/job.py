@@ -31,5 +31,6 @@ def job_for(
         shown_plan=status.plan.id if request.trigger is Trigger.TIMER else "",
         may_be_empty=bool(status.state.lineage) or status.state_is_stale,
         follow_backend=status.duplicates.just_renamed,
+        follow_workspace=status.duplicates.old_workspace,
         duplicates=status.duplicates.evidence,
     )

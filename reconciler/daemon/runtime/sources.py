@@ -106,7 +106,7 @@ class SourceTracker:
             for entry in self.resolved.settings.stacks:
                 if entry.discover and entry.source == poller.name and poller.revision:
                     with suppress(Exception):  # This only fills the cache. Discovery reports it.
-                        poller.discover(poller.revision, entry.discover)
+                        poller.discover(poller.revision, entry.discover, False)
         state, graph = self._compared(poller), None
         with self._lock:
             if self.pollers.get(poller.name) is not poller:
@@ -160,10 +160,10 @@ class SourceTracker:
     ) -> StackGraph | None:
         """None if the stacks are still the same."""
 
-        def discover(source: str, glob: str) -> Collection[str] | None:
+        def discover(source: str, glob: str, files: bool) -> Collection[str] | None:
             revision = revisions.get(source)
             try:
-                return self.pollers[source].discover(revision, glob) if revision else None
+                return self.pollers[source].discover(revision, glob, files) if revision else None
             except SourceError as problem:
                 _log.error("cannot discover stacks", source=source, detail=str(problem))
                 return None

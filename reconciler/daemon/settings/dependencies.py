@@ -6,17 +6,17 @@ from collections.abc import Collection, Mapping, Sequence
 from fnmatch import filter as filter_names
 from graphlib import CycleError, TopologicalSorter
 
-from reconciler.daemon.settings.values import FOLDER_NAME
+from reconciler.daemon.settings.placeholders import fill_all
 
 
 def is_glob(wanted: str) -> bool:
-    return FOLDER_NAME in wanted or not set(wanted).isdisjoint("*?[")
+    return not set(fill_all(wanted, "*")).isdisjoint("*?[")
 
 
 def matching(wanted: str, names: Collection[str]) -> list[str]:
     if not is_glob(wanted):
         return [wanted] if wanted in names else []
-    return filter_names(names, wanted.replace(FOLDER_NAME, "*"))
+    return filter_names(names, fill_all(wanted, "*"))
 
 
 def find_cycle(graph: Mapping[str, Sequence[str]]) -> list[str]:

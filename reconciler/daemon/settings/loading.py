@@ -11,8 +11,9 @@ from pydantic_core import ErrorDetails
 
 from reconciler.daemon.settings.dependencies import cycle_text, find_cycle, matching
 from reconciler.daemon.settings.document import Document, Place
-from reconciler.daemon.settings.model import Settings
-from reconciler.daemon.settings.values import FOLDER_NAME, Section
+from reconciler.daemon.settings.model import Settings, StackSettings
+from reconciler.daemon.settings.placeholders import fill_all, placeholders_in
+from reconciler.daemon.settings.values import Section
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest
 
 Placer: TypeAlias = Callable[[Place, str, str], Diagnostic]
@@ -89,9 +90,17 @@ def _sections_in(annotation: Any) -> Iterator[type[Section]]:
 def _across_stacks(settings: Settings, placer: Placer) -> Iterator[Diagnostic]:
     positions: dict[str, int] = {}
     for index, stack in enumerate(settings.stacks):
-        if positions.setdefault(stack.name, index) != index:
+        first = positions.setdefault(stack.name, index)
+        if first != index and _globs(settings.stacks[first]) == _globs(stack):
             summary = f'Two stacks are named "{stack.name}"'
             yield placer(("stacks", index, "name"), summary, "Rename one.")
+        if _shares_local_state(stack, settings):
+            detail = (
+                "They work in the folder itself. Put a placeholder in `workspace`, such as "
+                '"{file}", or in `backend_config`, or set `in_place: false` on the source.'
+            )
+            place: Place = ("stacks", index, "discover_var_files")
+            yield placer(place, "The stacks of one folder would share a state", detail)
         if stack.source not in settings.sources:
             detail = f"It is not among the sources.{suggest(stack.source, settings.sources)}"
             yield placer(("stacks", index, "source"), f'Unknown source "{stack.source}"', detail)
@@ -103,21 +112,34 @@ def _across_stacks(settings: Settings, placer: Placer) -> Iterator[Diagnostic]:
                 place = ("stacks", index, "depends_on", position)
                 yield placer(place, f'Unknown stack "{wanted}"', detail)
             # Whether discovered stacks form a cycle is known only once they are discovered.
-            graph[stack.name] += [
-                name for name in found if name == wanted or _listed_other(name, stack.name)
-            ]
+            listed = [name for name in found if not placeholders_in(name)]
+            if not (stack.discovers and placeholders_in(wanted)):
+                graph[stack.name] += [
+                    name for name in listed if name == wanted or name != stack.name
+                ]
     if cycle := find_cycle(graph):
         place_of_first = ("stacks", positions[cycle[0]], "depends_on")
         yield placer(place_of_first, "The stacks depend on each other", cycle_text(cycle))
 
 
-def _listed_other(name: str, own: str) -> bool:
-    return name != own and FOLDER_NAME not in name
+def _globs(stack: StackSettings) -> tuple[object, ...]:
+    """Entries that discover different things may build their names in the same way."""
+    return (stack.source, stack.path, stack.discover, stack.discover_var_files) * stack.discovers
+
+
+def _shares_local_state(stack: StackSettings, settings: Settings) -> bool:
+    source = settings.sources.get(stack.source)
+    may_be_in_place = source and source.directory and source.in_place is not False
+    texts = [stack.workspace, *stack.backend_config.values()]
+    is_varied = any(isinstance(text, str) and placeholders_in(text) for text in texts)
+    return bool(
+        stack.discover_var_files and may_be_in_place and not (is_varied or settings.database)
+    )
 
 
 def _entries_for(wanted: str, entries: Mapping[str, int]) -> list[str]:
     """The entries of `stacks` that do or may come to have a stack by that name or glob."""
-    templates = [name for name in entries if FOLDER_NAME in name]
+    templates = [name for name in entries if placeholders_in(name)]
     return matching(wanted, entries) or [
-        name for name in templates if matching(name, [wanted.replace("*", "x")])
+        name for name in templates if matching(name, [fill_all(wanted, "x").replace("*", "x")])
     ]

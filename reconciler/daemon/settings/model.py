@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -9,10 +10,12 @@ from urllib.parse import urlsplit
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from reconciler.daemon.notifications.model import Event, ForgeKind
+from reconciler.daemon.settings.globs import wildcard_count
+from reconciler.daemon.settings.placeholders import fill_all, placeholders_in
 from reconciler.daemon.settings.values import (
-    FOLDER_NAME,
     NAME_RULE,
     Duration,
+    FileGlob,
     LocalPath,
     Name,
     PositiveDuration,
@@ -203,30 +206,36 @@ class DestroyProvisioners(StrEnum):
 
 
 class StackSettings(Section):
-    """One stack, or one for each folder that a glob matches."""
+    """One stack, or one for each folder or variable file that a glob matches."""
 
     name: Text
-    """With `discover`, it contains `{dir}`, which stands for the folder's name."""
+    """If the entry discovers stacks, it has a placeholder: `{dir}`, `{file}`, `{1}`, `{2}`."""
     source: Name
     """One of `sources`."""
     path: SourcePath = "."
     """The root module's folder in the source."""
     discover: SourcePath | None = None
-    """In place of `path`: a glob of folders."""
+    """In place of `path`: a glob of folders. `{1}` is what its first wildcard matched."""
+    discover_var_files: FileGlob | None = None
+    """A glob of variable files, from the stack's folder. Each gets a stack, and is its `{file}`."""
+    exclude: tuple[SourcePath, ...] = ()
+    """Globs of the folders and variable files that discovery passes over."""
+    labels: dict[Name, Text] = Field(default_factory=dict)
+    """Shown with the stack. Placeholders are filled in."""
     depends_on: tuple[Text, ...] = ()
-    """Names or globs of the stacks that are applied first."""
-    workspace: Name = "default"
-    """Terraform's workspace."""
+    """Names or globs of the stacks that are applied first. Placeholders are filled in."""
+    workspace: Text = "default"
+    """Terraform's workspace. Placeholders are filled in."""
     variables: dict[str, Any] = Field(default_factory=dict)
-    """Values of input variables. They win over `var_files`."""
+    """Values of input variables. They win over `var_files`. Placeholders are filled in."""
     secret_variables: dict[str, Secret] = Field(default_factory=dict)
     """Input variables that are read as `TF_VAR_` text is, and never shown."""
     var_files: tuple[Text, ...] = ()
-    """From the stack's folder. Encrypted ones are read through `sops`. `{dir}` is filled in."""
+    """From the stack's folder, and read through `sops` if encrypted. Placeholders are filled in."""
     backend_config: dict[str, TextOrSecret] = Field(default_factory=dict)
-    """Completes the `backend` block. `{dir}` is filled in."""
+    """Completes the `backend` block. Placeholders are filled in."""
     env: dict[EnvironmentName, TextOrSecret] = Field(default_factory=dict)
-    """Added to the environment of this stack's providers, provisioners and check."""
+    """Added to the environment of providers, provisioners and check. Placeholders are filled in."""
     providers: dict[str, Literal["builtin", "plugin"]] = Field(default_factory=dict)
     """Forces an implementation, by provider type or address."""
     parallelism: Count = DEFAULT_PARALLELISM
@@ -244,15 +253,60 @@ class StackSettings(Section):
     policy: PolicySettings = PolicySettings()
     """What may be applied without a person."""
 
+    @property
+    def discovers(self) -> bool:
+        return bool(self.discover or self.discover_var_files)
+
+    @property
+    def placeholders(self) -> list[str]:
+        """Their names. The wildcards of `discover_var_files` count on from those of `discover`."""
+        wildcards = sum(
+            wildcard_count(glob or "") for glob in (self.discover, self.discover_var_files)
+        )
+        names = ["dir"] * self.discovers + ["file"] * bool(self.discover_var_files)
+        return [*names, *map(str, range(1, wildcards + 1))]
+
+    @field_validator("workspace")
+    @classmethod
+    def _workspace_name(cls, text: str) -> str:
+        if not is_name(fill_all(text, "x")):
+            raise ValueError(NAME_RULE)
+        return text
+
     @model_validator(mode="after")
     def _named_for_its_kind(self) -> Self:
         if self.discover is not None and "path" in self.model_fields_set:
             raise ValueError("Give either path or discover.")
-        if (self.discover is not None) != (FOLDER_NAME in self.name):
-            raise ValueError(f"The name contains {FOLDER_NAME} if, and only if, discover is set.")
-        if not is_name(self.name.replace(FOLDER_NAME, "x")):
+        if self.exclude and not self.discovers:
+            raise ValueError("Only discover and discover_var_files have anything to exclude.")
+        if self.discovers and not placeholders_in(self.name):
+            raise ValueError(f"The name needs a placeholder. {self._offered()}")
+        if not is_name(fill_all(self.name, "x")):
             raise ValueError(NAME_RULE)
         return self
+
+    @model_validator(mode="after")
+    def _known_placeholders(self) -> Self:
+        """`variables` and `env` may hold any text, such as a regular expression with `{3}`."""
+        texts = [self.name, self.workspace]
+        if self.discovers:
+            texts += [*self.depends_on, *self.var_files, *self.labels.values()]
+            texts += [value for value in self.backend_config.values() if isinstance(value, str)]
+        if unknown := set().union(*map(placeholders_in, texts)).difference(self.placeholders):
+            raise ValueError(f"There is no placeholder {{{min(unknown)}}}. {self._offered()}")
+        return self
+
+    @model_validator(mode="after")
+    def _inside_its_source(self) -> Self:
+        glob = posixpath.normpath(f"{self.discover or self.path}/{self.discover_var_files}")
+        if glob.startswith("../") and "**" not in (self.discover or ""):
+            raise ValueError("The glob in discover_var_files leads out of the source.")
+        return self
+
+    def _offered(self) -> str:
+        if not self.discovers:
+            return "Only an entry with discover or discover_var_files has any."
+        return f"This entry has {', '.join(f'{{{name}}}' for name in self.placeholders)}."
 
 
 class TokenSettings(Section):

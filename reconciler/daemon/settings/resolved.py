@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import posixpath
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,7 @@ from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
 from reconciler.daemon.notifications.model import Forge, Receiver
 from reconciler.daemon.settings.document import Place, read_text
 from reconciler.daemon.settings.environment import command_line_problems, shared_data_directory
+from reconciler.daemon.settings.globs import captures
 from reconciler.daemon.settings.loading import Placer, place_text
 from reconciler.daemon.settings.model import (
     DestroyProvisioners,
@@ -23,13 +25,15 @@ from reconciler.daemon.settings.model import (
     StackSettings,
     TaintedRetry,
 )
-from reconciler.daemon.settings.values import FOLDER_NAME, Secret, Section, as_name
+from reconciler.daemon.settings.placeholders import fill, fill_nested, placeholders_in
+from reconciler.daemon.settings.values import Secret, Section, as_name, as_name_part
 from reconciler.daemon.views import Caller
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.policy.model import Check, Policy, Rule
 from reconciler.sources.base import DirectorySettings, GitSettings, Source, SourceError
 from reconciler.sources.catalog import open_source
+from reconciler.system.file_names import variable_file_stem
 
 GIT_TOKEN_VARIABLE = "RECONCILER_GIT_TOKEN"
 SHORTEST_TOKEN = 16
@@ -50,6 +54,9 @@ class StackDefinition(Struct, frozen=True):
     """Of the settings that can change a plan. A new digest counts as a new revision."""
     is_whole_source: bool = False
     """It is its source's only stack, at the root, so a trailer need not name it."""
+    depends_on: tuple[str, ...] = ()
+    labels: dict[str, str] = {}
+    """These two are the entry's, with their placeholders filled in."""
 
 
 class ResolvedSettings:
@@ -71,7 +78,7 @@ class ResolvedSettings:
         self._declared_new = declared_new
         self._places = {secret: place for place, secret in _secrets_in(settings, ())}
         self._read: dict[Secret, str] = {}
-        self._stacks: dict[tuple[str, str], StackDefinition] = {}
+        self._stacks: dict[tuple[int, str, str], StackDefinition] = {}
         self.secret_files = [secret.file for secret in self._places if secret.file]
         self.hidden = {secret.env for secret in self._places if secret.env}
         """The names in the daemon's environment that stacks do not inherit."""
@@ -102,7 +109,7 @@ class ResolvedSettings:
             for why in command_line_problems(environment):
                 raise self._invalid(("stacks", index), why)
             if shared := shared_data_directory(environment):
-                if entry.discover or shared in data_directories:
+                if entry.discovers or shared in data_directories:
                     why = (
                         "TF_DATA_DIR would give several stacks one folder for their modules and "
                         "journals. Unset it, or name a folder inside each stack's own."
@@ -145,16 +152,22 @@ class ResolvedSettings:
         )
         return ResolvedSource(git, source.poll)
 
-    def stack(self, entry: StackSettings, path: str) -> StackDefinition:
-        if (key := (entry.name, path)) not in self._stacks:
-            self._stacks[key] = self._define(entry, path)
+    def stack(self, entry: StackSettings, path: str, var_file: str = "") -> StackDefinition:
+        """`entry` is one of the settings' own. Both paths start at the source's root."""
+        if (key := (id(entry), path, var_file)) not in self._stacks:
+            self._stacks[key] = self._define(entry, path, var_file)
         return self._stacks[key]
 
-    def _define(self, entry: StackSettings, path: str) -> StackDefinition:
-        def filled(text: str) -> str:
-            return text.replace(FOLDER_NAME, PurePosixPath(path).name) if entry.discover else text
+    def _define(self, entry: StackSettings, path: str, var_file: str) -> StackDefinition:
+        values = _placeholder_values(entry, path, var_file)
 
-        name = as_name(filled(entry.name))
+        def filled(texts: Mapping[str, Secret | str]) -> dict[str, str]:
+            return {
+                key: fill(text, values) if isinstance(text, str) else self.reveal(text)
+                for key, text in texts.items()
+            }
+
+        name = as_name(fill(entry.name, values))
         inherited, sops = self._inherited
         spec = StackSpec(
             name=name,
@@ -162,16 +175,14 @@ class ResolvedSettings:
             home=self.data.stack_home(name),
             source_home=self.data.source_home(entry.source),
             cache_directory=self.data.cache,
-            workspace=entry.workspace,
-            environment=inherited | self._revealed(entry.env) if entry.env else inherited,
+            var_file=var_file,
+            workspace=as_name(fill(entry.workspace, values)),
+            environment=inherited | filled(entry.env) if entry.env else inherited,
             sops_environment=sops,
-            variables=entry.variables,
+            variables=fill_nested(entry.variables, values),
             secret_variables=self._revealed(entry.secret_variables),
-            var_files=tuple(map(filled, entry.var_files)),
-            backend_config={
-                key: filled(value) if isinstance(value, str) else self.reveal(value)
-                for key, value in entry.backend_config.items()
-            },
+            var_files=_var_files(entry, path, var_file, values),
+            backend_config=filled(entry.backend_config),
             secrets=tuple(self.reveal(secret) for _, secret in _secrets_in(entry, ())),
             provider_choices=dict(entry.providers),
             parallelism=entry.parallelism,
@@ -181,17 +192,24 @@ class ResolvedSettings:
             policy=_policy(entry.policy, entry.retry),
             declared_new=self._declared_new,
         )
-        plain_env = {key: value for key, value in entry.env.items() if isinstance(value, str)}
-        inputs = (path, entry.workspace, entry.variables, spec.var_files, plain_env)
+        plain_env = filled({k: value for k, value in entry.env.items() if isinstance(value, str)})
+        inputs = (path, spec.workspace, spec.variables, spec.var_files, plain_env)
         digest = hashlib.sha256(msgspec.json.encode(inputs, order="sorted")).hexdigest()
         is_whole_source = (
             path == "."
-            and not entry.discover
+            and not entry.discovers
             and all(
                 other is entry or other.source != entry.source for other in self.settings.stacks
             )
         )
-        return StackDefinition(entry, spec, digest[:16], is_whole_source)
+        return StackDefinition(
+            entry,
+            spec,
+            digest[:16],
+            is_whole_source,
+            _dependencies(entry, name, values),
+            filled(entry.labels),
+        )
 
     def open(self, source: str, home: Path) -> Source:
         settings = self.source(source).settings
@@ -284,6 +302,35 @@ class ResolvedSettings:
         return DiagnosticError(
             self._placer(place, f"Invalid setting {place_text(place)}", str(why))
         )
+
+
+def _placeholder_values(entry: StackSettings, path: str, var_file: str) -> dict[str, str]:
+    values = [PurePosixPath(path).name] * entry.discovers
+    matched = captures(entry.discover or "", path) or ()
+    if entry.discover_var_files:
+        # The folder's own name is left out of the glob, since it may look like a wildcard.
+        steps = entry.discover_var_files.split("/")
+        base = posixpath.normpath(posixpath.join(path, *steps[: steps.count("..")]))
+        inside = posixpath.relpath(f"/{var_file}", f"/{base}")
+        matched += captures("/".join(steps[steps.count("..") :]), inside) or ()
+        values.append(variable_file_stem(posixpath.basename(var_file)))
+    return dict(zip(entry.placeholders, [*values, *matched], strict=False))
+
+
+def _var_files(
+    entry: StackSettings, path: str, var_file: str, values: Mapping[str, str]
+) -> tuple[str, ...]:
+    """The discovered file comes last, and so wins, unless `var_files` gives it another place."""
+    listed = tuple(fill(name, values) for name in entry.var_files)
+    own = var_file and posixpath.relpath(f"/{var_file}", f"/{path}")
+    return (*listed, own) if own and own not in map(posixpath.normpath, listed) else listed
+
+
+def _dependencies(entry: StackSettings, name: str, values: Mapping[str, str]) -> tuple[str, ...]:
+    """`{1}-network` is filled in for the network's own stack too, which is then left out."""
+    parts = {key: as_name_part(value) for key, value in values.items()}
+    filled = [(fill(wanted, parts), placeholders_in(wanted)) for wanted in entry.depends_on]
+    return tuple(wanted for wanted, was_filled in filled if wanted != name or not was_filled)
 
 
 def _secret_text(secret: Secret, environment: Mapping[str, str]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal
+from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
 
@@ -18,7 +19,6 @@ from pydantic import (
     model_validator,
 )
 
-FOLDER_NAME = "{dir}"
 _UNITS = {"d": 86400, "h": 3600, "ms": 0.001, "m": 60, "s": 1}
 _PART = re.compile(rf"(\d+(?:\.\d+)?)({'|'.join(_UNITS)})")
 _DURATION = f"^(0|({_PART.pattern})+)$"
@@ -62,7 +62,11 @@ def is_name(text: str) -> bool:
 
 def as_name(text: str) -> str:
     """For the name of a folder, which may hold anything."""
-    return re.sub(r"[^\w.-]+", "-", text).lstrip(".-")[:100] or "default"
+    return as_name_part(text).lstrip(".-")[:100] or "default"
+
+
+def as_name_part(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text)
 
 
 def _name(text: str) -> str:
@@ -101,6 +105,14 @@ def _inside_source(text: str) -> str:
     return str(path)
 
 
+def _from_folder(text: str) -> str:
+    path = PurePosixPath(text)
+    steps = list(dropwhile("..".__eq__, path.parts))
+    if path.is_absolute() or not steps or ".." in steps:
+        raise ValueError('Give a glob of files from the stack\'s folder, with any ".." first.')
+    return str(path)
+
+
 Text = Annotated[
     str,
     BeforeValidator(_as_written),
@@ -116,6 +128,7 @@ Duration = Annotated[
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 LocalPath = Annotated[Path, AfterValidator(_beside_settings)]
 SourcePath = Annotated[Text, AfterValidator(_inside_source)]
+FileGlob = Annotated[Text, AfterValidator(_from_folder)]
 
 
 class Section(BaseModel):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 
 from reconciler.daemon.settings.dependencies import Dependencies
 from reconciler.daemon.settings.resolved import StackDefinition
+from reconciler.daemon.stacks.layout import StackPath
 
 
 class StackGraph:
@@ -13,8 +14,8 @@ class StackGraph:
 
     def __init__(self, definitions: Mapping[str, StackDefinition]) -> None:
         self.definitions = definitions
-        self.order = Dependencies({name: one.entry.depends_on for name, one in definitions.items()})
-        self.places = {name: (one.entry.source, one.spec.path) for name, one in definitions.items()}
+        self.order = Dependencies({name: one.depends_on for name, one in definitions.items()})
+        self.places = {name: StackPath.of(one) for name, one in definitions.items()}
         self.by_source: dict[str, list[str]] = {}
         self.folders: dict[str, set[str]] = {}
         """By source, the folders of its stacks."""

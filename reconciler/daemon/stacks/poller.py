@@ -35,7 +35,7 @@ class SourcePoller:
         self.looked_at = 0.0
         """When the last good fetch began, by the clock that files are stamped with."""
         self.changed = lru_cache(maxsize=16)(self._changed)
-        self.discover = lru_cache(maxsize=64)(source.discover)
+        self.discover = lru_cache(maxsize=1024)(source.discover)
         self._metrics, self._clock = metrics, clock
         self._log = structlog.get_logger().bind(source=name)
         self._fetching = threading.Lock()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.stack_status import HoldStatus
 from reconciler.daemon.workers.messages import Job
-from reconciler.daemon.workers.stack_paths import with_state_files
+from reconciler.daemon.workers.stack_paths import is_var_file_gone, with_state_files
 from reconciler.engine.plan import Plan
 from reconciler.policy import releases
 from reconciler.policy.model import PolicyContext
@@ -52,5 +52,6 @@ def policy_context(job: Job, tree: Checkout, holds: HoldStatus) -> PolicyContext
         has_commits=job.revision.is_commit,
         approved=job.approved,
         folder_gone=tree.folder_gone,
+        var_file_gone=is_var_file_gone(job.spec, tree),
         duplicates=with_state_files(job.duplicates, job.spec, job.state.backend),
     )

@@ -49,6 +49,8 @@ class Job(Struct, frozen=True, kw_only=True):
     one, there is nothing to tear down, and its path is simply wrong."""
     follow_backend: bool = False
     """The stack was just renamed, so its state moves if the new name has another backend key."""
+    follow_workspace: str = ""
+    """The workspace of its old name, from which its state moves too."""
     duplicates: DuplicateEvidence = DuplicateEvidence()
 
     @property

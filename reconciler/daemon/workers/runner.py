@@ -184,6 +184,8 @@ class Runner:
                 engine.store()
             except BackendChangedError:
                 engine.init(migrate_state=True)
+        if job.follow_workspace not in ("", job.spec.workspace):
+            engine.migrate_workspace(job.follow_workspace)
         for _ in range(2 if job.accept else 0):
             try:
                 return engine.plan(options, allow_empty=job.may_be_empty)

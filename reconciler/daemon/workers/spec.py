@@ -13,6 +13,8 @@ from reconciler.policy.model import Policy
 class StackSpec(Struct, frozen=True, kw_only=True):
     name: str
     path: str
+    var_file: str = ""
+    """The file that the stack was discovered by, from the source's root. It is in `var_files`."""
     home: Path
     source_home: Path
     cache_directory: Path

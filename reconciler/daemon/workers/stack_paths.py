@@ -6,6 +6,7 @@ one journal.
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -33,6 +34,11 @@ _FILES = {Part.STATE: STATE_FILE, Part.RECORDS: f"{STATE_FILE}.records"}
 
 def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack:
     _refuse_other_selected_workspace(spec, tree)
+    missing_file = spec.var_file if is_var_file_gone(spec, tree) else ""
+    if missing_file or tree.folder_gone:
+        # The teardown needs no variables, but the files that are left still name secrets to hide.
+        left = [name for name in spec.var_files if (tree.directory / name).exists()]
+        spec = replace(spec, var_files=tuple(left))
     inputs, secrets = variables.inputs(spec, tree.directory)
     return Stack(
         directory=tree.directory,
@@ -41,6 +47,7 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         environment=spec.environment,
         workspace=spec.workspace,
         inputs=inputs,
+        missing_file=missing_file,
         secrets=secrets,
         backend_config=[Assignment(*setting) for setting in spec.backend_config.items()],
         state_directory=None if tree.in_place else spec.home,
@@ -52,6 +59,13 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         file_history=tree.file_history,
         source_root=tree.root,
     )
+
+
+def is_var_file_gone(spec: StackSpec, tree: Checkout) -> bool:
+    try:
+        return bool(spec.var_file) and not os.lstat(tree.root / spec.var_file)
+    except OSError as problem:  # A file that cannot be read is an error, and no deletion.
+        return isinstance(problem, FileNotFoundError | NotADirectoryError)
 
 
 def _refuse_other_selected_workspace(spec: StackSpec, tree: Checkout) -> None:
@@ -76,17 +90,22 @@ def _refuse_other_selected_workspace(spec: StackSpec, tree: Checkout) -> None:
 
 def private_directory(spec: StackSpec, tree: Checkout) -> Path:
     if tree.in_place:
-        return private_in_place(tree.directory, spec.environment)
+        return private_in_place(tree.directory, spec.environment, spec.var_file)
     return spec.home / "private"
 
 
-def private_in_place(directory: Path, environment: Mapping[str, str]) -> Path:
-    return terraform_data_directory(directory, environment) / "reconciler"
+def private_in_place(directory: Path, environment: Mapping[str, str], var_file: str) -> Path:
+    """The stacks of a folder's variable files share none, as their backends may differ."""
+    name = f"reconciler-{quote(var_file, safe='')}" if var_file else "reconciler"
+    return terraform_data_directory(directory, environment) / name
 
 
 def seed_of(spec: StackSpec, tree: Checkout) -> dict[Part, bytes]:
-    """The state that came with the source. Its records are first, as in any write."""
-    if spec.workspace != DEFAULT_WORKSPACE or not (state := tree.seed_state()):
+    """The state that came with the source. Its records are first, as in any write.
+
+    Nothing tells which of a folder's variable files it was made with, so their stacks get none.
+    """
+    if spec.workspace != DEFAULT_WORKSPACE or spec.var_file or not (state := tree.seed_state()):
         return {}
     records = tree.directory / _FILES[Part.RECORDS]
     with files.reporting(f"read {records}"):
@@ -108,6 +127,9 @@ def make_home(spec: StackSpec, tree: Checkout, may_seed: bool) -> None:
 def link_state(spec: StackSpec) -> None:
     """Lets the source's other stacks find this stack's state by its folder."""
     link = _state_link(spec.source_home, spec.path)
+    if spec.var_file or spec.workspace != DEFAULT_WORKSPACE:
+        which = hashlib.sha256(f"{spec.workspace} {spec.var_file}".encode()).hexdigest()[:16]
+        link = link.with_name(f"{link.name},{which}")
     link.parent.mkdir(parents=True, exist_ok=True)
     if link.resolve() != spec.home.resolve():
         link.unlink(missing_ok=True)
@@ -154,7 +176,13 @@ def _locate(source_home: Path, root: Path, wanted: Path) -> Path:
     inside = Path(os.path.relpath(os.path.normpath(wanted), root))
     if inside.parts[:1] != ("..",):
         for folder in inside.parents:
-            kept = _state_link(source_home, str(folder)) / inside.relative_to(folder)
-            if kept.exists():
-                return kept
+            link = _state_link(source_home, str(folder))
+            homes = [link, *link.parent.glob(f"{link.name},*")]
+            places = (home / inside.relative_to(folder) for home in homes)
+            kept = {place.resolve(): place for place in places if place.exists()}
+            if len(kept) > 1:
+                detail = f"Several stacks of {folder} have a {inside.name}. Give each a workspace."
+                raise error("Cannot tell which state is meant", detail)
+            if kept:
+                return kept.popitem()[1]
     return wanted

@@ -17,7 +17,7 @@ from reconciler.sources.git.cache import GitCache, GitError
 from reconciler.system.file_names import is_module_file
 
 _SUBMODULE_MODE = "160000"
-_RENAME_CANDIDATES = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json")
+_RENAME_CANDIDATES = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json")
 
 
 class FolderHistory:
@@ -32,8 +32,9 @@ class FolderHistory:
     def predates(self, folder: str, commit: str, first: str, moment: datetime) -> bool:
         """Whether a folder of `commit` was there at the commit `first`, and before `moment` too.
 
-        A folder is as old as the one that its files were moved from. Where the history that would
-        tell is missing, as in a shallow clone or after a force push, the folder counts as old.
+        The same goes for a variable file. A folder is as old as the one that its files were moved
+        from. Where the history that would tell is missing, as in a shallow clone or after a force
+        push, the folder counts as old.
         """
         cutoff = int(moment.timestamp()) // 60 * 60  # Rounded, so that answers can be reused.
         with self._lock:
@@ -77,7 +78,7 @@ class FolderHistory:
         return [commit for commit in dict.fromkeys(reached) if commit not in recent]
 
     def _folders_at(self, commit: str) -> tuple[frozenset[str], frozenset[str]]:
-        """The folders with configuration files, and the paths of submodules."""
+        """The paths of module folders and of other files, and those of submodules."""
         listing = os.fsdecode(self._cache.run("ls-tree", "-r", "-z", commit))
         entries = [entry.split("\t", 1) for entry in listing.split("\0") if entry]
         submodules = [path for about, path in entries if about.startswith(_SUBMODULE_MODE)]
@@ -90,6 +91,8 @@ class FolderHistory:
 
 
 def _folders_of(paths: list[str]) -> frozenset[str]:
+    """A module's file stands for its folder, and any other file for itself."""
     return frozenset(
-        folder or "." for folder, name in map(posixpath.split, paths) if is_module_file(name)
+        (posixpath.dirname(path) or ".") if is_module_file(posixpath.basename(path)) else path
+        for path in paths
     )

@@ -111,12 +111,17 @@ class StoredSource(ABC):
         return resolved and self.store.find(tree, resolved.path)
 
     def has_configuration(self, revision: Revision, folder: str) -> bool:
-        if self._module_files(revision.tree, folder):
-            return True
+        return bool(self._module_files(revision.tree, folder)) or self._has_link(revision, folder)
+
+    def has_file(self, revision: Revision, path: str) -> bool:
+        is_there = self.store.find(revision.tree, path) or self._follow(revision.tree, path)
+        return bool(is_there) or self._has_link(revision, path)
+
+    def _has_link(self, revision: Revision, path: str) -> bool:
         if not revision.in_place:
             return False
         # The store does not know what is behind a link, and a stack that works in place follows it.
-        steps = (self.store.find(revision.tree, path) for path in with_folders([folder]))
+        steps = (self.store.find(revision.tree, step) for step in with_folders([path]))
         return any(step and step.kind is Kind.LINK for step in steps)
 
     def _module_files_in(self, tree: str, folder: str) -> Tree:
@@ -127,22 +132,40 @@ class StoredSource(ABC):
         """Only a repository has a history."""
         return False
 
-    def discover(self, revision: Revision, pattern: str) -> list[str]:
+    def discover(self, revision: Revision, pattern: str, files: bool = False) -> list[str]:
         steps = [step for step in pattern.split("/") if step not in ("", ".")]
         if pattern.startswith("/") or ".." in steps:
             raise SourceError(f"The pattern {pattern!r} leaves the source", "Start at its root.")
-        return sorted(set(self._matches(self.store.tree(revision.tree), steps, "")))
+        root = self.store.tree(revision.tree)
+        if not files:
+            folders = self._matches(root, steps, "")
+            return sorted(
+                {at.rstrip("/") or "." for at, tree in folders if any(map(is_module_file, tree))}
+            )
+        *above, last = [*steps, "*"] if steps[-1:] == ["**"] else steps
+        return sorted(
+            {
+                at + name
+                for at, tree in self._matches(root, above, "")
+                for name, entry in tree.items()
+                if entry.kind is not Kind.FOLDER and _is_match(name, last)
+            }
+        )
 
-    def _matches(self, tree: Tree, steps: list[str], prefix: str) -> Iterator[str]:
+    def _matches(self, tree: Tree, steps: list[str], prefix: str) -> Iterator[tuple[str, Tree]]:
+        """Each folder that matches, with a slash at the end of its path."""
         if not steps:
-            if any(map(is_module_file, tree)):
-                yield prefix.rstrip("/") or "."
+            yield prefix, tree
             return
         step, *rest = steps
         if step == "**":
             yield from self._matches(tree, rest, prefix)
             rest = steps
         for name, entry in tree.items():
-            hidden = name == ".." or (name.startswith(".") and not step.startswith("."))
-            if entry.kind is Kind.FOLDER and not hidden and fnmatchcase(name, step):
+            if entry.kind is Kind.FOLDER and _is_match(name, step):
                 yield from self._matches(self.store.tree(entry.id), rest, f"{prefix}{name}/")
+
+
+def _is_match(name: str, step: str) -> bool:
+    is_hidden = name == ".." or (name.startswith(".") and not step.startswith("."))
+    return not is_hidden and fnmatchcase(name, step)
