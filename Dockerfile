@@ -25,7 +25,9 @@ ENV PIP_CONSTRAINT=/source/constraints.txt \
     PIP_PYTHON=/opt/reconciler/bin/python
 # The dependencies come first, so that a change to the code keeps their layer.
 COPY pyproject.toml constraints.txt ./
-RUN python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+RUN python3 -c 'import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
+      extras = project["optional-dependencies"]; \
+      print(*project["dependencies"], *extras["azurerm"], *extras["gcs"], sep="\n")' \
       <pyproject.toml >requirements.txt \
  && /opt/installer/bin/pip install --no-compile --requirement requirements.txt
 COPY README.md hatch_build.py ./

@@ -17,6 +17,11 @@ from reconciler.language.diagnostics import error
 from reconciler.system.file_names import cli_config_files
 from reconciler.system.limits import MAX_TEMPLATE_DEPTH
 
+LEAVE_HOSTED_STATE = (
+    "To move out, in each workspace: run `tofu state pull > moved.tfstate`; replace the block by "
+    "another backend's; delete .terraform and run `tofu init`; run `tofu state push "
+    "moved.tfstate`. Then lock the old workspace, and copy its variables to the stack."
+)
 _VARIABLES = {
     "TF_ENCRYPTION": "State encryption is not supported, so the state would be written in the "
     "clear. Use the encryption of the backend's storage.",

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from reconciler.configuration.inputs import (
     Assignment,
-    Input,
     VariableFile,
     VariableValue,
     static_scope,
@@ -27,14 +26,13 @@ from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Object, Value, mark, unmark_deep
 from reconciler.state import files
 from reconciler.state.backends.base import Part
-from reconciler.state.backends.catalog import open_backend
+from reconciler.state.backends.catalog import backend_kind, open_backend
 from reconciler.state.format import decode_state
 from reconciler.state.last_backend import LastBackend
 from reconciler.state.store import StateStore, open_store
 from reconciler.system.file_names import terraform_data_directory
 from reconciler.system.files import replace_file
 
-_NESTED = dict.fromkeys(("assume_role", "assume_role_with_web_identity", "endpoints"), 0)
 _OURS = "backend-config.json"
 
 
@@ -90,7 +88,7 @@ def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bo
     """Saves the backend settings that `init` was given, for later commands."""
     path = stack.private_directory / _OURS
     if module.backend and (stack.backend_config or reconfigure):
-        config = to_plain(Object(_given(stack, stack.backend_config)))
+        config = to_plain(Object(_given(stack, module.backend.type)))
         with files.reporting(f"write {path}"):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             document = {"version": 1, "backend": {"type": module.backend.type, "config": config}}
@@ -132,7 +130,8 @@ def _backend(
         scope = static_scope(
             module, stack.directory, stack.environment, stack.inputs, stack.workspace
         )
-        kind, written = block.type, _evaluate(block.body, scope)
+        kind = block.type
+        written = _evaluate(block.body, scope, backend_kind(kind, block.range).blocks)
         settings = _completed(stack, kind, written)
     elif stack.backend_config:
         detail = "Backend settings were given, but the configuration has no backend block."
@@ -152,7 +151,7 @@ def _backend(
 
 def _completed(stack: Stack, kind: str, written: Mapping[str, Value]) -> Mapping[str, Value]:
     if stack.backend_config:
-        return {**written, **_given(stack, stack.backend_config)}
+        return {**written, **_given(stack, kind)}
     if (ours := _remembered(stack.private_directory / _OURS, kind)) is not None:
         return {**written, **ours}
     # Terraform's own note holds the block's settings too, so it only fills what the block omits.
@@ -193,9 +192,9 @@ def _read_note(path: Path) -> tuple[str, Mapping[str, Value]]:
     return "", {}
 
 
-def _given(stack: Stack, inputs: Sequence[Input]) -> dict[str, Value]:
+def _given(stack: Stack, kind: str) -> dict[str, Value]:
     settings: dict[str, Value] = {}
-    for given in inputs:
+    for given in stack.backend_config:
         if isinstance(given, Assignment):
             settings[given.name] = given.text
         elif isinstance(given, VariableValue):
@@ -206,12 +205,15 @@ def _given(stack: Stack, inputs: Sequence[Input]) -> dict[str, Value]:
                 if isinstance(given, VariableFile)
                 else SourceFile(given.name, given.text, secret=True)
             )
-            settings |= _evaluate(parse_file(source), Scope(EvalEnvironment(stack.directory)))
+            scope = Scope(EvalEnvironment(stack.directory))
+            settings |= _evaluate(parse_file(source), scope, backend_kind(kind).blocks)
     return settings
 
 
-def _evaluate(body: Body, scope: Scope) -> dict[str, Value]:
-    nested, rest = body.split(_NESTED, _NESTED)
+def _evaluate(body: Body, scope: Scope, blocks: Sequence[str] = ()) -> dict[str, Value]:
+    """Each of `blocks` may be an argument or a nested block."""
+    labels = dict.fromkeys(blocks, 0)
+    nested, rest = body.split(labels, labels)
     flat = rest.attributes()
     if problems := [*nested.problems, *flat.problems]:
         raise DiagnosticError(*problems)

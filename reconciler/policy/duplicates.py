@@ -85,7 +85,7 @@ def _applied_before(stack: str, evidence: DuplicateEvidence) -> Finding:
         f"It has no state here, and {why}. If its objects exist, this plan creates them again."
     )
     steps = [
-        "To bring a state, add an s3 or pg backend block where the state is, run "
+        "To bring a state, add a remote backend block where the state is, run "
         "`reconciler init --migrate-state` there, and push the block."
     ]
     if target := evidence.state_file:

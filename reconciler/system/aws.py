@@ -27,6 +27,7 @@ from botocore.session import Session
 from msgspec import Struct
 from urllib3.contrib.socks import SOCKSProxyManager
 
+from reconciler.system.files import resolve_path
 from reconciler.system.urls import proxy_for
 
 AWS_ERRORS = (BotoCoreError, ClientError, OSError, ValueError)
@@ -153,9 +154,7 @@ class AwsSession(Session):  # type: ignore[misc]
         return configprovider.ConfigValueStore(mapping)
 
     def _path(self, name: str) -> Path:
-        if name.startswith("~/"):
-            return Path(self._environment.get("HOME", os.devnull), name[2:])
-        return self._directory / name
+        return resolve_path(name, self._directory, self._environment)
 
     @property
     def full_config(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -83,6 +83,13 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def resolve_path(name: str, directory: Path, environment: Mapping[str, str]) -> Path:
+    """Finds a path in a stack's settings, by that stack's folder and home."""
+    if name.startswith("~/"):
+        return Path(environment.get("HOME") or os.devnull, name[2:])
+    return directory / name
 
 
 def is_folder(path: str | Path) -> bool:

@@ -8,27 +8,46 @@ from __future__ import annotations
 import ssl
 from collections.abc import Mapping
 from functools import partial
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import certifi
 import httpx
+from msgspec import Struct
 from socksio import SOCKSError
 
 from reconciler.system.urls import proxy_for
 
 
-def open_client(environment: Mapping[str, str], timeout: float) -> httpx.Client:
+class TlsOptions(Struct, frozen=True, kw_only=True):
+    """Certificates and the key are PEM text."""
+
+    authorities: str = ""
+    """These are trusted in place of the environment's."""
+    certificate: str = ""
+    key: str = ""
+    insecure: bool = False
+    server_name: str = ""
+    """The name that the server's certificate must have, if it is not the URL's host."""
+
+
+DEFAULT_TLS = TlsOptions()
+
+
+def open_client(
+    environment: Mapping[str, str], timeout: float, tls: TlsOptions = DEFAULT_TLS
+) -> httpx.Client:
     """A bad proxy or certificate file makes its requests fail with `httpx.TransportError`."""
     headers = {"User-Agent": "reconciler"}
-    transport = _Transport(environment, timeout)
+    transport = _Transport(environment, timeout, tls)
     return httpx.Client(transport=transport, trust_env=False, timeout=timeout, headers=headers)
 
 
 class _Transport(httpx.BaseTransport):
     """Chooses the proxy for each request, so that a redirect gets the one for its own host."""
 
-    def __init__(self, environment: Mapping[str, str], timeout: float) -> None:
-        self._environment, self._timeout = environment, timeout
+    def __init__(self, environment: Mapping[str, str], timeout: float, tls: TlsOptions) -> None:
+        self._environment, self._timeout, self._tls = environment, timeout, tls
         self._routes: dict[tuple[str, str], httpx.HTTPTransport] = {}
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -38,6 +57,8 @@ class _Transport(httpx.BaseTransport):
             raise httpx.ProxyError(str(problem)) from None
         transport = self._routes.get(route) or self._routes.setdefault(route, self._open(*route))
         request.extensions["trace"] = self._limit_socks_handshake
+        if self._tls.server_name:
+            request.extensions["sni_hostname"] = self._tls.server_name
         try:
             return transport.handle_request(request)
         except SOCKSError:
@@ -49,10 +70,31 @@ class _Transport(httpx.BaseTransport):
 
     def _open(self, scheme: str, proxy: str) -> httpx.HTTPTransport:
         # Loading the certificates takes longer than a call to the local daemon, which needs none.
-        trust = self._trust() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust = self._context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         proxy_trust = self._trust() if proxy.startswith("https:") else None
         through = httpx.Proxy(proxy, ssl_context=proxy_trust) if proxy else None
         return httpx.HTTPTransport(trust, proxy=through)
+
+    def _context(self) -> ssl.SSLContext:
+        tls = self._tls
+        try:
+            if tls.insecure or tls.authorities:
+                # Unlike the default, this accepts older private authorities, as Go programs do.
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+            else:
+                context = self._trust()
+            if tls.insecure:
+                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            elif tls.authorities:
+                context.load_verify_locations(cadata=tls.authorities)
+            if tls.certificate:
+                with NamedTemporaryFile("w") as file:  # OpenSSL reads a key only from a file.
+                    print(tls.certificate, tls.key, sep="\n", file=file, flush=True)
+                    context.load_cert_chain(file.name, password="")
+        except (OSError, TypeError, ValueError) as fault:
+            raise httpx.ConnectError(f"A certificate or its key is not valid: {fault}") from None
+        return context
 
     def _trust(self) -> ssl.SSLContext:
         file, folder = map(self._environment.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))

@@ -48,7 +48,8 @@ def only(objects, kind):
 class Cluster:
     def __init__(self, folder, cleanup):
         self._folder, self._cleanup = folder, cleanup
-        self._kubeconfig = folder / "kubeconfig"
+        self.kubeconfig = folder / "kubeconfig"
+        self.certificate_path = folder / "apiserver.crt"
         store, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self._start(
             "etcd",
@@ -61,6 +62,7 @@ class Cluster:
             f"--initial-cluster=default={peer}",
         )
         port, token = free_port(), secrets.token_hex()
+        self.url, self.token = f"https://127.0.0.1:{port}", token
         self._write_credentials(port, token)
         server = self._start(
             "kube-apiserver",
@@ -105,14 +107,14 @@ class Cluster:
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
-        self._kubeconfig.touch(0o600)
-        self._kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **settings}))
+        self.kubeconfig.touch(0o600)
+        self.kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **settings}))
 
     def kubectl(self, *arguments, **options):
-        return run("kubectl", *arguments, kubeconfig=self._kubeconfig, **options)
+        return run("kubectl", *arguments, kubeconfig=self.kubeconfig, **options)
 
     def helm(self, *arguments, **options):
-        return run("helm", *arguments, kubeconfig=self._kubeconfig, **options)
+        return run("helm", *arguments, kubeconfig=self.kubeconfig, **options)
 
     def create(self, manifest, *flags, **options):
         return self.kubectl("create", "--filename=-", *flags, feed=json.dumps(manifest), **options)

@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+import pytest
+
 from reconciler.language.addresses import (
     InstanceAddress,
     Mode,
@@ -10,6 +12,7 @@ from reconciler.language.addresses import (
     ProviderConfigAddress,
 )
 from reconciler.language.plain import dumps, from_plain
+from reconciler.state.errors import LockedError
 from reconciler.state.model import (
     Intent,
     ObjectKey,
@@ -31,6 +34,14 @@ TEARDOWN = Teardown(
     (Script("down.sh", b"#!/bin/sh\n\xff", 0o755),),
 )
 RECORD = Record(teardown=TEARDOWN)
+KINDS = ("local", "pg", "s3", "dynamodb", "seaweedfs", "gcs", "azurerm", "kubernetes", "http")
+"""The names of the fixtures that each give a `Place`."""
+
+
+def on(*kinds, but=()):
+    """Runs a test that takes `place` on these kinds only, or on all but those."""
+    chosen = [kind for kind in kinds or KINDS if kind not in but]
+    return pytest.mark.parametrize("place", chosen, indirect=True)
 
 
 def key(name, index=None, deposed=""):
@@ -59,6 +70,13 @@ def save(store, record=None, **objects):
         for name, one in objects.items():
             transaction.put(key(name), one, one and record)
         return transaction.commit()
+
+
+def holder(store):
+    """Who a refused lock names, which is all that the `http` backend can tell."""
+    with pytest.raises(LockedError) as caught:
+        store.begin("apply")
+    return caught.value.holder
 
 
 class Place:

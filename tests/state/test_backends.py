@@ -6,9 +6,12 @@ from reconciler.language.diagnostics import DiagnosticError
 from reconciler.state.backends.base import Part
 from reconciler.state.errors import LockedError, LostLockError, StaleError
 from reconciler.state.locks import LockInfo
+from reconciler.state.migration import migrate
 from reconciler.state.model import StoredOutput
 from reconciler.state.store import StorageOverrides
-from tests.rigs.states import RECORD, Place, ids, key, save, stored
+from tests.rigs.states import RECORD, Place, holder, ids, key, on, save, stored
+
+AZURE = {"storage_account_name": "abc", "container_name": "abc", "key": "k"}
 
 
 def overwrite(store, data):
@@ -18,6 +21,7 @@ def overwrite(store, data):
     backend.unlock()
 
 
+@on(but=["http"])
 def test_state_and_records_outlive_the_private_directory(place):
     with place.open().begin("apply") as transaction:
         transaction.put(key("a"), stored("1", "ü"), RECORD)
@@ -32,6 +36,7 @@ def test_state_and_records_outlive_the_private_directory(place):
     assert (found.records.revision, found.records.writers) == ("abc", {"aws": "builtin"})
 
 
+@on(but=["http"])
 def test_the_last_record_can_go_and_another_come(place):
     store = place.open()
     save(store, RECORD, a=stored("1"))
@@ -51,22 +56,22 @@ def test_an_unchanged_backend_gives_the_same_snapshot(place):
     assert store.read().state.objects[key("a")] is one
 
 
-def test_a_run_that_changes_nothing_writes_nothing(place):
+def test_a_run_that_changes_nothing_writes_nothing(place, monkeypatch):
     store = place.open()
     empty = store.read()
     assert save(store).version == empty.version == place.open("elsewhere").read().version
     before = save(store, RECORD, a=stored("1"))
-    tags = [store.backend.read(part, None).tag for part in Part]
+    monkeypatch.setattr(store.backend, "write", lambda *_: pytest.fail("It wrote."))
     assert save(store, RECORD, a=stored("1")) is before
-    assert [store.backend.read(part, None).tag for part in Part] == tags
 
 
 def test_a_lock_names_its_holder_and_lets_readers_in(place):
     other = place.open("elsewhere")
     with place.open(overrides=StorageOverrides(holder="replica-1")).begin("apply"):
-        for store in (other, place.open()):
-            with pytest.raises(LockedError, match="replica-1"):
-                store.begin("apply", lock_timeout=0.06)
+        with pytest.raises(LockedError, match="replica-1"):
+            other.begin("apply", lock_timeout=0.06)
+        with pytest.raises(LockedError, match=None if place.kind == "http" else "replica-1"):
+            place.open().begin("apply")
         assert not other.read().state.objects
     assert ids(save(other, a=stored("1"))) == {"a": "1"}
 
@@ -80,6 +85,7 @@ def test_a_stale_plan_is_refused_and_the_lock_released(place):
     save(place.open("elsewhere"), a=None)
 
 
+@on(but=["http"])
 def test_workspaces_are_apart(place):
     with place.open().begin("apply") as default:
         save(place.open(workspace="blue"), RECORD, a=stored("blue"))
@@ -98,7 +104,7 @@ def test_a_newer_state_is_never_overwritten(place):
     with pytest.raises(DiagnosticError, match="newer format"):
         store.begin("apply")
     assert store.backend.read(Part.STATE, None).data == data
-    assert store.backend.holder() is None
+    overwrite(place.open("elsewhere"), b"{}")
 
 
 def test_a_write_is_conditional_on_what_it_replaces(place):
@@ -124,14 +130,13 @@ def test_the_state_that_a_run_found_is_kept_as_a_backup(place, always_fold):
     assert (backup.read_bytes(), backup.stat().st_mode & 0o777) == (before, 0o600)
 
 
-@pytest.mark.parametrize("kind", ["pg", "s3", "dynamodb"])
-def test_a_writer_that_lost_its_lock_cannot_write(request, kind):
-    place = request.getfixturevalue(kind)
+@on(but=["local"])
+def test_a_writer_that_lost_its_lock_cannot_write(place):
     store, person = place.open(), place.open("elsewhere")
     with store.begin("apply") as transaction:
         with pytest.raises(DiagnosticError, match="not the lock's ID"):
             person.force_unlock("0")
-        person.force_unlock(person.backend.holder().id)
+        person.force_unlock(holder(person).id)
         theirs = person.begin("apply")
         transaction.put(key("ours"), stored("1"), RECORD)
         with pytest.raises(LostLockError, match="safe in the journal"):
@@ -143,9 +148,8 @@ def test_a_writer_that_lost_its_lock_cannot_write(request, kind):
     assert ids(person.read()) == {"ours": "1", "theirs": "2"}
 
 
-@pytest.mark.parametrize("kind", ["pg", "s3", "dynamodb"])
-def test_only_the_same_journal_takes_back_a_dead_runs_lock(request, kind):
-    place = request.getfixturevalue(kind)
+@on(but=["local"])
+def test_only_the_same_journal_takes_back_a_dead_runs_lock(place):
     dead = place.open()
     transaction = dead.begin("apply")
     transaction.put(key("a"), stored("1"), None)
@@ -155,15 +159,45 @@ def test_only_the_same_journal_takes_back_a_dead_runs_lock(request, kind):
     dead._journal.release()
     with pytest.raises(LockedError):
         place.open("elsewhere").begin("apply")
-    assert ids(save(place.open())) == {"a": "1"}
-    with pytest.raises(LostLockError):
-        dead.backend.check_lock()
+    with place.open().begin("apply") as successor:
+        assert ids(successor.commit()) == {"a": "1"}
+        with pytest.raises(LostLockError):
+            dead.backend.check_lock()
+        dead.backend.unlock()
+        with pytest.raises(LockedError):
+            place.open("elsewhere").begin("apply")
+
+
+@on(but=["local", "dynamodb", "seaweedfs"])
+def test_a_state_moves_in_and_out_with_its_records(place):
+    local = Place(place.directory, environment=place.environment)
+    first = save(local.open(), RECORD, a=stored("1"))
+    for target in (place, local):
+        assert migrate(**target.arguments()) == ["default"]
+        assert target.open().read().version == first.version
 
 
 @pytest.mark.parametrize(
     ("kind", "settings", "message"),
     [
-        ("gcs", {}, '"gcs" is not supported'),
+        ("consul", {}, '"consul" is not supported'),
+        ("remote", {}, "tofu state pull"),
+        ("gcs", {"bucket": "b", "path": "x"}, '"path" is not supported'),
+        ("gcs", {"bucket": "b", "encryption_key": "hunter2"}, "32 bytes"),
+        ("gcs", {"bucket": "b", "storage_custom_endpoint": "ftp://hunter2"}, "https URL"),
+        ("azurerm", AZURE, "resource_group_name"),
+        ("azurerm", AZURE | {"lookup_blob_endpoint": True}, '"lookup_blob_endpoint" is not'),
+        ("azurerm", AZURE | {"environment": "mars", "access_key": "hunter2"}, "usgovernment"),
+        ("azurerm", AZURE | {"container_name": "a--b"}, "single hyphens"),
+        ("kubernetes", {"secret_suffix": "s"}, "config_path"),
+        ("kubernetes", {"secret_suffix": "S"}, "tfstate-default-S"),
+        ("kubernetes", {"secret_suffix": "s", "config_path": "absent"}, "Cannot read"),
+        ("kubernetes", {"secret_suffix": "s", "in_cluster_config": True}, "SERVICE_HOST"),
+        ("kubernetes", {"secret_suffix": "s", "exec": {"cmd": "x"}}, '"exec.cmd"'),
+        ("http", {}, "address"),
+        ("http", {"address": "http://u:hunter2@[/"}, "https URL"),
+        ("http", {"address": "http://h.test", "headers": {"A": "hunter2\n"}}, "printable"),
+        ("http", {"address": "http://h.test", "client_private_key_pem": "hunter2"}, "or neither"),
         ("local", {"paht": "x"}, 'Did you mean "path"'),
         ("local", {"path": ["x"]}, "Expected `str`"),
         ("pg", {}, "PG_CONN_STR"),

@@ -5,7 +5,7 @@ import pytest
 from reconciler.state.errors import LockedError
 from reconciler.state.format import decode_state, encode_state
 from reconciler.state.store import StorageOverrides
-from tests.rigs.states import RECORD, ids, key, save, stored
+from tests.rigs.states import RECORD, holder, ids, key, on, save, stored
 
 TWO = 'resource "terraform_data" "ours" {}\nresource "terraform_data" "theirs" {}\n'
 
@@ -41,9 +41,9 @@ def test_each_excludes_the_other_and_reads_what_it_wrote(place, always_fold):
     after = save(store, RECORD, ours=stored("2"))
     assert ids(after).keys() == {"ours", "theirs"}
     assert "No changes" in place.tofu("plan")
-    assert place.tofu("workspace", "list").split() == ["*", "default"]
 
 
+@on("local", "pg", "s3", "dynamodb", "azurerm")
 def test_a_first_apply_by_opentofu_excludes_us(place):
     place.configure(TWO)
     with place.start_tofu("apply") as tofu:
@@ -54,15 +54,14 @@ def test_a_first_apply_by_opentofu_excludes_us(place):
     save(place.open(), a=stored("1"))
 
 
-@pytest.mark.parametrize("kind", ["s3", "dynamodb"])
-def test_opentofu_shows_our_lock_and_can_release_it(request, kind):
-    place = request.getfixturevalue(kind)
+@on(but=["local", "pg", "seaweedfs"])
+def test_opentofu_shows_our_lock_and_can_release_it(place):
     place.configure(TWO)
     store = place.open(overrides=StorageOverrides(holder="<us> & co"))
     with store.begin("apply"):
         assert "<us> & co" in place.tofu("plan", succeeds=False)
-        place.tofu("force-unlock", "-force", store.backend.holder().id)
-        assert store.backend.holder() is None
+        place.tofu("force-unlock", "-force", holder(place.open("elsewhere")).id)
+        save(place.open("elsewhere"))
 
 
 def test_a_journal_is_merged_with_what_opentofu_applied_since(local):
@@ -80,8 +79,10 @@ def test_a_journal_is_merged_with_what_opentofu_applied_since(local):
     assert "0 to add, 0 to change, 1 to destroy" in local.tofu("plan")
 
 
+@on(but=["http"])
 def test_workspaces_are_shared(place):
     place.configure(TWO)
+    save(place.open(), RECORD, ours=stored("0"))
     save(place.open(workspace="blue"), RECORD, ours=stored("1"))
     assert place.tofu("workspace", "list").split() == ["*", "default", "blue"]
     place.tofu("workspace", "select", "blue")

@@ -10,6 +10,7 @@ from reconciler.configuration.blocks.arguments import Arguments
 from reconciler.configuration.blocks.providers import read_requirements
 from reconciler.configuration.model import BackendBlock, ProviderRequirement
 from reconciler.configuration.problems import Problems, unsupported
+from reconciler.configuration.refusals import LEAVE_HOSTED_STATE
 from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.body import Block
 from reconciler.language.diagnostics import Diagnostic, Range
@@ -21,9 +22,9 @@ COMPATIBLE_RELEASES = {"OpenTofu": (1, 11), "Terraform": (1, 15)}
 _PATCH_RELEASES = range(20)
 _ARGUMENTS = ("required_version", "experiments", "language")
 _LEFT_OUT = {
-    "cloud": ("Cloud blocks", "Keep the state in a local, s3 or pg backend."),
+    "cloud": ("Cloud blocks", LEAVE_HOSTED_STATE),
     "encryption": ("State encryption blocks", "Use the encryption of the backend's storage."),
-    "state_store": ("State store blocks", "Keep the state in a local, s3 or pg backend."),
+    "state_store": ("State store blocks", "Keep the state in a backend."),
 }
 _BLOCKS = {
     "required_providers": 0,

@@ -7,13 +7,48 @@ from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
-from reconciler.language.diagnostics import Range, error
+from msgspec import Struct
+
+from reconciler.configuration.refusals import LEAVE_HOSTED_STATE
+from reconciler.language.diagnostics import Range, error, suggest
 from reconciler.language.plain import to_plain
 from reconciler.language.values import Value, has_unknown
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend
 from reconciler.state.backends.settings import BackendRequest
 
-BACKENDS = {"local": "LocalBackend", "pg": "PostgresBackend", "s3": "S3Backend"}
+TIMEOUT_SECONDS = 30.0
+
+
+class BackendKind(Struct, frozen=True):
+    class_name: str
+    """The class is in the module that has the backend's name."""
+    blocks: tuple[str, ...] = ()
+    """The arguments that may be written as nested blocks."""
+    has_extra: bool = False
+    """Its SDK is installed by the extra that has the backend's name."""
+
+
+BACKENDS = {
+    "local": BackendKind("LocalBackend"),
+    "s3": BackendKind("S3Backend", ("assume_role", "assume_role_with_web_identity", "endpoints")),
+    "gcs": BackendKind("GcsBackend", has_extra=True),
+    "azurerm": BackendKind("AzureBackend", has_extra=True),
+    "pg": BackendKind("PostgresBackend"),
+    "kubernetes": BackendKind("KubernetesBackend", ("exec",)),
+    "http": BackendKind("HttpBackend"),
+}
+
+
+def backend_kind(kind: str, where: Range | None = None) -> BackendKind:
+    if kind in BACKENDS:
+        return BACKENDS[kind]
+    move = "Change the block, and move the state with `tofu init -migrate-state`."
+    raise error(
+        f'The backend "{kind}" is not supported',
+        f"State can be kept in: {', '.join(BACKENDS)}.{suggest(kind, BACKENDS)} "
+        + (LEAVE_HOSTED_STATE if kind in ("remote", "cloud") else move),
+        where,
+    )
 
 
 def open_backend(
@@ -26,21 +61,26 @@ def open_backend(
     where: Range | None = None,
 ) -> Backend:
     """Checks the settings, but contacts and creates nothing until the backend is used."""
-    if kind not in BACKENDS:
-        raise error(
-            f'The backend "{kind}" is not supported',
-            f"State can be kept in: {', '.join(BACKENDS)}. Change the block, and move the state "
-            "with `tofu init -migrate-state`.",
-            where,
-        )
+    entry = backend_kind(kind, where)
     if not re.fullmatch(r"[\w.~$&+:=@-]+", workspace, re.ASCII) or workspace in (".", ".."):
         raise error(
             f"Invalid workspace name {workspace!r}",
             "Use letters, digits, and the other characters that a URL's path needs no escape for.",
         )
     plain = {name: to_plain(value) for name, value in settings.items()}
-    request = BackendRequest(kind, plain, directory, environment, workspace, where)
+    request = BackendRequest(kind, plain, directory, environment, workspace, where, TIMEOUT_SECONDS)
     if any(map(has_unknown, settings.values())):
         raise request.invalid("They must all be known before anything is planned.")
-    backend: Backend = getattr(import_module(f"{__package__}.{kind}"), BACKENDS[kind])(request)
+    try:
+        module = import_module(f"{__package__}.{kind}")
+    except ImportError as missing:
+        if not entry.has_extra:
+            raise
+        raise error(
+            f'The backend "{kind}" needs the extra "{kind}"',
+            f"The package {missing.name} is missing. Install reconciler with that extra: "
+            f"`pip install '.[{kind}]'` in its source folder. The image includes it.",
+            where,
+        ) from None
+    backend: Backend = getattr(module, entry.class_name)(request)
     return backend

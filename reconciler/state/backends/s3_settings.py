@@ -9,10 +9,9 @@ from urllib.parse import urlencode
 
 from msgspec import Meta, Struct
 
-from reconciler.state.backends.settings import BackendRequest
+from reconciler.state.backends.settings import BackendRequest, Text
 from reconciler.system.aws import AwsOptions, AwsSession, Role
 
-_Text = Annotated[str, Meta(min_length=1)]
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)([hms])"
 
@@ -64,8 +63,8 @@ class _WebIdentity(_AnyRole):
 
 
 class S3Settings(Struct):
-    bucket: _Text
-    key: _Text
+    bucket: Text
+    key: Text
     region: str = ""
     workspace_key_prefix: str = "env:"
     use_lockfile: bool = False
@@ -150,9 +149,7 @@ def read_settings(request: BackendRequest) -> S3Settings:
         '"assume_role" needs "role_arn".': settings.assume_role
         and not settings.assume_role.role_arn,
     }
-    for problem, found in problems.items():
-        if found:
-            raise request.invalid(problem)
+    request.check(problems)
     return settings
 
 

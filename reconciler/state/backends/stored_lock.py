@@ -1,0 +1,60 @@
+"""What the backends share whose lock is a stored object.
+
+Such a lock outlives its holder and can be taken away from a live one. So every write first looks
+at the lock, and is conditional on the object that it replaces.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from reconciler.state.backends.base import check_lock_id
+from reconciler.state.errors import LockedError, LostLockError, lost_lock
+from reconciler.state.locks import LockInfo
+
+UNREADABLE = LockInfo("unreadable")
+"""The holder of a lock that does not say who holds it."""
+
+
+class StoredLockBackend(ABC):
+    identity: str
+    backup_path: Path | None = None
+    _held: LockInfo | None = None
+
+    @abstractmethod
+    def _take(self, info: LockInfo) -> LockInfo | None:
+        """Returns the lock as `holder` will, or None if it is taken."""
+
+    @abstractmethod
+    def holder(self) -> LockInfo | None: ...
+
+    @abstractmethod
+    def reclaim(self, dead: LockInfo) -> None:
+        """Releases the lock only if it has this holder's ID."""
+
+    def lock(self, info: LockInfo) -> None:
+        self._held = self._take(info)
+        if self._held is None:
+            raise LockedError(self.identity, self.holder())
+
+    def check_lock(self) -> None:
+        if self._held is None or not self._stands(self._held):
+            raise lost_lock(self.identity, "someone released it by force")
+
+    def _stands(self, held: LockInfo) -> bool:
+        return self.holder() == held
+
+    def _overwritten(self) -> LostLockError:
+        return lost_lock(self.identity, "someone else has written to it")
+
+    def unlock(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            self.reclaim(held)
+
+    def force_unlock(self, lock_id: str) -> None:
+        self.reclaim(check_lock_id(self.holder(), lock_id, self.identity))
+
+    def release_idle(self) -> None:  # noqa: B027
+        """Does nothing, since an idle connection costs a web server nothing."""
