@@ -10,6 +10,7 @@ from reconciler.configuration.problems import Problems
 from reconciler.language.diagnostics import SourceFile, error
 from reconciler.language.parsing import read_source
 from reconciler.system.file_names import is_module_file
+from reconciler.system.unavailable_files import why_unavailable
 
 
 def read_files(root: Path, directory: str, problems: Problems) -> list[SourceFile]:
@@ -19,7 +20,7 @@ def read_files(root: Path, directory: str, problems: Problems) -> list[SourceFil
     for name, regular in _list_files(folder):
         shown = _printable(name if directory == "." else posixpath.join(directory, name))
         with problems:
-            if not regular:
+            if not regular and not why_unavailable(folder / name):
                 raise error("Cannot read file", f"{shown} is a broken link, a pipe or a device.")
             files.append(read_source(folder / name, shown))
     return files

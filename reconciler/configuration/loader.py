@@ -30,6 +30,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, 
 from reconciler.language.parsing import ParseCache
 from reconciler.language.scope import Scope
 from reconciler.language.values import Null, Sensitive, Value
+from reconciler.system.git_access import GitCredentials
 from reconciler.system.limits import MAX_MODULE_CALLS, MAX_MODULE_DEPTH
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ class Loader:
         private_directory: Path,
         cache_directory: Path,
         environment: Mapping[str, str],
+        git_credentials: GitCredentials | None = None,
     ) -> None:
+        self.git_credentials = git_credentials
         self.directory = directory
         self.private_directory = private_directory
         self.cache_directory = cache_directory
@@ -251,6 +254,7 @@ class _Walk:
                 loader.cache_directory,
                 loader.environment,
                 self._upgrade,
+                loader.git_credentials,
             )
         return self._installer
 

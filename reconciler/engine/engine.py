@@ -268,7 +268,8 @@ class Engine:
     @property
     def loader(self) -> Loader:
         stack = self.stack
-        key = stack.directory, stack.private_directory, stack.cache_directory, stack.environment
+        folders = stack.directory, stack.private_directory, stack.cache_directory
+        key = *folders, stack.environment, stack.git_credentials
         if self._loader is None or self._loader[0] != key:
             self._loader = key, Loader(*key)
         return self._loader[1]

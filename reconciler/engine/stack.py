@@ -12,6 +12,7 @@ from reconciler.configuration.inputs import Input
 from reconciler.configuration.model import Variable
 from reconciler.state.model import Script
 from reconciler.state.store import NO_OVERRIDES, StorageOverrides
+from reconciler.system.git_access import GitCredentials
 
 DEFAULT_PARALLELISM = 10
 DEFAULT_PROVISIONER_TIME_LIMIT = 3600.0
@@ -62,6 +63,8 @@ class Stack(Struct, frozen=True, kw_only=True):
     always_run_destroy_provisioners: bool = False
     provider_choices: Mapping[str, str] = {}
     """By provider type or address: `builtin` or `plugin`."""
+    git_credentials: GitCredentials | None = None
+    """For a module that git cannot fetch with the stack's own settings."""
     file_history: FileHistory | None = None
     """By default, snapshots in `private_directory`."""
     source_root: Path | None = None

@@ -23,6 +23,7 @@ from reconciler.language.native_body import NativeBody
 from reconciler.language.syntax.nodes import Items, Term
 from reconciler.language.syntax.store import read_entry, syntax_version, write_entry
 from reconciler.system.limits import MAX_SOURCE_BYTES, MIB
+from reconciler.system.unavailable_files import GIT_CRYPT_ADVICE, is_git_crypted, why_unavailable
 
 _KEPT_SECONDS = 30 * 24 * 3600
 
@@ -36,7 +37,10 @@ def read_source(path: Path, name: str, secret: bool = False) -> SourceFile:
             os.set_blocking(file.fileno(), True)
             data = file.read(-1 if regular else MAX_SOURCE_BYTES + 1)
     except OSError as problem:
-        raise error("Cannot read file", f"{name}: {problem.strerror}.") from None
+        why = why_unavailable(path) or problem.strerror
+        raise error("Cannot read file", f"{name}: {why}.") from None
+    if is_git_crypted(data):
+        raise error("Cannot read file", f"{name} is {GIT_CRYPT_ADVICE}.")
     if len(data) > MAX_SOURCE_BYTES:
         limit = f"{MAX_SOURCE_BYTES // MIB} MiB"
         raise error("File too large", f"{name} is larger than the limit of {limit}. Split it.")

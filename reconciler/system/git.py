@@ -53,14 +53,18 @@ class Git(git.Git):
         self._timeout, self._secrets, self._running = timeout, secrets, running
 
     def execute(self, command: Sequence[str], **options: Any) -> Any:  # type: ignore[override]
-        """GitPython's own always adds the process's environment, and kills no whole group."""
+        """GitPython's own always adds the process's environment, and kills no whole group.
+
+        `istream` takes bytes here, and `env` may name another index or work tree.
+        """
         program = shutil.which(command[0], path=self._variables.get("PATH"))
         where = {"executable": program, "cwd": self.working_dir}
         if options.get("as_process"):
             pipes = dict.fromkeys(("stdin", "stdout", "stderr"), PIPE)
             process = processes.start(command, self._variables, **where, **pipes)
             return self.AutoInterrupt(process, command)
-        done = processes.run(command, self._variables, self._timeout, b"", self._running, **where)
+        variables, feed = self._variables | options.get("env", {}), options.get("istream", b"")
+        done = processes.run(command, variables, self._timeout, feed, self._running, **where)
         if done.returncode:
             raise CalledProcessError(done.returncode, "git", stderr=self._scrubbed(done.stderr))
         return os.fsdecode(done.stdout) if options.get("stdout_as_string", True) else done.stdout

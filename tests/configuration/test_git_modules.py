@@ -40,7 +40,15 @@ def repository(tmp_path):
 
 def test_a_ref_is_a_tag_a_branch_or_a_commit(folder, repository):
     source = f"git::{repository.url}//app"
-    for ref in ["v1", "v1&depth=1", "stable/old", repository.first, repository.first[:8]]:
+    for ref in [
+        "v1",
+        "v1&depth=1",
+        "stable/old",
+        "origin/stable/old",
+        "refs/remotes/origin/stable/old",
+        repository.first,
+        repository.first[:8],
+    ]:
         shutil.rmtree(folder.cache, ignore_errors=True)
         assert installed(folder.load(call(f"{source}?ref={ref}"))) == "one"
     configuration = folder.load(call(source))

@@ -27,6 +27,7 @@ from reconciler.configuration.packages.store import QUOTA, PackageStore, tree_di
 from reconciler.configuration.versions import Constraints, Version
 from reconciler.language.diagnostics import error
 from reconciler.system.archives import FORMATS, ArchiveError, unpack
+from reconciler.system.git_access import GitCredentials
 from reconciler.system.limits import MAX_MODULE_BYTES
 from reconciler.system.urls import public_url
 
@@ -64,8 +65,13 @@ class Fetcher:
     """Serves one load, in which each source is asked once however many calls name it."""
 
     def __init__(
-        self, cache_directory: Path, environment: Mapping[str, str], directory: Path
+        self,
+        cache_directory: Path,
+        environment: Mapping[str, str],
+        directory: Path,
+        git_credentials: GitCredentials | None,
     ) -> None:
+        self._git_credentials = git_credentials
         self._directory = directory
         self.store = PackageStore(cache_directory)
         self._environment = environment
@@ -142,7 +148,7 @@ class Fetcher:
         raise error("Cannot fetch the module", "X-Terraform-Get redirects too many times.")
 
     def _git(self, source: PackageSource, pinned: str, scratch: Path, tree: Path) -> str:
-        module = GitModule(source, self._environment, scratch)
+        module = GitModule(source, self._environment, scratch, self._git_credentials)
         commit = pinned.removeprefix(_GIT) if pinned.startswith(_GIT) else module.resolve()
         if not self.store.path(_GIT + commit).is_dir():
             commit = module.check_out(commit, tree)

@@ -1,5 +1,8 @@
 """Fetches modules from git repositories, with the stack's own git settings.
 
+Where those fail on the host of the stack's source, the source's credentials get a try. They come
+second because a deploy key often opens only one repository.
+
 A URL or ref is only ever passed after `--`, so that it cannot be taken for an option.
 """
 
@@ -20,12 +23,15 @@ from urllib.parse import unquote, urlsplit
 
 from reconciler.configuration.packages.sources import PackageSource
 from reconciler.language.diagnostics import DiagnosticError, error
+from reconciler.system.git_access import Access, GitCredentials
 from reconciler.system.limits import MAX_DOWNLOAD_SECONDS
 from reconciler.system.urls import public_url
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,64}")
 _REF = re.compile(r"[^-+\s~^:?*\[\\][^\s~^:?*\[\\]*")
+_REMOTE_BRANCH = re.compile(r"(?:(?:refs/)?remotes/)?origin(?:/(?P<branch>.+))?")
+_NO_ACCESS = Access()
 _PARAMETERS = ("ref", "depth", "sshkey")
 _STALL_LIMITS = ["http.lowSpeedLimit=1", "http.lowSpeedTime=60"]
 
@@ -34,7 +40,11 @@ class GitModule:
     """Fetches one module. `scratch` is an empty private folder."""
 
     def __init__(
-        self, source: PackageSource, environment: Mapping[str, str], scratch: Path
+        self,
+        source: PackageSource,
+        environment: Mapping[str, str],
+        scratch: Path,
+        credentials: GitCredentials | None,
     ) -> None:
         parameters = source.parameters
         self._url = source.url
@@ -44,21 +54,18 @@ class GitModule:
         self._deadline = time.monotonic() + MAX_DOWNLOAD_SECONDS
         # The ceiling keeps out the settings of any repository that the cache happens to lie in.
         self._environment = {**environment, "GIT_CEILING_DIRECTORIES": str(scratch.parent)}
-        if key := parameters.get("sshkey"):
-            self._use_key(key)
+        self._key = self._write_key(key) if (key := parameters.get("sshkey")) else None
+        self._credentials = credentials
+        self._needs_credentials: set[str] = set()
 
     def resolve(self) -> str:
         """Gives the commit that the ref names now. An abbreviated commit stays as it is."""
         ref = self._ref
         if _COMMIT.fullmatch(ref):
             return ref
-        names = [
-            f"{prefix}{ref}{peel}"
-            for prefix in ("", "refs/tags/", "refs/heads/", "refs/")
-            for peel in ("^{}", "")
-        ]
+        names = [name + peel for name in _full_names(ref) for peel in ("^{}", "")]
         with self._plain_errors():
-            listing = self._git(self._scratch).ls_remote("--", self._url, *names)
+            listing = self._call(self._scratch, self._url, "ls-remote", "--", self._url, *names)
         commits = {name: commit for commit, name in re.findall(r"(?m)^(\w+)\t(.+)$", listing)}
         for name in names:
             if name in commits and _COMMIT.fullmatch(commits[name]):
@@ -69,32 +76,63 @@ class GitModule:
 
     def check_out(self, commit: str, target: Path) -> str:
         """Leaves the files in `target`, with submodules and no history. Returns the full commit."""
-        git = partial(self._git, target)
+        git, call = partial(self._git, target), partial(self._call, target, self._url)
         with self._plain_errors():
             git().init(quiet=True, object_format="sha256" if len(commit) == 64 else None)
             git().remote("add", "--", "origin", self._url)
             try:
-                git().fetch("--", "origin", commit, quiet=True, depth=1)
+                call("fetch", "--quiet", "--depth=1", "--", "origin", commit)
             except CalledProcessError:
                 # Not every server gives out one commit by name, and none does by an abbreviation.
-                git().fetch("--", "origin", quiet=True, tags=True)
+                call("fetch", "--quiet", "--tags", "--", "origin")
             try:
                 found: str = git().rev_parse(f"{commit}^{{commit}}", verify=True).strip()
             except CalledProcessError:
                 raise self._missing(commit) from None
-            git().checkout(found, quiet=True, detach=True)
-            if (target / ".gitmodules").exists():
-                git().submodule("update", "--quiet", "--init", "--recursive")
+            call("checkout", "--quiet", "--force", "--detach", found)  # Git LFS downloads here.
+            self._add_submodules(target)
         shutil.rmtree(target / ".git")
         for pointer in list(target.rglob(".git")):
             pointer.unlink()
         return found
 
+    def _add_submodules(self, folder: Path) -> None:
+        """One at a time, since each may be on another host."""
+        if not (folder / ".gitmodules").exists():
+            return
+        self._git(folder).submodule("init", "--quiet")
+        declared, resolved = self._settings(folder, "--file=.gitmodules"), self._settings(folder)
+        staged = self._git(folder).ls_files("--stage", "-z")
+        pinned = re.findall(r"(?:^|\0)160000 [^\t]*\t([^\0]*)", staged)
+        for key, path in declared.items():
+            if key.endswith(".path") and (path := path.rstrip("/")) in pinned:
+                url = resolved.get(key.removesuffix("path") + "url", "")
+                self._call(folder, url, "submodule", "update", "--quiet", "--", f":(literal){path}")
+                self._add_submodules(folder / path)
+
+    def _settings(self, folder: Path, place: str = "--local") -> dict[str, str]:
+        listed: str = self._git(folder).config(place, "--list", "-z")
+        return dict(item.partition("\n")[::2] for item in listed.split("\0"))
+
+    def _call(self, folder: Path, url: str, command: str, *arguments: str) -> str:
+        """Runs a command that may contact `url`."""
+        lent = self._credentials.access_to(url, self._scratch) if self._credentials else None
+        if lent is None or url not in self._needs_credentials:
+            try:
+                return str(getattr(self._git(folder), command)(*arguments))
+            except CalledProcessError:
+                if lent is None:
+                    raise
+        with lent as access:
+            output = str(getattr(self._git(folder, access), command)(*arguments))
+        self._needs_credentials.add(url)
+        return output
+
     def _missing(self, ref: str) -> DiagnosticError:
         detail = f'{public_url(self._url)} has no branch, tag or commit "{ref}".'
         return error("Cannot fetch the module", detail)
 
-    def _use_key(self, encoded: str) -> None:
+    def _write_key(self, encoded: str) -> Path:
         try:
             key = base64.b64decode(encoded.replace(" ", "+"), validate=True)
         except ValueError:
@@ -102,17 +140,21 @@ class GitModule:
         path = self._scratch / "key"
         path.touch(0o600)
         path.write_bytes(key)
-        ssh = self._environment.get("GIT_SSH_COMMAND", "ssh")
-        self._environment["GIT_SSH_COMMAND"] = f"{ssh} -i {shlex.quote(str(path))}"
+        return path
 
-    def _git(self, folder: Path) -> Any:
+    def _git(self, folder: Path, access: Access = _NO_ACCESS) -> Any:
         """Prepares one call, which gets what is left of the time for the whole fetch."""
         from reconciler.system.git import Git
 
         parts = urlsplit(self._url)
         secret = parts.password or (parts.scheme != "ssh" and parts.username) or ""
         seconds = self._deadline - time.monotonic()
-        return Git(folder, self._environment, seconds, (secret, unquote(secret)))(c=_STALL_LIMITS)
+        environment = self._environment | access.environment
+        if self._key:
+            ssh = environment.get("GIT_SSH_COMMAND", "ssh")
+            environment["GIT_SSH_COMMAND"] = f"{ssh} -i {shlex.quote(str(self._key))}"
+        git = Git(folder, environment, seconds, (secret, unquote(secret), *access.secrets))
+        return git(c=[*_STALL_LIMITS, *(f"{key}={value}" for key, value in access.config)])
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
@@ -126,6 +168,15 @@ class GitModule:
         except CalledProcessError as failure:
             detail = f"From {public_url(self._url)}, git says:\n{failure.stderr}"
         raise error("Cannot fetch the module", detail)
+
+
+def _full_names(ref: str) -> list[str]:
+    """What the ref may stand for at the remote. OpenTofu looks it up in a clone of that."""
+    names = [f"{prefix}{ref}" for prefix in ("", "refs/tags/", "refs/heads/", "refs/")]
+    if tracking := _REMOTE_BRANCH.fullmatch(ref):
+        branch = tracking["branch"] or "HEAD"
+        return [f"refs/tags/{ref}", branch if branch == "HEAD" else f"refs/heads/{branch}", *names]
+    return names
 
 
 def _check(parameters: Mapping[str, str], ref: str) -> None:

@@ -34,6 +34,7 @@ from reconciler.language.addresses import DEFAULT_REGISTRY, ModulePath
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.system.file_names import is_module_file, terraform_data_directory
 from reconciler.system.files import locked, remove, sync_tree
+from reconciler.system.git_access import GitCredentials
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.fetching import Fetcher
@@ -56,11 +57,13 @@ class Installer:
         cache_directory: Path,
         environment: Mapping[str, str],
         upgrade: bool,
+        git_credentials: GitCredentials | None,
     ) -> None:
         self._root = directory
         self._cache_directory = cache_directory
         self._environment = environment
         self._upgrade = upgrade
+        self._git_credentials = git_credentials
         data = terraform_data_directory(Path(), environment)
         self._modules = posixpath.normpath(posixpath.join(data, "modules"))
         self._manifest_path = directory / self._modules / "modules.json"
@@ -175,7 +178,7 @@ class Installer:
     def _fetcher(self) -> Fetcher:
         from reconciler.configuration.packages.fetching import Fetcher
 
-        return Fetcher(self._cache_directory, self._environment, self._root)
+        return Fetcher(self._cache_directory, self._environment, self._root, self._git_credentials)
 
 
 @lru_cache(maxsize=4096)

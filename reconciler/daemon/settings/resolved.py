@@ -190,6 +190,7 @@ class ResolvedSettings:
             always_run_destroy_provisioners=entry.destroy_provisioners
             is DestroyProvisioners.ALWAYS,
             policy=_policy(entry.policy, entry.retry),
+            git=self._git_settings(entry.source),
             declared_new=self._declared_new,
         )
         plain_env = filled({k: value for k, value in entry.env.items() if isinstance(value, str)})
@@ -210,6 +211,13 @@ class ResolvedSettings:
             _dependencies(entry, name, values),
             filled(entry.labels),
         )
+
+    def _git_settings(self, source: str) -> GitSettings | None:
+        try:
+            settings = self.source(source).settings
+        except DiagnosticError:  # A command in the user's own checkout needs no secret of a source.
+            return None
+        return settings if isinstance(settings, GitSettings) else None
 
     def open(self, source: str, home: Path) -> Source:
         settings = self.source(source).settings

@@ -80,7 +80,9 @@ class SourcePoller:
                 self._fail(failure)
             self.state = replace(self.state, tried_from=started)
             self._metrics.observe(table.RUN_DURATION, self._clock.monotonic() - started, "fetch")
-            found = self.revision and self.revision.id, self.error
+            # A commit's files can change too, when one arrives late from Git LFS.
+            now = self.revision
+            found = now and (now.id, now.is_commit and now.tree), self.error
             is_new = found != self._reported
             if (is_new or self._asked_at >= self._reported_from) and not self._closed:
                 self._on_fetch(self, is_new)

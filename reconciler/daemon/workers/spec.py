@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from reconciler.policy.model import Policy
+from reconciler.sources.base import GitSettings
 
 
 class StackSpec(Struct, frozen=True, kw_only=True):
@@ -33,6 +34,8 @@ class StackSpec(Struct, frozen=True, kw_only=True):
     provisioner_time_limit: float
     always_run_destroy_provisioners: bool
     policy: Policy
+    git: GitSettings | None = None
+    """Those of its source, for modules on the same host."""
     declared_new: bool = False
     """`run --new` has said that the stack has no state anywhere else."""
 

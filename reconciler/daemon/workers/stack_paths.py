@@ -23,6 +23,7 @@ from reconciler.engine.stack import Stack
 from reconciler.language.diagnostics import error
 from reconciler.policy.model import DuplicateEvidence
 from reconciler.sources.checkout.checkout import Checkout
+from reconciler.sources.git.remote import SourceCredentials
 from reconciler.state import files
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Part
 from reconciler.state.backends.local import STATE_FILE, WORKSPACE_DIRECTORY
@@ -56,6 +57,7 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         provisioner_time_limit=spec.provisioner_time_limit,
         always_run_destroy_provisioners=spec.always_run_destroy_provisioners,
         provider_choices=spec.provider_choices,
+        git_credentials=SourceCredentials(spec.git) if spec.git else None,
         file_history=tree.file_history,
         source_root=tree.root,
     )

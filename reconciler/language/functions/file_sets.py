@@ -17,6 +17,7 @@ from reconciler.language.strings import nfc
 from reconciler.language.types import STRING, set_of
 from reconciler.language.values import Value
 from reconciler.system.limits import MAX_PATTERN_ALTERNATIVES
+from reconciler.system.unavailable_files import why_unavailable
 
 _TOKEN = re.compile(r"\\.|\[[!^]?(?:\\.|[^\]\\])+\]|.", re.DOTALL)
 _INVALID = "the pattern has an unclosed bracket or brace, or ends in a backslash"
@@ -79,6 +80,8 @@ def _search(path: str, parts: list[str], read: set[Path], above: frozenset[str])
     if not parts:
         if os.path.isfile(path):
             yield path
+        elif reason := why_unavailable(path):  # To leave it out would read as a deletion.
+            raise FunctionError(reason, 0, path)
         return
     part, rest = parts[0], parts[1:]
     if not re.search(r"[*?\[]", part):

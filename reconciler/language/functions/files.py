@@ -16,6 +16,7 @@ from reconciler.language.scope import Scope
 from reconciler.language.sizes import check_length
 from reconciler.language.types import BOOL, STRING
 from reconciler.system.limits import MAX_STRING_LENGTH
+from reconciler.system.unavailable_files import GIT_CRYPT_ADVICE, is_git_crypted, why_unavailable
 
 PATH = Parameter(STRING, inner_marks=True)
 
@@ -61,6 +62,8 @@ def _is_file(scope: Scope, path: str) -> tuple[Path, bool]:
     try:
         mode = located.stat().st_mode
     except FileNotFoundError:
+        if reason := why_unavailable(located):
+            raise FunctionError(reason, 0, path) from None
         return located, False
     except OSError as problem:
         raise unreadable(problem, path) from None
@@ -102,8 +105,11 @@ def fileexists(scope: Scope, path: str) -> bool:
 
 @function(PATH, scoped=True)
 def file(scope: Scope, path: str) -> str:
+    content = _content(scope, path)
+    if is_git_crypted(content):
+        raise FunctionError(f"the file is {GIT_CRYPT_ADVICE}", 0, path)
     try:
-        return _content(scope, path).decode()
+        return content.decode()
     except UnicodeDecodeError:
         raise FunctionError("the file is not UTF-8; filebase64() reads any file", 0, path) from None
 

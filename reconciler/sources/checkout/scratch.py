@@ -26,7 +26,7 @@ from reconciler.sources.checkout.pool import POOL
 from reconciler.sources.store.notes import Manifest, read_note
 from reconciler.sources.store.objects import store_of
 
-_CONTENT_ADDRESSED = ("store-1/[0-9a-f]*", "objects/??/*", "objects/pack/*")
+_CONTENT_ADDRESSED = ("store-1/[0-9a-f]*", "objects/??/*", "objects/pack/*", "lfs/objects/*/*/*")
 _CHECKOUTS = (POOL, "mirrors", "links", "states", "stacks")
 
 

@@ -6,6 +6,7 @@ more process and reading any number of files costs none.
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 import threading
@@ -13,14 +14,15 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from subprocess import CalledProcessError, Popen, TimeoutExpired
 from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.sources.base import SourceError
-from reconciler.sources.git.remote import Access
 from reconciler.sources.store.objects import check_limits, object_id
 from reconciler.system.files import remove
+from reconciler.system.git_access import Access
 from reconciler.system.processes import kill_group
 
 if TYPE_CHECKING:
@@ -61,6 +63,7 @@ class GitCache:
         self._reader: Git | None = None
         self._running: set[Popen[bytes]] = set()
         self._closed = False
+        self.settings_in = lru_cache(maxsize=64)(self._read_settings)
 
     def create(self, object_format: str = "sha1") -> None:
         self.stop_reader()
@@ -74,15 +77,18 @@ class GitCache:
             from reconciler.system.git import Git
         except ImportError:
             raise SourceError("Git is not installed", "A git source needs `git` on PATH.") from None
-        variables = {**self.environment, **_VARIABLES, **access.environment}
+        variables = {**self.environment, **_VARIABLES}
         git = Git(self.directory.parent, variables, self._timeout, access.secrets, self._running)
         config = [f"{key}={value}" for key, value in (*_CONFIG, *access.config)]
         git.set_persistent_git_options(git_dir=str(self.directory), c=config)
         return git
 
-    def run(self, command: str, *arguments: str, access: Access = _NO_ACCESS) -> bytes:
+    def run(
+        self, command: str, *arguments: str, access: Access = _NO_ACCESS, feed: bytes = b""
+    ) -> bytes:
+        options = {"env": access.environment, "istream": feed, "stdout_as_string": False}
         try:
-            return bytes(getattr(self._git(access), command)(*arguments, stdout_as_string=False))
+            return bytes(getattr(self._git(access), command)(*arguments, **options))
         except OSError as failure:
             raise SourceError("Cannot run git", str(failure)) from None
         except TimeoutExpired:
@@ -91,6 +97,11 @@ class GitCache:
             if failure.returncode == -signal.SIGKILL:
                 raise self._unfinished(command) from None
             raise GitError(f"git {command} failed", failure.stderr) from None
+
+    def _read_settings(self, blob: str) -> Mapping[str, str]:
+        """Reads a committed file in the format of git's configuration."""
+        listed = os.fsdecode(self.run("config", "--no-includes", "-z", "--list", "--blob", blob))
+        return dict(item.partition("\n")[::2] for item in listed.split("\0"))
 
     def _unfinished(self, command: str) -> SourceError:
         detail = f"Its limit is {self._timeout:g} seconds, set by the source's `timeout`."

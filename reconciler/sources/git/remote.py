@@ -7,17 +7,19 @@ import re
 import shlex
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reconciler.sources.base import GitSettings, SourceError
+from reconciler.system.git_access import Access
 
 _URL = re.compile(r"(?P<scheme>\w+)://(?:(?P<user>.*)@)?(?P<host>[^/@]*)(?P<path>/.*)?")
 _SCP = re.compile(r"(?:(?P<user>[^/@:]+)@)?(?P<host>\[[^]]+\]|[^/:]+):(?P<path>(?!:).*)")
 _SCHEMES = ("https", "http", "ssh", "git", "file")
+_PORTS = {"https": "443", "http": "80", "ssh": "22"}
 _HELPER = (
     '!f() { test "$1" != get || printf "username=%s\\npassword=%s\\n"'
     ' "$RECONCILER_GIT_USER" "$RECONCILER_GIT_TOKEN"; }; f'
@@ -36,13 +38,22 @@ class Remote(Struct, frozen=True):
     def __repr__(self) -> str:
         return f"Remote({self.url})"
 
+    @property
+    def server(self) -> tuple[str, str]:
+        """The host's name and port."""
+        parts = re.fullmatch(r"(.*):(\d+)", self.host)
+        name, port = parts.groups() if parts else (self.host, _PORTS.get(self.scheme, ""))
+        return name.lower(), port
+
     def joined(self, url: str) -> Remote:
         """Resolves a submodule's URL, which may be relative to this one."""
         if url.startswith(("./", "../")):
             url = self.url.removesuffix(self.path) + posixpath.normpath(f"{self.path}/{url}")
         found = parse_remote(url)
         if found.scheme == "file" and self.scheme != "file":
-            raise SourceError(f"The submodule at {url!r} is on this machine", "Give it a URL.")
+            raise SourceError(
+                f"The repository names {url!r}, which is on this machine", "Give it a URL."
+            )
         return found
 
 
@@ -72,12 +83,28 @@ def _split(url: str) -> Remote:
     return Remote(path, "file", path=path)
 
 
-class Access(Struct, frozen=True):
-    """The settings and credentials for one call of git, and the texts to hide in its errors."""
+class SourceCredentials(Struct, frozen=True):
+    """Lends a source's credentials, and the hosts and certificates it trusts, to a module."""
 
-    config: tuple[tuple[str, str], ...] = ()
-    environment: dict[str, str] = {}
-    secrets: tuple[str, ...] = ()
+    settings: GitSettings
+
+    def access_to(self, url: str, scratch: Path) -> AbstractContextManager[Access] | None:
+        try:
+            origin, remote = parse_remote(self.settings.url), parse_remote(url)
+        except SourceError:
+            return None
+        if not origin.host or remote.server[0] != origin.server[0]:
+            return None
+        # Another port may be another server. A source over HTTP does not say which is its SSH port.
+        is_same = (remote.scheme, remote.server) == (origin.scheme, origin.server)
+        settings = self.settings
+        if not (remote.scheme == "ssh" and (is_same or origin.scheme != "ssh")):
+            settings = structs.replace(settings, ssh_key="")
+        if not is_same:
+            settings, origin = structs.replace(settings, token=""), Remote(url, remote.scheme)
+        has_login = is_same and origin.scheme != "ssh" and bool(origin.user or origin.password)
+        given = settings.token, settings.ssh_key, settings.known_hosts, settings.ca_file
+        return access_to(settings, origin, scratch) if has_login or any(given) else None
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from reconciler.sources.base import GitSettings, SourceError, UnsignedError
 from reconciler.sources.git.cache import GitCache, GitError
-from reconciler.sources.git.remote import Access
 from reconciler.system import processes
+from reconciler.system.git_access import Access
 
 
 def require_signature(cache: GitCache, settings: GitSettings, commit: str) -> None:

@@ -15,6 +15,7 @@ from reconciler.sources.base import GitSettings, Revision, SourceError, Trailer
 from reconciler.sources.git.cache import DamagedError, GitCache, GitError
 from reconciler.sources.git.folder_history import FolderHistory
 from reconciler.sources.git.importer import Importer
+from reconciler.sources.git.lfs import LargeFiles
 from reconciler.sources.git.remote import Remote, access_to, parse_remote
 from reconciler.sources.git.signatures import require_signature
 from reconciler.sources.git.trailers import read_trailers
@@ -40,6 +41,8 @@ class GitSource(StoredSource):
             raise SourceError(f"{settings.ref!r} is not a ref", "Name a branch, tag or commit.")
         super().__init__(self._origin.url, home)
         self._cache = GitCache(home, settings.timeout, environment)
+        self._access = partial(access_to, settings, self._origin, home)
+        self._large_files = LargeFiles(self._cache, self.store, self._access)
         self._history = FolderHistory(self._cache)
         if self._origin.scheme == "file":
             path = unquote(self._origin.path) if "://" in settings.url else self._origin.path
@@ -53,7 +56,12 @@ class GitSource(StoredSource):
 
     def _forget_stored(self) -> None:
         fetch_submodule = self._fetch_commit if self._settings.submodules else None
-        self._importer = Importer(self._cache, self.store, fetch_submodule)
+        self._importer = Importer(self._cache, self.store, self._large_files, fetch_submodule)
+
+    def sweep(self) -> None:
+        with self._lock:
+            super().sweep()
+            self._large_files.prune()
 
     def _read(self) -> Revision:
         self._prepare()
@@ -98,8 +106,7 @@ class GitSource(StoredSource):
         if (settings.allowed_signers or settings.gpg_keys) and commit.id != self._verified:
             require_signature(self._cache, settings, commit.id)
             self._verified = commit.id
-        with self._cache.reading():
-            tree, _ = self._importer.add_commit(commit.id, self._origin)
+        tree = self._importer.add_commit(commit.id, self._origin)
         return Revision(
             id=commit.id,
             tree=tree,
@@ -173,7 +180,7 @@ class GitSource(StoredSource):
             # Serving a repository runs none of its hooks, so its owner need not be us.
             options.append("--upload-pack=git -c 'safe.directory=*' upload-pack")
         self._ended_cleanly = False
-        with access_to(self._settings, self._origin, self.home) as access:
+        with self._access() as access:
             try:
                 self._cache.run("fetch", *options, "--", remote.url, *refspecs, access=access)
             except GitError as failure:

@@ -196,11 +196,18 @@ def test_limits(repo, git_source, monkeypatch):
     assert read(source.fetch(), "a") == "12345"
 
 
-def test_a_pointer_to_large_file_storage_is_not_taken_for_the_file(repo, git_source):
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
-    repo.commit({"code.zip": pointer})
-    with pytest.raises(FileNotFoundError):
-        read(git_source().fetch(), "code.zip")
+def test_a_submodule_that_a_clone_skips_is_an_empty_folder(repo, git_source, tmp_path):
+    Repository(tmp_path / "library").commit({"x.tf": "1"})
+    repo.git("submodule", "add", "../library", "modules/lib")
+    repo.commit()
+    source = git_source()
+    assert read(source.fetch(), "modules/lib/x.tf") == "1"
+    repo.git("config", "-f", ".gitmodules", "submodule.modules/lib.update", "none")
+    repo.commit()
+    shutil.rmtree(tmp_path / "library")
+    for each in (source, git_source("second")):
+        with check_out(each.fetch(), "s", ".") as tree:
+            assert os.listdir(tree.directory / "modules/lib") == []
 
 
 def test_git_sees_only_the_environment_that_the_source_is_given(repo, tmp_path, monkeypatch):
