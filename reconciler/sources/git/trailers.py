@@ -12,8 +12,11 @@ from msgspec.structs import replace
 from reconciler.sources.base import Trailer
 from reconciler.sources.git.cache import GitCache, GitError
 
-# Anywhere in the message, as a squash merge moves trailers out of the last paragraph.
-_TRAILER = re.compile(r"^Reconciler-Allow-Destroy:[ \t]*(\S.*?)\s*$", re.MULTILINE | re.IGNORECASE)
+# Anywhere in the message, as a squash merge moves trailers out of the last paragraph and
+# indents them.
+_TRAILER = re.compile(
+    r"^[ \t]*Reconciler-Allow-Destroy:[ \t]*(\S.*?)\s*$", re.MULTILINE | re.IGNORECASE
+)
 # An address has a colon only inside an instance's key.
 _PARTS = re.compile(r'(?:(.*?)\s*:\s*)??([^:\["]*(?:\[.*)?)')
 _LOG = ("log", "-z", "--no-show-signature", "--left-right", "--format=%m%H %P%n%an <%ae>%n%at%n%B")

@@ -22,6 +22,16 @@ def test_trailers_of_all_commits_since(repo, git_source):
         assert live(source, unknown) == {"s:c.*": tip}
 
 
+def test_a_squash_by_git_keeps_the_trailers_that_it_indents(repo, git_source):
+    seen = repo.commit({"main.tf": ""})
+    repo.git("checkout", "-b", "retire")
+    repo.commit({"main.tf": "# Gone."}, allow("s:a.b"))
+    repo.git("checkout", "-")
+    repo.git("merge", "--squash", "retire")
+    repo.git("commit", "--no-edit")
+    assert live(git_source(), seen) == {"s:a.b": repo.git("rev-parse", "HEAD")}
+
+
 @pytest.mark.parametrize(
     ("text", "stacks", "addresses"),
     [
