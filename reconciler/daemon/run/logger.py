@@ -58,7 +58,7 @@ class RunLogger:
         self._log.info(
             "applying",
             approver=run.approver,
-            released_by=run.released_by or None,
+            released_by="; ".join(run.released_by) or None,
             attempt=attempt if attempt > 1 else None,
         )
 
