@@ -97,11 +97,20 @@ def root_values(
 
 
 def outside_variables(
-    module: Module, directory: Path, environment: Mapping[str, str], inputs: Sequence[Input]
+    module: Module,
+    directory: Path,
+    environment: Mapping[str, str],
+    inputs: Sequence[Input],
+    source_root: Path | None,
 ) -> set[str]:
-    """The variables whose values come from the environment or an assignment, and not a file."""
+    """The variables set by the environment, an assignment, or a file outside the source."""
+
+    def is_outside(offer: _Offer) -> bool:
+        file = Path(os.path.normpath(directory / offer.where.file.name))
+        return offer.value is None or not file.is_relative_to(source_root or file)
+
     offers = _offers(module, directory, environment, inputs, Problems())
-    return {name for name, offer in offers.items() if offer.value is None}
+    return {name for name, offer in offers.items() if is_outside(offer)}
 
 
 def prepare(variable: Variable, value: Value | None, where: Range) -> Value:

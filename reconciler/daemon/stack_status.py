@@ -93,6 +93,8 @@ class HoldStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Trailers whose commits have not been planned yet."""
     spent: tuple[str, ...] = ()
     """The ids of all trailers that ever named the stack."""
+    by_commit: dict[str, bool] = {}
+    """What planning the revision last applied has told about this revision's uncertain changes."""
 
 
 class RetryStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -52,6 +52,9 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     """Keep an object whose provisioner failed and go on from there, instead of replacing it."""
     trailers: tuple[str, ...] = ()
     """The ids of the commit trailers that this plan spends. The records keep them."""
+    by_commit: Mapping[str, bool] = {}
+    """For uncertain changes, by `change_id`: whether the revision last applied would not make
+    them too."""
 
 
 class Action(StrEnum):
@@ -152,6 +155,12 @@ class Change(Struct, frozen=True, eq=False, kw_only=True):
         return self.resumes and identical(self.before, self.after)
 
     @property
+    def needs_care(self) -> bool:
+        """It destroys an object that may hold data, or has a teardown."""
+        is_disposable = self.address.type in DISPOSABLE_TYPES
+        return self.action.destroys and (self.teardown is not None or not is_disposable)
+
+    @property
     def does_something(self) -> bool:
         return (
             self.action is not Action.NO_OP
@@ -219,6 +228,8 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True):
     """What the records become before the first operation."""
     baseline: Baseline | None = None
     """What the records keep once every operation has succeeded, if the stack has a source."""
+    uncertain: frozenset[ObjectKey] = frozenset()
+    """The changes whose cause only a plan of the revision last applied can tell for sure."""
     redirected: frozenset[ProviderConfigAddress] = frozenset()
     """Providers that miss an object, and have another configuration or account than before."""
     changes: Sequence[Change]

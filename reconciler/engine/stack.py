@@ -8,8 +8,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from reconciler.configuration.inputs import Input
-from reconciler.configuration.model import Variable
+from reconciler.configuration.inputs import Input, outside_variables
+from reconciler.configuration.model import Module, Variable
 from reconciler.state.model import Script
 from reconciler.state.store import NO_OVERRIDES, StorageOverrides
 from reconciler.system.git_access import GitCredentials
@@ -75,3 +75,9 @@ class Stack(Struct, frozen=True, kw_only=True):
     @property
     def workspace_directory(self) -> Path:
         return self.private_directory / "workspaces" / self.workspace
+
+    def outside_variables(self, root: Module) -> set[str]:
+        """The variables that neither a file of the source nor a plain setting gives."""
+        return outside_variables(
+            root, self.directory, self.environment, self.inputs, self.source_root
+        )

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.run import duplicates, state_guards, transitions
+from reconciler.daemon.run.causes import has_earlier_revision, with_settled_causes
 from reconciler.daemon.run.directory_edits import await_stillness, confirm_files
 from reconciler.daemon.run.job import job_for
 from reconciler.daemon.run.outcomes import (
@@ -69,13 +70,9 @@ class Run:
             self._take_trailers()
             revision = self._take_revision()
             self._reread_answers()
-            with self._services.pool.session(self._job(revision)) as worker:
-                planned = self._plan(worker, revision)
-                self._check_sync(planned)
-                self._claim_state(planned)
-                self._record_plan(planned)
-                if planned.verdict and self._may_apply(planned, planned.verdict):
-                    self._apply(worker, planned)
+            job = self._job(revision)
+            while (planned := self._plan_and_apply(job)).change_ids:
+                job = self._settle_causes(job, planned)
             self._status = transitions.settled(self._status, planned, self._request.trigger)
         except RunStopped as stop:
             return self._exit(stop)
@@ -86,6 +83,22 @@ class Run:
         except Exception as fault:
             return self._exit(self._recorder.fault(fault))
         return self._exit(None)
+
+    def _plan_and_apply(self, job: Job) -> Planned:
+        with self._services.pool.session(job) as worker:
+            planned = self._plan(worker, job.revision)
+            if planned.change_ids:
+                return planned
+            self._check_sync(planned)
+            self._claim_state(planned)
+            self._record_plan(planned)
+            if planned.verdict and self._may_apply(planned, planned.verdict):
+                self._apply(worker, planned)
+        return planned
+
+    def _settle_causes(self, job: Job, planned: Planned) -> Job:
+        now = self._services.clock.now()
+        return with_settled_causes(job, planned.change_ids, self._request, self._plan_only, now)
 
     def _take_trailers(self) -> None:
         holds, notes = with_new_trailers(self._status.holds, self._request)
@@ -121,7 +134,8 @@ class Run:
         self._recorder.noted(notes)
         database, now = self._services.database, self._services.clock.now()
         evidence = duplicates.evidence(self._status, request, revision, database, now)
-        return replace(job, holds=holds, duplicates=evidence)
+        may_ask = has_earlier_revision(request, revision)
+        return replace(job, holds=holds, duplicates=evidence, may_ask_causes=may_ask)
 
     def _plan_only(self, job: Job) -> Planned | None:
         with self._services.pool.session(job) as worker:

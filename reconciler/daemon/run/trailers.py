@@ -49,9 +49,9 @@ def bind_earlier_trailers(
             continue
         own = tuple(trailer for trailer in holds.unbound if trailer.commit == commit)
         rest = tuple(trailer for trailer in holds.unbound if trailer.commit != commit)
-        revision, alone = _revision_at(source, commit), HoldStatus(unbound=own)
+        revision, alone = revision_at(source, commit), HoldStatus(unbound=own)
         planned = revision and plan(
-            replace(job, revision=revision, holds=alone, accept=False, only_binds=True)
+            replace(job, revision=revision, holds=alone, accept=False, is_earlier=True)
         )
         released = planned.holds.released if planned else {}
         holds = replace(holds, released=holds.released | released, unbound=rest)
@@ -59,7 +59,7 @@ def bind_earlier_trailers(
     return holds, notes
 
 
-def _revision_at(source: Source, commit: str) -> Revision | None:
+def revision_at(source: Source, commit: str) -> Revision | None:
     try:
         return source.revision_at(commit)
     except SourceError:

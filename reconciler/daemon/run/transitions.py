@@ -55,6 +55,7 @@ def begun(request: RunBasis) -> StackStatus:
     if request.revision is None:
         return status
     if is_new:
+        status = with_holds(status, replace(status.holds, by_commit={}))
         status = replace(status, settled_at=None, settings=digest, changed_by=request.revision.id)
     return replace(status, revision=request.revision)
 

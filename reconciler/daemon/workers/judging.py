@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from reconciler.daemon.stack_status import HoldStatus
 from reconciler.daemon.workers.messages import Job
 from reconciler.daemon.workers.stack_paths import is_var_file_gone, with_state_files
+from reconciler.engine.causes.attribution import change_id
 from reconciler.engine.plan import Plan
 from reconciler.policy import releases
 from reconciler.policy.model import PolicyContext
@@ -38,6 +39,20 @@ def bind_trailers(plan: Plan, job: Job) -> tuple[HoldStatus, list[str]]:
     planned = {key for change in destroys for key in releases.release_keys(change, job.key)}
     released = {key: by for key, by in released.items() if key in planned}
     return replace(holds, released=released, unbound=()), unused
+
+
+def changes_to_compare(plan: Plan, job: Job) -> tuple[str, ...]:
+    """The value of `Planned.change_ids`. An uncertain cause is asked for only if it matters."""
+    if job.is_earlier:
+        return tuple(change_id(change, job.key) for change in plan.pending)
+    if not (plan.uncertain and job.may_ask_causes):
+        return ()
+    uncertain = [change for change in plan.pending if change.key in plan.uncertain]
+    has_rules = any(rule.causes for rule in job.spec.policy.rules)
+    is_first = not plan.snapshot.records.baseline.source  # Every cause is uncertain then.
+    if has_rules or is_first or any(change.needs_care for change in uncertain):
+        return tuple(change_id(change, job.key) for change in uncertain)
+    return ()
 
 
 def policy_context(job: Job, tree: Checkout, holds: HoldStatus) -> PolicyContext:

@@ -34,8 +34,10 @@ class Job(Struct, frozen=True, kw_only=True):
     heal_drift: bool = True
     suspended: tuple[str, ...] = ()
     holds: HoldStatus = HoldStatus()
-    only_binds: bool = False
-    """The plan is only for binding trailers, and is neither judged nor applied."""
+    is_earlier: bool = False
+    """The revision is an earlier one, planned to bind trailers or tell causes, and never judged."""
+    may_ask_causes: bool = False
+    """The revision last applied can be planned, if the verdict depends on uncertain causes."""
     approved: str = ""
     accept: bool = False
     named_creates: tuple[str, ...] = ()
@@ -94,6 +96,9 @@ class Planned(Struct, frozen=True, kw_only=True):
     holds: HoldStatus = HoldStatus()
     notes: tuple[str, ...] = ()
     """A note on each trailer that released nothing."""
+    change_ids: tuple[str, ...] = ()
+    """Of all changes of an earlier revision. Otherwise of those whose causes are asked for, in
+    which case the plan has not been judged."""
     dropped: tuple[str, ...] = ()
     """A note on each vanished object that an apply would drop from the state."""
     loses_objects: bool = False

@@ -15,7 +15,7 @@ from msgspec import structs
 from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import InventoryBuilder, summarize_state
-from reconciler.daemon.workers.judging import bind_trailers, policy_context
+from reconciler.daemon.workers.judging import bind_trailers, changes_to_compare, policy_context
 from reconciler.daemon.workers.messages import (
     Applied,
     Failed,
@@ -66,6 +66,7 @@ def plan_options(job: Job, engine: Engine) -> PlanOptions:
         heal_drift=job.heal_drift,
         suspended=suspended,
         trailers=job.holds.spent,
+        by_commit=job.holds.by_commit,
     )
 
 
@@ -213,8 +214,9 @@ class Runner:
             drift=describing.drift_views(plan),
             holds=structs.replace(holds, held={}),
             notes=tuple(notes),
+            change_ids=changes_to_compare(plan, job),
         )
-        if job.only_binds or not plan.needs_apply:
+        if job.is_earlier or found.change_ids or not plan.needs_apply:
             return found
         context = policy_context(structs.replace(job, state=state), tree, holds)
         verdict = judge(plan, job.spec.policy, context)

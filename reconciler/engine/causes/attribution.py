@@ -3,6 +3,10 @@
 Mostly one kind of difference reaches a change, and that is its cause. Where the source and
 something else both reach it, the revision is planned again against the objects and data as the
 last apply left them. The change is the commit's only if that plan makes the very same change.
+
+That cannot be done for what has no earlier value on record, such as a secret, or the result that an
+edited data source would have given without the edit. Such changes are named as uncertain, and the
+caller may settle them by planning the revision last applied.
 """
 
 from __future__ import annotations
@@ -13,8 +17,8 @@ from functools import cached_property
 from msgspec import structs
 
 from reconciler.engine.causes.accounts import redirected
-from reconciler.engine.causes.baseline import Declarations, Inputs
-from reconciler.engine.causes.tracing import Difference, Trace, needs_repair
+from reconciler.engine.causes.baseline import Declarations, Inputs, digest
+from reconciler.engine.causes.tracing import Difference, Trace, is_uncertain, needs_repair
 from reconciler.engine.comparing import at_path, differs
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Cause, Change, Plan, PlanMode
@@ -24,7 +28,7 @@ from reconciler.engine.planning.planner import Planner
 from reconciler.engine.walk.context import EngineCache
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.language.diagnostics import AttributePath, DiagnosticError
-from reconciler.language.values import Value, has_unknown, identical, unmark_deep
+from reconciler.language.values import Value, has_unknown, identical, unmark, unmark_deep
 from reconciler.state.model import Baseline, ObjectKey, Records, Snapshot
 
 _BY_PRECEDENCE = {
@@ -45,12 +49,13 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
     new = unfinished = structs.replace(inputs.baseline, trailers=trailers)
     pending = [change for change in plan.changes if change.does_something]
     is_partial = bool(options.targets) or options.mode is not PlanMode.NORMAL
-    changes = plan.changes
+    changes, uncertain = plan.changes, frozenset[ObjectKey]()
     if pending or is_partial:
         finder = _CauseFinder(draft, old, inputs)
         caused = {c.key: structs.replace(c, cause=finder.cause_of(c)) for c in pending}
         changes = [caused.get(change.key, change) for change in changes]
-        unfinished = _unfinished(old, new, caused)
+        uncertain = frozenset(finder.uncertain)
+        unfinished = _unfinished(old, new, caused, has_new_data=bool(draft.changed_data))
         new = structs.replace(unfinished, causes=old.causes) if is_partial else new
     is_outdated = structs.replace(new, time=old.time) != old and not is_partial
     return structs.replace(
@@ -58,23 +63,33 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         changes=changes,
         records=structs.replace(plan.records, baseline=unfinished),
         baseline=new,
+        uncertain=uncertain,
         redirected=redirected(draft, old, new),
         needs_apply=plan.needs_apply or is_outdated,
     )
 
 
-def _unfinished(old: Baseline, new: Baseline, changes: Mapping[ObjectKey, Change]) -> Baseline:
+def change_id(change: Change, key: bytes) -> str:
+    """The same in the plans of two revisions, if both destroy or both write the same object."""
+    return digest(_cause_key(change), key=key)
+
+
+def _unfinished(
+    old: Baseline, new: Baseline, changes: Mapping[ObjectKey, Change], has_new_data: bool
+) -> Baseline:
     """Stands while some objects are of the old revision and some of the new one.
 
     Each declaration that differs between them stays edited, whichever revision comes next. The
-    apply stores the new data and the drift, so what those caused could not be found again.
+    apply stores the new data and the drift, so what those caused could not be found again, nor
+    what a commit caused by way of a data source.
     """
     names = sorted({*old.source, *new.source})
     source = {n: new.source[n] if old.source.get(n) == new.source.get(n) else "" for n in names}
     causes = {
         _cause_key(change): change.cause.value
         for change in changes.values()
-        if change.cause and change.cause not in (Cause.COMMIT, Cause.REPAIR)
+        if change.cause and change.cause is not Cause.REPAIR
+        if has_new_data or change.cause is not Cause.COMMIT
     }
     return structs.replace(
         new, source=source, providers={**old.providers, **new.providers}, causes=causes
@@ -82,13 +97,18 @@ def _unfinished(old: Baseline, new: Baseline, changes: Mapping[ObjectKey, Change
 
 
 def _cause_key(change: Change) -> str:
-    return f"{'destroy' if change.action.destroys else 'write'} {change.key}"
+    """It follows an object through a move, and does not pass to the one that replaces it."""
+    identity = unmark(at_path(change.before, ("id",)))
+    name = identity if isinstance(identity, str) else ""
+    address = change.moved_from or change.address
+    return digest(change.action.destroys, str(address), change.key.deposed, name)
 
 
 class _CauseFinder:
     def __init__(self, draft: Draft, old: Baseline, inputs: Inputs) -> None:
         self._draft, self._old = draft, old
         self._trace = Trace(draft, old, inputs)
+        self.uncertain: set[ObjectKey] = set()
 
     def cause_of(self, change: Change) -> Cause:
         if self._draft.options.mode is not PlanMode.NORMAL:
@@ -98,10 +118,25 @@ class _CauseFinder:
         found = self._trace.changes.get(change.key)
         if found is not None and Difference.OPERATOR in found:
             return Cause.OPERATOR
-        if remembered := self._old.causes.get(_cause_key(change)):
+        if remembered := self._old.causes and self._old.causes.get(_cause_key(change)):
             return Cause(remembered)
         if found is None:
             return self._of_deleted_block(change)
+        likeliest = self._likeliest(change, found & ~Difference.UNCERTAIN)
+        return self._settled(change, likeliest) if is_uncertain(found) else likeliest
+
+    def _settled(self, change: Change, likeliest: Cause) -> Cause:
+        """A doubt never lets an object go on the commit's account, if it would be missed."""
+        key = self._draft.walk.context.stack.digest_key
+        is_commit = self._draft.options.by_commit.get(change_id(change, key))
+        if is_commit is None:
+            self.uncertain.add(change.key)
+            is_commit = likeliest is Cause.COMMIT and not change.needs_care
+        if is_commit:
+            return Cause.COMMIT
+        return Cause.DATA if likeliest is Cause.COMMIT else likeliest
+
+    def _likeliest(self, change: Change, found: Difference) -> Cause:
         if needs_repair(change, self._draft) and not found & ~(Difference.REPAIR | _OF_REVISION):
             return Cause.REPAIR
         if self._is_commit(change, found):
@@ -181,9 +216,8 @@ class _IsolatedPlanner(Planner):
 
 def _new_data(draft: Draft, trace: Trace) -> set[str]:
     """The data sources that read differently for some other reason than the revision."""
-    return {
-        b for b in draft.changed_data if trace.passed_on.get(b, Difference.NONE) & ~_OF_REVISION
-    }
+    others = ~(_OF_REVISION | Difference.UNCERTAIN)
+    return {b for b in draft.changed_data if trace.passed_on.get(b, Difference.NONE) & others}
 
 
 def _is_same(change: Change, other: Change, trusts_unknowns: bool) -> bool:

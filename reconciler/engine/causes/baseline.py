@@ -12,7 +12,6 @@ from hashlib import blake2b
 from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
-from reconciler.configuration.inputs import outside_variables
 from reconciler.configuration.model import ModuleTree
 from reconciler.engine.causes.accounts import configuration_of
 from reconciler.engine.comparing import json_text
@@ -135,7 +134,7 @@ class Inputs:
         stack, module = self._context.stack, self._context.graph.configuration.root.module
         if not module.variables:
             return
-        outside = outside_variables(module, stack.directory, stack.environment, stack.inputs)
+        outside = stack.outside_variables(module)
         for name, value in self._context.variables.items():
             node_id, found = f"var.{name}", digest(json_text(value), key=stack.digest_key)
             if name not in outside:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Flag, auto
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from reconciler.engine.causes.baseline import Inputs, files_key
@@ -21,6 +21,14 @@ from reconciler.state.model import Baseline, ObjectKey
 
 _PER_REVISION = frozenset({"timestamp", "uuid", "bcrypt"})
 _EVERY_ATTRIBUTE = frozenset({"*"})
+_COMPUTED_LOCALLY = frozenset(
+    {
+        *("archive_file", "aws_iam_policy_document", "cloudinit_config", "local_file"),
+        *("local_sensitive_file", "null_data_source", "template_file", "tls_public_key"),
+    }
+)
+"""Data sources whose result follows from their arguments and the files that those name."""
+_RUNS_A_PROGRAM = "external"
 
 
 class Difference(Flag):
@@ -37,6 +45,16 @@ class Difference(Flag):
     DRIFT = auto()
     REPAIR = auto()
     OPERATOR = auto()
+    UNCERTAIN = auto()
+    """It came through a data source, whose new result may or may not be the revision's doing."""
+
+
+_SOURCE_OR_OUTSIDE = Difference.SOURCE | Difference.OUTSIDE
+
+
+def is_uncertain(found: Difference) -> bool:
+    """Whether only a plan of the revision last applied can tell if a change is the commit's."""
+    return Difference.UNCERTAIN in found or _SOURCE_OR_OUTSIDE in found
 
 
 class Trace:
@@ -84,6 +102,8 @@ class Trace:
         for name in self._outside_names.get(node.id, ()):
             if old.outside.get(name, new.outside[name]) != new.outside[name]:
                 found |= Difference.OUTSIDE
+        if node.id in old.source and (node.id in old.outside) != (node.id in new.outside):
+            found |= Difference.OUTSIDE  # A variable has been set or unset outside the source.
         calls = calls_of(node) if node.inputs is None else frozenset()
         if self._is_new_revision and calls & _PER_REVISION:
             found |= Difference.CLOCK
@@ -93,7 +113,7 @@ class Trace:
 
     def _edited(self, name: str) -> Difference:
         if self._is_new_revision and self._old.source.get(name) != self._new.source.get(name):
-            return Difference.SOURCE if self._knows_source else Difference.OUTSIDE
+            return Difference.SOURCE if self._knows_source else _SOURCE_OR_OUTSIDE
         return Difference.NONE
 
     def _inherited(self, node: Node) -> Difference:
@@ -178,10 +198,30 @@ class Trace:
             differing = {name for name, item in new.attributes.items() if was.get(name) != item}
             if differing:
                 has_same_arguments = old and differing.isdisjoint(node.body.decoder.names)
-                found |= by_result if has_same_arguments else by_arguments
+                reason = by_result if has_same_arguments else by_arguments
+                found |= reason | self._doubt(key, reason)
                 names |= differing
         self._attributes[node.id] = frozenset(names)
         return found
+
+    def _doubt(self, key: ObjectKey, reason: Difference) -> Difference:
+        """A server may answer wrongly just as its data source is edited, or given another name.
+
+        A program, for its part, may read files of the source that no argument names.
+        """
+        kind = key.address.type
+        if kind in _COMPUTED_LOCALLY or not self._is_new_revision:
+            return Difference.NONE
+        if key in self._draft.state_index.objects:
+            is_doubtful = Difference.SOURCE in reason or kind == _RUNS_A_PROGRAM
+        else:
+            is_doubtful = self._has_dropped_reads
+        return Difference.UNCERTAIN if is_doubtful else Difference.NONE
+
+    @cached_property
+    def _has_dropped_reads(self) -> bool:
+        stored, read = self._draft.state_index.objects, self._draft.data_arguments
+        return any(key.address.mode is Mode.DATA and key not in read for key in stored)
 
 
 def needs_repair(change: Change, draft: Draft) -> bool:

@@ -101,14 +101,15 @@ class ProvisionerDigests:
 
     @cached_property
     def _configuration(self) -> str:
-        """Covers the text of every module, and the variables that hold no secret."""
+        """Covers the text of every module, and the variables of the source and plain settings."""
         root, secrets = self._context.graph.configuration.root, self._context.cache.secrets
         modules = dict.fromkeys(tree.module for tree in root.walk())
+        outside = self._context.stack.outside_variables(root.module)
         variables = [
             (name, json_text(value))
             for name, value in sorted(self._context.variables.items())
             if not (root.module.variables[name].sensitive or root.module.variables[name].ephemeral)
-            if not has_sensitive(secrets.mark(value))
+            if name not in outside and not has_sensitive(secrets.mark(value))
         ]
         return _digest([file.text for module in modules for file in module.files], variables)
 

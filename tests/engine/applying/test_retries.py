@@ -152,6 +152,17 @@ def test_what_a_failed_create_left_is_replaced(lab, cloud):
     assert (change.record.failed_creation, change.record.provisioned) == (True, None)
 
 
+def test_a_variable_from_the_environment_makes_no_new_revision(lab):
+    def given(build):
+        environment = {**lab.stack.environment, "TF_VAR_build": build}
+        lab.engine.stack = structs.replace(lab.stack, environment=environment)
+
+    given("41")
+    lab.apply('variable "build" {}\n' + vm(note("a"), GATE), fails=True, **RETRY)
+    given("42")
+    assert actions(lab.plan(**RETRY)) == {"terraform_data.vm": "update"}
+
+
 def test_the_clock_a_rotated_secret_and_a_tolerated_failure_repeat_nothing(lab):
     text = """
     variable "token" { sensitive = true }
