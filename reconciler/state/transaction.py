@@ -43,6 +43,8 @@ FOLD_SHARE = 0.05
 """Folds get rarer as they get slower, so that they take no more than this share of a run."""
 COMMIT_PAUSES = (0.5, 2.0, 5.0)
 """Seconds between the tries of a commit whose backend fails."""
+COMMIT_SECONDS = 30.0
+"""No try starts after this time, so a backend that does not answer is waited for only once."""
 
 _NO_RECORD = Record()
 _GONE = Raw(b"null")
@@ -193,7 +195,7 @@ class Transaction:
             return self._snapshot_of(tuple(self._intents.values()))
 
         try:
-            return retry(write, StorageError, COMMIT_PAUSES)
+            return retry(write, StorageError, COMMIT_PAUSES, timeout=COMMIT_SECONDS)
         except (StorageError, LostLockError) as failure:
             raise type(failure)(*failure.diagnostics, *self._what_is_kept()) from None
 

@@ -11,7 +11,9 @@ from __future__ import annotations
 
 import os
 import subprocess
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from threading import RLock
@@ -20,7 +22,7 @@ from urllib.parse import unquote, urlsplit
 from weakref import proxy
 
 import boto3
-from botocore import configloader, configprovider, credentials, loaders, utils
+from botocore import configloader, configprovider, credentials, httpsession, loaders, utils
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ConfigNotFound, NoCredentialsError
 from botocore.session import Session
@@ -32,6 +34,8 @@ from reconciler.system.urls import proxy_for
 
 AWS_ERRORS = (BotoCoreError, ClientError, OSError, ValueError)
 """What making a client, finding credentials or a call may raise."""
+PROCESS_SECONDS = 60.0
+"""How long a `credential_process` may take, as in the SDK that OpenTofu uses."""
 
 
 class Role(Struct, frozen=True, kw_only=True):
@@ -61,6 +65,8 @@ class AwsOptions(Struct, frozen=True, kw_only=True):
     sts_region: str = ""
     insecure: bool = False
     max_retries: int | None = None
+    timeout: float | None = None
+    """A server that is silent for this long fails a call, and no retry starts after this time."""
 
 
 class AwsSession(Session):  # type: ignore[misc]
@@ -114,7 +120,8 @@ class AwsSession(Session):  # type: ignore[misc]
             ignore_configured_endpoint_urls=True,
             defaults_mode="legacy",
             retries={"mode": self._environment.get("AWS_RETRY_MODE", "standard"), **attempts},
-            connect_timeout=10,
+            connect_timeout=min(10, options.timeout or 10),
+            read_timeout=options.timeout or 60,
         )
         bundle = self.get_config_variable("ca_bundle")
         more["verify"] = not options.insecure and (str(self._path(bundle)) if bundle else True)
@@ -124,6 +131,10 @@ class AwsSession(Session):  # type: ignore[misc]
         # botocore takes one proxy for a client, whose host is known only with each request.
         http = client._endpoint.http_session
         http._proxy_config.proxy_url_for = partial(_route, proxy(http), self._environment)
+        if (authorities := self._environment.get("SSL_CERT_FILE")) and not bundle:
+            _also_trust(http, self._path(authorities))
+        if options.timeout:
+            _limit_retries(client, options.timeout)
         return client
 
     def endpoint(self, service: str) -> str | None:
@@ -197,10 +208,10 @@ class AwsSession(Session):  # type: ignore[misc]
         for role in options.roles:
             found = _refreshing(
                 credentials.AssumeRoleCredentialFetcher(
-                    self.create_client, found, role.arn, dict(role.arguments)
+                    self.create_client, _renewed_late(found), role.arn, dict(role.arguments)
                 )
             )
-        return found
+        return _renewed_late(found)
 
     def _web_identity(self, role: Role) -> Any:
         def token() -> str:
@@ -266,6 +277,19 @@ class _Found:
         self.load = self.load_credentials = find
 
 
+class _CredentialProcess(subprocess.Popen[bytes]):
+    """botocore would wait for a `credential_process` without end."""
+
+    def communicate(self, input: Any = None, timeout: float | None = None) -> tuple[bytes, bytes]:
+        try:
+            return super().communicate(input, PROCESS_SECONDS)
+        except subprocess.TimeoutExpired:
+            with self:
+                self.kill()
+            why = f"the credential_process did not end within {PROCESS_SECONDS:g} seconds"
+            raise TimeoutError(why) from None
+
+
 class _Profiles:
     """The ways in which a profile gives credentials, other than by assuming a role."""
 
@@ -273,7 +297,7 @@ class _Profiles:
         self, session: AwsSession, environment: Mapping[str, str], directory: Path, sso_cache: Path
     ) -> None:
         self._session = session
-        self._popen = partial(subprocess.Popen, env=environment, cwd=directory)
+        self._popen = partial(_CredentialProcess, env=environment, cwd=directory)
         self._builder = credentials.ProfileProviderBuilder(
             session, cache={}, sso_token_cache=utils.JSONFileCache(str(sso_cache))
         )
@@ -301,6 +325,38 @@ def _route(http: Any, environment: Mapping[str, str], url: str) -> str | None:
             **http._get_pool_manager_kwargs(),
         )
     return chosen or None
+
+
+def _also_trust(http: Any, authorities: Path) -> None:
+    """As in Go programs, the public authorities still count, and a missing file adds none."""
+
+    def context() -> Any:
+        made = httpsession.create_urllib3_context()
+        with suppress(OSError):
+            made.load_verify_locations(authorities)
+        return made
+
+    http._get_ssl_context = context
+    http._manager.connection_pool_kw["ssl_context"] = context()
+
+
+def _limit_retries(client: Any, seconds: float) -> None:
+    def start(context: dict[str, Any], **_: Any) -> None:
+        context["deadline"] = time.monotonic() + seconds
+
+    def give_up(request_dict: dict[str, Any], **_: Any) -> bool | None:
+        return False if time.monotonic() >= request_dict["context"]["deadline"] else None
+
+    service = client.meta.service_model.service_id.hyphenize()
+    client.meta.events.register(f"before-call.{service}", start)
+    client.meta.events.register_first(f"needs-retry.{service}", give_up)
+
+
+def _renewed_late(found: Any) -> Any:
+    """botocore renews keys 15 minutes before they expire, which for a short role is every call."""
+    if isinstance(found, credentials.RefreshableCredentials):
+        found._advisory_refresh_timeout, found._mandatory_refresh_timeout = 300, 60
+    return found
 
 
 def _refreshing(fetcher: Any) -> Any:

@@ -103,8 +103,9 @@ class _Transport(httpx.BaseTransport):
         except OSError as fault:
             reason = f"Cannot read SSL_CERT_FILE {file}: {fault.strerror}"
             raise httpx.ConnectError(reason) from None
-        if not (file or folder):
-            # Some installations of Python know of no system certificates.
+        if not (file and folder):
+            # Go programs trust the public authorities unless both are set. Some installations of
+            # Python know of no system certificates.
             context.load_verify_locations(certifi.where())
         return context
 

@@ -16,7 +16,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.rigs.programs import free_port, require
+from tests.rigs.front import Certificate
+from tests.rigs.programs import free_port, require, serving
 
 
 class Postgres:
@@ -25,16 +26,16 @@ class Postgres:
         self.port = free_port()
         # PostgreSQL refuses to run as root, and other users cannot enter pytest's directories.
         self._directory = Path(tempfile.mkdtemp(prefix="postgres-"))
-        self._user = {}
+        self.user = {}
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             os.chown(self._directory, nobody.pw_uid, nobody.pw_gid)
-            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self.user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         self._run(self._initdb, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
 
     def _run(self, program, *arguments, check=True):
         command = [program, "-D", "data", *arguments]
-        subprocess.run(command, cwd=self._directory, check=check, capture_output=True, **self._user)
+        subprocess.run(command, cwd=self._directory, check=check, capture_output=True, **self.user)
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c max_connections=300"
@@ -66,6 +67,24 @@ def running_postgres():
         yield server
     finally:
         server.remove()
+
+
+@contextlib.contextmanager
+def pgbouncer(server, name, authority):
+    """Gives the port of a pooler that requires TLS, and has a database named for each mode."""
+    port, target = free_port(), f"host=127.0.0.1 port={server.port} user=test dbname={name}"
+    with tempfile.TemporaryDirectory() as folder:
+        pair = Certificate(Path(folder), "pooler", authority)
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\nsession = {target}\ntransaction = {target} pool_mode=transaction\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = any\nclient_tls_sslmode = require\nclient_tls_cert_file = {pair.path}\n"
+            f"client_tls_key_file = {pair.key_path}\n"
+        )
+        for path in (folder, pair.key_path):
+            os.chown(path, server.user.get("user", -1), -1)
+        with serving([require("pgbouncer"), "pgbouncer.ini"], port, cwd=folder, **server.user):
+            yield port
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,12 @@
 import base64
+import hashlib
+import json
 
 import pytest
 
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.state.errors import LockedError, StorageError, storage_error
+from reconciler.state.backends.base import Part
+from reconciler.state.errors import LockedError, LostLockError, StorageError, storage_error
 from tests.rigs.programs import free_port
 from tests.rigs.states import RECORD, ids, save, stored
 
@@ -84,3 +87,75 @@ def test_stopping_between_the_state_and_its_digest_leaves_no_wrong_digest(dynamo
     with pytest.raises(StorageError):
         save(store, a=stored("2"))
     assert ids(dynamodb.open("elsewhere").read()) == {"a": "2"}
+
+
+def refusal(status, code):
+    return status, f"<Error><Code>{code}</Code><Message>No.</Message></Error>".encode()
+
+
+def puts(front, suffix="app/state"):
+    return [each for each in front.requests if each.method == "PUT" and each.path.endswith(suffix)]
+
+
+def test_over_https_the_body_is_plain_and_has_its_checksum(s3, s3_front):
+    save(s3.open(settings={"endpoints": {"s3": s3_front.tls_url}}), a=stored("1"))
+    (sent,) = puts(s3_front)
+    assert json.loads(sent.body)["serial"] == 1
+    checksum = base64.b64encode(hashlib.sha256(sent.body).digest()).decode()
+    assert sent.headers["x-amz-checksum-sha256"] == checksum
+    assert sent.headers["Content-Encoding"] is None
+
+
+def test_the_bucket_is_in_the_host_name_unless_the_block_says_otherwise(s3, s3_front):
+    s3_front.intercept = lambda _: refusal(404, "NoSuchKey")
+    s3.settings["endpoints"] = {"s3": "http://store.test"}
+    for by_path, host in ((True, "store.test"), (False, f"{s3.settings['bucket']}.store.test")):
+        s3.open(settings={"use_path_style": by_path}).read()
+        assert s3_front.requests[-1].headers["Host"] == host
+
+
+@pytest.mark.parametrize(
+    ("refuses", "reply", "tries"),
+    [
+        (lambda tag: '"' in tag, refusal(412, "PreconditionFailed"), 3),
+        (bool, refusal(412, "PreconditionFailed"), 6),
+        (bool, refusal(501, "NotImplemented"), 6),
+    ],
+)
+def test_a_store_with_its_own_idea_of_if_match(s3, s3_front, refuses, reply, tries):
+    store = s3.open()
+    save(store, a=stored("1"))
+    s3_front.intercept = lambda each: reply if refuses(each.headers["If-Match"] or "") else None
+    for name in "23":
+        save(store, a=stored(name))
+    assert (ids(s3.open("elsewhere").read()), len(puts(s3_front)) - 1) == ({"a": "3"}, tries)
+
+
+def test_a_write_that_comes_between_the_check_and_ours_is_kept(s3, s3_front, moto_server):
+    def overtake(request):
+        if request.headers["If-Match"]:
+            place = {"Bucket": s3.settings["bucket"], "Key": "app/state"}
+            moto_server.client("s3").put_object(**place, Body=b"theirs")
+
+    store = s3.open()
+    save(store, a=stored("1"))
+    s3_front.intercept = overtake
+    with pytest.raises(LostLockError, match="someone else has written"):
+        save(store, a=stored("2"))
+    assert store.backend.read(Part.STATE, None).data == b"theirs"
+
+
+def test_a_conflict_of_requests_is_tried_again(s3, s3_front):
+    def conflict_once(request):
+        is_first = puts(s3_front, request.path) == [request]
+        return refusal(409, "ConditionalRequestConflict") if is_first else None
+
+    s3_front.intercept = conflict_once
+    assert ids(save(s3.open(), a=stored("1"))) == {"a": "1"}
+    assert [each.headers["If-None-Match"] for each in puts(s3_front)] == ["*", "*"]
+
+
+def test_a_role_for_fifteen_minutes_is_assumed_once(s3, s3_front):
+    role = {"role_arn": "arn:aws:iam::123456789012:role/state", "duration": "15m"}
+    save(s3.open(settings={"assume_role": role}), RECORD, a=stored("1"))
+    assert sum(b"Action=AssumeRole" in each.body for each in s3_front.requests) == 1

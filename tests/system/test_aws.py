@@ -116,3 +116,10 @@ def test_calls_go_through_a_socks_proxy(session, moto_server):  # noqa: F811
 def test_sessions_leave_nothing_in_the_loader_that_they_share(session):
     loaders = [session(KEYS).get_component("data_loader") for _ in range(3)]
     assert len(loaders[-1].search_paths) == 1
+
+
+def test_a_credential_process_that_hangs_is_ended(session, tmp_path, monkeypatch):
+    monkeypatch.setattr("reconciler.system.aws.PROCESS_SECONDS", 0.1)
+    (tmp_path / ".aws/config").write_text("[default]\ncredential_process = /bin/sleep 600\n")
+    with pytest.raises(TimeoutError, match="did not end"):
+        session({}).get_credentials()

@@ -19,7 +19,7 @@ import psycopg
 from msgspec import json
 from psycopg import errors, sql
 
-from reconciler.language.diagnostics import DiagnosticError
+from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.state.backends.base import (
     ABSENT,
     DEFAULT_WORKSPACE,
@@ -28,9 +28,10 @@ from reconciler.state.backends.base import (
     check_lock_id,
     check_size,
 )
+from reconciler.state.backends.pg_connection import PgConnection, connect, shares_sessions
 from reconciler.state.backends.pg_settings import (
     RECORDS_SUFFIX,
-    connection_parameters,
+    connection_settings,
     read_settings,
 )
 from reconciler.state.backends.settings import BackendRequest
@@ -56,7 +57,8 @@ class PostgresBackend:
 
     def __init__(self, request: BackendRequest) -> None:
         self._settings = settings = read_settings(request)
-        self._parameters = found = connection_parameters(settings, request)
+        self._connect_with, self._timeout = connection_settings(settings, request), request.timeout
+        found = self._connect_with.parameters
         schema, table = settings.schema_name, settings.table_name
         database = found.get("dbname") or found.get("user", "")
         self.workspace = request.workspace
@@ -69,17 +71,14 @@ class PostgresBackend:
             "records": sql.Identifier(schema, table + RECORDS_SUFFIX),
         }
         self._creation_keys = [_TERRAFORM_CREATION_KEY, -_fnv1(f"{schema}\0{table}".encode())]
-        self._connection: psycopg.Connection[Any] | None = None
+        self._connection: PgConnection | None = None
         self._locked = False
 
     @contextmanager
-    def _storage_errors(self, what: str) -> Iterator[psycopg.Connection[Any]]:
+    def _storage_errors(self, what: str) -> Iterator[PgConnection]:
         try:
             if self._connection is None:
-                parameters: dict[str, Any] = self._parameters
-                self._connection = psycopg.connect(
-                    autocommit=True, prepare_threshold=None, **parameters
-                )
+                self._connection = connect(self._connect_with, self._timeout)
             yield self._connection
         except psycopg.Error as cause:
             # The server's details may quote the row.
@@ -124,6 +123,12 @@ class PostgresBackend:
     def lock(self, info: LockInfo) -> None:
         taken = False
         with self._storage_errors("lock") as connection:
+            if shares_sessions(connection, self._connect_with):
+                raise error(
+                    "The connection pooler cannot keep a lock",
+                    f"It gives one session of {self.location} to several clients. Put it in "
+                    "session mode, or connect to the server itself.",
+                )
             # Terraform stores no holder here. The name of the session is where people can look.
             self._run("SELECT set_config('application_name', $1, false)", f"{info.info} {info.who}")
             with suppress(errors.LockNotAvailable), connection.transaction():
@@ -183,7 +188,9 @@ class PostgresBackend:
         if not self._locked:
             raise lost_lock(self.identity, "it was released")
         with self._storage_errors("reach"):
-            self._run("SELECT 1")
+            ours = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
+            if not self._run(ours):
+                raise lost_lock(self.identity, "a connection pooler changed the session")
 
     def write(self, part: Part, data: bytes, replaces: str) -> str:
         self.check_lock()

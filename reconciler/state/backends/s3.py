@@ -1,24 +1,20 @@
-"""State in an S3 object, locked as Terraform does: by a lock file, a DynamoDB item, or both.
-
-Such a lock outlives its holder and can be taken away from a live one. So every write first looks
-at the lock, and is conditional on the object that it replaces.
-"""
+"""State in an S3 object, locked as Terraform does: by a lock file, a DynamoDB item, or both."""
 
 from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from hashlib import md5
-from pathlib import Path
 from typing import Protocol
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
-from reconciler.state.backends.base import ABSENT, DEFAULT_WORKSPACE, Blob, Part, check_lock_id
+from reconciler.state.backends.base import ABSENT, DEFAULT_WORKSPACE, Blob, Part
 from reconciler.state.backends.s3_client import S3Client
 from reconciler.state.backends.s3_settings import read_settings
 from reconciler.state.backends.settings import BackendRequest
-from reconciler.state.errors import AccessDeniedError, LockedError, lost_lock, records_exist
+from reconciler.state.backends.stored_lock import UNREADABLE, StoredLockBackend
+from reconciler.state.errors import AccessDeniedError, records_exist
 from reconciler.state.locks import LockInfo
 from reconciler.system.retry import retry
 
@@ -39,9 +35,6 @@ class _Lock(Protocol):
         """Releases the lock only if it has this id."""
 
 
-_UNREADABLE = LockInfo("unreadable")
-
-
 class _LockFile:
     def __init__(self, client: S3Client, key: str) -> None:
         self._client, self._key = client, f"{key}.tflock"
@@ -51,7 +44,7 @@ class _LockFile:
 
     def holder(self) -> LockInfo | None:
         blob = self._client.content(self._key)
-        return None if blob.tag == ABSENT else LockInfo.decode(blob.data) or _UNREADABLE
+        return None if blob.tag == ABSENT else LockInfo.decode(blob.data) or UNREADABLE
 
     def release(self, lock_id: str) -> None:
         if (holder := self.holder()) and holder.id == lock_id:
@@ -68,17 +61,15 @@ class _LockItem:
 
     def holder(self) -> LockInfo | None:
         text = self._client.get_item(self._name, "Info")
-        return None if text is None else LockInfo.decode(text) or _UNREADABLE
+        return None if text is None else LockInfo.decode(text) or UNREADABLE
 
     def release(self, lock_id: str) -> None:
         text = self._client.get_item(self._name, "Info")
-        if text is not None and (LockInfo.decode(text) or _UNREADABLE).id == lock_id:
+        if text is not None and (LockInfo.decode(text) or UNREADABLE).id == lock_id:
             self._client.delete_item(self._name, if_info=text)
 
 
-class S3Backend:
-    backup_path: Path | None = None
-
+class S3Backend(StoredLockBackend):
     def __init__(self, request: BackendRequest) -> None:
         self._settings = settings = read_settings(request)
         self._client = client = S3Client(settings, request)
@@ -101,7 +92,6 @@ class S3Backend:
             self._locks.append(_LockFile(client, key))
         if settings.dynamodb_table:
             self._locks.append(_LockItem(client, item))
-        self._held: LockInfo | None = None
 
     def workspaces(self) -> list[str]:
         prefix = posixpath.join(self._settings.workspace_key_prefix, "")
@@ -141,16 +131,14 @@ class S3Backend:
         )
         raise _DigestError(Diagnostic("The state does not match its digest", detail))
 
-    def lock(self, info: LockInfo) -> None:
-        self._held = info
-        try:
+    def _take(self, info: LockInfo) -> LockInfo | None:
+        with ExitStack() as undo:
             for lock in self._locks:
                 if not lock.take(info):
-                    raise LockedError(self.identity, lock.holder())
-        except DiagnosticError:
-            with suppress(DiagnosticError):
-                self.unlock()
-            raise
+                    return None
+                undo.callback(lock.release, info.id)
+            undo.pop_all()
+        return info
 
     def _holders(self) -> Iterator[LockInfo | None]:
         return (lock.holder() for lock in self._locks)
@@ -158,9 +146,8 @@ class S3Backend:
     def holder(self) -> LockInfo | None:
         return next(filter(None, self._holders()), None)
 
-    def check_lock(self) -> None:
-        if self._held is None or any(holder != self._held for holder in self._holders()):
-            raise lost_lock(self.identity, "someone released it by force")
+    def _stands(self, held: LockInfo) -> bool:
+        return all(holder == held for holder in self._holders())
 
     def write(self, part: Part, data: bytes, replaces: str) -> str:
         self.check_lock()
@@ -173,25 +160,14 @@ class S3Backend:
                 self._client.delete_item(digest_item)
             tag = self._client.put(key, data, replaces)
         if tag is None:
-            raise lost_lock(self.identity, "someone else has written to it")
+            raise self._overwritten()
         if digest_item:
             self._client.put_item(digest_item, "Digest", _md5(data))
         return tag
 
-    def unlock(self) -> None:
-        held, self._held = self._held, None
-        if held is not None:
-            self.reclaim(held)
-
     def reclaim(self, dead: LockInfo) -> None:
         for lock in reversed(self._locks):
             lock.release(dead.id)
-
-    def force_unlock(self, lock_id: str) -> None:
-        self.reclaim(check_lock_id(self.holder(), lock_id, self.identity))
-
-    def release_idle(self) -> None:
-        """Does nothing, since idle connections cost S3 nothing."""
 
     def close(self) -> None:
         self._client.close()

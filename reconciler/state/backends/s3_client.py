@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from botocore.config import Config
@@ -19,8 +20,13 @@ from reconciler.state.backends.s3_settings import (
 from reconciler.state.backends.settings import BackendRequest
 from reconciler.state.errors import AccessDeniedError, StorageError, storage_error
 from reconciler.system.aws import AWS_ERRORS
+from reconciler.system.retry import retry
 
-_CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+CONFLICT_PAUSES = (0.1, 0.3, 1.0, 2.0)
+
+
+class _ConflictError(StorageError):
+    """Another request for the key was under way, and S3 asks for this one to be repeated."""
 
 
 def _code(failure: ClientError) -> str:
@@ -32,6 +38,7 @@ class S3Client:
         self._settings, self._request = settings, request
         self._session = open_session(settings, request)
         self._clients: dict[str, Any] = {}
+        self._quotes_tags = True
 
     @contextmanager
     def _storage_errors(self, what: str) -> Iterator[None]:
@@ -53,8 +60,8 @@ class S3Client:
             by_path = settings.use_path_style or settings.force_path_style
             checksums = "when_required" if settings.skip_s3_checksum else "when_supported"
             config = Config(
-                s3={"addressing_style": "path" if by_path else "auto"},
-                request_checksum_calculation=checksums,
+                s3={"addressing_style": "path" if by_path else "virtual"},
+                request_checksum_calculation="when_required",
                 response_checksum_validation=checksums,
             )
             self._clients[service] = self._session.client(service, config)
@@ -107,21 +114,42 @@ class S3Client:
         settings = self._settings
         tags = settings.lock_tags if is_lock else settings.state_tags
         arguments = {"Bucket": settings.bucket, "Key": key, "Body": data}
-        arguments |= write_arguments(settings, tags)
-        condition = {"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}
-        with self._storage_errors(f"write {self.url(key)}"):
-            client = self._client("s3")
+        arguments |= write_arguments(settings, tags, data)
+        for condition in self._conditions(replaces, is_lock):
+            attempt = partial(self._put_if, condition, arguments, is_lock)
+            if tag := retry(attempt, _ConflictError, CONFLICT_PAUSES):
+                if "IfMatch" in condition:
+                    self._quotes_tags = condition["IfMatch"] == replaces
+                return tag
+            found = self.content(key)
+            if found.tag != replaces:
+                # When an answer is lost, the client's second try fails on what its first wrote.
+                return found.tag if found.tag != ABSENT and found.data == data else None
+        return None
+
+    def _conditions(self, replaces: str, is_lock: bool) -> list[dict[str, str]]:
+        """Each is tried only if the store refused the one before although the condition held.
+
+        Some stores want a tag without its quotes, and some have no conditional writes. Those cannot
+        keep a lock file, but can keep a state, whose tag has just been compared.
+        """
+        forms = [replaces, replaces.strip('"')][:: 1 if self._quotes_tags else -1]
+        conditions = [{"IfMatch": each} for each in forms] if replaces else [{"IfNoneMatch": "*"}]
+        return conditions if is_lock else [*conditions, {}]
+
+    def _put_if(self, condition: dict[str, str], arguments: dict[str, Any], is_lock: bool) -> str:
+        """Returns the new tag, which is empty if the store refused the condition."""
+        what = f"write {self.url(arguments['Key'])}"
+        refusals = ["PreconditionFailed", "NoSuchKey", *([] if is_lock else ["NotImplemented"])]
+        with self._storage_errors(what):
             try:
-                return str(client.put_object(**arguments, **condition)["ETag"])
+                return str(self._client("s3").put_object(**arguments, **condition)["ETag"])
             except ClientError as failure:
-                if _code(failure) == "NotImplemented" and not is_lock:
-                    # Some S3-compatible servers have no conditional writes.
-                    return str(client.put_object(**arguments)["ETag"])
-                if _code(failure) not in _CONDITION_FAILED:
+                if _code(failure) == "ConditionalRequestConflict":
+                    raise storage_error(what, failure, _ConflictError) from None
+                if not condition or _code(failure) not in refusals:
                     raise
-        # When an answer is lost, the client's second try fails on what its first one wrote.
-        found = self.content(key)
-        return found.tag if found.tag != ABSENT and found.data == data else None
+        return ""
 
     def delete(self, key: str) -> None:
         with self._storage_errors(f"delete {self.url(key)}"):

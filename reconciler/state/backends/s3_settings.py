@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -180,6 +181,7 @@ def open_session(settings: S3Settings, request: BackendRequest) -> AwsSession:
         sts_region=settings.sts_region,
         insecure=settings.insecure,
         max_retries=settings.max_retries,
+        timeout=request.timeout,
     )
     as_variables = {
         "AWS_RETRY_MODE": settings.retry_mode,
@@ -240,7 +242,12 @@ def read_arguments(settings: S3Settings) -> dict[str, Any]:
     }
 
 
-def write_arguments(settings: S3Settings, tags: dict[str, str]) -> dict[str, Any]:
+def write_arguments(settings: S3Settings, tags: dict[str, str], data: bytes) -> dict[str, Any]:
+    """With a checksum that it has to compute, botocore frames the body as `aws-chunked`.
+
+    A store that does not know that form keeps the framing as part of the state.
+    """
+    checksum = "" if settings.skip_s3_checksum else b64encode(sha256(data).digest()).decode()
     encryption = read_arguments(settings)
     if settings.encrypt and not encryption:
         method = "aws:kms" if settings.kms_key_id else "AES256"
@@ -251,6 +258,7 @@ def write_arguments(settings: S3Settings, tags: dict[str, str]) -> dict[str, Any
             "ContentType": "application/json",
             "ACL": settings.acl,
             "Tagging": urlencode(tags),
-            "ChecksumAlgorithm": "" if settings.skip_s3_checksum else "SHA256",
+            "ChecksumAlgorithm": checksum and "SHA256",
+            "ChecksumSHA256": checksum,
         }
     )
