@@ -10,10 +10,10 @@ from typing import Any
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
+from reconciler.state.backends.aws_settings import check_account, open_session
 from reconciler.state.backends.base import ABSENT, Blob, check_size
 from reconciler.state.backends.s3_settings import (
     S3Settings,
-    open_session,
     read_arguments,
     write_arguments,
 )
@@ -55,7 +55,7 @@ class S3Client:
     def _client(self, service: str) -> Any:
         if service not in self._clients:
             if not self._clients:
-                self._check_account()
+                check_account(self._settings, self._session, self._request)
             settings = self._settings
             by_path = settings.use_path_style or settings.force_path_style
             checksums = "when_required" if settings.skip_s3_checksum else "when_supported"
@@ -66,17 +66,6 @@ class S3Client:
             )
             self._clients[service] = self._session.client(service, config)
         return self._clients[service]
-
-    def _check_account(self) -> None:
-        allowed = set(map(str, self._settings.allowed_account_ids))
-        forbidden = set(map(str, self._settings.forbidden_account_ids))
-        if allowed or forbidden:
-            account = self._session.client("sts").get_caller_identity()["Account"]
-            if account in forbidden or (allowed and account not in allowed):
-                raise self._request.invalid(
-                    f"The credentials are for the account {account}, which "
-                    '"allowed_account_ids" or "forbidden_account_ids" rules out.'
-                )
 
     def endpoint(self) -> str | None:
         with self._storage_errors("read the AWS configuration"):
