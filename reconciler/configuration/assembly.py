@@ -6,8 +6,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from reconciler.configuration.blocks.encryption import merge_encryption
 from reconciler.configuration.blocks.terraform import Settings
-from reconciler.configuration.model import BackendBlock, Module, ProviderRequirement, Resource
+from reconciler.configuration.model import (
+    BackendBlock,
+    EncryptionBlock,
+    Module,
+    ProviderRequirement,
+    Resource,
+)
 from reconciler.configuration.overrides import is_override
 from reconciler.configuration.problems import Problems
 from reconciler.language.addresses import resource_subject
@@ -52,6 +59,7 @@ class Assembly:
             removed=self._all("removed"),
             imports=self._all("import"),
             backend=self._backend(primary, overriding),
+            encryption=self._encryption(primary, overriding),
             files=files,
         )
 
@@ -106,6 +114,16 @@ class Assembly:
                 report_duplicate("provider_meta block", first.range, block.range, self._problems)
         found |= {b.labels[0]: b for settings in overriding for b in settings.provider_meta}
         return {name: block.body for name, block in found.items()}
+
+    def _encryption(
+        self, primary: list[Settings], overriding: list[Settings]
+    ) -> EncryptionBlock | None:
+        found = None
+        for group in [primary, *([settings] for settings in overriding)]:
+            blocks = [block for settings in group for block in settings.encryption]
+            self._only_one("encryption block", [block.range for block in blocks])
+            found = merge_encryption(found, blocks[0] if blocks else None)
+        return found
 
     def _backend(self, primary: list[Settings], overriding: list[Settings]) -> BackendBlock | None:
         backends = [backend for settings in primary for backend in settings.backends]

@@ -162,6 +162,13 @@ def static_scope(
     ).scope
 
 
+def given_values(module: Module, directory: Path, inputs: Sequence[Input]) -> dict[str, Value]:
+    """Returns the values of the declared variables that these inputs set."""
+    offers = {name: offer for item in inputs for name, offer in _read(item, directory).items()}
+    declared = module.variables
+    return {name: _accept(declared[name], offers[name]) for name in offers if name in declared}
+
+
 def _offers(
     module: Module,
     directory: Path,

@@ -183,6 +183,34 @@ class BackendBlock(Declaration, frozen=True, kw_only=True):
     body: Body
 
 
+class EncryptionComponent(Declaration, frozen=True, kw_only=True):
+    """A `key_provider` or a `method` block."""
+
+    type: str
+    name: str
+    arguments: Mapping[str, Attribute]
+    endpoints: Mapping[str, Attribute] | None = None
+    """The arguments of its `endpoints` block, if it has one."""
+    alias: str = ""
+
+
+class EncryptionTarget(Declaration, frozen=True, kw_only=True):
+    """What encrypts the state, a plan, or another stack's state."""
+
+    method: str
+    """An address. It is empty if it is left to TF_ENCRYPTION."""
+    fallbacks: tuple[str, ...] = ()
+    enforced: bool = False
+
+
+class EncryptionBlock(Declaration, frozen=True, kw_only=True):
+    components: Mapping[str, EncryptionComponent]
+    """By address: `key_provider.TYPE.NAME` or `method.TYPE.NAME`."""
+    targets: Mapping[str, EncryptionTarget]
+    """`state`, `plan`, and `default` for remote states."""
+    remote_states: Mapping[str, EncryptionTarget]
+
+
 class Module(Struct, frozen=True, eq=False, kw_only=True):
     variables: Mapping[str, Variable]
     locals: Mapping[str, Attribute]
@@ -198,6 +226,7 @@ class Module(Struct, frozen=True, eq=False, kw_only=True):
     removed: Sequence[Removed]
     imports: Sequence[Import]
     backend: BackendBlock | None
+    encryption: EncryptionBlock | None = None
     files: Sequence[SourceFile] = ()
 
     def provider_address(self, local_name: str) -> ProviderAddress:

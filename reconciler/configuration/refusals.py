@@ -23,8 +23,6 @@ LEAVE_HOSTED_STATE = (
     "moved.tfstate`. Then lock the old workspace, and copy its variables to the stack."
 )
 _VARIABLES = {
-    "TF_ENCRYPTION": "State encryption is not supported, so the state would be written in the "
-    "clear. Use the encryption of the backend's storage.",
     "TF_REATTACH_PROVIDERS": "A provider that is already running cannot be used. Put its build in "
     "a filesystem_mirror.",
     "TF_WARN_OUTPUT_ERRORS": "An error in an output always fails the run.",

@@ -57,6 +57,6 @@ class StaticSymbols(dict[str, Value]):
             raise error("Undeclared reference", f"{subject} is not declared.{near}")
         raise error(
             "Value not known in time",
-            f"A backend or a module source is needed before {subject} is known. "
+            f"Backends, encryption and module sources are needed before {subject} is known. "
             "Only variables, locals, path and terraform.workspace can be used in them.",
         )

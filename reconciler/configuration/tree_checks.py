@@ -37,6 +37,9 @@ def check_tree(
     if tree.path and tree.module.backend:
         detail = "Only the root module says where the state is kept."
         problems.warn("Backend configuration ignored", detail, tree.module.backend.range)
+    if tree.path and tree.module.encryption:
+        detail = "Only the root module says how the state is encrypted."
+        problems.warn("Encryption configuration ignored", detail, tree.module.encryption.range)
     own = [config for config in tree.module.providers.values() if not config.empty]
     if repeated and own:
         problems.error(

@@ -17,6 +17,9 @@ from reconciler.configuration.inputs import (
     static_scope,
 )
 from reconciler.configuration.model import Module
+from reconciler.engine.encryption.cache import EncryptionCache
+from reconciler.engine.last_configuration import last_configuration_path
+from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
 from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile, error
@@ -27,7 +30,8 @@ from reconciler.language.values import Object, Value, mark, unmark_deep
 from reconciler.state import files
 from reconciler.state.backends.base import Part
 from reconciler.state.backends.catalog import backend_kind, open_backend
-from reconciler.state.format import decode_state
+from reconciler.state.encryption.codec import Codec
+from reconciler.state.encryption.settings import Encryption
 from reconciler.state.last_backend import LastBackend
 from reconciler.state.store import StateStore, open_store
 from reconciler.system.file_names import terraform_data_directory
@@ -39,18 +43,27 @@ _OURS = "backend-config.json"
 class Storage:
     """Keeps one store open for as long as its settings stay the same."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets) -> None:
+        self.encryption = EncryptionCache(secrets)
         self._store: StateStore | None = None
         self._opened_with: object = None
 
     def open(self, stack: Stack, module: Module | None, reconfigure: bool = False) -> StateStore:
         """Without a module, the backend is the one last used."""
-        kind, settings, arguments = _backend(stack, module)
-        key = kind, dumps(to_plain(Object(settings))), stack.workspace, {**arguments, "where": None}
+        codec, block = self.encryption.update(stack, module).state, self.encryption.block_copy
+        kind, settings, arguments = _backend(stack, module, codec)
+        place = kind, dumps(to_plain(Object(settings))), stack.workspace
+        key = place, {**arguments, "where": None}, block
         if self._store is None or key != self._opened_with or reconfigure:
             self.close()
             self._store = open_store(
-                kind, settings, workspace=stack.workspace, reconfigure=reconfigure, **arguments
+                kind,
+                settings,
+                workspace=stack.workspace,
+                reconfigure=reconfigure,
+                private_files=[last_configuration_path(stack)],
+                on_use=lambda: block.save(stack) if block else None,
+                **arguments,
             )
             self._opened_with = key
         return self._store
@@ -58,8 +71,12 @@ class Storage:
     def migrate(self, stack: Stack, module: Module) -> None:
         from reconciler.state.migration import migrate
 
+        def codec_of(workspace: str) -> Codec:
+            return self.encryption.update(replace(stack, workspace=workspace), module).state
+
         self.close()
-        kind, settings, arguments = _backend(stack, module)
+        kind, settings, arguments = _backend(stack, module, codec_of(stack.workspace))
+        arguments |= {"workspace": stack.workspace, "codec_of": codec_of}
         migrate(kind, settings, lock_timeout=stack.lock_timeout, **arguments)
 
     def close(self) -> None:
@@ -96,7 +113,7 @@ def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bo
 
 
 def read_remote_outputs(
-    stack: Stack, kind: str, config: Value, workspace: str
+    stack: Stack, encryption: Encryption, name: str, kind: str, config: Value, workspace: str
 ) -> Mapping[str, Value] | None:
     opened = partial(open_backend, kind, directory=stack.directory, environment=stack.environment)
     backend = opened(config if isinstance(config, dict) else {}, workspace=workspace)
@@ -109,20 +126,20 @@ def read_remote_outputs(
         blob = backend.read(Part.STATE, None)
     if blob is None or not blob.data:
         return None
-    outputs = decode_state(blob.data, backend.identity).outputs
+    outputs = encryption.remote_state(name).read_state(blob.data, backend.identity)[0].outputs
     return {
         name: mark(each.value) if each.sensitive else each.value for name, each in outputs.items()
     }
 
 
 def _backend(
-    stack: Stack, module: Module | None
+    stack: Stack, module: Module | None, codec: Codec
 ) -> tuple[str | None, Mapping[str, Value], dict[str, Any]]:
     block = module.backend if module else None
     kind: str | None = None
     settings: Mapping[str, Value] = {}
     if module is None:
-        last = LastBackend(stack.private_directory).config()
+        last = LastBackend(stack.private_directory, codec=codec, workspace=stack.workspace).config()
         kind, settings = (
             (last.kind, last.settings) if last.settings or last.kind != "local" else (None, {})
         )
@@ -145,6 +162,7 @@ def _backend(
         "environment": stack.environment,
         "where": block.range if block else None,
         "overrides": stack.overrides,
+        "codec": codec,
     }
     return kind, settings, arguments
 
@@ -167,7 +185,7 @@ def _refuse_abandoned_backend(stack: Stack) -> None:
     """A folder that only OpenTofu has used has lost its `backend` block, and has no state."""
     note = terraform_data_directory(stack.directory, stack.environment) / "terraform.tfstate"
     kind, _ = _read_note(note)
-    if kind in ("", "local") or LastBackend(stack.private_directory).config().kind != "local":
+    if kind in ("", "local") or LastBackend(stack.private_directory).kind() != "local":
         return
     if not any((stack.state_directory or stack.directory).glob("terraform.tfstate*")):
         raise error(

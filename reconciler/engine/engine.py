@@ -45,6 +45,7 @@ from reconciler.language.types import DYNAMIC
 from reconciler.language.values import UNKNOWN, Unknown, Value, unmark
 from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
 from reconciler.providers.request import Progress
+from reconciler.state.encryption.codec import Codec
 from reconciler.state.model import NO_RECORD, Records, Snapshot, State
 from reconciler.state.store import StateStore
 
@@ -68,7 +69,7 @@ class Engine:
         self._cache = EngineCache()
         self.secrets = self._cache.secrets
         self.secrets.learn_given(stack.secrets, stack.environment)
-        self._storage = Storage()
+        self._storage = Storage(self.secrets)
         self._loader: tuple[object, Loader] | None = None
         self._graph: Graph | None = None
         self._declarations: Declarations | None = None
@@ -87,7 +88,7 @@ class Engine:
                 if not allow_empty:
                     raise
                 store = self._storage.open(self.stack, None)
-                configuration, variables = LastConfiguration(self.stack, self.loader).load()
+                configuration, variables = self._last_configuration(store).load()
                 warnings: list[Diagnostic] = []
             else:
                 store = self._storage.open(self.stack, configuration.root.module)
@@ -121,7 +122,7 @@ class Engine:
         ):
             context.environment.now = self._clock
             if not gone:
-                LastConfiguration(stack, self.loader).save(context)
+                self._last_configuration(store).save(context)
             applier = Applier(context, plan, transaction, observer)
             try:
                 applier.apply()
@@ -185,12 +186,13 @@ class Engine:
     def save_plan(self, plan: Plan, path: Path) -> None:
         from reconciler.engine import plan_file
 
-        plan_file.save(plan, path, self.loader, self.stack.workspace)
+        codec = self._storage.encryption.current.plan
+        plan_file.save(plan, path, self.loader, self.stack.workspace, codec)
 
     def load_plan(self, path: Path) -> Plan:
         from reconciler.engine.plan_file import SavedPlan
 
-        saved = SavedPlan.read(path)
+        saved = SavedPlan.read(path, self._plan_codec)
         if saved.workspace != self.stack.workspace:
             detail = f'It was made in the workspace "{saved.workspace}". Select that one.'
             raise error("The saved plan is for another workspace", detail)
@@ -200,11 +202,12 @@ class Engine:
 
     def stored_values(self) -> Sequence[Change]:
         """Returns the state's objects, typed and marked."""
-        snapshot = self.store().read()
+        store = self.store()
+        snapshot = store.read()
         try:
             configuration = self.load()
         except NoConfigurationError:
-            configuration, _ = LastConfiguration(self.stack, self.loader).load()
+            configuration, _ = self._last_configuration(store).load()
         with self._running(configuration, snapshot, {}, None) as context:
             return list(inspection.stored_values(snapshot.state, context))
 
@@ -274,6 +277,19 @@ class Engine:
             self._loader = key, Loader(*key)
         return self._loader[1]
 
+    def _last_configuration(self, store: StateStore) -> LastConfiguration:
+        return LastConfiguration(self.stack, self.loader, store.codec)
+
+    def _plan_codec(self, is_encrypted: bool) -> Codec:
+        """The folder says how plans are encrypted, but a plain plan needs no folder that loads."""
+        try:
+            module = self.load().root.module
+        except DiagnosticError as failure:
+            if is_encrypted and not isinstance(failure, NoConfigurationError):
+                raise
+            module = None
+        return self._storage.encryption.update(self.stack, module).plan
+
     def _variables(
         self, configuration: Configuration, defaults: Mapping[str, Value] | None = None
     ) -> tuple[Mapping[str, Value], list[Diagnostic]]:
@@ -315,7 +331,7 @@ class Engine:
             stored_types=state_index.types if state_index and unchanged else stored_types(snapshot),
             writers=snapshot.records.writers,
             choices=stack.provider_choices,
-            read_remote_state=partial(read_remote_outputs, stack),
+            read_remote_state=partial(read_remote_outputs, stack, self._storage.encryption.current),
         )
 
     @contextmanager

@@ -8,6 +8,7 @@ keeps a private copy of the configuration and the variables.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
@@ -22,7 +23,8 @@ from reconciler.language.plain import decode_typed, dumps, encode_typed, loads
 from reconciler.language.types import DYNAMIC
 from reconciler.language.values import NULL, Value
 from reconciler.state import files
-from reconciler.system.files import replace_file
+from reconciler.state.encryption.codec import Codec
+from reconciler.state.encryption.files import write_if_changed
 
 _VERSION = 1
 _EMPTY = Module(
@@ -49,10 +51,14 @@ class _Copy(Struct):
     needed: list[str]
 
 
+def last_configuration_path(stack: Stack) -> Path:
+    return stack.workspace_directory / "last-configuration"
+
+
 class LastConfiguration:
-    def __init__(self, stack: Stack, loader: Loader) -> None:
-        self._path = stack.workspace_directory / "last-configuration"
-        self._loader = loader
+    def __init__(self, stack: Stack, loader: Loader, codec: Codec) -> None:
+        self._path = last_configuration_path(stack)
+        self._loader, self._codec = loader, codec
 
     def save(self, context: Context) -> None:
         graph = context.graph
@@ -71,10 +77,7 @@ class LastConfiguration:
             copy = _Copy(
                 _VERSION, self._loader.freeze(graph.configuration), dumps(variables), needed
             )
-            data = msgspec.msgpack.encode(copy)
-            if not self._path.exists() or self._path.read_bytes() != data:
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                replace_file(self._path, data)
+            write_if_changed(self._path, msgspec.msgpack.encode(copy), self._codec)
 
     def load(self) -> tuple[Configuration, Mapping[str, Value]]:
         """A configuration with no resources and no folders, and the values of its variables."""
@@ -101,8 +104,10 @@ class LastConfiguration:
         return Configuration(ModuleTree((), ".", module, {}), frozenset()), variables
 
     def _read(self) -> _Copy:
+        what = f"the copy of the last configuration in {self._path}"
+        data = self._codec.decrypt(self._path.read_bytes(), what).data
         try:
-            copy = msgspec.msgpack.decode(self._path.read_bytes(), type=_Copy)
+            copy = msgspec.msgpack.decode(data, type=_Copy)
         except msgspec.DecodeError:
             copy = None
         if copy is None or copy.version != _VERSION:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -39,6 +39,8 @@ from reconciler.language.values import (
 )
 from reconciler.providers.host import ProviderSet
 from reconciler.state import files
+from reconciler.state.encryption.codec import Codec
+from reconciler.state.encryption.envelope import read_envelope
 from reconciler.state.format import decode_state, encode_state
 from reconciler.state.model import Snapshot
 from reconciler.state.records import decode_records, encode_records
@@ -66,9 +68,13 @@ class SavedPlan(Struct, frozen=True):
     paths_read: list[bytes]
 
     @staticmethod
-    def read(path: Path) -> SavedPlan:
+    def read(path: Path, codec_for: Callable[[bool], Codec]) -> SavedPlan:
+        """`codec_for` is told whether the file is encrypted."""
         with files.reporting(f"read {path}"):
-            data = path.read_bytes()
+            data, what = path.read_bytes(), f"the saved plan {path}"
+        is_encrypted = read_envelope(data, what) is not None
+        if is_encrypted or data.startswith(_HEADER):
+            data = codec_for(is_encrypted).decrypt(data, what).data
         body = data[len(_HEADER) : -sha256().digest_size]
         if data == _with_checksum(body):
             with suppress(msgspec.DecodeError):
@@ -116,7 +122,7 @@ class SavedPlan(Struct, frozen=True):
         )
 
 
-def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
+def save(plan: Plan, path: Path, loader: Loader, workspace: str, codec: Codec) -> None:
     saved = SavedPlan(
         workspace=workspace,
         configuration=loader.freeze(plan.configuration),
@@ -133,7 +139,7 @@ def save(plan: Plan, path: Path, loader: Loader, workspace: str) -> None:
         paths_read=[os.fsencode(path) for path in plan.paths_read],
     )
     with files.reporting(f"write {path}"):
-        replace_file(path, _with_checksum(msgspec.msgpack.encode(saved)))
+        replace_file(path, codec.encrypt(_with_checksum(msgspec.msgpack.encode(saved))))
 
 
 def _with_checksum(body: bytes) -> bytes:

@@ -128,7 +128,8 @@ class Provider(ABC):
         """Raises OutcomeUnknownError if the provider was lost in the middle."""
 
     @abstractmethod
-    def read_data(self, type_name: str, config: Object, meta: Value) -> Object: ...
+    def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
+        """`address` is the instance's, by which another stack's state finds its key."""
 
     def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         """Finds an object by its id or identity. The engine reads it next."""

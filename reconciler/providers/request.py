@@ -17,8 +17,9 @@ from reconciler.providers.base import Provider, ProviderSchema
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Told what is being downloaded, the bytes so far, and the total if it is known."""
 
-RemoteStateReader: TypeAlias = Callable[[str, Value, str], Mapping[str, Value] | None]
-"""From a backend's kind, settings and workspace to its outputs, or None if it has no state."""
+RemoteStateReader: TypeAlias = Callable[[str, str, Value, str], Mapping[str, Value] | None]
+"""From a data source's name in the `encryption` block, and a backend's kind, settings and
+workspace, to the state's outputs. It returns None if there is no state."""
 
 
 class ProviderRequest(Struct, frozen=True, eq=False):

@@ -1,40 +1,49 @@
-"""Reads and writes a backend's state and records, and decodes them only when they change."""
+"""Reads and writes a backend's state and records. They are decoded only when they change."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
 
-from reconciler.state.backends.base import Blob, Part
+from reconciler.state.backends.base import Part
 from reconciler.state.encoding import StateEncoder, same_object
+from reconciler.state.encryption.codec import Codec, Decrypted
 from reconciler.state.entries import digest
 from reconciler.state.errors import StorageError, lost_lock
-from reconciler.state.format import decode_state
 from reconciler.state.locks import random_id
 from reconciler.state.model import Records, State
 from reconciler.state.records import decode_records, encode_records
 from reconciler.state.records_fallback import RecordsFallback
 from reconciler.system.files import replace_file
 
+_EMPTY = digest(b"")
+
 
 class _Stored(Struct, frozen=True):
     data: bytes = b""
-    digest: str = digest(b"")
+    """As the backend has it, and so perhaps encrypted."""
+    digest: str = _EMPTY
+    content_digest: str = _EMPTY
+    """Of the decrypted data. The same content never encrypts to the same bytes twice."""
+    outdated: bool = False
     tag: str | None = None
 
     @staticmethod
-    def of(blob: Blob) -> _Stored:
-        return _Stored(blob.data, digest(blob.data), blob.tag)
+    def of(data: bytes, content: Decrypted) -> _Stored:
+        stored = digest(data)
+        content_digest = stored if content.data is data else digest(content.data)
+        return _Stored(data, stored, content_digest, content.outdated)
 
 
 class StateDocuments:
-    def __init__(self, backend: RecordsFallback, backup_path: Path) -> None:
+    def __init__(self, backend: RecordsFallback, backup_path: Path, codec: Codec) -> None:
         self.state = State()
         self.records = Records()
         self.encoder = StateEncoder()
-        self._backend = backend
+        self._backend, self._codec = backend, codec
         self._stored = dict.fromkeys(Part, _Stored())
         self._backups = {
             Part.STATE: backup_path,
@@ -47,17 +56,28 @@ class StateDocuments:
     def digest(self, part: Part) -> str:
         return self._stored[part].digest
 
+    def is_outdated(self, part: Part) -> bool:
+        """Whether only a fallback method could decrypt it."""
+        return self._stored[part].outdated
+
+    def has_same_state(self, other: StateDocuments) -> bool:
+        return self._stored[Part.STATE].content_digest == other._stored[Part.STATE].content_digest
+
     def refresh(self) -> None:
-        where = self._backend.identity
         for part, known in self._stored.items():
-            blob = self._backend.read(part, known.tag)
-            if blob is None:
-                continue
-            if blob.data != known.data and part is Part.STATE:
-                self.state = _sharing(decode_state(blob.data, where), self.state)
-            elif blob.data != known.data:
-                self.records = decode_records(blob.data, where)
-            self._stored[part] = _Stored.of(blob)
+            if blob := self._backend.read(part, known.tag):
+                found = known if blob.data == known.data else self._decode(part, blob.data)
+                self._stored[part] = structs.replace(found, tag=blob.tag)
+
+    def _decode(self, part: Part, data: bytes) -> _Stored:
+        where = self._backend.identity
+        if part is Part.STATE:
+            state, content = self._codec.read_state(data, where)
+            self.state = _sharing(state, self.state)
+        else:
+            content = self._codec.decrypt(data, f"the teardown records of {where}")
+            self.records = decode_records(content.data, where)
+        return _Stored.of(data, content)
 
     def begin(self) -> None:
         """Starts a run, which backs up what it found only once, however often it writes."""
@@ -71,7 +91,7 @@ class StateDocuments:
         # Records go first: an object without its teardown would be the worse half.
         try:
             if records is not self.records:
-                self.write(Part.RECORDS, encode_records(records))
+                self._write_content(Part.RECORDS, encode_records(records))
                 self.records = records
         except StorageError:
             # They stay in the journal. The state is worth saving without them.
@@ -83,7 +103,7 @@ class StateDocuments:
         if state is not self.state:
             lineage = self.state.lineage or random_id()
             state = structs.replace(state, lineage=lineage, serial=self.state.serial + 1)
-            self.write(Part.STATE, self.encoder.encode(state))
+            self._write_content(Part.STATE, self.encoder.encode(state), state.serial, lineage)
             self.state = state
 
     def _check_unconfirmed_writes(self) -> None:
@@ -97,24 +117,40 @@ class StateDocuments:
     def copy_from(self, other: StateDocuments) -> None:
         """Copies both documents byte for byte, so that serial and lineage carry over."""
         for part in (Part.RECORDS, Part.STATE):
-            self.write(part, other._stored[part].data)
+            if other.digest(part) != self.digest(part):
+                self._write(part, other._stored[part])
         self.state, self.records = other.state, other.records
 
-    def write(self, part: Part, data: bytes) -> None:
-        old, new_digest = self._stored[part], digest(data)
-        if new_digest == old.digest:
-            return
+    @property
+    def backup_paths(self) -> Collection[Path]:
+        return self._backups.values()
+
+    def _write_content(
+        self, part: Part, content: bytes, serial: int | None = None, lineage: str = ""
+    ) -> None:
+        new = _Stored.of(self._codec.encrypt(content, serial, lineage), Decrypted(content))
+        old = self._stored[part]
+        if old.outdated or new.content_digest != old.content_digest:
+            self._write(part, new)
+
+    def _write(self, part: Part, new: _Stored) -> None:
+        old = self._stored[part]
         assert old.tag is not None, "a write follows a read"
         if old.data and part not in self._backed_up:
-            path = self._backups[part]
-            # A full disk here must not keep a run's results from the backend.
-            with suppress(OSError):
-                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                replace_file(path, old.data)
+            self._back_up(part, old)
         self._backed_up.add(part)
-        self._unconfirmed[part].add(new_digest)
-        self._stored[part] = _Stored(data, new_digest, self._backend.write(part, data, old.tag))
+        self._unconfirmed[part].add(new.digest)
+        self._stored[part] = structs.replace(new, tag=self._backend.write(part, new.data, old.tag))
         self._unconfirmed[part].clear()
+
+    def _back_up(self, part: Part, old: _Stored) -> None:
+        path, data = self._backups[part], old.data
+        if old.outdated:  # A backup must not stay in the clear, or under a key that is retired.
+            data = self._codec.reencrypt(data, self._backend.identity)
+        # A full disk here must not keep a run's results from the backend.
+        with suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replace_file(path, data)
 
 
 def _sharing(new: State, old: State) -> State:

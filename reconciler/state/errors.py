@@ -42,6 +42,14 @@ class AccessDeniedError(StorageError):
         return f"{cause.summary}: {cause.detail}"
 
 
+class DecryptionError(DiagnosticError):
+    """No configured method can read what is stored. It is left as it is, for a person to see to."""
+
+    @staticmethod
+    def of(summary: str, detail: str) -> DecryptionError:
+        return DecryptionError(Diagnostic(summary, detail))
+
+
 class LostLockError(DiagnosticError):
     """The lock was taken away, or someone wrote in spite of it. Write nothing more."""
 

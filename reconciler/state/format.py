@@ -121,11 +121,8 @@ def _damaged(where: str, why: str) -> DiagnosticError:
 def _check_version(document: Any, where: str) -> None:
     match document:
         case {"encrypted_data": _}:
-            raise error(
-                "The state is encrypted",
-                f"{where} uses OpenTofu's state encryption, which is not supported. "
-                "Decrypt it with OpenTofu, and use the backend's own encryption.",
-            )
+            detail = f"{where} has to be decrypted first, as `state pull` does."
+            raise error("The state is encrypted", detail)
         case {"version": int(version)} if version > FORMAT_VERSION:
             raise error(
                 "The state is in a newer format",

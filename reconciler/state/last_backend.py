@@ -18,17 +18,19 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, 
 from reconciler.language.plain import dumps, from_plain, loads, to_plain
 from reconciler.language.values import Value
 from reconciler.state import files
-from reconciler.state.backends.base import Backend, Part
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.backends.local import DEFAULT_LOCATION
-from reconciler.state.format import decode_state
+from reconciler.state.encryption.codec import UNENCRYPTED, Codec, Decrypted
+from reconciler.state.errors import DecryptionError
 from reconciler.state.journal import Journal
 from reconciler.state.model import State
 from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
 from reconciler.system.files import replace_file
 from reconciler.system.notes import UnreadableNoteError, read_note
 
-_VERSION = 1
+_VERSION = 2
+"""Format 2 adds `encrypted_settings`. A note without them is still written as format 1."""
 
 
 class BackendChangedError(DiagnosticError):
@@ -48,19 +50,41 @@ class _Note(Struct):
     version: int
     kind: str
     location: str
-    settings: dict[str, Any]
+    settings: dict[str, Any] = {}
+    encrypted_settings: dict[str, str] = {}
+    """By workspace, since each may have a key of its own."""
 
 
 class LastBackend:
-    def __init__(self, private_directory: Path, overrides: StorageOverrides = NO_OVERRIDES) -> None:
-        self._private_directory, self._overrides = private_directory, overrides
+    def __init__(
+        self,
+        private_directory: Path,
+        overrides: StorageOverrides = NO_OVERRIDES,
+        codec: Codec = UNENCRYPTED,
+        workspace: str = DEFAULT_WORKSPACE,
+    ) -> None:
+        """`codec` is that of `workspace`."""
+        self._workspace = workspace
+        self._private_directory, self._overrides, self._codec = private_directory, overrides, codec
         self._path = private_directory / "state" / "backend.json"
 
     def config(self) -> BackendConfig:
         note = self._read()
         if note is None:
             return BackendConfig()
-        return BackendConfig(note.kind, {k: from_plain(v) for k, v in note.settings.items()})
+        settings = loads(self._settings(note).data)
+        return BackendConfig(note.kind, {k: from_plain(v) for k, v in settings.items()})
+
+    def _settings(self, note: _Note) -> Decrypted:
+        if not note.encrypted_settings:
+            return Decrypted(dumps(note.settings), outdated=self._codec.encrypts)
+        what = f"the last backend's settings in {self._path}"
+        copies = note.encrypted_settings
+        return self._codec.decrypt(copies.get(self._workspace, min(copies.values())).encode(), what)
+
+    def kind(self) -> str:
+        note = self._read()
+        return "local" if note is None else note.kind
 
     def location(self) -> str:
         note = self._read()
@@ -74,11 +98,20 @@ class LastBackend:
                     self._path.unlink()
                 return
             settings = {name: to_plain(value) for name, value in sorted(config.settings.items())}
-            note = {"version": _VERSION, "kind": config.kind, "location": backend.location}
-            data = dumps({**note, "settings": settings})
-            if not self._path.exists() or self._path.read_bytes() != data:
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                replace_file(self._path, data)
+            self._write(_Note(1, config.kind, backend.location, settings))
+
+    def _write(self, new: _Note) -> None:
+        content, copies = dumps(new.settings), {}
+        with suppress(_UnreadableNoteError, DecryptionError):
+            if (old := self._read()) and (old.kind, old.location) == (new.kind, new.location):
+                copies = old.encrypted_settings
+                if self._settings(old) == Decrypted(content):
+                    return
+        if self._codec.encrypts:
+            copies = copies | {self._workspace: self._codec.encrypt(content).decode()}
+            new = _Note(_VERSION, new.kind, new.location, {}, copies)
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        replace_file(self._path, dumps(new))
 
     def accept(self, config: BackendConfig, backend: Backend) -> None:
         """Switches to the new backend, unless an interrupted run's results would be lost."""
@@ -105,8 +138,8 @@ class LastBackend:
             default = open_backend(
                 "local", {}, directory=directory, environment={}, workspace=backend.workspace
             )
-            local = _state(self._overrides.host("local", default))
-            if not local.objects or _state(backend).lineage == local.lineage != "":
+            local = self._state(self._overrides.host("local", default))
+            if not local.objects or self._state(backend).lineage == local.lineage != "":
                 return
         raise BackendChangedError(
             Diagnostic(
@@ -118,6 +151,10 @@ class LastBackend:
             )
         )
 
+    def _state(self, backend: Backend) -> State:
+        blob = backend.read(Part.STATE, None)
+        return self._codec.read_state(blob.data if blob else b"", backend.identity)[0]
+
     def _read(self) -> _Note | None:
         try:
             with files.reporting(f"read {self._path}"):
@@ -128,8 +165,3 @@ class LastBackend:
                 "accept it with `init --reconfigure`."
             )
             raise _UnreadableNoteError(Diagnostic("Cannot tell the last backend", detail)) from None
-
-
-def _state(backend: Backend) -> State:
-    blob = backend.read(Part.STATE, None)
-    return decode_state(blob.data if blob else b"", backend.identity)

@@ -6,16 +6,17 @@ interrupted is therefore simply run again.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
 
 from reconciler.language.diagnostics import Range, error
 from reconciler.language.values import Value
 from reconciler.state import files
-from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
+from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.backends.local import LocalBackend
+from reconciler.state.encryption.codec import UNENCRYPTED, Codec
 from reconciler.state.last_backend import BackendConfig, LastBackend
 from reconciler.state.store import NO_OVERRIDES, StateStore, StorageOverrides
 
@@ -30,8 +31,14 @@ def migrate(
     where: Range | None = None,
     overrides: StorageOverrides = NO_OVERRIDES,
     lock_timeout: float = 0.0,
+    workspace: str = DEFAULT_WORKSPACE,
+    codec: Codec = UNENCRYPTED,
+    codec_of: Callable[[str], Codec] | None = None,
 ) -> list[str]:
-    """Moves the state from the last backend to this one, and returns the workspaces moved."""
+    """Moves the state from the last backend to this one, and returns the workspaces moved.
+
+    `codec` is that of the current `workspace`. `codec_of` gives any other's.
+    """
 
     def backend(config: BackendConfig, workspace: str = DEFAULT_WORKSPACE) -> Backend:
         opened = open_backend(
@@ -44,7 +51,10 @@ def migrate(
         )
         return overrides.host(config.kind, opened, where)
 
-    last = LastBackend(private_directory, overrides)
+    def store(config: BackendConfig, workspace: str, codec: Codec) -> StateStore:
+        return StateStore(backend(config, workspace), private_directory, overrides, codec=codec)
+
+    last = LastBackend(private_directory, overrides, codec, workspace)
     old, new = last.config(), BackendConfig(kind or "local", settings)
     with closing(backend(old)) as listing:
         if listing.location != last.location():
@@ -56,13 +66,14 @@ def migrate(
             )
         workspaces = listing.workspaces()
     moved = {}
-    for workspace in workspaces:
+    for name in workspaces:
+        own = codec_of(name) if codec_of else codec
         with (
-            closing(StateStore(backend(old, workspace), private_directory, overrides)) as source,
-            closing(StateStore(backend(new, workspace), private_directory, overrides)) as target,
+            closing(store(old, name, own)) as source,
+            closing(store(new, name, own)) as target,
         ):
             if copy_state(source, target, lock_timeout):
-                moved[workspace] = source.backend.identity
+                moved[name] = source.backend.identity
     with closing(backend(new)) as chosen:
         last.remember(new, chosen)
     if old.kind == "local" and overrides.local is None:
@@ -92,11 +103,12 @@ def copy_state(source: StateStore, target: StateStore, lock_timeout: float = 0.0
             )
         if not (ours.state.lineage or ours.state.objects):
             return False
+        if reading.snapshot.outdated:  # Or else what stays behind would keep its old encryption.
+            reading.commit()
         with target.begin("migrate", None, lock_timeout):
             theirs = target.documents
             earlier = theirs.state.lineage == ours.state.lineage and (
-                theirs.state.serial < ours.state.serial
-                or theirs.digest(Part.STATE) == ours.digest(Part.STATE)
+                theirs.state.serial < ours.state.serial or theirs.has_same_state(ours)
             )
             if theirs.state.objects and not earlier:
                 raise error(

@@ -172,3 +172,7 @@ class Snapshot(Struct, frozen=True, eq=False):
     """Where those results clash with what someone else wrote since, and where records are kept."""
     backend: str = ""
     """The identity of the backend that it was read from."""
+    encrypted: bool = False
+    """Whether the stack encrypts its state."""
+    outdated: bool = False
+    """Whether only a fallback method could decrypt a part of it. An apply writes that again."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Lock
@@ -14,6 +14,9 @@ from reconciler.language.values import Value
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.documents import StateDocuments
+from reconciler.state.encryption.codec import UNENCRYPTED, Codec
+from reconciler.state.encryption.files import reencrypt_file
+from reconciler.state.encryption.journal import EncryptedJournal
 from reconciler.state.entries import digest
 from reconciler.state.errors import LockedError, StaleError
 from reconciler.state.journal import journal_path
@@ -48,15 +51,21 @@ class StateStore:
         private_directory: Path,
         overrides: StorageOverrides = NO_OVERRIDES,
         on_use: Callable[[], None] = lambda: None,
+        codec: Codec = UNENCRYPTED,
+        private_files: Sequence[Path] = (),
     ) -> None:
-        """`on_use` is called before each transaction, and whenever a new state is read."""
-        self.backend = backend
+        """`on_use` is called before each transaction, and whenever a new state is read.
+
+        `private_files` are encrypted by the same codec, and get a new key when the state does.
+        """
+        self.backend, self.codec = backend, codec
         path = journal_path(private_directory, backend.location, backend.workspace)
         self._storage = RecordsFallback(backend, path.with_suffix(".records"), overrides.replicate)
         backup_path = backend.backup_path or path.with_suffix(".backup")
-        self.documents = StateDocuments(self._storage, backup_path)
-        self._journal = overrides.open_journal(
-            private_directory, backend.location, backend.workspace
+        self.documents = StateDocuments(self._storage, backup_path, codec)
+        self._private_files = (*self.documents.backup_paths, *private_files)
+        self._journal = EncryptedJournal(
+            overrides.open_journal(private_directory, backend.location, backend.workspace), codec
         )
         self._holder, self._on_use = overrides.holder, on_use
         self._mutex = Lock()
@@ -97,9 +106,12 @@ class StateStore:
         journal = digest(b"".join(groups)) if recovered else ""
         version = digest(json.encode([*map(documents.digest, Part), journal, found.unsettled]))
         last, warnings = self._last, (*found.warnings, *self._storage.warnings())
+        outdated = any(map(documents.is_outdated, Part)) or (
+            bool(groups) and self._journal.outdated
+        )
         if not (
             last is not None
-            and (last.version, last.warnings) == (version, warnings)
+            and (last.version, last.warnings, last.outdated) == (version, warnings, outdated)
             and (recovered or (last.state, last.records) == (found.state, found.records))
         ):
             last = self._last = Snapshot(
@@ -110,6 +122,8 @@ class StateStore:
                 recovered,
                 warnings,
                 self.backend.identity,
+                self.codec.encrypts,
+                outdated,
             )
         return last
 
@@ -117,6 +131,7 @@ class StateStore:
         self, operation: str, planned_on: str | None = None, lock_timeout: float = 0.0
     ) -> Transaction:
         """Locks, and first writes what a dead run left in the journal."""
+        self.codec.prepare()
         self._lock(operation, lock_timeout)
         with ExitStack() as undo, self._mutex:
             undo.callback(self._unlock)
@@ -126,6 +141,8 @@ class StateStore:
                 detail = f"{self.backend.identity} has changed since the plan was made. Plan again."
                 raise StaleError(Diagnostic("The plan is stale", detail))
             self._on_use()
+            for path in self._private_files if snapshot.outdated else ():
+                reencrypt_file(path, self.codec)
             self.documents.begin()
             transaction = Transaction(
                 snapshot, self.backend, self._journal, self.documents, self._committed, self._finish
@@ -206,6 +223,9 @@ def open_store(
     where: Range | None = None,
     overrides: StorageOverrides = NO_OVERRIDES,
     reconfigure: bool = False,
+    codec: Codec = UNENCRYPTED,
+    private_files: Sequence[Path] = (),
+    on_use: Callable[[], None] = lambda: None,
 ) -> StateStore:
     """`kind` is None without a `backend` block.
 
@@ -222,7 +242,7 @@ def open_store(
         where=where,
     )
     backend = overrides.host(config.kind, backend, where)
-    last = LastBackend(private_directory, overrides)
+    last = LastBackend(private_directory, overrides, codec, workspace)
     if reconfigure:
         last.accept(config, backend)
     else:
@@ -230,4 +250,9 @@ def open_store(
             undo.callback(backend.close)
             last.check(backend, directory, where)
             undo.pop_all()
-    return StateStore(backend, private_directory, overrides, lambda: last.remember(config, backend))
+
+    def note_use() -> None:
+        last.remember(config, backend)
+        on_use()
+
+    return StateStore(backend, private_directory, overrides, note_use, codec, private_files)

@@ -72,8 +72,9 @@ class Transaction:
         self._baseline = snapshot.records.baseline
         self._intents = {intent.key: intent for intent in snapshot.unsettled}
         self._changed = {
-            Part.STATE: snapshot.state is not documents.state,
-            Part.RECORDS: snapshot.records is not documents.records,
+            Part.STATE: snapshot.state is not documents.state or documents.is_outdated(Part.STATE),
+            Part.RECORDS: snapshot.records is not documents.records
+            or documents.is_outdated(Part.RECORDS),
         }
         self._buffer: list[Entry] = []
         self._groups: list[bytes] = []

@@ -40,7 +40,7 @@ def test_chdir_goes_before_or_after_the_command_and_paths_follow_it(project):
         ("plan -var hunter2", "--var NAME=VALUE"),
         ("plan -config=x.yaml", "--config needs --stack"),
         ("apply -lock=false", "--lock=false is not supported"),
-        ("apply -var v=1 saved", "--var cannot be used with a saved plan"),
+        ("apply -target a.b saved", "--target cannot be used with a saved plan"),
         ("aply", 'Did you mean "apply"?'),
         ("import a.b c", "Use an import block"),
         ("state push x", "not supported"),

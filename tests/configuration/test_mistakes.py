@@ -60,7 +60,7 @@ MISTAKES = [
     ('!ephemeral "a_b" "c" {}', "Ephemeral resources are not supported"),
     ('!action "a_b" "c" {}', "Action blocks are not supported"),
     ("terraform {; !cloud {}; }", "Cloud blocks are not supported"),
-    ("terraform {; !encryption {}; }", "encryption blocks are not supported"),
+    ("terraform {; encryption {}; !encryption {}; }", "Duplicate encryption block"),
     ("!terraform { experiments = [x] }", "experiments are not supported"),
     ('!provider "a" { for_each = {} }', "Alias required"),
     ('!module "m" { source = "m" }', 'write "./m"'),

@@ -26,7 +26,6 @@ def refusal(project, *command, **settings):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("TF_ENCRYPTION", '{"key_provider": {"pbkdf2": {"k": {"passphrase": "unspoken"}}}}'),
         ("TF_REATTACH_PROVIDERS", '{"unspoken": {}}'),
         ("TF_WARN_OUTPUT_ERRORS", "1"),
         ("TF_TEMPLATE_RECURSION_DEPTH", "2"),
@@ -40,14 +39,18 @@ def test_a_variable_is_refused_by_name(project, name, value):
 
 
 def test_variables_without_effect_are_accepted(project):
-    harmless = {"TF_ENCRYPTION": "", "OPENTOFU_ENFORCE_GPG_EXPIRATION": "false", "TF_LOG": "debug"}
+    harmless = {
+        "TF_WARN_OUTPUT_ERRORS": "",
+        "OPENTOFU_ENFORCE_GPG_EXPIRATION": "false",
+        "TF_LOG": "debug",
+    }
     assert "1 to add" in project.run("plan", env=harmless).stdout
 
 
-def test_encryption_is_refused_for_a_saved_plan_and_for_state_commands(project):
+def test_a_variable_is_refused_for_a_saved_plan_and_for_state_commands(project):
     project.run("plan", "-out=saved")
     for command in (["apply", "saved"], ["state", "rm", "terraform_data.x"]):
-        assert "TF_ENCRYPTION" in refusal(project, *command, env={"TF_ENCRYPTION": "state {}"})
+        assert "TF_REATTACH" in refusal(project, *command, env={"TF_REATTACH_PROVIDERS": "{}"})
 
 
 @pytest.mark.parametrize("name", ["terragrunt.hcl", "terragrunt.hcl.json", "terragrunt.stack.hcl"])
@@ -102,7 +105,7 @@ def run_once(project, stacks, code, env=None):
         ("TF_CLI_ARGS_init", "--backend-config key=unspoken", "`backend_config`"),
         ("TF_CLI_ARGS", "-refresh=false", "-refresh"),
         ("TF_WORKSPACE", "prod", "`workspace`"),
-        ("TF_ENCRYPTION", "unspoken", "in the clear"),
+        ("TF_REATTACH_PROVIDERS", "unspoken", "filesystem_mirror"),
     ],
 )
 def test_the_daemon_refuses_a_variable(project, name, value, advice, is_inherited):

@@ -219,7 +219,7 @@ def test_a_null_resource_becomes_terraform_data(ours):
 def test_remote_state_overlays_its_defaults(host, site):
     site.write(USES_ALL)
     states = {("local", "other.tfstate", "default"): {"a": 1}}
-    side = Side(host, site, read_remote_state=lambda b, c, w: states.get((b, c["path"], w)))
+    side = Side(host, site, read_remote_state=lambda _, b, c, w: states.get((b, c["path"], w)))
 
     def outputs(**given):
         kind = "terraform_remote_state"

@@ -33,12 +33,15 @@ from reconciler.cli.output.progress import (
 )
 from reconciler.cli.output.terminal import FAINT, Terminal
 from reconciler.cli.session import Session, open_session
+from reconciler.configuration.inputs import given_values
 from reconciler.engine.events import Observer
 from reconciler.engine.plan import ApplyResult, Plan, PlanMode, PlanOptions
 from reconciler.engine.planning.recovery import UnsettledError
+from reconciler.engine.stack import Stack
 from reconciler.language.address_parsing import parse_instance, parse_target
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import DiagnosticError, error, warning
+from reconciler.language.values import identical, unmark_deep
 from reconciler.reports.state_text import learn_secrets
 from reconciler.reports.summary import has_changes
 
@@ -46,7 +49,7 @@ if TYPE_CHECKING:
     from reconciler.cli.daemon_stack.run import CommandRun
 
 CHANGES_PRESENT = 2
-_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "replace", "target", "var", "var-file")
+_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "replace", "target")
 _TARGETED = warning(
     "Resource targeting is in effect",
     "This plan may leave out changes that the configuration calls for. Plan again without "
@@ -260,7 +263,21 @@ def _saved_plan(session: Session, run: CommandRun | None, path: Path) -> Plan:
             'A saved plan is applied as it was made. Give the flag to "reconciler plan".',
         )
     saved = session.engine.load_plan(session.flags.directory / path)
+    if not {"var", "var-file"}.isdisjoint(session.flags.given):
+        _require_planned_values(session.engine.stack, saved)
     return run.plan_again(saved, partial(_plan, session, run)) if run else saved
+
+
+def _require_planned_values(stack: Stack, saved: Plan) -> None:
+    """Variables may be given again, since the plan's key and ephemeral values are not in it."""
+    module = saved.configuration.root.module
+    for name, value in given_values(module, stack.directory, stack.inputs).items():
+        planned = saved.variables.get(name)
+        if planned is not None and not identical(unmark_deep(planned), unmark_deep(value)):
+            raise error(
+                f'The saved plan has another value for the variable "{name}"',
+                'A saved plan is applied as it was made. Give the value to "reconciler plan".',
+            )
 
 
 def _confirm(session: Session, planned: Plan) -> None:

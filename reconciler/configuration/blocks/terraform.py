@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from reconciler.configuration.blocks.arguments import Arguments
+from reconciler.configuration.blocks.encryption import read_encryption
 from reconciler.configuration.blocks.providers import read_requirements
-from reconciler.configuration.model import BackendBlock, ProviderRequirement
+from reconciler.configuration.model import BackendBlock, EncryptionBlock, ProviderRequirement
 from reconciler.configuration.problems import Problems, unsupported
 from reconciler.configuration.refusals import LEAVE_HOSTED_STATE
 from reconciler.configuration.versions import Constraints, Version
@@ -23,7 +24,6 @@ _PATCH_RELEASES = range(20)
 _ARGUMENTS = ("required_version", "experiments", "language")
 _LEFT_OUT = {
     "cloud": ("Cloud blocks", LEAVE_HOSTED_STATE),
-    "encryption": ("State encryption blocks", "Use the encryption of the backend's storage."),
     "state_store": ("State store blocks", "Keep the state in a backend."),
 }
 _BLOCKS = {
@@ -42,6 +42,7 @@ class Settings(Struct, frozen=True):
     requirements: Sequence[tuple[Range, Mapping[str, ProviderRequirement]]]
     backends: Sequence[BackendBlock]
     provider_meta: Sequence[Block]
+    encryption: Sequence[EncryptionBlock]
 
 
 def read_settings(block: Block, problems: Problems) -> Settings:
@@ -65,6 +66,7 @@ def read_settings(block: Block, problems: Problems) -> Settings:
             for b in arguments.every("backend")
         ],
         arguments.every("provider_meta"),
+        [read_encryption(b.body, b.range, problems) for b in arguments.every("encryption")],
     )
 
 

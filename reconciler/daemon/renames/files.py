@@ -18,6 +18,8 @@ from msgspec import Struct
 
 from reconciler.language.diagnostics import error
 from reconciler.state import files
+from reconciler.state.encryption.codec import lineage_and_serial
+from reconciler.state.encryption.envelope import read_envelope
 from reconciler.state.errors import LockedError
 from reconciler.state.format import decode_state
 from reconciler.system.file_names import is_ignored
@@ -70,9 +72,12 @@ def carrying_files(old: StackFiles, new: StackFiles, backend: str) -> Iterator[N
 
 def check_replaceable(state: bytes, existing: bytes) -> None:
     """Only a state without objects, or an earlier copy of the same state, is overwritten."""
-    ours = decode_state(state, "the state of the old name")
-    theirs = decode_state(existing, "the state of the new name")
-    if theirs.objects and (theirs.lineage != ours.lineage or theirs.serial > ours.serial):
+    where = "the state of the new name"
+    lineage, serial = lineage_and_serial(state, "the state of the old name")
+    its_lineage, its_serial = lineage_and_serial(existing, where)
+    # Only a worker has the key, so an encrypted state counts as having objects.
+    has_objects = read_envelope(existing, where) or decode_state(existing, where).objects
+    if has_objects and (its_lineage != lineage or its_serial > serial):
         detail = "It has objects, and is no earlier copy of the old one. Nothing was changed."
         raise error("The new name has a state of its own", detail)
 

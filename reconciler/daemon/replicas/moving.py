@@ -31,9 +31,9 @@ from reconciler.language.diagnostics import error
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend, Part
 from reconciler.state.backends.catalog import open_backend
 from reconciler.state.backends.pg_sessions import PgSessionPool
+from reconciler.state.encryption.codec import lineage_and_serial
 from reconciler.state.entries import digest
 from reconciler.state.errors import LockedError
-from reconciler.state.format import decode_state
 from reconciler.state.journal import FileJournal
 from reconciler.state.locks import LockInfo
 
@@ -134,7 +134,7 @@ def _copy(home: _StackStorage, copy: Transfer, moved: Moved) -> None:
             locks.callback(backend.close)
             backend.lock(LockInfo.new("move", "", "", backend.identity))
             parts = {part: blob.data for part in Part if (blob := backend.read(part, None))}
-            lineages.add(decode_state(parts[Part.STATE], backend.identity).lineage)
+            lineages.add(lineage_and_serial(parts[Part.STATE], backend.identity)[0])
             place = {**stack, "workspace": backend.workspace, "written": time.time()}
             rows = [
                 {**place, "part": part.value, "tag": digest(content), "data": content}

@@ -40,7 +40,9 @@ class InventoryBuilder:
         self._views: dict[ObjectKey, ResourceView] = {}
         """In the order of their addresses."""
 
-    def view(self, state: State) -> bytes:
+    def view(self, snapshot: Snapshot) -> bytes:
+        """The view is stored in the clear, so it shows no value of a state that is encrypted."""
+        state = snapshot.state
         known, views = self._objects, self._views
         new = {key: item for key, item in state.objects.items() if known.get(key) is not item}
         secrets = learn_secrets(State(objects=new, outputs=state.outputs), self._secrets)
@@ -54,7 +56,11 @@ class InventoryBuilder:
             self._views = {key: views[key] for key in keys}
         self._objects = dict(state.objects)
         outputs = [
-            OutputView(name, value_text(shown_output(output, secrets)), output.sensitive)
+            OutputView(
+                name,
+                "(encrypted)" if snapshot.encrypted else value_text(shown_output(output, secrets)),
+                output.sensitive,
+            )
             for name, output in sorted(state.outputs.items())
         ]
         return msgspec.json.encode(Inventory(tuple(self._views.values()), tuple(outputs)))

@@ -266,7 +266,7 @@ class Runner:
         backend = snapshot.backend
         if (snapshot.version, backend) == (job.state.version, job.state.backend):
             return job.state, None
-        return summarize_state(snapshot, backend, job.key), self._inventory.view(snapshot.state)
+        return summarize_state(snapshot, backend, job.key), self._inventory.view(snapshot)
 
     @property
     def _secrets(self) -> Secrets:

@@ -37,7 +37,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
             if change.action is not Action.NO_OP:
                 walk.secrets.learn_replaced(change.before, change.after)
     needs_apply = (
-        bool(draft.pending or snapshot.recovered or snapshot.unsettled)
+        bool(draft.pending or snapshot.recovered or snapshot.unsettled or snapshot.outdated)
         or any(output.action is not Action.NO_OP for output in outputs)
         or snapshot.state.objects != prior.objects
         or snapshot.records.objects != kept

@@ -81,7 +81,7 @@ async def read(
 
     def validate_and_read() -> Object:
         warnings.extend(checked(provider.validate(Mode.DATA, type_name, arguments)))
-        return provider.read_data(type_name, arguments, meta)
+        return provider.read_data(type_name, arguments, meta, str(key.address))
 
     warnings: list[Diagnostic] = []
     walk.scheduler.check_may_start()

@@ -134,7 +134,7 @@ class AwsProvider(Provider):
         current = self._remote(kind, write.current, prior)
         return ApplyResult(current, legacy_types=True, diagnostics=[*write.warnings, *failures])
 
-    def read_data(self, type_name: str, config: Object, meta: Value) -> Object:
+    def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
         source, given = DATA_SOURCES[type_name], to_plain(config)
         given |= {name: f.default for name, f in source.fields.items() if given[name] is None}
         values = {**given, "region": self.cloud.region, **source.read(self.cloud, given)}

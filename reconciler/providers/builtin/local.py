@@ -180,7 +180,7 @@ class LocalFile(SimpleResource):
         return ()
 
 
-def _read_data_source(config: Object, stack: ProviderRequest) -> Mapping[str, Value]:
+def _read_data_source(config: Object, stack: ProviderRequest, address: str) -> Mapping[str, Value]:
     content = _read_file(config, "filename", "Read local file data source error", stack)
     return {
         "content": normalize("NFC", content.decode(errors="replace")),

@@ -55,7 +55,7 @@ class NullResource(SimpleResource):
         return Object(planned, id=_random_id()) if isinstance(planned["id"], Unknown) else planned
 
 
-def _read_data_source(config: Object, stack: ProviderRequest) -> Mapping[str, Value]:
+def _read_data_source(config: Object, stack: ProviderRequest, address: str) -> Mapping[str, Value]:
     given = config["has_computed_default"]
     return {
         "id": "static",

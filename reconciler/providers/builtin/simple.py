@@ -72,8 +72,8 @@ class SimpleResource:
 
 class SimpleDataSource(Struct, frozen=True):
     block: BlockSchema
-    read: Callable[[Object, ProviderRequest], Mapping[str, Value]]
-    """Gives the computed attributes."""
+    read: Callable[[Object, ProviderRequest, str], Mapping[str, Value]]
+    """From the arguments and the instance's address to the computed attributes."""
     validate: Callable[[Object], Sequence[Diagnostic]] = lambda config: ()
 
 
@@ -168,8 +168,10 @@ class SimpleProvider(Builtin, Provider):
         except DiagnosticError as failure:
             return ApplyResult(request.prior, diagnostics=failure.diagnostics)
 
-    def read_data(self, type_name: str, config: Object, meta: Value) -> Object:
-        return Object({**config, **self.data_sources[type_name].read(config, self.request)})
+    def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
+        return Object(
+            {**config, **self.data_sources[type_name].read(config, self.request, address)}
+        )
 
     def find_created(self, type_name: str, token: str) -> ProviderObject | None:
         return None

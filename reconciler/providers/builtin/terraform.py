@@ -66,11 +66,12 @@ def _validate_remote_state(config: Object) -> Sequence[Diagnostic]:
     ]
 
 
-def _read_remote_state(config: Object, stack: ProviderRequest) -> Mapping[str, Value]:
+def _read_remote_state(config: Object, stack: ProviderRequest, address: str) -> Mapping[str, Value]:
     if stack.read_remote_state is None:
         raise error("Remote state is not available", "This command reads no state.")
     settings, workspace, defaults = config["config"], config["workspace"], config["defaults"]
     outputs = stack.read_remote_state(
+        address.replace("data.terraform_remote_state.", "", 1).removeprefix("module."),
         str(config["backend"]),
         Object(settings if isinstance(settings, dict) else {}),
         workspace if isinstance(workspace, str) else "default",

@@ -190,7 +190,7 @@ class PluginClient(Provider):
             current = request.prior
         return ApplyResult(current, response.legacy_types, diagnostics)
 
-    def read_data(self, type_name: str, config: Object, meta: Value) -> Object:
+    def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
         block = self._data_block(type_name)
         response = self._call(
             messages.READ_DATA,

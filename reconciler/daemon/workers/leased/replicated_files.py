@@ -22,6 +22,7 @@ _PATTERNS = (
     "state/*.records",
     "state/*.records-in-backend",
     "workspaces/*/last-configuration",
+    "workspaces/*/last-encryption",
 )
 
 

@@ -1,0 +1,1 @@
+"""The key providers, each with the arguments and the metadata that it has in OpenTofu."""
