@@ -18,7 +18,6 @@ from reconciler.configuration.inputs import (
 )
 from reconciler.configuration.model import Module
 from reconciler.engine.encryption.cache import EncryptionCache
-from reconciler.engine.last_configuration import last_configuration_path
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
 from reconciler.language.body import Body
@@ -61,7 +60,7 @@ class Storage:
                 settings,
                 workspace=stack.workspace,
                 reconfigure=reconfigure,
-                private_files=[last_configuration_path(stack)],
+                private_files=[stack.last_configuration_path],
                 on_use=lambda: block.save(stack) if block else None,
                 **arguments,
             )
@@ -85,7 +84,9 @@ class Storage:
         self._store = None
 
 
-def migrate_workspace(stack: Stack, module: Module, old: str, target: StateStore) -> None:
+def migrate_workspace(
+    stack: Stack, module: Module, old: str, target: StateStore, secrets: Secrets
+) -> None:
     """It can be repeated after a crash, for as long as nothing has been applied."""
     from reconciler.state.migration import move_state
 
@@ -97,7 +98,7 @@ def migrate_workspace(stack: Stack, module: Module, old: str, target: StateStore
             shutil.copytree(
                 earlier.workspace_directory, stack.workspace_directory, dirs_exist_ok=True
             )
-    with closing(Storage()) as storage:
+    with closing(Storage(secrets)) as storage:
         move_state(storage.open(earlier, module), target, stack.lock_timeout)
 
 

@@ -171,7 +171,7 @@ class Engine:
     def migrate_workspace(self, old: str) -> None:
         """Brings the state, and what a teardown needs, from that workspace into the stack's own."""
         with self._without_secrets():
-            migrate_workspace(self.stack, self.load().root.module, old, self.store())
+            migrate_workspace(self.stack, self.load().root.module, old, self.store(), self.secrets)
 
     def validate(self) -> Sequence[Diagnostic]:
         configuration = self.load()

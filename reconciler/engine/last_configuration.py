@@ -8,7 +8,6 @@ keeps a private copy of the configuration and the variables.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
@@ -51,13 +50,9 @@ class _Copy(Struct):
     needed: list[str]
 
 
-def last_configuration_path(stack: Stack) -> Path:
-    return stack.workspace_directory / "last-configuration"
-
-
 class LastConfiguration:
     def __init__(self, stack: Stack, loader: Loader, codec: Codec) -> None:
-        self._path = last_configuration_path(stack)
+        self._path = stack.last_configuration_path
         self._loader, self._codec = loader, codec
 
     def save(self, context: Context) -> None:

@@ -81,3 +81,7 @@ class Stack(Struct, frozen=True, kw_only=True):
         return outside_variables(
             root, self.directory, self.environment, self.inputs, self.source_root
         )
+
+    @property
+    def last_configuration_path(self) -> Path:
+        return self.workspace_directory / "last-configuration"

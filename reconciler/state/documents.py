@@ -115,10 +115,12 @@ class StateDocuments:
             raise lost_lock(self._backend.identity, "someone else has written to it")
 
     def copy_from(self, other: StateDocuments) -> None:
-        """Copies both documents byte for byte, so that serial and lineage carry over."""
-        for part in (Part.RECORDS, Part.STATE):
-            if other.digest(part) != self.digest(part):
-                self._write(part, other._stored[part])
+        """Copies the content of both documents exactly, so that serial and lineage carry over."""
+        where, state = other._backend.identity, other.state
+        records = other._codec.decrypt(other._stored[Part.RECORDS].data, where).data
+        self._write_content(Part.RECORDS, records)
+        content = other._codec.decrypt(other._stored[Part.STATE].data, where).data
+        self._write_content(Part.STATE, content, state.serial, state.lineage)
         self.state, self.records = other.state, other.records
 
     @property
