@@ -101,6 +101,8 @@ def test_an_upgrade_does_not_walk_away_from_the_state(release):
     assert "deletionTimestamp" not in release.get("pvc")["metadata"]
     release.deploy(moved)
     assert strategy(release) == "RollingUpdate"
+    release.deploy({**moved, "image": {"tag": "next"}})
+    assert strategy(release) == "Recreate", "the new release may migrate the database"
 
     left_over = {"stateMovedTo": "database"}
     assert "The state is in database" in release.deploy(left_over, succeeds=False).stderr
