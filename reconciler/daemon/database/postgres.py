@@ -13,6 +13,8 @@ from reconciler.state.backends import pg_sessions
 
 _SESSIONS = 5
 _POOL_TIMEOUT_SECONDS = 10
+_STATEMENT_SECONDS = 60
+"""For a server that answers but waits, as on a lock. The heartbeat cuts off one that is silent."""
 _HELD = sql.text("""
     SELECT count(*) FROM (
         SELECT FROM owners
@@ -23,6 +25,7 @@ _HELD = sql.text("""
 """)
 _ALONE = f"""
     SET LOCAL idle_in_transaction_session_timeout = '60s';
+    SET LOCAL statement_timeout = 0;
     SET LOCAL application_name = 'reconciler-upkeep';
     SELECT pg_advisory_xact_lock({LAYOUT_LOCKS}, 0);
 """
@@ -59,6 +62,7 @@ class Postgres:
 
     def _connect(self) -> Any:
         connection = pg_sessions.connect(self._parameters)
+        connection.execute(f"SET statement_timeout = '{_STATEMENT_SECONDS}s'".encode())
         connection.autocommit = False
         self._connections.add(connection)
         return connection

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 import sqlalchemy as sql
@@ -79,14 +79,14 @@ class RunTable:
             )
             for run in map(_decode_summary, connection.scalars(unfinished).all()):
                 if run.stack in stacks:
-                    self.update_in(connection, _cut_off(run, now))
+                    self._cut_off_in(connection, run, now)
 
     def close_command(self, run_id: str, now: datetime) -> str | None:
         """For a command whose process has ended. Returns its stack, if it recorded a run."""
         run = self.summary(run_id)
         if run and not run.finished:
             with self._database.writing() as connection:
-                self.update_in(connection, _cut_off(run, now))
+                self._cut_off_in(connection, run, now)
         return run.stack if run else None
 
     def prune(self, older_than: datetime, keep: int) -> None:
@@ -97,11 +97,19 @@ class RunTable:
         with self._database.writing() as connection:
             connection.execute(runs.delete().where(runs.c.number.in_(spent)))
 
-
-def _cut_off(run: RunSummary, now: datetime) -> RunSummary:
-    reason = _COMMAND_CUT_OFF if run.trigger is Trigger.COMMAND else CUT_OFF
-    result = {"outcome": RunOutcome.FAILED, "status": Phase.FAILED}
-    return msgspec.structs.replace(run, finished=now, reason=reason, **result)
+    def _cut_off_in(self, connection: sql.Connection, run: RunSummary, now: datetime) -> None:
+        """The run ends with its last recorded event, since nobody knows when it was killed."""
+        batches = sql.select(timelines.c.entries).where(timelines.c.run == run.id)
+        last = connection.scalar(batches.order_by(timelines.c.position.desc()).limit(1))
+        seconds = max((entry.at for entry in _decode_entries(last or b"[]")), default=0.0)
+        ended = msgspec.structs.replace(
+            run,
+            finished=min(now, run.started + timedelta(seconds=seconds)),
+            reason=_COMMAND_CUT_OFF if run.trigger is Trigger.COMMAND else CUT_OFF,
+            outcome=RunOutcome.FAILED,
+            status=Phase.FAILED,
+        )
+        self.update_in(connection, ended)
 
 
 def _progress(run: RunSummary) -> dict[str, object]:

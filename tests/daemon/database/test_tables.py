@@ -1,5 +1,6 @@
 """The same code on SQLite and on PostgreSQL."""
 
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -15,6 +16,7 @@ from reconciler.daemon.stack_status import OperatorRequests, RetryStatus, StackS
 from reconciler.daemon.status import RunOutcome, Trigger
 from reconciler.daemon.views import RunSummary, TimelineEntry
 from reconciler.language.diagnostics import DiagnosticError
+from reconciler.state.backends.pg_sessions import parse_url
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -94,10 +96,11 @@ def test_a_timeline_is_followed_from_a_cursor_and_closed_after_a_crash(db):
         runs.append_in(connection, "run", 1, [entry, entry])
     first = runs.timeline("run", 0)
     assert (first.entries, first.finished) == ((entry, entry), False)
-    runs.close_unfinished(["a"], NOW)
+    runs.close_unfinished(["a"], NOW + timedelta(hours=3))
     rest = runs.timeline("run", first.cursor)
     assert (rest.entries, rest.finished) == ((), True)
-    assert runs.summary("run").outcome is RunOutcome.FAILED
+    run = runs.summary("run")
+    assert (run.outcome, run.finished - run.started) == (RunOutcome.FAILED, timedelta(seconds=0.5))
 
 
 def test_history_is_paged_and_pruned(db):
@@ -110,3 +113,13 @@ def test_history_is_paged_and_pruned(db):
     assert [run.id for run in runs.page(None, 10)] == ["r3", "r2", "r1", "only"]
     runs.prune(NOW - timedelta(days=90), keep=1)
     assert [run.id for run in runs.page(None, 10)] == ["r3", "only"]
+
+
+def test_a_statement_that_waits_for_a_lock_fails_in_the_end(database, monkeypatch):
+    monkeypatch.setattr("reconciler.daemon.database.postgres._STATEMENT_SECONDS", 0.2)
+    with closing(Database.shared(parse_url(database))) as db:
+        db.migrate()
+        with db.writing() as other:
+            other.exec_driver_sql("LOCK TABLE stacks")
+            with pytest.raises(DatabaseError, match="statement timeout"):
+                StackTable(db).statuses()
