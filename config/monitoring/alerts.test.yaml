@@ -130,31 +130,37 @@ tests:
               page_url: http://d:8640/stacks/web
               runbook_url: docs/runbook.md#plan-held
 
-  - name: an overdue drift check, and not where checks are rare, off or paused
+  - name: a check that hangs, and not one that is stretched or late for a moment
     interval: 1m
     input_series:
+      - {series: 'reconciler_drift_check_overdue{instance="d:8640", stack="web"}', values: _ _ 1x90}
       - {series: 'reconciler_last_drift_check_timestamp_seconds{instance="d:8640", stack="web"}', values: 1x90}
-      - {series: 'reconciler_drift_check_interval_seconds{instance="d:8640", stack="web"}', values: 60x90}
-      - {series: 'reconciler_last_drift_check_timestamp_seconds{stack="fresh"}', values: 0+60x90}
-      - {series: 'reconciler_drift_check_interval_seconds{stack="fresh"}', values: 60x90}
-      - {series: 'reconciler_last_drift_check_timestamp_seconds{stack="rare"}', values: 1x90}
-      - {series: 'reconciler_drift_check_interval_seconds{stack="rare"}', values: 21600x90}
-      - {series: 'reconciler_last_drift_check_timestamp_seconds{stack="off"}', values: 1x90}
-      - {series: 'reconciler_drift_check_interval_seconds{stack="off"}', values: 0x90}
-      - {series: 'reconciler_last_drift_check_timestamp_seconds{stack="paused"}', values: 1x90}
-      - {series: 'reconciler_drift_check_interval_seconds{stack="paused"}', values: 60x90}
-      - {series: 'reconciler_stack_status{stack="paused", status="paused"}', values: 1x90}
+      - {series: 'reconciler_stack_status{instance="d:8640", stack="web", status="synced"}', values: 1x90}
+      - {series: 'reconciler_drift_check_overdue{stack="late"}', values: _ _ 1x5 stale}
+      - {series: 'reconciler_last_drift_check_timestamp_seconds{stack="stretched"}', values: 1x90}
+      - {series: 'reconciler_drift_check_interval_seconds{stack="stretched"}', values: 21600x90}
     alert_rule_test:
-      - {eval_time: 1h, alertname: ReconcilerNoRecentDriftCheck}
-      - eval_time: 1h20m
+      - {eval_time: 11m, alertname: ReconcilerNoRecentDriftCheck}
+      - eval_time: 80m
         alertname: ReconcilerNoRecentDriftCheck
-        exp_alerts:
+        exp_alerts: &overdue
           - exp_labels: {instance: "d:8640", stack: web, severity: warning}
             exp_annotations:
               summary: web is overdue for a drift check.
               description: Changes made outside would go unseen.
               page_url: http://d:8640/stacks/web
               runbook_url: docs/runbook.md#no-recent-drift-check
+      - {eval_time: 13m, alertname: ReconcilerNoRecentDriftCheck, exp_alerts: *overdue}
+
+  - name: an apply that keeps a stack from its checks for more than an hour
+    interval: 1m
+    input_series:
+      - {series: 'reconciler_drift_check_overdue{instance="d:8640", stack="web"}', values: _ _ 1x90}
+      - {series: 'reconciler_last_drift_check_timestamp_seconds{instance="d:8640", stack="web"}', values: 1x90}
+      - {series: 'reconciler_stack_status{instance="d:8640", stack="web", status="applying"}', values: 1x90}
+    alert_rule_test:
+      - {eval_time: 1h, alertname: ReconcilerNoRecentDriftCheck}
+      - {eval_time: 72m, alertname: ReconcilerNoRecentDriftCheck, exp_alerts: *overdue}
 
   - name: an unreachable source, and not one failed fetch
     interval: 1m

@@ -85,13 +85,15 @@ groups:
           page_url: *stack_page
           runbook_url: '{{ or $externalLabels.reconciler_docs "docs" }}/runbook.md#plan-held'
 
-      # Overdue is three of the stack's intervals, and at least an hour. An interval of 0 is off.
+      # A long apply and a failure, which has its own alert, get an hour without a check.
       - alert: ReconcilerNoRecentDriftCheck
         expr: |
-          time() - reconciler_last_drift_check_timestamp_seconds
-            > clamp_min(3 * (reconciler_drift_check_interval_seconds > 0), 3600)
-            unless ignoring (status) reconciler_stack_status{status="paused"}
-        for: 15m
+          reconciler_drift_check_overdue == 1
+            unless (
+              time() - reconciler_last_drift_check_timestamp_seconds < 3600
+                and ignoring (status) reconciler_stack_status{status=~"applying|failed|stalled"}
+            )
+        for: 10m
         labels:
           severity: warning
         annotations:

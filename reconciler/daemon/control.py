@@ -6,12 +6,14 @@ Commands take the caller's name for the record; checking the caller's role is th
 
 from __future__ import annotations
 
+from datetime import timedelta
 from hmac import compare_digest
 from secrets import token_hex
 from typing import TYPE_CHECKING
 
 import structlog
 
+from reconciler.daemon.controller.controller import SAVE_LAG
 from reconciler.daemon.pauses import ALL_STACKS, Pauses
 from reconciler.daemon.peers import Topic
 from reconciler.daemon.status import Phase, Role
@@ -53,17 +55,17 @@ class Control:
     def stacks(self) -> list[StackSummary]:
         """Lists the stacks that are in trouble first, and otherwise by name."""
         statuses = self._services.stacks.statuses() | self._daemon.snapshot.statuses()
-        summaries = [status.summary() for status in statuses.values()]
+        summaries = [self._summary(status) for status in statuses.values()]
         return sorted(summaries, key=lambda stack: (_URGENCY[stack.status], stack.name))
 
     def summary(self, name: str) -> StackSummary:
-        return self._status(name).summary()
+        return self._summary(self._status(name))
 
     def stack(self, name: str) -> StackDetail:
         status = self._status(name)
         inventory = self._services.stacks.inventory(name)
         return StackDetail(
-            summary=status.summary(),
+            summary=self._summary(status),
             plan=self._services.stacks.plan(name) if status.plan.id else None,
             drift=status.drift.objects,
             resources=inventory.resources,
@@ -143,7 +145,7 @@ class Control:
         if accept and (status := self._status(name)).phase is Phase.ORPHANED:
             _log.info("orphan forgotten", stack=name, by=by)
             self._daemon.forget_orphan(name)
-            return status.summary()
+            return self._summary(status)
         self._managed(name)
         accepted = {"accept": token_hex(8)} if accept else {}
         self._services.stacks.put_requests(name, resumed_by=by, **accepted)
@@ -200,6 +202,10 @@ class Control:
     def ready(self) -> bool:
         """Whether the daemon has started, is not stopping, and has not lost its database."""
         return self._daemon.ready()
+
+    def _summary(self, status: StackStatus) -> StackSummary:
+        is_ours = status.name in self._daemon.snapshot.owned
+        return status.summary(self._services.clock.now() - (timedelta() if is_ours else SAVE_LAG))
 
     def _status(self, name: str) -> StackStatus:
         view = self._daemon.snapshot.owned.get(name)

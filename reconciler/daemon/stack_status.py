@@ -6,7 +6,7 @@ migration that rewrites the rows.
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from msgspec import Struct
@@ -20,6 +20,11 @@ from reconciler.sources.base import Revision, Trailer
 CUT_OFF = "The daemon ended in the middle of an apply."
 FLAP_THRESHOLD = 5
 """Healing is suspended for an address that this many drift checks in a row had to change."""
+_OVERDUE_GRACE_SECONDS = 15.0
+_OVERDUE = (
+    "Drift checks are overdue, so changes made outside may go unseen.\n"
+    "A run of this stack hangs or fails, or the daemon has too much to do."
+)
 
 
 class StateSummary(Struct, frozen=True, kw_only=True):
@@ -110,6 +115,9 @@ class DriftStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What has changed outside, and what is being done about it."""
 
     interval: float = 0.0
+    """As it really is, which may be longer than the settings say. 0 if checks are off."""
+    check_seconds: float = 0.0
+    """How long a check usually takes."""
     last_check: datetime | None = None
     objects: tuple[DriftView, ...] = ()
     unhealed: tuple[str, ...] = ()
@@ -224,11 +232,21 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def may_have_objects(self) -> bool:
         return bool(self.state.managed) or self.state_is_stale
 
+    @property
+    def overdue_at(self) -> datetime | None:
+        """When the stack will have missed a whole check. None if no check is expected of it."""
+        drift, last = self.drift, self.drift.last_check or self.since
+        if not (drift.interval and last) or self.phase in (Phase.PAUSED, Phase.ORPHANED):
+            return None
+        seconds = 2 * drift.interval + 3 * drift.check_seconds + _OVERDUE_GRACE_SECONDS
+        return last + timedelta(seconds=min(seconds, timedelta(days=36500).total_seconds()))
+
     def in_phase(self, phase: Phase, reason: str, now: datetime) -> StackStatus:
         since = self.since if phase is self.phase else now
         return replace(self, phase=phase, reason=reason, since=since)
 
-    def summary(self) -> StackSummary:
+    def summary(self, now: datetime) -> StackSummary:
+        is_overdue = self.overdue_at is not None and now > self.overdue_at
         return StackSummary(
             name=self.name,
             source=self.source,
@@ -236,7 +254,7 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
             var_file=self.var_file,
             labels=self.labels,
             status=self.phase,
-            reason=self.reason,
+            reason=self.reason or (_OVERDUE if is_overdue else ""),
             since=self.since,
             revision=revision_view(self.revision),
             synced_revision=self.synced_revision,
@@ -248,6 +266,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
             failed_attempts=self.retry.attempts,
             last_success=self.last_success,
             last_drift_check=self.drift.last_check,
+            drift_interval=self.drift.interval,
+            checks_overdue=is_overdue,
             last_run=self.last_run,
             depends_on=self.depends_on,
         )

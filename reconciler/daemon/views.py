@@ -45,6 +45,9 @@ class StackSummary(Struct, frozen=True, kw_only=True):
     failed_attempts: int = 0
     last_success: datetime | None = None
     last_drift_check: datetime | None = None
+    drift_interval: float = 0.0
+    """The seconds between its drift checks, stretched or not. 0 if they are off."""
+    checks_overdue: bool = False
     last_run: str = ""
     """The id of the newest run in the history. While `applying`, that run is under way."""
     depends_on: tuple[str, ...] = ()

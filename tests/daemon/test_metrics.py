@@ -9,6 +9,7 @@ from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.stack_status import DriftStatus, StackStatus, Usage
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView
+from tests.rigs.controller import FakeClock
 from tests.rigs.programs import require
 
 ODD = 'local_file.f["a \\"b\\"\\n ü"]'
@@ -63,6 +64,16 @@ def test_series_are_capped_and_go_when_their_subject_does():
     assert series(metrics, table.STACK_STATUS) == {("a", "synced"): 1}
     metrics.drop("stack", "a")
     assert b'stack="a"' not in metrics.exposition()
+
+
+def test_a_stack_turns_overdue_with_time_alone():
+    clock = FakeClock()
+    metrics, drift = Metrics(clock), DriftStatus(interval=60, last_check=clock.now())
+    metrics.show(replace(DRIFTED, drift=drift))
+    clock.seconds += 120
+    assert series(metrics, table.DRIFT_CHECK_OVERDUE) == {}
+    clock.seconds += 60
+    assert series(metrics, table.DRIFT_CHECK_OVERDUE) == {("a",): 1}
 
 
 def test_a_name_that_is_not_utf8_does_not_fail_the_scrape():

@@ -50,6 +50,36 @@ def test_a_stack_that_hangs_stalls_no_other_and_is_ended_after_the_grace(daemon,
     assert state["resources"][0]["instances"][0]["status"] == "tainted"
 
 
+def test_applies_that_hang_in_every_place_stop_no_healing_and_no_push(daemon, repository):
+    repository.commit({"good/main.tf": OUT + file("good"), "a/main.tf": OUT, "b/main.tf": OUT})
+    start(daemon, repository, {"good": {}, "a": {}, "b": {}}, concurrency=2)
+    daemon.reaches("good", "synced")
+    repository.commit({f"{name}/main.tf": job(name, create=gate(name)) for name in "ab"})
+    daemon.wait(lambda: daemon.lines("a.log") and daemon.lines("b.log"))
+    (daemon.out / "good").write_text("by hand")
+    daemon.wait(lambda: daemon.lines("good") == ["one"])
+    keeps_working(daemon, repository, "two")
+
+
+def test_a_silent_apply_is_ended_and_its_worker_stays(daemon, repository):
+    repository.commit({"bad/main.tf": job("bad", create=gate("bad")), "good/main.tf": OUT})
+    bad = {"operation_timeout": "1s", "retry": {"attempts": 1}}
+    start(daemon, repository, {"bad": bad, "good": {}}).reaches("bad", "stalled")
+    assert "operation_timeout" in daemon.api("stacks/bad")["summary"]["reason"]
+    assert (daemon.metric("workers"), daemon.metric("worker_losses_total")) == (1, 0)
+
+
+def test_a_stack_heals_while_its_dependency_fails_and_its_commits_wait(daemon, repository):
+    first = repository.commit({"dev/main.tf": OUT, "good/main.tf": OUT + file("good")})
+    start(daemon, repository, {"dev": {}, "good": {"depends_on": ["dev"]}})
+    daemon.reaches("good", "synced", first)
+    daemon.reaches("dev", "failed", repository.commit({"dev/main.tf": "resource {"}))
+    (daemon.out / "good").write_text("by hand")
+    daemon.wait(lambda: daemon.lines("good") == ["one"])
+    daemon.reaches("good", "waiting", repository.commit({"good/main.tf": OUT + file("good", "2")}))
+    assert daemon.lines("good") == ["one"]
+
+
 def test_a_stack_that_burns_cpu_is_moved_away_and_ended(daemon, repository):
     repository.commit({"bad/main.tf": BURNS_CPU, "good/main.tf": OUT})
     start(daemon, repository, {"bad": {"plan_timeout": "1h"}, "good": {}})

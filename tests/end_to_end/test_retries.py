@@ -57,3 +57,21 @@ def test_resuming_obeys_rules_and_the_setting_replaces_without_a_hold(daemon, re
     configure(tainted="replace")
     daemon.reaches("db", "synced")
     assert len(daemon.lines("leases")) == 2
+
+
+def test_a_pause_during_the_delay_or_after_the_last_try_adds_no_failure(daemon, repository):
+    repository.commit({f"{name}/main.tf": server("false") for name in ("failed", "stalled")})
+    stacks = [
+        {"name": name, "source": "infra", "path": name, "retry": {"delay": "1h", "attempts": most}}
+        for name, most in (("failed", 2), ("stalled", 1))
+    ]
+    daemon.configure(sources={"infra": {"git": repository.url}}, stacks=stacks)
+    daemon.start()
+    for name in ("failed", "stalled"):
+        daemon.reaches(name, name)
+        daemon.api(f"stacks/{name}/pause", "POST")
+        daemon.reaches(name, "paused")
+        daemon.api(f"stacks/{name}/resume", "POST")
+        daemon.reaches(name, name)
+        assert daemon.metric("runs_total", stack=name, outcome="failed") == 1
+    assert len(daemon.api("runs?stack=failed")) == len(daemon.events("failed", stack="failed")) == 1

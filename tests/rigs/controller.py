@@ -37,6 +37,7 @@ class World:
         self.clock, self._folder = FakeClock(), folder
         self.controller = StackController(self.clock, concurrency, **options)
         self.effects, self.runs, self.saved = [], {}, {}
+        self.ended_plans = []
         self.commits = []
         """Each revision, with the files that it changed and whether it has a trailer."""
         self._read_from = float("-inf")
@@ -64,6 +65,8 @@ class World:
                 written = {status.name: status for status in effect.statuses}
                 assert written.keys().isdisjoint(self.runs), "only its run writes a running stack"
                 self.saved |= written
+            elif isinstance(effect, effects.EndPlan):
+                self.ended_plans.append(effect.name)
             elif isinstance(effect, effects.ForgetStack):
                 self.saved.pop(effect.name, None)
 
@@ -133,10 +136,16 @@ class World:
             inputs=(run.status.path,),
             settled_at=now if phase is Phase.SYNCED else None,
             state=run.status.state if run.status.state.lineage else state(),
+            drift=replace(run.status.drift, last_check=now),
             handled=replace(run.status.handled, sync=run.requests.sync),
         )
         self.saved[name] = ended = replace(ended, **status or {})
+        result = {"planned": phase is not Phase.FAILED, "plan_seconds": 0.01} | result
         self.send(events.RunEnded(RunResult(status=ended, saved=True, **result)))
+
+    def start_again(self, name):
+        """Ends the stack's run as one does whose plan was given up."""
+        self.send(events.RunEnded(RunResult(status=self.runs.pop(name).status, again=True)))
 
     def finish_all(self):
         """Returns the stacks in the order in which they ran."""

@@ -74,6 +74,7 @@ def stack_lines(stack: StackDetail) -> list[Line]:
             "Pending": pending(summary.pending_changes),
             "Last in sync": ago(summary.last_success) or "never",
             "Drift checked": ago(summary.last_drift_check) or "never",
+            "Drift checks": _checks(summary),
             "Last run": summary.last_run,
         },
     )
@@ -88,6 +89,11 @@ def stack_lines(stack: StackDetail) -> list[Line]:
         lines += [BLANK, Line(LineKind.HEADING, "Outputs")]
         lines += _plain("\n".join(f"{output.name} = {output.value}" for output in stack.outputs))
     return lines
+
+
+def _checks(stack: StackSummary) -> str:
+    every = f"every {duration(stack.drift_interval)}" if stack.drift_interval else "off"
+    return f"{every}, overdue" if stack.checks_overdue else every
 
 
 def run_lines(detail: RunDetail) -> list[Line]:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from datetime import timedelta
 from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
@@ -34,9 +35,12 @@ from reconciler.daemon.stacks.graph import StackGraph
 from reconciler.daemon.stacks.impact import RevisionImpact, SourceState, impact_of
 from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.workers.messages import WorkerCommand
+from reconciler.sources.base import Revision
 
 SAVE_SECONDS = 30.0
 """How long a change to a status may stay unsaved, if a crash would lose nothing by it."""
+SAVE_LAG = timedelta(seconds=3 * SAVE_SECONDS)
+"""How old another replica's stored status may be, as a stack that is running misses a save."""
 AFTER_FAILURE_SECONDS = 60.0
 """How long until a failed plan is tried again, where drift checks are off."""
 _Value = TypeVar("_Value")
@@ -66,6 +70,7 @@ class StackController:
     def handle(self, event: events.Event) -> list[effects.Effect]:
         before = self.snapshot
         self._dispatch(event)
+        self._follow_overruns()
         changed, self._changed = self._changed, {}
         for name in changed:
             self._settle(name)
@@ -100,6 +105,7 @@ class StackController:
                     self._forget(name)
             case events.RunProgressed(status):
                 self._stacks[status.name].status = status
+                self._scheduler.running[status.name].applying = True
                 self._change(status.name)
             case events.RunEnded(result):
                 self._on_run_ended(result)
@@ -166,7 +172,7 @@ class StackController:
                 self._request(stack, Trigger.SYNC)
             self._follow_source(stack)
 
-    def _follow_source(self, stack: ManagedStack) -> None:
+    def _follow_source(self, stack: ManagedStack, tried: Revision | None = None) -> None:
         """Runs the stack if the newest revision concerns it, or else skips that revision."""
         source, run = self._source_of(stack), self._running.get(stack.name)
         revision = stack.revision_from(source) if source else None
@@ -180,7 +186,7 @@ class StackController:
         folders = self._graph.folders[stack.definition.entry.source]
         if impact_of(status, revision, comparison, folders) is not RevisionImpact.NONE:
             stack.behind, stack.changed_at = True, stack.changed_at or source.arrived_at
-            self._request(stack, Trigger.REVISION if seen else Trigger.START)
+            self._request(stack, Trigger.REVISION if seen else Trigger.START, revision != tried)
         elif run is None:
             stack.behind, stack.status = False, transitions.skip_revision(status, revision)
 
@@ -212,8 +218,10 @@ class StackController:
     def _on_run_ended(self, result: RunResult) -> None:
         name, status = result.status.name, result.status
         run, stack = self._running.pop(name), self._stacks[name]
-        self._scheduler.finish(name)
+        self._scheduler.finish(name, result.planned)
         self._change(name)
+        stack.times = stack.times.after(run.trigger, result)
+        self._scheduler.usual_seconds[name] = stack.times.usual
         stack.status, stack.blocked = status, result.blocked
         stack.saved = status if result.saved else stack.saved
         if not result.again:
@@ -223,7 +231,7 @@ class StackController:
             state = replace(status.state, managed=0)
             stack.status = replace(status, state=state, state_is_stale=False, retry=RetryStatus())
         self._schedule_next(stack, run.trigger, result)
-        self._follow_source(stack)
+        self._follow_source(stack, tried=run.revision)
         if run.status.state.outputs not in ("", status.state.outputs):
             self._request_readers(name)
             self._tell_peers(Topic.OUTPUTS, name)
@@ -234,15 +242,15 @@ class StackController:
             self._effects.append(effects.Rediscover())
 
     def _schedule_next(self, stack: ManagedStack, trigger: Trigger, result: RunResult) -> None:
-        if result.again or result.retry_in == 0:
-            return self._request(stack, trigger)
-        if not (stack.definition and stack.may_run) or (self._once and not result.awaited):
+        if not (stack.definition and stack.may_run):
             return None
-        if trigger is Trigger.TIMER:
-            stack.check_seconds = result.plan_seconds
+        if result.again or result.retry_in == 0:
+            return self._request(stack, trigger, is_new=False)
+        if self._once and not result.awaited:
+            return None
         alarms = [] if result.retry_in is None else [(result.retry_in, Trigger.RETRY)]
         if (interval := stack.definition.entry.drift.interval) and not self._once:
-            until_check = self._scheduler.check_in(stack.name, interval, stack.check_seconds)
+            until_check = max(self._scheduler.check_in(stack.name, interval), stack.times.rest)
             alarms.append((until_check, Trigger.TIMER))
         elif stack.status.phase is Phase.FAILED and not (alarms or self._once):
             alarms.append((AFTER_FAILURE_SECONDS, Trigger.RETRY))
@@ -251,10 +259,19 @@ class StackController:
             self._scheduler.request_in(stack.name, trigger, seconds)
         return None
 
+    def _follow_overruns(self) -> None:
+        for name in self._scheduler.find_overruns():
+            if self._running[name].trigger is not Trigger.TIMER:
+                # Its dependents leave the queue now, and their runs must see that it is not done.
+                self._stacks[name].behind = True
+                self._change(name)
+        self._effects += map(effects.EndPlan, self._scheduler.plans_to_end())
+
     def _on_adopted(self, event: events.Adopted) -> None:
         for name, requests in event.requests.items():
             saved = event.statuses.get(name)
             stack = ManagedStack(name, saved or self._blank(name), requests, saved)
+            self._scheduler.usual_seconds[name] = stack.status.drift.check_seconds
             if stack.status.phase is Phase.APPLYING:
                 stack.status = stack.status.in_phase(Phase.FAILED, CUT_OFF, self._clock.now())
             if self._shared:
@@ -381,10 +398,10 @@ class StackController:
         idle = self._scheduler.idle and not (self._once and self._scheduler.has_alarms)
         self.snapshot = replace(self.snapshot, running=running, idle=idle, stopping=self._stopping)
 
-    def _request(self, stack: ManagedStack, trigger: Trigger) -> None:
+    def _request(self, stack: ManagedStack, trigger: Trigger, is_new: bool = True) -> None:
         """Before its source's first fetch has ended, a stack has nothing to run on."""
         if stack.may_run and self._source_of(stack):
-            self._scheduler.request(stack.name, trigger)
+            self._scheduler.request(stack.name, trigger, is_new)
 
     def _request_first_run(self, stack: ManagedStack) -> None:
         is_sync = stack.requests.sync != stack.status.handled.sync
@@ -418,7 +435,7 @@ class StackController:
 
     def _remove(self, name: str) -> None:
         del self._stacks[name]
-        self._scheduler.cancel(name)
+        self._scheduler.forget(name)
         self._effects.append(effects.UnloadStack(name))
 
 

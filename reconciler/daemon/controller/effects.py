@@ -34,6 +34,12 @@ class SendCommand(Struct, frozen=True):
     command: WorkerCommand
 
 
+class EndPlan(Struct, frozen=True):
+    """Makes a run start again if it is still planning. One that has its plan goes on."""
+
+    name: str
+
+
 class ShowStatus(Struct, frozen=True):
     """Sets the stack's gauges."""
 
@@ -82,6 +88,7 @@ class TellPeers(Struct, frozen=True):
 Effect: TypeAlias = (
     StartRun
     | SendCommand
+    | EndPlan
     | ShowStatus
     | SaveStatuses
     | UnloadStack

@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reconciler.daemon.controller.pacing import PlanTimes
 from reconciler.daemon.settings.resolved import StackDefinition
 from reconciler.daemon.stack_status import OperatorRequests, PendingPlan, StackStatus
 from reconciler.daemon.stacks.discovery import entry_key
@@ -29,7 +30,7 @@ class ManagedStack(Struct, eq=False):
     """When the oldest change that is still to be applied was fetched."""
     blocked: bool = False
     """Its last run had to wait for another stack."""
-    check_seconds: float = 0.0
+    times: PlanTimes = PlanTimes()
     sync_asked_at: float | None = None
     """A sync runs after a fetch that began at this time or later."""
     owned_since: float = float("-inf")
@@ -53,6 +54,12 @@ class ManagedStack(Struct, eq=False):
         """Brings the status into line with the stack's settings, and with a pause."""
         assert self.definition
         status, entry = self.status, self.definition.entry
+        interval = entry.drift.interval
+        drift = replace(
+            status.drift,
+            interval=interval and max(interval, round(self.times.shortest_interval, 1)),
+            check_seconds=round(self.times.usual, 1) or status.drift.check_seconds,
+        )
         status = replace(
             status,
             source=entry.source,
@@ -61,7 +68,7 @@ class ManagedStack(Struct, eq=False):
             workspace=self.definition.spec.workspace,
             labels=self.definition.labels,
             entry=entry_key(entry),
-            drift=replace(status.drift, interval=entry.drift.interval),
+            drift=drift,
             depends_on=depends_on,
         )
         if by := self.requests.paused_by:

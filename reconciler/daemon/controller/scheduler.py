@@ -1,7 +1,8 @@
 """Decides which stack runs next. It starts no thread and takes no lock, and the clock is passed in.
 
 A stack is in the queue at most once, so triggers that pile up merge into one run. Whatever a
-person or a commit asked for goes ahead of drift checks, and waits for the stacks before it.
+person or a commit asked for goes ahead of drift checks, and waits for the stacks before it. A stack
+whose last plan hung takes no ordinary place until something new is asked of it.
 """
 
 from __future__ import annotations
@@ -11,35 +12,42 @@ import math
 import zlib
 from collections.abc import Callable, Collection, Mapping
 
+from reconciler.daemon.controller.places import Lane, Places
 from reconciler.daemon.status import Trigger
 
 _RANK = {trigger: rank for rank, trigger in enumerate(Trigger)}
-_REST_PER_CHECK = 9
-"""A stack rests this many times as long as a check takes, so checks fill a tenth of its time."""
+_QUICK_CHECK_SECONDS = 10.0
 
 
 class Scheduler:
     def __init__(self, clock: Callable[[], float], concurrency: int) -> None:
         self.before: Mapping[str, Collection[str]] = {}
         """For each stack, all those that it depends on."""
-        self.running: dict[str, Trigger] = {}
+        self.usual_seconds: dict[str, float] = {}
+        """How long a plan takes, for the stacks of which that is known."""
         self._clock = clock
-        self._concurrency = concurrency
-        self._max_checks = max(1, concurrency * 3 // 4)
+        self._places = Places(concurrency)
+        self.running = self._places.runs
         self._urgent: dict[str, Trigger] = {}
         self._checks: dict[str, Trigger] = {}
+        self._slow: dict[str, Trigger] = {}
+        self._hung: set[str] = set()
         self._alarms: dict[str, tuple[float, Trigger]] = {}
         self._by_time: list[tuple[float, str]] = []
         """A heap that may still hold alarms that were replaced."""
 
-    def request(self, name: str, trigger: Trigger) -> None:
-        if trigger is not Trigger.TIMER:
-            self._checks.pop(name, None)
-            self._urgent[name] = min(
-                trigger, self._urgent.get(name, trigger), key=_RANK.__getitem__
-            )
-        elif name not in self._urgent:
+    def request(self, name: str, trigger: Trigger, is_new: bool = True) -> None:
+        """`is_new` is false for a run that only takes up what the last one left."""
+        if is_new and trigger not in (Trigger.TIMER, Trigger.RETRY):
+            self._hung.discard(name)
+        is_slow = name in self._hung and name not in self._urgent
+        queued = self._urgent.get(name) or self._slow.pop(name, trigger)
+        trigger = min(trigger, queued, key=_RANK.__getitem__)
+        if trigger is Trigger.TIMER and not is_slow:
             self._checks[name] = trigger
+        else:
+            self._checks.pop(name, None)
+            (self._slow if is_slow else self._urgent)[name] = trigger
 
     def request_in(self, name: str, trigger: Trigger, seconds: float) -> None:
         """A stack has one alarm, and any run cancels it."""
@@ -47,38 +55,50 @@ class Scheduler:
         self._alarms[name] = due, trigger
         heapq.heappush(self._by_time, (due, name))
 
-    def check_in(self, name: str, interval: float, last_check_took: float) -> float:
+    def check_in(self, name: str, interval: float) -> float:
         """Seconds until the next drift check. Each name has its own moment in the interval."""
         phase = zlib.crc32(name.encode()) / 2**32 * interval
-        return max(interval - (self._clock() - phase) % interval, _REST_PER_CHECK * last_check_took)
+        return interval - (self._clock() - phase) % interval
 
     def cancel(self, name: str) -> None:
-        for queue in (self._urgent, self._checks, self._alarms):
+        for queue in (self._urgent, self._checks, self._slow, self._alarms):
             queue.pop(name, None)
+
+    def forget(self, name: str) -> None:
+        self.cancel(name)
+        self._hung.discard(name)
+        self.usual_seconds.pop(name, None)
 
     def take(self) -> tuple[str, Trigger] | None:
         """The next run that may start now. The caller reports its end to `finish`."""
         self._ring()
-        if len(self.running) >= self._concurrency:
+        if (chosen := self._choose()) is None:
             return None
-        name = next(filter(self._may_start, self._urgent), None)
-        if name is None and list(self.running.values()).count(Trigger.TIMER) < self._max_checks:
-            name = next((name for name in self._checks if name not in self.running), None)
-        if name is None:
-            return None
-        self.running[name] = self._urgent.get(name, Trigger.TIMER)
+        name, lane = chosen
+        trigger = self._urgent.get(name) or self._slow.get(name, Trigger.TIMER)
+        self._places.occupy(name, trigger, lane, self._clock(), self.usual_seconds.get(name, 0.0))
         self.cancel(name)
-        return name, self.running[name]
+        return name, trigger
 
-    def finish(self, name: str) -> None:
-        del self.running[name]
+    def find_overruns(self) -> list[str]:
+        return self._places.find_overruns(self._clock())
+
+    def plans_to_end(self) -> list[str]:
+        return self._places.plans_to_end(self._urgent)
+
+    def finish(self, name: str, planned: bool = True) -> None:
+        if self.running.pop(name).overran and not planned:
+            self._hung.add(name)
+        else:
+            self._hung.discard(name)
 
     def until_next_alarm(self) -> float:
-        return max(0.0, self._by_time[0][0] - self._clock()) if self._by_time else math.inf
+        alarm = self._by_time[0][0] if self._by_time else math.inf
+        return max(0.0, min(alarm, self._places.next_change()) - self._clock())
 
     @property
     def idle(self) -> bool:
-        return not (self.running or self._urgent or self._checks)
+        return not (self.running or self._urgent or self._checks or self._slow)
 
     @property
     def has_alarms(self) -> bool:
@@ -91,8 +111,33 @@ class Scheduler:
             if name in self._alarms and self._alarms[name][0] == due:
                 self.request(name, self._alarms.pop(name)[1])
 
-    def _may_start(self, name: str) -> bool:
-        return name not in self.running and not any(
-            other in self._urgent or self.running.get(other, Trigger.TIMER) is not Trigger.TIMER
-            for other in self.before.get(name, ())
-        )
+    def _choose(self) -> tuple[str, Lane] | None:
+        places = self._places
+        if places.has_ordinary(for_check=False) and (name := _first(self._urgent, self._is_next)):
+            return name, Lane.ORDINARY
+        if places.has_ordinary(for_check=True) and (name := _first(self._checks, self._is_idle)):
+            return name, Lane.ORDINARY
+        if places.has_extra(self._clock()) and (name := _first(self._checks, self._is_quick)):
+            return name, Lane.EXTRA
+        if self._slow and places.has_slow() and (name := _first(self._slow, self._is_next)):
+            return name, Lane.SLOW
+        return None
+
+    def _is_idle(self, name: str) -> bool:
+        return name not in self.running
+
+    def _is_quick(self, name: str) -> bool:
+        return self._is_idle(name) and self.usual_seconds.get(name, 0.0) <= _QUICK_CHECK_SECONDS
+
+    def _is_next(self, name: str) -> bool:
+        return self._is_idle(name) and not any(map(self._goes_first, self.before.get(name, ())))
+
+    def _goes_first(self, name: str) -> bool:
+        """Nobody waits in the queue for a run that has overrun, since it may never end."""
+        if run := self.running.get(name):
+            return not run.overran and (run.trigger is not Trigger.TIMER or name in self._urgent)
+        return name in self._urgent
+
+
+def _first(queue: Collection[str], may_start: Callable[[str], bool]) -> str | None:
+    return next(filter(may_start, queue), None)

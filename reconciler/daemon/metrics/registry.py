@@ -21,6 +21,7 @@ from prometheus_client.registry import Collector
 
 from reconciler import __version__
 from reconciler.configuration.model import When
+from reconciler.daemon.clock import Clock
 from reconciler.daemon.metrics import table
 from reconciler.daemon.metrics.table import Metric
 from reconciler.daemon.stack_status import StackStatus, Usage
@@ -57,7 +58,8 @@ class _Series(Collector):
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock | None = None) -> None:
+        self._clock = clock or Clock()
         self._lock = threading.Lock()
         self._library = CollectorRegistry()
         ProcessCollector(registry=self._library)
@@ -67,6 +69,7 @@ class Metrics:
         }
         self._probes: dict[Metric, Callable[[], float]] = {}
         self._usage: dict[str, Usage] = {}
+        self._overdue_at: dict[str, datetime | None] = {}
         self._set(table.BUILD_INFO, __version__, {(platform.python_version(),): 1})
         for phase in table.PHASES:
             self._histograms[table.RUN_DURATION].labels(phase)
@@ -93,6 +96,7 @@ class Metrics:
     def show(self, status: StackStatus) -> None:
         """Sets all of a stack's gauges, and starts its counters."""
         with self._lock:
+            self._overdue_at[status.name] = status.overdue_at
             for metric, values in _gauges(status).items():
                 self._set(metric, status.name, values)
             if status.phase is not Phase.ORPHANED and self._usage.get(status.name) != status.usage:
@@ -109,12 +113,16 @@ class Metrics:
                     owners.pop(owner, None)
             if label == "stack":
                 self._usage.pop(owner, None)
+                self._overdue_at.pop(owner, None)
 
     def exposition(self) -> bytes:
+        now = self._clock.now()
         probed = {metric: read() for metric, read in self._probes.items()}
         with self._lock:
             for metric, value in probed.items():
                 self._set(metric, _NO_OWNER, {(): value})
+            for name, at in self._overdue_at.items():
+                self._set(table.DRIFT_CHECK_OVERDUE, name, {(): 1} if at and now > at else {})
             current = {metric: owners.copy() for metric, owners in self._series.items()}
         # The lock is not held while formatting, so that a scrape never makes a run wait.
         parts = []

@@ -102,7 +102,7 @@ LAST_SUCCESS = _define(
     GAUGE,
     "last_success_timestamp_seconds",
     "stack",
-    "When a run last left nothing to apply. 0 if none has.",
+    "When the stack was last found in sync. 0 if it never was.",
 )
 LAST_DRIFT_CHECK = _define(
     GAUGE,
@@ -111,7 +111,13 @@ LAST_DRIFT_CHECK = _define(
     "When every object was last read. 0 if that has not happened.",
 )
 DRIFT_CHECK_INTERVAL = _define(
-    GAUGE, "drift_check_interval_seconds", "stack", "As set. 0 if drift checks are off."
+    GAUGE,
+    "drift_check_interval_seconds",
+    "stack",
+    "The real time between drift checks, stretched or not. 0 if they are off.",
+)
+DRIFT_CHECK_OVERDUE = _define(
+    GAUGE, "drift_check_overdue", "stack", "1 while the stack has missed a whole drift check."
 )
 LAST_RUN_DURATION = _define(
     GAUGE, "last_run_duration_seconds", "stack", "How long the last run took."

@@ -49,6 +49,13 @@ class WaitingForFiles(RunDeferred):
         super().__init__(Phase.WAITING, reason, seconds)
 
 
+class WaitingForRetry(RunDeferred):
+    """The delay after a failed attempt has not passed, so that attempt's failure still stands."""
+
+    def __init__(self, failure: str, seconds: float) -> None:
+        super().__init__(Phase.FAILED, failure, seconds)
+
+
 class RunSuperseded(RunStopped):
     """The run's inputs or settings are out of date. It starts again, and leaves no trace."""
 

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from reconciler.daemon.database.stacks import StackPart
 from reconciler.daemon.metrics import table
+from reconciler.daemon.run.faults import fault_reason
 from reconciler.daemon.run.logger import RunLogger
-from reconciler.daemon.run.outcomes import RunFailed, RunStalled, RunStopped
+from reconciler.daemon.run.outcomes import RunFailed, RunStalled, RunStopped, WaitingForRetry
 from reconciler.daemon.run.request import RunRequest, Services
 from reconciler.daemon.stack_status import StackStatus, revision_view
 from reconciler.daemon.status import Phase, RunOutcome, Trigger
@@ -136,22 +137,22 @@ class RunRecorder:
             self._metrics.count(table.DRIFT_HEALED, self._name, resource_type, by=count)
 
     def fault(self, fault: Exception) -> RunFailed:
-        """Logs a bug. Its text may quote any value, so only its type is shown elsewhere."""
         self._logger.fault()
-        return RunFailed(f"Error: Internal fault ({type(fault).__name__})\nThe log has its place.")
+        return RunFailed(fault_reason(fault))
 
     def outcome(self, stop: RunStopped | None) -> RunOutcome:
         if stop is None:
             return RunOutcome.APPLIED if self._changed_something else RunOutcome.UNCHANGED
-        is_new_stop = (
-            isinstance(stop, RunStalled) and self._request.status.phase is not Phase.STALLED
-        )
+        before, limit = self._request.status, self._request.definition.entry.retry.attempts
+        is_resumed = before.phase is Phase.PENDING and before.retry.attempts >= limit
+        was_stalled = before.phase is Phase.STALLED or is_resumed
+        is_new_stop = isinstance(stop, RunStalled) and not was_stalled
         return (
             RunOutcome.FAILED if isinstance(stop, RunFailed) or is_new_stop else RunOutcome.DEFERRED
         )
 
     def close(
-        self, status: StackStatus, outcome: RunOutcome, retry_in: float | None
+        self, status: StackStatus, outcome: RunOutcome, stop: RunStopped | None
     ) -> tuple[StackStatus, bool]:
         """Records the end of the run. Returns the status, and whether it is saved or queued."""
         request, before = self._request, self._request.status
@@ -167,18 +168,16 @@ class RunRecorder:
             status=status.phase,
             reason=status.reason,
         )
-        is_notable = (
-            self.is_open
-            or bool(self._run.notes)
-            or request.trigger not in _ROUTINE
-            or _essentials(status) != _essentials(before)
-        )
+        is_news = request.trigger not in _ROUTINE or _essentials(status) != _essentials(before)
+        if isinstance(stop, WaitingForRetry):  # The history has the failure already.
+            is_news = _drifted(status) != _drifted(before)
+        is_notable = self.is_open or bool(self._run.notes) or is_news
         if is_notable:
             status = replace(status, last_run=self._run.id)
         self._logger.noted(self._run.notes)
         is_worth_recalling = self._services.once or status.phase is not Phase.SYNCED
         if is_notable or (request.trigger is Trigger.START and is_worth_recalling):
-            self._logger.ended(self._run, seconds, retry_in)
+            self._logger.ended(self._run, seconds, stop.seconds if stop else None)
         status = replace(status, last_duration=round(seconds, 3))
         if self._services.peers.owns(self._name):  # Or else its successor has a newer status.
             status = self._services.notifier.notify_run(status, self._run)
@@ -215,9 +214,12 @@ class RunRecorder:
 
 def _essentials(status: StackStatus) -> tuple[object, ...]:
     """An error's details may differ each time, as with a request id, so only its start counts."""
-    drifted = [drift.address for drift in status.drift.objects]
     plan_id = "" if status.phase in (Phase.FAILED, Phase.STALLED) else status.plan.id
-    return status.phase, status.reason.partition("\n")[0], plan_id, drifted
+    return status.phase, status.reason.partition("\n")[0], plan_id, _drifted(status)
+
+
+def _drifted(status: StackStatus) -> list[str]:
+    return [drift.address for drift in status.drift.objects]
 
 
 def _durable(status: StackStatus) -> StackStatus:

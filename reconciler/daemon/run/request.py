@@ -67,6 +67,8 @@ class RunResult(Struct, frozen=True, kw_only=True):
     retry_in: float | None = None
     awaited: bool = False
     """With `--once` too, the daemon waits for `retry_in` and runs the stack again."""
+    planned: bool = False
+    """The plan succeeded."""
     plan_seconds: float = 0.0
     blocked: bool = False
     """Waits for another stack."""

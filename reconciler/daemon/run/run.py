@@ -24,6 +24,7 @@ from reconciler.daemon.run.outcomes import (
     RunStopped,
     RunSuperseded,
     WaitingForFiles,
+    WaitingForRetry,
     WaitingForStack,
 )
 from reconciler.daemon.run.recorder import RunRecorder
@@ -37,7 +38,6 @@ from reconciler.daemon.workers.messages import (
     FailureKind,
     Job,
     Planned,
-    Progress,
     WorkerCommand,
 )
 from reconciler.daemon.workers.session import WorkerSession
@@ -61,7 +61,7 @@ class Run:
         self._accepting = request.operator.accept != request.status.handled.accept
         self._status = duplicates.begun(transitions.begun(request), request)
         self._recorder = RunRecorder(request, services)
-        self._plan_seconds = 0.0
+        self._plan_seconds, self._has_planned = 0.0, False
         self._replaced = False
         self._if_superseded = request.status
 
@@ -139,8 +139,7 @@ class Run:
 
     def _plan_only(self, job: Job) -> Planned | None:
         with self._services.pool.session(job) as worker:
-            if (report := worker.receive(self._settings.plan_timeout)) is None:
-                worker.send(WorkerCommand.ABORT)
+            report = worker.receive(self._settings.plan_timeout)
         if not self._controller.is_current(self._request):
             raise RunSuperseded
         return report if isinstance(report, Planned) else None
@@ -149,8 +148,8 @@ class Run:
         started, limit = time.time(), self._settings.plan_timeout
         report = worker.receive(limit)
         self._plan_seconds = self._recorder.phase_ended("plan")
+        self._has_planned = isinstance(report, Planned)
         if report is None:
-            worker.send(WorkerCommand.ABORT)
             raise RunFailed(f"The plan took longer than plan_timeout, {limit:g}s, and was ended.")
         self._note_unsettled(report)
         if revision.in_place and not (isinstance(report, Planned) and report.verdict is None):
@@ -222,9 +221,8 @@ class Run:
             raise RunDeferred(
                 Phase.DENIED, f"The plan was rejected by {requests.rejecter}.\n{remedy}"
             )
-        if planned.visible and (
-            blocker := self._controller.blocker(self._name, planned.folder_gone)
-        ):
+        is_ordered = planned.visible and not transitions.only_heals(status, planned)
+        if is_ordered and (blocker := self._controller.blocker(self._name, planned.folder_gone)):
             raise WaitingForStack(blocker)
         if verdict.decision is not Decision.APPLY:
             opens_in = self._until(verdict.opens_at)
@@ -244,7 +242,7 @@ class Run:
         left = self._until(status.retry.due_at)
         is_due = self._services.once or self._request.trigger in (Trigger.RETRY, Trigger.APPROVAL)
         if left and not is_due:
-            raise RunDeferred(Phase.FAILED, status.retry.failure, left)
+            raise WaitingForRetry(status.retry.failure, left)
 
     def _apply(self, worker: WorkerSession, planned: Planned) -> None:
         before = self._status
@@ -253,8 +251,7 @@ class Run:
             self._status = self._recorder.applying(transitions.attempt_started(before), planned)
             self._controller.publish(self._status)
         worker.send(WorkerCommand.APPLY)
-        while isinstance(report := worker.receive(), Progress):
-            self._recorder.progress(report.entries)
+        report = worker.follow_apply(self._recorder.progress, self._settings.longest_silence)
         self._recorder.phase_ended("apply")
         if isinstance(report, Applied):
             self._status = transitions.applied(self._status, planned, report)
@@ -313,11 +310,12 @@ class Run:
         ):
             stop = state_guards.out_of_attempts(self._status)
         status = transitions.ended(self._status, request.status, stop, now)
-        status, saved = self._recorder.close(status, outcome, stop.seconds if stop else None)
+        status, saved = self._recorder.close(status, outcome, stop)
         return RunResult(
             status=status,
             saved=saved,
             retry_in=stop.seconds if stop else None,
+            planned=self._has_planned,
             plan_seconds=self._plan_seconds,
             awaited=isinstance(stop, WaitingForFiles),
             blocked=isinstance(stop, WaitingForStack),

@@ -22,6 +22,7 @@ from reconciler.daemon.stack_status import (
 from reconciler.daemon.stacks.impact import RevisionImpact
 from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.workers.messages import Applied, ChangeSummary, Planned
+from reconciler.engine.plan import Cause
 from reconciler.policy.model import Decision
 from reconciler.reports.lines import counted
 from reconciler.sources.base import Revision
@@ -103,6 +104,12 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
     )
 
 
+def only_heals(status: StackStatus, found: Planned) -> bool:
+    """Whether the plan puts objects back, in a stack that has no revision of its own to apply."""
+    repairs = any(step.cause in (Cause.DRIFT, Cause.REPAIR) for step in found.steps)
+    return bool(status.settled_at and (repairs or status.drift.objects))
+
+
 def attempt_started(status: StackStatus) -> StackStatus:
     """Its failure stands until the attempt ends, and so is what a restart after a crash finds."""
     retry = RetryStatus(attempts=status.retry.attempts + 1, failure=CUT_OFF)
@@ -155,9 +162,9 @@ def settled(status: StackStatus, found: Planned, trigger: Trigger) -> StackStatu
 def ended(
     status: StackStatus, before: StackStatus, stop: RunStopped | None, now: datetime
 ) -> StackStatus:
-    if stop is None:
-        status = replace(status, last_success=now)
     phase, reason = (stop.phase, stop.reason) if stop else _resting_phase(status)
+    if phase is Phase.SYNCED:
+        status = replace(status, last_success=now)
     if phase in (Phase.DENIED, Phase.DRIFTED):
         status = replace(status, drift=replace(status.drift, heal_requested=False))
     since = before.since if phase is before.phase is status.phase else now

@@ -23,6 +23,9 @@ def carry_out(
             runs.start(effect, sources.pollers)
         case effects.SendCommand(name, command):
             services.pool.send(name, command)
+        case effects.EndPlan(name):
+            _log.warning("ending a plan that takes far longer than usual", stack=name)
+            services.pool.end_plan(name)
         case effects.ShowStatus(status):
             services.metrics.show(status)
         case effects.SaveStatuses(statuses):

@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from reconciler.daemon.controller.effects import StartRun
-from reconciler.daemon.controller.events import RunEnded, RunProgressed
+from reconciler.daemon.controller.events import RunEnded, RunProgressed, Timer
+from reconciler.daemon.controller.places import most_runs
 from reconciler.daemon.controller.snapshot import Snapshot
-from reconciler.daemon.run.request import RunRequest, RunResult, Services
+from reconciler.daemon.run.faults import record_fault
+from reconciler.daemon.run.request import RunRequest, Services
 from reconciler.daemon.run.run import Run
 from reconciler.daemon.runtime.loop import EventLoop
 from reconciler.daemon.runtime.stored import StoredStacks
@@ -18,7 +20,7 @@ from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.impact import RevisionImpact
 from reconciler.daemon.stacks.layout import StackLayout
 from reconciler.daemon.stacks.poller import SourcePoller
-from reconciler.daemon.status import Phase, Trigger
+from reconciler.daemon.status import Trigger
 
 _log = structlog.get_logger()
 
@@ -30,7 +32,7 @@ class RunLauncher:
         self, loop: EventLoop, services: Services, stored: StoredStacks, concurrency: int
     ) -> None:
         self._loop, self._services, self._stored = loop, services, stored
-        self._threads = ThreadPoolExecutor(concurrency, "run")
+        self._threads = ThreadPoolExecutor(most_runs(concurrency), "run")
 
     def start(self, start: StartRun, pollers: Mapping[str, SourcePoller]) -> None:
         poller = pollers[start.definition.entry.source]
@@ -51,14 +53,11 @@ class RunLauncher:
     def _run(self, start: StartRun, poller: SourcePoller, layout: StackLayout) -> None:
         try:
             result = Run(request_for(start, poller, layout), self._services, self).reconcile()
-        except Exception:  # Only a bug in the run's exit itself gets here.
+        except Exception as fault:  # Only a bug in the run's start or exit itself gets here.
             _log.exception("internal fault", stack=start.status.name)
-            reason, now = (
-                "Error: Internal fault\nThe log has its place.",
-                self._services.clock.now(),
-            )
+            self._loop.call(Timer())  # What the run has published is in the snapshot by now.
             latest = self._loop.snapshot.owned[start.status.name].status
-            result = RunResult(status=latest.in_phase(Phase.FAILED, reason, now))
+            result = record_fault(self._services, latest, start.trigger, start.revision, fault)
         self._loop.post(RunEnded(result))
 
 

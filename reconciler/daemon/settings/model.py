@@ -244,6 +244,8 @@ class StackSettings(Section):
     """A plan that takes longer is ended, and the run fails."""
     provisioner_timeout: PositiveDuration = _written(duration_text(DEFAULT_PROVISIONER_TIME_LIMIT))
     """A provisioner that takes longer is ended, and fails."""
+    operation_timeout: PositiveDuration = _written("6h")
+    """An apply in which nothing starts, ends or prints for this long is ended, and fails."""
     destroy_provisioners: DestroyProvisioners = DestroyProvisioners.DEFAULT
     """`always` runs them for tainted objects and on `create_before_destroy` too."""
     drift: DriftSettings = DriftSettings()
@@ -252,6 +254,13 @@ class StackSettings(Section):
     """What follows a failed apply."""
     policy: PolicySettings = PolicySettings()
     """What may be applied without a person."""
+
+    @property
+    def longest_silence(self) -> float:
+        """Unless `operation_timeout` is set, a provisioner gets all of its own time."""
+        if "operation_timeout" in self.model_fields_set:
+            return self.operation_timeout
+        return max(self.operation_timeout, 2 * self.provisioner_timeout)
 
     @property
     def discovers(self) -> bool:
@@ -350,7 +359,7 @@ class Settings(Section):
     database: TextOrSecret | None = None
     """The PostgreSQL URL that replicas share. Inline only without a password. Needs a restart."""
     concurrency: Count = 8
-    """Stacks that run at once. Drift checks leave a quarter of that free. Needs a restart."""
+    """Stacks that run at once, apart from runs that overrun their usual time. Needs a restart."""
     workers: Count | None = None
     """Processes that share the stacks. By default one a core, from 2 to 4. Needs a restart."""
     shutdown_grace: Duration = _written("60s")

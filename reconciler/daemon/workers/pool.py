@@ -6,12 +6,16 @@ process do not protect each other, so a stack that does harm is kept apart:
 - One that burns CPU is heavy from then on, and shares a worker only with other heavy ones. A
   thread cannot be moved, so at first it is the others that move out.
 - When a worker dies or falls silent, each stack that was running in it is a suspect, and has its
-  next run in a worker of its own. That shows which of them is at fault.
+  next run in a worker of its own. That shows which of them is at fault. Such workers are few, so
+  many suspects share them at first.
+
+A plan that merely waits for something is ended inside its worker, and disturbs no other stack.
 """
 
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +29,8 @@ from reconciler.daemon.workers.session import WorkerSession
 _HEAVY_CPU_SECONDS = 4.0
 _SILENT_SECONDS = 10.0
 _DEAD_SECONDS = 120.0
+_GLANCE_SECONDS = 0.25
+_MOST_FOR_SUSPECTS = 8
 _log = structlog.get_logger()
 
 
@@ -39,11 +45,13 @@ class Pool:
         """Every process that may be alive. One that is in neither lane ends with its runs."""
         self._light_lane: list[WorkerProcess] = []
         self._heavy_lane: list[WorkerProcess] = []
+        self._for_suspects: list[WorkerProcess] = []
         self._assigned: dict[str, WorkerProcess] = {}
         self._heavy: set[str] = set()
         self._suspects: set[str] = set()
         self._sessions: dict[str, WorkerSession] = {}
         self._losses = 0
+        self._stopping = False
 
     def warm_up(self, stacks: int) -> None:
         with self._lock:
@@ -61,6 +69,8 @@ class Pool:
             if session.awaits_answer:
                 session.send(WorkerCommand.DROP)
                 session.receive(_SILENT_SECONDS)
+            elif session.is_planning:
+                self._abort_plan(session)
             with self._lock:
                 self._conclude(session)
 
@@ -68,8 +78,14 @@ class Pool:
         if session := self._sessions.get(name):
             session.send(command)
 
+    def end_plan(self, name: str) -> None:
+        if session := self._sessions.get(name):
+            session.abandon_plan()
+
     def abandon_plans(self) -> None:
+        """The daemon is stopping."""
         with self._lock:
+            self._stopping = True
             for session in self._sessions.values():
                 session.abandon_plan()
 
@@ -118,7 +134,9 @@ class Pool:
     def _worker_for(self, name: str) -> WorkerProcess:
         self._dismiss_spare()
         if name in self._suspects:
-            return self._spawn()
+            if len(self._for_suspects) < _MOST_FOR_SUSPECTS:
+                self._for_suspects.append(self._spawn())
+            return min(self._for_suspects, key=lambda worker: len(worker.inboxes))
         if name not in self._assigned:
             lane = self._heavy_lane if name in self._heavy else self._light_lane
             if len(lane) < self._size and all(worker.stacks for worker in lane):
@@ -127,11 +145,23 @@ class Pool:
             self._assigned[name].stacks.add(name)
         return self._assigned[name]
 
+    def _abort_plan(self, session: WorkerSession) -> None:
+        """Waits for its end, unless the worker is on its way out or the plan is computing."""
+        name, worker = session.name, session.worker
+        session.send(WorkerCommand.ABORT)
+        deadline = time.monotonic() + _SILENT_SECONDS
+        while session.is_planning and time.monotonic() < deadline:
+            is_kept = name in worker.stacks or worker in self._for_suspects
+            is_computing = worker.cpu_seconds.get(name, 0) > _HEAVY_CPU_SECONDS
+            if self._stopping or is_computing or not is_kept:
+                return
+            session.receive(_GLANCE_SECONDS)
+
     def _conclude(self, session: WorkerSession) -> None:
         name, worker = session.name, session.worker
         if session.ended_well:
             self._suspects.discard(name)
-        elif name in worker.stacks:
+        elif name in worker.stacks or worker in self._for_suspects:
             # The run may still be going on in there, and only the end of the process ends it.
             self._give_up(worker)
         del self._sessions[name]
@@ -152,7 +182,7 @@ class Pool:
 
     def _give_up(self, worker: WorkerProcess) -> None:
         """Retires the worker. Its plans start again elsewhere, and its applies go on."""
-        for lane in (self._light_lane, self._heavy_lane):
+        for lane in (self._light_lane, self._heavy_lane, self._for_suspects):
             if worker in lane:
                 lane.remove(worker)
         self._suspects.update(worker.inboxes)

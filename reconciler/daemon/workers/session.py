@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from queue import Empty
 
+from msgspec.structs import replace
+
+from reconciler.daemon.views import TimelineEntry
 from reconciler.daemon.workers.handle import WorkerLost, WorkerProcess
-from reconciler.daemon.workers.messages import Job, Planned, Progress, Report, WorkerCommand
+from reconciler.daemon.workers.messages import (
+    Applied,
+    Job,
+    Planned,
+    Progress,
+    Report,
+    WorkerCommand,
+)
+
+_ABORT_SECONDS = 30.0
+"""How long an apply that is being ended gets to save what it has done."""
 
 
 class WorkerSession:
@@ -30,6 +44,22 @@ class WorkerSession:
         self._last, self._planned = report, True
         return report
 
+    def follow_apply(
+        self, on_progress: Callable[[list[TimelineEntry]], None], silence: float
+    ) -> Report | WorkerLost:
+        """Returns the last report. An apply that reports nothing for `silence` seconds is ended."""
+        while isinstance(report := self.receive(silence), Progress):
+            on_progress(report.entries)
+        if report is not None:
+            return report
+        self.send(WorkerCommand.ABORT)
+        while isinstance(report := self.receive(_ABORT_SECONDS), Progress):
+            on_progress(report.entries)
+        why = f"Nothing happened within operation_timeout, {silence:g}s, so the apply was ended."
+        if isinstance(report, Applied) and (report.errors or report.interrupted):
+            return replace(report, errors=f"{why}\n\n{report.errors}".strip())
+        return report or WorkerLost(why, alone=True)
+
     def abandon_plan(self) -> None:
         """Makes a `receive` that waits for the plan return. Any thread may call it."""
         self._inbox.put(_ABANDONED)
@@ -37,6 +67,10 @@ class WorkerSession:
     @property
     def awaits_answer(self) -> bool:
         return isinstance(self._last, Planned) and self._last.awaits and not self._applying
+
+    @property
+    def is_planning(self) -> bool:
+        return not (self.ended_well or self._applying) and self.worker.alive
 
     @property
     def ended_well(self) -> bool:

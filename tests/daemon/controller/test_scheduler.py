@@ -67,14 +67,14 @@ def test_an_alarm_rings_once_unless_a_run_comes_first(clock):
 def checks(clock, names, takes, seconds):
     scheduler, started = Scheduler(clock, 8), []
     for name in names:
-        scheduler.request_in(name, Trigger.TIMER, scheduler.check_in(name, 60, 0))
+        scheduler.request_in(name, Trigger.TIMER, scheduler.check_in(name, 60))
     while clock.now < seconds:
         clock.now += scheduler.until_next_alarm() + 1e-6
         for name, _ in take_all(scheduler):
             started.append((name, clock.now))
             clock.now += takes
             scheduler.finish(name)
-            scheduler.request_in(name, Trigger.TIMER, scheduler.check_in(name, 60, takes))
+            scheduler.request_in(name, Trigger.TIMER, scheduler.check_in(name, 60))
     return [(name, at) for name, at in started if at < seconds]
 
 
@@ -82,10 +82,6 @@ def test_checks_are_spread_out_and_keep_their_pace(clock):
     started = checks(clock, [f"app-{number}" for number in range(500)], 0.001, 600)
     assert set(Counter(name for name, _ in started).values()) == {10}
     assert max(Counter(int(at) for _, at in started).values()) <= 20
-
-
-def test_a_slow_stack_spends_a_tenth_of_its_time_on_checks(clock):
-    assert len(checks(clock, ["slow"], 30, 30_000)) * 30 == pytest.approx(3000, abs=30)
 
 
 @pytest.mark.parametrize("seed", range(25))

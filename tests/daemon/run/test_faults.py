@@ -14,7 +14,7 @@ from reconciler.daemon.status import Phase, RunOutcome
 from tests.rigs.git import write_files
 
 
-@pytest.mark.parametrize("step", ["planned", "applied"])
+@pytest.mark.parametrize("step", ["begun", "planned", "applied", "ended"])
 def test_an_internal_fault_is_counted_recorded_and_notified(tmp_path, monkeypatch, step):
     settings = "sources: {s: {directory: lab}}\nstacks: [{name: lab, source: s}]"
     write_files(tmp_path, {"lab/main.tf": 'resource "terraform_data" "a" {}', "r.yaml": settings})

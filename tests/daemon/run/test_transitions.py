@@ -1,0 +1,19 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from reconciler.daemon.run import transitions
+from reconciler.daemon.stack_status import DriftStatus, StackStatus
+from reconciler.daemon.views import DriftView
+
+THEN = datetime(2030, 1, 1, tzinfo=UTC)
+NOW = THEN + timedelta(hours=1)
+
+
+@pytest.mark.parametrize(
+    ("drifted", "expected"), [((), NOW), ((DriftView("a.b", "a", "changed"),), THEN)]
+)
+def test_a_stack_is_last_in_sync_when_it_last_had_no_drift(drifted, expected):
+    drift = DriftStatus(objects=drifted)
+    status = StackStatus(name="a", source="s", path=".", last_success=THEN, drift=drift)
+    assert transitions.ended(status, status, None, NOW).last_success == expected
