@@ -1,8 +1,11 @@
 """Stacks that change hands while their owner is well."""
 
 import json
+import shutil
 
+from tests.rigs.front import authority  # noqa: F401
 from tests.rigs.git import write_files
+from tests.rigs.gitlab_state import gitlab  # noqa: F401
 
 SLOW = """
 resource "terraform_data" "slow" {
@@ -53,3 +56,24 @@ def test_a_stack_moves_only_between_runs_and_its_state_can_leave_the_database(cl
         pulled = json.loads(replica.command("state", "pull", "--stack", "x").stdout)
         assert (pulled["lineage"], len(pulled["resources"])) == ("seeded", 1)
     assert cluster.lines("book") == ["a", "a"]
+
+
+def test_records_that_the_backend_has_no_place_for_follow_the_stack(cluster, gitlab):  # noqa: F811
+    folder, block = cluster.folder / "infra", gitlab.settings | {"skip_cert_verification": True}
+    backend = json.dumps({"terraform": {"backend": {"http": block}}})
+    command = {"when": "destroy", "command": "echo $REPLICA >>$OUT/book"}
+    resource = {"terraform_data": {"one": {"provisioner": {"local-exec": command}}}}
+    write_files(
+        folder, {"backend.tf.json": backend, "one.tf.json": json.dumps({"resource": resource})}
+    )
+    write_files(folder, {"other.tf": 'resource "terraform_data" "other" {}'})
+    source = {"directory": str(folder), "settle": "0s"}
+    cluster.configure(sources={"infra": source}, stacks=[{"name": "x", "source": "infra"}])
+    [first] = cluster.start("a")
+    first.reaches("x", "synced")
+    assert "The records are not kept with the state" in first.log
+    first.perish()
+    (folder / "one.tf.json").unlink()
+    shutil.rmtree(folder / ".terraform", ignore_errors=True)
+    cluster.start("b")
+    assert cluster.wait(lambda: cluster.lines("book")) == ["b"]

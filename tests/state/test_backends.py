@@ -168,6 +168,24 @@ def test_only_the_same_journal_takes_back_a_dead_runs_lock(place):
             place.open("elsewhere").begin("apply")
 
 
+@pytest.mark.parametrize(("kind", "server"), [("gcs", "gcs_server"), ("azurerm", "azure_server")])
+def test_a_write_whose_answer_is_lost_is_no_other_writers(request, kind, server):
+    place, front = map(request.getfixturevalue, (kind, server))
+    seen = set()
+
+    def lose_first_answer(sent):
+        if sent.body and (content := sent.body.partition(b"{")[2][:300]) not in seen:
+            seen.add(content)
+            front.answer(sent)
+            return 503, b""
+        return None
+
+    store = place.open()
+    front.intercept = lose_first_answer
+    assert ids(save(store, RECORD, a=stored("1"))) == {"a": "1"}
+    assert seen and store.backend.holder() is None
+
+
 @on(but=["local", "dynamodb", "seaweedfs"])
 def test_a_state_moves_in_and_out_with_its_records(place):
     local = Place(place.directory, environment=place.environment)

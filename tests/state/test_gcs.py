@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.state.errors import StorageError
 from tests.rigs.front import Certificate
-from tests.rigs.states import RECORD, ids, key, save, stored
+from tests.rigs.states import RECORD, ids, save, stored
 
 
 @pytest.fixture
@@ -129,12 +129,6 @@ def test_a_state_too_large_for_one_request(gcs):
 def test_a_missing_bucket_is_an_error_and_not_an_empty_state(gcs):
     with pytest.raises(StorageError, match="Cannot list gs://absent/app/"):
         gcs.open(settings={"bucket": "absent"}).read()
-
-
-def test_records_that_a_condition_on_names_denies_are_private(gcs, gcs_server):
-    gcs_server.intercept = lambda each: (403, b"No") if each.path.endswith(".records") else None
-    save(gcs.open(), RECORD, a=stored("1"))
-    assert gcs.open().read().records.objects == {key("a"): RECORD}
 
 
 def test_a_missing_sdk_names_the_extra(gcs, monkeypatch):

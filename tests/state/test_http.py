@@ -70,6 +70,13 @@ def test_failures_are_retried_as_often_as_the_block_says(http, gitlab):
     assert len(gitlab.requests) == 4
 
 
+def test_a_retry_that_the_server_puts_past_the_deadline_is_not_waited_for(http, gitlab):
+    gitlab.intercept = lambda _: (429, b"", {"Retry-After": "3600"})
+    with pytest.raises(StorageError, match="429"):
+        http.open().read()
+    assert len(gitlab.requests) == 1
+
+
 def test_a_redirect_takes_no_credentials_to_another_host_and_drops_no_write(http, gitlab):
     save(http.open(), a=stored("1"))
 

@@ -56,6 +56,19 @@ def test_records_that_exist_and_cannot_be_read_are_an_error(s3, s3_front, machin
         s3.open(machine).read()
 
 
+@pytest.mark.parametrize(("kind", "server"), [("gcs", "gcs_server"), ("azurerm", "azure_server")])
+def test_other_stores_tell_by_a_listing_too(request, kind, server):
+    place, front = map(request.getfixturevalue, (kind, server))
+    deny(front, ("GET", "HEAD"))
+    save(place.open(), RECORD, a=stored("1"))
+    assert place.open().read().records.objects == {key("a"): RECORD}
+    deny(front, methods=())
+    save(place.open(), RECORD, b=stored("2"))
+    deny(front, ("GET", "HEAD"))
+    with pytest.raises(StorageError, match="Records are stored there"):
+        place.open("elsewhere").read()
+
+
 def test_records_that_exist_and_cannot_be_written_wait_in_the_journal(s3, s3_front):
     save(s3.open(), RECORD, a=stored("1"))
     deny(s3_front, ("PUT",))

@@ -87,7 +87,13 @@ class AzureBackend(StoredLockBackend):
         names = {name for name in names if "/" not in name}
         return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, ""})]
 
-    def read(self, part: Part, known: str | None) -> Blob | None:
+    def _lists_records(self) -> bool:
+        name = self._names[Part.RECORDS]
+        with self._calling("list", Part.RECORDS):
+            listed = self._container.list_blobs(name_starts_with=name)
+            return any(each.name == name and each.size for each in listed)
+
+    def _read(self, part: Part, known: str | None) -> Blob | None:
         with self._calling("read", part) as blob:
             found = self._properties(blob)
             tag = found.etag if found else ABSENT

@@ -152,7 +152,13 @@ class GcsBackend(StoredLockBackend):
         found = {name.removesuffix(_STATE_SUFFIX) for name in names if name.endswith(_STATE_SUFFIX)}
         return [DEFAULT_WORKSPACE, *sorted(found - {DEFAULT_WORKSPACE, ""})]
 
-    def read(self, part: Part, known: str | None) -> Blob | None:
+    def _lists_records(self) -> bool:
+        name = self._names[Part.RECORDS]
+        with self._calling("list", name) as bucket:
+            listed = bucket.list_blobs(prefix=name, retry=None)
+            return any(each.name == name and each.size for each in listed)
+
+    def _read(self, part: Part, known: str | None) -> Blob | None:
         blob = self._get(self._names[part], known)
         if part is Part.STATE and blob and blob.tag == ABSENT:
             # A missing bucket gives the same status as a missing object, but fails a listing.

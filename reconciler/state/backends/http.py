@@ -108,7 +108,10 @@ class HttpBackend(StoredLockBackend):
     def workspaces(self) -> list[str]:
         return [DEFAULT_WORKSPACE]
 
-    def read(self, part: Part, known: str | None) -> Blob | None:
+    def _lists_records(self) -> bool:
+        return False
+
+    def _read(self, part: Part, known: str | None) -> Blob | None:
         self._require_state(part)
         answer = self._call("read", "GET", self._settings.address, (200, 204, 404))
         data = answer.content if answer.status_code == 200 else b""

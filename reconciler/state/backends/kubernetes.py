@@ -64,11 +64,17 @@ class KubernetesBackend(StoredLockBackend):
 
     def workspaces(self) -> list[str]:
         selector = f"tfstate=true,tfstateSecretSuffix={self._settings.secret_suffix}"
-        found = self._client.select(SECRETS, selector)
+        found = self._client.select(SECRETS, labelSelector=selector)
         names = {each["metadata"]["labels"].get("tfstateWorkspace", "") for each in found}
         return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, ""})]
 
-    def read(self, part: Part, known: str | None) -> Blob | None:
+    def _lists_records(self) -> bool:
+        found = self._client.select(
+            SECRETS, fieldSelector=f"metadata.name={self._names[Part.RECORDS]}"
+        )
+        return any(_packed(secret, Part.RECORDS) for secret in found)
+
+    def _read(self, part: Part, known: str | None) -> Blob | None:
         packed = _packed(self._client.get(SECRETS, self._names[part]), part)
         tag = digest(packed)
         return None if tag == known else Blob(self._unpack(packed, part), tag)

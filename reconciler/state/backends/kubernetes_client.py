@@ -57,8 +57,8 @@ class KubernetesClient:
         """Empty if there is no such object."""
         return self._call("GET", kind, f"/{name}", unless="NotFound") or {}
 
-    def select(self, kind: str, selector: str) -> list[dict[str, Any]]:
-        found = self._call("GET", kind, "?" + urlencode({"labelSelector": selector}))
+    def select(self, kind: str, **selectors: str) -> list[dict[str, Any]]:
+        found = self._call("GET", kind, "?" + urlencode(selectors))
         return list(found.get("items") or ())
 
     def put(self, kind: str, manifest: dict[str, Any]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from hashlib import md5
 from typing import Protocol
 
@@ -14,7 +14,6 @@ from reconciler.state.backends.s3_client import S3Client
 from reconciler.state.backends.s3_settings import read_settings
 from reconciler.state.backends.settings import BackendRequest
 from reconciler.state.backends.stored_lock import UNREADABLE, StoredLockBackend
-from reconciler.state.errors import AccessDeniedError, records_exist
 from reconciler.state.locks import LockInfo
 from reconciler.system.retry import retry
 
@@ -99,23 +98,14 @@ class S3Backend(StoredLockBackend):
         names = {name for name, _, rest in parts if rest == self._settings.key}
         return [DEFAULT_WORKSPACE, *sorted(names - {DEFAULT_WORKSPACE, ""})]
 
-    def read(self, part: Part, known: str | None) -> Blob | None:
-        return (
-            retry(lambda: self._read_state(known), _DigestError, DIGEST_PAUSES)
-            if part is Part.STATE
-            else self._read_records(known)
-        )
+    def _read(self, part: Part, known: str | None) -> Blob | None:
+        if part is Part.STATE:
+            return retry(lambda: self._read_state(known), _DigestError, DIGEST_PAUSES)
+        return self._client.get(self._keys[part], known)
 
-    def _read_records(self, known: str | None) -> Blob | None:
+    def _lists_records(self) -> bool:
         key = self._keys[Part.RECORDS]
-        try:
-            return self._client.get(key, known)
-        except AccessDeniedError as denial:
-            # The documented policy allows listing, which tells whether there are records.
-            with suppress(AccessDeniedError):
-                if self._client.sizes(key).get(key):
-                    raise records_exist(denial) from None
-            raise
+        return bool(self._client.sizes(key).get(key))
 
     def _read_state(self, known: str | None) -> Blob | None:
         blob = self._client.get(self._keys[Part.STATE], known)

@@ -7,10 +7,17 @@ at the lock, and is conditional on the object that it replaces.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 
-from reconciler.state.backends.base import check_lock_id
-from reconciler.state.errors import LockedError, LostLockError, lost_lock
+from reconciler.state.backends.base import Blob, Part, check_lock_id
+from reconciler.state.errors import (
+    AccessDeniedError,
+    LockedError,
+    LostLockError,
+    lost_lock,
+    records_exist,
+)
 from reconciler.state.locks import LockInfo
 
 UNREADABLE = LockInfo("unreadable")
@@ -23,6 +30,13 @@ class StoredLockBackend(ABC):
     _held: LockInfo | None = None
 
     @abstractmethod
+    def _read(self, part: Part, known: str | None) -> Blob | None: ...
+
+    @abstractmethod
+    def _lists_records(self) -> bool:
+        """Whether a listing shows records. Policies that name the state's key often allow one."""
+
+    @abstractmethod
     def _take(self, info: LockInfo) -> LockInfo | None:
         """Returns the lock as `holder` will, or None if it is taken."""
 
@@ -32,6 +46,15 @@ class StoredLockBackend(ABC):
     @abstractmethod
     def reclaim(self, dead: LockInfo) -> None:
         """Releases the lock only if it has this holder's ID."""
+
+    def read(self, part: Part, known: str | None) -> Blob | None:
+        try:
+            return self._read(part, known)
+        except AccessDeniedError as denial:
+            with suppress(AccessDeniedError):
+                if part is Part.RECORDS and self._lists_records():
+                    raise records_exist(denial) from None
+            raise
 
     def lock(self, info: LockInfo) -> None:
         self._held = self._take(info)
