@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,6 +14,7 @@ from reconciler.language.plain import to_plain
 from reconciler.language.values import Value, has_unknown
 from reconciler.state.backends.base import DEFAULT_WORKSPACE, Backend
 from reconciler.state.backends.settings import BackendRequest
+from reconciler.state.extras import import_with_extra
 
 TIMEOUT_SECONDS = 30.0
 
@@ -71,16 +71,7 @@ def open_backend(
     request = BackendRequest(kind, plain, directory, environment, workspace, where, TIMEOUT_SECONDS)
     if any(map(has_unknown, settings.values())):
         raise request.invalid("They must all be known before anything is planned.")
-    try:
-        module = import_module(f"{__package__}.{kind}")
-    except ImportError as missing:
-        if not entry.has_extra:
-            raise
-        raise error(
-            f'The backend "{kind}" needs the extra "{kind}"',
-            f"The package {missing.name} is missing. Install reconciler with that extra: "
-            f"`pip install '.[{kind}]'` in its source folder. The image includes it.",
-            where,
-        ) from None
+    extra = kind if entry.has_extra else None
+    module = import_with_extra(f"{__package__}.{kind}", extra, f'The backend "{kind}"', where)
     backend: Backend = getattr(module, entry.class_name)(request)
     return backend

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from importlib import import_module
 from threading import RLock
 from typing import Annotated, TypeAlias
 
@@ -19,14 +18,18 @@ from reconciler.state.encryption import key_providers
 from reconciler.state.encryption.envelope import KeyMetadata
 from reconciler.state.encryption.key_providers.base import KeyProvider
 from reconciler.state.encryption.request import EncryptionRequest
+from reconciler.state.extras import import_with_extra
 
 KEY_PROVIDERS = {
     "aws_kms": "AwsKms",
+    "azure_vault": "AzureVault",
     "external": "External",
+    "gcp_kms": "GcpKms",
     "openbao": "OpenBao",
     "pbkdf2": "Pbkdf2",
 }
 """Each is imported when first used, as their clients are slow to load."""
+_EXTRAS = {"azure_vault": "azurerm", "gcp_kms": "gcs"}
 KEY_LIFETIME = 24 * 3600.0
 """A daemon then asks for a new key, so that the rotation of a service's key takes effect."""
 _REMEMBERED_KEYS = 256
@@ -141,7 +144,8 @@ class Keyring:
             if kind not in KEY_PROVIDERS:
                 detail = f"There are {', '.join(KEY_PROVIDERS)}.{suggest(kind, KEY_PROVIDERS)}"
                 raise error(f'The key provider "{kind}" is not supported', detail, request.where)
-            module = import_module(f"{key_providers.__name__}.{kind}")
+            name, user = f"{key_providers.__name__}.{kind}", f'The key provider "{kind}"'
+            module = import_with_extra(name, _EXTRAS.get(kind), user, request.where)
             self._providers[request.address] = getattr(module, KEY_PROVIDERS[kind])(request)
         return self._providers[request.address]
 

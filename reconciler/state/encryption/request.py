@@ -18,6 +18,12 @@ class EncryptionRequest(BackendRequest, frozen=True):
     def invalid(self, why: str) -> DiagnosticError:
         return error(f"Invalid settings for {self.address}", why, self.where)
 
+    def refuse(self, *names: str) -> None:
+        """For arguments that a backend has and OpenTofu's key provider lacks."""
+        self.check(
+            {f'The argument "{name}" is not supported.': name in self.settings for name in names}
+        )
+
     def failed(self, cause: object) -> StorageError:
         """For a service or a program that did not do what was asked, and may do so next time."""
         detail = f"{str(cause).strip().rstrip('.')}."

@@ -1,4 +1,3 @@
-import os
 import subprocess
 from datetime import UTC, datetime
 
@@ -49,7 +48,7 @@ class EncryptedLab(Lab):
         done = subprocess.run(
             [require("tofu"), *arguments, "-no-color"],
             cwd=self.path,
-            env={**self.stack.environment, "PATH": os.environ["PATH"]},
+            env=self.stack.environment,
             capture_output=True,
             text=True,
         )

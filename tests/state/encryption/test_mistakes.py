@@ -9,6 +9,7 @@ SECRET = "unspoken-and-long-enough"
 PHRASE = f'passphrase = "{SECRET}"'
 GOOD = using("pbkdf2", PHRASE)
 SAYS = 'print(\'{"magic": "OpenTofu-External-Key-Provider", "version": 1}\'); print(\'%s\')'
+AZURE_KEY = 'vault_key_name = "k"\n key_length = 32'
 KEYS = "key_provider.pbkdf2.main }"
 
 MISTAKES = [
@@ -27,6 +28,9 @@ MISTAKES = [
     (using("pbkdf", PHRASE), 'Did you mean "pbkdf2"'),
     (using("aws_kms", 'kms_key_id = "k"\n key_spec = "RSA"'), "key_spec"),
     (using("openbao", 'key_name = "k"\n associated_data = "?"'), "must be in base64"),
+    (using("gcp_kms", 'kms_encryption_key = "k"\n key_length = 32'), "kms_encryption_key"),
+    (using("azure_vault", 'vault_uri = "http://a.test"\n' + AZURE_KEY), "must be like https"),
+    (using("azure_vault", 'vault_uri = "https://a.test"\n symmetric = true\n' + AZURE_KEY), "128"),
     (using("external", "command = []"), "length >= 1"),
     (using("external", 'command = ["./missing"]'), "cannot be run"),
     (using("external", f'command = ["echo", "{SECRET}"]'), "first line"),
