@@ -28,6 +28,8 @@ from reconciler.reports.lines import counted
 from reconciler.sources.base import Revision
 
 _NAMED = 5
+_LEAVE_DRIFT = ("move", "import")
+"""The steps that change only the state, so that an object's drift outlasts them."""
 
 
 def skip_revision(status: StackStatus, revision: Revision) -> StackStatus:
@@ -128,7 +130,8 @@ def attempt_withdrawn(status: StackStatus, before: RetryStatus) -> StackStatus:
 
 def applied(status: StackStatus, found: Planned, result: Applied) -> StackStatus:
     undone = [found.steps[position] for position in sorted(result.undone)]
-    done = {step.address for step in found.steps} - {step.address for step in undone}
+    writes = {step.address for step in found.steps if step.action not in _LEAVE_DRIFT}
+    done = writes - {step.address for step in undone}
     left = tuple(one for one in status.drift.objects if one.address not in done)
     return replace(
         status,
