@@ -46,7 +46,11 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
     old, options = plan.snapshot.records.baseline, plan.options
     inputs = Inputs(draft, declarations)
     trailers = tuple(dict.fromkeys([*old.trailers, *options.trailers]))[-_KEPT_TRAILERS:]
-    new = unfinished = structs.replace(inputs.baseline, trailers=trailers)
+    providers, elsewhere = inputs.baseline.providers, redirected(draft, old, inputs.baseline)
+    if elsewhere and not options.heal_drift:
+        # The state keeps the objects that read as gone, so the records keep where they were.
+        providers = {**providers, **old.providers}
+    new = unfinished = structs.replace(inputs.baseline, trailers=trailers, providers=providers)
     pending = [change for change in plan.changes if change.does_something]
     is_partial = bool(options.targets) or options.mode is not PlanMode.NORMAL
     changes, uncertain = plan.changes, frozenset[ObjectKey]()
@@ -64,7 +68,7 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         records=structs.replace(plan.records, baseline=unfinished),
         baseline=new,
         uncertain=uncertain,
-        redirected=redirected(draft, old, new),
+        redirected=elsewhere,
         needs_apply=plan.needs_apply or is_outdated,
     )
 
