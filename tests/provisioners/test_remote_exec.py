@@ -1,12 +1,14 @@
 import os
 import socket
+import subprocess
 import threading
 
 import pytest
 
 from reconciler.provisioners import remote
 from reconciler.provisioners.ssh import transport
-from tests.rigs.ssh import Sshd, wait_for
+from tests.rigs.programs import require
+from tests.rigs.ssh import Sshd, password_user, wait_for
 from tests.rigs.ssh_relay import Relay
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"
@@ -78,6 +80,17 @@ def test_one_connection_serves_all_provisioners(box, tmp_path, far):
         box.fails("remote-exec", server.connection(timeout="1m"), inline=["false"])
         assert box.run("remote-exec", server.connection(), inline=[f"cat {far}/f"]) == ["x"]
         assert server.log.count("Accepted publickey") == 1
+
+
+def test_a_new_group_is_in_force_in_the_next_provisioner(box, tmp_path):
+    with Sshd(tmp_path / "sshd") as server, password_user() as (user, password):
+        connection = server.connection(user=user, password=password, private_key=None)
+        assert box.run("remote-exec", connection, inline=["id -Gn"]) == [user]
+        subprocess.run([require("usermod"), "-aG", "users", user], check=True)
+        for _ in range(2):
+            assert box.run("remote-exec", connection, inline=["id -Gn"]) == [f"{user} users"]
+        assert server.log.count("Accepted password") == 2
+        box.hang_up()
 
 
 def test_hanging_up_leaves_no_thread(box, connection):

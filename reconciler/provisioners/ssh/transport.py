@@ -35,6 +35,11 @@ _LINGER = 3.0
 _RUN_AND_REMOVE = """(trap "rm -f \\"\\$0\\"" EXIT; trap "exit 129" HUP TERM; "$0"); exit $?"""
 """The far end removes the script, so that it goes even if the link does. The traps are in a
 subshell because a hang-up reaches the script only once the session's leader has died of it."""
+_SAME_GROUPS = (
+    'set -- $(id -G "$(id -un)"); for g in $(id -G); do n=$((n + 1)); '
+    'case " $* " in *" $g "*) ;; *) exit 1 ;; esac; done; [ "$n" = $# ]'
+)
+"""Succeeds if this login has just the groups that a new one would get."""
 
 
 class Ssh(Transport):
@@ -50,6 +55,7 @@ class Ssh(Transport):
         self._stream: Stream | None = None
         self._files: FileTransfer | None = None
         self._asking = Lock()
+        self._has_run_script = False
 
     def connect(self, timeout: float) -> None:
         def reach(login: Login) -> Stream:
@@ -82,7 +88,10 @@ class Ssh(Transport):
     def resume(self) -> bool:
         # The last provisioner may have rebooted the machine, and no packet need have told us so.
         client, stream = self._client, self._stream
-        return bool(client and stream and self._answers(client, stream, _RESUME_TIMEOUT))
+        if not (client and stream and self._answers(client, stream, _RESUME_TIMEOUT)):
+            return False
+        has_run, self._has_run_script = self._has_run_script, False
+        return not has_run or self._has_current_groups(stream)
 
     def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
         with self._uploading() as files:
@@ -98,7 +107,7 @@ class Ssh(Transport):
         command = (
             execution(path) if windows else f"/bin/sh -c {quote(_RUN_AND_REMOVE)} {quote(path)}"
         )
-        status = None
+        status, self._has_run_script = None, True
         try:
             self._upload_script(script, path, deadline)
             with ssh_errors(), self._command_channel() as channel:
@@ -121,6 +130,20 @@ class Ssh(Transport):
         self.interrupt()
         self._resources.close()
         self._client = self._stream = self._files = None
+
+    def _has_current_groups(self, stream: Stream) -> bool:
+        """A group that a script has given the user is in force only from the next login on."""
+        if self._connection.windows:
+            return False
+        with (
+            _closing_after(_RESUME_TIMEOUT, stream),
+            suppress(*LINK_FAILURES),
+            self._open_channel() as channel,
+        ):
+            channel.exec_command(f"/bin/sh -c {quote(_SAME_GROUPS)}")
+            channel.shutdown_write()
+            return channel.recv_exit_status() == 0
+        return False
 
     def _upload_script(self, script: bytes, path: str, deadline: Deadline) -> None:
         try:
@@ -145,17 +168,12 @@ class Ssh(Transport):
             pass
 
     def _answers(self, client: paramiko.Transport, stream: Stream, timeout: float) -> bool:
-        """Sends a keepalive. If no reply comes it closes the stream, which wakes all readers."""
-        timer = Timer(timeout, stream.close)
-        timer.daemon = True
-        timer.start()
+        """Sends a keepalive, and closes the stream if no reply comes."""
         try:
-            with self._asking:
+            with _closing_after(timeout, stream), self._asking:
                 client.global_request("keepalive@openssh.com")
         except LINK_FAILURES:
             return False
-        finally:
-            timer.cancel()
         return client.is_active()
 
     def _remote_path(self, path: str) -> str:
@@ -216,6 +234,18 @@ class Ssh(Transport):
         channel.set_combine_stderr(True)
         self._agent.offer(channel)
         return channel
+
+
+@contextmanager
+def _closing_after(seconds: float, stream: Stream) -> Iterator[None]:
+    """Closes the stream if the block takes longer, which wakes all that wait for it."""
+    timer = Timer(seconds, stream.close)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _follow(channel: paramiko.Channel, output: LineWriter, deadline: Deadline) -> int:
