@@ -7,7 +7,7 @@ import stat
 from hashlib import file_digest, sha256
 from pathlib import Path
 
-from reconciler.system.file_names import is_ignored
+from reconciler.system.file_names import is_ignored, is_log
 
 
 class FileDigests:
@@ -15,13 +15,13 @@ class FileDigests:
         self._cache: dict[str, tuple[tuple[int, ...], str]] = {}
 
     def of(self, path: Path) -> str:
-        """Covers all that is below a folder. It is empty for what is missing or cannot be read."""
+        """Covers all but the logs below a folder. It is empty for what cannot be read."""
         if not os.path.isdir(path):
             return self._of_file(str(path))
         found = sha256()
         for folder, folders, files in os.walk(path):
             folders[:] = sorted(name for name in folders if not is_ignored(name))
-            for name in sorted(name for name in files if not is_ignored(name)):
+            for name in sorted(name for name in files if not (is_ignored(name) or is_log(name))):
                 file = os.path.join(folder, name)
                 found.update(ascii((os.path.relpath(file, path), self._of_file(file))).encode())
         return found.hexdigest()

@@ -9,15 +9,18 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from reconciler.system.file_names import is_ignored, is_script
+from reconciler.system.file_names import is_ignored, is_log, is_script
 
 _MODULE, _ROOT = re.compile(r"\$\{path\.module\}"), re.compile(r"\$\{path\.(root|cwd)\}")
 _INTERPOLATION = re.compile(r"\$\{[^{}]*\}")
 _OUTPUT_FILE = re.compile(r"""(>|\btee( -a)? ) *\\?["']?[^\s;&|<>()"']+""")
 _WORD = re.compile(r"""[^\s;&|<>()"'`=,\[\]\\]+""")
 _QUOTED = re.compile(r"""(?=["']([^"'\n\\]+)\\?["'])""")
+_LEADING_FOLDER = re.compile(r"^(\$\w+|\*)?/+")
+_LONGEST_SCRIPT = 1 << 20
 
 
 def words_in(text: str, module_directory: str) -> set[str]:
@@ -28,10 +31,19 @@ def words_in(text: str, module_directory: str) -> set[str]:
     return {word for word in words if word.strip("*?/") and "\0" not in word}
 
 
+def scripts_run_by(script: Path, base: Path) -> Iterator[Path]:
+    """The scripts that one names, from the working folder or by way of its own, as `$DIR/a.sh`."""
+    with suppress(OSError), script.open(errors="replace") as file:
+        words = {w for w in words_in(file.read(_LONGEST_SCRIPT), ".") if is_script(w)}
+        for word in sorted(words):
+            yield from paths_named(word, base)
+            yield from paths_named(_LEADING_FOLDER.sub("", word), script.parent)
+
+
 def paths_named(word: str, base: Path) -> Iterator[Path]:
     """Of the machine's own files, which have absolute paths, only scripts count."""
     if os.path.isabs(word) and not is_script(word):
         return
     for name in sorted(glob.glob(word, root_dir=base)):
-        if not is_ignored(os.path.basename(name)):
+        if not (is_ignored(os.path.basename(name)) or is_log(name)):
             yield Path(os.path.normpath(base / name))

@@ -35,8 +35,9 @@ from reconciler.language.values import (
     unmark_deep,
 )
 from reconciler.policy.model import PolicyContext
-from reconciler.policy.named_files import paths_named, words_in
+from reconciler.policy.named_files import paths_named, scripts_run_by, words_in
 from reconciler.reports.summary import visible_changes
+from reconciler.system.file_names import is_script
 
 _MOST_BASES = 4
 """Folders that a command may change into, and that relative names are then tried from."""
@@ -187,8 +188,16 @@ class _Deferred:
             for path in (path for word in sorted(words) for path in paths_named(word, base)):
                 if any(folder.is_relative_to(path) for folder in self._plan.configuration.folders):
                     bases += [path] if path not in bases and len(bases) < _MOST_BASES else []
-                elif self._is_new(path):
-                    yield os.path.relpath(path, self._directory), self._digests.of(path)
+                else:
+                    yield from self._contents(path, base)
+
+    def _contents(self, named: Path, base: Path) -> Iterator[object]:
+        """A script counts with the scripts that it runs in turn."""
+        due = [named]
+        while due:
+            if self._is_new(path := due.pop()):
+                yield os.path.relpath(path, self._directory), self._digests.of(path)
+                due += scripts_run_by(path, base) if is_script(path.name) and path.is_file() else ()
 
 
 def _for_each(references: Sequence[Reference], block: Repeated) -> list[Expression]:

@@ -10,6 +10,7 @@ from pathlib import Path
 _MODULE = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _CONFIGURATION = (*_MODULE, ".tfvars", ".tfvars.json")
 _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|rb|pl|js|ps1|bat|cmd|sql|tpl|tftpl)\Z", re.IGNORECASE)
+_LOG = re.compile(r"(\.log(\.\d+)?(\.gz)?|\bnohup\.out)\Z")
 _IGNORED = re.compile(
     r"""
       \.(git|hg|svn|terraform|reconciler|idea|vscode|venv|DS_Store) | __pycache__
@@ -45,6 +46,11 @@ def variable_file_stem(name: str) -> str:
 def is_script(name: str) -> bool:
     """A file that a command is likely to run, or a template that one is made from."""
     return _SCRIPT.search(name) is not None
+
+
+def is_log(name: str) -> bool:
+    """A log, rotated or not. It grows by itself, and says nothing about what a command will do."""
+    return _LOG.search(name) is not None
 
 
 def is_ignored(name: str) -> bool:

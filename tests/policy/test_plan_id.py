@@ -5,6 +5,7 @@ import pytest
 from reconciler.configuration.model import When
 from reconciler.engine.plan import PlannedProvisioner
 from reconciler.language.values import UNKNOWN, mark
+from tests.rigs.git import write_files
 
 
 def provisioned(bench, command, rest="", header=""):
@@ -59,6 +60,8 @@ def test_what_a_provisioner_would_run_counts(bench):
         ('"psql -f sql/${self.id}.sql"', "sql/a.sql", True),
         ('"psql --file=${var.v}"', "from/variable.txt", True),
         ('"echo done >> progress.log"', "progress.log", False),
+        ('"deploy --log-dir logs"', "logs/deploy.log", False),
+        ('"deploy --log deploy.log.1"', "deploy.log.1", False),
         ('"cd ${path.module} && true"', "unrelated.txt", False),
     ],
 )
@@ -68,6 +71,24 @@ def test_the_files_that_a_provisioner_names_count(bench, command, file, counts):
         (bench.directory / file).write_text(content)
         change = provisioned(bench, command, 'variable "v" {}')
         return bench.judge(bench.plan(change, variables={"v": "from/variable.txt"})).plan_id
+
+    assert (name("one") != name("another")) == counts
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "counts"),
+    [
+        ("psql -f sql/grants.sql", "sql/grants.sql", True),
+        ('. "$(dirname "$0")/common.sh"', "bin/common.sh", True),
+        ('python "${HERE}/../tools/seed.py"', "tools/seed.py", True),
+        ("sh bin/setup.sh --again", "bin/other.sh", False),
+        ("echo See README.md", "README.md", False),
+    ],
+)
+def test_the_scripts_that_a_named_script_runs_count(bench, line, file, counts):
+    def name(content):
+        write_files(bench.directory, {"bin/setup.sh": line, file: content})
+        return bench.judge(bench.plan(provisioned(bench, '"sh bin/setup.sh"'))).plan_id
 
     assert (name("one") != name("another")) == counts
 
