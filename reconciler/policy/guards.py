@@ -14,6 +14,7 @@ from reconciler.policy.model import (
     Policy,
     PolicyContext,
 )
+from reconciler.policy.releases import destroys
 from reconciler.policy.renames import find_renames
 from reconciler.policy.wording import about, listing, moved_blocks
 from reconciler.state.model import ObjectKey
@@ -24,6 +25,10 @@ _BLOCK_GONE = (Reason.NO_BLOCK, Reason.NO_MODULE, Reason.NO_MOVE_TARGET)
 def counts_as_loss(change: Change) -> bool:
     disposable = change.address.type in DISPOSABLE_TYPES
     return change.action is Action.DELETE or (change.action.replaces and not disposable)
+
+
+def loses_objects(plan: Plan) -> bool:
+    return any(map(counts_as_loss, destroys(plan)))
 
 
 def liftable_guards(

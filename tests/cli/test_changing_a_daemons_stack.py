@@ -318,3 +318,40 @@ def test_a_command_that_loses_its_lease_ends_its_apply(cluster, repository):
     assert process.returncode == 1 and "may take the stack over" in said, said
     [(summary,)] = cluster.sql("SELECT summary FROM runs")
     assert b'"outcome":"failed"' in summary
+
+
+def test_a_plan_shows_the_daemon_s_resumption_and_an_apply_replaces(daemon, repository):
+    configure(daemon, repository)
+    repository.commit({"main.tf": OUT + job("a", create="test -e $OUT/fixed")})
+    daemon.once(code=1)
+    (daemon.out / "fixed").touch()
+    plan = "plan", "--stack", "s", "--config", daemon.config
+    assert "its provisioning will be resumed" in daemon.command(*plan).stdout
+    assert "must be replaced" in daemon.command(*plan, "-out", "saved").stdout
+    done = daemon.command("apply", "--stack", "s", "--config", daemon.config, "saved").stdout
+    assert "1 added, 0 changed, 1 destroyed" in done
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_an_unconfirmed_delete_waits_until_a_directory_is_still(daemon, tmp_path, in_place):
+    folder = tmp_path / "site"
+    write_files(folder, {"main.tf": OUT + file("kept"), "a.tf": job("a")})
+    source = {"directory": str(folder), "in_place": in_place, "settle": "5s"}
+    daemon.configure(sources={"r": source}, stacks=[{"name": "s", "source": "r"}])
+    daemon.once()
+    (folder / "a.tf").unlink()
+    arguments = [*APPLY, "--config", daemon.config, "--data-dir", daemon.data]
+    with subprocess.Popen(
+        [PROGRAM, *arguments], env=environment(daemon.env), stderr=subprocess.PIPE, text=True
+    ) as command:
+        assert any(line.startswith("Waiting") for line in command.stderr)
+        write_files(folder, {"a.tf": job("a")})
+        assert "The files have changed" in command.stderr.read()
+    assert command.returncode == 1 and daemon.lines("a.log") == ["created"]
+
+    daemon.configure(
+        sources={"r": source | {"settle": "1s"}}, stacks=[{"name": "s", "source": "r"}]
+    )
+    (folder / "a.tf").unlink()
+    daemon.command(*arguments)
+    assert daemon.lines("a.log") == ["created", "destroyed"]

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
 
 from reconciler.cli.daemon_stack.opening import DaemonStack
 from reconciler.daemon.database.stacks import StackTable
@@ -14,6 +18,7 @@ from reconciler.daemon.stack_status import StackStatus, StateSummary
 from reconciler.daemon.status import Phase
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.policy.model import Mode
+from reconciler.sources.checkout.scratch import copy_home
 
 _STALE = "If that has been put right, let the daemon plan the stack first."
 
@@ -56,6 +61,26 @@ def require_own_state(stack: DaemonStack, found: StateSummary) -> None:
         state_guards.check_state(status, found)
         if rival := table.rival(name, state_guards.claims_of(found)):
             raise state_guards.claimed_by(rival, status, found)
+
+
+def require_still_files(stack: DaemonStack) -> None:
+    """Waits as the daemon does before it deletes, since a directory may be half copied."""
+    planned, name = stack.files.revision, stack.definition.entry.source
+    if planned.is_commit:
+        return
+    with TemporaryDirectory() as scratch:
+        home = Path(scratch, name)  # Only a running daemon may read the source into its own.
+        copy_home(Path(planned.home), home)
+        with closing(stack.resolved.open(name, home)) as source:
+            while source.fetch().id == planned.id:
+                if not (seconds := source.settles_in()):
+                    return
+                click.echo(f"Waiting {seconds:.0f}s to see that the files are still.", err=True)
+                time.sleep(seconds)
+    raise refusal(
+        "The files have changed since the plan was made",
+        "It deletes objects, whose files may not have arrived yet. Try again once they have.",
+    )
 
 
 def _require_daemons_settings(stack: DaemonStack) -> None:

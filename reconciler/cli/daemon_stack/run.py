@@ -16,7 +16,12 @@ from msgspec.structs import replace
 
 from reconciler.cli.daemon_stack.history import CommandRecord, new_run
 from reconciler.cli.daemon_stack.opening import DaemonStack
-from reconciler.cli.daemon_stack.refusals import refusal, require_open, require_own_state
+from reconciler.cli.daemon_stack.refusals import (
+    refusal,
+    require_open,
+    require_own_state,
+    require_still_files,
+)
 from reconciler.cli.output.progress import ticking
 from reconciler.configuration.inputs import Input, VariableValue, root_values
 from reconciler.configuration.loader import NoConfigurationError
@@ -41,6 +46,7 @@ from reconciler.engine.engine import Engine
 from reconciler.engine.events import Event, Observer
 from reconciler.engine.plan import Action, ApplyResult, Plan, PlanMode, PlanOptions
 from reconciler.language.values import UNKNOWN, Value, identical, unmark_deep
+from reconciler.policy.guards import loses_objects
 from reconciler.policy.judge import judge
 from reconciler.policy.model import Decision, PolicyContext, Verdict
 from reconciler.policy.plan_id import plan_id
@@ -60,8 +66,9 @@ _MEANINGS = {
 class CommandRun:
     """To apply a plan, call `require_open`, `review` and `applying`, in that order."""
 
-    def __init__(self, stack: DaemonStack, engine: Engine) -> None:
-        self._stack, self._engine = stack, engine
+    def __init__(self, stack: DaemonStack, engine: Engine, is_preview: bool) -> None:
+        """A preview shows what the daemon would do. An apply replaces what the daemon resumes."""
+        self._stack, self._engine, self._is_preview = stack, engine, is_preview
         self._job = _job(stack)
         self._verdict: Verdict | None = None
         self.may_be_empty = self._job.may_be_empty
@@ -79,6 +86,7 @@ class CommandRun:
             replace=asked.replace,
             variables=self._overridden(),
             refresh=asked.refresh,
+            resume_provisioning=options.resume_provisioning and self._is_preview,
             suspended=options.suspended - set(asked.replace),
         )
 
@@ -131,6 +139,8 @@ class CommandRun:
     def applying(self, plan: Plan, command: str, confirmed: bool) -> Iterator[RecordedApply]:
         """Records the apply that the body makes. `confirmed` means that a person said yes."""
         stack, verdict = self._stack, self._verdict
+        if not confirmed and plan.options.mode is PlanMode.NORMAL and loses_objects(plan):
+            require_still_files(stack)
         require_open(stack)  # The prompt may have been open for a long time.
         changes = visible_changes(plan) if verdict else []
         run = new_run(stack, plan.secrets.redact_keys(command), "")

@@ -92,7 +92,7 @@ _apply_options: Callable[[Any], Any] = together(
 def plan(out: Path | None, detailed_exitcode: bool, as_json: bool, **how: Any) -> int:
     """Show the changes that the configuration calls for. Locks nothing and changes nothing."""
     with _working(Access.PREVIEW, as_json) as (session, view):
-        run = _command_run(session)
+        run = _command_run(session, is_preview=out is None)
         planned = _plan(session, run, _options(**how))
         if out is not None:
             session.engine.save_plan(planned, session.flags.directory / out)
@@ -157,12 +157,12 @@ def _plan_and_apply(
             _apply(session, view, planned, apply)
 
 
-def _command_run(session: Session) -> CommandRun | None:
+def _command_run(session: Session, is_preview: bool = False) -> CommandRun | None:
     if session.daemon_stack is None:
         return None
     from reconciler.cli.daemon_stack.run import CommandRun
 
-    return CommandRun(session.daemon_stack, session.engine)
+    return CommandRun(session.daemon_stack, session.engine, is_preview)
 
 
 def _command_text(session: Session, planned: Plan, plan_file: Path | None) -> str:

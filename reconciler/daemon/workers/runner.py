@@ -34,10 +34,9 @@ from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
 from reconciler.language.addresses import InstanceAddress
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.policy.guards import counts_as_loss
+from reconciler.policy.guards import loses_objects
 from reconciler.policy.judge import held_destroys, judge
 from reconciler.policy.model import Decision, Verdict
-from reconciler.policy.releases import destroys
 from reconciler.providers.host import ProviderHost
 from reconciler.reports.summary import has_changes, summarize, visible_changes
 from reconciler.sources.checkout.checkout import Checkout, check_out
@@ -65,6 +64,7 @@ def plan_options(job: Job, engine: Engine) -> PlanOptions:
         settled_at=job.settled_at,
         heal_drift=job.heal_drift,
         suspended=suspended,
+        resume_provisioning=not job.spec.policy.replace_tainted,
         trailers=job.holds.spent,
         by_commit=job.holds.by_commit,
     )
@@ -178,8 +178,7 @@ class Runner:
         return self._engine
 
     def _plan(self, engine: Engine, job: Job) -> Plan:
-        resumes = not job.spec.policy.replace_tainted  # A command always replaces.
-        options = structs.replace(plan_options(job, engine), resume_provisioning=resumes)
+        options = plan_options(job, engine)
         if job.follow_backend:
             try:
                 engine.store()
@@ -228,7 +227,7 @@ class Runner:
             found,
             holds=structs.replace(holds, held=held_destroys(plan, job.spec.policy, context)),
             dropped=tuple(describing.dropped_notes(plan)),
-            loses_objects=any(map(counts_as_loss, destroys(plan))),
+            loses_objects=loses_objects(plan),
             verdict=verdict,
             visible=visible,
             steps=steps,
