@@ -116,6 +116,12 @@ class DriftStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     interval: float = 0.0
     """As it really is, which may be longer than the settings say. 0 if checks are off."""
+    longest_interval: float = 0.0
+    """Set if the interval has shrunk since the last check, which was rightly that long ago."""
+    reads: dict[str, int] = {}
+    """What one check costs, by remote provider."""
+    throttled_at: dict[str, datetime] = {}
+    """When each provider was last throttled in a plan of this stack."""
     check_seconds: float = 0.0
     """How long a check usually takes."""
     last_check: datetime | None = None
@@ -238,7 +244,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
         drift, last = self.drift, self.drift.last_check or self.since
         if not (drift.interval and last) or self.phase in (Phase.PAUSED, Phase.ORPHANED):
             return None
-        seconds = 2 * drift.interval + 3 * drift.check_seconds + _OVERDUE_GRACE_SECONDS
+        interval = max(drift.interval, drift.longest_interval)
+        seconds = 2 * interval + 3 * drift.check_seconds + _OVERDUE_GRACE_SECONDS
         return last + timedelta(seconds=min(seconds, timedelta(days=36500).total_seconds()))
 
     def in_phase(self, phase: Phase, reason: str, now: datetime) -> StackStatus:

@@ -38,13 +38,14 @@ from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.context import Context, EngineCache
 from reconciler.engine.walk.state_index import StateIndex, stored_types
-from reconciler.language.addresses import InstanceAddress
+from reconciler.language.addresses import InstanceAddress, ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.scope import EvalEnvironment
 from reconciler.language.types import DYNAMIC
 from reconciler.language.values import UNKNOWN, Unknown, Value, unmark
 from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
 from reconciler.providers.request import Progress
+from reconciler.providers.traffic import Traffic
 from reconciler.state.encryption.codec import Codec
 from reconciler.state.model import NO_RECORD, Records, Snapshot, State
 from reconciler.state.store import StateStore
@@ -64,6 +65,8 @@ class Engine:
         self.stack = stack
         self.paths_read: frozenset[Path] = frozenset()
         """The files and folders that the last plan read, even if it failed."""
+        self.traffic: Mapping[ProviderAddress, Traffic] = {}
+        """Of the last plan, even if it failed."""
         self._host = providers
         self._clock = clock
         self._cache = EngineCache()
@@ -80,6 +83,7 @@ class Engine:
         """Takes no lock and writes nothing. `allow_empty` plans a folder that is gone as empty."""
         self._stopping.clear()
         self._aborted.clear()
+        self.traffic = {}
         self.secrets.learn_given(self.stack.secrets, self.stack.environment)
         with self._without_secrets():
             try:
@@ -100,6 +104,7 @@ class Engine:
                     draft = Planner(context, self._state_index(snapshot, context), options).plan()
                 finally:
                     self.paths_read = frozenset(context.environment.paths_read)
+                    self.traffic = context.providers.traffic()
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
                 plan = assemble(draft, [*early, *context.providers.warnings])
                 return self._with_causes(plan, draft) if self.stack.source_root else plan

@@ -20,6 +20,7 @@ from reconciler.providers.builtin.catalog import Builtin
 from reconciler.providers.choosing import choose
 from reconciler.providers.install.lock_file import LockFile
 from reconciler.providers.request import Implementation, ProviderRequest
+from reconciler.providers.traffic import Traffic, is_remote
 from reconciler.providers.usage import usages
 
 if TYPE_CHECKING:
@@ -69,6 +70,12 @@ class ProviderSet:
 
     def blocking(self, address: ProviderAddress) -> bool:
         return self._implementation(address).blocking
+
+    def traffic(self) -> dict[ProviderAddress, Traffic]:
+        """Of the remote providers, so far in this run."""
+        return {
+            address: one.traffic() for address, one in self._serving.items() if is_remote(address)
+        }
 
     def stop(self) -> None:
         """Asks running calls to end early. Comes from any thread, and does not wait."""

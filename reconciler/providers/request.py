@@ -13,6 +13,7 @@ from reconciler.configuration.model import Configuration
 from reconciler.language.addresses import ProviderAddress
 from reconciler.language.values import Object, Value
 from reconciler.providers.base import Provider, ProviderSchema
+from reconciler.providers.traffic import Traffic
 
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Told what is being downloaded, the bytes so far, and the total if it is known."""
@@ -55,6 +56,10 @@ class Implementation(ABC):
     @abstractmethod
     def configured(self, config: Object) -> Provider:
         """Validates and configures. Called from several threads at once."""
+
+    def traffic(self) -> Traffic:
+        """Of the current run."""
+        return Traffic()
 
     def expire(self) -> None:  # noqa: B027
         """Has later calls of `configured` start afresh. Providers already handed out still work."""

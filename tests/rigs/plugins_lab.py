@@ -157,6 +157,8 @@ class Lab:
     def read_resource(self, request):
         if self.token != self.current_token():
             return failure("The token has expired")
+        if self.path("throttling").exists():
+            return failure("api error Throttling: Rate exceeded")
         name = load(request.state)["name"]
         if request.HasField("identity") and load(request.identity.identity_data) != {"name": name}:
             return failure("Wrong identity")

@@ -4,8 +4,9 @@
 and reads only the clock that it was given, so one thread can drive it in real or in simulated time.
 
 An event's handler changes some stacks, asks for runs, and marks those stacks as changed. The same
-steps then follow every event, for the marked stacks alone: settle, publish, unblock, save, start.
-While a stack runs, only that run changes its status, and what arrives meanwhile waits for its end.
+steps then follow every event, for the marked stacks alone: share out reads, settle, publish,
+unblock, save, start. While a stack runs, only that run changes its status, and what arrives
+meanwhile waits for its end.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from rpds import HashTrieMap
 
 from reconciler.daemon.clock import Clock
 from reconciler.daemon.controller import effects, events
+from reconciler.daemon.controller.budget import ReadBudget
 from reconciler.daemon.controller.managed_stack import ManagedStack
 from reconciler.daemon.controller.rename_watch import RenameWatch
 from reconciler.daemon.controller.scheduler import Scheduler
@@ -29,6 +31,7 @@ from reconciler.daemon.peers import Topic
 from reconciler.daemon.run import transitions
 from reconciler.daemon.run.request import RunResult
 from reconciler.daemon.settings.dependencies import cycle_text
+from reconciler.daemon.settings.model import SharedDriftSettings
 from reconciler.daemon.stack_status import CUT_OFF, OperatorRequests, RetryStatus, StackStatus
 from reconciler.daemon.stacks.discovery import has_resources
 from reconciler.daemon.stacks.graph import StackGraph
@@ -54,6 +57,7 @@ class StackController:
         self.snapshot = Snapshot()
         self._clock, self._once, self._shared = clock, once, shared
         self._scheduler = Scheduler(clock.monotonic, concurrency)
+        self._budget = ReadBudget(SharedDriftSettings().reads_per_second)
         self._graph, self._has_definitions = self.snapshot.graph, False
         self._sources: Mapping[str, SourceState] = {}
         self._stacks: dict[str, ManagedStack] = {}
@@ -71,6 +75,7 @@ class StackController:
         before = self.snapshot
         self._dispatch(event)
         self._follow_overruns()
+        self._share_reads()
         changed, self._changed = self._changed, {}
         for name in changed:
             self._settle(name)
@@ -84,14 +89,16 @@ class StackController:
 
     def until_timer(self) -> float:
         """In how many seconds a `Timer` is due, unless another event comes first."""
-        until_save = max(0.0, self._save_at - self._clock.monotonic())
-        return math.inf if self._stopping else min(until_save, self._scheduler.until_next_alarm())
+        left = max(0.0, min(self._save_at, self._budget.next_change()) - self._clock.monotonic())
+        return math.inf if self._stopping else min(left, self._scheduler.until_next_alarm())
 
     def _dispatch(self, event: events.Event) -> None:  # noqa: C901 (one case for each event)
         match event:
             case events.StacksDefined(graph, closed):
                 self._sources = {n: one for n, one in self._sources.items() if n not in closed}
                 self._on_defined(graph)
+            case events.BudgetChanged(reads_per_second):
+                self._budget.set_rate(reads_per_second)
             case events.Fetched():
                 self._on_fetched(event)
             case events.Commanded(name, requests):
@@ -220,6 +227,7 @@ class StackController:
         run, stack = self._running.pop(name), self._stacks[name]
         self._scheduler.finish(name, result.planned)
         self._change(name)
+        self._note_throttling(run.status, status)
         stack.times = stack.times.after(run.trigger, result)
         self._scheduler.usual_seconds[name] = stack.times.usual
         stack.status, stack.blocked = status, result.blocked
@@ -250,8 +258,11 @@ class StackController:
             return None
         alarms = [] if result.retry_in is None else [(result.retry_in, Trigger.RETRY)]
         if (interval := stack.definition.entry.drift.interval) and not self._once:
-            until_check = max(self._scheduler.check_in(stack.name, interval), stack.times.rest)
-            alarms.append((until_check, Trigger.TIMER))
+            until_check = self._scheduler.check_in(stack.name, interval * stack.stretch)
+            if trigger is Trigger.TIMER and stack.stretch > 1:
+                # Its moment in the interval moves with each new stretch, and would come early.
+                until_check = interval * stack.stretch - result.plan_seconds
+            alarms.append((max(until_check, stack.times.rest), Trigger.TIMER))
         elif stack.status.phase is Phase.FAILED and not (alarms or self._once):
             alarms.append((AFTER_FAILURE_SECONDS, Trigger.RETRY))
         if alarms:
@@ -261,11 +272,41 @@ class StackController:
 
     def _follow_overruns(self) -> None:
         for name in self._scheduler.find_overruns():
+            self._change(name)
             if self._running[name].trigger is not Trigger.TIMER:
                 # Its dependents leave the queue now, and their runs must see that it is not done.
                 self._stacks[name].behind = True
-                self._change(name)
         self._effects += map(effects.EndPlan, self._scheduler.plans_to_end())
+
+    def _share_reads(self) -> None:
+        for name in self._changed:
+            self._budget.set_demand(name, self._demand_of(name))
+        affected = sorted(self._budget.review(self._clock.monotonic()))
+        for stack in filter(None, map(self._stacks.get, [*self._changed, *affected])):
+            stretch = self._budget.stretch(stack.name)
+            if stretch != stack.stretch and stack.name not in self._running:
+                self._scheduler.stretch_check(stack.name, stretch / stack.stretch)
+                stack.stretch = stretch
+                self._change(stack.name)
+
+    def _demand_of(self, name: str) -> dict[str, float]:
+        """The reads per second that its settings ask for. One that hangs or is paused has none."""
+        known = self._stacks.get(name) or self.snapshot.others.get(name)
+        if not (known and known.status.drift.reads and name in self._graph.definitions):
+            return {}
+        status, interval = known.status, self._graph.definitions[name].entry.drift.interval
+        if name in self._stacks:
+            run = self._scheduler.running.get(name)
+            is_idle = bool(known.requests.paused_by or (run and run.overran))
+        else:
+            is_idle = not status.overdue_at or status.overdue_at < self._clock.now() - SAVE_LAG
+        reads = {} if is_idle or not interval else status.drift.reads
+        return {provider: count / interval for provider, count in reads.items()}
+
+    def _note_throttling(self, before: StackStatus, now: StackStatus) -> None:
+        known, times = before.drift.throttled_at, now.drift.throttled_at
+        providers = [provider for provider in times if times[provider] != known.get(provider)]
+        self._budget.throttle(providers, self._clock.monotonic())
 
     def _on_adopted(self, event: events.Adopted) -> None:
         for name, requests in event.requests.items():
@@ -293,8 +334,12 @@ class StackController:
         others = self.snapshot.others
         for name, view in event.stacks.items():
             if name not in self._stacks and view != others.get(name):
+                if view and name in others:
+                    self._note_throttling(others[name].status, view.status)
                 others = _put(others, name, view)
                 self._change(name)
+            elif view and name not in self._stacks:  # It may have turned overdue meanwhile.
+                self._budget.set_demand(name, self._demand_of(name))
         self.snapshot = replace(self.snapshot, others=others)
         for name in event.new_outputs:
             self._request_readers(name)

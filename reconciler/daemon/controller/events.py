@@ -23,6 +23,10 @@ class StacksDefined(Struct, frozen=True):
     """Sources that were removed or changed. Their stacks wait for a first fetch again."""
 
 
+class BudgetChanged(Struct, frozen=True):
+    reads_per_second: float
+
+
 class Fetched(Struct, frozen=True):
     """A fetch has ended, well or not."""
 
@@ -95,6 +99,7 @@ class Timer(Struct, frozen=True):
 
 Event: TypeAlias = (
     StacksDefined
+    | BudgetChanged
     | Fetched
     | Commanded
     | StateChanged

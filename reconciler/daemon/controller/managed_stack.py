@@ -31,6 +31,8 @@ class ManagedStack(Struct, eq=False):
     blocked: bool = False
     """Its last run had to wait for another stack."""
     times: PlanTimes = PlanTimes()
+    stretch: float = 1.0
+    """By how much the budget of reads multiplies its drift interval."""
     sync_asked_at: float | None = None
     """A sync runs after a fetch that began at this time or later."""
     owned_since: float = float("-inf")
@@ -54,10 +56,13 @@ class ManagedStack(Struct, eq=False):
         """Brings the status into line with the stack's settings, and with a pause."""
         assert self.definition
         status, entry = self.status, self.definition.entry
-        interval = entry.drift.interval
+        interval, last = entry.drift.interval * self.stretch, status.drift
+        interval = interval and round(max(interval, self.times.shortest_interval), 3)
+        longest = max(last.interval, last.longest_interval)
         drift = replace(
             status.drift,
-            interval=interval and max(interval, round(self.times.shortest_interval, 1)),
+            interval=interval,
+            longest_interval=longest if longest > interval else 0.0,
             check_seconds=round(self.times.usual, 1) or status.drift.check_seconds,
         )
         status = replace(

@@ -55,6 +55,12 @@ class Scheduler:
         self._alarms[name] = due, trigger
         heapq.heappush(self._by_time, (due, name))
 
+    def stretch_check(self, name: str, factor: float) -> None:
+        """Multiplies the time until the next check, which keeps the checks as spread as before."""
+        due, trigger = self._alarms.get(name, (0.0, None))
+        if trigger is Trigger.TIMER:
+            self.request_in(name, trigger, max(0.0, due - self._clock()) * factor)
+
     def check_in(self, name: str, interval: float) -> float:
         """Seconds until the next drift check. Each name has its own moment in the interval."""
         phase = zlib.crc32(name.encode()) / 2**32 * interval

@@ -35,6 +35,9 @@ class RunLogger:
         for text in warnings:
             self._log.warning("warning", detail=text.removeprefix("Warning: "))
 
+    def throttled(self, providers: Sequence[str]) -> None:
+        self._log.warning("throttled, so drift checks slow down", providers=", ".join(providers))
+
     def create_accepted(self, address: str) -> None:
         self._log.warning("forgetting an interrupted create", address=address)
 

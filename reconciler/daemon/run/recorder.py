@@ -61,6 +61,9 @@ class RunRecorder:
             self._logger.create_accepted(address)
             self.noted([f"The interrupted create of {address} was forgotten."])
 
+    def throttled(self, providers: Sequence[str]) -> None:
+        self._logger.throttled(providers)
+
     def noted(self, notes: Sequence[str]) -> None:
         """They are logged when the run ends, since a run that starts again leaves no trace."""
         self._run = replace(self._run, notes=(*self._run.notes, *notes))
@@ -223,7 +226,7 @@ def _drifted(status: StackStatus) -> list[str]:
 
 
 def _durable(status: StackStatus) -> StackStatus:
-    drift = replace(status.drift, last_check=None)
+    drift = replace(status.drift, last_check=None, longest_interval=0.0)
     return replace(status, last_success=None, drift=drift, last_duration=0.0)
 
 

@@ -152,6 +152,10 @@ class Run:
         if report is None:
             raise RunFailed(f"The plan took longer than plan_timeout, {limit:g}s, and was ended.")
         self._note_unsettled(report)
+        if isinstance(report, Planned | Failed) and report.throttled:
+            now = self._services.clock.now()
+            self._status = transitions.throttled(self._status, report.throttled, now)
+            self._recorder.throttled(report.throttled)
         if revision.in_place and not (isinstance(report, Planned) and report.verdict is None):
             inputs = report.inputs if isinstance(report, Planned) else (self._status.path,)
             confirm_files(self._request.poller, revision, inputs, started)

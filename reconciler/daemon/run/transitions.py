@@ -71,6 +71,11 @@ def sync_expired(status: StackStatus) -> StackStatus:
     return replace(status, drift=replace(status.drift, heal_requested=False))
 
 
+def throttled(status: StackStatus, providers: Iterable[str], now: datetime) -> StackStatus:
+    times = status.drift.throttled_at | dict.fromkeys(providers, now)
+    return replace(status, drift=replace(status.drift, throttled_at=times))
+
+
 def plan_failed(status: StackStatus) -> StackStatus:
     return replace(status, plan=PendingPlan())
 
@@ -102,6 +107,8 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
             objects=(*found.drift, *[one for one in drift.objects if one.address in carried]),
             unhealed=tuple(address for address in drift.unhealed if address in still_to_do),
             last_check=now,
+            longest_interval=0.0,
+            reads=found.reads,
         ),
     )
 

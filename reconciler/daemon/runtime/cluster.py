@@ -60,5 +60,7 @@ class ClusterEvents:
     def review(self) -> None:
         self._stored.read_missed_commands()
         snapshot = self._loop.snapshot
+        if any(view.status.drift.reads for view in snapshot.owned.values()):
+            return self._stored.read_peers()  # Any of them may share a provider's budget with ours.
         partners = [view.status.duplicates.partners for view in snapshot.owned.values()]
-        self._stored.read_peers(set(snapshot.graph.connected).union(*partners))
+        return self._stored.read_peers(set(snapshot.graph.connected).union(*partners))

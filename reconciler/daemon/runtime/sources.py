@@ -13,7 +13,7 @@ from contextlib import suppress
 import structlog
 from msgspec.structs import replace
 
-from reconciler.daemon.controller.events import Fetched, StacksDefined
+from reconciler.daemon.controller.events import BudgetChanged, Fetched, StacksDefined
 from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.metrics import table
 from reconciler.daemon.notifications.model import Routes
@@ -95,6 +95,7 @@ class SourceTracker:
 
     def _put_in_force(self, resolved: ResolvedSettings) -> None:
         self.resolved = resolved
+        self._loop.post(BudgetChanged(resolved.settings.drift.reads_per_second))
         self._services.pool.environment = resolved.worker_environment
         routes = Routes(resolved.forges, resolved.receivers, resolved.settings.public_url)
         self._services.notifier.routes = routes

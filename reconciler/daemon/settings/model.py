@@ -123,6 +123,13 @@ class DriftSettings(Section):
     """Undo drift. If not, it is reported and left until `reconciler sync`."""
 
 
+class SharedDriftSettings(Section):
+    """What the drift checks of all stacks share."""
+
+    reads_per_second: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] = 10
+    """For each remote provider, over all stacks and replicas. Checks stretch to fit it."""
+
+
 class TaintedRetry(StrEnum):
     RESUME = "resume"
     REPLACE = "replace"
@@ -362,6 +369,8 @@ class Settings(Section):
     """Stacks that run at once, apart from runs that overrun their usual time. Needs a restart."""
     workers: Count | None = None
     """Processes that share the stacks. By default one a core, from 2 to 4. Needs a restart."""
+    drift: SharedDriftSettings = SharedDriftSettings()
+    """What the drift checks of all stacks share."""
     shutdown_grace: Duration = _written("60s")
     """How long running operations get to end after SIGTERM."""
     sources: dict[Name, SourceSettings]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -16,10 +17,11 @@ from reconciler.daemon.views import (
 from reconciler.daemon.workers.messages import ChangeSummary
 from reconciler.engine.plan import Action, Change, Plan
 from reconciler.engine.secrets import Secrets
-from reconciler.language.addresses import Mode
+from reconciler.language.addresses import Mode, ProviderAddress
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.values import Null
 from reconciler.policy.model import Verdict
+from reconciler.providers.traffic import Traffic
 from reconciler.reports.change_text import change_lines, drift_lines, headline, object_name
 from reconciler.reports.lines import Line
 from reconciler.reports.plan_text import output_change_lines, provider_lines
@@ -101,6 +103,20 @@ def usage_of(configuration: Configuration, snapshot: Snapshot) -> Usage:
         if record.teardown:
             used.update((p.type, "destroy") for p in record.teardown.provisioners)
     return Usage(tuple(sorted({block.type for block in blocks})), tuple(sorted(used)))
+
+
+def reads_of(plan: Plan, traffic: Mapping[ProviderAddress, Traffic]) -> dict[str, int]:
+    """What a check costs at each remote provider: its requests, or else one for each object."""
+    uncounted = any(used.calls is None for used in traffic.values())
+    objects = Counter(c.provider.provider for c in (*plan.changes, *plan.data)) if uncounted else {}
+    reads = {
+        str(address): used.calls or objects.get(address, 0) for address, used in traffic.items()
+    }
+    return {provider: count for provider, count in reads.items() if count}
+
+
+def throttled_in(traffic: Mapping[ProviderAddress, Traffic]) -> tuple[str, ...]:
+    return tuple(str(address) for address, used in traffic.items() if used.throttled)
 
 
 def diagnostic_texts(diagnostics: Iterable[Diagnostic], secrets: Secrets) -> tuple[str, ...]:

@@ -93,6 +93,9 @@ class Planned(Struct, frozen=True, kw_only=True):
     time: datetime
     warnings: tuple[str, ...]
     drift: tuple[DriftView, ...]
+    reads: dict[str, int] = {}
+    throttled: tuple[str, ...] = ()
+    """The providers that were told to slow down."""
     holds: HoldStatus = HoldStatus()
     notes: tuple[str, ...] = ()
     """A note on each trailer that released nothing."""
@@ -141,6 +144,7 @@ class Failed(Struct, frozen=True):
     message: str
     unsettled: dict[str, str] = {}
     """The address of each interrupted create that the message names, by its token."""
+    throttled: tuple[str, ...] = ()
 
 
 class Heartbeat(Struct, frozen=True):

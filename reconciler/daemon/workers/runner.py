@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -32,12 +32,13 @@ from reconciler.engine.plan import Change, Plan, PlanOptions
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
-from reconciler.language.addresses import InstanceAddress
+from reconciler.language.addresses import InstanceAddress, ProviderAddress
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.policy.guards import loses_objects
 from reconciler.policy.judge import held_destroys, judge
 from reconciler.policy.model import Decision, Verdict
 from reconciler.providers.host import ProviderHost
+from reconciler.providers.traffic import Traffic
 from reconciler.reports.summary import has_changes, summarize, visible_changes
 from reconciler.sources.checkout.checkout import Checkout, check_out
 from reconciler.state.errors import LockedError, StaleError
@@ -111,7 +112,8 @@ class Runner:
             texts = describing.diagnostic_texts(problem.diagnostics, secrets)
             creates = problem.creates if isinstance(problem, UnsettledError) else {}
             named = {token: self._secrets.redact_keys(each) for token, each in creates.items()}
-            return Failed(_CAUSES.get(type(problem), FailureKind.ERROR), _joined(texts), named)
+            cause = _CAUSES.get(type(problem), FailureKind.ERROR)
+            return Failed(cause, _joined(texts), named, describing.throttled_in(self._traffic))
         except MemoryError:
             self.close()
             return Failed(
@@ -211,6 +213,8 @@ class Runner:
             time=plan.time,
             warnings=describing.diagnostic_texts(plan.warnings[:_MAX_ERRORS], plan.secrets),
             drift=describing.drift_views(plan),
+            reads=describing.reads_of(plan, self._traffic),
+            throttled=describing.throttled_in(self._traffic),
             holds=structs.replace(holds, held={}),
             notes=tuple(notes),
             change_ids=changes_to_compare(plan, job),
@@ -266,6 +270,10 @@ class Runner:
         if (snapshot.version, backend) == (job.state.version, job.state.backend):
             return job.state, None
         return summarize_state(snapshot, backend, job.key), self._inventory.view(snapshot)
+
+    @property
+    def _traffic(self) -> Mapping[ProviderAddress, Traffic]:
+        return self._engine.traffic if self._engine else {}
 
     @property
     def _secrets(self) -> Secrets:

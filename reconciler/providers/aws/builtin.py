@@ -21,6 +21,7 @@ from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
 from reconciler.providers.named_files import FileStamps, stamp_named_files
 from reconciler.providers.request import ProviderRequest
+from reconciler.providers.traffic import Traffic
 from reconciler.providers.usage import ProviderUsage
 
 _ADDRESS = ProviderAddress.implied("aws")
@@ -81,6 +82,9 @@ class Aws(Builtin):
         with self._lock:
             self._warm.append(warm)
         return warm.provider
+
+    def traffic(self) -> Traffic:
+        return Traffic(len(self._cache.calls), self._cache.throttled)
 
     def expire(self) -> None:
         with self._lock:

@@ -29,6 +29,9 @@ class AwsCache:
         self.user_data: dict[str, UserData] = {}
         self.default_vpcs: dict[str, bool] = {}
         self._created: dict[str, float] = {}
+        self.calls: list[str] = []
+        """The operations that this run has called, without their retries."""
+        self.throttled = False
 
     def note_created(self, object_id: str) -> None:
         self._created[object_id] = time.monotonic()
@@ -39,4 +42,5 @@ class AwsCache:
     def end_run(self) -> None:
         oldest = time.monotonic() - YOUNG_SECONDS
         self._created = {name: at for name, at in self._created.copy().items() if at > oldest}
+        self.calls, self.throttled = [], False
         self.pacer.interrupted.clear()

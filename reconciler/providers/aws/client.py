@@ -178,6 +178,7 @@ class Api:
         started, most = time.monotonic(), self._connection.max_retries
         given = {name: value for name, value in arguments.items() if value is not None}
         attempt, unanswered = 0, False
+        self._cache.calls.append(operation)
         while True:
             try:
                 return self._connection.send(self._service, self._region, operation, given)
@@ -186,6 +187,7 @@ class Api:
                     return {}
                 unanswered |= isinstance(failure, UnansweredError)
                 if failure.code in _THROTTLED:
+                    self._cache.throttled = True
                     again = attempt < (THROTTLED_RETRIES if most is None else most)
                 elif isinstance(failure, UnansweredError) or failure.code == _UNREACHABLE:
                     safe = repeatable or failure.code == _UNREACHABLE

@@ -40,6 +40,7 @@ from reconciler.providers.plugins.responses import (
     value_of,
 )
 from reconciler.providers.plugins.schemas import parse_type
+from reconciler.providers.traffic import reports_throttling
 
 _WithObject = pb.ReadResponse | pb.PlanResponse | pb.ApplyResponse | pb.MoveResponse | pb.Imported
 _OperationResponse = (
@@ -299,8 +300,12 @@ class PluginClient(Provider):
         except BaseException:
             pooled.retired = True
             raise
-        if isinstance(response, _OperationResponse) and has_errors(diagnostics_of(response)):
+        if isinstance(response, _OperationResponse) and has_errors(
+            said := diagnostics_of(response)
+        ):
             pooled.retired = True
+            if reports_throttling(said):
+                self._plugin.throttled = True
         return response
 
     def _keep_warnings(self, response: Checked) -> Checked:

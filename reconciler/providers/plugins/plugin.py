@@ -20,6 +20,7 @@ from reconciler.providers.plugins.pool import LaunchConfig, PluginConfig, Plugin
 from reconciler.providers.plugins.responses import checked, diagnostics_of
 from reconciler.providers.plugins.schemas import EncodedSchemas, SchemaCache, Schemas, fetch_schemas
 from reconciler.providers.request import Implementation
+from reconciler.providers.traffic import Traffic
 
 _TERRAFORM_VERSION = "1.11.0"
 """The Terraform version that we report. Some providers turn features off for old versions."""
@@ -41,6 +42,7 @@ class PluginProcesses(Implementation):
     ) -> None:
         self.package = launch.package
         self.warnings = warnings
+        self.throttled = False
         self._launch, self._pool, self._cache = launch, pool, cache
         self._borrowed: list[PooledProcess] = []
         self._ready: dict[Binding, PooledProcess] = {}
@@ -68,6 +70,9 @@ class PluginProcesses(Implementation):
         self._retire(lambda old: old.encoded == encoded and old.files != files)
         self.pooled(binding)
         return binding
+
+    def traffic(self) -> Traffic:
+        return Traffic(throttled=self.throttled)
 
     def expire(self) -> None:
         self._retire(lambda _: True)

@@ -9,6 +9,7 @@ from reconciler.engine.plan import PlanMode
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.providers.aws import client, creations, reading, writing
 from reconciler.providers.aws.tags import MARKER
+from reconciler.providers.traffic import Traffic
 from tests.rigs.aws_front import HANG_UP, answer, refusal
 from tests.rigs.engine import actions
 
@@ -77,6 +78,16 @@ def test_throttled_calls_are_repeated(lab, front, ec2):
         front.on(action, refusal("RequestLimitExceeded", 503), times=3)
     lab.apply(VPC + SERVER)
     assert (len(vpcs(ec2)), len(servers(ec2))) == (1, 1)
+
+
+def test_a_plan_counts_its_calls_and_says_if_it_was_throttled(lab, front):
+    lab.apply(GROUP)
+    for times in (1, 0):
+        front.on("DescribeSecurityGroups", refusal("RequestLimitExceeded", 503), times=times)
+        front.take()
+        lab.plan()
+        expected = Traffic(len(front.take()) - times, throttled=bool(times))
+        assert list(lab.engine.traffic.values()) == [expected]
 
 
 def test_max_retries_bounds_the_repeats(lab, front):
