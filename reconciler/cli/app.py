@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 SECTIONS = {
     "The daemon": {
         "run": ("daemon.run:run", "Keep infrastructure equal to a repository or directory."),
+        "discover": ("discover.command:discover", "Write the settings for a repository."),
         "status": ("daemon.remote:status", "Show the daemon's stacks."),
         "history": ("daemon.remote:history", "Show past runs."),
         "approve": ("daemon.remote:approve", "Let a held plan be applied."),

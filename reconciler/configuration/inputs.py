@@ -113,6 +113,13 @@ def outside_variables(
     return {name for name, offer in offers.items() if is_outside(offer)}
 
 
+def unset_variables(module: Module, directory: Path, inputs: Sequence[Input]) -> list[str]:
+    """The required variables that neither the inputs nor the automatic files give a value."""
+    offers = _offers(module, directory, {}, inputs, Problems())
+    required = (name for name, variable in module.variables.items() if variable.default is None)
+    return [name for name in required if name not in offers]
+
+
 def prepare(variable: Variable, value: Value | None, where: Range) -> Value:
     """What the variable holds when given `value`, or nothing. It adds no mark of its own."""
     if value is not None and variable.constraint is not None:

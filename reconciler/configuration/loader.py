@@ -24,6 +24,7 @@ from reconciler.configuration.problems import Problems, without_credentials
 from reconciler.configuration.refusals import refuse_unsupported_settings
 from reconciler.configuration.static_symbols import StaticSymbols
 from reconciler.configuration.tree_checks import check_arguments, check_tree
+from reconciler.configuration.versions import Constraints
 from reconciler.language.addresses import ModulePath
 from reconciler.language.body import Expression
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
@@ -78,6 +79,16 @@ class Loader:
         self._last = Configuration(root, folders, problems.settle())
         return self._last
 
+    def load_local(self, inputs: Sequence[Input]) -> Configuration:
+        """Fetches nothing, and leaves out remote modules. The result cannot be planned."""
+        refuse_unsupported_settings(self.directory, self.environment)
+        walk = _Walk(self, self._folders, "default", upgrade=False, local_only=True)
+        root, problems = walk.run(inputs, None), walk.problems
+        if not problems.failed:
+            check_tree(root, problems)
+        problems.found = [without_credentials(found) for found in problems.found]
+        return Configuration(root, walk.editable_folders, problems.settle())
+
     def freeze(self, configuration: Configuration) -> bytes:
         return frozen.freeze(configuration)
 
@@ -102,7 +113,12 @@ class _Walk:
     """One load."""
 
     def __init__(
-        self, loader: Loader, folders: dict[str, Folder], workspace: str, upgrade: bool
+        self,
+        loader: Loader,
+        folders: dict[str, Folder],
+        workspace: str,
+        upgrade: bool,
+        local_only: bool = False,
     ) -> None:
         self.problems = Problems()
         self.modules: dict[str, Module] = {}
@@ -111,6 +127,7 @@ class _Walk:
         self._folders = folders
         self._workspace = workspace
         self._upgrade = upgrade
+        self._local_only = local_only
         self._broken: set[str] = set()
         self._resolved: dict[str, str] = {}
         self._local_calls: list[tuple[ModulePath, str, str]] = []
@@ -164,9 +181,9 @@ class _Walk:
                     self.problems.error("Too many module calls", detail, call.range)
                 break
             try:
-                children[name] = self._child(
-                    place, call, scope, previous and previous.children.get(name)
-                )
+                earlier = previous and previous.children.get(name)
+                if child := self._child(place, call, scope, earlier):
+                    children[name] = child
             except DiagnosticError as failure:
                 self.problems.extend(found.at(call.range) for found in failure.diagnostics)
         unchanged = previous and previous.module is module and previous.children == children
@@ -179,7 +196,7 @@ class _Walk:
 
     def _child(
         self, caller: _Place, call: ModuleCall, scope: Scope, previous: ModuleTree | None
-    ) -> ModuleTree:
+    ) -> ModuleTree | None:
         if len(caller.path) >= MAX_MODULE_DEPTH:
             raise error("Modules nested too deeply", f"The limit is {MAX_MODULE_DEPTH} levels.")
         source = _static_text(call.source_expression, scope, "source")
@@ -191,6 +208,12 @@ class _Walk:
             directory, subdirectory = self._local(caller, source)
             identity = directory
             self._local_calls.append((path, source, directory))
+        elif self._local_only:
+            from reconciler.configuration.packages.sources import parse_source
+
+            parse_source(source)
+            Constraints.parse(version, for_module=True)
+            return None
         else:
             identity = f"{source} {version}"
             _refuse_cycle(identity, caller, call)

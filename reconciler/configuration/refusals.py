@@ -37,7 +37,7 @@ _ONLY_VALUE_WITH_EFFECT = {
 }
 _COMMENT = r'("[^"\n]*")|(?:#|//).*|/\*(?s:.*?)\*/'
 """Or a string, in which no comment starts."""
-_TERRAGRUNT_FILES = (
+TERRAGRUNT_FILES = (
     "terragrunt.hcl",
     "terragrunt.hcl.json",
     "terragrunt.stack.hcl",
@@ -52,7 +52,7 @@ def refuse_unsupported_settings(root: Path, environment: Mapping[str, str]) -> N
         if (value := environment.get(name)) and _ONLY_VALUE_WITH_EFFECT.get(name, value) == value:
             summary = f"The environment variable {name} is not supported"
             problems.error(summary, f"{reason} Unset the variable to go on.", None)
-    for name in _TERRAGRUNT_FILES:
+    for name in TERRAGRUNT_FILES:
         if os.path.lexists(root / name):
             detail = (
                 f"The folder has a {name}, and would be planned without the inputs, backend and "

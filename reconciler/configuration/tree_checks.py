@@ -143,6 +143,8 @@ def _check_imports(tree: ModuleTree, problems: Problems) -> None:
             problems.error("Invalid import configuration", detail, block.range)
             continue
         path = tuple([name for name, _ in block.modules])
+        if _leads_to_unread(tree, path):
+            continue
         module = _descend(tree, path)
         subject = resource_subject(Mode.MANAGED, block.type, block.name)
         resource = module.resources.get(subject) if module else None
@@ -153,6 +155,15 @@ def _check_imports(tree: ModuleTree, problems: Problems) -> None:
         elif block.provider and (path or block.provider != resource.provider):
             detail = f"The import uses the provider of the resource at {resource.range}. Omit this."
             problems.error("Invalid import provider argument", detail, block.range)
+
+
+def _leads_to_unread(tree: ModuleTree, names: Iterable[str]) -> bool:
+    """A load that fetches nothing leaves out the children for remote modules."""
+    for name in names:
+        if name not in tree.children:
+            return name in tree.module.calls
+        tree = tree.children[name]
+    return False
 
 
 def _descend(tree: ModuleTree, names: Iterable[str]) -> Module | None:

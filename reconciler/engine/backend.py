@@ -16,7 +16,7 @@ from reconciler.configuration.inputs import (
     VariableValue,
     static_scope,
 )
-from reconciler.configuration.model import Module
+from reconciler.configuration.model import BackendBlock, Module
 from reconciler.engine.encryption.cache import EncryptionCache
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
@@ -133,6 +133,13 @@ def read_remote_outputs(
     }
 
 
+def backend_settings(stack: Stack, module: Module, block: BackendBlock) -> Mapping[str, Value]:
+    """The arguments of the root module's `backend` block, with its partial configuration."""
+    scope = static_scope(module, stack.directory, stack.environment, stack.inputs, stack.workspace)
+    written = _evaluate(block.body, scope, backend_kind(block.type, block.range).blocks)
+    return _completed(stack, block.type, written)
+
+
 def _backend(
     stack: Stack, module: Module | None, codec: Codec
 ) -> tuple[str | None, Mapping[str, Value], dict[str, Any]]:
@@ -145,12 +152,7 @@ def _backend(
             (last.kind, last.settings) if last.settings or last.kind != "local" else (None, {})
         )
     elif block is not None:
-        scope = static_scope(
-            module, stack.directory, stack.environment, stack.inputs, stack.workspace
-        )
-        kind = block.type
-        written = _evaluate(block.body, scope, backend_kind(kind, block.range).blocks)
-        settings = _completed(stack, kind, written)
+        kind, settings = block.type, backend_settings(stack, module, block)
     elif stack.backend_config:
         detail = "Backend settings were given, but the configuration has no backend block."
         raise error("Missing backend block", detail)

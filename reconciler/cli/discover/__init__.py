@@ -1,0 +1,1 @@
+"""`reconciler discover`: from the folders of a repository to a settings file."""
