@@ -16,7 +16,7 @@ from reconciler.configuration.blocks.calls import read_call
 from reconciler.configuration.blocks.providers import provider_label, read_provider
 from reconciler.configuration.blocks.refactoring import read_import, read_moved, read_removed
 from reconciler.configuration.blocks.resources import read_check, read_resource
-from reconciler.configuration.blocks.terraform import read_settings
+from reconciler.configuration.blocks.terraform import check_language, read_settings
 from reconciler.configuration.blocks.values import read_locals, read_output, read_variable
 from reconciler.configuration.model import Module
 from reconciler.configuration.overrides import OVERRIDABLE, is_override, overridden
@@ -30,6 +30,7 @@ Layers: TypeAlias = tuple[Block, ...]
 
 _READERS: Mapping[str, tuple[int, Callable[[Block, Problems], Any]]] = {
     "terraform": (0, read_settings),
+    "language": (0, check_language),
     "provider": (1, read_provider),
     "variable": (1, read_variable),
     "locals": (0, read_locals),

@@ -10,6 +10,7 @@ from msgspec import Struct
 from reconciler.configuration.folder import Folder
 from reconciler.configuration.model import Configuration, Module, ModuleTree
 from reconciler.configuration.problems import Problems
+from reconciler.configuration.protection import with_protection
 from reconciler.language.addresses import ModulePath
 from reconciler.language.diagnostics import SourceFile, error
 from reconciler.language.parsing import ParseCache
@@ -22,9 +23,10 @@ class _Header(Struct):
     version: int
 
 
-class _Node(Struct):
+class _Node(Struct, omit_defaults=True):
     directory: str
     children: dict[str, _Node]
+    protected: tuple[str, ...] = ()
 
 
 class _Frozen(_Header):
@@ -35,7 +37,8 @@ class _Frozen(_Header):
 
 def freeze(configuration: Configuration) -> bytes:
     def node(tree: ModuleTree) -> _Node:
-        return _Node(tree.directory, {name: node(child) for name, child in tree.children.items()})
+        children = {name: node(child) for name, child in tree.children.items()}
+        return _Node(tree.directory, children, tuple(sorted(tree.protected)))
 
     files = {tree.directory: list(tree.module.files) for tree in configuration.root.walk()}
     return msgspec.json.encode(_Frozen(_VERSION, node(configuration.root), files))
@@ -45,9 +48,9 @@ def thaw(data: bytes, directory: Path, parser: ParseCache) -> Configuration:
     modules: dict[str, Module] = {}
 
     def tree(path: ModulePath, node: _Node) -> ModuleTree:
-        module = modules[node.directory]
+        module = with_protection(modules[node.directory], node.protected)
         children = {name: tree((*path, name), node.children[name]) for name in module.calls}
-        return ModuleTree(path, node.directory, module, children)
+        return ModuleTree(path, node.directory, module, children, frozenset(node.protected))
 
     problems = Problems()
     try:

@@ -21,6 +21,7 @@ from reconciler.configuration.folder import Folder
 from reconciler.configuration.inputs import Input, prepare, static_scope
 from reconciler.configuration.model import Configuration, Module, ModuleCall, ModuleTree, Variable
 from reconciler.configuration.problems import Problems, without_credentials
+from reconciler.configuration.protection import protected_subjects, with_protection
 from reconciler.configuration.refusals import refuse_unsupported_settings
 from reconciler.configuration.static_symbols import StaticSymbols
 from reconciler.configuration.tree_checks import check_arguments, check_tree
@@ -31,6 +32,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, 
 from reconciler.language.parsing import ParseCache
 from reconciler.language.scope import Scope
 from reconciler.language.values import Null, Sensitive, Value
+from reconciler.system.file_names import terraform_data_directory
 from reconciler.system.git_access import GitCredentials
 from reconciler.system.limits import MAX_MODULE_CALLS, MAX_MODULE_DEPTH
 
@@ -173,7 +175,8 @@ class _Walk:
         self, place: _Place, module: Module, scope: Scope, previous: ModuleTree | None
     ) -> ModuleTree:
         children = {}
-        for name, call in module.calls.items():
+        # A local path may lead into the package that a remote call installs.
+        for name, call in sorted(module.calls.items(), key=lambda item: _is_local(item[1].source)):
             self._calls += 1
             if self._calls > MAX_MODULE_CALLS:
                 detail = f"The limit is {MAX_MODULE_CALLS:,}, counted at all depths."
@@ -186,13 +189,20 @@ class _Walk:
                     children[name] = child
             except DiagnosticError as failure:
                 self.problems.extend(found.at(call.range) for found in failure.diagnostics)
-        unchanged = previous and previous.module is module and previous.children == children
-        if previous and unchanged:
-            return previous
+        children = {name: children[name] for name in module.calls if name in children}
+        protected: frozenset[str] = frozenset()
+        with self.problems:
+            protected = protected_subjects(module, scope)
+        if previous and previous.module.files is module.files and previous.protected == protected:
+            module = previous.module
+            if previous.children == children:
+                return previous
+        else:
+            module = with_protection(module, protected)
         for name, child in children.items():
             if child.directory not in self._broken:
                 check_arguments(module.calls[name], child.module, self.problems)
-        return ModuleTree(place.path, place.directory, module, children)
+        return ModuleTree(place.path, place.directory, module, children, protected)
 
     def _child(
         self, caller: _Place, call: ModuleCall, scope: Scope, previous: ModuleTree | None
@@ -202,10 +212,14 @@ class _Walk:
         source = _static_text(call.source_expression, scope, "source")
         version = _static_text(call.version_expression, scope, "version")
         path = (*caller.path, call.name)
-        if source.startswith(_LOCAL_PREFIXES) or source in (".", ".."):
+        if _is_local(source):
             if version:
                 raise error("Invalid version", "Only a module from a registry has versions.")
             directory, subdirectory = self._local(caller, source)
+            if subdirectory is None:
+                subdirectory = self._in_package(directory)
+            if self._local_only and subdirectory is not None:
+                return None
             identity = directory
             self._local_calls.append((path, source, directory))
         elif self._local_only:
@@ -257,6 +271,16 @@ class _Walk:
             self._resolved[joined] = _follow_links(self._loader.directory, joined)
         return self._resolved[joined], subdirectory
 
+    def _in_package(self, directory: str) -> str | None:
+        """Where a path such as `.terraform/modules/library/vpc` lies in an installed package."""
+        data = terraform_data_directory(Path(), self._loader.environment)
+        packages = posixpath.normpath(f"{data}/modules") + "/"
+        return (
+            directory.removeprefix(packages).partition("/")[2]
+            if directory.startswith(packages)
+            else None
+        )
+
     @property
     def editable_folders(self) -> frozenset[Path]:
         root = self._loader.directory
@@ -280,6 +304,10 @@ class _Walk:
                 loader.git_credentials,
             )
         return self._installer
+
+
+def _is_local(source: str) -> bool:
+    return source.startswith(_LOCAL_PREFIXES) or source in (".", "..")
 
 
 def _refuse_cycle(identity: str, caller: _Place, call: ModuleCall) -> None:

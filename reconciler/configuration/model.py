@@ -94,6 +94,8 @@ class ProvisionerBlock(Declaration, frozen=True, kw_only=True):
 class Lifecycle(Struct, frozen=True, eq=False):
     create_before_destroy: bool | None = None
     prevent_destroy: bool = False
+    prevent_destroy_if: Expression | None = None
+    """If it refers to anything. In a `ModuleTree`, `prevent_destroy` is its value."""
     ignore_all: bool = False
     ignore_changes: Sequence[tuple[AttributePath, Range]] = ()
     replace_triggered_by: Sequence[Trigger] = ()
@@ -242,6 +244,8 @@ class ModuleTree(Struct, frozen=True, eq=False):
     """The value of `path.module`."""
     module: Module
     children: Mapping[str, ModuleTree]
+    protected: frozenset[str] = frozenset()
+    """The resources whose `prevent_destroy_if` is true in this place."""
 
     def walk(self) -> Iterator[ModuleTree]:
         yield self

@@ -57,6 +57,6 @@ class StaticSymbols(dict[str, Value]):
             raise error("Undeclared reference", f"{subject} is not declared.{near}")
         raise error(
             "Value not known in time",
-            f"Backends, encryption and module sources are needed before {subject} is known. "
-            "Only variables, locals, path and terraform.workspace can be used in them.",
+            f"This value is needed before {subject} is known. "
+            "Only variables, locals, path and terraform.workspace can be used in it.",
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from reconciler.configuration.model import Module, ModuleCall, ModuleTree, ProviderName, Removed
-from reconciler.configuration.problems import Problems
+from reconciler.configuration.problems import Problems, unsupported
 from reconciler.language.addresses import Mode, Target, module_prefix, resource_subject
 from reconciler.language.diagnostics import suggest
 
@@ -139,8 +139,10 @@ def _check_removed(tree: ModuleTree, problems: Problems) -> None:
 def _check_imports(tree: ModuleTree, problems: Problems) -> None:
     for block in tree.module.imports:
         if tree.path:
-            detail = "Import blocks are allowed only in the root module."
-            problems.error("Invalid import configuration", detail, block.range)
+            instead = "Move it to the root module, and put the module's address before its `to`."
+            problems.extend(
+                unsupported("Import blocks in modules", block.range, instead).diagnostics
+            )
             continue
         path = tuple([name for name, _ in block.modules])
         if _leads_to_unread(tree, path):

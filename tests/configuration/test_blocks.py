@@ -91,7 +91,9 @@ def test_removed_without_a_lifecycle_forgets_and_says_so(folder):
     assert "forgotten" in configuration.warnings[0].detail
 
 
-@pytest.mark.parametrize("wanted", ["~> 1.11.0", "1.15.2", ">= 1.13", ">= 0.12, < 1.12", "~> 1"])
+@pytest.mark.parametrize(
+    "wanted", ["~> 1.9.6", "1.14.5", "= 1.0.11", ">= 1.17", ">= 0.12, < 1.2", "~> 1"]
+)
 def test_required_version_may_suit_either_tool(folder, wanted):
     assert folder.load(f'terraform {{ required_version = "{wanted}" }}').warnings == []
 

@@ -38,6 +38,13 @@ def repository(tmp_path):
     return made
 
 
+def test_a_local_path_may_lead_into_a_package_that_a_later_call_installs(folder, repository):
+    for ref, name in (("v1", "one"), ("HEAD", "two")):
+        library = f'module "library" {{ source = "git::{repository.url}?ref={ref}" }}'
+        configuration = folder.load(f"{call('./.terraform/modules/library/app')}\n{library}")
+        assert (installed(configuration), configuration.folders) == (name, {folder.root})
+
+
 def test_a_ref_is_a_tag_a_branch_or_a_commit(folder, repository):
     source = f"git::{repository.url}//app"
     for ref in [

@@ -21,6 +21,7 @@ from reconciler.language.static import as_keyword, as_string_literal, as_travers
 _MANAGED_ONLY = (
     "create_before_destroy",
     "prevent_destroy",
+    "destroy",
     "ignore_changes",
     "replace_triggered_by",
 )
@@ -39,6 +40,12 @@ def read_lifecycle(
         if mode is Mode.DATA and name in _MANAGED_ONLY:
             detail = f'"{name}" is for resource blocks only.'
             problems.error("Invalid data resource lifecycle argument", detail, attribute.range)
+    if arguments.flag("destroy") is False:
+        instead = "Use prevent_destroy to keep the object, or a removed block to forget it."
+        where = arguments.attributes["destroy"].range
+        problems.extend(unsupported("Resources with destroy = false", where, instead).diagnostics)
+    protection = arguments.expression("prevent_destroy")
+    varies = protection is not None and bool(protection.references or protection.calls)
     ignored = arguments.expression("ignore_changes")
     ignore_all = ignored is not None and as_keyword(ignored) == "all"
     triggers = []
@@ -47,7 +54,8 @@ def read_lifecycle(
             triggers.append(_trigger(item))
     lifecycle = Lifecycle(
         create_before_destroy=arguments.flag("create_before_destroy"),
-        prevent_destroy=bool(arguments.flag("prevent_destroy")),
+        prevent_destroy=not varies and bool(arguments.flag("prevent_destroy")),
+        prevent_destroy_if=protection if varies else None,
         ignore_all=ignore_all,
         ignore_changes=() if ignore_all else _ignored_paths(arguments),
         replace_triggered_by=triggers,

@@ -6,7 +6,7 @@ from reconciler.configuration.blocks.arguments import Arguments, check_name
 from reconciler.configuration.blocks.lifecycle import read_lifecycle
 from reconciler.configuration.blocks.provisioners import read_provisioners
 from reconciler.configuration.model import Check, Lifecycle, ProviderName, Resource
-from reconciler.configuration.problems import Problems
+from reconciler.configuration.problems import Problems, unsupported
 from reconciler.language.addresses import Mode
 from reconciler.language.body import Block, Expression
 
@@ -26,6 +26,11 @@ def read_resource(block: Block, problems: Problems, check: str = "") -> Resource
     arguments.refuse_reserved(
         ("locals", "count", "for_each", "lifecycle") if check else ("locals",)
     )
+    for store in body.split((), {"store": 0})[0].blocks if type_name == "terraform_data" else ():
+        instead = "Use `input`, with sensitive() for a secret."
+        problems.extend(
+            unsupported("Store blocks in terraform_data", store.range, instead).diagnostics
+        )
     lifecycle, enabled = _NO_LIFECYCLE, None
     if written := arguments.single("lifecycle"):
         lifecycle, enabled = read_lifecycle(written, mode, problems)

@@ -1,8 +1,8 @@
-"""`terraform` blocks. A module may have several, and they add up."""
+"""`terraform` and `language` blocks. A module may have several, and they add up."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -17,10 +17,9 @@ from reconciler.language.body import Block
 from reconciler.language.diagnostics import Diagnostic, Range
 from reconciler.language.static import constant
 
-COMPATIBLE_RELEASES = {"OpenTofu": (1, 11), "Terraform": (1, 15)}
-"""A `required_version` is met if it allows some patch release of either."""
-
-_PATCH_RELEASES = range(20)
+_NEWEST_MINOR = {"OpenTofu": 13, "Terraform": 17}
+"""Whatever 1.x releases up to these have added to the language is supported, or refused by name."""
+_PATCH_RELEASES = range(30)
 _ARGUMENTS = ("required_version", "experiments", "language")
 _LEFT_OUT = {
     "cloud": ("Cloud blocks", LEAVE_HOSTED_STATE),
@@ -51,15 +50,14 @@ def read_settings(block: Block, problems: Problems) -> Settings:
         if nested.type in _LEFT_OUT:
             features, instead = _LEFT_OUT[nested.type]
             problems.extend(unsupported(features, nested.range, instead).diagnostics)
-    for experiment in arguments.items("experiments"):
-        problems.extend(unsupported("Language experiments", experiment.range).diagnostics)
+    _refuse_experiments(arguments)
     arguments.keyword("language", ("TF2021",))
     for meta in arguments.every("provider_meta"):
         for attribute in meta.body.attributes().attributes.values():
             with problems:
                 constant(attribute.expression)
     return Settings(
-        _unmet_version(arguments),
+        _unmet_version(arguments, "required_version", _NEWEST_MINOR),
         [(b.range, read_requirements(b, problems)) for b in arguments.every("required_providers")],
         [
             BackendBlock(range=b.range, type=b.labels[0], body=b.body)
@@ -70,16 +68,34 @@ def read_settings(block: Block, problems: Problems) -> Settings:
     )
 
 
-def _unmet_version(arguments: Arguments) -> Sequence[Diagnostic] | None:
-    attribute = arguments.attributes.get("required_version")
+def check_language(block: Block, problems: Problems) -> None:
+    """A `language` block declares nothing. What it says about other software is passed over."""
+    arguments = Arguments.of(block, ("edition", "experiments"), {"compatible_with": 0}, problems)
+    arguments.keyword("edition", ("tofu2024",))
+    _refuse_experiments(arguments)
+    if compatible := arguments.single("compatible_with"):
+        constraints, _ = Arguments.split(compatible, ("opentofu",), {}, problems)
+        problems.extend(_unmet_version(constraints, "opentofu", ["OpenTofu"]) or ())
+
+
+def _refuse_experiments(arguments: Arguments) -> None:
+    for experiment in arguments.items("experiments"):
+        refusal = unsupported("Language experiments", experiment.range)
+        arguments.problems.extend(refusal.diagnostics)
+
+
+def _unmet_version(
+    arguments: Arguments, name: str, tools: Collection[str]
+) -> Sequence[Diagnostic] | None:
+    attribute = arguments.attributes.get(name)
     if attribute is None:
         return None
-    wanted = Constraints.parse(arguments.text(attribute.name), attribute.range, for_module=True)
-    releases = COMPATIBLE_RELEASES.values()
+    wanted = Constraints.parse(arguments.text(name), attribute.range, for_module=True)
+    minors = range(max(_NEWEST_MINOR[tool] for tool in tools), -1, -1)
     if any(
-        wanted.allows(Version(*minor, patch)) for minor in releases for patch in _PATCH_RELEASES
+        wanted.allows(Version(1, minor, patch)) for patch in _PATCH_RELEASES for minor in minors
     ):
         return ()
-    offered = " and ".join(f"{name} {a}.{b}" for name, (a, b) in COMPATIBLE_RELEASES.items())
-    detail = f'This is the language of {offered}, and "{wanted}" allows neither. Widen it.'
+    offered = " or ".join(f"{tool} 1.0 to 1.{_NEWEST_MINOR[tool]}" for tool in tools)
+    detail = f'"{wanted}" allows no release of {offered}, whose language this is. Widen it.'
     return [Diagnostic("Unsupported required_version", detail, attribute.range)]

@@ -34,7 +34,9 @@ async def plan_removal(
     serving = draft.walk.graph.serving(key, decoded.stored.provider)
     provider = draft.walk.configured.of_stored(serving, key, decoded.stored.provider)
     removal = None if node else draft.state_index.removal(address)
-    action = Action.FORGET if removal and not removal[1].destroy else Action.DELETE
+    # OpenTofu marks an object in the state if its block had `destroy = false`.
+    is_kept = node is None and decoded.stored.unknown_fields.get("skip_destroy") is True
+    action = Action.FORGET if (not removal[1].destroy if removal else is_kept) else Action.DELETE
     new_record = record
     if node is not None:
         new_record = draft.updated_record(node, draft.walk.root, key, decoded, record)

@@ -124,6 +124,9 @@ def _equality(wanted: bool) -> _Apply:
         if cls is type(right) and (cls is str or cls is int or cls is bool):
             return (left == right) is wanted
         marked = (flags(left) | flags(right)) & MARKS
+        if marked and (isinstance(unmark(left), Null) or isinstance(unmark(right), Null)):
+            marked = marks_of(left) | marks_of(right)  # What is inside does not decide the result.
+            left, right = unmark_deep(left), unmark_deep(right)
         same = equal(unmark_deep(left), unmark_deep(right)) if marked else equal(left, right)
         return with_marks(marked, UNKNOWN_BOOL if same is None else same is wanted)
 

@@ -7,6 +7,9 @@ from importlib import import_module
 from reconciler.language.functions.signature import REGISTERED, Function
 
 FAMILIES = {
+    "assumptions": "assumeequal assumelistlength assumelistlengthmax assumelistlengthmin "
+    "assumemaplength assumemaplengthmax assumemaplengthmin assumenotnull assumesetlength "
+    "assumesetlengthmax assumesetlengthmin assumestringprefix",
     "casts": "ephemeralasnull issensitive nonsensitive sensitive tobool tolist tomap tonumber "
     "toset tostring",
     "crypto": "bcrypt rsadecrypt uuid uuidv5",

@@ -76,8 +76,8 @@ def cidrsubnet(prefix: str, bits: int, number: Number) -> str:
 def cidrsubnets(prefix: str, *extensions: int) -> Value:
     network, result, offset = _network(prefix), List(STRING), 0
     for position, bits in enumerate(extensions, 1):
-        if not 1 <= bits <= 32:
-            raise FunctionError("the prefix must grow by 1 to 32 bits", position)
+        if bits < 1:
+            raise FunctionError("the prefix must grow by at least one bit", position)
         length = _extended(network, bits, position)
         size = 1 << (network.max_prefixlen - length)
         offset += -offset % size

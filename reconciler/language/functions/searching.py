@@ -95,7 +95,7 @@ def _string_positions(items: list[Value]) -> dict[str, int]:
     return derived(items, _string_positions, first_of_each)
 
 
-@function(_PARTIAL, _PARTIAL, returns=BOOL)
+@function(_PARTIAL, Parameter(null=True, partial=True, untyped=True), returns=BOOL)
 def contains(items: List | Set | Tuple, wanted: Value) -> Value:
     expect(items, SEQUENCES, 0)
     if type(wanted) is str and not has_unknown(items):

@@ -101,10 +101,12 @@ def _mapping(items: list[Value], event: Any) -> Value:
             raise _invalid("a mapping has a key that is not a string", event)
         if key != "<<":
             result[str(convert(key, STRING))] = value
-        elif isinstance(value, dict):
-            result.update(value)
-        else:
-            raise _invalid("only a mapping can be merged with <<", event)
+            continue
+        # As in OpenTofu, the last mapping wins, although YAML says that the first does.
+        for merged in value if isinstance(value, list) else [value]:
+            if not isinstance(merged, dict):
+                raise _invalid("only mappings can be merged with <<", event)
+            result.update(merged)
     return result
 
 
