@@ -15,11 +15,11 @@ from msgspec import Struct
 
 from reconciler.cli.discover.checking import Finding
 from reconciler.cli.discover.folders import Repository
-from reconciler.daemon.settings.globs import captures
 from reconciler.daemon.settings.placeholders import fill, fill_all, placeholders_in
 from reconciler.daemon.settings.values import as_name, as_name_part, is_name
 from reconciler.sources.base import with_folders
 from reconciler.system.file_names import is_automatic_variable_file
+from reconciler.system.globs import captures
 
 _MOST_WILDCARDS = 3
 _LONGEST_ENVIRONMENT = 50

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from reconciler.daemon.notifications.model import Event, ForgeKind
-from reconciler.daemon.settings.globs import wildcard_count
 from reconciler.daemon.settings.placeholders import fill_all, placeholders_in
 from reconciler.daemon.settings.values import (
     NAME_RULE,
@@ -32,6 +31,7 @@ from reconciler.engine.plan import Cause
 from reconciler.engine.stack import DEFAULT_PARALLELISM, DEFAULT_PROVISIONER_TIME_LIMIT
 from reconciler.policy.model import Effect, Mode, RuleAction, Window
 from reconciler.policy.windows import validate_window
+from reconciler.system.globs import wildcard_count
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 EnvironmentName = Annotated[str, Field(pattern=r"^[^=\x00]+$")]

@@ -15,7 +15,6 @@ from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
 from reconciler.daemon.notifications.model import Forge, Receiver
 from reconciler.daemon.settings.document import Place, read_text
 from reconciler.daemon.settings.environment import command_line_problems, shared_data_directory
-from reconciler.daemon.settings.globs import captures
 from reconciler.daemon.settings.loading import Placer, place_text
 from reconciler.daemon.settings.model import (
     DestroyProvisioners,
@@ -34,6 +33,7 @@ from reconciler.policy.model import Check, Policy, Rule
 from reconciler.sources.base import DirectorySettings, GitSettings, Source, SourceError
 from reconciler.sources.catalog import open_source
 from reconciler.system.file_names import variable_file_stem
+from reconciler.system.globs import captures
 
 GIT_TOKEN_VARIABLE = "RECONCILER_GIT_TOKEN"
 SHORTEST_TOKEN = 16

@@ -13,12 +13,12 @@ from glob import escape
 
 from msgspec import Struct
 
-from reconciler.daemon.settings.globs import covers
 from reconciler.daemon.settings.model import StackSettings
 from reconciler.daemon.settings.resolved import ResolvedSettings, StackDefinition
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.stacks.layout import StackPath
 from reconciler.system.file_names import is_automatic_variable_file
+from reconciler.system.globs import covers
 
 Discover = Callable[[str, str, bool], Collection[str] | None]
 """Gives the root modules of a source that match a glob, or with True its files that do. It gives

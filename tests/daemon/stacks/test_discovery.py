@@ -5,11 +5,11 @@ import yaml
 from msgspec.structs import replace
 
 from reconciler.daemon.data_directory import Launch
-from reconciler.daemon.settings.globs import captures
 from reconciler.daemon.settings.source import SettingsSource
 from reconciler.daemon.stack_status import StackStatus, StateSummary
 from reconciler.daemon.stacks.discovery import discover_stacks, entry_key
 from reconciler.language.diagnostics import DiagnosticError
+from reconciler.system.globs import captures
 from tests.rigs.git import write_files
 
 
