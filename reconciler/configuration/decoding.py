@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from reconciler.language.body import Attribute, Block, Body, Expression, Reference
 from reconciler.language.convert import ConversionError, convert
@@ -249,9 +249,10 @@ def _make(child: _Child, scope: Scope) -> Iterator[tuple[Value, Value]]:
         what = "null" if isinstance(collection, Null) else f"a {type_of(collection)}"
         detail = f"for_each needs a collection, and this is {what}."
         raise error("Invalid dynamic for_each value", detail, child.for_each.range)
-    for key, value in pairs:
+    for index, (key, value) in enumerate(pairs):
         iterator = Object(key=key, value=value)
-        inner = structs.replace(scope, names={**scope.names, child.iterator: iterator})
+        step = index if isinstance(given, Sensitive) else key
+        inner = scope.nested(step, {**scope.names, child.iterator: iterator})
         item = child.decoder.evaluate(inner)
         label = child.label if isinstance(child.label, str) else _label(child.label, inner)
         yield (

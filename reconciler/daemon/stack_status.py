@@ -210,6 +210,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: tuple[str, ...] | None = None
     """The source's paths that the last plan depended on. None before the first plan."""
     folder_gone: bool = False
+    first_planned_at: datetime | None = None
+    """When its inputs were first planned as they now are."""
     settled_at: datetime | None = None
     """None from when the inputs change until they are fully applied."""
     synced_revision: str = ""

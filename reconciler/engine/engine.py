@@ -36,6 +36,7 @@ from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
+from reconciler.engine.walk.clock import RevisionClock, RevisionFinder, clock_for_apply
 from reconciler.engine.walk.context import Context, EngineCache
 from reconciler.engine.walk.state_index import StateIndex, stored_types
 from reconciler.language.addresses import InstanceAddress, ProviderAddress
@@ -98,8 +99,11 @@ class Engine:
                 store = self._storage.open(self.stack, configuration.root.module)
                 variables, warnings = self._variables(configuration)
             snapshot = store.read()
-            time = options.settled_at or self._clock()
-            with self._running(configuration, snapshot, variables, time) as context:
+            time, digests = self._clock(), self._cache.file_digests
+            finder = RevisionFinder(self.stack, digests, configuration.folders, options)
+            find = partial(finder.values_in, snapshot.records.kept, time)
+            clock = RevisionClock(find) if options.revision else None
+            with self._running(configuration, snapshot, variables, time, clock) as context:
                 try:
                     draft = Planner(context, self._state_index(snapshot, context), options).plan()
                 finally:
@@ -107,7 +111,12 @@ class Engine:
                     self.traffic = context.providers.traffic()
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
                 plan = assemble(draft, [*early, *context.providers.warnings])
-                return self._with_causes(plan, draft) if self.stack.source_root else plan
+                plan = self._with_causes(plan, draft) if self.stack.source_root else plan
+                return (
+                    finder.with_kept_values(plan, clock.kept)
+                    if clock and plan.needs_apply
+                    else plan
+                )
 
     def apply(self, plan: Plan, observer: Observer) -> ApplyResult:
         """Raises only before it has changed anything; later failures are in the result."""
@@ -123,7 +132,13 @@ class Engine:
         with (
             self._without_secrets(),
             store.begin("apply", plan.snapshot.version, stack.lock_timeout) as transaction,
-            self._running(configuration, plan.snapshot, variables, plan.time) as context,
+            self._running(
+                configuration,
+                plan.snapshot,
+                variables,
+                plan.time,
+                clock_for_apply(plan, transaction),
+            ) as context,
         ):
             context.environment.now = self._clock
             if not gone:
@@ -346,6 +361,7 @@ class Engine:
         snapshot: Snapshot,
         variables: Mapping[str, Value],
         time: datetime | None,
+        clock: RevisionClock | None = None,
     ) -> Iterator[Context]:
         stack = self.stack
         providers = self._in_use = self._host.open(self._request(configuration, snapshot))
@@ -360,10 +376,13 @@ class Engine:
                 graph=graph,
                 providers=providers,
                 variables=variables,
-                environment=EvalEnvironment(stack.directory, stack.environment, plan_time=time),
+                environment=EvalEnvironment(
+                    stack.directory, stack.environment, plan_time=time, kept=clock
+                ),
                 cache=self._cache,
                 stopping=self._stopping,
                 aborted=self._aborted,
+                clock=clock,
             )
         finally:
             self._in_use = None

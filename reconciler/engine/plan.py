@@ -41,9 +41,14 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     variables: tuple[str, ...] = ()
     """The root variables to which a command gives other values than the stack's own."""
     refresh: bool = True
+    revision: str = ""
+    """The daemon's name for the stack's revision. With it, the clock's calls keep their values."""
+    settings: str = ""
+    """A digest of the settings that are part of the revision."""
+    first_planned_at: datetime | None = None
+    """When the revision was first planned, if this is not its first plan."""
     settled_at: datetime | None = None
-    """When this revision was planned and then applied in full. Given that, `timestamp()`, `uuid()`
-    and their like cause no change by themselves, and `plantimestamp()` keeps that value."""
+    """When the revision was planned and then applied in full, if it has been."""
     heal_drift: bool = True
     """If not, drift is reported, and planned around as if it had not happened."""
     suspended: frozenset[InstanceAddress] = frozenset()

@@ -31,6 +31,13 @@ class FileHistory(Protocol):
         """No other revision will be asked for again."""
 
 
+class SourceFiles(Protocol):
+    """The files of the revision that is being planned."""
+
+    def digest(self, paths: Sequence[str], modules: Sequence[Path] = ()) -> str:
+        """Covers files, folders or globs, from the root module, and the folders of modules."""
+
+
 class Stack(Struct, frozen=True, kw_only=True):
     directory: Path
     """The root module."""
@@ -69,6 +76,10 @@ class Stack(Struct, frozen=True, kw_only=True):
     """By default, snapshots in `private_directory`."""
     source_root: Path | None = None
     """The folder that holds the files of the stack's source. With it, changes get causes."""
+    source_files: SourceFiles | None = None
+    """By default, the files as they are on disk."""
+    watch: Sequence[str] = ()
+    """Inputs that no expression names: paths or globs, from the root module."""
     digest_key: bytes = b""
     """Keys the digests of values that may be secret, which the records keep to tell causes by."""
 

@@ -98,4 +98,4 @@ def _render(source: SourceFile, variables: Any, scope: Scope) -> Value:
         # Not fatal: one that calls itself under an `if` also does so in the branch not taken.
         raise FunctionError(detail)
     count_iterations(names, _ITERATIONS_PER_LEVEL * names[_DEPTH], None)
-    return run(Scope(scope.environment, {}, names, scope.call_provider))
+    return run(Scope(scope.environment, {}, names, scope.call_provider, scope.origin))

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from reconciler.language.addresses import ProviderConfigAddress
 from reconciler.state.encoding import canonical
-from reconciler.state.model import Baseline, Intent, ObjectKey, StoredObject, Teardown
+from reconciler.state.model import Baseline, Intent, KeptValues, ObjectKey, StoredObject, Teardown
 from reconciler.state.records import PackedRecord
 
 
@@ -94,7 +94,39 @@ class Baselined(_Entry, frozen=True):
     baseline: Baseline
 
 
-Entry = Based | Defined | Intended | Settled | Put | Recorded | Outputs | Noted | Baselined
+class Revised(_Entry, frozen=True):
+    """Replaces the kept values, for a new revision."""
+
+    was: str
+    """The label of those that it replaces."""
+    kept: KeptValues
+
+
+class Kept(_Entry, frozen=True):
+    """Adds one value to the kept values that have this label."""
+
+    label: str
+    position: str
+    value: str
+
+
+def label_of(kept: KeptValues | None) -> str:
+    return f"{kept.time.isoformat()} {kept.fingerprint}" if kept else ""
+
+
+Entry = (
+    Based
+    | Defined
+    | Intended
+    | Settled
+    | Put
+    | Recorded
+    | Outputs
+    | Noted
+    | Baselined
+    | Revised
+    | Kept
+)
 
 
 def digest(data: bytes) -> str:

@@ -11,7 +11,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reconciler.language.addresses import InstanceAddress, ProviderAddress, ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic
@@ -133,6 +133,27 @@ class Baseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
 NO_BASELINE = Baseline()
 
 
+class KeptValues(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the clock and the random functions have given in one revision of a daemon's stack."""
+
+    revision: str
+    """The daemon's name for the revision."""
+    settings: str
+    """A digest of the stack's settings, which are part of the revision."""
+    time: datetime
+    """When the revision was first planned."""
+    inputs: tuple[str, ...] = ()
+    """The paths that `fingerprint` covers besides the modules, relative to the root module."""
+    fingerprint: str = ""
+    values: Mapping[str, str] = {}
+    """By the position of the call."""
+    is_unrecorded: bool = False
+    """The revision was applied without keeping its values, as release 0.1.0 did."""
+
+    def with_values(self, values: Mapping[str, str]) -> KeptValues:
+        return structs.replace(self, values={**self.values, **values})
+
+
 class Records(Struct, frozen=True, eq=False, kw_only=True):
     objects: Mapping[ObjectKey, Record] = {}
     revision: str = ""
@@ -140,6 +161,7 @@ class Records(Struct, frozen=True, eq=False, kw_only=True):
     writers: Mapping[str, str] = {}
     """By provider address: `builtin` while our own implementation wrote all of its objects."""
     baseline: Baseline = NO_BASELINE
+    kept: KeptValues | None = None
 
 
 class Operation(StrEnum):

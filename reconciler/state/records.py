@@ -11,10 +11,18 @@ from collections.abc import Mapping
 from msgspec import Struct, json
 
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.state.model import NO_BASELINE, Baseline, ObjectKey, Record, Records, Teardown
+from reconciler.state.model import (
+    NO_BASELINE,
+    Baseline,
+    KeptValues,
+    ObjectKey,
+    Record,
+    Records,
+    Teardown,
+)
 
 RECORDS_VERSION = 2
-"""Format 1 has no baseline and no `provisioned`, and reads as format 2 without them."""
+"""Format 1 has no baseline, kept values or `provisioned`, and reads as format 2 without them."""
 
 
 class PackedRecord(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -72,19 +80,28 @@ class _File(_Version):
     teardowns: list[Teardown]
     objects: list[tuple[ObjectKey, PackedRecord]]
     baseline: Baseline = NO_BASELINE
+    kept: KeptValues | None = None
 
 
 def encode_records(records: Records) -> bytes:
     """Empty if there is nothing to record."""
     if (
-        not (records.objects or records.writers or records.revision)
+        not (records.objects or records.writers or records.revision or records.kept)
         and records.baseline == NO_BASELINE
     ):
         return b""
     numbers: dict[Teardown, int] = {}
     objects = [(key, PackedRecord.of(record, numbers)) for key, record in records.objects.items()]
     writers = dict(records.writers)
-    file = _File(RECORDS_VERSION, records.revision, writers, [*numbers], objects, records.baseline)
+    file = _File(
+        RECORDS_VERSION,
+        records.revision,
+        writers,
+        [*numbers],
+        objects,
+        records.baseline,
+        records.kept,
+    )
     return json.encode(file) + b"\n"
 
 
@@ -105,7 +122,11 @@ def decode_records(data: bytes, where: str) -> Records:
     except (ValueError, KeyError, RecursionError) as cause:
         raise _damaged(where, cause) from None
     return Records(
-        objects=objects, revision=file.revision, writers=file.writers, baseline=file.baseline
+        objects=objects,
+        revision=file.revision,
+        writers=file.writers,
+        baseline=file.baseline,
+        kept=file.kept,
     )
 
 

@@ -23,6 +23,7 @@ from reconciler.state.format import decode_object, decode_outputs
 from reconciler.state.journal import damaged_journal
 from reconciler.state.model import (
     Intent,
+    KeptValues,
     ObjectKey,
     Operation,
     Record,
@@ -69,6 +70,9 @@ class _Replay:
         self.outputs: Mapping[str, StoredOutput] = {}
         self.notes: list[Notes] = []
         self.baselines: list[entries.Baselined] = []
+        self.revisions: list[entries.Revised] = []
+        self.values: dict[str, dict[str, str]] = {}
+        """The new kept values, by the label of their revision."""
         self._teardowns: dict[int, Teardown] = {}
 
     def take(self, entry: Entry) -> None:
@@ -93,6 +97,10 @@ class _Replay:
                 self.notes += [entry.was, entry.notes]
             case entries.Baselined():
                 self.baselines.append(entry)
+            case entries.Revised():
+                self.revisions.append(entry)
+            case entries.Kept():
+                self.values.setdefault(entry.label, {})[entry.position] = entry.value
 
     def _put(self, put: entries.Put) -> None:
         history = self.objects.setdefault(put.key, _History([]))
@@ -215,11 +223,23 @@ class _Merge:
         baseline, written = found.baseline, self._replay.baselines
         if written and digest(json.encode(baseline)) in [entry.was for entry in written]:
             baseline = written[-1].baseline
-        if (objects, notes, baseline) == (found.objects, present, found.baseline):
+        kept = self._kept_values()
+        if (objects, notes, baseline, kept) == (found.objects, present, found.baseline, found.kept):
             return found
         return Records(
-            objects=objects, revision=notes.revision, writers=notes.writers, baseline=baseline
+            objects=objects,
+            revision=notes.revision,
+            writers=notes.writers,
+            baseline=baseline,
+            kept=kept,
         )
+
+    def _kept_values(self) -> KeptValues | None:
+        """Those of a revision that someone else has applied since are left as they are."""
+        kept = self._records.kept
+        for entry in self._replay.revisions:
+            kept = entry.kept if entries.label_of(kept) == entry.was else kept
+        return kept and kept.with_values(self._replay.values.get(entries.label_of(kept), {}))
 
 
 def _real_object(key: ObjectKey, stored: StoredObject) -> tuple[str, ...]:

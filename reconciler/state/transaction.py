@@ -26,6 +26,7 @@ from reconciler.state.journal import Journal
 from reconciler.state.model import (
     Baseline,
     Intent,
+    KeptValues,
     ObjectKey,
     Operation,
     Record,
@@ -70,6 +71,8 @@ class Transaction:
         self._records = dict(snapshot.records.objects)
         self._notes = Notes(snapshot.records.revision, dict(snapshot.records.writers))
         self._baseline = snapshot.records.baseline
+        self._kept = snapshot.records.kept
+        self._new_values: dict[str, str] = {}
         self._intents = {intent.key: intent for intent in snapshot.unsettled}
         self._changed = {
             Part.STATE: snapshot.state is not documents.state or documents.is_outdated(Part.STATE),
@@ -158,6 +161,17 @@ class Transaction:
             self._baseline = baseline
             self._changed[Part.RECORDS] = True
 
+    def put_kept_values(self, kept: KeptValues) -> None:
+        if kept != self._kept:
+            self._buffer.append(entries.Revised(entries.label_of(self._kept), kept))
+            self._kept, self._new_values = kept, {}
+            self._changed[Part.RECORDS] = True
+
+    def keep_value(self, position: str, value: str) -> None:
+        self._buffer.append(entries.Kept(entries.label_of(self._kept), position, value))
+        self._new_values[position] = value
+        self._changed[Part.RECORDS] = True
+
     def create_state(self) -> None:
         """Has the commit write a state even if it is empty, which makes its workspace exist."""
         self._changed[Part.STATE] |= not self.snapshot.state.lineage
@@ -234,6 +248,7 @@ class Transaction:
                 revision=self._notes.revision,
                 writers=self._notes.writers,
                 baseline=self._baseline,
+                kept=self._kept and self._kept.with_values(self._new_values),
             )
         if any(self._changed.values()):
             self._journal.confirm()

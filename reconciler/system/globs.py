@@ -9,6 +9,15 @@ from functools import lru_cache
 _WILDCARD = re.compile(r"(\*+|\?|\[!?+\]?+[^\]]*\])")
 
 
+def has_wildcard(glob: str) -> bool:
+    return _WILDCARD.search(glob) is not None
+
+
+def fixed_folder(glob: str) -> str:
+    """The folder that holds all of the glob's matches. It is empty for the root."""
+    return _WILDCARD.split(glob, maxsplit=1)[0].rpartition("/")[0]
+
+
 def wildcard_count(glob: str) -> int:
     return _compiled(glob).groups
 

@@ -1,7 +1,7 @@
 """An engine on a temporary folder, driven in process."""
 
 import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from reconciler.engine.engine import Engine
@@ -24,10 +24,12 @@ class Lab:
             **settings,
         )
         self.events = []
+        self.ahead = timedelta()
+        """How far the engine's clock is ahead of the real one."""
         self.engine = self.cold_engine()
 
     def cold_engine(self):
-        return Engine(self.stack, self.host, lambda: datetime.now(UTC))
+        return Engine(self.stack, self.host, lambda: datetime.now(UTC) + self.ahead)
 
     def write(self, text, name="main.tf", mode=0o644):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)

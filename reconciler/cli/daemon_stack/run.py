@@ -87,6 +87,7 @@ class CommandRun:
             variables=self._overridden(),
             refresh=asked.refresh,
             resume_provisioning=options.resume_provisioning and self._is_preview,
+            first_planned_at=asked.first_planned_at or options.first_planned_at,
             suspended=options.suspended - set(asked.replace),
         )
 
@@ -110,7 +111,8 @@ class CommandRun:
         values = {name: unmark_deep(value) for name, value in saved.variables.items()}
         others = [VariableValue(n, values[n]) for n in _differing(values, own)]
         engine.stack = replace(engine.stack, inputs=[*engine.stack.inputs, *others])
-        fresh = plan(saved.options)
+        kept = saved.records.kept
+        fresh = plan(replace(saved.options, first_planned_at=kept.time if kept else None))
         context = self._context(fresh)
         if fresh.snapshot.version != saved.snapshot.version:
             raise refusal("The plan is stale", "The state has changed since. Plan again.")

@@ -59,7 +59,8 @@ def begun(request: RunBasis) -> StackStatus:
         return status
     if is_new:
         status = with_holds(status, replace(status.holds, by_commit={}))
-        status = replace(status, settled_at=None, settings=digest, changed_by=request.revision.id)
+        status = replace(status, settings=digest, changed_by=request.revision.id)
+        status = replace(status, first_planned_at=None, settled_at=None)
     return replace(status, revision=request.revision)
 
 
@@ -98,6 +99,7 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
     return replace(
         status,
         inputs=found.inputs,
+        first_planned_at=status.first_planned_at or found.time,
         usage=found.usage,
         folder_gone=found.folder_gone,
         holds=found.holds,

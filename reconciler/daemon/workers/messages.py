@@ -30,7 +30,11 @@ class Job(Struct, frozen=True, kw_only=True):
     """Only among replicas."""
     state: StateSummary = StateSummary()
     """As last seen. The inventory is sent only if the state has moved on."""
+    changed_by: str = ""
+    settings: str = ""
+    first_planned_at: datetime | None = None
     settled_at: datetime | None = None
+    """These four are as in the stack's status, and identify its revision."""
     heal_drift: bool = True
     suspended: tuple[str, ...] = ()
     holds: HoldStatus = HoldStatus()

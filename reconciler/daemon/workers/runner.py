@@ -62,6 +62,9 @@ def plan_options(job: Job, engine: Engine) -> PlanOptions:
     """A command on a daemon's stack starts from these too, and adds its flags."""
     suspended = _addresses(job.suspended, engine)
     return PlanOptions(
+        revision=job.changed_by,
+        settings=job.settings,
+        first_planned_at=job.first_planned_at,
         settled_at=job.settled_at,
         heal_drift=job.heal_drift,
         suspended=suspended,

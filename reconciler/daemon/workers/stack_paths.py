@@ -60,6 +60,8 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         git_credentials=SourceCredentials(spec.git) if spec.git else None,
         file_history=tree.file_history,
         source_root=tree.root,
+        source_files=tree.source_files,
+        watch=spec.var_files,
     )
 
 

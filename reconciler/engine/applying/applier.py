@@ -57,7 +57,7 @@ class Applier(Evaluation):
             stack.directory, stack.workspace_directory, (f for f in files if isinstance(f, str))
         )
         self._state = state = WorkingState(self, plan, transaction, self._emit)
-        provisioning = Provisioning(self, self._emit)
+        provisioning = Provisioning(self, self._emit, state.durable)
         self._deleter = Deleter(self, plan, state, provisioning, self._history, self._emit)
         self._values: InstanceValues = {}
         self._writer = Writer(self, state, provisioning, self._values)
@@ -78,6 +78,8 @@ class Applier(Evaluation):
                 self._state.drop(change.key)
         self._transaction.put_notes(self._remember_files(), plan.records.writers)
         self._transaction.put_baseline(plan.records.baseline)
+        if plan.records.kept:
+            self._transaction.put_kept_values(plan.records.kept)
         try:
             self.scheduler.walk(self._tasks, self._run)
             has_failed = any(diagnostic.is_error for diagnostic in self.diagnostics)

@@ -29,7 +29,8 @@ _LINES_IN_ERROR = 10
 
 
 class Provisioning:
-    def __init__(self, walk: Walk, emit: Observer) -> None:
+    def __init__(self, walk: Walk, emit: Observer, durable: Callable[[], Awaitable[None]]) -> None:
+        self._durable = durable
         self._walk = walk
         self._emit = emit
 
@@ -77,6 +78,8 @@ class Provisioning:
         try:
             config, connection = step.evaluate(scope)
             step.require_known(config, connection)
+            if self._walk.context.clock:
+                await self._durable()  # A value that the clock just gave has to outlive a kill.
             adjusted = adjust(config)
             assert isinstance(adjusted, Object)
             self._emit(ProvisionerStarted(key, kind, when))

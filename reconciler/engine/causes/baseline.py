@@ -22,7 +22,6 @@ from reconciler.engine.graph.nodes import (
     OutputNode,
     ResourceNode,
     VariableNode,
-    calls_of,
     expressions_of,
 )
 from reconciler.engine.planning.draft import Draft
@@ -47,14 +46,11 @@ class Declarations:
         self.digests: dict[str, str] = {}
         self.packages: dict[str, tuple[str, str]] = {}
         """For each call of a module from outside the source: its name and its files' digest."""
-        self.reads_plan_time = False
         self._by_declaration: dict[object, str] = {}
         cached = earlier._by_declaration if earlier else {}
         folders, trees = graph.configuration.folders, graph.configuration.root.walk()
         local = {tree.path for tree in trees if _is_local(tree, directory, folders)}
         for node in graph.order:
-            if node.inputs is None:
-                self.reads_plan_time |= "plantimestamp" in calls_of(node)
             if node.tree.path not in local and not isinstance(node, ResourceNode | VariableNode):
                 continue
             declaration = node.body if isinstance(node, ResourceNode) else node
@@ -119,11 +115,12 @@ class Inputs:
         lock_file = self._content(context.stack.directory / _LOCK_FILE)
         for node_id in {str(address._replace(key=None)) for address in draft.walk.configured}:
             self._source[files_key(node_id)] = lock_file
+        reads_time = any("plantimestamp" in calls for calls in draft.walk.clock_calls.values())
         self.baseline = Baseline(
             source=self._source,
             outside=self._outside,
             providers=providers,
-            time=context.environment.plan_time if declarations.reads_plan_time else None,
+            time=context.environment.plan_time if reads_time else None,
         )
 
     def _add_outside(self, node_id: str, name: str, found: str) -> None:

@@ -13,13 +13,12 @@ from operator import or_
 
 from reconciler.engine.causes.baseline import Inputs, files_key
 from reconciler.engine.comparing import differs
-from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode, calls_of, expressions_of
+from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode, expressions_of
 from reconciler.engine.plan import Action, Change, Reason
 from reconciler.engine.planning.draft import Draft
 from reconciler.language.addresses import Mode
 from reconciler.state.model import Baseline, ObjectKey
 
-_PER_REVISION = frozenset({"timestamp", "uuid", "bcrypt"})
 _EVERY_ATTRIBUTE = frozenset({"*"})
 _COMPUTED_LOCALLY = frozenset(
     {
@@ -104,8 +103,8 @@ class Trace:
                 found |= Difference.OUTSIDE
         if node.id in old.source and (node.id in old.outside) != (node.id in new.outside):
             found |= Difference.OUTSIDE  # A variable has been set or unset outside the source.
-        calls = calls_of(node) if node.inputs is None else frozenset()
-        if self._is_new_revision and calls & _PER_REVISION:
+        calls = self._draft.walk.clock_calls.get(node.id, ())
+        if self._is_new_revision and calls:
             found |= Difference.CLOCK
         if "plantimestamp" in calls and old.time not in (None, new.time):
             found |= Difference.DATA

@@ -97,9 +97,8 @@ def _outputs(draft: Draft) -> Iterator[OutputChange]:
         elif name not in walk.outputs and (node or options.targets):
             continue
         elif node and has_unknown(after):
-            after = (
-                after if options.mode is PlanMode.NORMAL and not draft.is_settled(node) else before
-            )
+            stays = options.mode is not PlanMode.NORMAL or draft.has_unrecorded_values(node)
+            after = before if stays else after
         yield OutputChange(name, _action(before, after, name in stored), before, after)
 
 

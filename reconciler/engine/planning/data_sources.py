@@ -48,7 +48,9 @@ async def plan_read(draft: Draft, instance: Instance) -> PlannedRead:
         value, stored, arguments = decoded.value, decoded.stored, config
         if node.resource.check and draft.options.settled_at is None:
             reason = Reason.CHECK_NESTED
-    elif stored and (draft.is_settled(node) or draft.options.mode is not PlanMode.NORMAL):
+    elif stored and (
+        draft.options.mode is not PlanMode.NORMAL or draft.has_unrecorded_values(node)
+    ):
         value, reason = stored_value(stored, schema), None
 
     if value is None:

@@ -13,7 +13,7 @@ from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.objects import DecodedObject, is_write_only, with_marks
 from reconciler.engine.plan import Action, Reason
 from reconciler.engine.planning.contract import check_plan
-from reconciler.engine.planning.proposal import ignore, ignore_all, propose, unknown_paths
+from reconciler.engine.planning.proposal import ignore, ignore_all, propose
 from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import Mode
@@ -38,8 +38,8 @@ class DiffRequest(Struct, frozen=True, eq=False):
     """Replace the object even if nothing about it changed."""
     ignore_taint: bool = False
     """Plan a tainted object as if it were whole, because its provisioning is resumed."""
-    keep_unknown: bool = False
-    """Take whatever is unknown in the configuration to be what it was."""
+    ignored: Sequence[AttributePath] = ()
+    """Paths to treat as if they were in `ignore_changes`."""
 
 
 class Diff(Struct, frozen=True, eq=False):
@@ -150,7 +150,7 @@ def _plan_update(
 
 def _ignored_paths(request: DiffRequest) -> list[AttributePath]:
     paths = [path for path, _ in request.node.resource.lifecycle.ignore_changes]
-    return [*paths, *unknown_paths(plain(request.config))] if request.keep_unknown else paths
+    return [*paths, *request.ignored]
 
 
 def _as_configuration(request: DiffRequest, prior: Value, config: Object) -> Object:

@@ -109,10 +109,15 @@ class Draft:
                     moved_from=source,
                 )
 
-    def is_settled(self, node: Node, is_retry: bool = False) -> bool:
-        """Nothing that it depends on changes, so whatever is unknown in it comes from the clock."""
+    def has_unrecorded_values(self, node: Node) -> bool:
+        """Whether all that is unknown in a node comes from calls whose values were never kept.
+
+        Release 0.1.0 kept none. Until the next revision, the state has to stand in for them.
+        """
+        clock = self.walk.context.clock
         return (
-            (is_retry or self.options.settled_at is not None)
+            clock is not None
+            and clock.kept.is_unrecorded
             and node.upstream.isdisjoint(self.pending)
             and node.upstream.isdisjoint(self.changed_data)
         )

@@ -14,8 +14,9 @@ from reconciler.engine.plan import Action, Change, OutsideChange, PlannedProvisi
 from reconciler.engine.planning.diffing import Diff, DiffRequest, plan_change
 from reconciler.engine.planning.draft import Draft, PlannedObject
 from reconciler.engine.planning.imports import import_object
+from reconciler.engine.planning.proposal import unknown_paths
 from reconciler.engine.planning.removals import check_may_destroy, destroy_provisioners
-from reconciler.engine.planning.retries import Retry, resuming, retry_of
+from reconciler.engine.planning.retries import may_resume, resuming
 from reconciler.engine.teardown.recording import listed
 from reconciler.engine.walk.expansion import instance_key
 from reconciler.engine.walk.instance import Instance
@@ -36,11 +37,11 @@ async def plan_instance(draft: Draft, instance: Instance) -> PlannedObject:
     fired, triggered = _triggers(draft, instance, record)
     # An object whose teardown has run is no use any more, even if its block has come back.
     forced = triggered or key.address in draft.options.replace or bool(record and record.torn_down)
-    retry = retry_of(draft, node, record) if record else None
+    resumes = record is not None and may_resume(draft, node, record)
     request = DiffRequest(
-        node, walk.configured[provider], prior, config, walk.meta(node), forced, bool(retry)
+        node, walk.configured[provider], prior, config, walk.meta(node), forced, resumes
     )
-    diff = await _diff_ignoring_clock(draft, instance, request, retry is Retry.SAME_REVISION)
+    diff = await _diff(draft, instance, request)
 
     drift, new_record = _drift(draft, key, request, diff), record
     if diff.action is not Action.NO_OP and await _is_left_alone(draft, instance, request, drift):
@@ -62,7 +63,7 @@ async def plan_instance(draft: Draft, instance: Instance) -> PlannedObject:
     if import_id is not None:
         importing = import_id if isinstance(import_id, str) else "by identity"
         change = structs.replace(change, importing=importing)
-    if retry and record:
+    if resumes and record:
         change = resuming(draft, instance, change, record)
     walk.check_conditions(instance, diff.after)
     return PlannedObject(change, prior, new_record, drift)
@@ -74,12 +75,10 @@ def _import_id(draft: Draft, key: ObjectKey) -> str | Object | None:
     return draft.imports.get(key.address) if is_wanted else None
 
 
-async def _diff_ignoring_clock(
-    draft: Draft, instance: Instance, request: DiffRequest, is_retry: bool = False
-) -> Diff:
-    """Plans no change if only functions such as `timestamp()` would cause one."""
-    if request.prior and has_unknown(request.config) and draft.is_settled(request.node, is_retry):
-        diff = await plan_change(draft.walk, instance, structs.replace(request, keep_unknown=True))
+async def _diff(draft: Draft, instance: Instance, request: DiffRequest) -> Diff:
+    if request.prior and has_unknown(request.config) and draft.has_unrecorded_values(request.node):
+        unknown = list(unknown_paths(unmark_deep(request.config)))
+        diff = await plan_change(draft.walk, instance, structs.replace(request, ignored=unknown))
         if diff.action is Action.NO_OP:
             return diff
     return await plan_change(draft.walk, instance, request)
@@ -112,7 +111,7 @@ async def _is_left_alone(
         return True
     if draft.options.heal_drift or drift is None or not drift.is_drift:
         return False
-    diff = await _diff_ignoring_clock(draft, instance, structs.replace(request, prior=stored))
+    diff = await _diff(draft, instance, structs.replace(request, prior=stored))
     return diff.action is Action.NO_OP
 
 

@@ -73,9 +73,6 @@ class Planner(Evaluation):
             await self.scheduler.each(self.draft.prior.settle(node, each) for each in intents)
         elif isinstance(node, ImportNode):
             self._import(node)
-        elif node.inputs is None:
-            with self.reading_for(node):
-                self.evaluate(node)
         else:
             self.evaluate(node)
 

@@ -30,12 +30,12 @@ from reconciler.engine.walk.context import Context
 from reconciler.language.addresses import module_prefix
 from reconciler.language.body import Expression
 from reconciler.language.diagnostics import DiagnosticError
+from reconciler.language.functions import CLOCK
 from reconciler.language.scope import Scope
 from reconciler.language.values import Object, Tuple, Value, has_sensitive, has_unknown, unmark_deep
 from reconciler.state.model import Record
 from reconciler.system.file_names import is_script
 
-_CLOCK_FUNCTIONS = frozenset({"bcrypt", "plantimestamp", "timestamp", "uuid"})
 _REDIRECTION = re.compile(r">\s*\S+")
 _CONFIGURATION = ""
 """Stands for the configuration among the paths of `Record.provisioned_from`."""
@@ -140,7 +140,7 @@ class ProvisionerDigests:
 
     def _reads_clock(self, node: ResourceNode, expression: Expression) -> bool:
         """Looks through locals, variables and outputs. A resource's attributes are stored."""
-        if not _CLOCK_FUNCTIONS.isdisjoint(expression.calls):
+        if not CLOCK.isdisjoint(expression.calls):
             return True
         prefix = module_prefix(node.tree.path)
         subjects = {prefix + reference.subject for reference in expression.references}
@@ -150,7 +150,7 @@ class ProvisionerDigests:
             found = unvisited.pop()
             if not isinstance(found, ResourceNode):
                 is_value = isinstance(found, LocalNode | OutputNode | VariableNode)
-                if is_value and not _CLOCK_FUNCTIONS.isdisjoint(calls_of(found)):
+                if is_value and not CLOCK.isdisjoint(calls_of(found)):
                     return True
                 unvisited += [need for need in found.needs if need not in seen]
                 seen.update(found.needs)

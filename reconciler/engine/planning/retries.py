@@ -7,8 +7,6 @@ is planned as if it were not tainted, and the resumption is an update of it.
 
 from __future__ import annotations
 
-from enum import Enum, auto
-
 from msgspec import structs
 
 from reconciler.configuration.model import When
@@ -22,22 +20,13 @@ from reconciler.language.values import UNKNOWN
 from reconciler.state.model import ObjectKey, Record
 
 
-class Retry(Enum):
-    """Why an object's provisioning is resumed."""
-
-    SAME_REVISION = auto()
-    NEW_REVISION = auto()
-
-
-def retry_of(draft: Draft, node: ResourceNode, record: Record) -> Retry | None:
-    """Returns None if there is nothing to resume, or if the object is to be replaced instead."""
+def may_resume(draft: Draft, node: ResourceNode, record: Record) -> bool:
+    """False if there is nothing to resume, or if the object is to be replaced instead."""
     if record.provisioned is None or not draft.options.resume_provisioning:
-        return None
-    if not draft.provisioner_digests.is_new_revision(record):
-        return Retry.SAME_REVISION
+        return False
     is_disposable = node.resource.type in DISPOSABLE_TYPES
     may_replace = is_disposable and not node.resource.lifecycle.prevent_destroy
-    return None if may_replace else Retry.NEW_REVISION
+    return not (may_replace and draft.provisioner_digests.is_new_revision(record))
 
 
 def resuming(draft: Draft, instance: Instance, change: Change, record: Record) -> Change:

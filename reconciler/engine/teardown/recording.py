@@ -38,7 +38,7 @@ def destroy_scope(module: ModuleScope, directory: str, key: ObjectKey, value: Va
     symbols = {subject: module.symbols[subject] for subject in AMBIENT}
     symbols["path.module"] = directory
     names = {**names_of(key.address.key), "self": value}
-    return structs.replace(module.scope, symbols=symbols, names=names)
+    return structs.replace(module.scope, symbols=symbols, names=names, origin=str(key))
 
 
 def named_paths(steps: Sequence[ProvisionerStep], scope: Scope) -> Mapping[str, bool]:

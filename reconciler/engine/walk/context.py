@@ -7,11 +7,12 @@ from threading import Event
 
 from msgspec import Struct, field
 
-from reconciler.engine.file_digests import FileDigests
+from reconciler.engine.file_digests import FileDigests, FilesOnDisk
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.objects import DecodedObject
 from reconciler.engine.secrets import Secrets
-from reconciler.engine.stack import Stack
+from reconciler.engine.stack import SourceFiles, Stack
+from reconciler.engine.walk.clock import RevisionClock
 from reconciler.engine.walk.scopes import Results
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.language.addresses import ModuleInstance
@@ -40,3 +41,9 @@ class Context(Struct, frozen=True, eq=False, kw_only=True):
     cache: EngineCache
     stopping: Event
     aborted: Event
+    clock: RevisionClock | None = None
+    """Only for a revision of a daemon's stack."""
+
+    @property
+    def source_files(self) -> SourceFiles:
+        return self.stack.source_files or FilesOnDisk(self.stack.directory, self.cache.file_digests)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from reconciler.configuration.inputs import prepare
-from reconciler.configuration.model import Condition, ModuleCall, Output, Variable
+from reconciler.configuration.model import Condition, ModuleCall, Output
 from reconciler.engine.graph.nodes import (
     CallNode,
     CheckNode,
@@ -19,19 +19,17 @@ from reconciler.engine.graph.nodes import (
     VariableNode,
 )
 from reconciler.engine.walk.expansion import block_value, is_repeated
-from reconciler.engine.walk.scopes import ModuleScope, interned
+from reconciler.engine.walk.scopes import ModuleScope, interned, marked_as_declared
 from reconciler.engine.walk.walk import Walk, as_warnings
 from reconciler.language.addresses import InstanceKey, ModulePath, ModuleStep, module_text
 from reconciler.language.diagnostics import DiagnosticError, Range, Severity, error
 from reconciler.language.values import (
     Object,
-    Sensitive,
     Value,
     has_ephemeral,
     has_sensitive,
     identical,
     mark,
-    unmark,
 )
 
 
@@ -39,6 +37,18 @@ class Evaluation(Walk):
     def evaluate(self, node: Node) -> None:
         """Gives a value to anything but a resource or a provider."""
         self.limits.check()
+        if node.inputs is None:
+            with self.reading_for(node):
+                self._evaluate(node)
+        else:
+            self._evaluate(node)
+        if self.plan_time.reaches(node) and isinstance(node, OutputNode) and not node.tree.path:
+            name = node.output.name
+            self.outputs[name] = self.plan_time.stable(
+                self.outputs[name], lambda moment: moment.value(self.root, node.subject)
+            )
+
+    def _evaluate(self, node: Node) -> None:
         modules = self.modules[node.tree.path]
         match node:
             case LocalNode():
@@ -77,7 +87,7 @@ class Evaluation(Walk):
             else:
                 given = argument.evaluate(module.parent.scope_with(module.names))
                 value = prepare(variable, given, argument.range)
-            return self._counted(_marked(variable, value), variable.range)
+            return self._counted(marked_as_declared(variable, value), variable.range)
 
         for module in modules:
             caller, names = module.parent, module.names
@@ -185,9 +195,3 @@ def _output_value(output: Output, module: ModuleScope) -> Value:
         detail = "To export a sensitive value, set sensitive = true on the output."
         raise error("Output refers to sensitive values", detail, output.range)
     return mark(value) if output.sensitive else value
-
-
-def _marked(variable: Variable, value: Value) -> Value:
-    if variable.ephemeral:
-        return Sensitive(unmark(value), ephemeral=True)
-    return mark(value) if variable.sensitive else value

@@ -14,10 +14,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct, field
 
+from reconciler.configuration.model import Variable
 from reconciler.engine.walk.expansion import Names
 from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.scope import Scope
-from reconciler.language.values import Value
+from reconciler.language.values import Sensitive, Value, mark, unmark
 
 T = TypeVar("T")
 Inputs: TypeAlias = Sequence[object] | None
@@ -40,7 +41,7 @@ class ModuleScope(Struct, eq=False):
 
     def scope_with(self, names: Names) -> Scope:
         scope = self.scope
-        return Scope(scope.environment, scope.symbols, names, scope.call_provider)
+        return Scope(scope.environment, scope.symbols, names, scope.call_provider, scope.origin)
 
     def inputs_of(self, subjects: Sequence[str] | None, *others: object) -> Inputs:
         return None if subjects is None else [*others, *map(self.symbols.__getitem__, subjects)]
@@ -74,6 +75,12 @@ class ModuleScope(Struct, eq=False):
             entry = inputs, (result := await compute())
         self.results[key] = entry
         return result
+
+
+def marked_as_declared(variable: Variable, value: Value) -> Value:
+    if variable.ephemeral:
+        return Sensitive(unmark(value), ephemeral=True)
+    return mark(value) if variable.sensitive else value
 
 
 def interned(key: InstanceKey) -> object:

@@ -31,6 +31,7 @@ from reconciler.engine.walk.expansion import (
     is_repeated,
 )
 from reconciler.engine.walk.instance import Instance
+from reconciler.engine.walk.plan_time import PlanTime
 from reconciler.engine.walk.providers import ConfiguredProviders
 from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.size_limits import SizeLimits
@@ -76,6 +77,9 @@ class Walk:
         self.outputs: dict[str, Value] = {}
         self.paths_read: dict[str, set[Path]] = {}
         """By node: the files and folders that its functions read."""
+        self.clock_calls: dict[str, set[str]] = {}
+        """By node: the functions that it called which read the clock or randomness."""
+        self.plan_time = PlanTime(context)
         self.limits = SizeLimits()
         tree = self.graph.configuration.root
         self.root = self.new_module_scope(tree, (), None, NO_NAMES)
@@ -95,12 +99,18 @@ class Walk:
 
     @contextmanager
     def reading_for(self, node: Node) -> Iterator[None]:
-        """Notes the files read in this context as the node's. Nothing in it may be awaited."""
+        """Notes what is read of files and the clock as the node's. Nothing may be awaited."""
         environment = self.context.environment
         everything, environment.paths_read = environment.paths_read, set()
+        all_calls, environment.clock_calls = environment.clock_calls, set()
         try:
             yield
         finally:
+            if calls := environment.clock_calls:
+                self.clock_calls.setdefault(node.id, set()).update(calls)
+                if "plantimestamp" in calls:
+                    self.plan_time.note_call(node)
+            environment.clock_calls = all_calls
             if environment.paths_read:
                 self.paths_read.setdefault(node.id, set()).update(environment.paths_read)
                 everything.update(environment.paths_read)
@@ -120,7 +130,13 @@ class Walk:
         if node.decoder is None or not modules:
             config = empty_object(providers.schema(address.provider).config)
         else:
-            config = node.decoder.evaluate(modules[0].scope_with(names))
+            decoder, module = node.decoder, modules[0]
+            with self.reading_for(node):
+                config = decoder.evaluate(module.scope_with(names))
+            if self.plan_time.reaches(node):
+                config = self.plan_time.stable(
+                    config, lambda moment: decoder.evaluate(moment.scope(module, names))
+                )
         marked = mark_schema(providers.schema(address.provider).config, config)
         self.secrets.learn(marked)
         self.configured.configurations[address] = marked
@@ -142,9 +158,12 @@ class Walk:
 
         def compute(module: ModuleScope) -> Expansion:
             with self.reading_for(node):
-                return expand(block, module.scope)
+                found = expand(block, module.scope)
+            is_timed = self.plan_time.reaches(node)
+            return self.plan_time.stable_instances(found, block, module) if is_timed else found
 
-        return module.cached(key, module.inputs_of(node.inputs, block), compute, _same_expansion)
+        inputs = None if self.plan_time.reaches(node) else module.inputs_of(node.inputs, block)
+        return module.cached(key, inputs, compute, _same_expansion)
 
     def expansion(self, node: Node, block: Repeated, module: ModuleScope) -> Expansion:
         """Returns a block's instances, and counts them against the limit."""
@@ -156,6 +175,8 @@ class Walk:
         """Evaluates an instance's block. The result has its marks."""
         node, module = instance.node, instance.module
         inputs = module.inputs_of(node.inputs, node.body, instance.names)
+        if self.plan_time.reached and self.plan_time.reaches(node):
+            inputs = None
         key = node.subject, instance.key.address.key
         return module.cached(key, inputs, lambda _: self._evaluate_block(instance), identical)
 
@@ -164,6 +185,11 @@ class Walk:
         self.limits.check()
         with self.reading_for(node):
             config = node.body.decoder.evaluate(instance.module.scope_with(instance.names))
+        if self.plan_time.reaches(node):
+            place = instance.module, node.resource, instance.key.address.key, instance.names
+            config = self.plan_time.stable(
+                config, lambda moment: node.body.decoder.evaluate(moment.instance_scope(*place))
+            )
         self.limits.value(config, node.resource.range)
         if has_ephemeral(config):
             _refuse_to_store(node, config)
@@ -230,7 +256,7 @@ class Walk:
             "tofu.workspace": stack.workspace,
         }
         call_provider = partial(self._call_provider, tree)
-        scope = Scope(self.context.environment, symbols, NO_NAMES, call_provider)
+        scope = Scope(self.context.environment, symbols, NO_NAMES, call_provider, address)
         previous = self.cache.results.get(address, {})
         return ModuleScope(address, parent, names, symbols, scope, previous)
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from operator import is_
+
+from msgspec import structs
 
 from reconciler.language import functions
 from reconciler.language.constraints import ConstraintReader
@@ -20,6 +23,7 @@ from reconciler.language.values import (
     UNKNOWN,
     Unknown,
     Value,
+    has_ephemeral,
     has_sensitive,
     has_unknown,
     marks_of,
@@ -41,7 +45,8 @@ def compile_call(compiler: Compiler, node: nodes.Call) -> Run:
         return _guard(name, arguments, node.expand, where)
     if name in functions.IMPURE or name not in functions.NAMES:
         compiler.depends_on_scope()
-    invoke = _provider_function(name, where) if name.startswith("provider::") else _built_in(name)
+    is_provided = name.startswith("provider::")
+    invoke = _provider_function(name, where) if is_provided else _built_in(name, where)
     expand, place = node.expand, compiler.place
 
     def run(scope: Scope) -> Value:
@@ -66,10 +71,12 @@ def compile_call(compiler: Compiler, node: nodes.Call) -> Run:
     return run
 
 
-def _built_in(name: str) -> _Invoke | None:
+def _built_in(name: str, where: Range) -> _Invoke | None:
     if name not in functions.NAMES:
         return None
     call = functions.find(name).call
+    if name in functions.CLOCK or name.startswith("template"):
+        return _positioned(name, call, where)
     if name in functions.IMPURE:
         return call
     last: tuple[list[Value], Value] = [], UNKNOWN
@@ -84,6 +91,22 @@ def _built_in(name: str) -> _Invoke | None:
             result = call(values, scope)
             last = values, result
         return result
+
+    return invoke
+
+
+def _positioned(name: str, call: _Invoke, where: Range) -> _Invoke:
+    """Tells a function that may keep a value, or a template that may call one, where it is."""
+    place = os.path.basename(where.file.name), where.start
+
+    def invoke(values: list[Value], scope: Scope) -> Value:
+        environment = scope.environment
+        if name in functions.CLOCK:
+            environment.clock_calls.add(name)
+        if environment.kept and any(map(has_ephemeral, values)):
+            # Nothing that is derived from an ephemeral value may be stored.
+            scope = structs.replace(scope, environment=structs.replace(environment, kept=None))
+        return call(values, scope.nested(place))
 
     return invoke
 

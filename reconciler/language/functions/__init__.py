@@ -39,9 +39,11 @@ FAMILIES = {
 _FAMILY_OF = {name: family for family, names in FAMILIES.items() for name in names.split()}
 
 NAMES = frozenset({*_FAMILY_OF, "can", "convert", "try"})
+CLOCK = frozenset({"bcrypt", "plantimestamp", "timestamp", "uuid"})
+"""Functions that read the clock or randomness."""
 IMPURE = frozenset(
     {name for name in NAMES if name.startswith(("file", "template"))}
-    | {"abspath", "bcrypt", "pathexpand", "plantimestamp", "timestamp", "uuid"}
+    | {"abspath", "pathexpand", *CLOCK}
 )
 """Functions that read files, the clock, the environment or randomness. A template may too."""
 

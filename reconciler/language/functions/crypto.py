@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from uuid import NAMESPACE_DNS, NAMESPACE_OID, NAMESPACE_URL, NAMESPACE_X500, UUID, uuid4, uuid5
 
 from reconciler.language.functions.encoding import from_base64, from_utf8
 from reconciler.language.functions.signature import INTEGER, FunctionError, function
+from reconciler.language.kept_values import kept_value
 from reconciler.language.scope import Scope
 from reconciler.language.types import STRING
-from reconciler.language.unknowns import UNKNOWN_STRING
 from reconciler.language.values import Value
 from reconciler.system.limits import MAX_BCRYPT_COST
 
@@ -26,7 +27,7 @@ _USUAL_COST, _LEAST_COST, _LONGEST_PASSWORD = 10, 4, 72
 
 @function(scoped=True)
 def uuid(scope: Scope) -> Value:
-    return str(uuid4()) if scope.environment.now else UNKNOWN_STRING
+    return kept_value(scope, lambda: str(uuid4()))
 
 
 @function(STRING, STRING)
@@ -42,12 +43,26 @@ def bcrypt(scope: Scope, password: str, cost: int = _USUAL_COST) -> Value:
         raise FunctionError(f"the cost may be {MAX_BCRYPT_COST} at most", 1)
     if len(password.encode()) > _LONGEST_PASSWORD:
         raise FunctionError(f"the password may have {_LONGEST_PASSWORD} bytes at most", 0)
-    if not scope.environment.now:
-        return UNKNOWN_STRING
+    cost = cost if cost >= _LEAST_COST else _USUAL_COST
+    return kept_value(
+        scope,
+        lambda: _new_hash(password, cost),
+        lambda kept: kept.startswith(f"$2a${cost:02}$") and _is_hash_of(password, kept),
+    )
+
+
+def _new_hash(password: str, cost: int) -> str:
     from bcrypt import gensalt, hashpw
 
-    salt = gensalt(cost if cost >= _LEAST_COST else _USUAL_COST, prefix=b"2a")
-    return hashpw(password.encode(), salt).decode()
+    return hashpw(password.encode(), gensalt(cost, prefix=b"2a")).decode()
+
+
+@lru_cache(maxsize=4096)
+def _is_hash_of(password: str, hashed: str) -> bool:
+    """A quicker digest beside the hash would make the password easy to guess."""
+    from bcrypt import checkpw
+
+    return checkpw(password.encode(), hashed.encode())
 
 
 @function(STRING, STRING)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from reconciler.language.functions.signature import FunctionError, function
+from reconciler.language.kept_values import kept_value
 from reconciler.language.scope import Scope
 from reconciler.language.types import NUMBER, STRING
 from reconciler.language.unknowns import UNKNOWN_STRING
@@ -53,7 +54,7 @@ def _written(moment: datetime) -> str:
 @function(scoped=True)
 def timestamp(scope: Scope) -> Value:
     now = scope.environment.now
-    return _written(now().astimezone(UTC)) if now else UNKNOWN_STRING
+    return kept_value(scope, lambda: _written(now().astimezone(UTC)) if now else "")
 
 
 @function(scoped=True)

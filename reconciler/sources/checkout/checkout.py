@@ -17,6 +17,7 @@ from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.checkout.history import StoredHistory
 from reconciler.sources.checkout.loan import Loan, has_loan
 from reconciler.sources.checkout.named_paths import paths_named_in
+from reconciler.sources.checkout.stored_files import StoredFiles
 from reconciler.sources.checkout.upgrading import upgrade_tree
 from reconciler.sources.checkout.working_tree import WorkingTree
 from reconciler.sources.directory.settling import wait_until_settled
@@ -25,7 +26,7 @@ from reconciler.sources.store.objects import Kind, store_of
 from reconciler.system.files import locked
 
 if TYPE_CHECKING:
-    from reconciler.engine.stack import FileHistory
+    from reconciler.engine.stack import FileHistory, SourceFiles
     from reconciler.state.model import State
 
 
@@ -83,6 +84,7 @@ def _preparing() -> Iterator[None]:
 class Checkout:
     folder_gone = False
     file_history: FileHistory | None = None
+    source_files: SourceFiles | None = None
 
     def __init__(self, revision: Revision, stack_home: Path, path: str) -> None:
         self._revision, self._stack_home, self._path = revision, stack_home, path
@@ -167,6 +169,8 @@ class _Copy(Checkout):
             self._loan.begin()
             cleanup.callback(self._loan.end)
         self.file_history = StoredHistory(self._revision, self.root, self._path)
+        self._files = StoredFiles(self._store, self._revision.tree, self.root, self._path)
+        self.source_files = self._files
 
     def _follow_links(self) -> None:
         """The stack works in the real folder, where `..` means the same to us and to any tool."""

@@ -12,7 +12,7 @@ from reconciler.state.records import decode_records, encode_records
 from tests.rigs.engine import actions
 from tests.rigs.plugins import LAB, Site, install_lab, requiring
 
-RETRY = {"resume_provisioning": True}
+RETRY = {"resume_provisioning": True, "revision": "first"}
 THING = 'lab_thing" "vm" {\n name = "vm"'
 
 

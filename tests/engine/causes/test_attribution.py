@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -195,9 +196,14 @@ def test_causes_outlast_a_failed_apply_and_a_revert(site):
 def test_the_clock_belongs_to_the_revision_and_the_plan_s_time_does_not(site):
     site.apply(value("each_time", "timestamp()", "triggers_replace"))
     assert site.causes() == {"each_time": "commit"}
-    site.apply(value("deadline", "plantimestamp()"))
-    later = site.plan().time.replace(year=2100)
-    assert site.causes(settled_at=later) == {"deadline": "data"}
+    site.write("${uuid()}", "id.tftpl")
+    text = value("deadline", 'timecmp(plantimestamp(), "2090-01-01T00:00:00Z")')
+    text += value("stamp", "plantimestamp()") + value("id", 'templatefile("id.tftpl", {})')
+    site.apply(text, revision="one")
+    site.ahead = timedelta(days=100 * 365)
+    assert site.causes(revision="one", settled_at=site.plan().time) == {"deadline": "data"}
+    found = site.causes(f"{text}# Edited.", revision="two")
+    assert found == {"deadline": "data", "stamp": "commit", "id": "commit"}
 
 
 @pytest.mark.parametrize("seed", range(40))

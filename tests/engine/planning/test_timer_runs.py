@@ -22,9 +22,9 @@ output "at" { value = timestamp() }
 
 
 def settle(lab, text):
-    plan = lab.plan(text)
+    plan = lab.plan(text, revision="one")
     assert not lab.engine.apply(plan, lab.events.append).failed
-    return {"settled_at": plan.time}
+    return {"revision": "one", "settled_at": plan.time}
 
 
 def test_the_clock_changes_nothing_once_a_revision_is_applied(lab):
