@@ -29,5 +29,6 @@ def seaweedfs_server(tmp_path_factory):
     with serving(command, store.port, cwd=folder, env={"HOME": str(folder)}):
         client, failures = store.client("s3"), (BotoCoreError, ClientError)
         retry(lambda: client.create_bucket(Bucket=BUCKET), failures, [0.2] * 100)
-        retry(lambda: client.put_object(Bucket=BUCKET, Key="up", Body=b"1"), failures, [0.2] * 100)
+        # The first write that needs a volume waits some 13 seconds for the cluster to form.
+        client.put_object(Bucket=BUCKET, Key="ready", Body=bytes(2000))
         yield store

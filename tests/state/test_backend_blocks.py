@@ -10,8 +10,11 @@ from tests.rigs.states import ids, on
 
 @on("gcs", "azurerm", "kubernetes", "http")
 def test_one_stack_applies_and_another_reads_its_outputs(place, tmp_path):
+    """The settings come from the note that `tofu init` left, with its nulls and empty lists."""
+    place.configure()
+    (place.directory / "backend.tf.json").unlink()
     producer = {
-        "terraform": {"backend": {place.kind: place.settings}},
+        "terraform": {"backend": {place.kind: {}}},
         "resource": {"terraform_data": {"one": {}}},
         "output": {"word": {"value": "shared"}},
     }

@@ -31,5 +31,6 @@ def test_the_next_run_recovers_by_itself_and_teardowns_need_only_the_backend(pla
     run("apply", "-auto-approve", code=-signal.SIGKILL)
     assert "1 added, 0 changed, 1 destroyed" in run("apply", "-auto-approve").stdout
     (place.directory / "main.tf").write_text('output "o" { value = 1 }')
-    run("apply", "-auto-approve", TF_DATA_DIR="another")
+    # `http` has no place for records, so there the teardown needs the private directory too.
+    run("apply", "-auto-approve", TF_DATA_DIR=".terraform" if place.kind == "http" else "another")
     assert (place.directory / "log").read_text().split() == ["done", "half", "half", "down"]
