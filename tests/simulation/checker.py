@@ -61,6 +61,7 @@ class Notes:
 
 @dataclass(eq=False)
 class Run:
+    worker: object
     stack: str
     job: object
     source: Source
@@ -94,8 +95,12 @@ class Checker:
         self.paused = {}
         """By stack, since when. `*` stands for all."""
         self.exempt_from_pause = set()
-        self.unread = set()
-        """The disposable objects whose last change a kill may have kept out of the state."""
+        self.has_hung = set()
+        self._runs = {}
+        """By worker and stack, since the worker of a dead daemon may outlive the next start."""
+        self._unrecorded = {}
+        """The disposable objects whose last change may not be in the state, each with its run."""
+        self._checked_from = {}
         self._world, self._cloud = world, world.cloud
         self._notes, self._trailers = {}, {}
         self._last_applied = {}
@@ -161,9 +166,6 @@ class Checker:
             if not (run.has_ended or run.plan):
                 run.moments.append(self._moment(run.stack, run.job))
 
-    def daemon_ended(self):
-        self.outside_changed()
-
     def data_directory_lost(self):
         """Holds, pauses and the history go with it, and so do the states that it had."""
         for collection in (self.applies, self.paused, self._approvals, self._rejections):
@@ -177,38 +179,46 @@ class Checker:
 
     # What the daemon and its workers say to each other.
 
-    def overhear(self, stack, message):
+    def overhear(self, worker, stack, message):
         kind = getattr(message, "name", type(message).__name__)
+        run = self._runs.get((worker, stack))
         if kind == "Job":
-            self._job_began(stack, message)
+            self._job_began(worker, stack, message)
         elif kind == "Planned":
-            self._planned(self.last_run[stack], message)
+            self._planned(run, message)
         elif kind == "APPLY":
-            self._apply_began(self.last_run[stack])
+            self._apply_began(run)
         elif kind in ("Applied", "Failed"):
-            run = self.last_run[stack]
             run.has_ended = True
+            self._unrecorded = {e: by for e, by in self._unrecorded.items() if by is not run}
             if kind == "Applied" and not (message.errors or message.interrupted):
                 self._fully_applied(run)
             if kind == "Applied" and environment_of(stack) == "dev" and self._world.states:
                 self._upstream_changed(run)
 
-    def _job_began(self, stack, job):
+    def _job_began(self, worker, stack, job):
         self._world.trace(f"  {stack} plans {job.revision.id[:8]}")
-        earlier = self.last_run.get(stack)
-        if earlier and earlier.applied_at is not None and not earlier.has_ended:
-            ours = [entry for entry, _ in self._objects(stack, with_gone=True)]
-            self.unread |= {e for e in ours if e.is_disposable and e.label in earlier.touched}
         source = self._source(stack, job.revision.id, job)
-        self.last_run[stack] = Run(stack, job, source, kernel.now, [self._moment(stack, job)])
+        run = Run(worker, stack, job, source, kernel.now, [self._moment(stack, job)])
+        self.last_run[stack] = self._runs[worker, stack] = run
+
+    def _current_run(self, stack):
+        return self._runs[kernel.process, stack]
+
+    def changed_in_state(self, stack, entry):
+        self._unrecorded[entry] = self._current_run(stack)
+
+    def read_from_state(self, entry):
+        """Says whether the book has to follow the state, because a kill may have undone a change."""
+        run = self._unrecorded.get(entry)
+        return run and not run.worker.alive and self._unrecorded.pop(entry)
 
     def _planned(self, run, plan):
         stack, run.plan, run.has_ended = run.stack, plan, not plan.awaits
         for entry, _ in self._objects(stack, with_gone=True):
-            if entry in self.unread and entry.gone_at is None:
+            if self.read_from_state(entry) and entry.gone_at is None:
                 self.require(not entry.setups_begun, "rule 3", f"{entry} was forgotten.")
                 entry.gone_at = kernel.now
-            self.unread.discard(entry)
         run.moments.append(self._moment(stack, run.job))
         is_judged = not (run.job.is_earlier or plan.change_ids)
         if is_judged:
@@ -362,7 +372,7 @@ class Checker:
 
     def _is_racing(self, stack):
         """Whether something changed outside after the run had begun to look."""
-        return self._outside_changed_at >= self.last_run[stack].started
+        return self._outside_changed_at >= self._current_run(stack).started
 
     # Rule 3: nothing is made twice.
 
@@ -383,7 +393,7 @@ class Checker:
 
     def created(self, stack, entry):
         self._world.trace(f"  {stack} creates {entry}")
-        run = self.last_run[stack]
+        run = self._current_run(stack)
         block = run.source.block(entry.label)
         for other, notes in self._notes.items():
             if other.label != entry.label or notes.owner is None or notes.is_deposed:
@@ -433,7 +443,7 @@ class Checker:
 
     def begins(self, stack, label):
         """An operation that began before a pause may run to its end."""
-        run, since = self.last_run[stack], self.paused_since(stack)
+        run, since = self._current_run(stack), self.paused_since(stack)
         is_late = (
             since is not None and since + _MESSAGE_SECONDS < kernel.now and label not in run.touched
         )
@@ -447,8 +457,9 @@ class Checker:
         """Rules 4 and 8."""
         for stack, shown in self._world.summaries().items():
             run = self.last_run.get(stack)
-            if run is None or self._world.is_running(stack):
+            if run is None or stack in self._world.busy:
                 continue
+            self._check_timeliness(run, shown)
             if shown.status in ("synced", "drifted", "held", "denied") and shown.revision:
                 self._spend_trailers(stack, shown.revision.id)
             if shown.status == "synced" and self._outside_changed_at < run.started:
@@ -460,6 +471,16 @@ class Checker:
                 is_exact = outside["deadline"] == run.moments[-1][1]["deadline"]
                 text = f"{stack} says synced, with {labels} to change."
                 self.require(not (labels and is_exact), "rule 4", text)
+
+    def _check_timeliness(self, run, shown):
+        """Rule 8. A stack that has hung itself is checked less often for a while."""
+        if shown.status in ("paused", "orphaned") or environment_of(run.stack) in self.has_hung:
+            self._checked_from[run.stack] = kernel.now
+        started = max(host.started for host in self._world.hosts)
+        since = max(run.started, started, self._checked_from.get(run.stack, 0))
+        is_exempt = not self._world.repository.is_reachable or not self.has_hung
+        is_timely = kernel.now - since < 2 * CHECK_SECONDS
+        self.require(is_timely or is_exempt, "rule 8", f"{run.stack} is no longer checked.")
 
     def _spend_trailers(self, stack, revision):
         seen = self._world.repository.commits[revision].ancestors

@@ -10,7 +10,7 @@ from tests.simulation.checker import CHECK_SECONDS
 from tests.simulation.monorepo import ENVIRONMENTS, MODULE, TYPES
 from tests.simulation.steps import BLOCK, ENVIRONMENT, FIELD, LITERALS, PLACE, STEPS
 
-_FEATURES = {"outside-state": 0.4, "few-slots": 0.2}
+_FEATURES = {"outside-state": 0.4, "few-slots": 0.3, "replicas": 0.12}
 _VALUES = {"data": 0.6, "var": 0.3, "file": 0.2, "secret": 0.2, "upstream": 0.4, "clock": 0.15}
 """The share of the histories that may use each."""
 _SWITCHES = {"teardown": 0.45, "setup": 0.25, "protect": 0.08, "create_first": 0.08}
@@ -95,7 +95,9 @@ class _Generator:
                 self._field(words[-1]) if is_field else chance.choice(known.get(choices, choices))
             )
         self._lines.append(" ".join(map(str, words)))
-        if kind == "fault" or (kind == "edit" and chance.random() < 0.15):
+        if kind == "hang":
+            self._lines.append(f"wait {chance.choice((0, 0, 3 * CHECK_SECONDS))}")
+        if kind in ("fault", "hang") or (kind == "edit" and chance.random() < 0.15):
             return
         if kind == "edit":
             how = chance.choices(("commit", "merge", "squash", "silently"), (14, 3, 1, 2))[0]

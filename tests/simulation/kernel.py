@@ -28,8 +28,8 @@ class Killed(BaseException):
 
 class Process:
     def __init__(self, name, parent=None):
-        self.name = name
-        self.returncode = None
+        self.name, self.parent = name, parent
+        self.started, self.returncode = kernel.now, None
         self.children = []
         self.tasks = {}
         self.descriptors = {}

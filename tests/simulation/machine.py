@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import cache, lru_cache, partial
 from importlib import import_module
@@ -41,6 +41,7 @@ from reconciler.system import garbage
 from tests.simulation import git, providers
 from tests.simulation import kernel as simulated
 from tests.simulation.kernel import EPOCH, Killed, Process, kernel
+from tests.simulation.replicas import Replica
 
 TICK_SECONDS = 30.0
 """For the daemon's main thread, whose two idle ticks a second would take most of the CPU time."""
@@ -67,6 +68,7 @@ def install():
     _intercept_files()
     _simulate_workers()
     _simulate_cloud()
+    _simulate_replicas()
     _save_time()
     structlog.configure(processors=[_log], cache_logger_on_first_use=True)
     sys.unraisablehook = _ignore_while_killed
@@ -158,7 +160,7 @@ class _Socket:
     """One end of the connection between the daemon and a worker."""
 
     def __init__(self):
-        self.inbox, self.peer = simulated.SimpleQueue(), None
+        self.inbox, self.peer, self.worker = simulated.SimpleQueue(), None, None
 
     @staticmethod
     def pair():
@@ -169,7 +171,7 @@ class _Socket:
 
     def send(self, message):
         kernel.side_effect()
-        current.world.checker.overhear(*message)
+        current.world.checker.overhear(self.worker, *message)
         self.peer.inbox.put(message)
 
     def recv(self):
@@ -197,6 +199,7 @@ class _WorkerProgram(Process):
     def __init__(self, arguments, *, pass_fds, **_):
         super().__init__("worker", kernel.process)
         (socket,) = pass_fds
+        socket.worker = socket.peer.worker = self
         self.on_exit.append(socket.shutdown)
 
         def main():
@@ -231,6 +234,19 @@ def _simulate_cloud():
     choosing.builtin_for = lambda address: kinds.get(address.type) or builtin_for(address)
     providers.current = current
     LocalExec.run = providers.run_command
+
+
+def _simulate_replicas():
+    open_database = service._open_database
+
+    def open_shared(resolved, cleanup):
+        world = current.world
+        if world.cluster is None:
+            return open_database(resolved, cleanup)
+        database = cleanup.enter_context(closing(Database.in_file(world.data / "reconciler.db")))
+        return database, Replica(world.cluster)
+
+    service._open_database = open_shared
 
 
 def _save_time():

@@ -139,8 +139,8 @@ class WatchedTerraform(Terraform):
     def read(self, type_name, requests):
         for request in requests:
             entry = current.world.cloud.book[request.prior.value["id"]]
-            if entry in current.world.checker.unread:
-                current.world.checker.unread.remove(_note(entry, request.prior.value))
+            if current.world.checker.read_from_state(entry):
+                _note(entry, request.prior.value)
         return super().read(type_name, requests)
 
     def apply(self, request):
@@ -157,6 +157,7 @@ class WatchedTerraform(Terraform):
         else:
             checker.deletes(stack, cloud.book[value["id"]])
             cloud.book[value["id"]].gone_at = kernel.now
+        checker.changed_in_state(stack, cloud.book[value["id"]])
         return result
 
 

@@ -12,6 +12,7 @@ from tests.simulation.checker import CHECK_SECONDS, SECRET, TRAILER
 from tests.simulation.cloud import HOME_ACCOUNT
 from tests.simulation.kernel import kernel
 from tests.simulation.monorepo import Block, environment_of
+from tests.simulation.replicas import Cluster
 from tests.simulation.world import DAY
 
 LITERALS = ("a", "b", "c")
@@ -46,6 +47,7 @@ def step(kind, weight, *choices):
 def feature(world, name):
     if not world.trees:
         world.features.add(name)
+        world.cluster = Cluster() if "replicas" in world.features else None
 
 
 @step("frame", 0)
@@ -207,7 +209,7 @@ def rotate_secret(world, value):
 @step("outside", 0.7)
 def swap_credentials(world):
     """They lead to another account, and no provider's configuration shows it."""
-    if not any(map(world.is_running, world.summaries())):
+    if not world.busy:
         world.features.add("credentials")
         world.cloud.credentials = (
             "other" if world.cloud.credentials == HOME_ACCOUNT else HOME_ACCOUNT
@@ -286,7 +288,7 @@ def pause_all(world):
 
 @step("command", 0.7)
 def resume_all(world):
-    if world.is_up:
+    if world.running:
         world.checker.paused.pop("*", None)
         world.ask(lambda control: control.resume_all("pat"))
 
@@ -316,7 +318,7 @@ def rename(world, environment):
     """Runs the `reconciler rename` that a stack's message offers."""
     offers = [s.reason for n, s in world.summaries().items() if environment_of(n) == environment]
     words = "".join(offers).partition("reconciler rename ")[2].replace("`", " ").split()[:2]
-    if words and {environment_of(word) for word in words} == {environment}:
+    if not world.cluster and words and {environment_of(word) for word in words} == {environment}:
         kernel.fuse = None
         if world.ask(lambda control: control.rename(*words, "ren")):
             world.checker.renamed(*words)
@@ -331,9 +333,10 @@ def fail(world, environment, operation, times):
     world.cloud.failures[environment, operation] = int(times)
 
 
-@step("fault", 0.7, ENVIRONMENT, OPERATIONS)
+@step("hang", 1, ENVIRONMENT, ("read", "read", *OPERATIONS))
 def hang(world, environment, operation):
     world.cloud.hangs.add((environment, operation))
+    world.checker.has_hung.add(environment)
 
 
 @step("fault", 1)
@@ -349,8 +352,8 @@ def kill(world, victim, after):
 
     def strike():
         world.trace(f"  SIGKILL for the {victim}")
-        daemon = world.processes[-1]
-        for process in daemon.children if victim == "workers" else [daemon]:
+        host = kernel.process.parent or kernel.process
+        for process in host.children if victim == "workers" else [host]:
             process.end(-9, with_children=victim == "machine")
 
     kernel.fuse = int(after), strike
@@ -367,6 +370,12 @@ def restart(world):
     world.start()
 
 
+@step("lifecycle", 2, ENVIRONMENT)
+def hand_over(world, environment):
+    if world.cluster and (shown := _stack(world, environment)):
+        world.cluster.hand_over(shown.name)
+
+
 @step("lifecycle", 0.5)
 def stop(world):
     world.stop()
@@ -376,7 +385,8 @@ def stop(world):
 def lose_data_directory(world):
     """Not while a journal has results, which nothing could bring back. A day passes meanwhile."""
     world.kill()
-    if world.processes and not any(world.data.glob("stacks/*/private/state/*.journal")):
+    journals = list(world.data.glob("stacks/*/private/state/*.journal"))
+    if world.hosts and not (journals or world.cluster):
         world.lose_data_directory()
         world.checker.data_directory_lost()
         kernel.run(2 * DAY)
@@ -388,17 +398,17 @@ def lose_data_directory(world):
 
 def _come_to_rest(world, seconds):
     kernel.run(seconds)
-    kernel.run(60, until=lambda: not any(map(world.is_running, world.daemon.snapshot.owned)))
+    kernel.run(60, until=lambda: not world.busy)
     world.checker.look()
 
 
 @step("frame", 0)
 def converge(world):
     """Once the faults stop, each stack is in sync with the newest commit, or says what it needs."""
-    had_faults = world.cloud.failures or world.cloud.hangs or not world.is_up
+    had_faults = world.cloud.failures or world.cloud.hangs or not world.running
     recover(world)
     world.start()
-    if not world.is_up:
+    if not world.running:
         return
     _come_to_rest(world, CHECK_SECONDS * (2 if had_faults else 1) + 5)
     for _ in range(2):
@@ -429,7 +439,7 @@ def resolve(world):
     """People do what each stack asks for, and then all are in sync."""
     recover(world)
     world.start()
-    if not world.is_up:
+    if not world.running:
         return
     for place, folder in world.tree.folders.items():
         blocks = {name: replace(each, protect=False) for name, each in folder.blocks.items()}
@@ -453,7 +463,7 @@ def resolve(world):
 
 
 def _help(world, shown):
-    if "reconciler rename " in shown.reason and world.summaries().keys() >= {shown.name}:
+    if "reconciler rename " in shown.reason:
         before = len(world.log)
         rename(world, environment_of(shown.name))
         if len(world.log) > before:
@@ -473,7 +483,7 @@ def quiet(world, how=""):
     for _ in range(3):  # What one stack has just applied may be another's input.
         if any(run.started > kernel.now - CHECK_SECONDS for run in world.checker.applies):
             _come_to_rest(world, CHECK_SECONDS)
-    if not world.is_up:
+    if not world.running:
         return
     began, before = kernel.now, _stored(world)
     if how == "restart":

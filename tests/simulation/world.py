@@ -39,6 +39,12 @@ class StackSettings:
     """The environment that it depends on."""
 
 
+class Host(Process):
+    """A daemon's main process, named after its data directory."""
+
+    daemon = control = None
+
+
 class World:
     def __init__(self, folder, seed, trace=None):
         kernel.reset(seed)
@@ -54,8 +60,9 @@ class World:
         self.older_settings = None
         """Those that the daemon may still have in force."""
         self.password = f"{SECRET}-a"
-        self.log, self.processes = [], []
-        self.daemon = self.control = None
+        self.log, self.hosts = [], []
+        self.cluster = None
+        """Only if there are replicas."""
         self._is_new = True
         self._create_data_directory()
         (folder / "states").mkdir()
@@ -66,12 +73,12 @@ class World:
         return self.folder / "states" if "outside-state" in self.features else None
 
     @property
-    def is_up(self):
-        return bool(self.control) and self.processes[-1].alive
+    def running(self):
+        return [host for host in self.hosts if host.alive and host.control]
 
     def close(self):
         self.kill()
-        self.daemon = self.control = None
+        self.hosts.clear()
         store_of.cache_clear()
         shutil.rmtree(self.folder)
 
@@ -108,43 +115,53 @@ class World:
         if environment:
             self.settings[environment] = replace(self.settings[environment], **changes)
         self.checker.outside_changed()
-        if self.is_up:
+        if self.running:
             self._write_settings()
             kernel.run(2 * machine.TICK_SECONDS + 1)
         self.older_settings = None
 
     def start(self):
-        if self.is_up or self.repository.tip is None:
-            return
-        self._write_settings()
+        """Starts each daemon that is not running."""
+        for name in ("data", "second") if self.cluster else ("data",):
+            if self.repository.tip and not any(host.name == name for host in self.running):
+                self._start(name)
+        self._is_new &= not self.hosts
+
+    def _start(self, name):
+        if not self.running:
+            self._write_settings()
+        if name != "data" and not (self.folder / name).exists():
+            (self.folder / name).mkdir()
+            (self.folder / name / "stacks").symlink_to(self.data / "stacks")
         origin = SettingsSource(
             launch=Launch(config=str(self.folder / "settings.yaml")),
             environment={"DEPLOY_TOKEN": f"{SECRET}'\\\"$x"},
-            data_dir=self.data,
+            data_dir=self.folder / name,
             declared_new=self._is_new,
         )
-        process, self.control, self._is_new = Process("daemon"), None, False
-        self.processes.append(process)
+        host = Host(name)
 
         def main():
-            with open_daemon(origin) as daemon:
-                self.daemon, self.control = daemon, Control(daemon)
-                daemon.run()
-            process.end(0)
+            with open_daemon(origin) as host.daemon:
+                host.control = Control(host.daemon)
+                host.daemon.run()
+            host.end(0)
 
-        process.on_exit.append(self.checker.daemon_ended)
-        kernel.spawn(main, process)
-        kernel.run(_PATIENCE_SECONDS, until=lambda: self.control or not process.alive)
+        self.hosts.append(host)
+        host.on_exit.append(self.checker.outside_changed)
+        kernel.spawn(main, host)
+        kernel.run(_PATIENCE_SECONDS, until=lambda: host.control or not host.alive)
 
     def stop(self):
-        if self.is_up:
-            self.daemon.stop_requests += 1
-            kernel.run(_PATIENCE_SECONDS, until=lambda: not self.is_up)
-            self.checker.require(not self.is_up, "progress", "The daemon does not stop.")
+        """Stops the daemon that has been running for longest."""
+        for host in self.running[:1]:
+            host.daemon.stop_requests += 1
+            kernel.run(_PATIENCE_SECONDS, until=lambda host=host: not host.alive)
+            self.checker.require(not host.alive, "progress", "The daemon does not stop.")
 
     def kill(self):
-        for process in self.processes:
-            process.end(-9, with_children=True)
+        for host in self.hosts:
+            host.end(-9, with_children=True)
         kernel.run(0, until=lambda: True)
 
     def lose_data_directory(self):
@@ -159,28 +176,31 @@ class World:
 
         def call():
             try:
-                answers.append(request(self.control))
+                answers.append(request(host.control))
             except (RefusedError, NotFoundError) as refusal:
                 self.trace(f"  refused: {refusal}")
             finally:
                 done.set()
 
-        if self.is_up:
-            kernel.spawn(call, self.processes[-1])
-            kernel.run(_PATIENCE_SECONDS, until=lambda: done.is_set() or not self.is_up)
-            self.checker.require(done.is_set() or not self.is_up, "progress", "A command hangs.")
+        if self.running:
+            host = self.running[len(self.log) % len(self.running)]
+            kernel.spawn(call, host)
+            kernel.run(_PATIENCE_SECONDS, until=lambda: done.is_set() or not host.alive)
+            self.checker.require(done.is_set() or not host.alive, "progress", "A command hangs.")
         return answers[-1]
 
     def summaries(self):
         """By stack, what `reconciler status` would show."""
-        names = sorted(self.daemon.snapshot.owned) if self.is_up else ()
-        return {name: self.control.summary(name) for name in names}
+        owners = {name: host for host in self.running for name in host.daemon.snapshot.owned}
+        return {name: owners[name].control.summary(name) for name in sorted(owners)}
 
-    def is_running(self, stack):
-        return stack in self.daemon.snapshot.running
+    @property
+    def busy(self):
+        """The stacks that have a run under way."""
+        return {name for host in self.running for name in host.daemon.snapshot.running}
 
     def _create_data_directory(self):
-        self.data.mkdir(parents=True)
+        (self.data / "stacks").mkdir(parents=True)
         (self.data / "reconciler.db").write_bytes(_empty_database(self.folder / "empty.db"))
 
     def _write_settings(self):
