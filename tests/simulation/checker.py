@@ -209,7 +209,7 @@ class Checker:
         self._unrecorded[entry] = self._current_run(stack)
 
     def read_from_state(self, entry):
-        """Says whether the book has to follow the state, because a kill may have undone a change."""
+        """Says whether the book must follow the state, since a kill may have undone a change."""
         run = self._unrecorded.get(entry)
         return run and not run.worker.alive and self._unrecorded.pop(entry)
 

@@ -1,19 +1,40 @@
 """Makes up a history from a seed.
 
-Each history draws on only some of the steps and expressions, so that those few meet each other
-often. Most histories are short, and some are long.
+Each history has a theme, and draws on only some of the other steps and expressions, so that those
+few meet each other often. Most histories are short, and some are long.
 """
 
 import random
+import re
+from dataclasses import dataclass, field
 
 from tests.simulation.checker import CHECK_SECONDS
 from tests.simulation.monorepo import ENVIRONMENTS, MODULE, TYPES
-from tests.simulation.steps import BLOCK, ENVIRONMENT, FIELD, LITERALS, PLACE, STEPS
+from tests.simulation.steps import BLOCK, ENVIRONMENT, FIELD, LITERALS, PLACE, REMOTE, STEPS
 
-_FEATURES = {"outside-state": 0.4, "few-slots": 0.3, "replicas": 0.12}
-_VALUES = {"data": 0.6, "var": 0.3, "file": 0.2, "secret": 0.2, "upstream": 0.4, "clock": 0.15}
-"""The share of the histories that may use each."""
+_FEATURES = {"outside-state": 0.35, "few-slots": 0.3, "replicas": 0.12}
+_VALUES = {"data": 0.5, "var": 0.25, "file": 0.2, "secret": 0.2, "upstream": 0.4, "clock": 0.15}
 _SWITCHES = {"teardown": 0.45, "setup": 0.25, "protect": 0.08, "create_first": 0.08}
+_CHANCES = {**_FEATURES, **_VALUES, **_SWITCHES, "heal=off": 0.1, "trailer": 0.15, "trigger": 0.2}
+
+
+@dataclass(frozen=True)
+class _Theme:
+    steps: str
+    """Those that it favours."""
+    chances: dict = field(default_factory=dict)
+
+
+_THEMES = (
+    _Theme(""),
+    _Theme("lookup block drift rotate-secret", {"data": 1, "teardown": 0.8, "trigger": 0.6}),
+    _Theme("lookup block fail kill revert", {"data": 1, "teardown": 0.8, "trigger": 0.6}),
+    _Theme("remove-block force-push rebase revert drift", {"trailer": 0.6}),
+    _Theme("drift vanish sync block break fail", {"heal=off": 0.9, "protect": 0.2}),
+    _Theme("kill fail accept block", {"setup": 0.5}),
+    _Theme("rename-folder rename rename-block approve pause-all lose-data-directory"),
+    _Theme("settings swap-credentials vanish approve pause hang hand-over", {"protect": 0.2}),
+)
 
 
 def generate(seed):
@@ -23,46 +44,61 @@ def generate(seed):
 class _Generator:
     def __init__(self, chance):
         self._chance, self._lines = chance, []
-        self._environments = ENVIRONMENTS[: chance.choices((1, 2, 3), (11, 8, 1))[0]]
-        self._places = [*self._environments, *[MODULE] * (chance.random() < 0.25)]
-        self._names = sorted(
-            chance.sample(list(TYPES), chance.randint(2, 4)), key=list(TYPES).index
-        )
-        self._values = self._some(_VALUES)
-        self._weights = {
-            name: step.weight * chance.choice((0, 0, 1, 1, 3)) for name, step in STEPS.items()
+        theme = chance.choice(_THEMES)
+        self._chances = _CHANCES | theme.chances
+        environments = ENVIRONMENTS[: chance.choices((1, 2, 3), (13, 6, 1))[0]]
+        names = {chance.choice(("db", "vm")), *chance.sample(list(TYPES), chance.randint(1, 3))}
+        self._choices = {
+            ENVIRONMENT: environments,
+            PLACE: [*environments, *[MODULE] * (chance.random() < 0.2)],
+            BLOCK: [name for name in TYPES if name in names],
+            REMOTE: sorted(names & {"db", "vm"}),
         }
+        self._values = self._some(_VALUES)
+        self._weights = {n: s.weight * chance.choice((0, 0, 1, 2)) for n, s in STEPS.items()}
         self._weights["block"] += 4
+        self._weights |= {name: 30 * chance.randint(1, 3) for name in theme.steps.split()}
 
     def history(self):
         chance = self._chance
         self._lines += [f"feature {name}" for name in self._some(_FEATURES)]
         self._monorepo()
-        self._lines += ["push", "start", f"wait {chance.choice((0.5, 10, 10, 10, 10, 10))}"]
-        for _ in range(chance.choices((3, 5, 8, 14, 40), (30, 35, 25, 9, 1))[0]):
-            self._step()
-        self._lines += chance.choices(
-            ([], ["converge"], ["quiet"], ["quiet restart"], ["resolve"], ["resolve", "quiet"]),
-            (40, 25, 8, 4, 18, 5),
-        )[0]
-        return self._lines
+        if chance.random() < 0.15:
+            self._step(chance.choice(("kill", "fail")))
+        self._lines += ["push", "start", f"wait {chance.choice((0.5, *[10] * 7))}"]
+        for _ in range(chance.choices((3, 5, 8, 14, 40), (30, 35, 27, 7, 1))[0]):
+            text = " ".join(self._lines)
+            names = [name for name, step in STEPS.items() if re.search(step.needs, text)]
+            self._step(chance.choices(names, [self._weights[name] for name in names])[0])
+        endings = (
+            [],
+            ["converge"],
+            ["quiet"],
+            ["quiet restart"],
+            ["resolve"],
+            ["resolve", "quiet"],
+        )
+        return self._lines + chance.choices(endings, (40, 25, 8, 4, 18, 5))[0]
 
-    def _some(self, shares):
-        return [name for name, share in shares.items() if self._chance.random() < share]
+    def _happens(self, name):
+        return self._chance.random() < self._chances[name]
+
+    def _some(self, names):
+        return list(filter(self._happens, names))
 
     def _monorepo(self):
         """The environments start as copies of one template."""
-        chance = self._chance
-        template = {name: self._fields(name) for name in self._names}
-        for place in self._places:
-            kept = [name for name in self._names if chance.random() < 0.85] or self._names[:1]
+        chance, names, places = self._chance, self._choices[BLOCK], self._choices[PLACE]
+        template = {name: self._fields(name) for name in names}
+        for place in places:
+            kept = [name for name in names if chance.random() < 0.9] or names[:1]
             self._lines += [f"block {place} {name} {template[name]}".strip() for name in kept]
-        for environment in self._environments:
-            if MODULE in self._places and chance.random() < 0.8:
+        for environment in self._choices[ENVIRONMENT]:
+            if MODULE in places and chance.random() < 0.8:
                 self._lines.append(f"call-module {environment}")
-            if chance.random() < 0.15:
+            if self._happens("heal=off"):
                 self._lines.append(f"settings {environment} heal=off")
-        if "prod" in self._environments and chance.random() < 0.4:
+        if "prod" in places and chance.random() < 0.4:
             self._lines.append("settings prod after=dev")
 
     def _fields(self, name):
@@ -70,51 +106,45 @@ class _Generator:
         return " ".join([*(f for f in fields if "=" in f), *self._some(_SWITCHES)])
 
     def _field(self, name):
-        chance, earlier = self._chance, self._names[: self._names.index(name)]
-        key = chance.choices(("image", "size", "count", "trigger", "switch"), (4, 4, 1.5, 2.5, 1))[
-            0
-        ]
+        chance, names = self._chance, self._choices[BLOCK]
+        earlier = names[: names.index(name)]
+        if earlier and self._happens("trigger") and chance.random() < 0.6:
+            return f"trigger={chance.choice(earlier)}"
+        (key,) = chance.choices(("image", "size", "count", "switch"), (4, 4, 2, 1))
         if key == "switch":
             return chance.choice(list(_SWITCHES))
         if key == "count":
-            return f"count={chance.choice(('', '0', '1', '2', 'data', 'data'))}"
-        if key == "trigger" and earlier:
-            return f"trigger={chance.choice(earlier)}"
+            counts = ["", "0", "1", "2", *["data"] * 3 * ("data" in self._values)]
+            return f"count={chance.choice(counts)}"
         references = [f"{attribute}:{other}" for other in earlier for attribute in ("id", "size")]
-        pool = chance.choice([each for each in (LITERALS, self._values, references) if each])
-        return f"{'size' if key == 'trigger' else key}={chance.choice(pool)}"
+        pools = [each for each in (LITERALS, LITERALS, *[self._values] * 2, references) if each]
+        return f"{key}={chance.choice(chance.choice(pools))}"
 
-    def _step(self):
-        chance = self._chance
-        name = chance.choices(list(self._weights), list(self._weights.values()))[0]
-        kind, words = STEPS[name].kind, [name]
+    def _step(self, name):
+        chance, kind, words = self._chance, STEPS[name].kind, [name]
         for choices in STEPS[name].choices:
-            known = {ENVIRONMENT: self._environments, PLACE: self._places, BLOCK: self._names}
-            is_field = choices == FIELD
-            words.append(
-                self._field(words[-1]) if is_field else chance.choice(known.get(choices, choices))
-            )
+            options = self._choices.get(choices, choices)
+            words.append(self._field(words[-1]) if choices == FIELD else chance.choice(options))
         self._lines.append(" ".join(map(str, words)))
         if kind == "hang":
-            self._lines.append(f"wait {chance.choice((0, 0, 3 * CHECK_SECONDS))}")
+            self._lines += [f"wait {3 * CHECK_SECONDS}"] * (chance.random() < 0.4)
         if kind in ("fault", "hang") or (kind == "edit" and chance.random() < 0.15):
             return
         if kind == "edit":
-            how = chance.choices(("commit", "merge", "squash", "silently"), (14, 3, 1, 2))[0]
+            (how,) = chance.choices(("commit", "merge", "squash", "silently"), (14, 3, 1, 2))
             self._lines.append(f"push {how} {self._trailer(words)}".strip())
-        long_wait = 45 if kind == "outside" else 6
-        pause = chance.choices((0, 0.4, 8, 35, CHECK_SECONDS + 5), (14, 8, 40, 6, long_wait))[0]
+        until_check = 60 if kind == "outside" else 5
+        (pause,) = chance.choices((0, 0.4, 8, 35, CHECK_SECONDS + 5), (16, 8, 40, 6, until_check))
         self._lines += [f"wait {pause}"] * bool(pause)
-        if any(line.startswith(("kill", "stop")) for line in self._lines) and chance.random() < 0.7:
+        recent = self._lines[-12:]
+        if any(line.startswith(("kill", "stop")) for line in recent) and chance.random() < 0.8:
             self._lines += ["start", "wait 8"]
 
     def _trailer(self, words):
-        chance = self._chance
-        if chance.random() > 0.25:
+        if not self._happens("trailer"):
             return ""
-        name = next((word for word in words if word in TYPES), chance.choice(self._names))
-        addresses = chance.choice(("*", f"*.{name}*", f"{TYPES[name]}.{name}"))
-        stacks = chance.choice(
-            ("*:", "", *[f"{each}{end}:" for each in self._environments for end in "0*"])
-        )
-        return stacks + addresses
+        chance = self._chance
+        name = next((word for word in words if word in TYPES), chance.choice(self._choices[BLOCK]))
+        stacks = [f"{each}{end}:" for each in self._choices[ENVIRONMENT] for end in "0*"]
+        addresses = ("*", f"*.{name}*", f"{TYPES[name]}.{name}")
+        return chance.choice(("*:", "", *stacks)) + chance.choice(addresses)

@@ -15,9 +15,10 @@ from tests.simulation.monorepo import Block, environment_of
 from tests.simulation.replicas import Cluster
 from tests.simulation.world import DAY
 
-LITERALS = ("a", "b", "c")
-ENVIRONMENT, PLACE, BLOCK, FIELD = "<environment>", "<place>", "<block>", "<field>"
-"""Choices that depend on what the history has so far. A place is an environment or the module."""
+LITERALS = ("a", "b", "c", "d")
+ENVIRONMENT, PLACE, BLOCK, REMOTE, FIELD = "environment", "place", "block", "remote", "field"
+"""Choices that depend on the history. A place is an environment or the module, and a remote block
+is one that is not disposable."""
 OPERATIONS = ("read", "data", "create", "update", "delete", "setup", "teardown")
 
 
@@ -28,15 +29,17 @@ class Step:
     """An `edit` is followed by a push, and an `outside` change by the time for a drift check."""
     weight: float
     choices: tuple
+    needs: str
+    """A pattern. The step is of no use until the history matches it."""
 
 
 STEPS = {}
 
 
-def step(kind, weight, *choices):
+def step(kind, weight, *choices, needs=""):
     def register(function):
         STEPS[function.__name__.strip("_").replace("_", "-")] = Step(
-            function, kind, weight, choices
+            function, kind, weight, choices, needs
         )
         return function
 
@@ -91,7 +94,7 @@ def rename_block(world, place, name, how):
         world.tree = world.tree.with_folder(place, blocks={**folder.blocks, name: new})
 
 
-@step("edit", 1, ENVIRONMENT)
+@step("edit", 1, ENVIRONMENT, needs="block app")
 def call_module(world, environment):
     _edit_folder(world, environment, lambda folder: {"calls_module": not folder.calls_module})
 
@@ -102,12 +105,12 @@ def break_(world, place):
     _edit_folder(world, place, lambda folder: {"is_broken": not folder.is_broken})
 
 
-@step("edit", 1, LITERALS)
+@step("edit", 2, LITERALS, needs="=upstream")
 def publish(world, value):
     _edit_folder(world, "dev", lambda _: {"published": value})
 
 
-@step("edit", 2, ("file", "link", "asset"), LITERALS)
+@step("edit", 6, ("file", "link", "asset"), LITERALS, needs="=file|=link|=asset")
 def shared(world, name, value):
     world.tree = replace(world.tree, shared={**world.tree.shared, name: value})
 
@@ -180,27 +183,29 @@ def _remote_object(world, environment, name):
     return next((entry for entry in reversed(ours) if entry.block == name), None)
 
 
-@step("outside", 4, ENVIRONMENT, ("db", "vm"), ("size", "size", "image"))
+@step("outside", 4, ENVIRONMENT, REMOTE, ("size", "size", "image"))
 def drift(world, environment, name, attribute):
     if entry := _remote_object(world, environment, name):
         setattr(entry, attribute, f"by-hand-{kernel.now:.0f}")
         world.checker.outside_changed()
 
 
-@step("outside", 2, ENVIRONMENT, ("db", "vm"))
+@step("outside", 2, ENVIRONMENT, REMOTE)
 def vanish(world, environment, name):
     if entry := _remote_object(world, environment, name):
         entry.gone_at, entry.has_vanished = kernel.now, True
         world.checker.outside_changed()
 
 
-@step("outside", 6, ("data=a", "data=b", "data=c", "count=0", "count=1", "count=2"))
+@step(
+    "outside", 6, (*[f"data={v}" for v in LITERALS], "count=0", "count=1", "count=2"), needs="=data"
+)
 def lookup(world, answer):
     world.cloud.data.update([answer.split("=")])
     world.checker.outside_changed()
 
 
-@step("outside", 1, LITERALS)
+@step("outside", 2, LITERALS, needs="=secret")
 def rotate_secret(world, value):
     world.password = f"{SECRET}-{value}"
     world.change_settings()
@@ -286,7 +291,7 @@ def pause_all(world):
         world.checker.exempt_from_pause.clear()
 
 
-@step("command", 0.7)
+@step("command", 2, needs="pause-all")
 def resume_all(world):
     if world.running:
         world.checker.paused.pop("*", None)
@@ -301,7 +306,7 @@ def _resume(world, shown, accept):
     world.ask(lambda control: control.resume(shown.name, "pat", accept))
 
 
-@step("command", 1, ENVIRONMENT)
+@step("command", 2, ENVIRONMENT, needs="pause")
 def resume(world, environment):
     if shown := _stack(world, environment, "paused"):
         _resume(world, shown, accept=False)
@@ -313,7 +318,7 @@ def accept(world, environment):
         _resume(world, shown, accept=True)
 
 
-@step("command", 1.5, ENVIRONMENT)
+@step("command", 4, ENVIRONMENT, needs="rename-folder")
 def rename(world, environment):
     """Runs the `reconciler rename` that a stack's message offers."""
     offers = [s.reason for n, s in world.summaries().items() if environment_of(n) == environment]
@@ -339,14 +344,14 @@ def hang(world, environment, operation):
     world.checker.has_hung.add(environment)
 
 
-@step("fault", 1)
+@step("fault", 1, needs="fail|hang|outage")
 def recover(world):
     world.cloud.failures.clear()
     world.cloud.hangs.clear()
     world.repository.is_reachable, kernel.fuse = True, None
 
 
-@step("fault", 4, ("machine", "machine", "daemon", "workers"), range(90))
+@step("fault", 4, ("machine", "machine", "daemon", "workers"), range(80))
 def kill(world, victim, after):
     """SIGKILL, after so many more writes to a file, the database, a worker or the cloud."""
 
@@ -370,7 +375,7 @@ def restart(world):
     world.start()
 
 
-@step("lifecycle", 2, ENVIRONMENT)
+@step("lifecycle", 6, ENVIRONMENT, needs="replicas")
 def hand_over(world, environment):
     if world.cluster and (shown := _stack(world, environment)):
         world.cluster.hand_over(shown.name)
