@@ -77,7 +77,9 @@ def _finding(folder: str, environment: Environment, stack: Stack, loaded: Config
             open_backend(block.type, settings, directory=stack.directory, environment={}).close()
         except DiagnosticError as problem:  # The daemon's environment or settings may complete it.
             first = problem.diagnostics[0]
-            needs.append(f"backend settings ({(first.detail or first.summary).rstrip('.')})")
+            needs.append(
+                f"backend settings or credentials ({(first.detail or first.summary).rstrip('.')})"
+            )
     return Finding(
         folder=folder,
         environment=environment,

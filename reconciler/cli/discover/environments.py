@@ -86,7 +86,7 @@ class EnvironmentFinder:
         return found
 
     def _kept_apart(self, folder: str) -> list[str]:
-        """The nearest files that belong to no module, and set variables that this one lacks."""
+        """Of the files outside all modules, the nearest that are filed under its name or needed."""
         module = self._repository.modules[folder]
         missing = {name for name, variable in module.variables.items() if variable.default is None}
         for path in self._owned[folder]:
@@ -97,9 +97,10 @@ class EnvironmentFinder:
             )
         roots = (path for path, role in self._repository.roles.items() if role is Role.ROOT)
         others = {posixpath.basename(path) for path in roots} - {posixpath.basename(folder)}
-        paths = [path for path in self._owned[None] if missing & self._names_in(path)]
+        paths = self._owned[None]
         named = [path for path in paths if posixpath.basename(folder) in path.split("/")[:-1]]
-        unclaimed = [path for path in paths if others.isdisjoint(path.split("/"))]
+        useful = (path for path in paths if missing & self._names_in(path))
+        unclaimed = [path for path in useful if others.isdisjoint(path.split("/"))]
         files = self._variable_files(folder, named or unclaimed)
         nearest = min((file.count("../") for file in files), default=0)
         return [file for file in files if file.count("../") == nearest]
