@@ -20,7 +20,7 @@ from msgspec import Struct
 
 from reconciler.configuration.cli_config import CliConfig, canonical_host
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
-from reconciler.system.http import open_client
+from reconciler.system.http import open_client, retry_after
 from reconciler.system.limits import MAX_DOWNLOAD_SECONDS, MAX_REGISTRY_RESPONSE_BYTES
 from reconciler.system.retry import retry
 from reconciler.system.urls import public_url
@@ -30,14 +30,17 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 """Receives the number of bytes so far, and the total if the server gave it."""
 _SILENCE_SECONDS = 30.0
 _RETRY_DELAYS = (0.2, 1.0)
+_LONGEST_WAIT_SECONDS = 120.0
 _TRANSIENT_STATUSES = frozenset({429, 500, 502, 503, 504})
 
 
 class HttpError(DiagnosticError):
-    def __init__(self, url: str, reason: str, status: int = 0) -> None:
+    def __init__(self, url: str, reason: str, status: int = 0, wait: float = 0.0) -> None:
         super().__init__(Diagnostic("Request failed", f"GET {public_url(url)}: {reason}"))
         self.status = status
         """0 if no answer came."""
+        self.wait = wait
+        """The seconds that the server wants to pass before the next request."""
 
 
 class Reply(Struct, frozen=True):
@@ -124,7 +127,10 @@ class Downloader:
                 "GET", bare, headers=headers, auth=auth, follow_redirects=True
             ) as response:
                 if not response.is_success:
-                    raise HttpError(url, self._refusal(response, host), response.status_code)
+                    reason, wait = self._refusal(response, host), retry_after(response.headers)
+                    if wait:
+                        reason += f" It asks to wait for {wait:.0f} s."
+                    raise HttpError(url, reason, response.status_code, wait)
                 sink.fill(response)
                 return Reply(str(response.url), response.status_code, response.headers)
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
@@ -143,9 +149,10 @@ class Downloader:
 
 
 def _wait(failure: HttpError, seconds: float) -> None:
-    if failure.status and failure.status not in _TRANSIENT_STATUSES:
+    is_transient = not failure.status or failure.status in _TRANSIENT_STATUSES
+    if not is_transient or failure.wait > _LONGEST_WAIT_SECONDS:
         raise failure
-    time.sleep(seconds)
+    time.sleep(max(seconds, failure.wait))
 
 
 def _join(base: str, link: str) -> str:

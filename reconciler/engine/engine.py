@@ -172,8 +172,8 @@ class Engine:
         reconfigure: bool = False,
         backend: bool = True,
         progress: Progress | None = None,
-    ) -> Mapping[str, str]:
-        """Installs modules and providers, and says which implementation serves each provider."""
+    ) -> tuple[Mapping[str, str], Sequence[Diagnostic]]:
+        """Installs modules and providers. Gives what serves each provider, and the warnings."""
         configuration, snapshot = self.load(upgrade), _NO_STATE
         module = configuration.root.module
         if backend:
@@ -186,7 +186,7 @@ class Engine:
             structs.replace(request, upgrade=upgrade, write_lock_file=True, progress=progress)
         )
         providers.release()
-        return providers.served_by
+        return providers.served_by, providers.warnings
 
     def migrate_workspace(self, old: str) -> None:
         """Brings the state, and what a teardown needs, from that workspace into the stack's own."""
@@ -386,6 +386,10 @@ class Engine:
             )
         finally:
             self._in_use = None
+            if records := providers.take_log():
+                from reconciler.engine.provider_log import write_provider_log
+
+                write_provider_log(records, stack, self.secrets)
             providers.release()
 
     @contextmanager

@@ -47,6 +47,8 @@ class Stack(Struct, frozen=True, kw_only=True):
     """Shared by all stacks, and safe to delete."""
     environment: Mapping[str, str]
     """For `TF_VAR_*`, backends, providers and provisioners."""
+    name: str = ""
+    """What a daemon calls it."""
     workspace: str = "default"
     started_in: Path | None = None
     """The value of `path.cwd`, if not `directory`."""

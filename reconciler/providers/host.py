@@ -19,7 +19,7 @@ from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
 from reconciler.providers.choosing import choose
 from reconciler.providers.install.lock_file import LockFile
-from reconciler.providers.request import Implementation, ProviderRequest
+from reconciler.providers.request import Implementation, LogRecord, ProviderRequest
 from reconciler.providers.traffic import Traffic, is_remote
 from reconciler.providers.usage import usages
 
@@ -86,6 +86,10 @@ class ProviderSet:
         """Kills the run's processes. A change that was running has an unknown outcome."""
         for implementation in self._serving.values():
             implementation.abort()
+
+    def take_log(self) -> list[LogRecord]:
+        records = (record for each in self._serving.values() for record in each.take_log())
+        return sorted(records, key=lambda record: record.time)
 
     def release(self) -> None:
         """Gives the run's processes back to the pool."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +22,16 @@ Progress: TypeAlias = Callable[[str, int, int | None], None]
 RemoteStateReader: TypeAlias = Callable[[str, str, Value, str], Mapping[str, Value] | None]
 """From a data source's name in the `encryption` block, and a backend's kind, settings and
 workspace, to the state's outputs. It returns None if there is no state."""
+
+
+class LogRecord(Struct, frozen=True):
+    """One entry of a plugin's log. It may hold secrets."""
+
+    time: datetime
+    level: str
+    provider: str
+    message: str
+    fields: Mapping[str, str]
 
 
 class ProviderRequest(Struct, frozen=True, eq=False):
@@ -69,6 +80,10 @@ class Implementation(ABC):
 
     def abort(self) -> None:  # noqa: B027
         """Ends running calls by force."""
+
+    def take_log(self) -> list[LogRecord]:
+        """What the run's processes have logged since the last call."""
+        return []
 
     def release(self) -> None:  # noqa: B027
         """Frees what only the run that has just ended needed."""

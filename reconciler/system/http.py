@@ -6,7 +6,10 @@ This module is slow to import. Import it where it is used.
 from __future__ import annotations
 
 import ssl
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -32,6 +35,17 @@ class TlsOptions(Struct, frozen=True, kw_only=True):
 
 
 DEFAULT_TLS = TlsOptions()
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that `Retry-After` asks for, as a number or as a date. 0 if it asks for none."""
+    text = headers.get("retry-after", "").strip()
+    with suppress(ValueError, OverflowError):
+        if text.isdecimal():
+            return float(text)
+        if date := parsedate_tz(text):
+            return max(0.0, mktime_tz(date) - time.time())
+    return 0.0
 
 
 def open_client(

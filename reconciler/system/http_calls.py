@@ -15,7 +15,7 @@ from itertools import islice
 
 import httpx
 
-from reconciler.system.http import DEFAULT_TLS, TlsOptions, open_client
+from reconciler.system.http import DEFAULT_TLS, TlsOptions, open_client, retry_after
 from reconciler.system.limits import MAX_STATE_BYTES, MIB
 from reconciler.system.retry import backoff, retry
 
@@ -55,8 +55,7 @@ class HttpCaller:
         deadline = time.monotonic() + self.timeout
 
         def wait(failure: _TransientError, seconds: float) -> None:
-            asked = failure.response.headers.get("Retry-After", "") if failure.response else ""
-            seconds = max(seconds, int(asked) if asked.isdecimal() else 0)
+            seconds = max(seconds, retry_after(failure.response.headers) if failure.response else 0)
             if time.monotonic() + seconds >= deadline:
                 raise failure
             time.sleep(seconds)

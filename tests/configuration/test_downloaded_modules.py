@@ -2,11 +2,14 @@ import hashlib
 import shutil
 import subprocess
 import tarfile
+from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
 from reconciler.configuration import downloads
 from reconciler.configuration.packages import fetching
+from reconciler.system import http
 from reconciler.system.archives import Quota
 from tests.rigs.module_server import HOST, packed
 from tests.rigs.programs import require
@@ -29,6 +32,23 @@ def installed(configuration):
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr(downloads, "_RETRY_DELAYS", (0, 0))
+
+
+@pytest.mark.parametrize(
+    ("asked", "waited"), [("7", 7), (formatdate(1030), 30), ("soon", 0), ("3600", None)]
+)
+def test_retry_after_is_waited_out_unless_it_is_too_long(
+    folder, server, monkeypatch, asked, waited
+):
+    pauses = []
+    clock = SimpleNamespace(sleep=pauses.append, monotonic=lambda: 0, time=lambda: 1000)
+    monkeypatch.setattr(downloads, "time", clock)
+    monkeypatch.setattr(http, "time", clock)
+    server.pages["/m.zip"] = [(429, {"Retry-After": asked}, b""), packed(files("one"))]
+    if waited is None:
+        assert "wait for 3600 s" in str(folder.errors(call(f"{server.url}/m.zip")))
+    else:
+        assert (installed(folder.load(call(f"{server.url}/m.zip"))), pauses) == ("one", [waited])
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +11,7 @@ from reconciler.providers.install import packages
 from reconciler.providers.install.lock_file import normalized
 from reconciler.providers.install.packages import PLATFORM
 from reconciler.providers.install.signatures import is_signed
+from tests.rigs.command import reconciler
 from tests.rigs.plugins import LAB, Site, install_script, real_mirror, real_plugin, requiring
 from tests.rigs.registry import ProviderRegistry, Signer, archive_of
 
@@ -109,8 +111,7 @@ def test_the_lock_file_decides_the_version(registry, site):
 
 
 @pytest.mark.parametrize("kept", ["h1:", "zh:"])
-@pytest.mark.parametrize("host_name", ["registry.opentofu.org", "registry.terraform.io"])
-def test_a_release_that_was_replaced_and_signed_anew_is_refused(registry, site, kept, host_name):
+def test_a_release_that_was_replaced_and_signed_anew_is_refused(registry, site, kept):
     registry.publish(RANDOM, "1.0.0", package("good", "random"))
     site.write(requiring("hashicorp/random"))
     installed(site, write_lock_file=True)
@@ -120,7 +121,7 @@ def test_a_release_that_was_replaced_and_signed_anew_is_refused(registry, site, 
     def colleague(name):
         other = Site(site.root / name, requiring("hashicorp/random"))
         other.settings(registry.as_registry())
-        lock_file(other).write_text("".join(lines).replace(RANDOM.host, host_name))
+        lock_file(other).write_text("".join(lines))
         return other
 
     assert installed(colleague("early")) == "1.0.0"
@@ -129,6 +130,61 @@ def test_a_release_that_was_replaced_and_signed_anew_is_refused(registry, site, 
     with pytest.raises(DiagnosticError, match="does not match the lock file"):
         installed(late)
     assert stored_programs(late) == []
+
+
+def terraform_lock(site, checksum="zh:" + "1" * 64):
+    text = 'provider "registry.terraform.io/hashicorp/random" {\n  version = "1.0.0"\n'
+    lock_file(site).write_text(f'{text}  hashes = [\n    "{checksum}",\n  ]\n}}\n')
+    site.write(requiring("hashicorp/random"))
+
+
+def warnings_of(site, **options):
+    found = site.open(ProviderHost(site.root / "cache"), **options).warnings
+    return " ".join(f"{one.summary}: {one.detail}" for one in found)
+
+
+def test_terraforms_lock_file_pins_the_version_of_opentofus_build(registry, site, signer):
+    for version in ("1.0.0", "2.0.0"):
+        registry.publish(RANDOM, version, package(version, "random"))
+    terraform_lock(site)
+    theirs = lock_file(site).read_text()
+    with ProviderRegistry(signer) as hashicorp:
+        ours, other = (one.as_registry().split("host ") for one in (registry, hashicorp))
+        site.settings(f"host {ours[1]}host {other[2]}")
+        assert installed(site) == "1.0.0"
+        registry.requests.clear()
+        assert "in the registry registry.opentofu.org" in (said := warnings_of(site))
+        assert "and their signature" in said
+        assert (registry.requests, hashicorp.requests) == ([], [])
+
+    warnings_of(site, write_lock_file=True)
+    assert theirs in lock_file(site).read_text()
+    assert (installed(site), warnings_of(site)) == ("1.0.0", "")
+    shutil.rmtree(site.root / "cache")
+    registry.publish(RANDOM, "1.0.0", package("evil", "random"))
+    with pytest.raises(DiagnosticError, match="does not match the lock file"):
+        installed(site)
+
+
+def test_terraforms_checksums_count_wherever_they_can(registry, site):
+    download = registry.publish(RANDOM, "1.0.0", package("same", "random"))
+    terraform_lock(site, f"zh:{download['shasum']}")
+    assert warnings_of(site) == ""
+
+    terraform_lock(site)
+    site.mirrors(site.root / "mirror")
+    install_script(site.root / "mirror", RANDOM, "1.0.0", "")
+    assert "No checksum was verified" in warnings_of(site)
+    install_script(site.root / "mirror", RANDOM._replace(host="registry.terraform.io"), "1.0.0", "")
+    with pytest.raises(DiagnosticError, match="does not match the lock file"):
+        installed(site)
+
+
+def test_init_shows_a_registrys_warnings_once(registry, site):
+    registry.publish(LAB, "1.0.0", package())
+    registry.documents["/v1/tests/lab/versions"]["warnings"] = ["It has moved to acme/lab."]
+    done = reconciler("init", cwd=site.directory, env=site.environment)
+    assert done.stderr.count("It has moved to acme/lab.") == 1
 
 
 def alter_archive(registry, download):

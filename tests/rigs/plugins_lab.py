@@ -107,8 +107,10 @@ class Lab:
         process = [attribute("pid", b'"number"', computed=True), attribute("mode")]
         filters = {"type_name": "filter", "nesting": NESTINGS["set"], "block": {}}
         text = {"name": "text", "type": STRING}
+        # As in the plugin SDK, an argument is optional while a variable gives its default.
+        config = [attribute("store"), *CONFIG[1:]] if os.environ.get("LAB_STORE") else CONFIG
         return {
-            "provider": pb.Schema6(block={"attributes": CONFIG}).SerializeToString(),
+            "provider": pb.Schema6(block={"attributes": config}).SerializeToString(),
             "resources": entries(pb.Schema6, lab_thing={"version": 1, "block": THING}),
             "data_sources": entries(
                 pb.Schema6, lab_process={"block": {"attributes": process, "block_types": [filters]}}
@@ -196,6 +198,13 @@ class Lab:
         if thing is None:
             self.path(load(request.prior)["name"]).unlink()
             return {"state": dump(None)}
+        if thing["mode"] == "verbose":
+            body = (
+                'Authorization: Bearer b3arer\r\n\r\n{"client_secret": "cl1ent", "zone": "north"}'
+            )
+            entry = {"@level": "debug", "@message": f"made {thing}", "body": body, "token": "t0ken"}
+            print(json.dumps(entry), file=sys.stderr)
+            print("2024/01/01 [TRACE] a detail\n[WARN] slow down", file=sys.stderr)
         if thing["mode"] == "crash":
             print('{"@level":"debug","@message":"a logged secret"}', file=sys.stderr)
             print("panic: the lab is on fire", file=sys.stderr, flush=True)

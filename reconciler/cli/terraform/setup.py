@@ -77,7 +77,10 @@ def init(
         }
         summary = ". ".join(filter(did.get, did)) or "Installed modules and providers"
         with session.recording("init", summary), _download_bars(session.flags.no_color) as progress:
-            served_by = engine.init(upgrade, migrate_state, reconfigure, backend, progress)
+            served_by, warnings = engine.init(
+                upgrade, migrate_state, reconfigure, backend, progress
+            )
+        session.terminal.diagnostics(warnings)
         session.terminal.lines(provider_lines(served_by))
         session.terminal.say("Initialized. The configuration is ready to plan.", f"{BOLD};{GREEN}")
 

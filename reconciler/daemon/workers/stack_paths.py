@@ -42,6 +42,7 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         spec = replace(spec, var_files=tuple(left))
     inputs, secrets = variables.inputs(spec, tree.directory)
     return Stack(
+        name=spec.name,
         directory=tree.directory,
         private_directory=private_directory(spec, tree),
         cache_directory=spec.cache_directory,

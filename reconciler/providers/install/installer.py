@@ -3,6 +3,9 @@
 The version comes from the lock file, else from the stack's earlier choice, else it is the newest
 that the constraints allow. With a version known and its package on disk, no network is touched.
 Whatever its origin, a package runs only if it matches the lock file's hashes.
+
+The exception is an entry that Terraform wrote. HashiCorp's registry may be used by Terraform alone,
+and OpenTofu's has other builds. As in OpenTofu, such an entry then pins only the version.
 """
 
 from __future__ import annotations
@@ -13,6 +16,8 @@ from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from reconciler.configuration.cli_config import CliConfig, MethodKind, load_cli_config
 from reconciler.configuration.versions import Constraints
@@ -30,6 +35,7 @@ from reconciler.providers.install.packages import (
 from reconciler.providers.install.pins import ProviderPin, read_pins, write_pins
 from reconciler.providers.install.remote import NetworkMirror, RegistrySource
 from reconciler.providers.install.sources import (
+    HASHICORP_REGISTRY,
     PUBLIC_REGISTRIES,
     FilesystemMirror,
     PackageSource,
@@ -43,6 +49,12 @@ from reconciler.system.limits import MAX_PROVIDER_BYTES
 
 if TYPE_CHECKING:
     from reconciler.configuration.downloads import Downloader
+
+
+class _Found(Struct, frozen=True):
+    folder: Path
+    receipt: Receipt | None = None
+    """None for a package that was unpacked already."""
 
 
 class ProviderInstaller:
@@ -100,12 +112,22 @@ class ProviderInstaller:
         else:
             version = self._newest(usage, origin)
         trusted = self._lock_file.hashes(address, version)
-        folder, hashes = self._obtain(origin, version, trusted)
+        found = self._obtain(origin, version, trusted)
+        folder, hashes = found.folder, set(found.receipt.signed if found.receipt else ())
+        if origin.host == HASHICORP_REGISTRY and not self._is_trusted(found, trusted):
+            if trusted:
+                self._warnings.append(_other_build(address, version, found))
+            origin, trusted = address, set()
         package = Package.at(folder, address, version)
         pins[str(address)] = ProviderPin(version, constraints)
         if self._request.write_lock_file:
             hashes = {*trusted, *hashes, self._store.h1(folder)}
         return package, LockEntry(origin, version, constraints, tuple(sorted(hashes)))
+
+    def _is_trusted(self, found: _Found, trusted: Collection[str]) -> bool:
+        receipt = found.receipt
+        actual = {receipt.h1, receipt.zh} if receipt else {self._store.h1(found.folder)}
+        return not actual.isdisjoint(trusted)
 
     def _locked_version(self, usage: ProviderUsage, locked: LockEntry) -> str:
         if usage.constraints and not usage.allows(locked.version):
@@ -130,47 +152,48 @@ class ProviderInstaller:
             "provider outside the hashicorp namespace in required_providers.",
         )
 
-    def _obtain(
-        self, origin: ProviderAddress, version: str, trusted: Collection[str]
-    ) -> tuple[Path, Collection[str]]:
-        """Gives the package's folder, and the hashes that are known for its release."""
+    def _obtain(self, origin: ProviderAddress, version: str, trusted: Collection[str]) -> _Found:
         address = ProviderAddress.of(*origin)
         if trusted and (found := self._installed(origin, version, trusted)):
             return found
         sources = self._sources(origin)
-        if not trusted:
-            # An earlier download serves without asking the sources before it, which may be down.
-            for source in sources:
-                if not source.remote and source.offer(version):
-                    break
+
+        def required(source: PackageSource) -> Collection[str]:
+            return () if origin.host == HASHICORP_REGISTRY != source.host else trusted
+
+        # An earlier download serves without asking the sources before it, which may be down.
+        for source in sources:
+            if not source.remote and source.offer(version):
+                break
+            if not required(source):
                 for receipt in self._store.receipts(address, version, source.name):
-                    return self._store.folder(receipt), receipt.signed
+                    return _Found(self._store.folder(receipt), receipt)
         for source in sources:
             offer = source.offer(version)
             if offer is None:
                 continue
             if isinstance(offer.location, Path) and offer.location.is_dir():
-                if trusted:
+                if required(source):
                     self._enforce(origin, source, trusted, self._store.h1(offer.location))
-                return offer.location, ()
-            receipt = self._fetch(origin, version, source, offer, trusted)
-            return self._store.folder(receipt), receipt.signed
+                return _Found(offer.location)
+            receipt = self._fetch(origin, version, source, offer, required(source))
+            return _Found(self._store.folder(receipt), receipt)
         detail = f"{origin} {version} has no package for {PLATFORM} in {_names(sources)}."
         raise error("Provider not found", f"{detail} `reconciler init --upgrade` chooses anew.")
 
     def _installed(
         self, origin: ProviderAddress, version: str, trusted: Collection[str]
-    ) -> tuple[Path, Collection[str]] | None:
+    ) -> _Found | None:
         """Finds a package that matches the lock file, whether we or OpenTofu installed it."""
         for receipt in self._store.receipts(ProviderAddress.of(*origin), version):
             if receipt.h1 in trusted or receipt.zh in trusted:
-                return self._store.folder(receipt), receipt.signed
+                return _Found(self._store.folder(receipt), receipt)
         directory = self._request.directory
         data = terraform_data_directory(Path(), self._request.environment)
         for root in filter(None, (data / "providers", self._cli_config.plugin_cache_dir)):
             folder = directory.joinpath(root, *origin, version, PLATFORM)
             if os.path.isdir(folder) and self._store.h1(folder) in trusted:
-                return folder.resolve(), ()
+                return _Found(folder.resolve())
         return None
 
     def _fetch(
@@ -200,7 +223,8 @@ class ProviderInstaller:
             packed = zh(archive)
             if not any(listed.startswith("h1:") for listed in offer.hashes):
                 _check_checksum(name, source, offer, packed)
-            receipt = Receipt(unpack(archive, staging / "package", name), packed, offer.signed)
+            h1 = unpack(archive, staging / "package", name)
+            receipt = Receipt(h1, packed, offer.signed, _checks_of(source, offer))
             _check_checksum(name, source, offer, receipt.h1, receipt.zh)
             if trusted:
                 self._enforce(origin, source, trusted, receipt.h1, receipt.zh)
@@ -247,8 +271,9 @@ class ProviderInstaller:
         return sources
 
     def _direct(self, origin: ProviderAddress) -> PackageSource:
-        override = self._cli_config.services.get(origin.host, {}).get("providers.v1", "")
-        return RegistrySource(origin, lambda: self._client, self._request.environment, override)
+        address, environment = ProviderAddress.of(*origin), self._request.environment
+        override = self._cli_config.services.get(address.host, {}).get("providers.v1", "")
+        return RegistrySource(address, lambda: self._client, environment, override, self._warnings)
 
     @cached_property
     def _cli_config(self) -> CliConfig:
@@ -261,6 +286,24 @@ class ProviderInstaller:
         return self._cleanup.enter_context(
             closing(Downloader(self._cli_config, self._request.environment))
         )
+
+
+def _checks_of(source: PackageSource, offer: Release) -> str:
+    if offer.signed and not offer.unsigned:
+        return f"the checksums in {source.name}, and their signature"
+    return f"the unsigned checksums in {source.name}" if offer.hashes else ""
+
+
+def _other_build(address: ProviderAddress, version: str, found: _Found) -> Diagnostic:
+    receipt = found.receipt  # One that 0.1.0 wrote has no `checked`.
+    checked = receipt and (receipt.checked or (receipt.signed and "its registry's checksums"))
+    return warning(
+        "The lock file's checksums are for another build",
+        f"{NAME} pins {address.namespace}/{address.type} to {version}, and that version is used. "
+        f"Its checksums are from {HASHICORP_REGISTRY}, and this package does not have them. "
+        + (f"It was verified against {checked}. " if checked else "No checksum was verified. ")
+        + "To pin this build too, run `reconciler init` and commit the file.",
+    )
 
 
 def _check_checksum(name: str, source: PackageSource, offer: Release, *actual: str) -> None:

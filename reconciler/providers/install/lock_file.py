@@ -1,7 +1,7 @@
 """`.terraform.lock.hcl`: the versions and package hashes that a stack has pinned.
 
 The two public registries name the same providers but ship different builds, so a file may hold an
-entry under each. Entries keep their host as written, which is where their package is fetched.
+entry under each. Entries keep their host as written, which says whose build they describe.
 """
 
 from __future__ import annotations

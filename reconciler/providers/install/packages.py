@@ -55,6 +55,8 @@ class Receipt(Struct, frozen=True):
     zh: str
     signed: tuple[str, ...] = ()
     """The hashes for every platform, if their list was signed."""
+    checked: str = ""
+    """What the archive was checked against besides the lock file, in words."""
 
 
 class PackageStore:

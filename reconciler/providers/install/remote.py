@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
@@ -10,7 +11,7 @@ from msgspec import Struct, field
 
 from reconciler.configuration.versions import Version
 from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
-from reconciler.language.diagnostics import error
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 from reconciler.providers.install.packages import ARCH, OS, PLATFORM
 from reconciler.providers.install.signatures import is_signed
 from reconciler.providers.install.sources import PackageSource, Release, parsed_versions
@@ -19,6 +20,8 @@ from reconciler.system.urls import public_url
 if TYPE_CHECKING:
     from reconciler.configuration.downloads import Downloader, Reply
 
+_MAX_WARNING = 2000
+
 
 class _Listed(Struct):
     version: str
@@ -26,6 +29,7 @@ class _Listed(Struct):
 
 class _Versions(Struct):
     versions: list[_Listed] | None = None
+    warnings: list[str] | None = None
 
 
 class _Key(Struct):
@@ -66,9 +70,10 @@ class RegistrySource(PackageSource):
         client: Callable[[], Downloader],
         environment: Mapping[str, str],
         override: str,
+        warnings: list[Diagnostic],
     ) -> None:
         self._provider, self._client = provider, client
-        self._environment = environment
+        self._environment, self._warnings, self.host = environment, warnings, provider.host
         enforced = environment.get("OPENTOFU_ENFORCE_GPG_VALIDATION") == "true"
         self._may_be_unsigned = provider.host == DEFAULT_REGISTRY and not enforced
         self.name = f"the registry {provider.host}" + (
@@ -82,13 +87,21 @@ class RegistrySource(PackageSource):
 
     def versions(self) -> list[Version]:
         reply = self._get("versions")
-        listed = reply.decode(_Versions).versions if reply else None
-        return parsed_versions(item.version for item in listed or ())
+        listing = reply.decode(_Versions) if reply else _Versions()
+        for text in listing.warnings or ():
+            found = warning(
+                f"The registry has a warning about {self._provider}", text[:_MAX_WARNING]
+            )
+            if found not in self._warnings:
+                self._warnings.append(found)
+        return parsed_versions(item.version for item in listing.versions or ())
 
     def offer(self, version: str) -> Release | None:
         reply = self._get(f"{version}/download/{OS}/{ARCH}")
         if reply is None:
             return None
+        with suppress(DiagnosticError):  # Only the list of versions carries the warnings.
+            self.versions()
         download = reply.decode(_Download)
         name = f"{self._provider} {version}"
         majors = {protocol.partition(".")[0] for protocol in download.protocols or ["5"]}
@@ -127,7 +140,7 @@ class NetworkMirror(PackageSource):
         self._base = urljoin(url.rstrip("/") + "/", f"./{provider}/")
         self._host = parts.netloc.rpartition("@")[2]
         self._client = client
-        self.name = public_url(self._base)
+        self.name, self.host = public_url(self._base), provider.host
 
     def versions(self) -> list[Version]:
         reply = self._client().find(f"{self._base}index.json", self._host)

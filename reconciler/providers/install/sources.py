@@ -13,7 +13,8 @@ from reconciler.configuration.versions import Version
 from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
 from reconciler.providers.install.packages import PLATFORM
 
-PUBLIC_REGISTRIES = (DEFAULT_REGISTRY, "registry.terraform.io")
+HASHICORP_REGISTRY = "registry.terraform.io"
+PUBLIC_REGISTRIES = (DEFAULT_REGISTRY, HASHICORP_REGISTRY)
 
 
 class Release(Struct, frozen=True):
@@ -33,6 +34,8 @@ class PackageSource(ABC):
 
     name: str
     """The name that messages show, which also tells one origin's packages from another's."""
+    host: str
+    """The registry under whose name it has the provider."""
     remote = True
 
     @abstractmethod
@@ -53,7 +56,7 @@ class FilesystemMirror(PackageSource):
     def __init__(self, root: Path, provider: ProviderAddress) -> None:
         self._folder = root.joinpath(*provider)
         self._prefix, self._suffix = f"terraform-provider-{provider.type}_", f"_{PLATFORM}.zip"
-        self.name = str(self._folder)
+        self.name, self.host = str(self._folder), provider.host
 
     def versions(self) -> list[Version]:
         names = os.listdir(self._folder) if os.path.isdir(self._folder) else []

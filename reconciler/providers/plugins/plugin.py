@@ -19,7 +19,7 @@ from reconciler.providers.plugins import messages, wire
 from reconciler.providers.plugins.pool import LaunchConfig, PluginConfig, PluginPool, PooledProcess
 from reconciler.providers.plugins.responses import checked, diagnostics_of
 from reconciler.providers.plugins.schemas import EncodedSchemas, SchemaCache, Schemas, fetch_schemas
-from reconciler.providers.request import Implementation
+from reconciler.providers.request import Implementation, LogRecord
 from reconciler.providers.traffic import Traffic
 
 _TERRAFORM_VERSION = "1.11.0"
@@ -55,7 +55,9 @@ class PluginProcesses(Implementation):
     def schemas(self) -> Schemas:
         if self._schemas is None:
             with self._lock:
-                self._schemas = self._cache.get(self.package.fingerprint, self._fetch_schemas)
+                self._schemas = self._cache.get(
+                    self.package.fingerprint, self._launch.environment, self._fetch_schemas
+                )
         return self._schemas
 
     @property
@@ -104,6 +106,9 @@ class PluginProcesses(Implementation):
         for pooled in self._borrowed.copy():
             pooled.retired = True
             pooled.process.kill()
+
+    def take_log(self) -> list[LogRecord]:
+        return [record for pooled in self._borrowed.copy() for record in pooled.process.take_log()]
 
     def release(self) -> None:
         with self._lock:

@@ -19,7 +19,9 @@ from google.protobuf.message import DecodeError
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.providers.install.packages import Package
+from reconciler.providers.plugins.log import MAX_LINE_BYTES, PluginLog, log_level
 from reconciler.providers.plugins.messages import PROTOCOLS, STOP, Fields, Response, Rpc
+from reconciler.providers.request import LogRecord
 from reconciler.system import processes
 
 _COOKIE = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
@@ -46,6 +48,8 @@ class Process:
     def __init__(self, package: Package, directory: Path, environment: Mapping[str, str]) -> None:
         self._name = f"{package.address} {package.version}"
         self._output: deque[str] = deque(maxlen=_SHOWN_LINES)
+        level = log_level(environment)
+        self._log = PluginLog(str(package.address), level) if level else None
         self._methods: dict[str, Any] = {}
         self._channel: Any = None
         self._guard = ExitStack()
@@ -102,6 +106,9 @@ class Process:
 
         _in_background(ask)
 
+    def take_log(self) -> list[LogRecord]:
+        return self._log.take() if self._log else []
+
     def kill(self) -> None:
         if self.alive:
             processes.kill_group(self._child)
@@ -149,15 +156,19 @@ class Process:
 
     def _collect(self, pipe: IO[bytes]) -> None:
         """Keeps the last lines, or the first of a panic. No log lines: they may hold secrets."""
-        panicked = logging = False
+        panicked = logging = continued = False
         with pipe:
-            while line := pipe.readline(_LINE_BYTES):
-                logging = logging or line.startswith(b'{"@')
+            while line := pipe.readline(MAX_LINE_BYTES if self._log else _LINE_BYTES):
+                is_cut = len(line) == MAX_LINE_BYTES and not line.endswith(b"\n")
+                if self._log and not continued:
+                    # A part of a secret could not be recognized, so no part of a line is shown.
+                    self._log.add(b"[WARN] A very long line is left out." if is_cut else line)
+                continued, logging = is_cut, logging or line.startswith(b'{"@')
                 if not panicked and line.startswith((b"panic:", b"fatal error:")):
                     panicked = True
                     self._output.clear()
                 if not logging and not (panicked and len(self._output) == _SHOWN_LINES):
-                    self._output.append(line.decode(errors="replace").rstrip())
+                    self._output.append(line[:_LINE_BYTES].decode(errors="replace").rstrip())
                 logging = logging and not line.endswith(b"\n")
 
     def _lost(self, when: str, reason: str) -> DiagnosticError:
@@ -172,11 +183,11 @@ class Process:
 
 
 def _environment(given: Mapping[str, str], type_name: str, sockets: str) -> dict[str, str]:
-    # We show no plugin's log, and writing it doubles the cost of a call.
-    quiet = ("TF_LOG_SDK", f"TF_LOG_PROVIDER_{type_name.upper().replace('-', '_')}")
+    # A plugin logs everything unless it is told a level, which doubles the cost of a call.
+    levels = ("TF_LOG_SDK", f"TF_LOG_PROVIDER_{type_name.upper().replace('-', '_')}")
     unwanted = ("PLUGIN_CLIENT_CERT", "PLUGIN_MULTIPLEX_GRPC")
     return {
-        **dict.fromkeys(quiet, "off"),
+        **dict.fromkeys(levels, log_level(given) or "off"),
         **{name: value for name, value in given.items() if name not in unwanted},
         "TF_PLUGIN_MAGIC_COOKIE": _COOKIE,
         "PLUGIN_PROTOCOL_VERSIONS": ",".join(map(str, PROTOCOLS)),

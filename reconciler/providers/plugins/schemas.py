@@ -1,14 +1,20 @@
-"""A plugin's schemas: fetched once for each binary, kept on disk, and converted type by type.
+"""A plugin's schemas: fetched once, kept on disk, and converted type by type.
 
 The AWS provider takes seconds to send its schemas and a stack uses a hundredth of them, so each
 stays in the plugin's own encoding until it is asked for.
+
+A schema depends on the plugin's environment too: the SDK makes a required argument optional while
+the variable that gives its default is set. So a small file for each binary and environment names
+the schemas by their digest, and environments that give the same schemas share one copy.
 """
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -25,7 +31,13 @@ from reconciler.providers.plugins.responses import checked
 from reconciler.system.files import replace_file
 
 T = TypeVar("T")
-_FORMAT = 1
+_FORMAT = 2
+_IRRELEVANT = re.compile(
+    r"_|(OLD)?PWD|SHLVL|HOSTNAME|COLUMNS|LINES|TRACEPARENT|(TF_VAR|TF_LOG|TERM|TMUX|SSH).*"
+)
+"""Variables that change from one command to the next, and that no provider's schema reads."""
+_ROTATING = re.compile("TOKEN|SECRET|PASSWORD|KEY|CREDENTIAL|EXPIR")
+"""Of a credential, only whether it is set counts."""
 _NESTINGS = {pb.Nesting.Value(nesting.name): nesting for nesting in Nesting}
 _SCHEMA: dict[int, type[pb.Schema5 | pb.Schema6]] = {5: pb.Schema5, 6: pb.Schema6}
 
@@ -87,21 +99,49 @@ class Schemas:
 
 class SchemaCache:
     def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self._loaded: dict[str, Schemas] = {}
+        self._directory = directory / f"v{_FORMAT}"
+        self._by_key: dict[str, Schemas] = {}
+        self._by_digest: dict[str, Schemas] = {}
 
-    def get(self, fingerprint: str, fetch: Callable[[], EncodedSchemas]) -> Schemas:
-        if fingerprint not in self._loaded:
-            path = self._directory / f"{fingerprint}.v{_FORMAT}"
-            try:
-                encoded = msgpack.decode(path.read_bytes(), type=EncodedSchemas)
-            except (OSError, DecodeError, UnicodeError):
-                encoded = fetch()
-                with suppress(OSError):
-                    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                    replace_file(path, msgpack.encode(encoded))
-            self._loaded.setdefault(fingerprint, Schemas(encoded))
-        return self._loaded[fingerprint]
+    def get(
+        self,
+        fingerprint: str,
+        environment: frozenset[tuple[str, str]],
+        fetch: Callable[[], EncodedSchemas],
+    ) -> Schemas:
+        key = f"{fingerprint}-{_environment_digest(environment)}"
+        if key not in self._by_key:
+            self._by_key.setdefault(key, self._read(key) or self._store(key, fetch()))
+        return self._by_key[key]
+
+    def _read(self, key: str) -> Schemas | None:
+        with suppress(OSError, DecodeError, UnicodeError):
+            digest = (self._directory / key).read_bytes().hex()
+            if digest not in self._by_digest:
+                data = (self._directory / digest).read_bytes()
+                schemas = Schemas(msgpack.decode(data, type=EncodedSchemas))
+                self._by_digest.setdefault(digest, schemas)
+            return self._by_digest[digest]
+        return None
+
+    def _store(self, key: str, encoded: EncodedSchemas) -> Schemas:
+        data = msgpack.encode(encoded, order="sorted")
+        digest = hashlib.sha256(data).digest()
+        with suppress(OSError):
+            self._directory.mkdir(0o700, parents=True, exist_ok=True)
+            replace_file(self._directory / digest.hex(), data)
+            replace_file(self._directory / key, digest)
+        return self._by_digest.setdefault(digest.hex(), Schemas(encoded))
+
+
+@lru_cache(maxsize=256)
+def _environment_digest(environment: frozenset[tuple[str, str]]) -> str:
+    relevant = [
+        (name, bool(value) if _ROTATING.search(name.upper()) else value)
+        for name, value in sorted(environment)
+        if not _IRRELEVANT.fullmatch(name)
+    ]
+    return hashlib.sha256(ascii(relevant).encode()).hexdigest()[:32]
 
 
 def fetch_schemas(process: Process) -> EncodedSchemas:
