@@ -1,7 +1,9 @@
 """A database that release 0.1.0 wrote opens whole."""
 
+import json
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sql
@@ -21,10 +23,17 @@ from reconciler.daemon.stack_status import (
 )
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView
+from reconciler.language.address_parsing import parse_instance
+from reconciler.policy.releases import hold_keys
 from reconciler.sources.base import Revision
+from reconciler.state.model import ObjectKey
 
 EVERY_FIELD = Path(__file__).with_name("status-0.1.0.json").read_bytes()
 """Encoded by that release, with none of the 37 fields at its default."""
+FINDINGS = [
+    {"cause": "rule", "addresses": ["aws_vpc.main"]},
+    {"cause": "max_destroy", "addresses": ['module.cache.aws_instance.node["é"]']},
+]
 
 
 def day(number):
@@ -43,6 +52,15 @@ def upgraded(empty):
                 {"name": "db", "memory": EVERY_FIELD, "by": "kim"},
                 {"name": "new", "memory": b'{"name":"new","source":"s","path":"."}', "by": ""},
             ],
+        )
+        connection.execute(
+            sql.text("INSERT INTO stacks (name, memory) VALUES ('cache', :memory)"),
+            {"memory": b'{"name":"cache","source":"s","path":".","plan_id":"p2"}'},
+        )
+        connection.execute(sql.text("INSERT INTO keys VALUES ('plans', :key)"), {"key": b"k"})
+        connection.execute(
+            sql.text("INSERT INTO stack_parts VALUES ('cache', 'plan', :body)"),
+            {"body": json.dumps({"verdict": {"findings": FINDINGS}}).encode()},
         )
         connection.exec_driver_sql("INSERT INTO claims VALUES ('lineage l', 'db')")
     empty.migrate()
@@ -87,6 +105,12 @@ def test_every_field_of_a_status_is_kept(upgraded):
         last_duration=0.5,
         last_run="r1",
     )
+
+
+def test_a_held_destroy_is_remembered(upgraded):
+    address = parse_instance(FINDINGS[1]["addresses"][0])
+    change = SimpleNamespace(address=address, moved_from=None, key=ObjectKey(address))
+    assert upgraded.status("cache").holds.held == {hold_keys(change, b"k")[0]: "max_destroy"}
 
 
 def test_pauses_and_claims_are_kept(upgraded):
