@@ -34,6 +34,8 @@ stacks:
   # - name: "app-{dir}"                        # one stack for each folder that matches
   #   source: infra
   #   discover: prod/apps/*
+  #   exclude: [prod/apps/legacy]
+  #   labels: {app: "{dir}"}
   #   depends_on: [network]
   #   variables: {size: 3}
   #   var_files: [secrets.enc.yaml]            # read through sops

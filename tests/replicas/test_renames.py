@@ -1,5 +1,6 @@
 """The guards against duplicates, and `reconciler rename`, with several replicas."""
 
+from tests.rigs.plugins import LAB, Site, install_lab, requiring
 from tests.rigs.stacks import job
 
 
@@ -38,3 +39,32 @@ def test_holds_outlast_a_takeover_and_a_rename_reaches_both_owners(cluster, repo
 
     repository.commit({"apps/post/main.tf": job("other")})
     cluster.wait(lambda: cluster.lines("server.log") == ["created", "destroyed"])
+
+
+def test_a_renamed_variable_file_keeps_its_state_and_its_providers_configuration(
+    cluster, repository, tmp_path
+):
+    site, store = Site(tmp_path / "site"), tmp_path / "things"
+    install_lab(site.root / "mirror")
+    site.mirrors(site.root / "mirror")
+    store.mkdir()
+    text = 'variable "at" {}\nprovider "lab" {\n store = var.at\n}\n'
+    text += 'resource "lab_thing" "a" {\n name = "a"\n}\n'
+    repository.commit({"main.tf": requiring(LAB) + text, "qa.tfvars": f'at = "{store}"'})
+    entry = {"name": "{file}", "source": "infra", "workspace": "{file}"}
+    entry |= {"discover_var_files": "*.tfvars", "env": site.environment}
+    cluster.configure(sources={"infra": {"git": repository.url}}, stacks=[entry])
+    [replica] = cluster.start("a")
+
+    def reach(**wanted):
+        cluster.wait(lambda: {s["name"]: s["status"] for s in replica.api("stacks")} == wanted)
+
+    reach(qa="synced")
+    repository.commit({"qa.tfvars": None, "test.tfvars": f'at = "{store}"'})
+    reach(qa="held", test="held")
+    replica.api("stacks/qa/rename", "POST", json={"new_name": "test"})
+    reach(test="synced")
+    assert (store / "a").exists()
+    repository.commit({"test.tfvars": None}, "Go\n\nReconciler-Allow-Destroy: test:*")
+    reach()
+    assert not (store / "a").exists()
