@@ -148,7 +148,9 @@ class StateDocuments:
     def _back_up(self, part: Part, old: _Stored) -> None:
         path, data = self._backups[part], old.data
         if old.outdated:  # A backup must not stay in the clear, or under a key that is retired.
-            data = self._codec.reencrypt(data, self._backend.identity)
+            content = self._codec.decrypt(data, self._backend.identity).data
+            shown = (self.state.serial, self.state.lineage) if part is Part.STATE else (None, "")
+            data = self._codec.encrypt(content, *shown)
         # A full disk here must not keep a run's results from the backend.
         with suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

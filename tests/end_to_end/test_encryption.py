@@ -5,13 +5,16 @@ import subprocess
 
 from tests.rigs.encryption import (
     FIRST,
+    KEY_PROGRAM,
     MARKER,
     SECOND,
     UNENCRYPTED,
+    command,
     encryption,
     files_revealing,
     key_names,
     reveals,
+    using,
     with_passphrases,
 )
 from tests.rigs.postgres import database, postgres  # noqa: F401
@@ -76,6 +79,7 @@ def test_a_daemon_encrypts_rotates_renames_and_tears_down(daemon, repository):
     assert MARKER in daemon.command("state", "pull", *stack).stdout
     daemon.command("plan", *stack, "-out", daemon.data / "saved")
     assert "No changes" in daemon.command("show", *stack, daemon.data / "saved").stdout
+    daemon.command("apply", *stack, daemon.data / "saved")
 
     moved = {"apps/post/main.tf": MAIN, "apps/post/k.tf": keys("var.second")}
     repository.commit({"apps/mail": None, **moved})
@@ -88,6 +92,32 @@ def test_a_daemon_encrypts_rotates_renames_and_tears_down(daemon, repository):
     daemon.once()
     assert daemon.lines("book") == ["made", f"destroyed {MARKER}"]
     assert_nothing_is_revealed(daemon)
+
+
+def test_a_warm_daemon_keeps_its_key_and_makes_nothing_with_a_wrong_one(daemon, repository):
+    def configure(pepper):
+        block = using("external", f"command = {command(KEY_PROGRAM, pepper)}")
+        (daemon.folder / "encryption").write_text(block)
+        env = {"TF_ENCRYPTION": {"file": "encryption"}, "CALLS": str(daemon.out / "calls")}
+        stacks = [{"name": "mail", "source": "git", "env": env}]
+        daemon.configure(sources=settings(repository)["sources"], stacks=stacks)
+
+    daemon.env |= VARIABLES
+    main = MAIN + encryption("state { enforced = true }")
+    repository.commit({"main.tf": main})
+    configure("right-pepper")
+    daemon.start().reaches("mail", "synced")
+    more = 'resource "terraform_data" "more" {}\n'
+    daemon.reaches("mail", "synced", repository.commit({"main.tf": more + main}))
+    daemon.checks("mail")
+    assert daemon.lines("calls") == ["key", "key"]  # One to encrypt with, and one to decrypt with.
+
+    configure("wrong-pepper")
+    daemon.reaches("mail", "failed")
+    assert "The key is wrong" in json.dumps(daemon.api("stacks/mail"))
+    configure("right-pepper")
+    daemon.reaches("mail", "synced")
+    assert daemon.lines("book") == ["made"] and "-pepper" not in daemon.log
 
 
 def test_a_database_dump_reveals_nothing(cluster, repository):  # noqa: F811

@@ -52,6 +52,8 @@ def test_each_change_of_key_rewrites_everything_once(lab):
         assert not lab.is_quiet() and not plan.pending
         assert lab.apply().snapshot.state.serial == plan.snapshot.state.serial + 1
         assert lab.is_quiet()
+        backup = json.loads(lab.read("terraform.tfstate.backup"))
+        assert backup["serial"] == plan.snapshot.state.serial
         for file in STORED:
             assert key_names(lab.path / file) == [f"key_provider.pbkdf2.k{name}"]
         for text in (MARKER, FIRST, SECOND):
