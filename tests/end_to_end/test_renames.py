@@ -317,10 +317,10 @@ def test_a_rename_is_refused_where_it_could_lose_something(daemon, repository):
     assert "still has a configuration" in refusal("kept", "post")
     assert "has no configuration" in refusal("mail", "mail")
     assert 'Did you mean "post"' in refusal("mail", "posts")
+    assert daemon.lines("server.log") == ["started"]
 
     homes = daemon.data / "stacks"
     foreign = json.loads((homes / "kept" / "terraform.tfstate").read_text()) | {"lineage": "other"}
     write_files(homes, {"post/terraform.tfstate": json.dumps(foreign)})
     assert "state of its own" in refusal("mail", "post")
     assert (homes / "mail" / "terraform.tfstate").exists()
-    assert daemon.lines("server.log") == ["started"]

@@ -13,6 +13,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -144,6 +145,8 @@ def main(descriptor: int, cache_directory: Path) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     os.set_inheritable(descriptor, False)
+    # Libraries enter this package from both ends, so two stacks that load them at once deadlock.
+    import_module("importlib.resources")
     garbage.tune_for_worker()
     Worker(Connection(descriptor), ProviderHost(cache_directory)).serve()
     os._exit(0)  # A run that hangs would hold up an ordinary exit.
