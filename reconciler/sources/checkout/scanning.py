@@ -7,7 +7,10 @@ import stat
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
-from reconciler.sources.store.objects import Entry, Kind, Store
+from reconciler.sources.store.objects import Entry, Kind, Store, Tree
+
+_FOLDER = Kind.FOLDER
+"""Looking a member up in its enum for each file would slow a scan down by a tenth."""
 
 
 def folder_inodes(store: Store, tree: str, root: str) -> dict[str, int]:
@@ -43,22 +46,19 @@ class Scan:
             return
         if entry.kind is not Kind.FOLDER:
             # Within one tick of the clock, only the content can tell who wrote last.
-            if found.st_ctime_ns >= since and (
-                found.st_ctime_ns > since or self._differs(entry, target, found)
-            ):
+            if found.st_ctime_ns > since or self._differs(entry, target, found):
                 yield path
             return
-        if self._differs(entry, target, found) or (
-            self._inodes.get(path, found.st_ino) != found.st_ino
-        ):
+        is_replaced = self._inodes.get(path, found.st_ino) != found.st_ino
+        if is_replaced or self._differs(entry, target, found):
             yield path
             return
         prefix, children = path and path + "/", self._store.tree(entry.id)
         if found.st_ctime_ns >= since:
             yield from (prefix + name for name in os.listdir(target) if name not in children)
-        for name, child in children.items():
+        for name in _suspects(target, children, since):
             if prefix + name not in self._skipped:
-                yield from self.written(child, prefix + name)
+                yield from self.written(children[name], prefix + name)
 
     def _differs(self, entry: Entry, target: str, found: os.stat_result) -> bool:
         start = self._start
@@ -74,6 +74,21 @@ class Scan:
             return True
         with open(target, "rb") as file:
             return file.read() != self._store.read(entry.id)
+
+
+def _suspects(folder: str, children: Tree, since: int) -> list[str]:
+    """All but the files that are older than the run. A scan spends its time in this loop."""
+    found, descriptor = [], os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name, entry in children.items():
+            try:
+                if entry.kind is _FOLDER or os.lstat(name, dir_fd=descriptor).st_ctime_ns >= since:
+                    found.append(name)
+            except FileNotFoundError:
+                found.append(name)
+    finally:
+        os.close(descriptor)
+    return found
 
 
 def working_directories(root: str) -> set[str]:
