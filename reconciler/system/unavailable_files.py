@@ -7,6 +7,7 @@ for the content. The link's target is the reason.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 _PREFIX = "unavailable: "
@@ -24,6 +25,22 @@ def why_unavailable(path: str | Path) -> str:
     if not os.path.islink(path):
         return ""
     return os.path.realpath(path).partition(f"/{_PREFIX}")[2]
+
+
+def unavailable_in(path: Path) -> Iterator[tuple[Path, str]]:
+    """Each stand-in at or below the path, with its reason."""
+    if reason := why_unavailable(path):
+        yield path, reason
+    try:
+        with os.scandir(path) as listing:
+            entries = [one for one in listing if not one.is_file(follow_symlinks=False)]
+    except OSError:
+        return
+    for entry in entries:
+        if not entry.is_symlink():
+            yield from unavailable_in(Path(entry))
+        elif reason := why_unavailable(entry.path):
+            yield Path(entry), reason
 
 
 def is_git_crypted(content: bytes) -> bool:
