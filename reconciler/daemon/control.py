@@ -71,6 +71,7 @@ class Control:
             resources=inventory.resources,
             outputs=inventory.outputs,
             left_alone=status.drift.suspended,
+            inputs=status.inputs or (),
         )
 
     def sources(self) -> list[SourceView]:

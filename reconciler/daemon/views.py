@@ -112,6 +112,8 @@ class StackDetail(Struct, frozen=True, kw_only=True):
     outputs: tuple[OutputView, ...]
     left_alone: tuple[str, ...]
     """Addresses that someone else keeps changing."""
+    inputs: tuple[str, ...] = ()
+    """The paths and globs of the source in which a change starts a run."""
 
 
 class RunSummary(Struct, frozen=True, kw_only=True):

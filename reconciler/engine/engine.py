@@ -36,9 +36,11 @@ from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
-from reconciler.engine.walk.clock import RevisionClock, RevisionFinder, clock_for_apply
+from reconciler.engine.walk.clock import RevisionClock, RevisionIdentity, clock_for_apply
 from reconciler.engine.walk.context import Context, EngineCache
+from reconciler.engine.walk.source_paths import SourcePaths
 from reconciler.engine.walk.state_index import StateIndex, stored_types
+from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.scope import EvalEnvironment
@@ -49,7 +51,7 @@ from reconciler.providers.request import Progress
 from reconciler.providers.traffic import Traffic
 from reconciler.state.encryption.codec import Codec
 from reconciler.state.model import NO_RECORD, Records, Snapshot, State
-from reconciler.state.store import StateStore
+from reconciler.state.store import StateStore, Transaction
 
 if TYPE_CHECKING:
     from reconciler.engine.causes.baseline import Declarations
@@ -65,7 +67,9 @@ class Engine:
     ) -> None:
         self.stack = stack
         self.paths_read: frozenset[Path] = frozenset()
-        """The files and folders that the last plan read, even if it failed."""
+        """The files and folders that the last plan and its apply read, even if they failed."""
+        self.source_paths = SourcePaths()
+        """The paths of the source that their arguments named."""
         self.traffic: Mapping[ProviderAddress, Traffic] = {}
         """Of the last plan, even if it failed."""
         self._host = providers
@@ -99,24 +103,24 @@ class Engine:
                 store = self._storage.open(self.stack, configuration.root.module)
                 variables, warnings = self._variables(configuration)
             snapshot = store.read()
-            time, digests = self._clock(), self._cache.file_digests
-            finder = RevisionFinder(self.stack, digests, configuration.folders, options)
-            find = partial(finder.values_in, snapshot.records.kept, time)
+            time, identity = self._clock(), self._identity(configuration, options)
+            find = partial(identity.values_in, snapshot.records.kept, time)
             clock = RevisionClock(find) if options.revision else None
             with self._running(configuration, snapshot, variables, time, clock) as context:
+                planner = Planner(context, self._state_index(snapshot, context), options)
                 try:
-                    draft = Planner(context, self._state_index(snapshot, context), options).plan()
+                    draft = planner.plan()
                 finally:
                     self.paths_read = frozenset(context.environment.paths_read)
+                    self.source_paths = planner.source_paths.found
                     self.traffic = context.providers.traffic()
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
                 plan = assemble(draft, [*early, *context.providers.warnings])
                 plan = self._with_causes(plan, draft) if self.stack.source_root else plan
-                return (
-                    finder.with_kept_values(plan, clock.kept)
-                    if clock and plan.needs_apply
-                    else plan
-                )
+                if not (clock and plan.needs_apply):
+                    return plan
+                kept = identity.with_inputs(clock.kept, self.paths_read, self.source_paths.named)
+                return structs.replace(plan, records=structs.replace(plan.records, kept=kept))
 
     def apply(self, plan: Plan, observer: Observer) -> ApplyResult:
         """Raises only before it has changed anything; later failures are in the result."""
@@ -146,6 +150,7 @@ class Engine:
             applier = Applier(context, plan, transaction, observer)
             try:
                 applier.apply()
+                self._note_inputs(plan, applier, transaction)
             finally:
                 snapshot = applier.commit()
             found = dict.fromkeys(map(self.secrets.clean, applier.diagnostics))
@@ -324,6 +329,20 @@ class Engine:
             }
             module = structs.replace(module, variables=variables)
         return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
+
+    def _identity(self, configuration: Configuration, options: PlanOptions) -> RevisionIdentity:
+        digests = self._cache.file_digests
+        return RevisionIdentity(self.stack, digests, configuration.folders, options)
+
+    def _note_inputs(self, plan: Plan, applier: Walk, transaction: Transaction) -> None:
+        """Adds the inputs whose names were unknown until the apply."""
+        read, found = applier.context.environment.paths_read, applier.source_paths.found
+        self.paths_read |= read
+        self.source_paths |= found
+        if applier.context.clock and (kept := transaction.kept_values):
+            identity = self._identity(plan.configuration, plan.options)
+            named = found.named - self.source_paths.outputs
+            transaction.put_kept_values(identity.with_inputs(kept, read, named))
 
     def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
         from reconciler.engine.causes.attribution import with_causes

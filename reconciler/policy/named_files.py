@@ -12,29 +12,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from reconciler.engine.named_paths import words_in
 from reconciler.system.file_names import is_ignored, is_log, is_script
 
 _MODULE, _ROOT = re.compile(r"\$\{path\.module\}"), re.compile(r"\$\{path\.(root|cwd)\}")
 _INTERPOLATION = re.compile(r"\$\{[^{}]*\}")
-_OUTPUT_FILE = re.compile(r"""(>|\btee( -a)? ) *\\?["']?[^\s;&|<>()"']+""")
-_WORD = re.compile(r"""[^\s;&|<>()"'`=,\[\]\\]+""")
-_QUOTED = re.compile(r"""(?=["']([^"'\n\\]+)\\?["'])""")
 _LEADING_FOLDER = re.compile(r"^(\$\w+|\*)?/+")
 _LONGEST_SCRIPT = 1 << 20
 
 
-def words_in(text: str, module_directory: str) -> set[str]:
-    """Whatever could be a path, but for the files that output is sent to."""
+def patterns_in(text: str, module_directory: str) -> set[str]:
+    """The globs for the paths in source text, whose expressions have no values yet."""
     text = _ROOT.sub(".", _MODULE.sub(lambda _: module_directory, text))
-    texts = {_OUTPUT_FILE.sub(" ", each) for each in (text, _INTERPOLATION.sub("*", text))}
-    words = {word for each in texts for word in (*_WORD.findall(each), *_QUOTED.findall(each))}
-    return {word for word in words if word.strip("*?/") and "\0" not in word}
+    words = words_in(text) | words_in(_INTERPOLATION.sub("*", text))
+    return {word for word in words if word.strip("*?/")}
 
 
 def scripts_run_by(script: Path, base: Path) -> Iterator[Path]:
     """The scripts that one names, from the working folder or by way of its own, as `$DIR/a.sh`."""
     with suppress(OSError), script.open(errors="replace") as file:
-        words = {w for w in words_in(file.read(_LONGEST_SCRIPT), ".") if is_script(w)}
+        words = {w for w in patterns_in(file.read(_LONGEST_SCRIPT), ".") if is_script(w)}
         for word in sorted(words):
             yield from paths_named(word, base)
             yield from paths_named(_LEADING_FOLDER.sub("", word), script.parent)

@@ -18,8 +18,8 @@ from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
 from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.provisioners import read_steps
+from reconciler.engine.named_paths import strings
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
-from reconciler.engine.teardown.recording import strings
 from reconciler.language.addresses import module_prefix, resource_subject
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Range
@@ -35,7 +35,7 @@ from reconciler.language.values import (
     unmark_deep,
 )
 from reconciler.policy.model import PolicyContext
-from reconciler.policy.named_files import paths_named, scripts_run_by, words_in
+from reconciler.policy.named_files import paths_named, patterns_in, scripts_run_by
 from reconciler.reports.summary import visible_changes
 from reconciler.system.file_names import is_script
 
@@ -182,7 +182,7 @@ class _Deferred:
 
     def _files(self, tree: ModuleTree, text: str) -> Iterator[object]:
         """A folder counts whole, unless it holds the configuration and is only worked in."""
-        words = [w for w in words_in(text, tree.directory) if self._is_new(("word", tree, w))]
+        words = [w for w in patterns_in(text, tree.directory) if self._is_new(("word", tree, w))]
         bases = [self._directory, self._directory / tree.directory]
         for base in bases:
             for path in (path for word in sorted(words) for path in paths_named(word, base)):

@@ -6,7 +6,7 @@ names a tree in that store, so a worker needs neither git nor the source to chec
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
+from reconciler.system.globs import captures, has_wildcard
 
 
 class GitSettings(Struct, frozen=True, kw_only=True):
@@ -124,6 +125,9 @@ class Source(Protocol):
     def changed(self, old: Revision, new: Revision) -> frozenset[str] | None:
         """The files that differ, or None if that cannot be told."""
 
+    def own_writes(self, files: Collection[str]) -> Mapping[str, frozenset[str]]:
+        """By stack: those of the files that are as its own apply wrote them."""
+
     def trailers(self, since: str | None, revision: Revision) -> tuple[Trailer, ...]:
         """Those of the commits that the ref gained or lost in moving from `since`."""
 
@@ -164,5 +168,8 @@ def with_folders(paths: Iterable[str]) -> frozenset[str]:
 
 
 def touches(changed_with_folders: frozenset[str], inputs: Collection[str]) -> bool:
-    """Whether a change lies at or below one of a stack's inputs."""
-    return not changed_with_folders.isdisjoint(inputs)
+    """Whether a change lies at or below one of a stack's inputs, which may be globs."""
+    if not changed_with_folders.isdisjoint(inputs):
+        return True
+    globs = filter(has_wildcard, inputs)
+    return any(captures(glob, path) is not None for glob in globs for path in changed_with_folders)

@@ -95,7 +95,7 @@ class Baselined(_Entry, frozen=True):
 
 
 class Revised(_Entry, frozen=True):
-    """Replaces the kept values, for a new revision."""
+    """Replaces the kept values, for a new revision or to note more of its inputs."""
 
     was: str
     """The label of those that it replaces."""

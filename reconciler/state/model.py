@@ -142,9 +142,10 @@ class KeptValues(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A digest of the stack's settings, which are part of the revision."""
     time: datetime
     """When the revision was first planned."""
-    inputs: tuple[str, ...] = ()
-    """The paths that `fingerprint` covers besides the modules, relative to the root module."""
     fingerprint: str = ""
+    """A digest of the modules' folders, and of the inputs that the settings name."""
+    inputs: Mapping[str, str] = {}
+    """A digest of each other input, by its path from the root module."""
     values: Mapping[str, str] = {}
     """By the position of the call."""
     is_unrecorded: bool = False

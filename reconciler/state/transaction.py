@@ -161,8 +161,12 @@ class Transaction:
             self._baseline = baseline
             self._changed[Part.RECORDS] = True
 
+    @property
+    def kept_values(self) -> KeptValues | None:
+        return self._kept and self._kept.with_values(self._new_values)
+
     def put_kept_values(self, kept: KeptValues) -> None:
-        if kept != self._kept:
+        if kept != self.kept_values:
             self._buffer.append(entries.Revised(entries.label_of(self._kept), kept))
             self._kept, self._new_values = kept, {}
             self._changed[Part.RECORDS] = True
@@ -248,7 +252,7 @@ class Transaction:
                 revision=self._notes.revision,
                 writers=self._notes.writers,
                 baseline=self._baseline,
-                kept=self._kept and self._kept.with_values(self._new_values),
+                kept=self.kept_values,
             )
         if any(self._changed.values()):
             self._journal.confirm()

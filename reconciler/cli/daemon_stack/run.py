@@ -262,7 +262,8 @@ class RecordedApply:
 def _job(stack: DaemonStack) -> Job:
     definition, files, status = stack.definition, stack.files, stack.status()
     changed = files.source.changed(status.revision, files.revision) if status.revision else None
-    comparison = None if changed is None else Comparison(changed, with_folders(changed))
+    own = files.source.own_writes(changed or ())
+    comparison = None if changed is None else Comparison(changed, with_folders(changed), (), own)
     request = RunBasis(
         definition=definition,
         trigger=Trigger.COMMAND,
@@ -280,8 +281,8 @@ def _job(stack: DaemonStack) -> Job:
     job = job_for(request, status, files.revision, stack.key, stack.lease)
     # Spending a trailer is left to the daemon, and so is one that needs an earlier commit planned.
     unbound = with_new_trailers(status.holds, request)[0].unbound
-    own = tuple(trailer for trailer in unbound if trailer.commit == files.revision.id)
-    return replace(job, duplicates=evidence, holds=replace(status.holds, unbound=own))
+    bound = tuple(trailer for trailer in unbound if trailer.commit == files.revision.id)
+    return replace(job, duplicates=evidence, holds=replace(status.holds, unbound=bound))
 
 
 def _differing(values: Mapping[str, Value], own: Mapping[str, Value]) -> tuple[str, ...]:

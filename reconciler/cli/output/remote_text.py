@@ -18,6 +18,7 @@ from reconciler.reports.lines import BLANK, Line, LineKind, printable
 from reconciler.web.wording import ago, causes, duration, gist, pending, run_gist, short
 
 _WIDEST_NOTE = 100
+_MOST_INPUTS = 20
 
 
 def stacks_table(stacks: Sequence[StackSummary]) -> list[Line]:
@@ -78,6 +79,10 @@ def stack_lines(stack: StackDetail) -> list[Line]:
             "Last run": summary.last_run,
         },
     )
+    if stack.inputs:
+        more = len(stack.inputs) - _MOST_INPUTS
+        shown = [*stack.inputs[:_MOST_INPUTS], *[f"and {more} more; see --json"] * (more > 0)]
+        lines += [BLANK, Line(LineKind.HEADING, "Inputs"), *_plain("\n".join(shown))]
     if stack.drift:
         lines += [BLANK, Line(LineKind.HEADING, "Drift")]
         lines += [line for drift in stack.drift for line in (BLANK, *drift.lines)]

@@ -144,6 +144,7 @@ def applied(status: StackStatus, found: Planned, result: Applied) -> StackStatus
     left = tuple(one for one in status.drift.objects if one.address not in done)
     return replace(
         status,
+        inputs=result.inputs,
         state=result.state,
         state_is_stale=False,
         plan=PendingPlan(changes=_by_action(undone)),

@@ -15,6 +15,7 @@ from reconciler.daemon.settings.values import (
     NAME_RULE,
     Duration,
     FileGlob,
+    InputGlob,
     LocalPath,
     Name,
     PositiveDuration,
@@ -231,6 +232,8 @@ class StackSettings(Section):
     """Shown with the stack. Placeholders are filled in."""
     depends_on: tuple[Text, ...] = ()
     """Names or globs of the stacks that are applied first. Placeholders are filled in."""
+    watch: tuple[InputGlob, ...] = ()
+    """Globs of further inputs, from the source's root or `../`. Placeholders are filled in."""
     workspace: Text = "default"
     """Terraform's workspace. Placeholders are filled in."""
     variables: dict[str, Any] = Field(default_factory=dict)
@@ -302,11 +305,18 @@ class StackSettings(Section):
         return self
 
     @model_validator(mode="after")
+    def _watch_inside_source(self) -> Self:
+        for glob in (each for each in self.watch if each.startswith("..")):
+            if posixpath.normpath(f"{self.discover or self.path}/{glob}").split("/")[0] == "..":
+                raise ValueError(f"The glob {glob} in watch leads out of the source.")
+        return self
+
+    @model_validator(mode="after")
     def _known_placeholders(self) -> Self:
         """`variables` and `env` may hold any text, such as a regular expression with `{3}`."""
         texts = [self.name, self.workspace]
         if self.discovers:
-            texts += [*self.depends_on, *self.var_files, *self.labels.values()]
+            texts += [*self.depends_on, *self.var_files, *self.watch, *self.labels.values()]
             texts += [value for value in self.backend_config.values() if isinstance(value, str)]
         if unknown := set().union(*map(placeholders_in, texts)).difference(self.placeholders):
             raise ValueError(f"There is no placeholder {{{min(unknown)}}}. {self._offered()}")

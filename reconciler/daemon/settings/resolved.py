@@ -190,6 +190,7 @@ class ResolvedSettings:
             always_run_destroy_provisioners=entry.destroy_provisioners
             is DestroyProvisioners.ALWAYS,
             policy=_policy(entry.policy, entry.retry),
+            watch=tuple(fill(glob, values) for glob in entry.watch),
             git=self._git_settings(entry.source),
             declared_new=self._declared_new,
         )

@@ -105,6 +105,16 @@ def _inside_source(text: str) -> str:
     return str(path)
 
 
+def _from_root_or_folder(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or ".." in dropwhile("..".__eq__, path.parts) or text.startswith("!"):
+        raise ValueError(
+            'Give a glob from the root of the source, or from the stack\'s folder with "./" or '
+            '"../" first. A glob cannot exclude files.'
+        )
+    return text.rstrip("/")
+
+
 def _from_folder(text: str) -> str:
     path = PurePosixPath(text)
     steps = list(dropwhile("..".__eq__, path.parts))
@@ -129,6 +139,7 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 LocalPath = Annotated[Path, AfterValidator(_beside_settings)]
 SourcePath = Annotated[Text, AfterValidator(_inside_source)]
 FileGlob = Annotated[Text, AfterValidator(_from_folder)]
+InputGlob = Annotated[Text, AfterValidator(_from_root_or_folder)]
 
 
 class Section(BaseModel):

@@ -16,6 +16,8 @@ class RevisionImpact(Enum):
     NONE = auto()
     INPUTS = auto()
     """A file that the stack depends on has changed."""
+    OWN_WRITES = auto()
+    """Only files that the stack's own apply wrote have changed. That is no new revision."""
     ANOTHER_TRY = auto()
     """The stack is failing, and the change may be meant for it. Nobody knows which files a
     provisioner's script reads, so that is any change but one to other stacks' folders alone."""
@@ -30,6 +32,8 @@ class Comparison(Struct, frozen=True):
     paths: frozenset[str]
     """The files, with all the folders above them."""
     trailers: tuple[Trailer, ...] = ()
+    own_writes: Mapping[str, frozenset[str]] = {}
+    """By stack: those of the files that its own apply wrote."""
 
 
 class SourceState(Struct, frozen=True, kw_only=True):
@@ -53,8 +57,13 @@ def impact_of(
     """`changed` is None if it is not known. `folders` are those of all of the source's stacks."""
     if status.revision and status.revision.id == revision.id:
         return RevisionImpact.NONE
-    if changed is None or status.inputs is None or touches(changed.paths, status.inputs):
+    if changed is None or status.inputs is None:
         return RevisionImpact.INPUTS
+    own = changed.own_writes.get(status.name)
+    if touches(with_folders(changed.files - own) if own else changed.paths, status.inputs):
+        return RevisionImpact.INPUTS
+    if own and (touches(changed.paths, status.inputs) or own == changed.files):
+        return RevisionImpact.OWN_WRITES
     if status.phase in (Phase.FAILED, Phase.STALLED):
         places = [with_folders([file]) - {"."} for file in changed.files]
         if not places or not all(touches(place, folders) for place in places):

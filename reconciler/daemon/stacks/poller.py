@@ -161,10 +161,11 @@ class SourcePoller:
         try:
             files = self.source.changed(old, new) if is_ours else None
             trailers = self.source.trailers(old.id, new)
+            own = self.source.own_writes(files or ())
         except Exception as failure:
             self._log.error("cannot compare two revisions", detail=_described(failure))
             return None
-        return None if files is None else Comparison(files, with_folders(files), trailers)
+        return None if files is None else Comparison(files, with_folders(files), trailers, own)
 
 
 def _described(failure: Exception) -> str:

@@ -127,6 +127,8 @@ class Progress(Struct, frozen=True):
 class Applied(Struct, frozen=True, kw_only=True):
     state: StateSummary
     inventory: bytes | None
+    inputs: tuple[str, ...]
+    """Those of the plan, and any whose names were unknown until the apply."""
     entries: list[TimelineEntry]
     """Those that no `Progress` has carried."""
     undone: frozenset[int]

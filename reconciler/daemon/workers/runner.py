@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 
 from msgspec import structs
@@ -143,19 +144,18 @@ class Runner:
         stack = self._preparer.for_writing(job.spec, tree, job.seen_state, job.lease)
         engine = self._warm(structs.replace(stack, digest_key=job.key))
         self._preparer.reclaim_lock(engine)
-        var_files = {tree.directory / name for name in job.spec.var_files}
         try:
             plan = self._plan(engine, job)
         except DiagnosticError:
-            tree.inputs((), engine.paths_read | var_files)
+            _inputs(tree, engine, ())
             raise
         self._preparer.keep()
         self._keep_named_paths(tree, plan.snapshot)
         if self._stopped:
             return Failed(FailureKind.STALE, "")
-        inputs = tree.inputs(plan.configuration.folders, plan.paths_read | var_files)
+        inputs = _inputs(tree, engine, plan.configuration.folders)
         changes = visible_changes(plan) if plan.needs_apply else []
-        planned = self._judged(plan, changes, job, tree, _storable(inputs))
+        planned = self._judged(plan, changes, job, tree, inputs)
         if not planned.awaits:
             return planned
         if job.try_lock:
@@ -261,6 +261,7 @@ class Runner:
         return Applied(
             state=state,
             inventory=inventory,
+            inputs=_inputs(tree, engine, plan.configuration.folders),
             entries=[],
             undone=undone,
             errors=_joined(describing.diagnostic_texts(errors, self._secrets)),
@@ -283,8 +284,12 @@ class Runner:
         return self._engine.secrets if self._engine else Secrets()
 
 
-def _storable(inputs: Iterable[str]) -> tuple[str, ...]:
-    """A name that is not UTF-8 has no place in JSON, and the root covers it."""
+def _inputs(tree: Checkout, engine: Engine, modules: Iterable[Path]) -> tuple[str, ...]:
+    """The paths of the source that the engine's last plan and apply depended on."""
+    paths = engine.source_paths
+    reads: list[Path | str] = [*engine.paths_read, *paths.named, *engine.stack.watch]
+    inputs = tree.inputs(modules, reads, paths.outputs)
+    # A name that is not UTF-8 has no place in JSON, and the root covers it.
     return tuple(sorted({path if path.isprintable() else "." for path in inputs}))
 
 

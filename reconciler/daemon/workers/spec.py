@@ -34,6 +34,8 @@ class StackSpec(Struct, frozen=True, kw_only=True):
     provisioner_time_limit: float
     always_run_destroy_provisioners: bool
     policy: Policy
+    watch: tuple[str, ...] = ()
+    """Globs of further inputs, from the source's root, or from the stack's folder after a dot."""
     git: GitSettings | None = None
     """Those of its source, for modules on the same host."""
     declared_new: bool = False

@@ -62,8 +62,13 @@ def engine_stack(spec: StackSpec, tree: Checkout, variables: Variables) -> Stack
         file_history=tree.file_history,
         source_root=tree.root,
         source_files=tree.source_files,
-        watch=spec.var_files,
+        watch=[*spec.var_files, *[_from_folder(glob, tree) for glob in spec.watch]],
     )
+
+
+def _from_folder(glob: str, tree: Checkout) -> str:
+    is_relative = glob.partition("/")[0] in (".", "..")
+    return glob if is_relative else os.path.join(os.path.relpath(tree.root, tree.directory), glob)
 
 
 def is_var_file_gone(spec: StackSpec, tree: Checkout) -> bool:

@@ -110,6 +110,7 @@ class Provisioning:
     ) -> Invocation:
         secrets = self._walk.secrets
         secrets.learn(config)
+        self._walk.source_paths.add(config)
         for name, value in (connection or {}).items():
             secrets.learn(value, marked=name in SECRET_ARGUMENTS)
         suppressed = has_sensitive(config)

@@ -7,7 +7,7 @@ not. What could be guessed from its digest, such as a variable's value, is diges
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from hashlib import blake2b
 from pathlib import Path
 
@@ -25,9 +25,9 @@ from reconciler.engine.graph.nodes import (
     expressions_of,
 )
 from reconciler.engine.planning.draft import Draft
-from reconciler.engine.teardown.recording import WORD, resolve, strings
+from reconciler.engine.walk.source_paths import holds_module
 from reconciler.language.addresses import ModulePath
-from reconciler.language.values import Value, has_unknown, unmark_deep
+from reconciler.language.values import has_unknown
 from reconciler.state.model import Baseline
 
 _LOCK_FILE = ".terraform.lock.hcl"
@@ -105,8 +105,8 @@ class Inputs:
         self._add_variables()
         for node_id, paths in draft.walk.paths_read.items():
             self._add_files(node_id, paths)
-        for block, named in _named_paths(draft).items():
-            self._source[files_key(block)] = digest([self._content(path) for path in named])
+        for node_id, named in draft.walk.source_paths.read_by_nodes():
+            self._add_named(node_id, named)
         providers = {}
         for address, config in draft.walk.configured.configurations.items():
             if not has_unknown(config):
@@ -114,7 +114,7 @@ class Inputs:
                 providers[str(address)] = digest(settings)
         lock_file = self._content(context.stack.directory / _LOCK_FILE)
         for node_id in {str(address._replace(key=None)) for address in draft.walk.configured}:
-            self._source[files_key(node_id)] = lock_file
+            self._source[files_key(node_id)] = lock_file + self._source.get(files_key(node_id), "")
         reads_time = any("plantimestamp" in calls for calls in draft.walk.clock_calls.values())
         self.baseline = Baseline(
             source=self._source,
@@ -152,6 +152,12 @@ class Inputs:
         if own:
             self._source[node_id] = digest(self._source.get(node_id), own)
 
+    def _add_named(self, node_id: str, paths: Iterable[str]) -> None:
+        """A folder that holds the root module changes with any edit, and so explains nothing."""
+        telling = [path for path in paths if not holds_module(path)]
+        if found := self._context.source_files.digest(telling):
+            self._source[files_key(node_id)] = digest(found)
+
     def _content(self, path: Path) -> str:
         return self._context.cache.file_digests.of(path)
 
@@ -159,29 +165,6 @@ class Inputs:
 def files_key(node_id: str) -> str:
     """The name in `baseline.source` of the files that a provider reads for a declaration."""
     return f"files {node_id}"
-
-
-def _named_paths(draft: Draft) -> Mapping[str, list[Path]]:
-    """By data source: the files and folders of the source that its arguments name.
-
-    A folder that holds the configuration says nothing about what is read, so it does not count.
-    """
-    context, found = draft.walk.context, dict[str, set[Path]]()
-    directory, folders = context.stack.directory, context.graph.configuration.folders
-    for key, config in draft.data_arguments.items():
-        for path in _existing_paths(unmark_deep(config), directory):
-            is_own = _is_in_source(path, context.graph, context.stack.source_root)
-            if is_own and not any(folder.is_relative_to(path) for folder in folders):
-                found.setdefault(key.address.block, set()).add(path)
-    return {block: sorted(paths) for block, paths in found.items()}
-
-
-def _existing_paths(config: Value, directory: Path) -> Iterator[Path]:
-    for text in strings(config):
-        for word in {text, *[word for word in WORD.findall(text) if "." in word or "/" in word]}:
-            name = word if os.path.isabs(word) else resolve(word, config, directory)
-            if name and os.path.exists(path := os.path.normpath(directory / name)):
-                yield Path(path)
 
 
 def _is_in_source(path: Path, graph: Graph, root: Path | None) -> bool:

@@ -151,7 +151,7 @@ class Trace:
         return found | Difference.OUTSIDE if found & ~Difference.SOURCE else found
 
     def _changing(self, node: ResourceNode) -> Difference:
-        reached = self._own(node) | self._inherited(node)
+        reached = self._own(node) | self._inherited(node) | self._edited(files_key(node.id))
         if node.resource.mode is Mode.DATA:
             # A read is deferred for what it waits for, whether it refers to that or not.
             waited_for = [self.passed_on.get(block, Difference.NONE) for block in node.upstream]

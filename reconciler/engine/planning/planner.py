@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 
 from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
@@ -33,6 +34,7 @@ class Planner(Evaluation):
         super().__init__(context)
         self.draft = Draft(self, state_index, options)
         self._options = options
+        self._revision = sys.intern(options.revision)
         self._selection = Selection(state_index, options)
         self._imports_from: dict[InstanceAddress, ImportNode] = {}
         if options.mode is not PlanMode.NORMAL:
@@ -113,7 +115,8 @@ class Planner(Evaluation):
             if address.mode is Mode.MANAGED:
                 planned = await plan_instance(draft, instance)
                 draft.store(node.id, planned)
-                values[address.key] = planned.change.after
+                values[address.key] = after = planned.change.after
+                self.source_paths.add_provisioners(instance, after, self._revision)
             else:
                 read = await plan_read(draft, instance)
                 draft.store_read(node.id, key, read)

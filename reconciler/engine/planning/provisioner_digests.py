@@ -8,8 +8,7 @@ count, since running a provisioner again may make something twice.
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from hashlib import sha256
 
@@ -25,7 +24,7 @@ from reconciler.engine.graph.nodes import (
     calls_of,
 )
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain
-from reconciler.engine.teardown.recording import WORD, resolve, strings
+from reconciler.engine.named_paths import ArgumentPaths, as_written, strings
 from reconciler.engine.walk.context import Context
 from reconciler.language.addresses import module_prefix
 from reconciler.language.body import Expression
@@ -36,7 +35,6 @@ from reconciler.language.values import Object, Tuple, Value, has_sensitive, has_
 from reconciler.state.model import Record
 from reconciler.system.file_names import is_script
 
-_REDIRECTION = re.compile(r">\s*\S+")
 _CONFIGURATION = ""
 """Stands for the configuration among the paths of `Record.provisioned_from`."""
 
@@ -119,17 +117,13 @@ class ProvisionerDigests:
         for name, expression in step.decoder.expressions.items():
             if self._reads_clock(node, expression):
                 # Its value is unknown in a plan, so only its text is the same in an apply.
-                text = expression.range.text.strip('"')
                 arguments = Object(arguments)
-                arguments[name] = text.replace("${path.module}", node.tree.directory)
-
-        def paths(words: Iterable[str]) -> Iterator[str]:
-            directory = self._context.stack.directory
-            return filter(None, (resolve(word, arguments, directory) for word in words if word))
+                arguments[name] = as_written(expression, node.tree.directory)
 
         sent = Tuple(arguments[name] for name in (*kind.script_arguments, *kind.upload_arguments))
-        words = [w for text in strings(arguments) for w in WORD.findall(_REDIRECTION.sub("", text))]
-        return sorted({*paths(strings(sent)), *filter(self._is_runnable, paths(set(words)))})
+        paths = ArgumentPaths(arguments, self._context.stack.directory)
+        certain = filter(None, (paths.resolve(text) for text in strings(sent) if text))
+        return sorted({*certain, *filter(self._is_runnable, paths.candidates())})
 
     def _is_runnable(self, path: str) -> bool:
         location = os.path.join(self._context.stack.directory, path)

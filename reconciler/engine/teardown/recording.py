@@ -6,9 +6,8 @@ A record holds the destroy-time provisioners as source text, and the scripts tha
 from __future__ import annotations
 
 import os
-import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import structs
@@ -17,6 +16,7 @@ from reconciler.configuration.model import ModuleTree, ProvisionerBlock, Removed
 from reconciler.engine.graph.linking import AMBIENT
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain, read_steps
+from reconciler.engine.named_paths import ArgumentPaths, strings
 from reconciler.engine.plan import PlannedProvisioner
 from reconciler.engine.walk.expansion import names_of
 from reconciler.engine.walk.scopes import ModuleScope
@@ -24,13 +24,10 @@ from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
 from reconciler.language.scope import EvalEnvironment, Scope
-from reconciler.language.values import Object, Tuple, Value
+from reconciler.language.values import Tuple, Value
 from reconciler.state.model import ObjectKey, RecordedProvisioner, Script, Teardown
 from reconciler.system import limits
 from reconciler.system.file_names import is_script
-
-WORD = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')|[^\s;&|<>()"'`=]+""")
-_BARE_WORD = re.compile(r"""[^\s;&|<>()"'`=]+""")
 
 
 def destroy_scope(module: ModuleScope, directory: str, key: ObjectKey, value: Value) -> Scope:
@@ -54,33 +51,12 @@ def named_paths(steps: Sequence[ProvisionerStep], scope: Scope) -> Mapping[str, 
         except DiagnosticError:
             # It will be reported if it still fails when the object is destroyed.
             continue
-        for text in strings(config):
-            for word in {text, *WORD.findall(text), *_BARE_WORD.findall(text)}:
-                if path := resolve(word, config, directory):
-                    found.setdefault(path, False)
+        paths = ArgumentPaths(config, directory)
+        found = dict.fromkeys(paths.candidates(), False) | found
         for text in strings(Tuple(config[name] for name in step.provisioner.script_arguments)):
-            if path := resolve(text, config, directory):
+            if path := paths.resolve(text):
                 found[path] = True
     return dict(sorted(found.items()))
-
-
-def resolve(word: str, config: Value, directory: Path) -> str | None:
-    """The path that a word of a provisioner's arguments names, unless it is outside the stack."""
-    base = config.get("working_dir") if isinstance(config, Object) else None
-    path = os.path.normpath(os.path.join(base if isinstance(base, str) else "", word))
-    if "\0" in path or "\n" in path:
-        return None
-    if os.path.isabs(path):
-        return os.path.relpath(path, directory) if Path(path).is_relative_to(directory) else None
-    return path
-
-
-def strings(value: Value) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
 
 
 class TeardownRecorder:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from reconciler.engine.teardown.recording import WORD, resolve
+from reconciler.engine.named_paths import WORD, ArgumentPaths
 from reconciler.language.diagnostics import error
 from reconciler.language.values import Sensitive, Value, rebuilt
 from reconciler.state.model import Script
@@ -107,9 +107,10 @@ class RestoredFiles:
 
 def using_copies(config: Value, copies: Mapping[str, str], directory: Path) -> Value:
     """Returns the arguments with each script's copy named in place of the script."""
+    paths = ArgumentPaths(config, directory)
 
     def renamed(word: str) -> str:
-        copy = copies.get(resolve(word, config, directory) or "")
+        copy = copies.get(paths.resolve(word) or "")
         return os.path.join(os.path.dirname(word), copy) if copy else word
 
     def visit(value: Value) -> Value:

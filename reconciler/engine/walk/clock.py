@@ -54,7 +54,7 @@ def clock_for_apply(plan: Plan, transaction: Transaction) -> RevisionClock | Non
     return RevisionClock(lambda: kept, transaction.keep_value)
 
 
-class RevisionFinder:
+class RevisionIdentity:
     """Tells whether the records' values are those of the revision that is being planned."""
 
     def __init__(
@@ -62,14 +62,15 @@ class RevisionFinder:
     ) -> None:
         self._stack, self._options = stack, options
         self._files = stack.source_files or FilesOnDisk(stack.directory, digests)
-        self._modules = sorted(modules)
+        self._modules = modules
 
     def values_in(self, stored: KeptValues | None, now: datetime) -> KeptValues:
+        """Returns the stored values if they are this revision's, and otherwise none."""
         options = self._options
         if stored and stored.settings == options.settings:
             if stored.revision == options.revision:
                 return stored
-            if stored.fingerprint == self._fingerprint(stored.inputs):
+            if self._has_same_inputs(stored):
                 return structs.replace(stored, revision=options.revision)
         applied_at = None if stored else options.settled_at
         return KeptValues(
@@ -79,15 +80,22 @@ class RevisionFinder:
             is_unrecorded=applied_at is not None,
         )
 
-    def with_kept_values(self, plan: Plan, kept: KeptValues) -> Plan:
-        """Gives the plan the values for its apply to record and add to."""
-        if not kept.fingerprint:
-            root, directory = self._stack.source_root or Path("/"), self._stack.directory
-            paths = (os.path.normpath(path) for path in plan.paths_read)
-            names = {os.path.relpath(p, directory) for p in paths if Path(p).is_relative_to(root)}
-            inputs = tuple(sorted(filter(str.isprintable, names)))
-            kept = structs.replace(kept, inputs=inputs, fingerprint=self._fingerprint(inputs))
-        return structs.replace(plan, records=structs.replace(plan.records, kept=kept))
+    def with_inputs(
+        self, kept: KeptValues, read: Iterable[Path], named: Iterable[str]
+    ) -> KeptValues:
+        """Adds the digests that the values lack. Some paths are only known during the apply."""
+        root, directory = self._stack.source_root or Path("/"), self._stack.directory
+        paths = (os.path.normpath(path) for path in read)
+        names = {os.path.relpath(p, directory) for p in paths if Path(p).is_relative_to(root)}
+        new = sorted(filter(str.isprintable, names.union(named).difference(kept.inputs)))
+        inputs = {**kept.inputs, **{name: self._files.digest([name]) for name in new}}
+        fingerprint = kept.fingerprint or self._fingerprint()
+        return structs.replace(kept, fingerprint=fingerprint, inputs=inputs)
 
-    def _fingerprint(self, inputs: Iterable[str]) -> str:
-        return self._files.digest([*inputs, *self._stack.watch], self._modules)
+    def _has_same_inputs(self, stored: KeptValues) -> bool:
+        return stored.fingerprint == self._fingerprint() and all(
+            self._files.digest([name]) == digest for name, digest in stored.inputs.items()
+        )
+
+    def _fingerprint(self) -> str:
+        return self._files.digest(self._stack.watch, sorted(self._modules)) or "no files"

@@ -35,6 +35,7 @@ from reconciler.engine.walk.plan_time import PlanTime
 from reconciler.engine.walk.providers import ConfiguredProviders
 from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.size_limits import SizeLimits
+from reconciler.engine.walk.source_paths import SourcePathCollector
 from reconciler.language.addresses import InstanceKey, ModuleInstance, ModulePath
 from reconciler.language.diagnostics import (
     Diagnostic,
@@ -79,6 +80,7 @@ class Walk:
         """By node: the files and folders that its functions read."""
         self.clock_calls: dict[str, set[str]] = {}
         """By node: the functions that it called which read the clock or randomness."""
+        self.source_paths = SourcePathCollector(context)
         self.plan_time = PlanTime(context)
         self.limits = SizeLimits()
         tree = self.graph.configuration.root
@@ -139,6 +141,8 @@ class Walk:
                 )
         marked = mark_schema(providers.schema(address.provider).config, config)
         self.secrets.learn(marked)
+        if node.decoder and isinstance(marked, Object):
+            self.source_paths.add(marked, node)
         self.configured.configurations[address] = marked
         with locating_errors(address, node.decoder):
             self.configured[address] = await self.scheduler.call(
@@ -178,7 +182,9 @@ class Walk:
         if self.plan_time.reached and self.plan_time.reaches(node):
             inputs = None
         key = node.subject, instance.key.address.key
-        return module.cached(key, inputs, lambda _: self._evaluate_block(instance), identical)
+        config = module.cached(key, inputs, lambda _: self._evaluate_block(instance), identical)
+        self.source_paths.add_arguments(instance, config)
+        return config
 
     def _evaluate_block(self, instance: Instance) -> Object:
         node = instance.node

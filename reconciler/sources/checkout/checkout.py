@@ -15,6 +15,7 @@ from msgspec import structs
 
 from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.checkout.history import StoredHistory
+from reconciler.sources.checkout.links_on_disk import LinkFollower
 from reconciler.sources.checkout.loan import Loan, has_loan
 from reconciler.sources.checkout.named_paths import paths_named_in
 from reconciler.sources.checkout.stored_files import StoredFiles
@@ -109,19 +110,37 @@ class Checkout:
         """The state file that came with the source, unless that file is itself the state."""
         return None
 
-    def inputs(self, folders: Iterable[Path], reads: Iterable[Path]) -> frozenset[str]:
-        """The paths of the source that the stack depends on, as `touches` takes them."""
-        return frozenset({self._path or ".", *self._relative({*folders, *reads})})
+    def inputs(
+        self, folders: Iterable[Path], reads: Iterable[Path | str], outputs: Iterable[str] = ()
+    ) -> frozenset[str]:
+        """The paths of the source that the stack depends on, as `touches` takes them.
 
-    def _relative(self, paths: Iterable[Path]) -> set[str]:
-        """A file that is reached through a link counts under both names."""
-        root, real_root = str(self.root), os.path.realpath(self.root)
-        found = set()
+        It is given the modules' folders, the paths or globs that the stack reads, and the files
+        that it writes. Relative ones start at the stack's folder.
+        """
+        raise NotImplementedError
+
+    def _from_root(self, paths: Iterable[Path | str]) -> Iterator[str]:
+        """A path that is outside the source may stay absolute."""
+        roots = f"{self.root}/", f"{os.path.realpath(self.root)}/"
         for path in paths:
-            whole = os.path.join(self.directory, path)
-            found.add(os.path.relpath(whole, root))
-            found.add(os.path.relpath(os.path.realpath(whole), real_root))
-        return found if self.in_place else {path for path in found if not path.startswith("../")}
+            whole = f"{posixpath.join(self._path, path)}/"
+            root = next((each for each in roots if whole.startswith(each)), "")
+            yield whole.removeprefix(root).rstrip("/") or "."
+
+
+def _outermost(paths: set[str]) -> frozenset[str]:
+    """Leaves out each path that lies in another."""
+
+    def is_covered(path: str) -> bool:
+        while path := path.rpartition("/")[0]:
+            if path in paths:
+                return True
+        return False
+
+    if "." in paths:
+        return frozenset({".", *[path for path in paths if path.startswith("..")]})
+    return frozenset(path for path in paths if not is_covered(path))
 
 
 class _InPlace(Checkout):
@@ -147,12 +166,21 @@ class _InPlace(Checkout):
     def will_write(self) -> None:
         self._record_activity(writing_from=time.time_ns(), writing_until=None)
 
-    def inputs(self, folders: Iterable[Path], reads: Iterable[Path]) -> frozenset[str]:
-        modules, files = self._relative(folders), self._relative(reads)
+    def inputs(
+        self, folders: Iterable[Path], reads: Iterable[Path | str], outputs: Iterable[str] = ()
+    ) -> frozenset[str]:
+        follower = LinkFollower(str(self.root))
+        modules = set[str]().union(*map(follower.names_of, self._from_root(folders)))
+        files = set[str]().union(*map(follower.names_of, self._from_root(reads)))
+        stored = StoredFiles(store_of(self._revision.home), self._revision.tree, self.root, "")
+        for link in [link for path in files for link in stored.links_at(path)]:
+            files.update(name for name in follower.names_of(link) if not name.startswith(".."))
+        files |= follower.links
         # A configuration that did not load names no folders, yet a fix to it must be seen.
         kept = tuple(sorted(modules)) or self._activity.folders
-        self._record_activity(folders=kept, reads=tuple(sorted(files)))
-        return frozenset({self._path or ".", *kept, *files})
+        written = tuple(sorted(map(posixpath.normpath, self._from_root(outputs))))
+        self._record_activity(folders=kept, reads=tuple(sorted(files)), outputs=written)
+        return _outermost({self._path or ".", *kept, *files})
 
 
 class _Copy(Checkout):
@@ -193,8 +221,14 @@ class _Copy(Checkout):
         if self._loan:
             self._loan.applies = True
 
-    def inputs(self, folders: Iterable[Path], reads: Iterable[Path]) -> frozenset[str]:
-        return super().inputs(folders, reads).union(self._links)
+    def inputs(
+        self, folders: Iterable[Path], reads: Iterable[Path | str], outputs: Iterable[str] = ()
+    ) -> frozenset[str]:
+        """A commit to a file that the stack writes replaces that file, so outputs count too."""
+        own, paths = f"{self._path}/", self._from_root([*folders, *reads, *outputs])
+        others = (p for p in paths if p[0] != "/" and (".." in p or not p.startswith(own)))
+        reached = self._files.reached({self._path, *others} if self._path else [""])
+        return _outermost({path or "." for path in (*reached, *self._links)})
 
     def keep_paths_in(self, state: State, searched: State | None = None) -> None:
         if self._loan and state is not searched:

@@ -48,7 +48,7 @@ class StoredFiles:
                 found.update(self._links_on_way(path))
             else:
                 found.update([resolved.path, *resolved.links])
-                links = set(self._links_at(resolved.path)) - seen
+                links = set(self.links_at(resolved.path)) - seen
                 unvisited += links
                 seen |= links
         return found
@@ -59,7 +59,7 @@ class StoredFiles:
             if entry and entry.kind is Kind.LINK:
                 yield step
 
-    def _links_at(self, path: str) -> Iterator[str]:
+    def links_at(self, path: str) -> Iterator[str]:
         for match in self._matches(path):
             entry = self._store.find(self._tree, match)
             if entry and entry.kind is Kind.LINK:

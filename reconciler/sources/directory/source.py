@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -93,7 +93,7 @@ class DirectorySource(StoredSource):
         if (
             last
             and last.in_place == revision.in_place
-            and not self._is_new_revision(last, revision, scan)
+            and not self._is_new_revision(last, revision)
         ):
             revision = structs.replace(last, tree=tree)
         elif last and last.id == revision.id:  # An input is gone that the id never covered.
@@ -102,22 +102,32 @@ class DirectorySource(StoredSource):
         self._known = known
         return revision
 
-    def _is_new_revision(self, last: Revision, revision: Revision, scan: Scan) -> bool:
-        """A file that merely starts or stops counting as an input makes no new revision."""
+    def _is_new_revision(self, last: Revision, revision: Revision) -> bool:
         changed = self.changed(last, revision)
-        if changed is None or not revision.in_place:
-            return last.tree != revision.tree
-        since = last.time.timestamp() * 1e9
-        for path in changed:
-            if path not in scan.files:
-                if not os.path.lexists(self._path / path):
-                    return True
-            elif self.store.find(last.tree, path) or is_configuration(path) or is_script(path):
-                if not path.startswith("../") or scan.files[path].changed > since:
-                    return True
-            elif scan.files[path].changed > since:
-                return True
-        return False
+        return (
+            bool(changed)
+            if changed is not None and revision.in_place
+            else last.tree != revision.tree
+        )
+
+    def changed(self, old: Revision, new: Revision) -> frozenset[str] | None:
+        """In place, a file that merely starts or stops counting as an input has not changed."""
+        found = super().changed(old, new)
+        if found is None or not (old.in_place and new.in_place):
+            return found
+        return frozenset(path for path in found if self._was_edited(path, old, new))
+
+    def _was_edited(self, path: str, old: Revision, new: Revision) -> bool:
+        if not self.store.find(new.tree, path):
+            return not os.path.lexists(self._path / path) or _always_counts(path)
+        is_own_script = is_script(path) and not path.startswith("../")
+        if self.store.find(old.tree, path) or _always_counts(path) or is_own_script:
+            return True
+        try:
+            times = (look(self._path / path).st_ctime for look in (os.lstat, os.stat))
+            return max(times) > old.time.timestamp()
+        except OSError:
+            return True
 
     def _scan(self, root: str, in_place: bool) -> Scan:
         skip = _own_folder(root, self._kept_in)
@@ -172,6 +182,12 @@ class DirectorySource(StoredSource):
             tree[name] = Entry(Kind.FOLDER, self._put_tree(inner))
         return self.store.put_tree(tree)
 
+    def own_writes(self, files: Collection[str]) -> Mapping[str, frozenset[str]]:
+        with self._lock:
+            inputs = self._inputs or Inputs(self.home)
+            inputs.refresh()
+            return inputs.own_writes(str(self._path), files)
+
     def trailers(self, since: str | None, revision: Revision) -> tuple[Trailer, ...]:
         return ()
 
@@ -206,6 +222,11 @@ class DirectorySource(StoredSource):
     def close(self) -> None:
         if self._watcher:
             self._watcher.close()
+
+
+def _always_counts(path: str) -> bool:
+    """Outside the directory, a module's files count only from when a plan has loaded it."""
+    return is_configuration(path) and not path.startswith("../")
 
 
 def _own_folder(root: str, home: Path) -> str:

@@ -29,6 +29,8 @@ class Activity(Struct, frozen=True):
 
     folders: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """The files that its arguments say it writes."""
     writing_from: int = 0
     writing_until: int | None = 0
     """When its last apply ended, in nanoseconds, or None while one runs."""

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -86,6 +86,10 @@ class StoredSource(ABC):
             return self._changed(old.tree, new.tree) if self.store.has(old.tree) else None
         except SourceError:
             return None
+
+    def own_writes(self, files: Collection[str]) -> Mapping[str, frozenset[str]]:
+        """Only a stack that works in place writes into its source."""
+        return {}
 
     def _changed_between(self, old: str, new: str) -> frozenset[str]:
         found = self.store.differences(self.store.tree(old), self.store.tree(new))

@@ -55,6 +55,31 @@ def test_a_path_has_to_be_a_folder_inside_the_source(repo, git_source):
         assert tree.folder_gone and os.listdir(tree.directory) == []
 
 
+def test_inputs_follow_every_link_and_chain_of_links(repo, git_source):
+    repo.commit(
+        {
+            "prod/common.tf": Link("../shared/current.tf"),
+            "shared/current.tf": Link("v2.tf"),
+            "shared/v1.tf": "",
+            "shared/v2.tf": "",
+            "prod/files": Link("../assets"),
+            "assets/deep/logo": Link("../../art/later.png"),
+            "assets/back": Link("../prod"),
+            "modules/net": Link("../vendor/lib/net"),
+            "vendor/lib/net/main.tf": "",
+            "keys/a.pub": Link("../people/a"),
+            "keys/host": Link("/etc/hostname"),
+        }
+    )
+    with check_out(git_source().fetch(), "s", "prod") as tree:
+        reads = ["../keys/*.pub", "../keys/host", "../modules/net/../data", "/etc/hosts"]
+        assert tree.inputs([tree.root / "modules/net"], reads, ["out", "../made"]) == {
+            *("prod", "shared/current.tf", "shared/v2.tf", "assets", "art/later.png"),
+            *("modules/net", "vendor/lib/net", "vendor/lib/data", "made"),
+            *("keys/*.pub", "keys/a.pub", "people/a", "keys/host"),
+        }
+
+
 def test_a_path_may_lead_through_links_inside_the_source(repo, git_source):
     links = {"live": Link("envs/now"), "envs/now": Link("../v1")}
     repo.commit({**PADDING, **links, "v1/app/main.tf": "1", "v2/app/main.tf": "2"})

@@ -30,6 +30,19 @@ def run(source, reads=(), writes=None, folders=()):
     return tree
 
 
+def test_in_place_links_and_globs_lead_to_inputs(root, directory_source):
+    write_files(root, {"now": Link("v1"), "v1/a.txt": "1", "v2/a.txt": "2", "docs/a.md": ""})
+    source = directory_source(root)
+    run(source, reads=["now/a.txt", "docs/*.md"])
+    for files in ({"v1/a.txt": "3"}, {"now": Link("v2")}, {"docs/new.md": ""}):
+        before = source.fetch()
+        write_files(root, files)
+        assert source.changed(before, source.fetch()) == set(files)
+    before = source.fetch()
+    write_files(root, {"docs/a.txt": ""})
+    assert source.fetch().id == before.id
+
+
 def test_a_writable_directory_is_used_in_place(root, directory_source):
     source = directory_source(root)
     first = source.fetch()

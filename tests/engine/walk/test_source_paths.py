@@ -1,0 +1,99 @@
+"""The paths of the source that arguments and commands name are among a stack's inputs."""
+
+import json
+
+import pytest
+
+from tests.rigs.engine import Lab
+
+
+@pytest.fixture
+def site(tmp_path):
+    lab = Lab(tmp_path / "source/envs/prod", source_root=tmp_path / "source")
+    for name in ("app/main.py", "web site/index.html", "Makefile", "envs/dev/main.tf"):
+        lab.write("", f"../../{name}")
+    lab.write("", "settings")
+    yield lab
+    lab.close()
+
+
+def running(command, more=""):
+    return f"""
+    resource "terraform_data" "step" {{
+      provisioner "local-exec" {{
+        command = {json.dumps(command)}
+        {more}
+      }}
+    }}"""
+
+
+def named(lab, text):
+    lab.plan(text, revision="one")
+    cold = lab.engine.source_paths
+    lab.plan(revision="one")
+    assert lab.engine.source_paths == cold
+    return set(cold.named)
+
+
+@pytest.mark.parametrize(
+    ("command", "paths"),
+    [
+        (
+            "ansible-playbook -e @../../vars.yml ../../site.yml",
+            {"../../vars.yml", "../../site.yml"},
+        ),
+        ("tar cf - '../../web site' | wc", {"../../web site", "../../web"}),
+        ("docker run -v $PWD/../../app:/src image", {"../../app", "../../app:/src"}),
+        ("deploy --config=settings --name prod", {"settings"}),
+        ("cd ../../app && make", {"../../app"}),
+        ("cd ../.. && make -f Makefile dev", {"../../Makefile"}),
+        ("docker build ../..", {"../.."}),
+        ("cat ../../app/*.py", {"../../app/*.py"}),
+        ("echo ${self.id} ${path.module}/../../app", {"../../app"}),
+        ("find . /etc/hosts ../../../elsewhere > found.txt; cat found.txt", set()),
+        ("cat ../dev/terraform.tfstate run.log", set()),
+    ],
+)
+def test_what_a_command_names(site, command, paths):
+    assert named(site, running(command)) == paths
+
+
+def test_a_command_s_folder_counts_unless_it_holds_the_stack(site):
+    assert named(site, running("make", 'working_dir = "../../app"')) == {"../../app"}
+    assert named(site, running("ls app", 'working_dir = "../.."')) == {"../../app"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "paths"),
+    [
+        ('{ chart = "${path.module}/../../charts/later" }', {"../../charts/later"}),
+        ('[abspath("../../web site")]', {"../../web site", "../../web"}),
+        ('"cd .. && ls . settings"', set()),
+        ('["10.0.0.0/16", "https://example.test/a", "arn:aws:s3:::b/*", "*.example.test"]', set()),
+        ("path.module", set()),
+    ],
+)
+def test_what_an_argument_names(site, expression, paths):
+    assert named(site, f'resource "terraform_data" "a" {{ input = {expression} }}') == paths
+
+
+def test_a_file_that_the_stack_writes_is_an_output_only(site):
+    text = 'resource "local_file" "a" {\n filename = "../../out.txt"\n content = ""\n}'
+    assert not named(site, text + running("cat ../../out.txt | tee 'the copy'"))
+    assert site.engine.source_paths.outputs == {"../../out.txt", "the copy"}
+
+
+def test_a_secret_is_not_taken_for_a_path_that_may_come_later(site):
+    text = running('${sensitive("login ../../hunter2 token.abc ../../app")}').replace('\\"', '"')
+    assert named(site, text) == {"../../app"}
+
+
+def test_a_path_that_only_the_apply_knows_belongs_to_the_revision(site):
+    text = 'locals { script = "../../app/main.py" }\n' + running("cat ${local.script} # ${self.id}")
+    text += '\nresource "terraform_data" "each_time" { input = uuid() }'
+    assert not named(site, text)
+    site.apply(revision="one")
+    assert site.engine.source_paths.named == {"../../app/main.py"}
+    assert not site.plan(revision="two").pending
+    site.write("print()", "../../app/main.py")
+    assert site.plan(revision="two").pending
