@@ -42,7 +42,9 @@ class EventLoop:
         self._queue.put((event, done))
         done.wait()
 
-    def wait_until(self, condition: Callable[[Snapshot], bool], seconds: float) -> bool:
+    def wait_until(
+        self, condition: Callable[[Snapshot], bool], seconds: float | None = None
+    ) -> bool:
         with self._handled:
             return self._handled.wait_for(lambda: condition(self.snapshot), seconds)
 

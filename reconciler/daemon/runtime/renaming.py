@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
+from reconciler.daemon.controller.events import Released
 from reconciler.daemon.database.connection import Database
 from reconciler.daemon.lease import Lease
 from reconciler.daemon.peers import Topic
@@ -64,14 +66,17 @@ class Renamer:
     @contextmanager
     def _released(self, names: list[str]) -> Iterator[Database]:
         """Takes the stacks from the controller, which afterwards reads them from the database."""
-        stored = self._sources.stored
+        writes = self._services.writes
+        writes.flush()  # An earlier rename may have left its adoption in the queue.
+        self._loop.call(Released(names))
+        self._loop.wait_until(lambda now: not now.running.keys() & names)
         try:
-            while stored.release(names):
-                self._loop.wait_until(lambda now: not now.running.keys() & names, 1.0)
+            writes.flush()
             yield self._services.database
             self._sources.rediscover()
         finally:
-            stored.adopt(names)
+            # The queue repeats it through an outage, which would otherwise lose both stacks.
+            writes.write_or_add(partial(self._sources.stored.adopt, names))
 
     @contextmanager
     def _borrowed(self, names: list[str], lease: Lease) -> Iterator[Database]:
