@@ -24,7 +24,6 @@ class Topic(StrEnum):
     PAUSES = auto()
     FORGET = auto()
     STATUS = auto()
-    OUTPUTS = auto()
     ANYTHING = auto()
     """Notices may have been missed."""
 

@@ -240,10 +240,8 @@ class StackController:
             stack.status = replace(status, state=state, state_is_stale=False, retry=RetryStatus())
         self._schedule_next(stack, run.trigger, result)
         self._follow_source(stack, tried=run.revision)
-        if run.status.state.outputs not in ("", status.state.outputs):
-            self._request_readers(name)
-            self._tell_peers(Topic.OUTPUTS, name)
-        elif result.saved:
+        self._follow_outputs(run.status, status)
+        if result.saved:
             self._tell_peers(Topic.STATUS, name)
         may_be_gone = status.folder_gone or result.replaced or status.phase is Phase.FAILED
         if may_be_gone and status.entry and not has_resources(stack.status):
@@ -336,13 +334,12 @@ class StackController:
             if name not in self._stacks and view != others.get(name):
                 if view and name in others:
                     self._note_throttling(others[name].status, view.status)
+                    self._follow_outputs(others[name].status, view.status)
                 others = _put(others, name, view)
                 self._change(name)
             elif view and name not in self._stacks:  # It may have turned overdue meanwhile.
                 self._budget.set_demand(name, self._demand_of(name))
         self.snapshot = replace(self.snapshot, others=others)
-        for name in event.new_outputs:
-            self._request_readers(name)
 
     def _settle(self, name: str) -> None:
         """Brings a stack that is not running into line with its definition and its owner."""
@@ -452,9 +449,10 @@ class StackController:
         is_sync = stack.requests.sync != stack.status.handled.sync
         self._request(stack, Trigger.SYNC if is_sync else Trigger.START)
 
-    def _request_readers(self, name: str) -> None:
-        for reader in filter(None, map(self._stacks.get, self._graph.readers(name))):
-            self._request(reader, Trigger.DEPENDENCY)
+    def _follow_outputs(self, before: StackStatus, now: StackStatus) -> None:
+        if before.state.outputs not in ("", now.state.outputs):
+            for reader in filter(None, map(self._stacks.get, self._graph.readers(now.name))):
+                self._request(reader, Trigger.DEPENDENCY)
 
     def _source_of(self, stack: ManagedStack) -> SourceState | None:
         return self._sources.get(stack.definition.entry.source) if stack.definition else None

@@ -86,7 +86,6 @@ class PeersChanged(Struct, frozen=True):
     """The stacks of other replicas have been read. None stands for one that no longer exists."""
 
     stacks: Mapping[str, StackView | None]
-    new_outputs: Collection[str] = ()
 
 
 class Stopping(Struct, frozen=True):

@@ -53,9 +53,7 @@ class ClusterEvents:
                     self._loop.call(OrphanForgotten(name))
                 case Topic.STACKS:
                     self._sources.rediscover()
-        new_outputs = [name for topic, name in notices if topic is Topic.OUTPUTS]
-        changed = [name for topic, name in notices if topic is Topic.STATUS]
-        self._stored.read_peers([*changed, *new_outputs], new_outputs)
+        self._stored.read_peers([name for topic, name in notices if topic is Topic.STATUS])
 
     def review(self) -> None:
         self._stored.read_missed_commands()

@@ -65,9 +65,7 @@ class StoredStacks:
                 ):
                     self._loop.call(events.Commanded(name, requests))
 
-    def read_peers(
-        self, names: Collection[str] | None = None, new_outputs: Collection[str] = ()
-    ) -> None:
+    def read_peers(self, names: Collection[str] | None = None) -> None:
         """Reads those of these stacks, or of all, that other replicas own."""
         if not self._services.peers.is_shared:
             return
@@ -81,7 +79,7 @@ class StoredStacks:
             for name, status in found.items():
                 if name not in snapshot.owned:
                     views[name] = StackView(status, self._is_behind(status, snapshot))
-            self._loop.call(events.PeersChanged(views, new_outputs))
+            self._loop.call(events.PeersChanged(views))
 
     def _is_behind(self, status: StackStatus, snapshot: Snapshot) -> bool:
         """Its owner may not have fetched yet, so the stack is held to what this replica knows."""

@@ -86,11 +86,14 @@ def test_new_outputs_cross_replicas(world):
     own(world, "net")
     world.commit("net/main.tf")
     world.finish("net", status={"state": state(outputs="second")})
-    assert effects.TellPeers(Topic.OUTPUTS, "net") in world.effects
+    assert effects.TellPeers(Topic.STATUS, "net") in world.effects
     world.send(events.Released(["net"]))
     own(world, "app")
-    world.send(events.PeersChanged({"net": StackView(NET)}, new_outputs=["net"]))
-    assert world.running == {"app": "dependency"}
+    for outputs, expected in [("second", {}), ("second", {}), ("third", {"app": "dependency"})]:
+        # A periodic reading is the same event, so this does not depend on a notice's arrival.
+        stored = replace(NET, state=state(outputs=outputs))
+        world.send(events.PeersChanged({"net": StackView(stored)}))
+        assert world.running == expected
 
 
 def test_a_skipped_revision_that_a_peer_may_wait_for_is_saved_and_then_told(world):
