@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reconciler.language.body import Attribute, Block, Body, Expression, Reference
 from reconciler.language.convert import ConversionError, convert
@@ -55,6 +56,8 @@ class _Child(Struct, frozen=True):
     label: str | Expression = ""
     for_each: Expression | None = None
     iterator: str = ""
+    problems: Sequence[Diagnostic] = ()
+    """Bad references in the content of a `dynamic` block. They count once it makes a block."""
 
 
 class Decoder:
@@ -131,6 +134,26 @@ class Decoder:
                     problems += failure.diagnostics
         if problems:
             raise DiagnosticError(*problems)
+        return result
+
+    def deferring(self, problems: Mapping[Range | None, Diagnostic]) -> Decoder:
+        """Returns a copy in which each `dynamic` block keeps the problems of its own content.
+
+        `problems` are by the range of a bad reference. The copy no longer lists those references.
+        """
+        result, deferred = copy(self), set[Range]()
+        result._children = {}
+        for name, children in self._children.items():
+            for child in children:
+                inner = child.decoder.deferring(problems)
+                deferred.update(r.range for r in child.decoder.references if r.range in problems)
+                left = [r.range for r in inner.references if r.range in problems]
+                if child.for_each is None:
+                    deferred.difference_update(left)
+                own = [problems[where] for where in left if child.for_each is not None]
+                changed = structs.replace(child, decoder=inner, problems=own)
+                result._children.setdefault(name, []).append(changed)
+        result.references = [each for each in self.references if each.range not in deferred]
         return result
 
     def range_of(self, path: AttributePath) -> Range:
@@ -249,6 +272,11 @@ def _make(child: _Child, scope: Scope) -> Iterator[tuple[Value, Value]]:
         what = "null" if isinstance(collection, Null) else f"a {type_of(collection)}"
         detail = f"for_each needs a collection, and this is {what}."
         raise error("Invalid dynamic for_each value", detail, child.for_each.range)
+    if child.problems and isinstance(collection, Unknown):
+        yield UNKNOWN, UNKNOWN
+        return
+    if child.problems and pairs:
+        raise DiagnosticError(*child.problems)
     for index, (key, value) in enumerate(pairs):
         iterator = Object(key=key, value=value)
         step = index if isinstance(given, Sensitive) else key

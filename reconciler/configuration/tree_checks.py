@@ -48,11 +48,12 @@ def check_tree(
             'Move that block to the root module and pass it in "providers".',
             repeated.range,
         )
+    available = [*tree.module.providers, *passed, *_declared_aliases(tree.module)]
     for name, child in tree.children.items():
         call = tree.module.calls[name]
         _warn_of_deprecated(call, child.module, problems)
         _check_passed(call, tree.module, child.module, problems)
-        _check_available(call, [*tree.module.providers, *passed], problems)
+        _check_available(call, available, problems)
         limiting = call.count or call.for_each or call.enabled or call.depends_on
         check_tree(child, problems, call.providers, call if limiting else repeated)
 

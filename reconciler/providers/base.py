@@ -113,6 +113,10 @@ class Provider(ABC):
     def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
         """Validates a block. It is also called before configuration, and with unknown values."""
 
+    def validate_configuration(self, config: Object) -> Sequence[Diagnostic]:
+        """Validates a `provider` block, which may have unknown values, and contacts nothing."""
+        return ()
+
     @abstractmethod
     def upgrade(self, type_name: str, version: int, attributes: Mapping[str, Any]) -> Object:
         """Converts stored attributes to a value of the current schema."""

@@ -42,4 +42,7 @@ def state_json(state: State, typed: Iterable[Change]) -> Json:
 
 
 def outputs_json(state: State) -> Json:
-    return {name: output_json(o.value, o.sensitive) for name, o in sorted(state.outputs.items())}
+    return {
+        name: output_json(output.value, output.sensitive) | filled(deprecated=output.deprecated)
+        for name, output in sorted(state.outputs.items())
+    }

@@ -77,6 +77,7 @@ def encode_outputs(outputs: Mapping[str, StoredOutput]) -> bytes:
             "value": encode_typed(output.value, type_),
             "type": type_to_json(type_),
             **({"sensitive": True} if output.sensitive else {}),
+            **({"deprecated": output.deprecated} if output.deprecated else {}),
             **output.unknown_fields,
         }
     return dumps(entries)

@@ -44,6 +44,7 @@ class _Output(Struct):
     value: Any
     type: Any
     sensitive: bool = False
+    deprecated: str = ""
 
 
 class _Resource(Struct, gc=False):
@@ -232,5 +233,6 @@ def decode_outputs(entries: Mapping[str, Any]) -> dict[str, StoredOutput]:
     for name, entry in entries.items():
         output = convert(entry, _Output)
         value = decode_typed(output.value, type_from_json(output.type))
-        outputs[name] = StoredOutput(value, output.sensitive, _unknown(entry, _Output))
+        unknown = _unknown(entry, _Output)
+        outputs[name] = StoredOutput(value, output.sensitive, output.deprecated, unknown)
     return outputs

@@ -47,6 +47,7 @@ class StoredOutput(Struct, frozen=True, eq=False):
     value: Value
     """Known, and without marks."""
     sensitive: bool = False
+    deprecated: str = ""
     unknown_fields: Mapping[str, Any] = {}
 
 

@@ -192,11 +192,16 @@ class Applier(Evaluation):
                 value = self.outputs.get(name, UNKNOWN)
             if has_unknown(value):
                 continue
-            new = StoredOutput(unmark_deep(value), isinstance(value, Sensitive))
-            old = outputs.get(name)
+            old, block = outputs.get(name), plan.configuration.root.module.outputs.get(name)
+            deprecated = block.deprecated if block else ""
+            new = StoredOutput(unmark_deep(value), isinstance(value, Sensitive), deprecated)
             if isinstance(new.value, Null):
                 outputs.pop(name, None)
-            elif not old or old.sensitive != new.sensitive or not identical(old.value, new.value):
+            elif not (
+                old
+                and (old.sensitive, old.deprecated) == (new.sensitive, new.deprecated)
+                and identical(old.value, new.value)
+            ):
                 outputs[name] = new
         return outputs
 

@@ -74,7 +74,8 @@ def _is_reconfigured(
     new: Mapping[str, str],
 ) -> bool:
     now = new.get(str(address))
-    return any(old.get(str(maker), now) != now for maker in makers)
+    # With no record of it, another provider block counts as another configuration.
+    return any(old.get(str(m), now if m == address else None) != now for m in makers)
 
 
 def _is_other_account(

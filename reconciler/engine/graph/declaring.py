@@ -58,6 +58,11 @@ def schema_of(
     raise error(f"Invalid {kind}", detail + (near or suggest(type_name, kinds[kind])), where)
 
 
+def _not_present(name: ProviderName, where: Range) -> DiagnosticError:
+    detail = f'No provider block defines "{name}", and no caller passes it in.'
+    return error("Provider configuration not present", detail, where)
+
+
 class Declarer:
     def __init__(self, root: ModuleTree, providers: ProviderSet, cached: Bodies) -> None:
         self.nodes: dict[str, Node] = {}
@@ -119,21 +124,40 @@ class Declarer:
     def _declare_providers(self, tree: ModuleTree) -> None:
         passed = self._caller(tree)[1].providers if tree.path else {}
         for name, config in tree.module.providers.items():
+            if config.empty and name in passed:
+                continue  # It only says that the caller passes one. Otherwise it inherits nothing.
             provider = tree.module.provider_address(name.name)
             address = ProviderConfigAddress(provider, name.alias, tree.path)
             node = ProviderNode(
-                id=str(address), tree=tree, address=address, for_each=config.for_each
+                id=str(address),
+                tree=tree,
+                address=address,
+                for_each=config.for_each,
+                is_empty=config.empty,
             )
             try:
-                if tree.path and config.empty and (name in passed or not name.alias):
-                    # An empty block in a module only says that the caller's is expected.
-                    continue
                 settings = self._providers.schema(provider).config
                 node.decoder = Decoder(config.body, settings, config.range)
             except DiagnosticError as failure:
-                self.problems += failure.diagnostics
-            self._configs[address] = node
-            self._add(node)
+                node.problems = failure.diagnostics
+            self._add_provider(node)
+        if not tree.path:
+            self._declare_expected_aliases(tree)
+
+    def _declare_expected_aliases(self, root: ModuleTree) -> None:
+        """A module that expects these from a caller can be validated by itself, but not planned."""
+        for name, requirement in root.module.requirements.items():
+            for alias in requirement.configuration_aliases:
+                address = ProviderConfigAddress(requirement.address, alias)
+                if address not in self._configs:
+                    missing = _not_present(ProviderName(name, alias), requirement.range)
+                    node = ProviderNode(id=str(address), tree=root, address=address)
+                    node.problems = missing.diagnostics
+                    self._add_provider(node)
+
+    def _add_provider(self, node: ProviderNode) -> None:
+        self._configs[node.address] = node
+        self._add(node)
 
     def _declare_resources(self, tree: ModuleTree) -> None:
         prefix = module_prefix(tree.path)
@@ -183,8 +207,7 @@ class Declarer:
             provider = tree.module.provider_address(name.name)
             found = self._inherited(tree, provider, name.alias)
             if found is None:
-                detail = f'No provider block defines "{name}", and no caller passes it in.'
-                raise error("Provider configuration not present", detail, where)
+                raise _not_present(name, where)
             self._resolved[key] = found
         return self._resolved[key]
 
@@ -209,8 +232,5 @@ class Declarer:
     def _default(self, provider: ProviderAddress) -> ProviderNode:
         address = ProviderConfigAddress(provider)
         if address not in self._configs:
-            self._configs[address] = ProviderNode(
-                id=str(address), tree=self._trees[()], address=address
-            )
-            self._add(self._configs[address])
+            self._add_provider(ProviderNode(id=str(address), tree=self._trees[()], address=address))
         return self._configs[address]

@@ -29,6 +29,13 @@ class Graph:
         if declarer.problems:
             raise DiagnosticError(*declarer.problems)
         self.warnings = link(self.nodes)
+        self.used_providers = {
+            n.provider for n in self.nodes.values() if isinstance(n, ResourceNode)
+        }
+        """The configurations that a resource or a data source uses."""
+        set_up = (n for n in self.nodes.values() if isinstance(n, ProviderNode) and not n.is_empty)
+        if problems := [each for n in set_up if n in self.used_providers for each in n.problems]:
+            raise DiagnosticError(*problems)
         order, cycle = ordered({node: node.needs for node in self.nodes.values()})
         if cycle:
             names = " -> ".join(node.id for node in [*cycle, cycle[0]])

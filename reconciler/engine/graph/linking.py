@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from msgspec import structs
+
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import Condition, ModuleTree, Repeated
 from reconciler.engine.graph.declaring import call_id
@@ -23,6 +25,7 @@ from reconciler.language import functions
 from reconciler.language.addresses import Mode, module_prefix
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest, warning
+from reconciler.language.schema import BlockSchema, Nesting
 from reconciler.system.limits import MAX_SHOWN_DIAGNOSTICS
 
 AMBIENT = frozenset(
@@ -96,12 +99,20 @@ class _Linker:
             case ModuleNode():
                 node.needs.append(self._nodes[call_id((*node.tree.path, node.call.name))])
             case ProviderNode():
-                self._use(node, [node.for_each])
-                self._use(node, [node.decoder], _EACH if node.for_each else ())
+                self._link_provider(node)
             case CheckNode():
                 self._use(node, _parts(node.check.assertions))
             case ImportNode():
                 self._link_import(node)
+
+    def _link_provider(self, node: ProviderNode) -> None:
+        self._use(node, [node.for_each])
+        known = len(self.problems)
+        if node.decoder is not None:
+            node.decoder = self._use_body(node, node.decoder, _EACH if node.for_each else ())
+        if found := self._take_problems(known):
+            node.problems = [*node.problems, *found]
+            node.decoder, node.inputs = None, None
 
     def _link_variable(self, node: VariableNode) -> None:
         self._use(node, _parts(node.variable.validations), own=node.subject)
@@ -116,7 +127,8 @@ class _Linker:
         bound = _bound_by(resource)
         node.needs.append(node.provider)
         self._use(node, [resource.count, resource.for_each, resource.enabled])
-        self._use(node, [body.decoder], bound)
+        if (decoder := self._use_body(node, body.decoder, bound)) is not body.decoder:
+            node.body = structs.replace(body, decoder=decoder)
         inputs = node.inputs
         self._use(node, [resource.provider_key], bound)
         if node.has_conditions:
@@ -168,6 +180,20 @@ class _Linker:
         assert isinstance(call, CallNode)
         return call.waits_for
 
+    def _use_body(self, node: Node, decoder: Decoder, bound: Collection[str]) -> Decoder:
+        """Returns the decoder to use. A `dynamic` block that makes nothing may hold any mistake."""
+        known, inputs = len(self.problems), node.inputs
+        self._use(node, [decoder], bound)
+        if len(self.problems) > known:
+            decoder = decoder.deferring({each.range: each for each in self._take_problems(known)})
+            node.inputs = inputs
+            self._use(node, [decoder], bound)
+        return decoder
+
+    def _take_problems(self, known: int) -> list[Diagnostic]:
+        found, self.problems = self.problems[known:], self.problems[:known]
+        return found
+
     def _use(
         self,
         node: Node,
@@ -209,8 +235,8 @@ class _Linker:
             _, call, output = subject.split(".", 2)
             whole = self._nodes.get(f"{prefix}module.{call}")
             found = self._nodes.get(f"{prefix}module.{call}.output.{output}")
-            is_key = not found and reference.steps[2] == output
-            if is_key and isinstance(whole, ModuleNode) and whole.call.for_each is not None:
+            if not found and isinstance(whole, ModuleNode):
+                # It is an instance's key, or a mistake that evaluation finds and try() may catch.
                 whole.aliases.add(subject)
                 return whole
             if isinstance(found, OutputNode):
@@ -236,10 +262,24 @@ class _Linker:
     def _check_attribute(self, found: ResourceNode, reference: Reference) -> None:
         """A name that the schema lacks is a mistake even inside try(), or with no instances."""
         resource, attributes = found.resource, found.body.schema.block.type.attributes
-        for name in found.attribute_path(reference)[:1]:
+        path = found.attribute_path(reference)
+        if deprecated := _deprecated_attribute(found.body.schema.block, path):
+            detail = f'"{deprecated}" of {resource.type} is deprecated. See its provider\'s docs.'
+            self.warnings.append(warning("Deprecated attribute", detail, reference.range))
+        for name in path[:1]:
             if isinstance(name, str) and name not in attributes:
                 detail = f'{resource.type} has no attribute "{name}".{suggest(name, attributes)}'
                 self.problems.append(Diagnostic("Unsupported attribute", detail, reference.range))
+
+
+def _deprecated_attribute(block: BlockSchema, path: Sequence[str | int]) -> str:
+    """Returns the name of the attribute that the path leads to or through, if it is deprecated."""
+    name = str(path[0]) if path else ""
+    if name in block.blocks:
+        nested = block.blocks[name]
+        has_key = nested.nesting not in (Nesting.SINGLE, Nesting.GROUP)
+        return _deprecated_attribute(nested.block, path[1 + has_key :])
+    return name if name in block.attributes and block.attributes[name].deprecated else ""
 
 
 def _explain(tree: ModuleTree, reference: Reference) -> tuple[str, str]:
@@ -255,10 +295,6 @@ def _explain(tree: ModuleTree, reference: Reference) -> tuple[str, str]:
     if len(names) < (2 if root == "data" else 1):
         hint = f"Write var.{root}." if root in module.variables else "Text goes in double quotes."
         return "Invalid reference", f'"{subject}" alone names nothing. {hint}'
-    if root == "module" and names[0] in module.calls:
-        outputs = tree.children[names[0]].module.outputs
-        detail = f'module.{names[0]} has no output "{names[1]}".{suggest(names[1], outputs)}'
-        return "Unsupported attribute", detail
     declared = [
         *(f"var.{name}" for name in module.variables),
         *(f"local.{name}" for name in module.locals),

@@ -23,6 +23,7 @@ from reconciler.configuration.model import (
 from reconciler.engine.graph.provisioners import ProvisionerStep
 from reconciler.language.addresses import ProviderConfigAddress
 from reconciler.language.body import Attribute, Expression, Reference
+from reconciler.language.diagnostics import Diagnostic
 from reconciler.providers.base import ResourceSchema
 
 
@@ -69,13 +70,17 @@ class ModuleNode(Node, kw_only=True):
 
     call: ModuleCall
     aliases: set[str] = field(default_factory=set)
-    """Subjects such as `module.NAME.KEY`, which look like an output's but name an instance."""
+    """Subjects that look like an output's, but name an instance's key or nothing at all."""
 
 
 class ProviderNode(Node, kw_only=True):
     address: ProviderConfigAddress
     decoder: Decoder | None = None
     for_each: Expression | None = None
+    is_empty: bool = True
+    """No block sets anything for it, so there is nothing to validate."""
+    problems: Sequence[Diagnostic] = ()
+    """The mistakes in its block. As in OpenTofu, they count only if something uses it."""
 
 
 class ProviderKey(Struct, frozen=True, eq=False):

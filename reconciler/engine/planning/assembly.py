@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import structs
 
 from reconciler.engine.comparing import differs
+from reconciler.engine.graph.nodes import OutputNode
 from reconciler.engine.plan import Action, Change, OutputChange, Plan, PlanMode
 from reconciler.engine.planning.draft import Draft
 from reconciler.language.diagnostics import Diagnostic
@@ -99,7 +100,11 @@ def _outputs(draft: Draft) -> Iterator[OutputChange]:
         elif node and has_unknown(after):
             stays = options.mode is not PlanMode.NORMAL or draft.has_unrecorded_values(node)
             after = before if stays else after
-        yield OutputChange(name, _action(before, after, name in stored), before, after)
+        action = _action(before, after, name in stored)
+        if action is Action.NO_OP and name in stored and name in walk.outputs:
+            assert isinstance(node, OutputNode)
+            action = action if node.output.deprecated == stored[name].deprecated else Action.UPDATE
+        yield OutputChange(name, action, before, after)
 
 
 def _action(before: Value, after: Value, existed: bool) -> Action:

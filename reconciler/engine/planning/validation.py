@@ -7,9 +7,8 @@ from contextlib import suppress
 
 from reconciler.configuration.model import ModuleCall, Repeated
 from reconciler.engine.graph.linking import AMBIENT, is_pure
-from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode, VariableNode
+from reconciler.engine.graph.nodes import ModuleNode, Node, ProviderNode, ResourceNode, VariableNode
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain
-from reconciler.engine.objects import mark_schema
 from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.engine.walk.expansion import (
     ANY_INSTANCE,
@@ -20,12 +19,12 @@ from reconciler.engine.walk.expansion import (
     is_repeated,
 )
 from reconciler.engine.walk.instance import Instance
-from reconciler.engine.walk.scopes import ModuleScope
+from reconciler.engine.walk.scopes import ModuleScope, interned
 from reconciler.engine.walk.walk import Walk, located
 from reconciler.language.addresses import InstanceKey
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
 from reconciler.language.scope import Scope
-from reconciler.language.types import DYNAMIC, Kind, Type
+from reconciler.language.types import DYNAMIC, Kind, Type, list_of, map_of, object_of
 from reconciler.language.values import UNKNOWN, Object, Unknown, Value, marks_of, with_marks
 
 
@@ -43,7 +42,7 @@ def check_block(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
     decoders = [decoder for step in steps for decoder in step.decoders]
     decoders += [] if has_instances else [body.decoder]
     pure = all(is_pure(decoder.calls) for decoder in decoders)
-    inputs = [body, has_instances] if pure else None
+    inputs = [body, has_instances, *map(interned, _whole_modules(node))] if pure else None
     walk.root.cached(("checked", node.id), inputs, lambda _: _check(walk, node, has_instances))
 
 
@@ -51,6 +50,7 @@ def _check(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
     body = node.body
     symbols = _UnknownSymbols({subject: walk.root.symbols[subject] for subject in AMBIENT})
     symbols["path.module"] = node.tree.directory
+    symbols.update(_whole_modules(node))
     names = {**ANY_INSTANCE, "self": Unknown(body.schema.block.type)}
     scope = Scope(walk.context.environment, symbols, names, lambda *_: UNKNOWN)
     if not has_instances:
@@ -59,6 +59,20 @@ def _check(walk: Walk, node: ResourceNode, has_instances: bool) -> None:
     for path, where in node.resource.lifecycle.ignore_changes:
         if problem := _missing_step(body.schema.block.type, path):
             raise error("Invalid ignore_changes", problem, where)
+
+
+def _whole_modules(node: ResourceNode) -> dict[str, Value]:
+    """Gives a type to each subject that may name an output which its module lacks."""
+    modules = (n for n in node.needs if isinstance(n, ModuleNode) and n.tree is node.tree)
+    return {subject: _unknown_module(each) for each in modules for subject in sorted(each.aliases)}
+
+
+def _unknown_module(node: ModuleNode) -> Value:
+    call = node.call
+    outputs = object_of(dict.fromkeys(node.tree.children[call.name].module.outputs, DYNAMIC))
+    if call.for_each is not None:
+        return Unknown(map_of(outputs))
+    return Unknown(outputs if call.count is None else list_of(outputs))
 
 
 def _check_steps(steps: Sequence[ProvisionerStep], scope: Scope) -> None:
@@ -107,22 +121,30 @@ class Validator(Evaluation):
         if isinstance(node, ResourceNode):
             await self._resource(node, module)
         elif isinstance(node, ProviderNode):
-            if node.decoder is not None:
-                node.decoder.evaluate(module.scope_with(ANY_INSTANCE))
+            await self._provider(node, module)
         else:
             self.evaluate(node)
+        if isinstance(node, ModuleNode):
+            module.symbols.update(dict.fromkeys(node.aliases, _unknown_module(node)))
         if isinstance(node, VariableNode):
             # A module is valid or not whatever it is given: its values may switch blocks off.
             constraint, given = node.variable.constraint, module.symbols[node.subject]
             anything = Unknown(constraint.type if constraint and constraint.type.exact else DYNAMIC)
             module.symbols[node.subject] = with_marks(marks_of(given), anything)
 
+    async def _provider(self, node: ProviderNode, module: ModuleScope) -> None:
+        if node.decoder is None or node.is_empty or node not in self.graph.used_providers:
+            return
+        config = plain(node.decoder.evaluate(module.scope_with(ANY_INSTANCE)))
+        provider = self.context.providers.unconfigured(node.address.provider)
+        found = await self.call(provider, provider.validate_configuration, config)
+        self.diagnostics.extend(located(found, node.id, node.decoder))
+
     async def _resource(self, node: ResourceNode, module: ModuleScope) -> None:
         resource, block = node.resource, node.body.schema.block
         attributes = Object({name: Unknown(type_) for name, type_ in block.type.attributes.items()})
-        module.symbols[node.subject] = (
-            UNKNOWN if is_repeated(resource) else mark_schema(block, attributes)
-        )
+        # No attribute is marked, since a module may give a sensitive one to its caller.
+        module.symbols[node.subject] = UNKNOWN if is_repeated(resource) else attributes
         provider = self.context.providers.unconfigured(node.provider.address.provider)
         # Its value is unknown either way, so a mistake here need not hide those downstream.
         try:

@@ -119,6 +119,8 @@ class Walk:
             environment.paths_read = everything
 
     async def configure(self, node: ProviderNode) -> None:
+        if node.problems:
+            raise DiagnosticError(*node.problems)
         modules = self.modules[node.tree.path]
         if node.for_each is None or not modules:
             await self._configure(node, None, NO_NAMES)

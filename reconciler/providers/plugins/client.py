@@ -87,6 +87,10 @@ class PluginClient(Provider):
             self._call(call, type_name=type_name, config=sent, client=CLIENT_CAPABILITIES)
         )
 
+    def validate_configuration(self, config: Object) -> Sequence[Diagnostic]:
+        sent = _sent(config, self._plugin.schema.config.type)
+        return diagnostics_of(self._call(messages.VALIDATE_PROVIDER, config=sent))
+
     def upgrade(self, type_name: str, version: int, attributes: Mapping[str, Any]) -> Object:
         schema = self._plugin.schema.resources[type_name]
         if version > schema.version:
