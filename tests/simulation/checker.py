@@ -160,6 +160,10 @@ class Checker:
             self.paused[new] = self.paused.pop(old)
         self.outside_changed()
 
+    def drifted(self, entry):
+        self._notes[entry].may_be_undone = False
+        self.outside_changed()
+
     def outside_changed(self):
         self._outside_changed_at = kernel.now
         for run in self.last_run.values():
@@ -302,8 +306,6 @@ class Checker:
 
     def _fully_applied(self, run):
         self._last_applied[self._owner(run.stack)] = [(run.source, o) for _, o in run.moments]
-        if self._syncs.get(run.stack, run.started) < run.started:
-            del self._syncs[run.stack]
         stored = self._stored_ids(run.stack)
         for entry, notes in self._objects(run.stack, with_gone=True):
             if entry.id not in stored:
@@ -331,6 +333,8 @@ class Checker:
             action = predict(run.source, objects, outside, certain=False).destroys.get(entry)
             if not action or not (entry.is_disposable or action == "trigger"):
                 continue
+            if action == "delete" and not run.source.block(entry.label):
+                return "its block is gone"
             for source, old_outside in earlier:
                 if entry not in predict(source, objects, outside, certain=True).destroys:
                     return "a commit"
@@ -403,6 +407,8 @@ class Checker:
             if other.gone_at is not None:
                 if other.has_vanished and is_ours and is_same_address:
                     self._check_recreation(run, other, block)
+            elif not (is_ours or self._is_recognizable(notes.owner, run.source)):
+                notes.may_be_lost = True
             elif not notes.may_be_lost:
                 is_free = other.is_disposable and not (notes.has_teardown or notes.held_by)
                 is_replaced = (
@@ -413,6 +419,13 @@ class Checker:
         self._notes[entry] = Notes(
             self._owner(stack), frozenset([block.alias]), block.teardown, block.setup, run
         )
+
+    def _is_recognizable(self, owner, source):
+        """A folder that has been moved can be told only if it has kept its addresses."""
+        old = [(e, notes) for e, notes in self._notes.items() if notes.owner == owner]
+        blocks = [(source.block(entry.label), notes.aliases) for entry, notes in old]
+        is_same = all(b and aliases & {b.alias, *b.moved_from} for b, aliases in blocks)
+        return owner == "lost" or is_same
 
     def _check_recreation(self, run, vanished, block):
         notes = self._notes[vanished]
@@ -460,6 +473,12 @@ class Checker:
             if run is None or stack in self._world.busy:
                 continue
             self._check_timeliness(run, shown)
+            if (
+                run.plan
+                and run.job.heal_drift
+                and self._syncs.get(stack, kernel.now) <= run.started
+            ):
+                self._syncs.pop(stack, None)  # A sync is of the drift that its own run finds.
             if shown.status in ("synced", "drifted", "held", "denied") and shown.revision:
                 self._spend_trailers(stack, shown.revision.id)
             if shown.status == "synced" and self._outside_changed_at < run.started:

@@ -14,8 +14,10 @@ from tests.simulation.steps import BLOCK, ENVIRONMENT, FIELD, LITERALS, PLACE, R
 
 _FEATURES = {"outside-state": 0.35, "few-slots": 0.3, "replicas": 0.12}
 _VALUES = {"data": 0.5, "var": 0.25, "file": 0.2, "secret": 0.2, "upstream": 0.4, "clock": 0.15}
+_VALUES |= {"plantime": 0.08, "deadline": 0.08}
 _SWITCHES = {"teardown": 0.45, "setup": 0.25, "protect": 0.08, "create_first": 0.08}
 _CHANCES = {**_FEATURES, **_VALUES, **_SWITCHES, "heal=off": 0.1, "trailer": 0.15, "trigger": 0.2}
+_CHANCES |= {"twice": 0.05, "source": 0.05}
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,16 @@ class _Theme:
     chances: dict = field(default_factory=dict)
 
 
+_OF_CAUSES = {"data": 1, "source": 0.5, "teardown": 0.8, "trigger": 0.6}
 _THEMES = (
     _Theme(""),
-    _Theme("lookup block drift rotate-secret", {"data": 1, "teardown": 0.8, "trigger": 0.6}),
-    _Theme("lookup block fail kill revert", {"data": 1, "teardown": 0.8, "trigger": 0.6}),
-    _Theme("remove-block force-push rebase revert drift", {"trailer": 0.6}),
-    _Theme("drift vanish sync block break fail", {"heal=off": 0.9, "protect": 0.2}),
-    _Theme("kill fail accept block", {"setup": 0.5}),
-    _Theme("rename-folder rename rename-block approve pause-all lose-data-directory"),
-    _Theme("settings swap-credentials vanish approve pause hang hand-over", {"protect": 0.2}),
+    _Theme("lookup lookup-count block drift rotate-secret", _OF_CAUSES),
+    _Theme("lookup lookup-count block fail kill revert", _OF_CAUSES),
+    _Theme("remove-block force-push push-back-and-forth rebase revert drift", {"trailer": 0.6}),
+    _Theme("drift vanish sync block break fail", {"heal=off": 0.9, "protect": 0.3}),
+    _Theme("kill fail accept block", {"setup": 0.5, "twice": 0.6}),
+    _Theme("rename-folder rename rename-block approve pause-all add-folder lose-data-directory"),
+    _Theme("settings swap-credentials vanish approve pause hang hand-over", {"protect": 0.3}),
 )
 
 
@@ -102,7 +105,10 @@ class _Generator:
             self._lines.append("settings prod after=dev")
 
     def _fields(self, name):
-        fields = [self._field(name) for _ in range(self._chance.randint(0, 3))]
+        chance = self._chance
+        fields = [self._field(name) for _ in range(chance.randint(0, 3))]
+        fields += ["count=2"] * self._happens("twice")
+        fields += [f"{chance.choice(('image', 'size', 'count'))}=data"] * self._happens("source")
         return " ".join([*(f for f in fields if "=" in f), *self._some(_SWITCHES)])
 
     def _field(self, name):

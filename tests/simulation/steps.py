@@ -125,6 +125,13 @@ def rename_folder(world, environment):
     _edit_folder(world, environment, lambda _: {"name": f"{environment}{len(world.trees)}"})
 
 
+@step("edit", 0.7)
+def add_folder(world):
+    """A new environment begins as a copy of dev."""
+    if "stage" not in world.tree.folders and (dev := world.tree.folders.get("dev")):
+        world.tree = world.tree.with_folder("stage", blocks=dev.blocks)
+
+
 @step("edit", 0.5, ENVIRONMENT)
 def remove_folder(world, environment):
     folders = {place: each for place, each in world.tree.folders.items() if place != environment}
@@ -162,6 +169,14 @@ def force_push(world, back):
         world.push(world.pushed[-1 - int(back)])
 
 
+@step("git", 0.7)
+def push_back_and_forth(world):
+    for _ in range(2):
+        force_push(world, "1")
+        kernel.run(8)
+        world.checker.look()
+
+
 @step("git", 1)
 def rebase(world):
     """Rewrites the newest commit on top of a new one."""
@@ -187,22 +202,26 @@ def _remote_object(world, environment, name):
 def drift(world, environment, name, attribute):
     if entry := _remote_object(world, environment, name):
         setattr(entry, attribute, f"by-hand-{kernel.now:.0f}")
-        world.checker.outside_changed()
+        world.checker.drifted(entry)
 
 
 @step("outside", 2, ENVIRONMENT, REMOTE)
 def vanish(world, environment, name):
     if entry := _remote_object(world, environment, name):
         entry.gone_at, entry.has_vanished = kernel.now, True
-        world.checker.outside_changed()
+        world.checker.drifted(entry)
 
 
-@step(
-    "outside", 6, (*[f"data={v}" for v in LITERALS], "count=0", "count=1", "count=2"), needs="=data"
-)
-def lookup(world, answer):
-    world.cloud.data.update([answer.split("=")])
+@step("outside", 6, LITERALS, needs="(image|size)=data")
+def lookup(world, value, key="data"):
+    """Changes what a data source answers."""
+    world.cloud.data[key] = value
     world.checker.outside_changed()
+
+
+@step("outside", 6, ("0", "0", "1", "2"), needs="count=data")
+def lookup_count(world, value):
+    lookup(world, value, "count")
 
 
 @step("outside", 2, LITERALS, needs="=secret")
@@ -332,7 +351,13 @@ def rename(world, environment):
 # Failures.
 
 
-@step("fault", 5, ENVIRONMENT, (*OPERATIONS, "finish", "answer"), ("1", "1", "2", "9"))
+@step(
+    "fault",
+    5,
+    ENVIRONMENT,
+    (*OPERATIONS, "create", "finish", "answer", "answer"),
+    ("1", "1", "2", "9"),
+)
 def fail(world, environment, operation, times):
     """A create that cannot `finish` leaves a tainted object. One with no `answer` is lost."""
     world.cloud.failures[environment, operation] = int(times)

@@ -204,7 +204,7 @@ class World:
         (self.data / "reconciler.db").write_bytes(_empty_database(self.folder / "empty.db"))
 
     def _write_settings(self):
-        used = {place for tree in self.trees.values() for place in tree.folders}
+        used = {"stage", *(place for tree in self.trees.values() for place in tree.folders)}
         settings = {
             "concurrency": 2 if "few-slots" in self.features else 8,
             "workers": 2,
