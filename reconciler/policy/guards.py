@@ -62,8 +62,9 @@ def firm_guards(plan: Plan, policy: Policy, pending: Sequence[Change]) -> Iterat
     limit = policy.max_destroy
     if limit is not None and len(lost := list(filter(counts_as_loss, pending))) > limit:
         yield _too_many(lost, limit)
-    # Without healing, the state keeps them anyway, and only other changes could do harm.
-    if pending or plan.options.heal_drift:
+    # Without healing, the state keeps what reads as gone for as long as its block wants it.
+    is_dropped = any(found.key not in plan.prior.objects for found in plan.outside_changes)
+    if pending or is_dropped or plan.options.heal_drift:
         yield from _wrong_account(plan, DEFAULT_MAX_DESTROY if limit is None else limit)
 
 
