@@ -27,6 +27,7 @@ from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.walk.context import EngineCache
 from reconciler.engine.walk.state_index import StateIndex
+from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import AttributePath, DiagnosticError
 from reconciler.language.values import Value, has_unknown, identical, unmark, unmark_deep
 from reconciler.state.model import Baseline, ObjectKey, Records, Snapshot
@@ -110,7 +111,7 @@ def _cause_key(change: Change) -> str:
 
 class _CauseFinder:
     def __init__(self, draft: Draft, old: Baseline, inputs: Inputs) -> None:
-        self._draft, self._old = draft, old
+        self._draft, self._old, self._new = draft, old, inputs.baseline
         self._trace = Trace(draft, old, inputs)
         self.uncertain: set[ObjectKey] = set()
 
@@ -127,14 +128,39 @@ class _CauseFinder:
         if found is None:
             return self._of_deleted_block(change)
         likeliest = self._likeliest(change, found & ~Difference.UNCERTAIN)
-        return self._settled(change, likeliest) if is_uncertain(found) else likeliest
+        if is_uncertain(found):
+            return self._settled(change, likeliest)
+        is_edit = likeliest is Cause.COMMIT and Difference.CLOCK not in found
+        if is_edit and change.needs_care and self._may_have_changed_outside:
+            # The edit calls for it by itself, but may also have cut the way from another reason.
+            return Cause.DATA if self._is_by_commit(change) is False else Cause.COMMIT
+        return likeliest
+
+    @cached_property
+    def _may_have_changed_outside(self) -> bool:
+        """Whether the revision last applied might find anything to do now."""
+        draft, old = self._draft, self._old
+        keys = draft.state_index.objects
+        read_before = {key.address.block for key in keys if key.address.mode is Mode.DATA}
+        return bool(
+            read_before.difference(draft.walk.graph.resources)
+            or read_before & draft.changed_data
+            or old.outside.items() - self._new.outside.items()
+            or draft.prior.outside
+            or old.time
+        )
+
+    def _is_by_commit(self, change: Change) -> bool | None:
+        """What a plan of the revision last applied has told. If none has, it is asked for."""
+        key = self._draft.walk.context.stack.digest_key
+        answer = self._draft.options.by_commit.get(change_id(change, key))
+        if answer is None:
+            self.uncertain.add(change.key)
+        return answer
 
     def _settled(self, change: Change, likeliest: Cause) -> Cause:
         """A doubt never lets an object go on the commit's account, if it would be missed."""
-        key = self._draft.walk.context.stack.digest_key
-        is_commit = self._draft.options.by_commit.get(change_id(change, key))
-        if is_commit is None:
-            self.uncertain.add(change.key)
+        if (is_commit := self._is_by_commit(change)) is None:
             is_commit = likeliest is Cause.COMMIT and not change.needs_care
         if is_commit:
             return Cause.COMMIT
