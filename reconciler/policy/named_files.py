@@ -13,7 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from reconciler.engine.named_paths import words_in
+from reconciler.language.diagnostics import error
 from reconciler.system.file_names import is_ignored, is_log, is_script
+from reconciler.system.unavailable_files import unavailable_in
 
 _MODULE, _ROOT = re.compile(r"\$\{path\.module\}"), re.compile(r"\$\{path\.(root|cwd)\}")
 _INTERPOLATION = re.compile(r"\$\{[^{}]*\}")
@@ -35,6 +37,13 @@ def scripts_run_by(script: Path, base: Path) -> Iterator[Path]:
         for word in sorted(words):
             yield from paths_named(word, base)
             yield from paths_named(_LEADING_FOLDER.sub("", word), script.parent)
+
+
+def require_available(path: Path, base: Path) -> None:
+    """A command would pass over a broken link, and might publish a folder without that file."""
+    for file, reason in unavailable_in(path):
+        detail = f"{os.path.relpath(file, base)}: {reason}."
+        raise error("A provisioner names a file that is not available", detail)
 
 
 def paths_named(word: str, base: Path) -> Iterator[Path]:

@@ -35,7 +35,12 @@ from reconciler.language.values import (
     unmark_deep,
 )
 from reconciler.policy.model import PolicyContext
-from reconciler.policy.named_files import paths_named, patterns_in, scripts_run_by
+from reconciler.policy.named_files import (
+    paths_named,
+    patterns_in,
+    require_available,
+    scripts_run_by,
+)
 from reconciler.reports.summary import visible_changes
 from reconciler.system.file_names import is_script
 
@@ -189,6 +194,7 @@ class _Deferred:
                 if any(folder.is_relative_to(path) for folder in self._plan.configuration.folders):
                     bases += [path] if path not in bases and len(bases) < _MOST_BASES else []
                 else:
+                    require_available(path, self._directory)
                     yield from self._contents(path, base)
 
     def _contents(self, named: Path, base: Path) -> Iterator[object]:

@@ -5,6 +5,7 @@ import pytest
 from tests.rigs.git import Repository
 from tests.rigs.git_http import lfs_pointer, serve_http
 from tests.rigs.programs import require
+from tests.rigs.stacks import job
 from tests.rigs.trees import PADDING
 
 ENCRYPTED = b"\0GITCRYPT\0\xff\xfe\x01"
@@ -40,6 +41,7 @@ def test_only_the_stacks_that_need_an_unusable_file_fail(daemon, repository, ser
         "site/secret.txt": ENCRYPTED,
         "apps/lists/main.tf": output('fileset("../../site", "*")'),
         "apps/reads/main.tf": output('filemd5("../../site/logo.png")'),
+        "apps/packs/main.tf": job("pack", create="tar cf $OUT/site.tar ../../site"),
         "apps/other/main.tf": output('fileset("../../site", "*.html")'),
         "apps/secret/main.tf": output('file("../../site/secret.txt")'),
         "apps/locked/main.tf": ENCRYPTED,
@@ -49,10 +51,10 @@ def test_only_the_stacks_that_need_an_unusable_file_fail(daemon, repository, ser
     daemon.start()
     for stack in ("other", "module"):
         daemon.reaches(stack, "synced")
-    for stack in ("lists", "reads"):
+    for stack in ("lists", "reads", "packs"):
         assert "Git LFS" in failure(daemon, stack)
     for stack in ("secret", "locked"):
         assert "git-crypt" in failure(daemon, stack)
     lfs_pointer(b"pixels", server.large_files)
-    for stack in ("lists", "reads"):
+    for stack in ("lists", "reads", "packs"):
         daemon.reaches(stack, "synced")
