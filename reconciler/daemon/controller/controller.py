@@ -67,6 +67,8 @@ class StackController:
         self._stopping = False
         self._rename_watch = RenameWatch()
         self._changed: dict[str, None] = {}
+        self._skipping: dict[str, None] = {}
+        """Stacks that only skip a revision, as most do at a commit. Fewer steps concern them."""
         self._unsaved: dict[str, None] = {}
         self._save_at = math.inf
         self._effects: list[effects.Effect] = []
@@ -76,13 +78,14 @@ class StackController:
         self._dispatch(event)
         self._follow_overruns()
         self._share_reads()
-        changed, self._changed = self._changed, {}
+        changed, shown = self._changed, self._changed | self._skipping
+        self._changed, self._skipping = {}, {}
         for name in changed:
             self._settle(name)
-        self._publish(changed)
+        self._publish(shown)
         self._unblock(changed)
         self._follow_renames(changed, before)
-        self._save(changed)
+        self._save(shown)
         self._start_runs()
         done, self._effects = self._effects, []
         return done
@@ -187,14 +190,15 @@ class StackController:
         if source is None or revision is None or (seen and seen.id == revision.id):
             return
         assert stack.definition
-        self._change(stack.name)
-        status = replace(stack.status, revision=seen)
+        status = replace(stack.status, revision=seen) if run else stack.status
         comparison = source.comparisons.get(seen) if seen else None
         folders = self._graph.folders[stack.definition.entry.source]
         if impact_of(status, revision, comparison, folders) is not RevisionImpact.NONE:
+            self._change(stack.name)
             stack.behind, stack.changed_at = True, stack.changed_at or source.arrived_at
             self._request(stack, Trigger.REVISION if seen else Trigger.START, revision != tried)
         elif run is None:
+            (self._changed if stack.behind else self._skipping)[stack.name] = None
             stack.behind, stack.status = False, transitions.skip_revision(status, revision)
 
     def _on_state_changed(self, name: str) -> None:
@@ -366,7 +370,7 @@ class StackController:
             view = None
             if stack := self._stacks.get(name):
                 view = StackView(stack.status, stack.behind or stack.inherited, stack.requests)
-                others = others.discard(name)
+                others = others.discard(name) if name in others else others
                 if not stack.lost:
                     self._effects.append(effects.ShowStatus(stack.status))
             owned = _put(owned, name, view)
@@ -396,8 +400,9 @@ class StackController:
         now, urgent = self._clock.monotonic(), []
         for stack in filter(None, map(self._stacks.get, changed)):
             status, saved = stack.status, stack.saved
-            has_moved = saved and saved.revision != status.revision
-            is_awaited = has_moved and self._concerns_peers(stack.name)
+            is_awaited = (
+                saved and self._concerns_peers(stack.name) and saved.revision != status.revision
+            )
             if saved is None or saved.phase is not status.phase or is_awaited:
                 urgent.append(stack)
             else:

@@ -42,6 +42,8 @@ class SourceTracker:
         self._lock = threading.Lock()
         self.stack_set = StackSet({}, {})
         self._is_rediscovery_due = False
+        self._matches: dict[tuple[str, str, bool], Collection[str] | None] | None = None
+        """What each glob matched in the last discovery."""
         self.pollers = self._pollers_for(resolved)
         self._put_in_force(resolved)
 
@@ -114,7 +116,8 @@ class SourceTracker:
                 return
             try:
                 revisions = self._revisions() | {poller.name: poller.revision}
-                graph = self._new_graph(self.resolved, revisions) if is_new else None
+                if is_new and not self._finds_the_same(revisions):
+                    graph = self._new_graph(self.resolved, revisions)
             finally:
                 self._loop.call(Fetched(poller.name, state, graph))
         if is_new:
@@ -148,9 +151,11 @@ class SourceTracker:
         snapshot, new = self._loop.snapshot, poller.revision
         last = snapshot.sources.get(poller.name)
         olds = {last.revision} if last else set()
-        for name, view in snapshot.owned.items():
-            if view.status.source == poller.name:
-                olds |= {view.status.revision, snapshot.running.get(name)}
+        statuses = {
+            n: v.status for n, v in snapshot.owned.items() if v.status.source == poller.name
+        }
+        olds.update(status.revision for status in statuses.values())
+        olds.update(revision for name, revision in snapshot.running.items() if name in statuses)
         comparisons = {
             old: poller.changed(old, new) for old in olds if old and new and old.id != new.id
         }
@@ -160,14 +165,11 @@ class SourceTracker:
         self, resolved: ResolvedSettings, revisions: dict[str, Revision | None]
     ) -> StackGraph | None:
         """None if the stacks are still the same."""
+        matches, self._matches = {}, None
 
         def discover(source: str, glob: str, files: bool) -> Collection[str] | None:
-            revision = revisions.get(source)
-            try:
-                return self.pollers[source].discover(revision, glob, files) if revision else None
-            except SourceError as problem:
-                _log.error("cannot discover stacks", source=source, detail=str(problem))
-                return None
+            found = matches[source, glob, files] = self._discover(revisions, source, glob, files)
+            return found
 
         snapshot = self._loop.snapshot
         statuses = {name: view.status for name, view in snapshot.others.items()}
@@ -179,10 +181,27 @@ class SourceTracker:
             self._services.metrics.set(table.UNMANAGED_FOLDERS, source, len(problems))
             for problem in problems if problems != self.stack_set.unmanaged.get(source) else ():
                 _log.error("a folder gets no stack", source=source, detail=problem)
-        before, self.stack_set = self.stack_set, found
+        before, self.stack_set, self._matches = self.stack_set, found, matches
         if found.stacks == before.stacks and snapshot.graph.definitions:
             return None
         return StackGraph(found.stacks)
+
+    def _finds_the_same(self, revisions: dict[str, Revision | None]) -> bool:
+        """Most commits add and remove no folder, and a status that matters has its own event."""
+        return self._matches is not None and all(
+            found is not None and self._discover(revisions, *glob) == found
+            for glob, found in self._matches.items()
+        )
+
+    def _discover(
+        self, revisions: dict[str, Revision | None], source: str, glob: str, files: bool
+    ) -> Collection[str] | None:
+        revision = revisions.get(source)
+        try:
+            return self.pollers[source].discover(revision, glob, files) if revision else None
+        except SourceError as problem:
+            _log.error("cannot discover stacks", source=source, detail=str(problem))
+            return None
 
     def _revisions(self) -> dict[str, Revision | None]:
         return {name: state.revision for name, state in self._loop.snapshot.sources.items()}
