@@ -41,9 +41,8 @@ class StateSummary(Struct, frozen=True, kw_only=True):
 
 
 class Usage(Struct, frozen=True):
-    """What a stack has, so that its counters can exist before their first event."""
+    """What a stack has, so that its counters of failures can exist before the first one."""
 
-    resource_types: tuple[str, ...] = ()
     provisioners: tuple[tuple[str, str], ...] = ()
     """Each type with its `when`."""
 

@@ -4,11 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from reconciler.daemon.metrics import registry, table
+from reconciler.daemon.metrics import exposition, table
 from reconciler.daemon.metrics.registry import Metrics
 from reconciler.daemon.stack_status import DriftStatus, StackStatus, Usage
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView
+from reconciler.sources.base import Revision
 from tests.rigs.controller import FakeClock
 from tests.rigs.programs import require
 
@@ -18,7 +19,7 @@ DRIFTED = StackStatus(
     source="s",
     path=".",
     phase=Phase.DRIFTED,
-    usage=Usage(("local_file",), (("local-exec", "create"),)),
+    usage=Usage((("local-exec", "create"),)),
     drift=DriftStatus(
         objects=tuple(DriftView(f"{ODD}{n or ''}", "local_file", "changed") for n in range(80))
     ),
@@ -40,17 +41,45 @@ def test_promtool_finds_nothing_wrong():
     assert (done.returncode, done.stdout + done.stderr) == (0, b"")
 
 
-def test_counters_start_at_zero_and_keep_their_count():
+def test_only_failures_of_the_stacks_own_provisioners_start_at_zero():
     metrics = Metrics()
     metrics.show(DRIFTED)
-    assert series(metrics, table.DRIFT_HEALED) == {("a", "local_file"): 0}
-    assert series(metrics, table.PROVISIONER_FAILURES)["a", "remote-exec", "destroy"] == 0
-    metrics.count(table.DRIFT_HEALED, "a", "local_file", by=2)
-    metrics.show(replace(DRIFTED, usage=Usage(("null_resource",))))
-    assert series(metrics, table.DRIFT_HEALED) == {
-        ("a", "local_file"): 2,
-        ("a", "null_resource"): 0,
+    assert series(metrics, table.DRIFT_HEALED) == {}
+    assert series(metrics, table.PROVISIONER_FAILURES) == {("a", "local-exec", "create"): 0}
+    metrics.count(table.PROVISIONER_FAILURES, "a", "local-exec", "create", by=2)
+    metrics.show(replace(DRIFTED, usage=Usage((("file", "create"),))))
+    assert series(metrics, table.PROVISIONER_FAILURES) == {
+        ("a", "local-exec", "create"): 2,
+        ("a", "file", "create"): 0,
     }
+
+
+def test_a_stack_that_has_been_pushed_to_and_healed_takes_under_2_kb():
+    metrics, name, now = Metrics(), "payments-prod", FakeClock().now()
+    empty = len(metrics.exposition())
+    revision = Revision(id="f" * 40, tree="", home="", time=now)
+    drift = DriftStatus(interval=60, last_check=now)
+    metrics.show(replace(DRIFTED, name=name, revision=revision, last_success=now, drift=drift))
+    for trigger in ("start", "revision", "timer"):
+        for outcome in ("applied", "unchanged"):
+            metrics.count(table.RUNS, name, trigger, outcome, by=1000)
+    for action in ("create", "update", "replace"):
+        metrics.count(table.APPLIED_CHANGES, name, action)
+    metrics.count(table.PROVISIONER_RUNS, name, "local-exec", "create", "success")
+    for counter in (table.DRIFT_DETECTED, table.DRIFT_HEALED):
+        metrics.count(counter, name, "aws_security_group")
+    assert len(metrics.exposition()) - empty <= 2048
+
+
+def test_a_later_scrape_has_each_stacks_own_values():
+    metrics = Metrics()
+    for name in "abc":
+        metrics.show(replace(DRIFTED, name=name))
+    before = series(metrics, table.RESOURCE_DRIFT)
+    metrics.show(replace(DRIFTED, drift=DriftStatus(objects=DRIFTED.drift.objects[:1])))
+    metrics.show(replace(DRIFTED, name="c", drift=DriftStatus()))
+    unchanged = {labels: 1 for labels in before if labels[0] == "b"}
+    assert series(metrics, table.RESOURCE_DRIFT) == unchanged | {("a", ODD, "changed"): 1}
 
 
 def test_series_are_capped_and_go_when_their_subject_does():
@@ -83,7 +112,7 @@ def test_a_name_that_is_not_utf8_does_not_fail_the_scrape():
 
 
 def test_a_run_can_be_counted_while_a_scrape_is_formatted(monkeypatch):
-    metrics, generate = Metrics(), registry.generate_latest
+    metrics, generate = Metrics(), exposition.generate_latest
     metrics.show(DRIFTED)
 
     def generate_while_counting(collector):
@@ -91,6 +120,6 @@ def test_a_run_can_be_counted_while_a_scrape_is_formatted(monkeypatch):
         return generate(collector)
 
     with ThreadPoolExecutor(1) as other_thread, monkeypatch.context() as patch:
-        patch.setattr(registry, "generate_latest", generate_while_counting)
-        assert series(metrics, table.DRIFT_HEALED) == {("a", "local_file"): 0}
+        patch.setattr(exposition, "generate_latest", generate_while_counting)
+        assert series(metrics, table.DRIFT_HEALED) == {}
     assert series(metrics, table.DRIFT_HEALED)["a", "local_file"] > 0

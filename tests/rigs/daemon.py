@@ -127,9 +127,9 @@ class Daemon:
         ]
 
     def metric(self, name, **labels):
-        """The sum of the series with those labels, or None if there is none."""
-        samples = self.samples(name, **labels)
-        return sum(sample.value for sample in samples) if samples else None
+        """The sum of the series with those labels. A gauge that has none gives None."""
+        samples, is_count = self.samples(name, **labels), name.endswith(("_total", "_changes"))
+        return sum(sample.value for sample in samples) if samples or is_count else None
 
     def status(self, stack):
         samples = self.samples("stack_status", stack=stack)

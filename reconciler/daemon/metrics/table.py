@@ -9,7 +9,6 @@ from msgspec import Struct
 PREFIX = "reconciler_"
 MAX_DRIFT_SERIES = 50
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 150, 300, 600, 1800, 3600)
-ACTIONS = ("create", "update", "replace", "delete", "import", "move", "forget")
 PHASES = ("fetch", "plan", "apply")
 
 
@@ -91,7 +90,10 @@ CHANGE_TO_APPLIED = _define(
     "From the start of the fetch that brought a revision until a stack had applied it.",
 )
 PENDING_CHANGES = _define(
-    GAUGE, "pending_changes", "stack action", "Changes that are planned and not applied."
+    GAUGE,
+    "pending_changes",
+    "stack action",
+    "Changes that are planned and not applied, while there are any.",
 )
 APPLIED_CHANGES = _define(
     COUNTER, "applied_changes_total", "stack action", "Changes that were carried out."

@@ -102,7 +102,7 @@ def usage_of(configuration: Configuration, snapshot: Snapshot) -> Usage:
     for record in snapshot.records.objects.values():
         if record.teardown:
             used.update((p.type, "destroy") for p in record.teardown.provisioners)
-    return Usage(tuple(sorted({block.type for block in blocks})), tuple(sorted(used)))
+    return Usage(tuple(sorted(used)))
 
 
 def reads_of(plan: Plan, traffic: Mapping[ProviderAddress, Traffic]) -> dict[str, int]:

@@ -87,7 +87,7 @@ def test_every_field_of_a_status_is_kept(upgraded):
         synced_revision="c1",
         source_identity="git://x",
         state=StateSummary(lineage="l", serial=7, managed=3),
-        usage=Usage(("a",), (("local-exec", "create"),)),
+        usage=Usage((("local-exec", "create"),)),
         plan=PendingPlan(id="p1", changes={"delete": 1}),
         retry=RetryStatus(attempts=2, due_at=day(4), failure="Error: no"),
         drift=DriftStatus(
