@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reconciler.configuration.blocks.encryption import merge_encryption
-from reconciler.configuration.blocks.terraform import Settings
+from reconciler.configuration.blocks.terraform import TerraformSettings
 from reconciler.configuration.model import (
     BackendBlock,
     EncryptionBlock,
@@ -40,8 +40,8 @@ class Assembly:
         self._problems = problems
 
     def module(self, files: Sequence[SourceFile]) -> Module:
-        primary: list[Settings] = []
-        overriding: list[Settings] = []
+        primary: list[TerraformSettings] = []
+        overriding: list[TerraformSettings] = []
         for block, settings in self.by_type["terraform"]:
             (overriding if is_override(block.range.file.name) else primary).append(settings)
         self._check_version(primary, overriding)
@@ -92,13 +92,15 @@ class Assembly:
                 found[name] = local
         return found
 
-    def _check_version(self, primary: list[Settings], overriding: list[Settings]) -> None:
+    def _check_version(
+        self, primary: list[TerraformSettings], overriding: list[TerraformSettings]
+    ) -> None:
         replacing = [settings for settings in overriding if settings.unmet_version is not None]
         for settings in replacing[-1:] or primary:
             self._problems.extend(settings.unmet_version or ())
 
     def _requirements(
-        self, primary: list[Settings], overriding: list[Settings]
+        self, primary: list[TerraformSettings], overriding: list[TerraformSettings]
     ) -> Mapping[str, ProviderRequirement]:
         places = [where for settings in primary for where, _ in settings.requirements]
         self._only_one("required_providers block", places)
@@ -106,7 +108,7 @@ class Assembly:
         return {name: requirement for block in blocks for name, requirement in block.items()}
 
     def _provider_meta(
-        self, primary: list[Settings], overriding: list[Settings]
+        self, primary: list[TerraformSettings], overriding: list[TerraformSettings]
     ) -> Mapping[str, Body]:
         found: dict[str, Block] = {}
         for block in [block for settings in primary for block in settings.provider_meta]:
@@ -116,7 +118,7 @@ class Assembly:
         return {name: block.body for name, block in found.items()}
 
     def _encryption(
-        self, primary: list[Settings], overriding: list[Settings]
+        self, primary: list[TerraformSettings], overriding: list[TerraformSettings]
     ) -> EncryptionBlock | None:
         found = None
         for group in [primary, *([settings] for settings in overriding)]:
@@ -125,7 +127,9 @@ class Assembly:
             found = merge_encryption(found, blocks[0] if blocks else None)
         return found
 
-    def _backend(self, primary: list[Settings], overriding: list[Settings]) -> BackendBlock | None:
+    def _backend(
+        self, primary: list[TerraformSettings], overriding: list[TerraformSettings]
+    ) -> BackendBlock | None:
         backends = [backend for settings in primary for backend in settings.backends]
         self._only_one("backend block", [backend.range for backend in backends])
         for settings in overriding:

@@ -98,12 +98,12 @@ class Lifecycle(Struct, frozen=True, eq=False):
     """If it refers to anything. In a `ModuleTree`, `prevent_destroy` is its value."""
     ignore_all: bool = False
     ignore_changes: Sequence[tuple[AttributePath, Range]] = ()
-    replace_triggered_by: Sequence[Trigger] = ()
+    replace_triggered_by: Sequence[ReplaceTrigger] = ()
     preconditions: Sequence[Condition] = ()
     postconditions: Sequence[Condition] = ()
 
 
-class Trigger(Declaration, frozen=True, kw_only=True):
+class ReplaceTrigger(Declaration, frozen=True, kw_only=True):
     """One entry of `replace_triggered_by`."""
 
     type: str

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from hashlib import blake2b
 
-from reconciler.language.scope import Nesting, Scope
+from reconciler.language.scope import Scope, ScopeNesting
 from reconciler.language.unknowns import UNKNOWN_STRING
 from reconciler.language.values import Object, Set, Value
 
@@ -33,7 +33,7 @@ def kept_value(
 
 def _position(scope: Scope) -> str:
     steps: list[object] = []
-    while isinstance(nesting := scope.origin, Nesting):
+    while isinstance(nesting := scope.origin, ScopeNesting):
         steps.append(_loop_key(scope, nesting) if nesting.key_name is not None else nesting.step)
         scope = nesting.outer
     for name, attribute in (("each", "key"), ("count", "index")):
@@ -42,7 +42,7 @@ def _position(scope: Scope) -> str:
     return blake2b(ascii((scope.origin, steps)).encode(), digest_size=10).hexdigest()
 
 
-def _loop_key(scope: Scope, nesting: Nesting) -> object:
+def _loop_key(scope: Scope, nesting: ScopeNesting) -> object:
     """A sensitive key is replaced by its index, since it could be guessed from a digest."""
     key, sensitive = scope.names[nesting.key_name or ""], nesting.step
     if isinstance(sensitive, dict | Set):

@@ -46,14 +46,16 @@ class Scope(Struct, frozen=True, eq=False):
     call_provider: Callable[[str, str, Sequence[Value]], Value] | None = None
     """Calls `provider::NAME::FUNCTION`, given NAME (or `NAME::ALIAS`), FUNCTION and arguments."""
     origin: object = None
-    """Tells calls at one place in the source apart: an address, or a `Nesting` in another scope."""
+    """An address or a `ScopeNesting`, which tells apart the calls at one place in the source."""
 
     def nested(self, step: object, names: Mapping[str, Value] | None = None) -> Scope:
         names = self.names if names is None else names
-        return Scope(self.environment, self.symbols, names, self.call_provider, Nesting(self, step))
+        return Scope(
+            self.environment, self.symbols, names, self.call_provider, ScopeNesting(self, step)
+        )
 
 
-class Nesting(Struct, frozen=True, eq=False):
+class ScopeNesting(Struct, frozen=True, eq=False):
     """How a scope lies inside another: in a call, or in an element of a loop or `dynamic` block."""
 
     outer: Scope

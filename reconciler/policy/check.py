@@ -8,7 +8,7 @@ import tempfile
 
 from reconciler.engine.plan import Plan
 from reconciler.language.plain import dumps
-from reconciler.policy.model import Check, Decision, Finding, PolicyContext
+from reconciler.policy.model import CheckCommand, Decision, Finding, PolicyContext
 from reconciler.reports.json_plan import plan_json
 from reconciler.reports.lines import printable
 from reconciler.system import processes
@@ -18,7 +18,7 @@ _SHOWN = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def run_check(check: Check, plan: Plan, context: PolicyContext) -> Finding | None:
+def run_check(check: CheckCommand, plan: Plan, context: PolicyContext) -> Finding | None:
     """Whatever keeps the command from passing the plan refuses it."""
     try:
         status, output = _run(check, dumps(plan_json(plan)), context)
@@ -40,7 +40,7 @@ def run_check(check: Check, plan: Plan, context: PolicyContext) -> Finding | Non
     return Finding("check", Decision.DENY, message, "Change the configuration, or the check.")
 
 
-def _run(check: Check, document: bytes, context: PolicyContext) -> tuple[int, str]:
+def _run(check: CheckCommand, document: bytes, context: PolicyContext) -> tuple[int, str]:
     if not check.command:
         raise ValueError("its command is empty")
     directory = check.directory or context.directory

@@ -53,7 +53,7 @@ class Window(Struct, frozen=True, kw_only=True):
     zone: str = "UTC"
 
 
-class Check(Struct, frozen=True, kw_only=True):
+class CheckCommand(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     """Gets the JSON plan on standard input. Any status but 0 refuses."""
     timeout: float = 60.0
@@ -67,7 +67,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     """None means the default limit. A trailer can lift that one, but not one that is set here."""
     rules: tuple[Rule, ...] = ()
     windows: tuple[Window, ...] = ()
-    check: Check | None = None
+    check: CheckCommand | None = None
     replace_tainted: bool = False
     """An object whose own provisioner failed is replaced at every try, and that is not held."""
 

@@ -15,13 +15,13 @@ BUILTIN, PLUGIN = "builtin", "plugin"
 _TERRAFORM = ProviderAddress.implied("terraform")
 
 
-class Selection(Struct, frozen=True):
+class ProviderChoice(Struct, frozen=True):
     builtin: type[Builtin] | None
     reason: str = ""
     """A clause to follow "because". Empty where there was nothing to choose."""
 
 
-def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) -> Selection:
+def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) -> ProviderChoice:
     address = usage.address
     builtin = builtin_for(address)
     forced = _forced(address, request)
@@ -29,7 +29,7 @@ def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) 
         detail = f"{address} has no plugin, and the only provider in its namespace is {_TERRAFORM}."
         raise error("Provider is not available", detail, usage.where)
     if forced == PLUGIN:
-        return Selection(None, "the settings ask for it")
+        return ProviderChoice(None, "the settings ask for it")
     unsupported_reason = builtin.unsupported_reason(usage) if builtin else "there is none"
     if forced == BUILTIN:
         if unsupported_reason:
@@ -39,15 +39,17 @@ def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) 
                 "Remove that setting to use the plugin.",
                 usage.where,
             )
-        return Selection(builtin, "the settings ask for it")
+        return ProviderChoice(builtin, "the settings ask for it")
     if builtin is None:
-        return Selection(None)
+        return ProviderChoice(None)
     if not unsupported_reason and builtin.prefers_plugin:
         if lock_file.entry(address):
             unsupported_reason = "the lock file pins it"
         elif usage.stored_types and request.writers.get(str(address)) != BUILTIN:
             unsupported_reason = "the plugin wrote objects in the state"
-    return Selection(None, unsupported_reason) if unsupported_reason else Selection(builtin)
+    return (
+        ProviderChoice(None, unsupported_reason) if unsupported_reason else ProviderChoice(builtin)
+    )
 
 
 def _forced(address: ProviderAddress, request: ProviderRequest) -> str:

@@ -8,7 +8,7 @@ from reconciler.engine.plan import Action, Change, DriftKind, OutsideChange, Rea
 from reconciler.engine.secrets import Secrets
 from reconciler.language.addresses import InstanceAddress, Mode, key_text, module_text
 from reconciler.language.values import Null, Object, Value
-from reconciler.reports.diff import Diff
+from reconciler.reports.diff import DiffRenderer
 from reconciler.reports.lines import Line, LineKind, printable
 from reconciler.reports.values import scalar_text
 from reconciler.state.model import ObjectKey
@@ -69,7 +69,7 @@ def change_lines(change: Change, secrets: Secrets) -> list[Line]:
         else:
             origin = ", as last applied" if provisioner.recorded else ""
             lines.append(Line(LineKind.NOTE, f"{subject} will run{origin}"))
-    diff = Diff(secrets, change.replace_paths, whole=change.importing is not None)
+    diff = DiffRenderer(secrets, change.replace_paths, whole=change.importing is not None)
     after = change.before if change.action is Action.FORGET else change.after
     diff.resource(change.schema.block, change.before, after)
     return [*lines, _opening(change.action, change.address), *diff.lines, _CLOSE]
@@ -79,7 +79,7 @@ def outside_lines(change: OutsideChange, secrets: Secrets) -> list[Line]:
     """Shows the difference from what the state holds to what was found."""
     gone = isinstance(change.found, Null)
     fate = "has been deleted" if change.kind is DriftKind.DELETED else "has changed"
-    diff = Diff(secrets)
+    diff = DiffRenderer(secrets)
     diff.resource(change.schema.block, change.stored, change.stored if gone else change.found)
     opening = _opening(Action.DELETE if gone else Action.UPDATE, change.key.address)
     heading = Line(LineKind.HEADING, f"  # {object_name(change.key)} {fate}")
@@ -94,7 +94,7 @@ def drift_lines(change: OutsideChange, secrets: Secrets) -> list[Line]:
         fate = "is gone" if change.kind is DriftKind.DELETED else "was changed outside"
         return [Line(LineKind.HEADING, f"  # {name} {fate}")]
     kept: dict[str, Value] = {key: found[key] for key in change.attributes or found}
-    diff = Diff(secrets)
+    diff = DiffRenderer(secrets)
     diff.resource(change.schema.block, stored, Object({**stored, **kept}))
     heading = Line(LineKind.HEADING, f"  # {name} has drifted (wanted -> found)")
     return [heading, _opening(Action.UPDATE, change.key.address), *diff.lines, _CLOSE]

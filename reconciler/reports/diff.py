@@ -55,7 +55,7 @@ class Place(NamedTuple):
         return Place(self.depth + 1, (*self.path, step), label, end)
 
 
-class Diff:
+class DiffRenderer:
     def __init__(
         self, secrets: Secrets, replace_paths: Collection[AttributePath] = (), whole: bool = False
     ) -> None:

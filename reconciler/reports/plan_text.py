@@ -8,7 +8,7 @@ from reconciler.engine.plan import Action, Change, Plan, PlanMode
 from reconciler.engine.secrets import MASK
 from reconciler.language.values import Sensitive, Value, identical, unmark
 from reconciler.reports.change_text import SIGNS, change_lines, outside_lines
-from reconciler.reports.diff import Diff
+from reconciler.reports.diff import DiffRenderer
 from reconciler.reports.lines import BLANK, Line, LineKind, counted, printable
 from reconciler.reports.summary import has_changes, summarize, visible_changes
 
@@ -56,7 +56,7 @@ def provider_lines(served_by: Mapping[str, str]) -> list[Line]:
 def output_change_lines(plan: Plan) -> list[Line]:
     changed = {o.name: o for o in plan.outputs if o.action is not Action.NO_OP}
     width = max(map(len, changed), default=0)
-    diff = Diff(plan.secrets)
+    diff = DiffRenderer(plan.secrets)
     for name, output in sorted(changed.items()):
         before = None if output.action is Action.CREATE else output.before
         after = None if output.action is Action.DELETE else output.after

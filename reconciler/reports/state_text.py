@@ -9,7 +9,7 @@ from reconciler.engine.secrets import Secrets
 from reconciler.language.plain import from_plain
 from reconciler.language.values import Value, mark, mark_paths
 from reconciler.reports.change_text import block_header, object_name
-from reconciler.reports.diff import Diff
+from reconciler.reports.diff import DiffRenderer
 from reconciler.reports.lines import BLANK, Line, LineKind, printable
 from reconciler.reports.values import value_text
 from reconciler.state.model import State, StoredObject, StoredOutput
@@ -52,7 +52,7 @@ def output_lines(outputs: Mapping[str, StoredOutput], secrets: Secrets) -> list[
 
 
 def object_lines(stored: Change, tainted: bool, secrets: Secrets) -> list[Line]:
-    diff = Diff(secrets, whole=True)
+    diff = DiffRenderer(secrets, whole=True)
     diff.resource(stored.schema.block, stored.before, stored.before)
     return [
         Line(LineKind.HEADING, f"# {object_name(stored.key)}:{' (tainted)' if tainted else ''}"),

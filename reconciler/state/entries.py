@@ -39,7 +39,7 @@ class Settled(_Entry, frozen=True):
     key: ObjectKey
 
 
-class Trace(Struct, frozen=True, array_like=True, gc=False):
+class ObjectFingerprint(Struct, frozen=True, array_like=True, gc=False):
     """Enough to recognise an object after Terraform has rewritten the state around it."""
 
     content: str
@@ -47,17 +47,17 @@ class Trace(Struct, frozen=True, array_like=True, gc=False):
     """Equal for two versions of one real object. Empty if its type gives it no name."""
 
     @staticmethod
-    def of(stored: StoredObject | None) -> Trace | None:
+    def of(stored: StoredObject | None) -> ObjectFingerprint | None:
         if stored is None:
             return None
         name = stored.attributes.get("id") or stored.identity
         content = digest(canonical([stored.attributes, stored.tainted]))
-        return Trace(content, digest(canonical(name)) if name else "")
+        return ObjectFingerprint(content, digest(canonical(name)) if name else "")
 
 
 class Put(_Entry, frozen=True):
     key: ObjectKey
-    was: Trace | None
+    was: ObjectFingerprint | None
     was_record: PackedRecord | None
     record: PackedRecord | None
     provider: ProviderConfigAddress | None

@@ -18,7 +18,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Severit
 from reconciler.language.plain import loads
 from reconciler.state import entries
 from reconciler.state.encoding import encode_outputs, same_object
-from reconciler.state.entries import Entry, Notes, Trace, digest
+from reconciler.state.entries import Entry, Notes, ObjectFingerprint, digest
 from reconciler.state.format import decode_object, decode_outputs
 from reconciler.state.journal import damaged_journal
 from reconciler.state.model import (
@@ -48,7 +48,7 @@ class Recovery(Struct, frozen=True):
 class _History(Struct):
     """What one run did to one object."""
 
-    known: list[Trace | None]
+    known: list[ObjectFingerprint | None]
     """Each version that the backend may have had from the run, or before it."""
     stored: StoredObject | None = None
     created: bool = False
@@ -105,7 +105,7 @@ class _Replay:
     def _put(self, put: entries.Put) -> None:
         history = self.objects.setdefault(put.key, _History([]))
         history.stored = put.provider and decode_object(loads(bytes(put.stored)), put.provider)
-        history.known += [put.was, Trace.of(history.stored)]
+        history.known += [put.was, ObjectFingerprint.of(history.stored)]
         intent = self.intents.pop(put.key, None)
         history.created |= intent is not None and intent.operation is Operation.CREATE
 
@@ -139,7 +139,7 @@ class _Merge:
         self._changed = False
         self._placed: dict[ObjectKey, ObjectKey | None] = {}
         """Where our object went, if not to its own key. None if it was not taken."""
-        theirs = {key: Trace.of(state.objects.get(key)) for key in replay.objects}
+        theirs = {key: ObjectFingerprint.of(state.objects.get(key)) for key in replay.objects}
         behind = {key for key, history in replay.objects.items() if theirs[key] in history.known}
         self._theirs_by_name = {
             _real_object(key, stored): key
@@ -177,7 +177,7 @@ class _Merge:
         self._warn(key, f"It stays at {other}, where the state has it now.")
         return True
 
-    def _clash(self, key: ObjectKey, history: _History, theirs: Trace | None) -> None:
+    def _clash(self, key: ObjectKey, history: _History, theirs: ObjectFingerprint | None) -> None:
         ours = history.known[-1]
         self._placed[key] = None
         if key.address.mode is Mode.DATA or self._held_elsewhere(key, history):
@@ -243,6 +243,6 @@ class _Merge:
 
 
 def _real_object(key: ObjectKey, stored: StoredObject) -> tuple[str, ...]:
-    trace = Trace.of(stored)
+    trace = ObjectFingerprint.of(stored)
     assert trace is not None
     return key.address.mode, key.address.type, trace.name or trace.content

@@ -20,7 +20,7 @@ from reconciler.state import entries
 from reconciler.state.backends.base import Backend, Part
 from reconciler.state.documents import StateDocuments
 from reconciler.state.encoding import encode_outputs, same_object
-from reconciler.state.entries import Entry, Notes, Trace, digest
+from reconciler.state.entries import Entry, Notes, ObjectFingerprint, digest
 from reconciler.state.errors import LostLockError, StorageError
 from reconciler.state.journal import Journal
 from reconciler.state.model import (
@@ -125,7 +125,7 @@ class Transaction:
         data = Raw(self._documents.encoder.encode_object(key, stored)) if stored else _GONE
         records = self._pack(was_record), self._pack(record)
         provider = stored.provider if stored else None
-        self._buffer.append(entries.Put(key, Trace.of(was), *records, provider, data))
+        self._buffer.append(entries.Put(key, ObjectFingerprint.of(was), *records, provider, data))
 
     def _pack(self, record: Record | None) -> PackedRecord | None:
         if record is None:

@@ -38,7 +38,7 @@ PROCESS_SECONDS = 60.0
 """How long a `credential_process` may take, as in the SDK that OpenTofu uses."""
 
 
-class Role(Struct, frozen=True, kw_only=True):
+class AssumedRole(Struct, frozen=True, kw_only=True):
     arn: str
     arguments: Mapping[str, Any] = {}
     """Further arguments of STS's call, such as `RoleSessionName` and `DurationSeconds`."""
@@ -57,8 +57,8 @@ class AwsOptions(Struct, frozen=True, kw_only=True):
     token: str = ""
     config_files: tuple[str, ...] = ()
     credentials_files: tuple[str, ...] = ()
-    web_identity: Role | None = None
-    roles: tuple[Role, ...] = ()
+    web_identity: AssumedRole | None = None
+    roles: tuple[AssumedRole, ...] = ()
     """These are assumed one after the other."""
     endpoints: Mapping[str, str] = {}
     """The keys are botocore's names for the services."""
@@ -213,7 +213,7 @@ class AwsSession(Session):  # type: ignore[misc]
             )
         return _renewed_late(found)
 
-    def _web_identity(self, role: Role) -> Any:
+    def _web_identity(self, role: AssumedRole) -> Any:
         def token() -> str:
             return role.token or self._path(role.token_file).read_text().strip()
 
@@ -252,7 +252,7 @@ class AwsSession(Session):  # type: ignore[misc]
             return None
         name = variable("AWS_ROLE_SESSION_NAME")
         arguments = {"RoleSessionName": name} if name else {}
-        return self._web_identity(Role(arn=arn, arguments=arguments, token_file=token_file))
+        return self._web_identity(AssumedRole(arn=arn, arguments=arguments, token_file=token_file))
 
     def _metadata_fetcher(self) -> Any:
         setting = self.get_config_variable

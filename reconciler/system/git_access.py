@@ -9,7 +9,7 @@ from typing import Protocol
 from msgspec import Struct
 
 
-class Access(Struct, frozen=True):
+class GitAccess(Struct, frozen=True):
     """The settings and credentials for one call of git, and the texts to hide in its errors."""
 
     config: tuple[tuple[str, str], ...] = ()
@@ -18,5 +18,5 @@ class Access(Struct, frozen=True):
 
 
 class GitCredentials(Protocol):
-    def access_to(self, url: str, scratch: Path) -> AbstractContextManager[Access] | None:
+    def access_to(self, url: str, scratch: Path) -> AbstractContextManager[GitAccess] | None:
         """None if they are not for that URL's host. `scratch` is a private folder."""

@@ -7,7 +7,7 @@ from reconciler.language.schema import AttributeSchema, BlockSchema, NestedSchem
 from reconciler.language.types import DYNAMIC, NUMBER, STRING, list_of, map_of, set_of
 from reconciler.language.values import NULL, UNKNOWN, Object, Sensitive, Tuple, mark_paths
 from reconciler.reports.alignment import align_lists
-from reconciler.reports.diff import Diff
+from reconciler.reports.diff import DiffRenderer
 from reconciler.reports.lines import LineKind
 from tests.rigs.reports import text_of
 
@@ -43,7 +43,7 @@ def lines(before, after, paths=(), secret=None):
     secrets = Secrets()
     if secret:
         secrets.learn(Sensitive(secret))
-    diff = Diff(secrets, paths)
+    diff = DiffRenderer(secrets, paths)
     diff.resource(SCHEMA, before, after)
     return diff.lines
 

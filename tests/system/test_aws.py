@@ -5,7 +5,7 @@ import json
 import pytest
 from botocore.exceptions import NoCredentialsError, ProfileNotFound
 
-from reconciler.system.aws import AwsOptions, AwsSession, Role
+from reconciler.system.aws import AssumedRole, AwsOptions, AwsSession
 from tests.rigs.moto import moto_server  # noqa: F401
 from tests.rigs.ssh_relay import Relay
 
@@ -85,7 +85,7 @@ def test_roles(session, tmp_path):
     assert session({}, profile="r").region == "eu-west-1"
     pod = {"AWS_ROLE_ARN": ROLE.format("2" * 12), "AWS_WEB_IDENTITY_TOKEN_FILE": "token"}
     assert account(session(pod)) == "2" * 12
-    assert account(session(pod, roles=(Role(arn=ROLE.format("3" * 12)),))) == "3" * 12
+    assert account(session(pod, roles=(AssumedRole(arn=ROLE.format("3" * 12)),))) == "3" * 12
 
 
 def test_a_credential_process_gets_the_stacks_environment(session, tmp_path):

@@ -23,7 +23,7 @@ from reconciler.sources.catalog import open_source
 from reconciler.sources.checkout.scratch import copy_home
 
 
-class SourceFiles(Struct, frozen=True):
+class ChosenRevision(Struct, frozen=True):
     source: Source
     revision: Revision
     is_fetched: bool
@@ -31,7 +31,7 @@ class SourceFiles(Struct, frozen=True):
     checkout: Path | None = None
     """The user's own checkout, if its files stand in for the source's."""
 
-    def newest(self) -> SourceFiles:
+    def newest(self) -> ChosenRevision:
         """The running daemon may have fetched again since."""
         last = None if self.is_fetched else self.source.last()
         return replace(self, revision=last or self.revision)
@@ -55,7 +55,7 @@ class StackFinder:
         """With `scratch`, the sources are copied there and the daemon's are left as they are."""
         self._resolved, self._scratch, self._preview_in = resolved, scratch, preview_in
         self._held = held
-        self._files: dict[str, SourceFiles] = {}
+        self._files: dict[str, ChosenRevision] = {}
 
     def stack(self, name: str, statuses: Mapping[str, StackStatus]) -> StackDefinition:
         every = self._resolved.settings.stacks
@@ -69,7 +69,7 @@ class StackFinder:
             raise error(f'There is no stack "{name}"', f"The settings do not have it.{near}")
         return stacks[name]
 
-    def files(self, source: str) -> SourceFiles:
+    def files(self, source: str) -> ChosenRevision:
         if source not in self._files:
             self._files[source] = self._of_checkout(source) or self._of_daemon(source)
         return self._files[source]
@@ -78,15 +78,15 @@ class StackFinder:
         found = self.files(source)
         return found.source.discover(found.revision, glob, files)
 
-    def _of_checkout(self, name: str) -> SourceFiles | None:
+    def _of_checkout(self, name: str) -> ChosenRevision | None:
         url, scratch = self._resolved.settings.sources[name].git, self._scratch
         root = url and self._preview_in and _checkout_of(url, self._preview_in)
         if not (root and scratch):
             return None
         source = open_source(DirectorySettings(path=root, in_place=False), scratch / name)
-        return SourceFiles(source, source.fetch(), is_fetched=True, checkout=root)
+        return ChosenRevision(source, source.fetch(), is_fetched=True, checkout=root)
 
-    def _of_daemon(self, name: str) -> SourceFiles:
+    def _of_daemon(self, name: str) -> ChosenRevision:
         data, fetched = self._resolved.data, None
         home = data.source_home(name)
         if self._scratch:
@@ -101,7 +101,7 @@ class StackFinder:
                 fetched = source.fetch()
         if (revision := fetched or source.last()) is None:
             raise error(f'The daemon has not read "{name}" yet', "`reconciler status` says why.")
-        return SourceFiles(source, replace(revision, home=str(home)), fetched is not None)
+        return ChosenRevision(source, replace(revision, home=str(home)), fetched is not None)
 
 
 def _checkout_of(url: str, directory: Path) -> Path | None:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.cli.access import Access
-from reconciler.cli.daemon_stack.finding import SourceFiles, StackFinder
+from reconciler.cli.daemon_stack.finding import ChosenRevision, StackFinder
 from reconciler.cli.daemon_stack.installation import open_database, read_settings, take_lease
 from reconciler.cli.flags import Flags
 from reconciler.cli.locations import cache_directory
@@ -42,7 +42,7 @@ class DaemonStack(Struct, frozen=True, kw_only=True):
     config: Path | None
     """The settings file, if the command named one."""
     definition: StackDefinition
-    files: SourceFiles
+    files: ChosenRevision
     tree: Checkout
     database: Database | None
     """A command that writes always has one."""
@@ -123,7 +123,7 @@ def _seen(status: StackStatus) -> StateSummary:
 
 
 def _files_to_read(
-    spec: StackSpec, files: SourceFiles, status: StackStatus
+    spec: StackSpec, files: ChosenRevision, status: StackStatus
 ) -> AbstractContextManager[Checkout]:
     if files.checkout:
         return check_out(files.revision, spec.name, spec.path)

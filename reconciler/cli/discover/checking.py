@@ -21,7 +21,7 @@ from reconciler.state.backends.catalog import backend_kind, open_backend
 _WORKSPACE = re.compile(r"\b(terraform|tofu)\.workspace\b")
 
 
-class Finding(Struct, frozen=True, kw_only=True):
+class LoadResult(Struct, frozen=True, kw_only=True):
     """About one root module in one environment."""
 
     folder: str
@@ -38,7 +38,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     reads_workspace: bool = False
 
 
-def check(root: Path, folder: str, environments: list[Environment], cache: Path) -> list[Finding]:
+def check(
+    root: Path, folder: str, environments: list[Environment], cache: Path
+) -> list[LoadResult]:
     directory = root / folder
     loader = Loader(directory, cache / "unused", cache, {})
     findings = []
@@ -56,12 +58,14 @@ def check(root: Path, folder: str, environments: list[Environment], cache: Path)
             findings.append(_finding(folder, environment, stack, loader.load_local(stack.inputs)))
         except DiagnosticError as failure:
             findings.append(
-                Finding(folder=folder, environment=environment, errors=failure.diagnostics)
+                LoadResult(folder=folder, environment=environment, errors=failure.diagnostics)
             )
     return findings
 
 
-def _finding(folder: str, environment: Environment, stack: Stack, loaded: Configuration) -> Finding:
+def _finding(
+    folder: str, environment: Environment, stack: Stack, loaded: Configuration
+) -> LoadResult:
     module, needs = loaded.root.module, []
     if unset := unset_variables(module, stack.directory, stack.inputs):
         needs.append(f"values for {', '.join(unset)}")
@@ -80,7 +84,7 @@ def _finding(folder: str, environment: Environment, stack: Stack, loaded: Config
             needs.append(
                 f"backend settings or credentials ({(first.detail or first.summary).rstrip('.')})"
             )
-    return Finding(
+    return LoadResult(
         folder=folder,
         environment=environment,
         needs=tuple(needs),

@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 import click
 import yaml
 
-from reconciler.cli.discover.checking import Finding, check
-from reconciler.cli.discover.entries import Entry, EntryWriter
+from reconciler.cli.discover.checking import LoadResult, check
+from reconciler.cli.discover.entries import EntryWriter, StackEntry
 from reconciler.cli.discover.environments import EnvironmentFinder
-from reconciler.cli.discover.folders import Repository, Role, read_repository
+from reconciler.cli.discover.folders import ModuleRole, Repository, read_repository
 from reconciler.cli.flags import Flags
 from reconciler.cli.locations import cache_directory
 from reconciler.daemon.settings.placeholders import placeholders_in
@@ -27,7 +27,7 @@ from reconciler.language.parsing import ParseCache
 from reconciler.reports.lines import counted, printable
 
 _SHOWN_ERRORS = 3
-_PLURALS = {Role.UNUSED: "modules that nothing here calls"}
+_PLURALS = {ModuleRole.UNUSED: "modules that nothing here calls"}
 
 
 @click.command()
@@ -47,9 +47,9 @@ def discover(flags: Flags, folder: Path) -> None:
         raise error("No configuration files", f"{directory} has no .tf or .tofu file at any depth.")
     finder = EnvironmentFinder(repository)
     for path, role in repository.roles.items():
-        if role is Role.UNUSED and finder.has_variable_files(path):
-            repository.roles[path] = Role.ROOT
-    roots = [path for path, role in repository.roles.items() if role is Role.ROOT]
+        if role is ModuleRole.UNUSED and finder.has_variable_files(path):
+            repository.roles[path] = ModuleRole.ROOT
+    roots = [path for path, role in repository.roles.items() if role is ModuleRole.ROOT]
     findings = {path: check(root, path, finder.of(path), cache) for path in roots}
     click.echo("\n".join(map(printable, _report(repository, findings))), err=True)
     click.echo("\n".join(_settings_lines(repository, url, findings)))
@@ -71,7 +71,7 @@ def _origin(directory: Path) -> tuple[Path, str] | None:
 
 
 def _settings_lines(
-    repository: Repository, url: str, findings: Mapping[str, Sequence[Finding]]
+    repository: Repository, url: str, findings: Mapping[str, Sequence[LoadResult]]
 ) -> Iterator[str]:
     name = as_name(repository.root.name)
     loading = {path: [one for one in found if not one.errors] for path, found in findings.items()}
@@ -90,7 +90,7 @@ def _settings_lines(
         yield f"  # Left out: {printable(f'{_subject(finding)}: {finding.errors[0].summary}')}."
 
 
-def _needs_own_copy(entry: Entry) -> bool:
+def _needs_own_copy(entry: StackEntry) -> bool:
     """Stacks that work in one folder can be told apart only by a workspace or a placeholder."""
     settings = entry.settings
     if "discover_var_files" not in settings:
@@ -103,15 +103,15 @@ def _yaml(data: object) -> list[str]:
     return yaml.safe_dump(data, sort_keys=False, width=1000).splitlines()
 
 
-def _report(repository: Repository, findings: Mapping[str, Sequence[Finding]]) -> Iterator[str]:
+def _report(repository: Repository, findings: Mapping[str, Sequence[LoadResult]]) -> Iterator[str]:
     for path, role in repository.roles.items():
-        if role is not Role.ROOT:
+        if role is not ModuleRole.ROOT:
             yield f"{path}: {role}"
         for finding in findings.get(path, ()):
             yield from _finding_lines(finding)
     loaded = sum(not any(one.errors for one in found) for found in findings.values())
     stacks = sum(not one.errors for found in findings.values() for one in found)
-    others = Counter(role for role in repository.roles.values() if role is not Role.ROOT)
+    others = Counter(role for role in repository.roles.values() if role is not ModuleRole.ROOT)
     yield ""
     yield f"Root modules: {len(findings)}, of which {loaded} load. Stacks: {stacks}."
     if others:
@@ -122,7 +122,7 @@ def _report(repository: Repository, findings: Mapping[str, Sequence[Finding]]) -
         yield f"Passed over: {', '.join(texts)}."
 
 
-def _finding_lines(finding: Finding) -> Iterator[str]:
+def _finding_lines(finding: LoadResult) -> Iterator[str]:
     if finding.errors:
         yield f"{_subject(finding)}: does not load"
         yield from (f"    {_error_text(one)}" for one in finding.errors[:_SHOWN_ERRORS])
@@ -135,7 +135,7 @@ def _finding_lines(finding: Finding) -> Iterator[str]:
     yield from (f"    It needs {need}." for need in finding.needs)
 
 
-def _subject(finding: Finding) -> str:
+def _subject(finding: LoadResult) -> str:
     environment = finding.environment
     return (
         f"{finding.folder} with {environment.var_files[-1]}" if environment.name else finding.folder

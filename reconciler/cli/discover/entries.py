@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from reconciler.cli.discover.checking import Finding
+from reconciler.cli.discover.checking import LoadResult
 from reconciler.cli.discover.folders import Repository
 from reconciler.daemon.settings.placeholders import fill, fill_all, placeholders_in
 from reconciler.daemon.settings.values import as_name, as_name_part, is_name
@@ -28,7 +28,7 @@ _GUESSED_WORKSPACE = "Each environment's workspace is a guess. Check it, then re
 _READS_WORKSPACE = "It reads terraform.workspace. Set its workspace, then remove the policy."
 
 
-class Entry(Struct, frozen=True):
+class StackEntry(Struct, frozen=True):
     settings: dict[str, Any]
     notes: tuple[str, ...]
 
@@ -48,7 +48,7 @@ class _Draft(Struct, frozen=True):
 
 class EntryWriter:
     def __init__(
-        self, repository: Repository, source: str, findings: Mapping[str, Sequence[Finding]]
+        self, repository: Repository, source: str, findings: Mapping[str, Sequence[LoadResult]]
     ) -> None:
         """`findings` has, for each root module, those of its environments that load."""
         self._repository, self._source, self._findings = repository, source, findings
@@ -61,14 +61,14 @@ class EntryWriter:
             for glob in _globs_for(folder):
                 self._matched[glob].add(folder)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[StackEntry]:
         alike: dict[str, dict[str, _Draft]] = defaultdict(dict)
         for draft in chain.from_iterable(map(self._drafts, self._findings.values())):
             alike[json.dumps([draft.settings, draft.suffix])][draft.folder] = draft
         found = [entry for drafts in alike.values() for entry in self._compacted(drafts)]
         return sorted(found, key=lambda one: one.settings.get("discover") or one.settings["path"])
 
-    def _drafts(self, findings: Sequence[Finding]) -> Iterator[_Draft]:
+    def _drafts(self, findings: Sequence[LoadResult]) -> Iterator[_Draft]:
         """One for all of a folder's environments if a glob describes them, or else one for each."""
         folder, glob = findings[0].folder, findings[0].environment.glob
         placeholder = "{file}" if posixpath.basename(glob).startswith("*") else "{env}"
@@ -112,7 +112,7 @@ class EntryWriter:
                     if not is_skipped and captures(posixpath.basename(whole), name) is not None:
                         yield posixpath.normpath(f"{above}/{name}")
 
-    def _compacted(self, drafts: Mapping[str, _Draft]) -> Iterator[Entry]:
+    def _compacted(self, drafts: Mapping[str, _Draft]) -> Iterator[StackEntry]:
         """Takes the glob that saves most lines, for as long as one saves any."""
         left = dict(drafts)
         globs = {
@@ -139,7 +139,7 @@ class EntryWriter:
         others = self._matched[glob].difference(covered)
         return sorted({min(with_folders([other]) - needed, key=len) for other in others})
 
-    def _discovering(self, glob: str, drafts: Sequence[_Draft]) -> Entry | None:
+    def _discovering(self, glob: str, drafts: Sequence[_Draft]) -> StackEntry | None:
         numbers = count(1)
         steps = [
             f"{{{next(numbers)}}}" if step == "*" else as_name_part(step)
@@ -169,7 +169,7 @@ class EntryWriter:
                 return self._entry(name, {"discover": glob}, drafts[0], own, exclude, notes)
         return None
 
-    def _listed(self, draft: _Draft) -> Entry:
+    def _listed(self, draft: _Draft) -> StackEntry:
         steps = [self._source] if draft.folder == "." else draft.folder.split("/")
         names = list(
             self._names(
@@ -206,16 +206,16 @@ class EntryWriter:
         environment: str,
         exclude: Sequence[str],
         notes: Sequence[str],
-    ) -> Entry:
+    ) -> StackEntry:
         """`environment` is the placeholder that stands for the name of a variable file's folder."""
         settings = json.loads(json.dumps(draft.settings).replace("{env}", environment))
         excluded = {"exclude": list(map(escape, exclude))} if exclude else {}
-        return Entry(
+        return StackEntry(
             {"name": name, "source": self._source, **place, **settings, **excluded}, tuple(notes)
         )
 
 
-def _settings(finding: Finding, workspace: str) -> dict[str, Any]:
+def _settings(finding: LoadResult, workspace: str) -> dict[str, Any]:
     """Of a listed stack."""
     environment, settings = finding.environment, dict[str, Any]()
     if environment.var_files:
@@ -229,7 +229,7 @@ def _settings(finding: Finding, workspace: str) -> dict[str, Any]:
     return settings
 
 
-def _template(finding: Finding, placeholder: str) -> dict[str, Any] | None:
+def _template(finding: LoadResult, placeholder: str) -> dict[str, Any] | None:
     """Of an entry that discovers variable files. None if a name or a text does not allow one."""
     environment, settings = finding.environment, _settings(finding, placeholder)
     texts = [*environment.var_files, *environment.backend_config.values()]
@@ -248,13 +248,13 @@ def _template(finding: Finding, placeholder: str) -> dict[str, Any] | None:
     return {"discover_var_files": environment.glob, **settings}
 
 
-def _needs_workspace(finding: Finding) -> bool:
+def _needs_workspace(finding: LoadResult) -> bool:
     """Nothing else gives this environment a state of its own."""
     environment = finding.environment
     return bool(environment.name) and not (environment.backend_config or finding.backend_varies)
 
 
-def _guess(finding: Finding) -> str:
+def _guess(finding: LoadResult) -> str:
     """In a wrong workspace a backend has no state, and a plan would create everything again."""
     if not finding.has_backend:
         return ""
@@ -263,7 +263,7 @@ def _guess(finding: Finding) -> str:
     return _READS_WORKSPACE if finding.reads_workspace else ""
 
 
-def _notes(findings: Sequence[Finding]) -> tuple[str, ...]:
+def _notes(findings: Sequence[LoadResult]) -> tuple[str, ...]:
     needs = [f"It needs {need}." for finding in findings for need in finding.needs]
     return tuple(filter(None, dict.fromkeys([*map(_guess, findings), *needs])))
 

@@ -11,7 +11,7 @@ from glob import escape
 
 from msgspec import Struct
 
-from reconciler.cli.discover.folders import Repository, Role
+from reconciler.cli.discover.folders import ModuleRole, Repository
 from reconciler.engine.secrets import credentials_in
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.parsing import parse_file, read_source
@@ -95,7 +95,7 @@ class EnvironmentFinder:
                 if is_automatic_variable_file(_relative(path, folder))
                 else set()
             )
-        roots = (path for path, role in self._repository.roles.items() if role is Role.ROOT)
+        roots = (path for path, role in self._repository.roles.items() if role is ModuleRole.ROOT)
         others = {posixpath.basename(path) for path in roots} - {posixpath.basename(folder)}
         paths = self._owned[None]
         named = [path for path in paths if posixpath.basename(folder) in path.split("/")[:-1]]

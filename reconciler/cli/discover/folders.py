@@ -29,7 +29,7 @@ _LIBRARIES = re.compile(r"(.*[_-])?modules", re.IGNORECASE)
 _TERRAGRUNT_SOURCE = re.compile(r'(?m)^\s*source\s*=\s*"([^"?]+)')
 
 
-class Role(StrEnum):
+class ModuleRole(StrEnum):
     ROOT = "root module"
     CALLED = "called module"
     UNUSED = "module that nothing here calls"
@@ -45,7 +45,7 @@ class Repository(Struct, frozen=True):
     """The names in each folder."""
     modules: dict[str, Module]
     """Without the blocks that cannot be read."""
-    roles: dict[str, Role]
+    roles: dict[str, ModuleRole]
 
 
 def read_repository(root: Path, within: str, parser: ParseCache) -> Repository:
@@ -73,7 +73,7 @@ def read_repository(root: Path, within: str, parser: ParseCache) -> Repository:
     }
     # A file above other units holds what they share, and is no unit itself.
     above = with_folders(posixpath.dirname(unit) or "." for unit in units if unit != ".")
-    roles |= {unit: Role.TERRAGRUNT for unit in units if unit in modules or unit not in above}
+    roles |= {unit: ModuleRole.TERRAGRUNT for unit in units if unit in modules or unit not in above}
     return Repository(root, files, modules, dict(sorted(roles.items())))
 
 
@@ -104,29 +104,31 @@ def _called(caller: str, source: str, folders: Collection[str]) -> str:
     return inside if inside in folders else ""
 
 
-def _role(path: str, module: Module, names: list[str], parser: ParseCache, called: bool) -> Role:
+def _role(
+    path: str, module: Module, names: list[str], parser: ParseCache, called: bool
+) -> ModuleRole:
     """The first sign decides, from the surest to the weakest."""
     steps = path.split("/")
     is_library = any(map(_LIBRARIES.fullmatch, steps[:-1]))
     if any(map(_EXAMPLES.fullmatch, steps)):
-        return Role.EXAMPLE
+        return ModuleRole.EXAMPLE
     if module.backend or _has_cloud_block(module, parser):
         # Terragrunt fills in the empty backend block of a module that it calls.
         is_empty = module.backend and not module.backend.body.attributes().attributes
-        return Role.CALLED if is_empty and called else Role.ROOT
+        return ModuleRole.CALLED if is_empty and called else ModuleRole.ROOT
     if called:
-        return Role.CALLED
+        return ModuleRole.CALLED
     if is_library:
-        return Role.UNUSED
+        return ModuleRole.UNUSED
     # Beside other environments, `test` is one of them. At the top, it holds tests.
     if "tests" in steps or steps[0] == "test":
-        return Role.EXAMPLE
+        return ModuleRole.EXAMPLE
     has_run = {lock_file.NAME, STATE_FILE} & set(names) or any(
         map(is_automatic_variable_file, names)
     )
     configures = any(not provider.empty for provider in module.providers.values())
     is_complete = all(variable.default is not None for variable in module.variables.values())
-    return Role.ROOT if has_run or configures or is_complete else Role.UNUSED
+    return ModuleRole.ROOT if has_run or configures or is_complete else ModuleRole.UNUSED
 
 
 def _has_cloud_block(module: Module, parser: ParseCache) -> bool:

@@ -11,7 +11,7 @@ from reconciler.configuration.blocks.traversals import (
     constant_path,
     traversal,
 )
-from reconciler.configuration.model import Lifecycle, Trigger
+from reconciler.configuration.model import Lifecycle, ReplaceTrigger
 from reconciler.configuration.problems import Problems, unsupported
 from reconciler.language.addresses import Mode
 from reconciler.language.body import Block, Expression
@@ -77,7 +77,7 @@ def _ignored_paths(arguments: Arguments) -> Sequence[tuple[AttributePath, Range]
     return paths
 
 
-def _trigger(item: Expression) -> Trigger:
+def _trigger(item: Expression) -> ReplaceTrigger:
     summary = "Invalid replace_triggered_by expression"
     steps = as_traversal(item)
     found = address(steps, item.range) if steps and steps[0] not in VALUE_ROOTS else None
@@ -93,4 +93,4 @@ def _trigger(item: Expression) -> Trigger:
             raise error(summary, "Only count.index and each.key can be in its key.", item.range)
     _, type_name, name = found.resource
     path = constant_path(found.rest, item.range)
-    return Trigger(range=item.range, type=type_name, name=name, key=found.key, path=path)
+    return ReplaceTrigger(range=item.range, type=type_name, name=name, key=found.key, path=path)

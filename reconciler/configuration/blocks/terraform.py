@@ -35,7 +35,7 @@ _BLOCKS = {
 }
 
 
-class Settings(Struct, frozen=True):
+class TerraformSettings(Struct, frozen=True):
     unmet_version: Sequence[Diagnostic] | None
     """None without a `required_version`. Not an error yet, since an override may replace it."""
     requirements: Sequence[tuple[Range, Mapping[str, ProviderRequirement]]]
@@ -44,7 +44,7 @@ class Settings(Struct, frozen=True):
     encryption: Sequence[EncryptionBlock]
 
 
-def read_settings(block: Block, problems: Problems) -> Settings:
+def read_settings(block: Block, problems: Problems) -> TerraformSettings:
     arguments = Arguments.of(block, _ARGUMENTS, _BLOCKS, problems)
     for nested in arguments.blocks:
         if nested.type in _LEFT_OUT:
@@ -56,7 +56,7 @@ def read_settings(block: Block, problems: Problems) -> Settings:
         for attribute in meta.body.attributes().attributes.values():
             with problems:
                 constant(attribute.expression)
-    return Settings(
+    return TerraformSettings(
         _unmet_version(arguments, "required_version", _NEWEST_MINOR),
         [(b.range, read_requirements(b, problems)) for b in arguments.every("required_providers")],
         [

@@ -17,9 +17,9 @@ from msgspec import Struct, structs
 from reconciler.configuration.cli_config import load_cli_config
 from reconciler.configuration.packages.git import GitModule
 from reconciler.configuration.packages.sources import (
-    Kind,
     PackageSource,
     RegistrySource,
+    SourceKind,
     inside,
     parse_package,
 )
@@ -39,7 +39,7 @@ _MAX_INDIRECTIONS = 10
 _CHECKSUMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 
 
-class Fetched(Struct, frozen=True):
+class FetchedPackage(Struct, frozen=True):
     name: str
     """The package's name in the store."""
     subdirectory: str
@@ -75,7 +75,7 @@ class Fetcher:
         self._directory = directory
         self.store = PackageStore(cache_directory)
         self._environment = environment
-        self._fetched: dict[tuple[PackageSource, str], Fetched] = {}
+        self._fetched: dict[tuple[PackageSource, str], FetchedPackage] = {}
         self._replies: dict[str, Reply] = {}
 
     @cached_property
@@ -114,7 +114,7 @@ class Fetcher:
         self._replies[url] = reply
         return reply
 
-    def fetch(self, source: PackageSource, pinned: str = "") -> Fetched:
+    def fetch(self, source: PackageSource, pinned: str = "") -> FetchedPackage:
         """`pinned` is the name in the store that an earlier fetch of the same source gave."""
         package = structs.replace(source, subdirectory="")
         if (package, pinned) not in self._fetched:
@@ -129,22 +129,24 @@ class Fetcher:
                 f"{public_url(str(source))} no longer holds what was installed from it, and that "
                 "copy is gone. To take the new content, run init --upgrade or change the source.",
             )
-        return Fetched(name, inside(subdirectory, source.subdirectory))
+        return FetchedPackage(name, inside(subdirectory, source.subdirectory))
 
-    def _fetch(self, source: PackageSource, pinned: str) -> Fetched:
+    def _fetch(self, source: PackageSource, pinned: str) -> FetchedPackage:
         for _ in range(_MAX_INDIRECTIONS):
             packed = _archive_format(urlsplit(source.url).path, source.parameters.get("archive"))
-            if source.kind is Kind.HTTP and packed is None:
+            if source.kind is SourceKind.HTTP and packed is None:
                 reply = self._http.get(self._url(source, "terraform-get=1"))
                 link = reply.headers.get("x-terraform-get") or _meta_link(reply.content)
                 source = _follow(reply, link, source.subdirectory)
                 continue
             with self.store.scratch() as (scratch, tree):
-                if source.kind is Kind.GIT:
-                    return Fetched(self._git(source, pinned, scratch, tree), source.subdirectory)
+                if source.kind is SourceKind.GIT:
+                    return FetchedPackage(
+                        self._git(source, pinned, scratch, tree), source.subdirectory
+                    )
                 self._download(source, packed, scratch / "archive", tree)
                 self.store.keep(tree, name := tree_digest(tree))
-                return Fetched(name, source.subdirectory)
+                return FetchedPackage(name, source.subdirectory)
         raise error("Cannot fetch the module", "X-Terraform-Get redirects too many times.")
 
     def _git(self, source: PackageSource, pinned: str, scratch: Path, tree: Path) -> str:
@@ -158,7 +160,7 @@ class Fetcher:
     def _download(
         self, source: PackageSource, packed: str | None, archive: Path, tree: Path
     ) -> None:
-        if source.kind is Kind.S3:
+        if source.kind is SourceKind.S3:
             from reconciler.configuration.packages.s3 import S3Module
 
             module = S3Module(source, self._environment, self._directory)
@@ -166,7 +168,7 @@ class Fetcher:
                 module.copy_folder(tree)
                 return
             module.copy_object(archive)
-        elif source.kind is Kind.HTTP:
+        elif source.kind is SourceKind.HTTP:
             self._http.download(self._url(source), archive, MAX_MODULE_BYTES)
         else:
             archive = Path(unquote(urlsplit(source.url).path))
@@ -205,7 +207,7 @@ def _follow(reply: Reply, link: str, subdirectory: str) -> PackageSource:
         package, slashes, below = path[1:].partition("//")
         link = reply.link(path[0] + package) + slashes + below + mark + query
     source = parse_package(link)
-    if source.kind is Kind.FILE:
+    if source.kind is SourceKind.FILE:
         raise error("Cannot fetch the module", f"{public_url(reply.url)} points at a local file.")
     return structs.replace(source, subdirectory=inside(source.subdirectory, subdirectory))
 

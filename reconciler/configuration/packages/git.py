@@ -23,7 +23,7 @@ from urllib.parse import unquote, urlsplit
 
 from reconciler.configuration.packages.sources import PackageSource
 from reconciler.language.diagnostics import DiagnosticError, error
-from reconciler.system.git_access import Access, GitCredentials
+from reconciler.system.git_access import GitAccess, GitCredentials
 from reconciler.system.limits import MAX_DOWNLOAD_SECONDS
 from reconciler.system.urls import public_url
 
@@ -31,7 +31,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,64}")
 _REF = re.compile(r"[^-+\s~^:?*\[\\][^\s~^:?*\[\\]*")
 _REMOTE_BRANCH = re.compile(r"(?:(?:refs/)?remotes/)?origin(?:/(?P<branch>.+))?")
-_NO_ACCESS = Access()
+_NO_ACCESS = GitAccess()
 _PARAMETERS = ("ref", "depth", "sshkey")
 _STALL_LIMITS = ["http.lowSpeedLimit=1", "http.lowSpeedTime=60"]
 
@@ -142,7 +142,7 @@ class GitModule:
         path.write_bytes(key)
         return path
 
-    def _git(self, folder: Path, access: Access = _NO_ACCESS) -> Any:
+    def _git(self, folder: Path, access: GitAccess = _NO_ACCESS) -> Any:
         """Prepares one call, which gets what is left of the time for the whole fetch."""
         from reconciler.system.git import Git
 

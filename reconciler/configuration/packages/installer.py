@@ -21,12 +21,12 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct, structs
 
 from reconciler.configuration.packages import manifest
-from reconciler.configuration.packages.manifest import Pin, Record
+from reconciler.configuration.packages.manifest import ManifestEntry, ModulePin
 from reconciler.configuration.packages.sources import (
-    Kind,
     PackageSource,
     RegistrySource,
     Source,
+    SourceKind,
     parse_source,
 )
 from reconciler.configuration.versions import Constraints, Version
@@ -86,7 +86,7 @@ class Installer:
                         key, source, wanted
                     )
                     if not self._is_pinned(record):
-                        self._pin(key, Pin(_identity(record.source), record.version))
+                        self._pin(key, ModulePin(_identity(record.source), record.version))
         package = posixpath.join(self._modules, key)
         linked = os.path.islink(os.path.join(self._root, package))
         subdirectory = record.dir.removeprefix(package).lstrip("/")
@@ -101,10 +101,10 @@ class Installer:
                 for path, source, directory in local_calls:
                     clean = posixpath.normpath(source.replace("\\", "/"))
                     shown = clean if clean.startswith("../") else f"./{clean}"
-                    self._records[".".join(path)] = Record(".".join(path), shown, directory)
+                    self._records[".".join(path)] = ManifestEntry(".".join(path), shown, directory)
                 manifest.write_manifest(self._manifest_path, self._records)
 
-    def _current(self, key: str, source: Source, wanted: Constraints) -> Record | None:
+    def _current(self, key: str, source: Source, wanted: Constraints) -> ManifestEntry | None:
         record = self._records.get(key)
         if record is None or self._upgrade or _identity(record.source) != _identity(str(source)):
             return None
@@ -113,16 +113,16 @@ class Installer:
         present = folder.is_dir() and ((pin and pin.empty) or _has_configuration(folder))
         return record if present and _satisfies(source, record.version, wanted) else None
 
-    def _is_pinned(self, record: Record) -> bool:
+    def _is_pinned(self, record: ManifestEntry) -> bool:
         pin = self._pins.get(record.key)
         same_source = pin is not None and pin.source == _identity(record.source)
         return pin is not None and same_source and pin.version == record.version
 
-    def _reinstall(self, key: str, source: Source, wanted: Constraints) -> Record:
+    def _reinstall(self, key: str, source: Source, wanted: Constraints) -> ManifestEntry:
         package = self._root / self._modules / key
         staged = package.with_name(".staged")
         remove(staged)
-        pin = Pin(_identity(str(source)), subdirectory=source.subdirectory)
+        pin = ModulePin(_identity(str(source)), subdirectory=source.subdirectory)
         if folder := _linked_folder(source):
             staged.symlink_to(folder)
         else:
@@ -132,7 +132,7 @@ class Installer:
             sync_tree(staged)
         subdirectory = _expand(staged, pin.subdirectory)
         directory = posixpath.join(self._modules, key, subdirectory)
-        record = Record(key, str(source), directory.rstrip("/"), pin.version)
+        record = ManifestEntry(key, str(source), directory.rstrip("/"), pin.version)
         self._pin(key, structs.replace(pin, empty=not _has_configuration(staged / subdirectory)))
         # The manifest must never list a folder that holds something else.
         if self._records.pop(key, None):
@@ -144,11 +144,11 @@ class Installer:
         self._wrote = True
         return record
 
-    def _obtain(self, source: Source, wanted: Constraints, pin: Pin | None) -> Pin:
+    def _obtain(self, source: Source, wanted: Constraints, pin: ModulePin | None) -> ModulePin:
         """Makes sure that the store has the pinned content, or else the newest."""
         identity = _identity(str(source))
         if pin is None or pin.source != identity or not _satisfies(source, pin.version, wanted):
-            pin = Pin(identity)
+            pin = ModulePin(identity)
         if pin.content and self._fetcher.store.path(pin.content).is_dir():
             return pin
         version = ""
@@ -156,9 +156,9 @@ class Installer:
             version = pin.version or self._fetcher.newest(source, wanted)
             source = self._fetcher.locate(source, version)
         fetched = self._fetcher.fetch(source, pin.content)
-        return Pin(identity, version, fetched.name, fetched.subdirectory)
+        return ModulePin(identity, version, fetched.name, fetched.subdirectory)
 
-    def _pin(self, key: str, pin: Pin) -> None:
+    def _pin(self, key: str, pin: ModulePin) -> None:
         self._pins[key] = pin
         manifest.write_pins(self._pins_path, self._pins)
 
@@ -203,7 +203,7 @@ def _has_configuration(folder: Path) -> bool:
 
 
 def _linked_folder(source: Source) -> str | None:
-    if isinstance(source, PackageSource) and source.kind is Kind.FILE:
+    if isinstance(source, PackageSource) and source.kind is SourceKind.FILE:
         path = unquote(urlsplit(source.url).path)
         return path if os.path.isdir(path) else None
     return None

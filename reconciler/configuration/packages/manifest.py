@@ -19,7 +19,7 @@ from reconciler.system.notes import NewerNoteError, UnreadableNoteError, read_no
 _PINS_VERSION = 1
 
 
-class Record(Struct, frozen=True, rename="pascal", omit_defaults=True):
+class ManifestEntry(Struct, frozen=True, rename="pascal", omit_defaults=True):
     key: str
     source: str
     dir: str
@@ -27,10 +27,10 @@ class Record(Struct, frozen=True, rename="pascal", omit_defaults=True):
 
 
 class _Manifest(Struct, rename="pascal"):
-    modules: list[Record] | None = None
+    modules: list[ManifestEntry] | None = None
 
 
-class Pin(Struct, frozen=True):
+class ModulePin(Struct, frozen=True):
     source: str
     """A digest of the address, since that may hold a password."""
     version: str = ""
@@ -43,10 +43,10 @@ class Pin(Struct, frozen=True):
 
 class _Pins(Struct):
     version: int
-    modules: Mapping[str, Pin]
+    modules: Mapping[str, ModulePin]
 
 
-def read_manifest(path: Path) -> dict[str, Record]:
+def read_manifest(path: Path) -> dict[str, ManifestEntry]:
     """A damaged manifest counts as empty, and the pins then say what to install again."""
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=_Manifest)
@@ -55,11 +55,11 @@ def read_manifest(path: Path) -> dict[str, Record]:
     return {record.key: record for record in manifest.modules or ()}
 
 
-def write_manifest(path: Path, records: Mapping[str, Record]) -> None:
-    _write(path, _Manifest([*{"": Record("", "", "."), **records}.values()]))
+def write_manifest(path: Path, records: Mapping[str, ManifestEntry]) -> None:
+    _write(path, _Manifest([*{"": ManifestEntry("", "", "."), **records}.values()]))
 
 
-def read_pins(path: Path) -> dict[str, Pin]:
+def read_pins(path: Path) -> dict[str, ModulePin]:
     try:
         stored = read_note(path, _Pins, _PINS_VERSION)
     except NewerNoteError:
@@ -71,7 +71,7 @@ def read_pins(path: Path) -> dict[str, Pin]:
     return dict(stored.modules) if stored else {}
 
 
-def write_pins(path: Path, pins: Mapping[str, Pin]) -> None:
+def write_pins(path: Path, pins: Mapping[str, ModulePin]) -> None:
     _write(path, _Pins(_PINS_VERSION, pins))
 
 

@@ -23,19 +23,19 @@ _S3 = re.compile(r"[\w.-]+\.amazonaws\.com/.+")
 _FORCED = re.compile(r"([A-Za-z0-9]+)::(.+)")
 
 
-class Kind(StrEnum):
+class SourceKind(StrEnum):
     GIT = "git"
     HTTP = "http"
     S3 = "s3"
     FILE = "file"
 
 
-_KINDS = {"https": Kind.HTTP, **{kind.value: kind for kind in Kind}}
+_KINDS = {"https": SourceKind.HTTP, **{kind.value: kind for kind in SourceKind}}
 _SCHEMES = {
-    Kind.GIT: ("https", "http", "ssh", "git", "file"),
-    Kind.HTTP: ("https", "http"),
-    Kind.S3: ("https", "http"),
-    Kind.FILE: ("file",),
+    SourceKind.GIT: ("https", "http", "ssh", "git", "file"),
+    SourceKind.HTTP: ("https", "http"),
+    SourceKind.S3: ("https", "http"),
+    SourceKind.FILE: ("file",),
 }
 
 
@@ -50,7 +50,7 @@ class RegistrySource(Struct, frozen=True):
 
 
 class PackageSource(Struct, frozen=True):
-    kind: Kind
+    kind: SourceKind
     url: str
     """The URL without its query."""
     query: str = ""
@@ -108,7 +108,7 @@ def inside(*parts: str) -> str:
     return "" if path == "." else path
 
 
-def _kind(text: str, url: str, forced: str) -> Kind:
+def _kind(text: str, url: str, forced: str) -> SourceKind:
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -123,7 +123,7 @@ def _kind(text: str, url: str, forced: str) -> Kind:
             f'"{public_url(text)}" cannot be fetched. Modules come from a local path, a registry, '
             "git::URL, an HTTP URL or s3::https://HOST/BUCKET/KEY.",
         )
-    if kind is not Kind.FILE and parts.scheme != "file" and not parts.hostname:
+    if kind is not SourceKind.FILE and parts.scheme != "file" and not parts.hostname:
         raise _invalid(text, "It names no host.")
     return kind
 

@@ -24,7 +24,7 @@ from reconciler.daemon.controller import effects, events
 from reconciler.daemon.controller.budget import ReadBudget
 from reconciler.daemon.controller.managed_stack import ManagedStack
 from reconciler.daemon.controller.rename_watch import RenameWatch
-from reconciler.daemon.controller.scheduler import Scheduler
+from reconciler.daemon.controller.scheduler import RunScheduler
 from reconciler.daemon.controller.snapshot import Snapshot, StackView
 from reconciler.daemon.pauses import Pauses
 from reconciler.daemon.peers import Topic
@@ -56,7 +56,7 @@ class StackController:
         """With `shared`, it is one of several replicas, and owns only the stacks that it adopts."""
         self.snapshot = Snapshot()
         self._clock, self._once, self._shared = clock, once, shared
-        self._scheduler = Scheduler(clock.monotonic, concurrency)
+        self._scheduler = RunScheduler(clock.monotonic, concurrency)
         self._budget = ReadBudget(SharedDriftSettings().reads_per_second)
         self._graph, self._has_definitions = self.snapshot.graph, False
         self._sources: Mapping[str, SourceState] = {}

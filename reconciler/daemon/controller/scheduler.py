@@ -19,7 +19,7 @@ _RANK = {trigger: rank for rank, trigger in enumerate(Trigger)}
 _QUICK_CHECK_SECONDS = 10.0
 
 
-class Scheduler:
+class RunScheduler:
     def __init__(self, clock: Callable[[], float], concurrency: int) -> None:
         self.before: Mapping[str, Collection[str]] = {}
         """For each stack, all those that it depends on."""

@@ -38,7 +38,7 @@ from reconciler.state.journal import FileJournal
 from reconciler.state.locks import LockInfo
 
 
-class Moved(Struct):
+class MoveSummary(Struct):
     stacks: int = 0
     states: int = 0
     journals: int = 0
@@ -57,7 +57,7 @@ class _StackStorage(Struct, frozen=True):
     """Set for a stack that works in place, since the folder's other workspaces are not its own."""
 
 
-def move(resolved: ResolvedSettings) -> Moved | None:
+def move(resolved: ResolvedSettings) -> MoveSummary | None:
     """Returns None if the installation has been moved already."""
     data = resolved.data
     if not data.database.exists():
@@ -77,7 +77,7 @@ def move(resolved: ResolvedSettings) -> Moved | None:
         _require_empty_database(resolved, new, key)
         new.replace_key(MOVING_KEY, key)
         with transfer(old, new) as copy:
-            moved = Moved(runs=copy.history())
+            moved = MoveSummary(runs=copy.history())
             copy.add(tables.keys, [{"name": TOKEN_KEY, "value": data.token().encode()}])
             for home in _homes(resolved, StackTable(old).statuses()):
                 _copy(home, copy, moved)
@@ -117,7 +117,7 @@ def _homes(
         yield _StackStorage(name, status, folder, private, spec.workspace if spec else "")
 
 
-def _copy(home: _StackStorage, copy: Transfer, moved: Moved) -> None:
+def _copy(home: _StackStorage, copy: Transfer, moved: MoveSummary) -> None:
     """Holds the locks of the journals and states meanwhile, so no command can change them."""
     stack, tokens, lineages = {"stack": home.name}, {}, set()
     with ExitStack() as locks:

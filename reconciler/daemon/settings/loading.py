@@ -13,7 +13,7 @@ from reconciler.daemon.settings.dependencies import cycle_text, find_cycle, matc
 from reconciler.daemon.settings.document import Document, Place
 from reconciler.daemon.settings.model import Settings, StackSettings
 from reconciler.daemon.settings.placeholders import fill_all, placeholders_in
-from reconciler.daemon.settings.values import Section
+from reconciler.daemon.settings.values import SettingsSection
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, suggest
 
 Placer: TypeAlias = Callable[[Place, str, str], Diagnostic]
@@ -69,8 +69,8 @@ def _detail(problem: ErrorDetails) -> str:
     return text.replace("Input should", "It must").rstrip(".") + "."
 
 
-def _section_at(place: Place) -> type[Section]:
-    section: type[Section] = Settings
+def _section_at(place: Place) -> type[SettingsSection]:
+    section: type[SettingsSection] = Settings
     steps = iter(place)
     for step in steps:
         annotation = section.model_fields[str(step)].annotation
@@ -80,8 +80,8 @@ def _section_at(place: Place) -> type[Section]:
     return section
 
 
-def _sections_in(annotation: Any) -> Iterator[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
+def _sections_in(annotation: Any) -> Iterator[type[SettingsSection]]:
+    if isinstance(annotation, type) and issubclass(annotation, SettingsSection):
         yield annotation
     for argument in get_args(annotation):
         yield from _sections_in(argument)

@@ -20,7 +20,7 @@ from reconciler.daemon.settings.values import (
     Name,
     PositiveDuration,
     Secret,
-    Section,
+    SettingsSection,
     SourcePath,
     Text,
     duration_text,
@@ -47,7 +47,7 @@ def _written(default: object) -> Any:
     return default
 
 
-class CommitStatusSettings(Section):
+class CommitStatusSettings(SettingsSection):
     """Reports each stack's result on the commit."""
 
     forge: ForgeKind
@@ -60,7 +60,7 @@ class CommitStatusSettings(Section):
     """`owner/name`. By default it is worked out from the git URL."""
 
 
-class SourceSettings(Section):
+class SourceSettings(SettingsSection):
     """A git repository or a directory."""
 
     git: str | None = None
@@ -115,7 +115,7 @@ class SourceSettings(Section):
         return self
 
 
-class DriftSettings(Section):
+class DriftSettings(SettingsSection):
     """Changes made outside."""
 
     interval: Duration = _written("60s")
@@ -124,7 +124,7 @@ class DriftSettings(Section):
     """Undo drift. If not, it is reported and left until `reconciler sync`."""
 
 
-class SharedDriftSettings(Section):
+class SharedDriftSettings(SettingsSection):
     """What the drift checks of all stacks share."""
 
     reads_per_second: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] = 10
@@ -136,7 +136,7 @@ class TaintedRetry(StrEnum):
     REPLACE = "replace"
 
 
-class RetrySettings(Section):
+class RetrySettings(SettingsSection):
     """What follows a failed apply."""
 
     attempts: Count = 5
@@ -147,7 +147,7 @@ class RetrySettings(Section):
     """After a provisioner fails: go on from there, or replace the object without a hold."""
 
 
-class RuleSettings(Section):
+class RuleSettings(SettingsSection):
     """Decides the changes that it matches."""
 
     resources: tuple[Text, ...] = ()
@@ -160,7 +160,7 @@ class RuleSettings(Section):
     """The decision."""
 
 
-class WindowSettings(Section):
+class WindowSettings(SettingsSection):
     """A recurring time in which applies are allowed or denied."""
 
     kind: Literal["allow", "deny"]
@@ -182,7 +182,7 @@ class WindowSettings(Section):
         return self
 
 
-class CheckSettings(Section):
+class CheckSettings(SettingsSection):
     """A command that gets the JSON plan on standard input. Any status but 0 refuses the plan."""
 
     command: Annotated[tuple[Text, ...], Field(min_length=1)]
@@ -193,7 +193,7 @@ class CheckSettings(Section):
     """Where it runs. By default, the stack's folder."""
 
 
-class PolicySettings(Section):
+class PolicySettings(SettingsSection):
     """What may be applied without a person."""
 
     mode: Mode = Mode.AUTO
@@ -213,7 +213,7 @@ class DestroyProvisioners(StrEnum):
     ALWAYS = "always"
 
 
-class StackSettings(Section):
+class StackSettings(SettingsSection):
     """One stack, or one for each folder or variable file that a glob matches."""
 
     name: Text
@@ -335,7 +335,7 @@ class StackSettings(Section):
         return f"This entry has {', '.join(f'{{{name}}}' for name in self.placeholders)}."
 
 
-class TokenSettings(Section):
+class TokenSettings(SettingsSection):
     """A named token for the API and the pages."""
 
     secret: Secret
@@ -344,7 +344,7 @@ class TokenSettings(Section):
     """An `operator` may also approve, reject, sync, pause and resume."""
 
 
-class NotificationSettings(Section):
+class NotificationSettings(SettingsSection):
     """A receiver of notifications."""
 
     url: Secret
@@ -355,7 +355,7 @@ class NotificationSettings(Section):
     """Globs of the stacks to tell it about."""
 
 
-class HistorySettings(Section):
+class HistorySettings(SettingsSection):
     """How long runs are kept. A stack's newest run always stays."""
 
     max_age: PositiveDuration = _written("90d")
@@ -364,7 +364,7 @@ class HistorySettings(Section):
     """For each stack."""
 
 
-class Settings(Section):
+class Settings(SettingsSection):
     """The daemon's settings."""
 
     listen: str = "127.0.0.1:8640"

@@ -25,11 +25,11 @@ from reconciler.daemon.settings.model import (
     TaintedRetry,
 )
 from reconciler.daemon.settings.placeholders import fill, fill_nested, placeholders_in
-from reconciler.daemon.settings.values import Secret, Section, as_name, as_name_part
+from reconciler.daemon.settings.values import Secret, SettingsSection, as_name, as_name_part
 from reconciler.daemon.views import Caller
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
-from reconciler.policy.model import Check, Policy, Rule
+from reconciler.policy.model import CheckCommand, Policy, Rule
 from reconciler.sources.base import DirectorySettings, GitSettings, Source, SourceError
 from reconciler.sources.catalog import open_source
 from reconciler.system.file_names import variable_file_stem
@@ -353,7 +353,7 @@ def _secret_text(secret: Secret, environment: Mapping[str, str]) -> str:
 def _secrets_in(value: object, place: tuple[str | int, ...]) -> Iterator[tuple[Place, Secret]]:
     if isinstance(value, Secret):
         yield place, value
-    elif isinstance(value, Section | dict):
+    elif isinstance(value, SettingsSection | dict):
         for name, item in dict(value).items():
             yield from _secrets_in(item, (*place, name))
     elif isinstance(value, tuple):
@@ -369,5 +369,5 @@ def _policy(policy: PolicySettings, retry: RetrySettings) -> Policy:
         replace_tainted=retry.tainted is TaintedRetry.REPLACE,
         rules=tuple(Rule(**dict(rule)) for rule in policy.rules),
         windows=tuple(window.window() for window in policy.windows),
-        check=Check(**dict(check)) if check else None,
+        check=CheckCommand(**dict(check)) if check else None,
     )

@@ -142,7 +142,7 @@ FileGlob = Annotated[Text, AfterValidator(_from_folder)]
 InputGlob = Annotated[Text, AfterValidator(_from_root_or_folder)]
 
 
-class Section(BaseModel):
+class SettingsSection(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, validate_default=True
     )
@@ -152,7 +152,7 @@ class Section(BaseModel):
             raise ValueError(f"Give either {' or '.join(names)}.")
 
 
-class Secret(Section):
+class Secret(SettingsSection):
     """Where a secret is. It is never written in the settings themselves."""
 
     file: LocalPath | None = None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from reconciler.configuration.model import Trigger, When
+from reconciler.configuration.model import ReplaceTrigger, When
 from reconciler.engine.comparing import at_path, differs, undoes
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.objects import DecodedObject
@@ -210,13 +210,13 @@ def _triggers(
     return tuple(fired), bool(fired or (record and record.replace_pending))
 
 
-def _fires(change: Change, trigger: Trigger) -> bool:
+def _fires(change: Change, trigger: ReplaceTrigger) -> bool:
     is_update = change.action is Action.UPDATE and not change.only_provisions
     sides = (unmark_deep(at_path(side, trigger.path)) for side in (change.before, change.after))
     return (is_update or change.action.replaces) and (not trigger.path or differs(*sides))
 
 
-def _watched_changes(draft: Draft, instance: Instance, trigger: Trigger) -> Sequence[Change]:
+def _watched_changes(draft: Draft, instance: Instance, trigger: ReplaceTrigger) -> Sequence[Change]:
     module = instance.module
     address = InstanceAddress(module.address, Mode.MANAGED, trigger.type, trigger.name)
     if trigger.key is None:

@@ -13,7 +13,7 @@ from reconciler.language.addresses import quote
 from reconciler.language.diagnostics import Range, error
 from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt, described
 from reconciler.language.evaluation.literals import required
-from reconciler.language.scope import Nesting, Scope
+from reconciler.language.scope import Scope, ScopeNesting
 from reconciler.language.sizes import checked, size_of, too_large
 from reconciler.language.syntax import nodes
 from reconciler.language.types import BOOL, DYNAMIC, PRIMITIVES, STRING, Type
@@ -92,7 +92,7 @@ class _Loop:
             raise failure.giving(UNKNOWN) from None
         outcome, collection = _Outcome(marks_of(given)), unmark(given)
         names = dict(scope.names)
-        nesting = Nesting(scope, collection if outcome.marked else None, self._node.key_name)
+        nesting = ScopeNesting(scope, collection if outcome.marked else None, self._node.key_name)
         inner = Scope(scope.environment, scope.symbols, names, scope.call_provider, nesting)
         if not isinstance(collection, list | dict):
             return self._without_elements(collection, inner, names, outcome)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from reconciler.providers.aws.base import DataSource, ResourceType
 from reconciler.providers.aws.data import ami, availability_zones, caller_identity, subnets, vpc
 from reconciler.providers.aws.fields import STRING_LIST, optional, schema_of
-from reconciler.providers.aws.resources.instance import Instance
+from reconciler.providers.aws.resources.instance import Ec2Instance
 from reconciler.providers.aws.resources.internet_gateway import InternetGateway
 from reconciler.providers.aws.resources.key_pair import KeyPair
 from reconciler.providers.aws.resources.route_table import RouteTable
@@ -19,7 +19,7 @@ from reconciler.providers.aws.settings import SETTINGS
 from reconciler.providers.base import ProviderSchema, ResourceSchema
 
 RESOURCES: Mapping[str, ResourceType] = {
-    "aws_instance": Instance(),
+    "aws_instance": Ec2Instance(),
     "aws_internet_gateway": InternetGateway(),
     "aws_key_pair": KeyPair(),
     "aws_route_table": RouteTable(),

@@ -19,7 +19,7 @@ from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.settings import CALLED_SERVICES, REGION, SETTINGS
 from reconciler.providers.aws.tags import Tagging, listed
-from reconciler.system.aws import AWS_ERRORS, AwsOptions, AwsSession, Role
+from reconciler.system.aws import AWS_ERRORS, AssumedRole, AwsOptions, AwsSession
 
 _DEFAULT_TAG = "TF_AWS_DEFAULT_TAGS_"
 
@@ -107,7 +107,7 @@ def _options(settings: Plain) -> AwsOptions:
     )
 
 
-def _role(block: Plain, name: str) -> Role:
+def _role(block: Plain, name: str) -> AssumedRole:
     if not block["role_arn"]:
         raise error("Missing required argument", f'Set "role_arn" in {name}.', path=(name,))
     token, token_file = block.get("web_identity_token"), block.get("web_identity_token_file")
@@ -125,7 +125,7 @@ def _role(block: Plain, name: str) -> Role:
         "TransitiveTagKeys": block.get("transitive_tag_keys"),
     }
     given = {key: value for key, value in arguments.items() if value}
-    return Role(
+    return AssumedRole(
         arn=block["role_arn"], arguments=given, token=token or "", token_file=token_file or ""
     )
 

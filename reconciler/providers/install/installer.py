@@ -27,18 +27,18 @@ from reconciler.providers.install.lock_file import NAME, LockEntry, LockFile, no
 from reconciler.providers.install.packages import (
     PLATFORM,
     Package,
-    PackageStore,
+    ProviderStore,
     Receipt,
     unpack,
     zh,
 )
 from reconciler.providers.install.pins import ProviderPin, read_pins, write_pins
-from reconciler.providers.install.remote import NetworkMirror, RegistrySource
+from reconciler.providers.install.remote import NetworkMirror, ProviderRegistry
 from reconciler.providers.install.sources import (
     HASHICORP_REGISTRY,
     PUBLIC_REGISTRIES,
     FilesystemMirror,
-    PackageSource,
+    ProviderSource,
     Release,
     implied_mirrors,
 )
@@ -64,7 +64,7 @@ class ProviderInstaller:
         self,
         request: ProviderRequest,
         lock_file: LockFile,
-        store: PackageStore,
+        store: ProviderStore,
         warnings: list[Diagnostic],
     ) -> None:
         self._request, self._lock_file, self._store = request, lock_file, store
@@ -158,7 +158,7 @@ class ProviderInstaller:
             return found
         sources = self._sources(origin)
 
-        def required(source: PackageSource) -> Collection[str]:
+        def required(source: ProviderSource) -> Collection[str]:
             return () if origin.host == HASHICORP_REGISTRY != source.host else trusted
 
         # An earlier download serves without asking the sources before it, which may be down.
@@ -200,7 +200,7 @@ class ProviderInstaller:
         self,
         origin: ProviderAddress,
         version: str,
-        source: PackageSource,
+        source: ProviderSource,
         offer: Release,
         trusted: Collection[str],
     ) -> Receipt:
@@ -235,7 +235,11 @@ class ProviderInstaller:
         return receipt
 
     def _enforce(
-        self, origin: ProviderAddress, source: PackageSource, trusted: Collection[str], *actual: str
+        self,
+        origin: ProviderAddress,
+        source: ProviderSource,
+        trusted: Collection[str],
+        *actual: str,
     ) -> None:
         if set(actual).isdisjoint(trusted):
             raise error(
@@ -246,7 +250,7 @@ class ProviderInstaller:
                 self._lock_file.ranges.get(origin),
             )
 
-    def _sources(self, origin: ProviderAddress) -> list[PackageSource]:
+    def _sources(self, origin: ProviderAddress) -> list[ProviderSource]:
         # A mirror may file a public provider under either registry's name.
         hosts = PUBLIC_REGISTRIES if origin.host in PUBLIC_REGISTRIES else ()
         names = [origin._replace(host=host) for host in dict.fromkeys((origin.host, *hosts))]
@@ -254,11 +258,11 @@ class ProviderInstaller:
         methods = self._cli_config.provider_installation
         if methods is None:
             roots = implied_mirrors(directory, environment)
-            mirrors: list[PackageSource] = [
+            mirrors: list[ProviderSource] = [
                 FilesystemMirror(at, name) for at in roots for name in names
             ]
             return [mirror for mirror in mirrors if mirror.versions()] or [self._direct(origin)]
-        sources: list[PackageSource] = []
+        sources: list[ProviderSource] = []
         for method in methods:
             if not method.serves(ProviderAddress.of(*origin)):
                 continue
@@ -270,10 +274,12 @@ class ProviderInstaller:
                 sources.append(self._direct(origin))
         return sources
 
-    def _direct(self, origin: ProviderAddress) -> PackageSource:
+    def _direct(self, origin: ProviderAddress) -> ProviderSource:
         address, environment = ProviderAddress.of(*origin), self._request.environment
         override = self._cli_config.services.get(address.host, {}).get("providers.v1", "")
-        return RegistrySource(address, lambda: self._client, environment, override, self._warnings)
+        return ProviderRegistry(
+            address, lambda: self._client, environment, override, self._warnings
+        )
 
     @cached_property
     def _cli_config(self) -> CliConfig:
@@ -288,7 +294,7 @@ class ProviderInstaller:
         )
 
 
-def _checks_of(source: PackageSource, offer: Release) -> str:
+def _checks_of(source: ProviderSource, offer: Release) -> str:
     if offer.signed and not offer.unsigned:
         return f"the checksums in {source.name}, and their signature"
     return f"the unsigned checksums in {source.name}" if offer.hashes else ""
@@ -306,11 +312,11 @@ def _other_build(address: ProviderAddress, version: str, found: _Found) -> Diagn
     )
 
 
-def _check_checksum(name: str, source: PackageSource, offer: Release, *actual: str) -> None:
+def _check_checksum(name: str, source: ProviderSource, offer: Release, *actual: str) -> None:
     if offer.hashes and set(actual).isdisjoint(offer.hashes):
         detail = f"The download of {name} does not have the checksum that {source.name} gives."
         raise error("Provider checksum mismatch", f"{detail} Nothing was installed.")
 
 
-def _names(sources: Sequence[PackageSource]) -> str:
+def _names(sources: Sequence[ProviderSource]) -> str:
     return " or ".join(s.name for s in sources) or "any place that provider_installation allows"

@@ -59,7 +59,7 @@ class Receipt(Struct, frozen=True):
     """What the archive was checked against besides the lock file, in words."""
 
 
-class PackageStore:
+class ProviderStore:
     def __init__(self, directory: Path) -> None:
         self._directory = directory / "v1"
 

@@ -14,7 +14,7 @@ from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 from reconciler.providers.install.packages import ARCH, OS, PLATFORM
 from reconciler.providers.install.signatures import is_signed
-from reconciler.providers.install.sources import PackageSource, Release, parsed_versions
+from reconciler.providers.install.sources import ProviderSource, Release, parsed_versions
 from reconciler.system.urls import public_url
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class _MirrorVersion(Struct):
     archives: dict[str, _Archive] = {}
 
 
-class RegistrySource(PackageSource):
+class ProviderRegistry(ProviderSource):
     def __init__(
         self,
         provider: ProviderAddress,
@@ -127,7 +127,7 @@ class RegistrySource(PackageSource):
         return Release(reply.link(download.download_url), (wanted,), signed, unsigned=not keys)
 
 
-class NetworkMirror(PackageSource):
+class NetworkMirror(ProviderSource):
     def __init__(
         self, url: str, provider: ProviderAddress, client: Callable[[], Downloader]
     ) -> None:

@@ -29,7 +29,7 @@ class Release(Struct, frozen=True):
     unsigned: bool = False
 
 
-class PackageSource(ABC):
+class ProviderSource(ABC):
     """A registry or mirror, as the source of one provider's packages."""
 
     name: str
@@ -50,7 +50,7 @@ def parsed_versions(texts: Iterable[str]) -> list[Version]:
     return [version for version in map(Version.read, texts) if version]
 
 
-class FilesystemMirror(PackageSource):
+class FilesystemMirror(ProviderSource):
     remote = False
 
     def __init__(self, root: Path, provider: ProviderAddress) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.providers.install.installer import ProviderInstaller
 from reconciler.providers.install.lock_file import LockFile
-from reconciler.providers.install.packages import PackageStore
+from reconciler.providers.install.packages import ProviderStore
 from reconciler.providers.plugins.client import Plugin
 from reconciler.providers.plugins.pool import LaunchConfig, PluginPool
 from reconciler.providers.plugins.schemas import SchemaCache
@@ -19,7 +19,7 @@ from reconciler.providers.usage import ProviderUsage
 class Plugins:
     def __init__(self, cache_directory: Path) -> None:
         self.pool = PluginPool()
-        self._store = PackageStore(cache_directory / "providers")
+        self._store = ProviderStore(cache_directory / "providers")
         self._schemas = SchemaCache(cache_directory / "providers" / "schemas")
 
     def open(

@@ -29,7 +29,7 @@ class Generated(Struct, frozen=True):
     paths: frozenset[str] = frozenset()
 
 
-class Inputs:
+class InputFilter:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._note = home / "generated.json"

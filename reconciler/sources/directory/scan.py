@@ -40,7 +40,7 @@ def current_root(path: Path) -> str:
     return os.path.realpath(path / "..data" if (path / "..data").is_dir() else path, strict=True)
 
 
-class Scan:
+class DirectoryScan:
     """Lists the files that `wanted` accepts, or all for a source that is copied."""
 
     def __init__(self, root: str, skip: str, wanted: Callable[[str], bool] | None) -> None:

@@ -18,8 +18,8 @@ from msgspec import structs
 
 from reconciler.sources.base import DirectorySettings, Revision, SourceError, Trailer, with_folders
 from reconciler.sources.directory import settling
-from reconciler.sources.directory.own_writes import Inputs
-from reconciler.sources.directory.scan import Scan, Stamp, can_work_in, current_root
+from reconciler.sources.directory.own_writes import InputFilter
+from reconciler.sources.directory.scan import DirectoryScan, Stamp, can_work_in, current_root
 from reconciler.sources.store.objects import Entry, Kind, check_limits, object_id
 from reconciler.sources.store.source import StoredSource
 from reconciler.system.file_names import is_configuration, is_script
@@ -37,7 +37,7 @@ class DirectorySource(StoredSource):
         self._setting = settings.in_place
         self._kept_in = settings.kept_in or home
         self._settle, self._changed_at = settings.settle, 0.0
-        self._inputs: Inputs | None = None
+        self._inputs: InputFilter | None = None
         self._known: dict[str, tuple[Stamp, Entry]] = {}
         self._names: set[str] | None = None
         self._watcher: Watcher | None = None
@@ -129,15 +129,15 @@ class DirectorySource(StoredSource):
         except OSError:
             return True
 
-    def _scan(self, root: str, in_place: bool) -> Scan:
+    def _scan(self, root: str, in_place: bool) -> DirectoryScan:
         skip = _own_folder(root, self._kept_in)
         if not in_place:
-            scan = Scan(root, skip, None)
+            scan = DirectoryScan(root, skip, None)
             scan.add_folder("")
             return scan
-        inputs = self._inputs = self._inputs or Inputs(self.home)
+        inputs = self._inputs = self._inputs or InputFilter(self.home)
         inputs.refresh()
-        scan = Scan(root, skip, inputs.includes)
+        scan = DirectoryScan(root, skip, inputs.includes)
         scan.add_folder("")
         for path in inputs.folders:
             if path.startswith("../") and os.path.isdir(f"{root}/{path}"):
@@ -184,7 +184,7 @@ class DirectorySource(StoredSource):
 
     def own_writes(self, files: Collection[str]) -> Mapping[str, frozenset[str]]:
         with self._lock:
-            inputs = self._inputs or Inputs(self.home)
+            inputs = self._inputs or InputFilter(self.home)
             inputs.refresh()
             return inputs.own_writes(str(self._path), files)
 
@@ -197,7 +197,9 @@ class DirectorySource(StoredSource):
     def settles_in(self) -> float:
         return max(0.0, min(self._changed_at - time.time(), 0.0) + self._settle)
 
-    def _last_change(self, root: str, scan: Scan, last: Revision | None, tree: str) -> float:
+    def _last_change(
+        self, root: str, scan: DirectoryScan, last: Revision | None, tree: str
+    ) -> float:
         """Before the first read, the files date an edit, and their folder dates a deletion."""
         if self._known:
             return time.time()

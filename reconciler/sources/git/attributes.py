@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from reconciler.sources.git.cache import GitCache
-from reconciler.system.git_access import Access
+from reconciler.system.git_access import GitAccess
 
 ATTRIBUTES_FILE = ".gitattributes"
 _CHANGES_CONTENT = re.compile(rb"eol=crlf|ident|working-tree-encoding|filter=lfs")
@@ -51,7 +51,7 @@ class AttributeRules:
     def __init__(self, cache: GitCache, scratch: Path) -> None:
         self._cache, self._output = cache, scratch / "output"
         places = {"GIT_WORK_TREE": f"{scratch}/rules", "GIT_INDEX_FILE": f"{scratch}/index"}
-        self._access = Access(_CONFIG, _WITHOUT_MACHINE_SETTINGS | places)
+        self._access = GitAccess(_CONFIG, _WITHOUT_MACHINE_SETTINGS | places)
 
     def of(self, paths: list[str]) -> list[Attributes]:
         feed = b"".join(os.fsencode(path) + b"\0" for path in paths)

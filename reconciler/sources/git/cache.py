@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from reconciler.sources.base import SourceError
 from reconciler.sources.store.objects import check_limits, object_id
 from reconciler.system.files import remove
-from reconciler.system.git_access import Access
+from reconciler.system.git_access import GitAccess
 from reconciler.system.processes import kill_group
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _CONFIG = (
     ("fetch.recurseSubmodules", "false"),
 )
 _VARIABLES = {"GIT_ASKPASS": "", "GIT_NO_REPLACE_OBJECTS": "1"}
-_NO_ACCESS = Access()
+_NO_ACCESS = GitAccess()
 _LATEST_DATE = 10**11
 
 
@@ -70,7 +70,7 @@ class GitCache:
         remove(self.directory)
         self.run("init", "--bare", "--quiet", "--template=", f"--object-format={object_format}")
 
-    def _git(self, access: Access) -> Git:
+    def _git(self, access: GitAccess) -> Git:
         if self._closed:
             raise SourceError("The source is closed")
         try:
@@ -84,7 +84,7 @@ class GitCache:
         return git
 
     def run(
-        self, command: str, *arguments: str, access: Access = _NO_ACCESS, feed: bytes = b""
+        self, command: str, *arguments: str, access: GitAccess = _NO_ACCESS, feed: bytes = b""
     ) -> bytes:
         options = {"env": access.environment, "istream": feed, "stdout_as_string": False}
         try:

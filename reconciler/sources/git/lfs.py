@@ -19,7 +19,7 @@ from reconciler.sources.git.cache import GitCache
 from reconciler.sources.git.remote import Remote
 from reconciler.sources.store.objects import Entry, Kind, Store
 from reconciler.system import limits
-from reconciler.system.git_access import Access
+from reconciler.system.git_access import GitAccess
 from reconciler.system.unavailable_files import stand_in_target
 
 _MAX_POINTER_BYTES = 1024
@@ -55,7 +55,7 @@ class LargeFiles:
         self,
         cache: GitCache,
         store: Store,
-        access: Callable[[], AbstractContextManager[Access]] | None,
+        access: Callable[[], AbstractContextManager[GitAccess]] | None,
     ) -> None:
         """Without `access`, only what the cache has already is available."""
         self._cache, self._store, self._access = cache, store, access
@@ -82,7 +82,7 @@ class LargeFiles:
         try:
             with self._access() as access:
                 config = (*access.config, *self._config(remote, lfsconfig, refused))
-                access = Access(config, access.environment, access.secrets)
+                access = GitAccess(config, access.environment, access.secrets)
                 self._cache.run("lfs", "fetch", "origin", commit, access=access)
         except SourceError as failure:
             problem = failure.diagnostics[0]

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from msgspec import Struct, structs
 
 from reconciler.sources.base import GitSettings, SourceError
-from reconciler.system.git_access import Access
+from reconciler.system.git_access import GitAccess
 
 _URL = re.compile(r"(?P<scheme>\w+)://(?:(?P<user>.*)@)?(?P<host>[^/@]*)(?P<path>/.*)?")
 _SCP = re.compile(r"(?:(?P<user>[^/@:]+)@)?(?P<host>\[[^]]+\]|[^/:]+):(?P<path>(?!:).*)")
@@ -88,7 +88,7 @@ class SourceCredentials(Struct, frozen=True):
 
     settings: GitSettings
 
-    def access_to(self, url: str, scratch: Path) -> AbstractContextManager[Access] | None:
+    def access_to(self, url: str, scratch: Path) -> AbstractContextManager[GitAccess] | None:
         try:
             origin, remote = parse_remote(self.settings.url), parse_remote(url)
         except SourceError:
@@ -108,7 +108,7 @@ class SourceCredentials(Struct, frozen=True):
 
 
 @contextmanager
-def access_to(settings: GitSettings, origin: Remote, home: Path) -> Iterator[Access]:
+def access_to(settings: GitSettings, origin: Remote, home: Path) -> Iterator[GitAccess]:
     """A token goes to the origin's host alone, whatever a redirect or a submodule names."""
     config: list[tuple[str, str]] = []
     environment = {"GIT_ALLOW_PROTOCOL": ":".join(_SCHEMES)}
@@ -137,4 +137,4 @@ def access_to(settings: GitSettings, origin: Remote, home: Path) -> Iterator[Acc
             ssh += ["-oIdentitiesOnly=yes", "-i", key.name]
         if settings.ssh_key or settings.known_hosts:  # Else the machine's own set-up applies.
             environment |= {"GIT_SSH_COMMAND": shlex.join(ssh), "GIT_SSH_VARIANT": "ssh"}
-        yield Access(tuple(config), environment, (token,) if token else ())
+        yield GitAccess(tuple(config), environment, (token,) if token else ())

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from reconciler.sources.base import GitSettings, SourceError, UnsignedError
 from reconciler.sources.git.cache import GitCache, GitError
 from reconciler.system import processes
-from reconciler.system.git_access import Access
+from reconciler.system.git_access import GitAccess
 
 
 def require_signature(cache: GitCache, settings: GitSettings, commit: str) -> None:
@@ -25,7 +25,7 @@ def require_signature(cache: GitCache, settings: GitSettings, commit: str) -> No
             ("gpg.x509.program", "false"),
         )
         try:
-            cache.run("verify-commit", commit, access=Access(config, {"GNUPGHOME": keyring}))
+            cache.run("verify-commit", commit, access=GitAccess(config, {"GNUPGHOME": keyring}))
         except GitError as failure:
             refusal = UnsignedError(
                 f"Commit {commit[:12]} is not signed by a listed key",

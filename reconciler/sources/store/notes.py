@@ -19,7 +19,7 @@ _VERSION = 1
 _Note = TypeVar("_Note", bound=Struct)
 
 
-class Fetched(Struct, frozen=True):
+class LastFetch(Struct, frozen=True):
     identity: str
     revision: Revision
 

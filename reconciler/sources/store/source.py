@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from reconciler.sources.base import Revision, SourceError, with_folders
-from reconciler.sources.store.notes import LOAN, Fetched, Manifest, Pin, read_note, write_note
+from reconciler.sources.store.notes import LOAN, LastFetch, Manifest, Pin, read_note, write_note
 from reconciler.sources.store.objects import Entry, Kind, Tree, store_of
 from reconciler.system.file_names import is_module_file
 
@@ -52,7 +52,7 @@ class StoredSource(ABC):
                 revision = self._read()
                 self._recent.add(revision.tree)
                 if revision != last:
-                    write_note(self.home / "fetched.json", Fetched(self.identity, revision))
+                    write_note(self.home / "fetched.json", LastFetch(self.identity, revision))
                     self._last = revision
                     self._recent.update([last.tree] if last else [])
                     if time.monotonic() - self._swept > _SWEEP_SECONDS:
@@ -76,7 +76,7 @@ class StoredSource(ABC):
 
     def last(self) -> Revision | None:
         if self._last is None:
-            fetched = read_note(self.home / "fetched.json", Fetched)
+            fetched = read_note(self.home / "fetched.json", LastFetch)
             if fetched and fetched.identity == self.identity:
                 return fetched.revision
         return self._last

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from reconciler.state.backends.settings import BackendRequest
-from reconciler.system.aws import AwsOptions, AwsSession, Role
+from reconciler.system.aws import AssumedRole, AwsOptions, AwsSession
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)([hms])"
@@ -158,17 +158,19 @@ def without_empty(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value}
 
 
-def _roles(settings: AwsSettings) -> tuple[Role, ...]:
+def _roles(settings: AwsSettings) -> tuple[AssumedRole, ...]:
     role = settings.assume_role
-    return (Role(arn=role.role_arn, arguments=without_empty(role.arguments())),) if role else ()
+    return (
+        (AssumedRole(arn=role.role_arn, arguments=without_empty(role.arguments())),) if role else ()
+    )
 
 
-def _web_identity(settings: AwsSettings, request: BackendRequest) -> Role | None:
+def _web_identity(settings: AwsSettings, request: BackendRequest) -> AssumedRole | None:
     given, variable = settings.assume_role_with_web_identity, request.environment.get
     if given is None:
         return None
     given.session_name = given.session_name or variable("AWS_ROLE_SESSION_NAME", "")
-    role = Role(
+    role = AssumedRole(
         arn=given.role_arn or variable("AWS_ROLE_ARN", ""),
         arguments=without_empty(given.arguments()),
         token=given.web_identity_token or variable("AWS_WEB_IDENTITY_TOKEN", ""),

@@ -15,22 +15,22 @@ from reconciler.system.http import DEFAULT_TLS, TlsOptions
 _UNSUPPORTED = ("auth-provider", "as-uid", "as-groups", "as-user-extra")
 
 
-class Variable(Struct):
+class ExecVariable(Struct):
     name: str
     value: str
 
 
-class Plugin(Struct, rename="camel"):
+class ExecPlugin(Struct, rename="camel"):
     """A program that prints credentials."""
 
     command: str
     api_version: str
     args: list[str] | None = None
-    env: list[Variable] | None = None
+    env: list[ExecVariable] | None = None
     provide_cluster_info: bool = False
 
 
-class Access(Struct, frozen=True, kw_only=True):
+class ClusterAccess(Struct, frozen=True, kw_only=True):
     """Where a cluster is, and who we are to it."""
 
     server: str = ""
@@ -39,7 +39,7 @@ class Access(Struct, frozen=True, kw_only=True):
     token: str = ""
     username: str = ""
     password: str = ""
-    plugin: Plugin | None = None
+    plugin: ExecPlugin | None = None
     impersonate: str = ""
 
 
@@ -66,7 +66,7 @@ class _User(Struct, rename="kebab"):
     client_certificate_data: str = ""
     client_key: str = ""
     client_key_data: str = ""
-    plugin: Plugin | None = field(default=None, name="exec")
+    plugin: ExecPlugin | None = field(default=None, name="exec")
     impersonate: str = field(default="", name="as")
 
 
@@ -77,7 +77,7 @@ class _File(Struct, rename="kebab"):
     users: list[dict[str, Any]] | None = None
 
 
-def read_kubeconfig(paths: Sequence[Path], context: str, cluster: str, user: str) -> Access:
+def read_kubeconfig(paths: Sequence[Path], context: str, cluster: str, user: str) -> ClusterAccess:
     """The names replace the current context and its parts. Raises OSError or ValueError."""
     files = {path: _read(path) for path in paths}
 
@@ -101,7 +101,7 @@ def read_kubeconfig(paths: Sequence[Path], context: str, cluster: str, user: str
     return _access(convert(where, _Cluster), folder, convert(who, _User), home)
 
 
-def _access(cluster: _Cluster, folder: Path, user: _User, home: Path) -> Access:
+def _access(cluster: _Cluster, folder: Path, user: _User, home: Path) -> ClusterAccess:
     """Paths are relative to the folder of the file that gave the cluster or the user."""
     plugin = user.plugin
     if plugin and "/" in plugin.command:
@@ -113,7 +113,7 @@ def _access(cluster: _Cluster, folder: Path, user: _User, home: Path) -> Access:
         insecure=cluster.insecure_skip_tls_verify,
         server_name=cluster.tls_server_name,
     )
-    return Access(
+    return ClusterAccess(
         server=cluster.server,
         proxy=cluster.proxy_url,
         tls=tls,

@@ -18,7 +18,7 @@ from urllib.parse import urlencode
 import httpx
 from msgspec import Struct, json, structs
 
-from reconciler.state.backends.kubeconfig import Access, Plugin
+from reconciler.state.backends.kubeconfig import ClusterAccess, ExecPlugin
 from reconciler.state.backends.kubernetes_settings import KubernetesSettings, find_access
 from reconciler.state.backends.settings import BackendRequest
 from reconciler.state.errors import AccessDeniedError, StorageError, storage_error
@@ -132,7 +132,7 @@ class KubernetesClient:
             }
         return _Session(HttpCaller(environment, request.timeout, tls=tls), headers, expires_at)
 
-    def _run(self, plugin: Plugin, access: Access) -> _PluginStatus:
+    def _run(self, plugin: ExecPlugin, access: ClusterAccess) -> _PluginStatus:
         spec: dict[str, Any] = {"interactive": False}
         if plugin.provide_cluster_info:
             authorities = b64encode(access.tls.authorities.encode()).decode()

@@ -8,7 +8,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from reconciler.state.backends.kubeconfig import Access, Plugin, Variable, read_kubeconfig
+from reconciler.state.backends.kubeconfig import (
+    ClusterAccess,
+    ExecPlugin,
+    ExecVariable,
+    read_kubeconfig,
+)
 from reconciler.state.backends.settings import BackendRequest, Text
 from reconciler.system.files import resolve_path
 from reconciler.system.http import TlsOptions
@@ -68,7 +73,7 @@ def read_settings(request: BackendRequest) -> KubernetesSettings:
     return request.decode(KubernetesSettings, _VARIABLES)
 
 
-def find_access(settings: KubernetesSettings, request: BackendRequest) -> Access:
+def find_access(settings: KubernetesSettings, request: BackendRequest) -> ClusterAccess:
     """Reads the files afresh. The block's arguments replace what those say."""
     try:
         found = _from_files(settings, request)
@@ -81,8 +86,8 @@ def find_access(settings: KubernetesSettings, request: BackendRequest) -> Access
         raise request.invalid('Set "config_path", "in_cluster_config" or "host".')
     parts = request.url("host", server if "://" in server else f"https://{server}")
     if given := settings.exec:
-        variables = [Variable(*each) for each in given.env.items()]
-        plugin = Plugin(given.command, given.api_version, given.args, variables)
+        variables = [ExecVariable(*each) for each in given.env.items()]
+        plugin = ExecPlugin(given.command, given.api_version, given.args, variables)
     tls = TlsOptions(
         authorities=settings.cluster_ca_certificate or found.tls.authorities,
         certificate=settings.client_certificate or found.tls.certificate,
@@ -101,7 +106,7 @@ def find_access(settings: KubernetesSettings, request: BackendRequest) -> Access
     )
 
 
-def _from_files(settings: KubernetesSettings, request: BackendRequest) -> Access:
+def _from_files(settings: KubernetesSettings, request: BackendRequest) -> ClusterAccess:
     variable = request.environment.get
     listed = settings.config_paths or variable("KUBE_CONFIG_PATHS", "").split(os.pathsep)
     names = [settings.config_path] if settings.config_path else [*filter(None, listed)]
@@ -112,7 +117,7 @@ def _from_files(settings: KubernetesSettings, request: BackendRequest) -> Access
                 '"in_cluster_config" needs KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT in '
                 "the stack's environment."
             )
-        return Access(
+        return ClusterAccess(
             server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
             tls=TlsOptions(authorities=(SERVICE_ACCOUNT / "ca.crt").read_text()),
             token=(SERVICE_ACCOUNT / "token").read_text().strip(),

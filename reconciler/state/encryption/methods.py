@@ -76,7 +76,7 @@ class _Message(Struct, omit_defaults=True):
     key: bytes = b""
 
 
-class External(_KeyedMethod):
+class ExternalMethod(_KeyedMethod):
     def __init__(self, request: EncryptionRequest, keyring: Keyring) -> None:
         super().__init__(request, keyring)
         self._settings = request.decode(_ExternalSettings)
@@ -102,7 +102,7 @@ class External(_KeyedMethod):
         return answer.payload
 
 
-_METHODS: dict[str, type[AesGcm | External]] = {"aes_gcm": AesGcm, "external": External}
+_METHODS: dict[str, type[AesGcm | ExternalMethod]] = {"aes_gcm": AesGcm, "external": ExternalMethod}
 
 
 class _NoSettings(Struct):

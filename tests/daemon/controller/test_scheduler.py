@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from reconciler.daemon.controller.scheduler import Scheduler
+from reconciler.daemon.controller.scheduler import RunScheduler
 from reconciler.daemon.settings.dependencies import Dependencies
 from reconciler.daemon.status import Trigger
 
@@ -27,7 +27,7 @@ def take_all(scheduler):
 
 
 def test_triggers_that_arrive_during_a_run_merge_into_one_more(clock):
-    scheduler = Scheduler(clock, 4)
+    scheduler = RunScheduler(clock, 4)
     scheduler.request("a", Trigger.START)
     assert take_all(scheduler) == [("a", Trigger.START)]
     for trigger in (Trigger.TIMER, Trigger.REVISION, Trigger.SYNC, Trigger.REVISION):
@@ -40,7 +40,7 @@ def test_triggers_that_arrive_during_a_run_merge_into_one_more(clock):
 
 
 def test_a_commit_goes_ahead_of_drift_checks_and_finds_room(clock):
-    scheduler = Scheduler(clock, 4)
+    scheduler = RunScheduler(clock, 4)
     for name in "abcdef":
         scheduler.request(name, Trigger.TIMER)
     assert [name for name, _ in take_all(scheduler)] == ["a", "b", "c"]
@@ -52,7 +52,7 @@ def test_a_commit_goes_ahead_of_drift_checks_and_finds_room(clock):
 
 
 def test_an_alarm_rings_once_unless_a_run_comes_first(clock):
-    scheduler = Scheduler(clock, 4)
+    scheduler = RunScheduler(clock, 4)
     for name in "ab":
         scheduler.request_in(name, Trigger.RETRY, 10)
     scheduler.request("b", Trigger.SYNC)
@@ -65,7 +65,7 @@ def test_an_alarm_rings_once_unless_a_run_comes_first(clock):
 
 
 def checks(clock, names, takes, seconds):
-    scheduler, started = Scheduler(clock, 8), []
+    scheduler, started = RunScheduler(clock, 8), []
     for name in names:
         scheduler.request_in(name, Trigger.TIMER, scheduler.check_in(name, 60))
     while clock.now < seconds:
@@ -89,7 +89,7 @@ def test_every_request_is_served_in_the_order_of_dependencies_and_within_the_bou
     chance = random.Random(seed)
     names = [f"s{number}" for number in range(20)]
     wanted = {name: chance.sample(names[:at], min(at, 2)) for at, name in enumerate(names)}
-    scheduler, ended = Scheduler(clock, 3), set()
+    scheduler, ended = RunScheduler(clock, 3), set()
     scheduler.before = Dependencies(wanted).before
     asked = chance.sample(names, 12)
     for name in asked:

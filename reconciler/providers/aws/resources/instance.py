@@ -23,7 +23,7 @@ from reconciler.providers.aws.resources import (
 from reconciler.providers.aws.resources.instance_fields import FIELDS
 
 
-class Instance(ResourceType):
+class Ec2Instance(ResourceType):
     version = 2
     aws_name = "instance"
     needs_marker = False
