@@ -35,8 +35,7 @@ from reconciler.state.last_backend import LastBackend
 from reconciler.state.store import StateStore, open_store
 from reconciler.system.file_names import terraform_data_directory
 from reconciler.system.files import replace_file
-
-_OURS = "backend-config.json"
+from reconciler.system.private_files import BACKEND_CONFIG
 
 
 class Storage:
@@ -104,7 +103,7 @@ def migrate_workspace(
 
 def remember_partial_configuration(stack: Stack, module: Module, reconfigure: bool) -> None:
     """Saves the backend settings that `init` was given, for later commands."""
-    path = stack.private_directory / _OURS
+    path = stack.private_directory / BACKEND_CONFIG
     if module.backend and (stack.backend_config or reconfigure):
         config = to_plain(Object(_given(stack, module.backend.type)))
         with files.reporting(f"write {path}"):
@@ -173,7 +172,7 @@ def _backend(
 def _completed(stack: Stack, kind: str, written: Mapping[str, Value]) -> Mapping[str, Value]:
     if stack.backend_config:
         return {**written, **_given(stack, kind)}
-    if (ours := _remembered(stack.private_directory / _OURS, kind)) is not None:
+    if (ours := _remembered(stack.private_directory / BACKEND_CONFIG, kind)) is not None:
         return {**written, **ours}
     # Terraform's own note holds the block's settings too, so it only fills what the block omits.
     data = terraform_data_directory(stack.directory, stack.environment)

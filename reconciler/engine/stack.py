@@ -13,6 +13,7 @@ from reconciler.configuration.model import Module, Variable
 from reconciler.state.model import Script
 from reconciler.state.store import NO_OVERRIDES, StorageOverrides
 from reconciler.system.git_access import GitCredentials
+from reconciler.system.private_files import LAST_CONFIGURATION, WORKSPACES_FOLDER
 
 DEFAULT_PARALLELISM = 10
 DEFAULT_PROVISIONER_TIME_LIMIT = 3600.0
@@ -87,7 +88,7 @@ class Stack(Struct, frozen=True, kw_only=True):
 
     @property
     def workspace_directory(self) -> Path:
-        return self.private_directory / "workspaces" / self.workspace
+        return self.private_directory / WORKSPACES_FOLDER / self.workspace
 
     def outside_variables(self, root: Module) -> set[str]:
         """The variables that neither a file of the source nor a plain setting gives."""
@@ -97,4 +98,4 @@ class Stack(Struct, frozen=True, kw_only=True):
 
     @property
     def last_configuration_path(self) -> Path:
-        return self.workspace_directory / "last-configuration"
+        return self.workspace_directory / LAST_CONFIGURATION

@@ -22,6 +22,7 @@ from reconciler.state.errors import storage_error
 from reconciler.state.locks import random_id
 from reconciler.system.files import PRIVATE, sync, write_at, write_new
 from reconciler.system.limits import MIB
+from reconciler.system.private_files import STATE_FOLDER
 
 _MAGIC = b"reconciler journal "
 _HEADER = _MAGIC + b"2\n"
@@ -66,7 +67,7 @@ class Journal(Protocol):
 
 def journal_path(private_directory: Path, location: str, workspace: str) -> Path:
     name = sha256(f"{location}\0{workspace}".encode()).hexdigest()[:16]
-    return private_directory / "state" / f"{name}.journal"
+    return private_directory / STATE_FOLDER / f"{name}.journal"
 
 
 class FileJournal:

@@ -28,6 +28,7 @@ from reconciler.state.model import State
 from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
 from reconciler.system.files import replace_file
 from reconciler.system.notes import UnreadableNoteError, read_note
+from reconciler.system.private_files import LAST_BACKEND
 
 _VERSION = 2
 """Format 2 adds `encrypted_settings`. A note without them is still written as format 1."""
@@ -66,7 +67,7 @@ class LastBackend:
         """`codec` is that of `workspace`."""
         self._workspace = workspace
         self._private_directory, self._overrides, self._codec = private_directory, overrides, codec
-        self._path = private_directory / "state" / "backend.json"
+        self._path = private_directory / LAST_BACKEND
 
     def config(self) -> BackendConfig:
         note = self._read()

@@ -18,6 +18,7 @@ from reconciler.state.backends.local import DEFAULT_LOCATION
 from reconciler.state.entries import digest
 from reconciler.state.errors import AccessDeniedError, records_exist
 from reconciler.system.files import replace_file
+from reconciler.system.private_files import RECORDS_MARKER_SUFFIX
 
 
 class RecordsFallback:
@@ -27,7 +28,7 @@ class RecordsFallback:
         """`replicate` makes the file at `path` outlive this machine, if anything can."""
         self.identity = backend.identity
         self._backend, self._path, self._replicate = backend, path, replicate
-        self._marker = path.with_suffix(".records-in-backend")
+        self._marker = path.with_suffix(RECORDS_MARKER_SUFFIX)
         self._stored: Blob | None = None
         """The backend's records, or None if it has not shown any."""
         self._denial = ""

@@ -27,6 +27,7 @@ from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
 from reconciler.state.records_fallback import RecordsFallback
 from reconciler.state.recovery import Recovery, recover
 from reconciler.state.transaction import Transaction
+from reconciler.system.private_files import RECORDS_SUFFIX
 from reconciler.system.retry import backoff, retry
 
 __all__ = [
@@ -60,7 +61,8 @@ class StateStore:
         """
         self.backend, self.codec = backend, codec
         path = journal_path(private_directory, backend.location, backend.workspace)
-        self._storage = RecordsFallback(backend, path.with_suffix(".records"), overrides.replicate)
+        records_path = path.with_suffix(RECORDS_SUFFIX)
+        self._storage = RecordsFallback(backend, records_path, overrides.replicate)
         backup_path = backend.backup_path or path.with_suffix(".backup")
         self.documents = StateDocuments(self._storage, backup_path, codec)
         self._private_files = (*self.documents.backup_paths, *private_files)

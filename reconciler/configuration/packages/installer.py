@@ -35,6 +35,7 @@ from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.system.file_names import is_module_file, terraform_data_directory
 from reconciler.system.files import locked, remove, sync_tree
 from reconciler.system.git_access import GitCredentials
+from reconciler.system.private_files import MODULE_PINS
 
 if TYPE_CHECKING:
     from reconciler.configuration.packages.fetching import Fetcher
@@ -67,7 +68,7 @@ class Installer:
         data = terraform_data_directory(Path(), environment)
         self._modules = posixpath.normpath(posixpath.join(data, "modules"))
         self._manifest_path = directory / self._modules / "modules.json"
-        self._pins_path = private_directory / "module-pins.json"
+        self._pins_path = private_directory / MODULE_PINS
         self._wrote = False
         with _plain_errors():
             self._read_records()

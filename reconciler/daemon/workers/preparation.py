@@ -27,6 +27,7 @@ from reconciler.sources.checkout.checkout import Checkout
 from reconciler.state import files
 from reconciler.state.journal import FileJournal
 from reconciler.state.overrides import StorageOverrides
+from reconciler.system.private_files import STATE_FOLDER
 
 if TYPE_CHECKING:
     from reconciler.daemon.workers.leased.storage import LeasedStorage
@@ -83,7 +84,7 @@ class StackPreparer:
                 stack = replace(stack, state_directory=scratch)
         # Only the journal itself can tell whether the run that writes it is alive.
         journal = StorageOverrides(
-            journal=lambda name: FileJournal(private / "state" / f"{name}.journal")
+            journal=lambda name: FileJournal(private / STATE_FOLDER / f"{name}.journal")
         )
         return replace(stack, private_directory=scratch / "private", overrides=journal)
 

@@ -34,9 +34,10 @@ from reconciler.providers.builtin.tfvars import encode_expr
 from reconciler.state import files
 from reconciler.state.encryption.codec import UNENCRYPTED
 from reconciler.state.encryption.files import write_if_changed
+from reconciler.system.private_files import LAST_ENCRYPTION
 
 _HEADER = "# reconciler encryption 1\n"
-_SHARED, _UNSHARED = "last-encryption", "last-encryption-with-secrets"
+_SHARED, _UNSHARED = LAST_ENCRYPTION, f"{LAST_ENCRYPTION}-with-secrets"
 
 
 class BlockCopy(Struct, frozen=True):

@@ -12,6 +12,7 @@ from msgspec import Struct, json
 from reconciler.language.diagnostics import error
 from reconciler.system.files import replace_file
 from reconciler.system.notes import UnreadableNoteError, read_note
+from reconciler.system.private_files import PROVIDER_VERSIONS
 
 _FORMAT = 1
 
@@ -27,7 +28,7 @@ class _File(Struct):
 
 
 def _path(private_directory: Path) -> Path:
-    return private_directory / "provider-versions.json"
+    return private_directory / PROVIDER_VERSIONS
 
 
 def read_pins(private_directory: Path) -> dict[str, ProviderPin]:

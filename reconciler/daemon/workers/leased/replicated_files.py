@@ -13,17 +13,7 @@ from msgspec import Struct, msgpack
 
 from reconciler.state import files
 from reconciler.system.files import replace_file
-
-_PATTERNS = (
-    "backend-config.json",
-    "module-pins.json",
-    "provider-versions.json",
-    "state/backend.json",
-    "state/*.records",
-    "state/*.records-in-backend",
-    "workspaces/*/last-configuration",
-    "workspaces/*/last-encryption",
-)
+from reconciler.system.private_files import REPLICATED
 
 
 class ReplicatedFiles(Struct, frozen=True):
@@ -41,7 +31,7 @@ class ReplicatedFiles(Struct, frozen=True):
 
 def read_files(private_directory: Path) -> dict[str, bytes]:
     with files.reporting(f"read {private_directory}"):
-        paths = [path for pattern in _PATTERNS for path in private_directory.glob(pattern)]
+        paths = [path for pattern in REPLICATED for path in private_directory.glob(pattern)]
         return {str(path.relative_to(private_directory)): path.read_bytes() for path in paths}
 
 
