@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -140,8 +141,6 @@ class TerraformGroup(TerraformFlags, click.Group):
 def _from_environment(ctx: click.Context, variable: str) -> list[str]:
     if not (text := os.environ.get(variable)):
         return []
-    import shlex
-
     try:
         return shlex.split(text)
     except ValueError as problem:

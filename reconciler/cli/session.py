@@ -25,6 +25,7 @@ from reconciler.engine.engine import Engine
 from reconciler.engine.stack import Stack
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.providers.host import ProviderHost
+from reconciler.reports.state_text import learn_secrets
 from reconciler.state.model import State
 from reconciler.state.store import Transaction
 
@@ -99,7 +100,6 @@ class Session:
         if self.daemon_stack is None:
             return nullcontext()
         from reconciler.cli.daemon_stack.history import CommandRecord, new_run
-        from reconciler.reports.state_text import learn_secrets
 
         secrets = learn_secrets(state or State(), self.engine.secrets)
         run = new_run(self.daemon_stack, command, secrets.redact_keys(summary))

@@ -32,6 +32,7 @@ from reconciler.state.backends.catalog import backend_kind, open_backend
 from reconciler.state.encryption.codec import Codec
 from reconciler.state.encryption.settings import Encryption
 from reconciler.state.last_backend import LastBackend
+from reconciler.state.migration import migrate, move_state
 from reconciler.state.store import StateStore, open_store
 from reconciler.system.file_names import terraform_data_directory
 from reconciler.system.files import replace_file
@@ -67,8 +68,6 @@ class Storage:
         return self._store
 
     def migrate(self, stack: Stack, module: Module) -> None:
-        from reconciler.state.migration import migrate
-
         def codec_of(workspace: str) -> Codec:
             return self.encryption.update(replace(stack, workspace=workspace), module).state
 
@@ -87,8 +86,6 @@ def migrate_workspace(
     stack: Stack, module: Module, old: str, target: StateStore, secrets: Secrets
 ) -> None:
     """It can be repeated after a crash, for as long as nothing has been applied."""
-    from reconciler.state.migration import move_state
-
     earlier = replace(stack, workspace=old)
     with files.reporting(f"copy {earlier.workspace_directory}"):
         if earlier.workspace_directory.is_dir():

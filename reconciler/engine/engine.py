@@ -35,6 +35,7 @@ from reconciler.engine.planning.assembly import assemble
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
 from reconciler.engine.planning.validation import Validator
+from reconciler.engine.provider_log import write_provider_log
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.clock import RevisionClock, RevisionIdentity, clock_for_apply
 from reconciler.engine.walk.context import Context, EngineCache
@@ -406,8 +407,6 @@ class Engine:
         finally:
             self._in_use = None
             if records := providers.take_log():
-                from reconciler.engine.provider_log import write_provider_log
-
                 write_provider_log(records, stack, self.secrets)
             providers.release()
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reconciler.language.body import Expression
-from reconciler.language.values import Object, Value
+from reconciler.language.values import Object, Value, strings
 
 WORD = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')|[^\s;&|<>()"'`=]+""")
 """A quoted text or a bare word, as a shell would see it."""
@@ -30,15 +30,6 @@ _CHANGE_OF_FOLDER = re.compile(rf"(?:\b(?:cd|pushd)|\s-C) +{_TARGET}")
 _CURRENT_FOLDER = re.compile(r"\$(PWD\b|\{PWD\}|\(pwd\))")
 _LONGEST_PATH = 1024
 _MOST_FOLDERS = 4
-
-
-def strings(value: Value) -> Iterator[str]:
-    """Yields the known strings in a value that are not marked."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
 
 
 def as_written(expression: Expression, module_directory: str) -> str:

@@ -15,7 +15,16 @@ from reconciler.language.addresses import key_text
 from reconciler.language.diagnostics import AttributePath, suggest
 from reconciler.language.numbers import number_text, parse_number
 from reconciler.language.sets import make_set
-from reconciler.language.types import BOOL, COLLECTIONS, DYNAMIC, NUMBER, STRING, Kind, Type
+from reconciler.language.types import (
+    BOOL,
+    COLLECTIONS,
+    DYNAMIC,
+    NUMBER,
+    STRING,
+    Kind,
+    Type,
+    described,
+)
 from reconciler.language.unification import (
     convertible,
     resolved,
@@ -115,12 +124,7 @@ def _collection(kind: Kind, element: Type, items: Sequence[Value], keys: Iterabl
 def _mismatch(source: Type, target: Type) -> ConversionError:
     if source.kind is target.kind is Kind.TUPLE:
         return ConversionError(f"a tuple of {len(target.elements)} suitable elements is required")
-    return ConversionError(f"{_named(target)} is required, not {_named(source)}")
-
-
-def _named(type_: Type) -> str:
-    name = str(type_).replace("dynamic", "any")
-    return f"an {name}" if type_.kind is Kind.OBJECT else f"a {name}"
+    return ConversionError(f"{described(target)} is required, not {described(source)}")
 
 
 def _primitive(value: str | int | Decimal, target: Type) -> Value:

@@ -134,3 +134,9 @@ def type_from_json(data: Any) -> Type:
         case ["object", dict(attributes), list(optional)]:
             return object_of({name: type_from_json(t) for name, t in attributes.items()}, optional)
     raise ValueError("not a type")
+
+
+def described(type_: Type) -> str:
+    """Names the type with its article, for a message."""
+    name = str(type_).replace("dynamic", "any")
+    return f"an {name}" if type_.kind is Kind.OBJECT else f"a {name}"

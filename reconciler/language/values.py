@@ -284,3 +284,12 @@ def mark_paths(value: Value, paths: Iterable[AttributePath]) -> Value:
     if below and isinstance(value, list):
         return rebuilt(value, [mark_paths(v, below.get(i, ())) for i, v in enumerate(value)])
     return value
+
+
+def strings(value: Value) -> Iterator[str]:
+    """Yields the known strings in a value that are not marked."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)

@@ -13,6 +13,7 @@ from msgspec import structs
 from reconciler.engine.plan import Change, Plan
 from reconciler.language import addresses
 from reconciler.policy import releases, wording
+from reconciler.policy.check import run_check
 from reconciler.policy.defaults import drift_holds, may_destroy
 from reconciler.policy.duplicates import duplicate_guards
 from reconciler.policy.guards import firm_guards, liftable_guards
@@ -28,6 +29,7 @@ from reconciler.policy.model import (
 )
 from reconciler.policy.plan_id import plan_id
 from reconciler.policy.rules import Rules
+from reconciler.policy.windows import next_open
 from reconciler.reports.summary import has_changes
 
 _DEFAULT, _REMEMBERED = "default", "held"
@@ -41,8 +43,6 @@ def judge(plan: Plan, policy: Policy, context: PolicyContext) -> Verdict:
     findings, offer = _findings(plan, policy, context, visible)
     denials = [finding for finding in findings if finding.decision is Decision.DENY]
     if policy.check and visible and not denials:
-        from reconciler.policy.check import run_check
-
         denials += filter(None, [run_check(policy.check, plan, context)])
     if denials:
         return Verdict(Decision.DENY, name, _redacted(denials, plan))
@@ -150,8 +150,6 @@ def _apply_rules(policy: Policy, pending: Sequence[Change]) -> tuple[list[Findin
 
 
 def _within_windows(verdict: Verdict, policy: Policy, context: PolicyContext) -> Verdict:
-    from reconciler.policy.windows import next_open
-
     opens = next_open(policy.windows, context.now)
     if opens is not None and opens.timestamp() == context.now.timestamp():
         return verdict

@@ -18,7 +18,6 @@ from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
 from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.provisioners import read_steps
-from reconciler.engine.named_paths import strings
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
 from reconciler.language.addresses import module_prefix, resource_subject
 from reconciler.language.body import Expression, Reference
@@ -31,6 +30,7 @@ from reconciler.language.values import (
     Unknown,
     Value,
     has_unknown,
+    strings,
     unmark,
     unmark_deep,
 )

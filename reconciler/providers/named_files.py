@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from reconciler.language.values import Object, Value
+from reconciler.language.values import Object, strings
 
 FileStamps: TypeAlias = frozenset[tuple[str, int, int, int, int]]
 """The path, inode, size and change times of each file that exists."""
@@ -52,7 +52,7 @@ def stamp_named_files(
     def resolved(name: str) -> str:
         return os.path.join(directory, home + name[1:] if name.startswith("~/") else name)
 
-    configured = {resolved(text) for text in _strings(config) if 0 < len(text) < _LONGEST_PATH}
+    configured = {resolved(text) for text in strings(config) if 0 < len(text) < _LONGEST_PATH}
     inherited = [
         part
         for name, value in environment.items()
@@ -74,14 +74,6 @@ def stamp_named_files(
                     (path, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
                 )
     return frozenset(stamps)
-
-
-def _strings(value: Value) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _certificates_in(folder: str) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TextIO
+from unicodedata import combining, east_asian_width
 
 import click
 
@@ -123,6 +124,4 @@ def write(text: str, stream: TextIO | None = None) -> None:
 
 
 def _width(text: str) -> int:
-    from unicodedata import combining, east_asian_width
-
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

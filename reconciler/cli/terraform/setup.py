@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -151,8 +152,6 @@ def validate(as_json: bool) -> int:
 @no_color_option
 def version(as_json: bool) -> None:
     """Show this program's version, and the release of OpenTofu whose formats it speaks."""
-    import platform
-
     machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
     system = f"{sys.platform}_{machine}"
     if as_json:

@@ -11,6 +11,7 @@ import httpx
 from reconciler.daemon.notifications.model import CommitState, CommitStatus, Forge, ForgeKind
 from reconciler.daemon.notifications.outbox import DeliveryError
 from reconciler.sources.git.remote import parse_remote
+from reconciler.system.http import retry_after
 
 _API_PATHS = {ForgeKind.GITHUB: "/api/v3", ForgeKind.GITLAB: "/api/v4", ForgeKind.GITEA: "/api/v1"}
 _DESCRIPTION_LENGTH = 140
@@ -70,8 +71,8 @@ def post_status(client: httpx.Client, forge: Forge, status: CommitStatus) -> Non
 
 def _wait_after(answer: httpx.Response) -> float | None:
     headers = answer.headers
-    if answer.status_code in (403, 429, 503) and headers.get("retry-after", "").isdecimal():
-        return float(headers["retry-after"])
+    if answer.status_code in (403, 429, 503) and "retry-after" in headers:
+        return retry_after(headers)
     if answer.status_code in (403, 429):
         reset = headers.get("x-ratelimit-reset", "")
         if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():

@@ -9,9 +9,12 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import lru_cache
 
+from reconciler.configuration.blocks.refactoring import read_moved
+from reconciler.configuration.problems import Problems
 from reconciler.daemon.stacks.layout import Location
 from reconciler.daemon.views import Inventory
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
+from reconciler.language.parsing import parse_file
 
 _BLOCKS = {"resource": 2, "module": 1, "moved": 0}
 
@@ -33,10 +36,6 @@ def declared_blocks(location: Location) -> frozenset[str] | None:
 
 
 def _blocks_in(name: str, content: bytes) -> set[str] | None:
-    from reconciler.configuration.blocks.refactoring import read_moved
-    from reconciler.configuration.problems import Problems
-    from reconciler.language.parsing import parse_file
-
     found = set()
     names: tuple[object, ...]
     with suppress(DiagnosticError, UnicodeDecodeError):

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
 from reconciler.daemon.notifications.model import Forge, Receiver
+from reconciler.daemon.notifications.receivers import validate_receiver
 from reconciler.daemon.settings.document import Place, read_text
 from reconciler.daemon.settings.environment import command_line_problems, shared_data_directory
 from reconciler.daemon.settings.loading import Placer, place_text
@@ -261,8 +262,6 @@ class ResolvedSettings:
         """Each with the globs of the stacks that it hears about."""
         found = []
         for name, wanted in self.settings.notifications.items():
-            from reconciler.daemon.notifications.receivers import validate_receiver
-
             url, events = self.reveal(wanted.url), frozenset(wanted.events)
             receiver = Receiver(name=name, url=url, events=events)
             try:

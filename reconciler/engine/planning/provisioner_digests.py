@@ -24,14 +24,22 @@ from reconciler.engine.graph.nodes import (
     calls_of,
 )
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain
-from reconciler.engine.named_paths import ArgumentPaths, as_written, strings
+from reconciler.engine.named_paths import ArgumentPaths, as_written
 from reconciler.engine.walk.context import Context
 from reconciler.language.addresses import module_prefix
 from reconciler.language.body import Expression
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.functions import CLOCK
 from reconciler.language.scope import Scope
-from reconciler.language.values import Object, Tuple, Value, has_sensitive, has_unknown, unmark_deep
+from reconciler.language.values import (
+    Object,
+    Tuple,
+    Value,
+    has_sensitive,
+    has_unknown,
+    strings,
+    unmark_deep,
+)
 from reconciler.state.model import Record
 from reconciler.system.file_names import is_script
 

@@ -16,7 +16,7 @@ from reconciler.configuration.model import ModuleTree, ProvisionerBlock, Removed
 from reconciler.engine.graph.linking import AMBIENT
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.graph.provisioners import ProvisionerStep, plain, read_steps
-from reconciler.engine.named_paths import ArgumentPaths, strings
+from reconciler.engine.named_paths import ArgumentPaths
 from reconciler.engine.plan import PlannedProvisioner
 from reconciler.engine.walk.expansion import names_of
 from reconciler.engine.walk.scopes import ModuleScope
@@ -24,7 +24,7 @@ from reconciler.language.body import Body
 from reconciler.language.diagnostics import DiagnosticError, SourceFile
 from reconciler.language.parsing import parse_file
 from reconciler.language.scope import EvalEnvironment, Scope
-from reconciler.language.values import Tuple, Value
+from reconciler.language.values import Tuple, Value, strings
 from reconciler.state.model import ObjectKey, RecordedProvisioner, Script, Teardown
 from reconciler.system import limits
 from reconciler.system.file_names import is_script

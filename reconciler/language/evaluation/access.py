@@ -9,13 +9,22 @@ from typing import Any, TypeAlias
 from reconciler.language.addresses import quote
 from reconciler.language.convert import ConversionError, make_collection
 from reconciler.language.diagnostics import DiagnosticError, Range, error, suggest
-from reconciler.language.evaluation.failures import Compiler, Failure, Run, described
+from reconciler.language.evaluation.failures import Compiler, Failure, Run
 from reconciler.language.evaluation.literals import required
 from reconciler.language.evaluation.references import subject_of
 from reconciler.language.numbers import whole
 from reconciler.language.scope import Scope
 from reconciler.language.syntax import nodes
-from reconciler.language.types import DYNAMIC, NUMBER, STRING, Kind, Type, list_of, tuple_of
+from reconciler.language.types import (
+    DYNAMIC,
+    NUMBER,
+    STRING,
+    Kind,
+    Type,
+    described,
+    list_of,
+    tuple_of,
+)
 from reconciler.language.unknowns import bounded, length_bounds
 from reconciler.language.values import (
     UNKNOWN,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from reconciler.language.convert import ConversionError, convert, unify
 from reconciler.language.diagnostics import Range
-from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt, described
+from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt
 from reconciler.language.evaluation.literals import required
 from reconciler.language.scope import Scope
 from reconciler.language.syntax import nodes
-from reconciler.language.types import BOOL, COLLECTIONS, DYNAMIC, NUMBER, Kind, Type
+from reconciler.language.types import BOOL, COLLECTIONS, DYNAMIC, NUMBER, Kind, Type, described
 from reconciler.language.unknowns import bounded, length_bounds, never_null, number_bounds
 from reconciler.language.values import (
     Null,

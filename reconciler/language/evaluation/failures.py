@@ -13,7 +13,6 @@ from typing import Protocol, TypeAlias
 from reconciler.language.diagnostics import Diagnostic, Range, SourceFile
 from reconciler.language.scope import Scope
 from reconciler.language.syntax.nodes import Node, Term
-from reconciler.language.types import Kind, Type
 from reconciler.language.values import MARKS, UNKNOWN, Value
 
 Run: TypeAlias = Callable[[Scope], Value]
@@ -81,8 +80,3 @@ def attempt(run: Run, scope: Scope) -> tuple[Value, Failure | None]:
         return run(scope), None
     except Failure as failure:
         return failure.partial, failure
-
-
-def described(type_: Type) -> str:
-    name = str(type_).replace("dynamic", "any")
-    return f"an {name}" if type_.kind is Kind.OBJECT else f"a {name}"

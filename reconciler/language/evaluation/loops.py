@@ -11,12 +11,12 @@ from typing import Any
 
 from reconciler.language.addresses import quote
 from reconciler.language.diagnostics import Range, error
-from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt, described
+from reconciler.language.evaluation.failures import Compiler, Failure, Run, attempt
 from reconciler.language.evaluation.literals import required
 from reconciler.language.scope import Scope, ScopeNesting
 from reconciler.language.sizes import checked, size_of, too_large
 from reconciler.language.syntax import nodes
-from reconciler.language.types import BOOL, DYNAMIC, PRIMITIVES, STRING, Type
+from reconciler.language.types import BOOL, DYNAMIC, PRIMITIVES, STRING, Type, described
 from reconciler.language.values import (
     UNKNOWN,
     Null,

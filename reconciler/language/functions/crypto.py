@@ -6,6 +6,8 @@ import re
 from functools import lru_cache
 from uuid import NAMESPACE_DNS, NAMESPACE_OID, NAMESPACE_URL, NAMESPACE_X500, UUID, uuid4, uuid5
 
+from bcrypt import checkpw, gensalt, hashpw
+
 from reconciler.language.functions.encoding import from_base64, from_utf8
 from reconciler.language.functions.signature import INTEGER, FunctionError, function
 from reconciler.language.kept_values import kept_value
@@ -52,16 +54,12 @@ def bcrypt(scope: Scope, password: str, cost: int = _USUAL_COST) -> Value:
 
 
 def _new_hash(password: str, cost: int) -> str:
-    from bcrypt import gensalt, hashpw
-
     return hashpw(password.encode(), gensalt(cost, prefix=b"2a")).decode()
 
 
 @lru_cache(maxsize=4096)
 def _is_hash_of(password: str, hashed: str) -> bool:
     """A quicker digest beside the hash would make the password easy to guess."""
-    from bcrypt import checkpw
-
     return checkpw(password.encode(), hashed.encode())
 
 
