@@ -4,7 +4,7 @@ from reconciler.system import garbage
 
 
 def main() -> None:
-    garbage.pause()  # Until the command has been imported.
+    garbage.pause()  # It resumes once the command has been imported.
     from reconciler.cli.app import report_fault, run_command_line
 
     try:

@@ -136,7 +136,7 @@ def run_command_line() -> int:
         where = f": {problem.filename}" if problem.filename else ""
         return _fail(flags, Diagnostic(f"{problem.strerror or problem}{where}"))
     except MemoryError:
-        pass  # It is told below, when the exception no longer holds on to the run's values.
+        pass  # It is reported below, when the exception no longer holds on to the run's values.
     else:
         return code if isinstance(code, int) else 0
     garbage.collect()
@@ -144,7 +144,7 @@ def run_command_line() -> int:
 
 
 def report_fault(fault: Exception) -> int:
-    """Its text may quote any value, so only its type and its place are told."""
+    """Shows only the exception's type and place, since its text may quote any value."""
     import traceback
 
     place = "".join(traceback.format_tb(fault.__traceback__))

@@ -50,7 +50,7 @@ class InstallationMethod(Struct, frozen=True):
 
 class CliConfig(Struct):
     tokens: dict[str, str] = field(default_factory=dict)
-    """By host. Use `token`."""
+    """The tokens by host. Read them through `token`."""
     services: dict[str, Mapping[str, str]] = field(default_factory=dict)
     """By host: `host` blocks, which stand in for service discovery."""
     provider_installation: Sequence[InstallationMethod] | None = None
@@ -80,7 +80,7 @@ def load_cli_config(environment: Mapping[str, str], cache: ParseCache | None = N
     scope = Scope(EvalEnvironment(Path("/")), names=environment)
     for path in cli_config_files(environment):
         source = read_source(path, str(path), secret=True)
-        # A secret file stays out of the cache. Tokens and logins in URLs are what makes one.
+        # A secret file stays out of the cache. A token or a login in a URL makes it secret.
         source = msgspec.structs.replace(source, secret=bool(_SECRETS.search(source.text)))
         _read(cache.parse(source) if cache else parse_file(source), scope, config)
     if directory := environment.get("TF_PLUGIN_CACHE_DIR"):

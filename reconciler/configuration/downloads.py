@@ -62,7 +62,7 @@ class Reply(Struct, frozen=True):
 
 
 class Downloader:
-    """Where a method takes a `host`, that says whose token to send."""
+    """An HTTP client whose methods send the token of the `host` that they are given."""
 
     def __init__(self, config: CliConfig, environment: Mapping[str, str]) -> None:
         self._config = config

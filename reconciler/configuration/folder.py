@@ -49,7 +49,7 @@ _LABELS = {name: labels for name, (labels, _) in _READERS.items()} | dict.fromke
 
 class Reading(Struct, frozen=True):
     module: Module
-    """Without the blocks that could not be read."""
+    """It leaves out the blocks that could not be read."""
     diagnostics: Sequence[Diagnostic]
 
 

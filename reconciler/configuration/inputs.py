@@ -51,7 +51,7 @@ class VariableText(Struct, frozen=True):
     """The content of a variable file that is not on disk as such, for example once decrypted."""
 
     name: str
-    """Of the file. It is read as JSON if this ends in `.json`."""
+    """The file's name. The content is read as JSON if this ends in `.json`."""
     text: str
 
 
@@ -67,7 +67,7 @@ _DROPPINGS = (".#", "._")
 
 
 class _Offer(Struct, frozen=True):
-    """A value for a variable, or the text of one. Text is read only if its offer wins."""
+    """A candidate value for a variable. Text is parsed only if no later candidate replaces it."""
 
     where: Range
     value: Value | None = None
@@ -183,7 +183,7 @@ def _offers(
     inputs: Sequence[Input],
     problems: Problems,
 ) -> dict[str, _Offer]:
-    """The last offer for each variable."""
+    """Returns the candidate with the highest precedence for each variable."""
     offers = {
         name: _text_offer(_PREFIX + name, environment[_PREFIX + name])
         for name in module.variables

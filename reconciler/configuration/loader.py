@@ -101,18 +101,18 @@ class Loader:
 
 
 class _Place(Struct, frozen=True):
-    """Where the walk is."""
+    """The module call that is being loaded."""
 
     path: ModulePath
     directory: str
     subdirectory: str | None = None
-    """Within the installed package that it is in, if any."""
+    """The module's path within its installed package, if it is in one."""
     callers: tuple[str, ...] = ()
     """The folders or remote sources of this module and of those that lead to it."""
 
 
 class _Walk:
-    """One load."""
+    """Holds the state of one load of a configuration."""
 
     def __init__(
         self,

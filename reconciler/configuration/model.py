@@ -75,7 +75,7 @@ class ProviderConfig(Declaration, frozen=True, kw_only=True):
     version: str = ""
     for_each: Expression | None = None
     empty: bool = False
-    """Sets nothing. In a called module it gives way to a configuration that the caller passes."""
+    """The block sets nothing, so a configuration that the module's caller passes replaces it."""
 
 
 class When(StrEnum):
@@ -95,7 +95,7 @@ class Lifecycle(Struct, frozen=True, eq=False):
     create_before_destroy: bool | None = None
     prevent_destroy: bool = False
     prevent_destroy_if: Expression | None = None
-    """If it refers to anything. In a `ModuleTree`, `prevent_destroy` is its value."""
+    """The expression of `prevent_destroy`, if it has references. A `ModuleTree` has its value."""
     ignore_all: bool = False
     ignore_changes: Sequence[tuple[AttributePath, Range]] = ()
     replace_triggered_by: Sequence[ReplaceTrigger] = ()
@@ -127,7 +127,7 @@ class Resource(Repeated, frozen=True, kw_only=True):
     mode: Mode
     type: str
     body: Body
-    """Without the meta-arguments."""
+    """The block's body without the meta-arguments."""
     provider: ProviderName
     provider_key: Expression | None = None
     """Picks an instance of a provider block with `for_each`."""
@@ -256,5 +256,5 @@ class ModuleTree(Struct, frozen=True, eq=False):
 class Configuration(Struct, frozen=True, eq=False):
     root: ModuleTree
     folders: frozenset[Path]
-    """Of the root module and each local module: where an edit can change this configuration."""
+    """The folders of the root module and of each local module, where edits can change it."""
     warnings: Sequence[Diagnostic] = ()

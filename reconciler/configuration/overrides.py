@@ -35,7 +35,7 @@ def overridden(base: Block, override: Block, problems: Problems) -> Block:
 
 
 def _fixed_parts(override: Block) -> Iterator[tuple[str, Range]]:
-    """What OpenTofu refuses in an override, or passes over in silence."""
+    """Yields what OpenTofu refuses in an override, or silently ignores."""
     content, _ = override.body.split(("depends_on",), _FIXED_BLOCKS.get(override.type, {}))
     parts = [content]
     for block in content.blocks:

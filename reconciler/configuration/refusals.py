@@ -36,7 +36,7 @@ _ONLY_VALUE_WITH_EFFECT = {
     "OPENTOFU_STATEFILE_PROVIDER_ADDRESS_TRANSLATION": "0",
 }
 _COMMENT = r'("[^"\n]*")|(?:#|//).*|/\*(?s:.*?)\*/'
-"""Or a string, in which no comment starts."""
+"""Matches a comment, or a string, in which no comment starts."""
 TERRAGRUNT_FILES = (
     "terragrunt.hcl",
     "terragrunt.hcl.json",

@@ -43,7 +43,7 @@ class Version(Struct, frozen=True):
 
     @staticmethod
     def read(text: str) -> Version | None:
-        """None for what is no version, such as a stray folder in a mirror."""
+        """Returns None if the text is not a version, as for a stray folder in a mirror."""
         match = _VERSION.fullmatch(text)
         if match is None:
             return None

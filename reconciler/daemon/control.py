@@ -197,7 +197,7 @@ class Control:
         return self._services.metrics.exposition()
 
     def healthy(self) -> bool:
-        """Whether the controller and the pollers work, however the stacks fare."""
+        """Whether the controller and the pollers work, whatever the stacks' statuses are."""
         return self._daemon.healthy()
 
     def ready(self) -> bool:

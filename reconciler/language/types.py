@@ -42,9 +42,9 @@ class Type:
     ) -> None:
         self.kind = kind
         self.elements = elements
-        """Of a tuple."""
+        """The types of a tuple's elements."""
         self.attributes: Mapping[str, Type] = dict(zip(names, elements, strict=False))
-        """Of an object, sorted by name."""
+        """The types of an object's attributes, sorted by name."""
         self.optional = optional
         """Attributes that a conversion may fill in. Only constraints have any."""
         self.exact: bool = (

@@ -78,7 +78,7 @@ def number_bounds(value: Value) -> tuple[Number, Number]:
 
 
 def length_bounds(value: Value) -> tuple[Number, Number]:
-    """Of an unmarked collection, tuple or object."""
+    """Returns the least and the greatest length of an unmarked collection, tuple or object."""
     if isinstance(value, Unknown):
         if value.type.kind in (Kind.TUPLE, Kind.OBJECT):
             return len(value.type.elements), len(value.type.elements)

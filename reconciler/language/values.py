@@ -76,7 +76,7 @@ class List(list["Value"]):
 
 
 class Set(list["Value"]):
-    """Holds its items in Terraform's order, without repeats. `sets.make_set` sees to both."""
+    """Holds its items in Terraform's order, without repeats. `sets.make_set` ensures both."""
 
     __slots__ = ("_derived", "_flags", "_size", "_type", "element")
 

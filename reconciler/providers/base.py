@@ -164,4 +164,4 @@ class Provider(ABC):
         raise error("Unknown provider function", f'The provider has no function "{name}".')
 
     def stop(self) -> None:  # noqa: B027
-        """Asks running calls to end early. Comes from any thread."""
+        """Asks running calls to end early. Any thread may call it."""

@@ -72,13 +72,13 @@ class ProviderSet:
         return self._implementation(address).blocking
 
     def traffic(self) -> dict[ProviderAddress, Traffic]:
-        """Of the remote providers, so far in this run."""
+        """Returns the traffic of the remote providers so far in this run."""
         return {
             address: one.traffic() for address, one in self._serving.items() if is_remote(address)
         }
 
     def stop(self) -> None:
-        """Asks running calls to end early. Comes from any thread, and does not wait."""
+        """Asks running calls to end early. Any thread may call it, and it does not wait."""
         for implementation in self._serving.values():
             implementation.stop()
 

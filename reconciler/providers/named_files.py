@@ -77,7 +77,7 @@ def stamp_named_files(
 
 
 def _certificates_in(folder: str) -> list[str]:
-    """Other files in a named folder are passed over, since the provider may write them itself."""
+    """Other files in a named folder are ignored, since the provider may write them itself."""
     try:
         names = os.listdir(folder)
     except (OSError, ValueError):

@@ -17,7 +17,7 @@ from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.traffic import Traffic
 
 Progress: TypeAlias = Callable[[str, int, int | None], None]
-"""Told what is being downloaded, the bytes so far, and the total if it is known."""
+"""Is called with what is being downloaded, the bytes so far, and the total if it is known."""
 
 RemoteStateReader: TypeAlias = Callable[[str, str, Value, str], Mapping[str, Value] | None]
 """From a data source's name in the `encryption` block, and a backend's kind, settings and
@@ -52,7 +52,7 @@ class ProviderRequest(Struct, frozen=True, eq=False):
 
 
 class Implementation(ABC):
-    """What serves one provider for one stack."""
+    """The built-in or the plugin that serves one provider for one stack."""
 
     blocking: bool = True
 
@@ -69,14 +69,14 @@ class Implementation(ABC):
         """Validates and configures. Called from several threads at once."""
 
     def traffic(self) -> Traffic:
-        """Of the current run."""
+        """Returns the traffic of the current run."""
         return Traffic()
 
     def expire(self) -> None:  # noqa: B027
-        """Has later calls of `configured` start afresh. Providers already handed out still work."""
+        """Makes later calls of `configured` start afresh. Providers in use go on working."""
 
     def stop(self) -> None:  # noqa: B027
-        """Asks running calls to end early. Comes from any thread."""
+        """Asks running calls to end early. Any thread may call it."""
 
     def abort(self) -> None:  # noqa: B027
         """Ends running calls by force."""

@@ -10,7 +10,7 @@ from reconciler.system.limits import (
 )
 
 _ENDING_BYTES = 4096
-"""So much of the end is shown even past the limit, since it says why a command failed."""
+"""This much of the end is shown even past the limit, since it says why a command failed."""
 
 
 class LineWriter:

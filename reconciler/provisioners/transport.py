@@ -10,7 +10,7 @@ from reconciler.provisioners.uploads import Tree, Upload
 
 
 class TransportError(Exception):
-    """The machine or the link failed. The text is a reason that completes a sentence."""
+    """The machine or the connection failed. The text is a reason that completes a sentence."""
 
 
 class Transport(ABC):
@@ -25,7 +25,7 @@ class Transport(ABC):
 
     @abstractmethod
     def resume(self) -> bool:
-        """Whether an earlier provisioner's link still answers, and is ready for the next."""
+        """Whether an earlier provisioner's connection works, and is ready for the next."""
 
     @abstractmethod
     def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:

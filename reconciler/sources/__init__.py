@@ -1,1 +1,1 @@
-"""A git repository or a directory in, revisions out."""
+"""Reads revisions from a git repository or a directory."""

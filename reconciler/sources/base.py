@@ -1,4 +1,4 @@
-"""What a source is to the daemon: a git repository or a directory in, revisions out.
+"""The interface through which the daemon reads revisions from a repository or a directory.
 
 The main process fetches, and copies what is new into the source's content store. A revision
 names a tree in that store, so a worker needs neither git nor the source to check it out.

@@ -24,10 +24,10 @@ _EMPTY = digest(b"")
 
 class _Stored(Struct, frozen=True):
     data: bytes = b""
-    """As the backend has it, and so perhaps encrypted."""
+    """The bytes as the backend has them, which may be encrypted."""
     digest: str = _EMPTY
     content_digest: str = _EMPTY
-    """Of the decrypted data. The same content never encrypts to the same bytes twice."""
+    """A digest of the decrypted data. The same content never encrypts to the same bytes twice."""
     outdated: bool = False
     tag: str | None = None
 
@@ -88,7 +88,7 @@ class StateDocuments:
     def save(self, state: State, records: Records) -> None:
         """Writes what differs from `self.state` and `self.records`, with the next serial."""
         self._check_unconfirmed_writes()
-        # Records go first: an object without its teardown would be the worse half.
+        # Records go first, so that a crash in between leaves no object without its teardown.
         try:
             if records is not self.records:
                 self._write_content(Part.RECORDS, encode_records(records))

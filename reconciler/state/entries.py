@@ -1,4 +1,4 @@
-"""What a journal's groups say.
+"""The kinds of entry that a journal holds.
 
 Every change comes with what it replaced. Recovery can therefore tell, object by object, whether
 the backend is behind the journal or someone else has changed it since.
@@ -21,7 +21,7 @@ class _Entry(Struct, frozen=True, array_like=True, tag=str.lower, gc=False):
 
 
 class Based(_Entry, frozen=True):
-    """Opens a run of entries: the digest of the state that they change."""
+    """The first entry of a run, with the digest of the state that the others change."""
 
     digest: str
 

@@ -43,7 +43,7 @@ class AccessDeniedError(StorageError):
 
 
 class DecryptionError(DiagnosticError):
-    """No configured method can read what is stored. It is left as it is, for a person to see to."""
+    """No configured method can read what is stored. It is left unchanged until that is fixed."""
 
     @staticmethod
     def of(summary: str, detail: str) -> DecryptionError:

@@ -62,7 +62,7 @@ def is_at(descriptor: int, path: Path) -> bool:
 
 
 def beside(path: Path, suffix: str) -> Path:
-    """A hidden neighbour. Only the holder of a lock uses it, so one name for each will do."""
+    """Names a hidden file beside the path. Only a lock's holder uses it, so the name is fixed."""
     return path.with_name(f".{path.name.removeprefix('.')}.{suffix}")
 
 

@@ -83,7 +83,7 @@ def migrate(
 
 
 def move_state(source: StateStore, target: StateStore, lock_timeout: float) -> None:
-    """Between two workspaces. A remote backend keeps the old copy, as it does in any migration."""
+    """Moves a state between two workspaces. A remote backend keeps the old copy, as always."""
     if copy_state(source, target, lock_timeout) and isinstance(source.backend, LocalBackend):
         _set_aside(Path(source.backend.identity))
 

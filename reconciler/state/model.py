@@ -30,7 +30,7 @@ class ObjectKey(NamedTuple):
 class StoredObject(Struct, frozen=True, kw_only=True):
     provider: ProviderConfigAddress
     attributes: Mapping[str, Any]
-    """As JSON, with `int` and `Decimal` for numbers. Only the provider can give it types."""
+    """JSON data, with `int` and `Decimal` for numbers. Only the provider can give it types."""
     schema_version: int = 0
     tainted: bool = False
     sensitive_attributes: Any = ()

@@ -210,7 +210,7 @@ class _Merge:
         for key, versions in self._replay.records.items():
             place = self._placed.get(key, key)
             if place != key and (stray := objects.get(key)) and stray.torn_down:
-                # Records are written first, so this may speak of our object and not of theirs.
+                # Records are written first, so this one may describe our object and not theirs.
                 objects[key] = structs.replace(stray, torn_down=False)
             if place is None or (place == key and objects.get(key) not in versions):
                 continue

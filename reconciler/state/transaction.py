@@ -1,4 +1,4 @@
-"""One run's changes to the state, from taking the lock to giving it back.
+"""One run's changes to the state, from taking the lock to releasing it.
 
 Changes go to the journal in groups, one for each `sync`, which costs the same however large the
 state is. The backend gets the whole state every few seconds and at the end, and only then is the
@@ -41,7 +41,7 @@ from reconciler.system.retry import retry
 
 FOLD_SECONDS = 3.0
 FOLD_SHARE = 0.05
-"""Folds get rarer as they get slower, so that they take no more than this share of a run."""
+"""Folding the journal into the backend's state takes at most this share of a run's time."""
 COMMIT_PAUSES = (0.5, 2.0, 5.0)
 """Seconds between the tries of a commit whose backend fails."""
 COMMIT_SECONDS = 30.0
@@ -177,7 +177,7 @@ class Transaction:
         self._changed[Part.RECORDS] = True
 
     def create_state(self) -> None:
-        """Has the commit write a state even if it is empty, which makes its workspace exist."""
+        """Makes the commit write a state even if it is empty, which makes its workspace exist."""
         self._changed[Part.STATE] |= not self.snapshot.state.lineage
 
     def sync(self) -> None:

@@ -47,13 +47,13 @@ class Renaming(Struct, frozen=True, forbid_unknown_fields=True):
 
 @router.get("/stacks", **described(list[StackSummary]))
 def list_stacks(daemon: Daemon) -> Response:
-    """Trouble first, then by name."""
+    """Lists the stacks that are in trouble first, and otherwise by name."""
     return _json(daemon.stacks())
 
 
 @router.get("/stacks/{name}", **described(StackDetail))
 def get_stack(daemon: Daemon, name: str) -> Response:
-    """With its pending plan, drift, resources and outputs."""
+    """Gives one stack, with its pending plan, drift, resources and outputs."""
     return _json(daemon.stack(name))
 
 
@@ -118,7 +118,7 @@ def list_runs(
 
 @router.get("/runs/{run_id}", **described(RunDetail))
 def get_run(daemon: Daemon, run_id: str) -> Response:
-    """With its plan, timeline and provisioner output."""
+    """Gives one run, with its plan, timeline and provisioner output."""
     return _json(daemon.run(run_id))
 
 
@@ -130,7 +130,7 @@ def get_timeline(daemon: Daemon, run_id: str, after: Cursor = 0) -> Response:
 
 @router.get("/sources", **described(list[SourceView]))
 def list_sources(daemon: Daemon) -> Response:
-    """Each with its newest revision, or why it cannot be read."""
+    """Lists the sources, each with its newest revision or why it cannot be read."""
     return _json(daemon.sources())
 
 

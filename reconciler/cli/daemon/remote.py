@@ -168,7 +168,7 @@ def approve(context: click.Context, /, stack: str, plan_id: str, **_: object) ->
 @_daemon_options
 @click.pass_context
 def reject(context: click.Context, /, stack: str, plan_id: str | None, **_: object) -> None:
-    """Turn down the plan PLAN_ID, or whichever is pending. It can still be approved later."""
+    """Reject the plan PLAN_ID, or whichever is pending. It can still be approved later."""
     remote = _Remote(context)
     plan_id = plan_id or remote.client.get(_path(stack), StackDetail).summary.plan_id
     remote.send_to_one(stack, "reject", f"plan {plan_id} rejected.", plan_id=plan_id)

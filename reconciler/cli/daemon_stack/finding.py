@@ -27,7 +27,7 @@ class ChosenRevision(Struct, frozen=True):
     source: Source
     revision: Revision
     is_fetched: bool
-    """If not, the revision is the last that the running daemon has fetched."""
+    """If false, the revision is the last that the running daemon has fetched."""
     checkout: Path | None = None
     """The user's own checkout, if its files stand in for the source's."""
 

@@ -1,4 +1,4 @@
-"""When no command may apply anything to a daemon's stack, whatever its plan is."""
+"""Refuses a command's apply to a daemon's stack, for reasons that do not depend on the plan."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def require_still_files(stack: DaemonStack) -> None:
 
 
 def _require_daemons_settings(stack: DaemonStack) -> None:
-    """Other settings could have another policy than the one that the daemon keeps to."""
+    """Refuses settings other than the daemon's, since they could have another policy."""
     presence = stack.resolved.data.presence()
     if stack.config and presence and (theirs := presence.launch.config):
         with suppress(OSError):

@@ -22,14 +22,14 @@ _WORKSPACE = re.compile(r"\b(terraform|tofu)\.workspace\b")
 
 
 class LoadResult(Struct, frozen=True, kw_only=True):
-    """About one root module in one environment."""
+    """The result of loading one root module in one environment."""
 
     folder: str
     environment: Environment
     errors: tuple[Diagnostic, ...] = ()
     """Why it does not load."""
     needs: tuple[str, ...] = ()
-    """What the settings have yet to give it."""
+    """What it needs from the settings, and does not have yet."""
     remote_modules: int = 0
     """The calls that were not followed."""
     has_backend: bool = False

@@ -216,7 +216,7 @@ class EntryWriter:
 
 
 def _settings(finding: LoadResult, workspace: str) -> dict[str, Any]:
-    """Of a listed stack."""
+    """Builds the entry of a listed stack."""
     environment, settings = finding.environment, dict[str, Any]()
     if environment.var_files:
         settings["var_files"] = list(environment.var_files)
@@ -230,7 +230,7 @@ def _settings(finding: LoadResult, workspace: str) -> dict[str, Any]:
 
 
 def _template(finding: LoadResult, placeholder: str) -> dict[str, Any] | None:
-    """Of an entry that discovers variable files. None if a name or a text does not allow one."""
+    """Builds an entry that discovers variable files, or None if a name or a text prevents it."""
     environment, settings = finding.environment, _settings(finding, placeholder)
     texts = [*environment.var_files, *environment.backend_config.values()]
     if (

@@ -44,7 +44,7 @@ class Repository(Struct, frozen=True):
     files: dict[str, list[str]]
     """The names in each folder."""
     modules: dict[str, Module]
-    """Without the blocks that cannot be read."""
+    """It leaves out the blocks that cannot be read."""
     roles: dict[str, ModuleRole]
 
 
@@ -107,7 +107,7 @@ def _called(caller: str, source: str, folders: Collection[str]) -> str:
 def _role(
     path: str, module: Module, names: list[str], parser: ParseCache, called: bool
 ) -> ModuleRole:
-    """The first sign decides, from the surest to the weakest."""
+    """Tries the evidence from the strongest to the weakest, and the first that applies decides."""
     steps = path.split("/")
     is_library = any(map(_LIBRARIES.fullmatch, steps[:-1]))
     if any(map(_EXAMPLES.fullmatch, steps)):

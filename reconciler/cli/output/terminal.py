@@ -49,7 +49,7 @@ class Terminal:
         sys.stdout.buffer.flush()
 
     def diagnostics(self, diagnostics: Sequence[Diagnostic]) -> None:
-        """On standard error, warnings first, so that the errors end up in view."""
+        """Writes to standard error, warnings first, so that the errors end up in view."""
         for severity in (Severity.WARNING, Severity.ERROR):
             found = [item for item in diagnostics if item.severity is severity]
             texts = [*dict.fromkeys(map(self._diagnostic, found[:MAX_SHOWN_DIAGNOSTICS]))]
@@ -117,7 +117,7 @@ class Terminal:
 
 
 def write(text: str, stream: TextIO | None = None) -> None:
-    """Always as UTF-8, like the files that the text comes from."""
+    """Writes UTF-8 whatever the locale is, like the files that the text comes from."""
     stream = stream or sys.stdout
     stream.buffer.write(text.encode(errors="replace"))
     stream.buffer.flush()

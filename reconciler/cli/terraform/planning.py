@@ -166,7 +166,7 @@ def _command_run(session: Session, is_preview: bool = False) -> CommandRun | Non
 
 
 def _command_text(session: Session, planned: Plan, plan_file: Path | None) -> str:
-    """For the history. A variable's value may be a secret, so it is left out."""
+    """Describes the command for the history, without variables' values, which may be secret."""
     options, flags = planned.options, session.flags
     words = ["apply", *([] if options.mode is PlanMode.NORMAL else [f"--{options.mode.value}"])]
     words += [f"--target={target}" for target in options.targets]

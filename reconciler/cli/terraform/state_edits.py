@@ -55,7 +55,7 @@ def _set_tainted(address: str, allow_missing: bool, tainted: bool) -> None:
             elif not (tainted or stored.tainted):
                 raise error(f"{key} is not tainted")
             else:
-                # From here on it is a person's word, which the default policy treats differently.
+                # It is now a person's decision, which the default policy treats differently.
                 record = edit.snapshot.records.objects.get(key)
                 record = record and structs.replace(
                     record, failed_creation=False, provisioned=None, provisioned_from=()

@@ -58,7 +58,7 @@ class Arguments:
         return attribute.expression if attribute else None
 
     def required(self, name: str) -> Expression:
-        """Raises, since a block cannot be built without it."""
+        """Raises if the argument is missing, since a block cannot be built without it."""
         if name not in self.attributes:
             raise error("Missing required argument", f'"{name}" is required here.', self.range)
         return self.attributes[name].expression

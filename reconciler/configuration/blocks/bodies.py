@@ -10,7 +10,7 @@ from reconciler.language.static import as_keyword, as_list, as_pairs
 
 
 class JoinedBody:
-    """A block and its `_` block: both count in full."""
+    """Joins a block with its `_` block. Neither overrides the other."""
 
     def __init__(self, first: Body, second: Body) -> None:
         self._first = first

@@ -14,7 +14,7 @@ _KNOWN_AT_DESTROY = frozenset({"self", "count", "path", "terraform", "tofu"})
 
 
 def read_provisioners(owner: Arguments) -> tuple[Body | None, Sequence[ProvisionerBlock]]:
-    """The connection that they share, and the provisioners in order."""
+    """Returns the connection that the provisioners share, and the provisioners in order."""
     if not owner.blocks:
         return None, ()
     shared = owner.single("connection")
@@ -44,7 +44,7 @@ def _provisioner(block: Block, problems: Problems) -> ProvisionerBlock:
 
 
 def _check_self_contained(body: Body, problems: Problems) -> None:
-    """What runs at destroy time must still make sense when all else is gone."""
+    """A destroy-time provisioner may not refer to anything that can be gone by then."""
     for attribute in body.attributes().attributes.values():
         for reference in attribute.expression.references:
             if reference.steps[0] not in _KNOWN_AT_DESTROY and reference.subject != "each.key":

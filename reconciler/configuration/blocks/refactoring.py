@@ -52,7 +52,7 @@ def read_removed(block: Block, problems: Problems) -> Removed:
 
 
 def _destroys(removed: Arguments) -> bool:
-    """Left unsaid, OpenTofu forgets the object and Terraform destroys it. Forgetting is safe."""
+    """By default OpenTofu forgets the object and Terraform destroys it. Forgetting is safe."""
     destroy = None
     if lifecycle := removed.single("lifecycle"):
         destroy = Arguments.of(lifecycle, ("destroy",), {}, removed.problems).flag("destroy")

@@ -69,7 +69,7 @@ def read_settings(block: Block, problems: Problems) -> TerraformSettings:
 
 
 def check_language(block: Block, problems: Problems) -> None:
-    """A `language` block declares nothing. What it says about other software is passed over."""
+    """A `language` block declares nothing. What it says about other software is ignored."""
     arguments = Arguments.of(block, ("edition", "experiments"), {"compatible_with": 0}, problems)
     arguments.keyword("edition", ("tofu2024",))
     _refuse_experiments(arguments)

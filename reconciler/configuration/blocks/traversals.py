@@ -85,7 +85,7 @@ def _take(steps: Steps, count: int, where: Range) -> tuple[list[str], Expression
 
 
 def whole_address(expression: Expression) -> Address:
-    """Of an object, and not of one of its attributes."""
+    """Reads the address of an object, and refuses that of one of its attributes."""
     steps = as_traversal(expression)
     found = address(steps, expression.range) if steps else None
     if found is None or found.rest:

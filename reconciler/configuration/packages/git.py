@@ -97,7 +97,7 @@ class GitModule:
         return found
 
     def _add_submodules(self, folder: Path) -> None:
-        """One at a time, since each may be on another host."""
+        """Fetches the submodules one at a time, since each may be on another host."""
         if not (folder / ".gitmodules").exists():
             return
         self._git(folder).submodule("init", "--quiet")

@@ -24,7 +24,7 @@ class StartRun(Struct, frozen=True, kw_only=True):
     requests: OperatorRequests
     revision: Revision | None
     folders: Collection[str]
-    """Those of all of the source's stacks."""
+    """The folders of all of the source's stacks."""
     changed_at: float | None
     cycle: str
 

@@ -14,13 +14,13 @@ _LONGEST_REST_AFTER_FAILURE = 300.0
 
 class PlanTimes(Struct, frozen=True, kw_only=True):
     last: float = 0.0
-    """Of the last successful plan that read everything."""
+    """The duration of the last successful plan that read everything."""
     usual: float = 0.0
     """The shorter of the last two, so that one plan that hung for a while changes nothing."""
     check: float = 0.0
     """The usual time as of the last check. A start is cold, and says little about checks."""
     failed: float = 0.0
-    """Of the last check, if it failed."""
+    """The duration of the last check, if it failed."""
 
     def after(self, trigger: Trigger, result: RunResult) -> PlanTimes:
         seconds, is_check = result.plan_seconds, trigger is Trigger.TIMER

@@ -13,7 +13,7 @@ from reconciler.daemon.status import Phase
 class RenameWatch:
     def __init__(self) -> None:
         self._partners: dict[str, frozenset[str]] = {}
-        """Only of the stacks that have any."""
+        """The possible other names of each stack that has any."""
 
     def changed(self, name: str, before: StackView | None, now: StackView | None) -> set[str]:
         """None stands for a stack that does not exist."""

@@ -47,7 +47,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         return self.owned.get(name) or self.others.get(name)
 
     def statuses(self) -> dict[str, StackStatus]:
-        """Of the stacks that this process owns."""
+        """Returns the statuses of the stacks that this process owns."""
         return {name: view.status for name, view in self.owned.items()}
 
     def is_current(self, request: RunRequest) -> bool:

@@ -74,7 +74,7 @@ class StackTable:
         return msgspec.json.decode(self._part(name, StackPart.INVENTORY) or b"{}", type=Inventory)
 
     def requests(self, name: str | None = None) -> dict[str, OperatorRequests]:
-        """Of all stored stacks, or of one. A pause may cover that one before it is stored."""
+        """Reads all stacks' requests, or one's, which a pause may cover before it is stored."""
         query = sql.select(*[column for column in stacks.c if column is not stacks.c.status])
         with self._database.reading() as connection:
             rows = connection.execute(query if name is None else query.where(stacks.c.name == name))

@@ -147,7 +147,7 @@ class SourceTracker:
                 first_commit(self._services.database, poller.name, poller.source, poller.revision)
 
     def _compared(self, poller: SourcePoller) -> SourceState:
-        """With every revision that one of its stacks can be at when the event is handled."""
+        """Compares it with every revision that a stack can be at when the event is handled."""
         snapshot, new = self._loop.snapshot, poller.revision
         last = snapshot.sources.get(poller.name)
         olds = {last.revision} if last else set()

@@ -1,1 +1,1 @@
-"""The settings file: what it may say, how it is read, and what it comes to."""
+"""Defines the settings file, reads it, and resolves its secrets."""

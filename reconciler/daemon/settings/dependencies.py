@@ -1,4 +1,4 @@
-"""Which stacks come before which."""
+"""Works out the order of the stacks from their `depends_on`."""
 
 from __future__ import annotations
 

@@ -90,7 +90,7 @@ class Document:
         return Range(self._file, node.start_mark.index, node.end_mark.index)
 
     def _check(self, node: yaml.Node, budget: int) -> int:
-        """Refuses what YAML would let pass in silence. Returns what is left of the budget."""
+        """Refuses mistakes that YAML silently accepts. Returns what is left of the budget."""
         if budget <= 0:
             raise error(f"The settings have more than {MAX_SETTINGS_VALUES} values")
         if node.tag.removeprefix(_TAG) not in ("map", "seq", "str") and not self._implied(node):

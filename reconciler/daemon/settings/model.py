@@ -278,7 +278,7 @@ class StackSettings(SettingsSection):
 
     @property
     def placeholders(self) -> list[str]:
-        """Their names. The wildcards of `discover_var_files` count on from those of `discover`."""
+        """Lists their names. The wildcards of `discover` are numbered before the others."""
         wildcards = sum(
             wildcard_count(glob or "") for glob in (self.discover, self.discover_var_files)
         )

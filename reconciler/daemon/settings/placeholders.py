@@ -10,7 +10,7 @@ _PLACEHOLDER = re.compile(r"\{(?P<escaped>\{)?(?P<name>dir|file|[0-9]+)\}(?(esca
 
 
 def placeholders_in(text: str) -> set[str]:
-    """Their names, without the braces."""
+    """Returns the names of the placeholders in the text, without their braces."""
     return {found["name"] for found in _PLACEHOLDER.finditer(text) if not found["escaped"]}
 
 

@@ -37,7 +37,7 @@ for editors.
 
 
 def documents() -> dict[str, str]:
-    """By path from the root of the checkout."""
+    """Returns the text of each generated file, by its path from the root of the checkout."""
     schema = Settings.model_json_schema()
     page = "\n".join([_INTRODUCTION, *_sections(schema, "", schema["$defs"], set())])
     return {

@@ -1,4 +1,4 @@
-"""What the settings come to once their secrets are read: the types that the other packages take."""
+"""The settings with their secrets read, as the types that the other packages take."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class StackDefinition(Struct, frozen=True):
     entry: StackSettings
     spec: StackSpec
     digest: str
-    """Of the settings that can change a plan. A new digest counts as a new revision."""
+    """A digest of the settings that can change a plan. A new digest counts as a new revision."""
     is_whole_source: bool = False
     """It is its source's only stack, at the root, so a trailer need not name it."""
     depends_on: tuple[str, ...] = ()
@@ -259,7 +259,7 @@ class ResolvedSettings:
 
     @cached_property
     def receivers(self) -> list[tuple[Receiver, tuple[str, ...]]]:
-        """Each with the globs of the stacks that it hears about."""
+        """Lists the receivers, each with the globs of the stacks that it is notified about."""
         found = []
         for name, wanted in self.settings.notifications.items():
             url, events = self.reveal(wanted.url), frozenset(wanted.events)

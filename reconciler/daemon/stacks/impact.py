@@ -42,7 +42,7 @@ class SourceState(Struct, frozen=True, kw_only=True):
     revision: Revision | None
     """The newest that could be read."""
     comparisons: Mapping[Revision, Comparison | None] = {}
-    """With each earlier revision that a stack is at."""
+    """How it differs from each earlier revision that a stack is at."""
     arrived_at: float | None = None
     """When the fetch began that brought the revision."""
     tried_from: float

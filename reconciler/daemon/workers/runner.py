@@ -124,7 +124,7 @@ class Runner:
                 FailureKind.ERROR, "Error: Out of memory\nAllow it more, or split the stack."
             )
         except Exception as fault:
-            # Its text may quote any value, so only its type and its place are told.
+            # Its text may quote any value, so only its type and its place are shown.
             place = "".join(traceback.format_tb(fault.__traceback__)[-8:])
             why = f": {fault.strerror}" if isinstance(fault, OSError) else ""
             self.close()

@@ -35,7 +35,7 @@ class Compiler(Protocol):
 
 class Failure(Exception):  # noqa: N818
     partial: Value = UNKNOWN
-    """What is known of the result all the same. A conditional takes its type from both branches,
+    """What is still known of the result. A conditional takes its type from both branches,
     even from one that fails and is not chosen."""
     others: tuple[Failure, ...] = ()
 

@@ -135,7 +135,7 @@ def coalesce(*candidates: Value) -> Value:
         try:
             value = convert(candidate, type_)
         except ConversionError:
-            # Terraform passes over it too.
+            # Terraform skips it too.
             continue
         if isinstance(value, Unknown):
             return Unknown(type_)

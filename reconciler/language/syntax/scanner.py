@@ -58,7 +58,7 @@ class ScanMode(Enum):
     BODY = auto()
     OBJECT = auto()
     BRACKETS = auto()
-    """Where line breaks mean nothing."""
+    """Inside these, line breaks are ignored."""
     QUOTED = auto()
     HEREDOC = auto()
     TEMPLATE = auto()
@@ -108,7 +108,7 @@ class Scanner:
         self._shift = shift
         self._at = 1 if text.startswith("\ufeff") and mode is not ScanMode.TEMPLATE else 0
         self._open: list[tuple[ScanMode, int, str]] = [(mode, 0, "")]
-        """Each with its offset, and a heredoc with its marker."""
+        """What is still open, each with its offset, and a heredoc with its marker too."""
 
     def tokens(self) -> Iterator[Token]:
         while self._open:

@@ -26,7 +26,7 @@ from reconciler.providers.usage import ProviderUsage
 
 _ADDRESS = ProviderAddress.implied("aws")
 _STEP = re.compile(r'(?:\.|\["|, *")(\w+)')
-"""After a dot, in brackets, or as the key of a `lookup`."""
+"""Matches an attribute's name after a dot, in brackets, or as the key of a `lookup`."""
 
 
 class _ConfiguredProvider(Struct, eq=False):

@@ -65,7 +65,7 @@ class AwsClients:
         self._session = session
         self._clients: dict[tuple[str, str], Any] = {}
         self._lock = Lock()
-        # No time is ever computed with, and parsing them takes a large part of a read.
+        # Timestamps stay text: nothing computes with them, and parsing them slows a read.
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
 
     def api(self, service: str, region: str, cache: AwsCache) -> Api:

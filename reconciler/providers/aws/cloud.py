@@ -1,4 +1,4 @@
-"""One account in one region, as a provider block describes it: all that a type works with."""
+"""The account and region of a provider block, through which resource types call AWS."""
 
 from __future__ import annotations
 

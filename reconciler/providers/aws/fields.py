@@ -18,7 +18,7 @@ from reconciler.language.types import STRING, Kind, Type, list_of, map_of, set_o
 Plain: TypeAlias = dict[str, Any]
 """An object as JSON data: attributes, or what AWS says of it."""
 Check: TypeAlias = Callable[[Any], str]
-"""What a known value, or each element of a collection, must be and is not. Empty if it is fine."""
+"""Returns the requirement that a known value or element fails, or "" if it is valid."""
 Fields: TypeAlias = Mapping[str, "Field"]
 
 STRING_LIST, STRING_SET, STRING_MAP = list_of(STRING), set_of(STRING), map_of(STRING)

@@ -26,7 +26,7 @@ class Builtin(Implementation):
 
     def __init__(self, request: ProviderRequest) -> None:
         self.request = request
-        """That of the current run."""
+        """The request of the current run."""
 
     @classmethod
     @abstractmethod

@@ -175,7 +175,7 @@ class LocalFile(SimpleResource):
         except FileNotFoundError:
             pass
         except _FILE_ERRORS as problem:
-            # The real provider forgets such a file as well, without a word.
+            # The real provider silently forgets such a file as well.
             return [warning("File was left behind", _failure("delete", prior["filename"], problem))]
         return ()
 

@@ -60,7 +60,7 @@ class PooledProcess(Struct, eq=False):
 class PluginPool:
     def __init__(self) -> None:
         self._idle: list[PooledProcess] = []
-        """Longest idle first."""
+        """The process that has been idle longest comes first."""
         self._lent: set[PooledProcess] = set()
         self._lock = Lock()
 

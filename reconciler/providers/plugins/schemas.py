@@ -37,7 +37,7 @@ _IRRELEVANT = re.compile(
 )
 """Variables that change from one command to the next, and that no provider's schema reads."""
 _ROTATING = re.compile("TOKEN|SECRET|PASSWORD|KEY|CREDENTIAL|EXPIR")
-"""Of a credential, only whether it is set counts."""
+"""For a credential, only whether it is set counts."""
 _NESTINGS = {pb.Nesting.Value(nesting.name): nesting for nesting in Nesting}
 _SCHEMA: dict[int, type[pb.Schema5 | pb.Schema6]] = {5: pb.Schema5, 6: pb.Schema6}
 
@@ -69,7 +69,7 @@ class _Lazy(Mapping[str, T], Generic[T]):
 
     def __getitem__(self, name: str) -> T:
         if name not in self._converted:
-            # Of two threads' results, both must get the same one.
+            # If two threads convert it at once, both must get the same object.
             self._converted.setdefault(name, self._convert(self._encoded[name]))
         return self._converted[name]
 
@@ -146,7 +146,7 @@ def _environment_digest(environment: frozenset[tuple[str, str]]) -> str:
 
 def fetch_schemas(process: Process) -> EncodedSchemas:
     def trimmed(entries: Iterable[pb.Entry], kind: type[Message]) -> dict[str, bytes]:
-        """Without descriptions, which can be most of a schema."""
+        """Leaves out the descriptions, which can be most of a schema."""
         result = {}
         for entry in entries:
             parsed = kind.FromString(entry.value)

@@ -27,7 +27,7 @@ _NOT_FOUND = 127
 
 
 class _NoDirectoryError(TransportError):
-    """scp turned down its target, before anything was sent."""
+    """scp refused its target, before anything was sent."""
 
 
 class _Sink:
@@ -72,7 +72,7 @@ class _Sink:
 
     def _enter(self, name: str) -> None:
         self._command(b"D%04o 0 " % DIRECTORY_MODE, name)
-        # Were it refused, what follows would land in the directory above.
+        # If it is refused, the files that follow would land in the directory above.
         self.flush()
 
     def _command(self, head: bytes, name: str) -> None:

@@ -33,7 +33,7 @@ _LINGER = 3.0
 """Seconds to go on reading after the exit status. A background child may hold the channel open."""
 
 _RUN_AND_REMOVE = """(trap "rm -f \\"\\$0\\"" EXIT; trap "exit 129" HUP TERM; "$0"); exit $?"""
-"""The far end removes the script, so that it goes even if the link does. The traps are in a
+"""The remote shell removes the script, even if the connection is lost. The traps are in a
 subshell because a hang-up reaches the script only once the session's leader has died of it."""
 _SAME_GROUPS = (
     'set -- $(id -G "$(id -un)"); for g in $(id -G); do n=$((n + 1)); '
@@ -117,7 +117,7 @@ class Ssh(Transport):
                 status = _follow(channel, output, deadline)
             return status
         finally:
-            # Only a success shows that the far end got as far as setting its trap.
+            # Only a success shows that the remote shell got as far as setting its trap.
             if windows or status != 0:
                 with suppress(TransportError), self._uploading() as files:
                     files.remove(path)

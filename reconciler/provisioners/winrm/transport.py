@@ -21,7 +21,7 @@ _OPERATION, _POLL, _CLEANUP_TIMEOUT = 60, 1, 10
 """Seconds that the host may take: over a request, before it says that a command is quiet, and
 over a request whose failure would change nothing."""
 _RESPONSE_TIMEOUT = 60
-"""Seconds without any answer, after which the link counts as dropped."""
+"""Seconds without any answer, after which the connection counts as lost."""
 _REASON_BYTES = 2000
 
 
@@ -42,7 +42,7 @@ class WinRM(Transport):
         self._open_shell(timeout)
 
     def resume(self) -> bool:
-        # A new shell proves the link, and sees the PATH that the last provisioner may have changed.
+        # A new shell tests the connection, and sees any PATH that the last provisioner has set.
         if not self._shell:
             return False
         try:

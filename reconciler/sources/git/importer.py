@@ -39,7 +39,7 @@ class _Folder:
     id: str = ""
     """Empty until it is stored."""
     count: int = 0
-    """Of the files and folders below it."""
+    """The number of files and folders below it."""
     files: dict[str, Entry] = field(default_factory=dict)
     folders: dict[str, _Folder] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""What both kinds of source do alike, once a revision's files are in the store."""
+"""The base class of both kinds of source, which answers questions from the stored files."""
 
 from __future__ import annotations
 

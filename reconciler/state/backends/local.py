@@ -106,7 +106,7 @@ class LocalBackend:
                     raise LockedError(self.identity, self.holder())
                 if self._created:
                     hand_over(descriptor, self._path.parent)
-                # On a full disk, being unnamed is better than being unable to recover.
+                # On a full disk, a lock without a holder's name is better than no recovery.
                 with suppress(OSError):
                     self._info_path.write_bytes(info.encode())
             except BaseException:

@@ -20,7 +20,7 @@ RECORDS_SUFFIX = "_records"
 _LONGEST_NAME = 63
 """PostgreSQL silently truncates a longer identifier."""
 _DEFAULTS = {
-    # As Terraform's driver has them.
+    # These are the defaults of Terraform's driver.
     "host": "localhost",
     "port": "5432",
     "sslmode": "require",
@@ -37,7 +37,7 @@ _FILES = {
     "sslrootcert": ".postgresql/root.crt",
     "sslcrl": ".postgresql/root.crl",
 }
-"""Where libpq looks for each, under a home that would otherwise be the process's."""
+"""libpq's default files. We name them, or it would look in the process's home directory."""
 _GO_DRIVER_ONLY = {"binary_parameters", "disable_prepared_binary_result"}
 """These choose how that driver encodes values, and mean nothing to another."""
 _PAIR = r"\s*([\w.]+)\s*=\s*(?:'((?:\\.|[^\\'])*)'|(?!')((?:\\.|[^\\\s])*))"
@@ -55,7 +55,7 @@ class PgSettings(Struct):
 
 class PgConnectionSettings(Struct, frozen=True):
     parameters: dict[str, str]
-    """For libpq."""
+    """The connection parameters that libpq takes."""
     session: dict[str, str]
     """The server's settings, such as `search_path`, to apply once connected."""
 

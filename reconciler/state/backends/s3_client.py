@@ -117,7 +117,7 @@ class S3Client:
         return None
 
     def _conditions(self, replaces: str, is_lock: bool) -> list[dict[str, str]]:
-        """Each is tried only if the store refused the one before although the condition held.
+        """Lists the forms of the condition. The next is tried if the store wrongly refuses one.
 
         Some stores want a tag without its quotes, and some have no conditional writes. Those cannot
         keep a lock file, but can keep a state, whose tag has just been compared.

@@ -82,7 +82,7 @@ def _untangle(
     middle: dict[_Place, int] = {}
 
     def settle(at: int, neighbours: Mapping[_Place, list[_Place]]) -> None:
-        """Each as near to its neighbours as leaves room for the rest."""
+        """Places each block as near to its neighbours as the room for the others allows."""
         wish = {
             place: fmean([middle[n] for n in neighbours.get(place, ())] or [middle.get(place, 0)])
             for place in columns[at]

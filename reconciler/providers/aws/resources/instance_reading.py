@@ -24,7 +24,7 @@ def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
     whole = []
     for each in batch:
         if each.values["instance_state"] == "shutting-down":
-            # It has let go of its network, which must not read as a change of arguments.
+            # It has lost its network interfaces, which must not count as a change of arguments.
             each.values |= {name: value for name, value in each.prior.items() if value is not None}
             each.values["instance_state"] = "shutting-down"
         else:

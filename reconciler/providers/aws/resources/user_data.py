@@ -23,7 +23,7 @@ from reconciler.providers.aws.planning import ObjectPlan
 
 TEXT, ENCODED = NAMES = ("user_data", "user_data_base64")
 SPOT_CHECKS = 2
-"""So many are read in turn anyway, since not every EC2 emulator updates LaunchTime."""
+"""This many are always read in rotation, since not every EC2 emulator updates LaunchTime."""
 
 
 def content_of(values: Plain) -> bytes:
