@@ -25,7 +25,7 @@ def test_every_listed_function_exists_and_none_is_unlisted():
 
 
 def test_the_manual_lists_every_function():
-    manual = Path(__file__).parents[2].joinpath("docs/language.md").read_text("utf-8")
+    manual = Path(__file__).parents[3].joinpath("docs/language.md").read_text("utf-8")
     table = manual.partition("| family |")[2].partition("\n\n")[0]
     assert set(re.findall(r"`(\w+)`", table)) == functions.NAMES
 

@@ -10,7 +10,7 @@ from reconciler.daemon.settings.reference import documents
 from reconciler.daemon.settings.source import SettingsSource, launch_for
 from reconciler.language.diagnostics import DiagnosticError
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 START = "sources:\n  s: {directory: lab}\nstacks:\n  - name: a\n    source: s\n"
 
 
