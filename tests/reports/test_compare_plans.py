@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks.compare_plans import compare_texts
+from tests.rigs.json_plans import compare_texts
 
 
 def plan(*changes, **more):
