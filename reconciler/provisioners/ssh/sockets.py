@@ -1,4 +1,9 @@
-"""The byte stream under SSH: a TCP connection, direct or through a proxy."""
+"""The byte stream under SSH: a TCP connection, direct or through a proxy.
+
+The two handshakes are written out, although PySocks is installed for botocore. Its CONNECT has no
+TLS and reads through a buffer, which loses the server's greeting. Its SOCKS 5 encodes a length of
+128 or more wrongly, and does not send a user whose password is empty.
+"""
 
 from __future__ import annotations
 
