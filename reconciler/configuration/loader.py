@@ -72,13 +72,18 @@ class Loader:
         walk = _Walk(self, self._folders, workspace, upgrade)
         root = walk.run(inputs, self._last.root if self._last else None)
         self._folders = {directory: self._folders[directory] for directory in walk.modules}
-        problems, folders = walk.problems, walk.editable_folders
+        problems, folders, linked = walk.problems, walk.editable_folders, walk.linked_folders
         if not problems.failed:
-            if self._last and root is self._last.root and folders == self._last.folders:
-                return self._last
+            last = self._last
+            if (
+                last
+                and root is last.root
+                and (folders, linked) == (last.folders, last.linked_folders)
+            ):
+                return last
             check_tree(root, problems)
         problems.found = [without_credentials(found) for found in problems.found]
-        self._last = Configuration(root, folders, problems.settle())
+        self._last = Configuration(root, folders, problems.settle(), linked)
         return self._last
 
     def load_local(self, inputs: Sequence[Input]) -> Configuration:
@@ -289,6 +294,11 @@ class _Walk:
             path.resolve() if ".." in path.parts or path.is_symlink() else path for path in paths
         ]
         return frozenset([root, *plain])
+
+    @property
+    def linked_folders(self) -> frozenset[Path]:
+        linked = (named for named, real in self._resolved.items() if named != real)
+        return frozenset(self._loader.directory / named for named in linked)
 
     def _remote(self) -> Installer:
         if self._installer is None:

@@ -258,3 +258,5 @@ class Configuration(Struct, frozen=True, eq=False):
     folders: frozenset[Path]
     """The folders of the root module and of each local module, where edits can change it."""
     warnings: Sequence[Diagnostic] = ()
+    linked_folders: frozenset[Path] = frozenset()
+    """The paths by which calls name some of those folders through links."""

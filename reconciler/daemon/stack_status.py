@@ -222,6 +222,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An apply has started since the state was read, so there may be objects that it lacks."""
     unsettled: dict[str, str] = {}
     """The interrupted creates that the stack's reason names: each address, by its token."""
+    seen: tuple[str, ...] = ()
+    """Digests of the values that the last check read, and left out of the state."""
     usage: Usage = Usage()
     plan: PendingPlan = PendingPlan()
     holds: HoldStatus = HoldStatus()

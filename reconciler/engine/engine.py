@@ -30,6 +30,7 @@ from reconciler.engine.backend import (
 from reconciler.engine.events import Observer
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
+from reconciler.engine.named_paths import SourcePaths
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanOptions
 from reconciler.engine.planning.assembly import assemble
 from reconciler.engine.planning.draft import Draft
@@ -39,7 +40,6 @@ from reconciler.engine.provider_log import write_provider_log
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.clock import RevisionClock, RevisionIdentity, clock_for_apply
 from reconciler.engine.walk.context import Context, EngineCache
-from reconciler.engine.walk.source_paths import SourcePaths
 from reconciler.engine.walk.state_index import StateIndex, stored_types
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ProviderAddress
@@ -120,7 +120,7 @@ class Engine:
                 plan = self._with_causes(plan, draft) if self.stack.source_root else plan
                 if not (clock and plan.needs_apply):
                     return plan
-                kept = identity.with_inputs(clock.kept, self.paths_read, self.source_paths.named)
+                kept = identity.with_inputs(clock.kept, self.paths_read, self.source_paths)
                 return structs.replace(plan, records=structs.replace(plan.records, kept=kept))
 
     def apply(self, plan: Plan, observer: Observer) -> ApplyResult:
@@ -336,14 +336,19 @@ class Engine:
         return RevisionIdentity(self.stack, digests, configuration.folders, options)
 
     def _note_inputs(self, plan: Plan, applier: Walk, transaction: Transaction) -> None:
-        """Adds the inputs whose names were unknown until the apply."""
-        read, found = applier.context.environment.paths_read, applier.source_paths.found
-        self.paths_read |= read
-        self.source_paths |= found
+        """Adds the paths and provider configurations that were unknown until the apply."""
+        if plan.baseline:
+            from reconciler.engine.causes.baseline import provider_digests
+
+            baseline = transaction.baseline
+            providers = {**provider_digests(applier), **baseline.providers}
+            transaction.put_baseline(structs.replace(baseline, providers=providers))
+        self.paths_read |= applier.context.environment.paths_read
+        self.source_paths |= applier.source_paths.found
         if applier.context.clock and (kept := transaction.kept_values):
             identity = self._identity(plan.configuration, plan.options)
-            named = found.named - self.source_paths.outputs
-            transaction.put_kept_values(identity.with_inputs(kept, read, named))
+            kept = identity.with_inputs(kept, self.paths_read, self.source_paths)
+            transaction.put_kept_values(kept)
 
     def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
         from reconciler.engine.causes.attribution import with_causes

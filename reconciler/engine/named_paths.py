@@ -12,6 +12,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import Struct
+
 from reconciler.language.body import Expression
 from reconciler.language.values import Object, Value, strings
 
@@ -30,6 +32,18 @@ _CHANGE_OF_FOLDER = re.compile(rf"(?:\b(?:cd|pushd)|\s-C) +{_TARGET}")
 _CURRENT_FOLDER = re.compile(r"\$(PWD\b|\{PWD\}|\(pwd\))")
 _LONGEST_PATH = 1024
 _MOST_FOLDERS = 4
+
+
+class SourcePaths(Struct, frozen=True):
+    """The paths and globs of a stack's source that its arguments name, from the root module."""
+
+    named: frozenset[str] = frozenset()
+    outputs: frozenset[str] = frozenset()
+    """The files that the stack writes itself."""
+
+    def __or__(self, other: SourcePaths) -> SourcePaths:
+        outputs = self.outputs | other.outputs
+        return SourcePaths((self.named | other.named) - outputs, outputs)
 
 
 def as_written(expression: Expression, module_directory: str) -> str:

@@ -49,6 +49,8 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     """When the revision was first planned, if this is not its first plan."""
     settled_at: datetime | None = None
     """When the revision was planned and then applied in full, if it has been."""
+    seen: tuple[str, ...] = ()
+    """`Plan.seen` of the last plan that needed no apply."""
     heal_drift: bool = True
     """If not, drift is reported, and planned around as if it had not happened."""
     suspended: frozenset[InstanceAddress] = frozenset()
@@ -60,6 +62,11 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     by_commit: Mapping[str, bool] = {}
     """For uncertain changes, by `change_id`: whether the revision last applied would not make
     them too."""
+
+    @property
+    def is_check(self) -> bool:
+        """The plan looks for what has changed since a daemon's revision was applied in full."""
+        return bool(self.revision and self.settled_at) and self.mode is PlanMode.NORMAL
 
 
 class Action(StrEnum):
@@ -248,7 +255,10 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True):
     """For each provider address, which implementation serves it and why, in words."""
     schemas: Mapping[ProviderAddress, ProviderSchema] = {}
     needs_apply: bool = False
-    """Applying would write something, if only a record or a refreshed attribute."""
+    """Applying would write something, if only a record or a refreshed attribute. Once a daemon's
+    revision is applied, a refreshed attribute is not enough."""
+    seen: tuple[str, ...] = ()
+    """Digests of the values that differ from the stored ones, and are not worth an apply."""
     paths_read: frozenset[Path] = frozenset()
     secrets: Secrets
     warnings: Sequence[Diagnostic] = ()

@@ -162,6 +162,10 @@ class Transaction:
             self._changed[Part.RECORDS] = True
 
     @property
+    def baseline(self) -> Baseline:
+        return self._baseline
+
+    @property
     def kept_values(self) -> KeptValues | None:
         return self._kept and self._kept.with_values(self._new_values)
 

@@ -24,6 +24,7 @@ def job_for(
         settings=status.settings,
         first_planned_at=status.first_planned_at,
         settled_at=status.settled_at,
+        seen=status.seen,
         heal_drift=request.definition.entry.drift.heal or status.drift.heal_requested,
         suspended=status.drift.suspended,
         holds=status.holds,

@@ -99,6 +99,7 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
     return replace(
         status,
         inputs=found.inputs,
+        seen=found.seen,
         first_planned_at=status.first_planned_at or found.time,
         usage=found.usage,
         folder_gone=found.folder_gone,

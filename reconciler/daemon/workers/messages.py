@@ -35,6 +35,7 @@ class Job(Struct, frozen=True, kw_only=True):
     first_planned_at: datetime | None = None
     settled_at: datetime | None = None
     """These four are as in the stack's status, and identify its revision."""
+    seen: tuple[str, ...] = ()
     heal_drift: bool = True
     suspended: tuple[str, ...] = ()
     holds: HoldStatus = HoldStatus()
@@ -97,6 +98,8 @@ class Planned(Struct, frozen=True, kw_only=True):
     time: datetime
     warnings: tuple[str, ...]
     drift: tuple[DriftView, ...]
+    seen: tuple[str, ...] = ()
+    """As for the stack's status, after this plan."""
     reads: dict[str, int] = {}
     throttled: tuple[str, ...] = ()
     """The providers that were told to slow down."""

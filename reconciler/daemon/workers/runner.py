@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -13,6 +13,7 @@ from queue import SimpleQueue
 
 from msgspec import structs
 
+from reconciler.configuration.model import Configuration
 from reconciler.daemon.stack_status import StateSummary, Usage
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import InventoryBuilder, summarize_state
@@ -67,6 +68,7 @@ def plan_options(job: Job, engine: Engine) -> PlanOptions:
         settings=job.settings,
         first_planned_at=job.first_planned_at,
         settled_at=job.settled_at,
+        seen=job.seen,
         heal_drift=job.heal_drift,
         suspended=suspended,
         resume_provisioning=not job.spec.policy.replace_tainted,
@@ -147,13 +149,13 @@ class Runner:
         try:
             plan = self._plan(engine, job)
         except DiagnosticError:
-            _inputs(tree, engine, ())
+            _inputs(tree, engine, None)
             raise
         self._preparer.keep()
         self._keep_named_paths(tree, plan.snapshot)
         if self._stopped:
             return Failed(FailureKind.STALE, "")
-        inputs = _inputs(tree, engine, plan.configuration.folders)
+        inputs = _inputs(tree, engine, plan.configuration)
         changes = visible_changes(plan) if plan.needs_apply else []
         planned = self._judged(plan, changes, job, tree, inputs)
         if not planned.awaits:
@@ -214,6 +216,7 @@ class Runner:
             usage=self._usage[1],
             folder_gone=tree.folder_gone or not plan.configuration.folders,
             time=plan.time,
+            seen=job.seen if plan.needs_apply else tuple(sorted(plan.seen)),
             warnings=describing.diagnostic_texts(plan.warnings[:_MAX_ERRORS], plan.secrets),
             drift=describing.drift_views(plan),
             reads=describing.reads_of(plan, self._traffic),
@@ -261,7 +264,7 @@ class Runner:
         return Applied(
             state=state,
             inventory=inventory,
-            inputs=_inputs(tree, engine, plan.configuration.folders),
+            inputs=_inputs(tree, engine, plan.configuration),
             entries=[],
             undone=undone,
             errors=_joined(describing.diagnostic_texts(errors, self._secrets)),
@@ -284,10 +287,11 @@ class Runner:
         return self._engine.secrets if self._engine else Secrets()
 
 
-def _inputs(tree: Checkout, engine: Engine, modules: Iterable[Path]) -> tuple[str, ...]:
+def _inputs(tree: Checkout, engine: Engine, loaded: Configuration | None) -> tuple[str, ...]:
     """The paths of the source that the engine's last plan and apply depended on."""
     paths = engine.source_paths
     reads: list[Path | str] = [*engine.paths_read, *paths.named, *engine.stack.watch]
+    modules = loaded.folders | loaded.linked_folders if loaded else ()
     inputs = tree.inputs(modules, reads, paths.outputs)
     # A name that is not UTF-8 has no place in JSON, and the root covers it.
     return tuple(sorted({path if path.isprintable() else "." for path in inputs}))

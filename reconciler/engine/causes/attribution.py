@@ -44,8 +44,9 @@ _KEPT_TRAILERS = 100
 
 def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
     """Also gives the plan the baselines to record when its apply starts and when it succeeds."""
-    old, options = plan.snapshot.records.baseline, plan.options
+    stored, options = plan.snapshot.records.baseline, plan.options
     inputs = Inputs(draft, declarations)
+    old = draft.last_check.updated(stored, inputs.baseline)
     trailers = tuple(dict.fromkeys([*old.trailers, *options.trailers]))[-_KEPT_TRAILERS:]
     providers, elsewhere = inputs.baseline.providers, redirected(draft, old, inputs.baseline)
     if elsewhere and not options.heal_drift:
@@ -62,7 +63,10 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         uncertain = frozenset(finder.uncertain)
         unfinished = _unfinished(old, new, caused, has_new_data=bool(draft.changed_data))
         new = structs.replace(unfinished, causes=old.causes) if is_partial else new
-    is_outdated = structs.replace(new, time=old.time) != old and not is_partial
+    is_outdated = structs.replace(new, time=stored.time) != stored and not is_partial
+    seen = plan.seen
+    if is_outdated and options.is_check and _is_complete(stored, new):
+        is_outdated, seen = False, (*seen, *draft.last_check.of_baseline(stored, new))
     return structs.replace(
         plan,
         changes=changes,
@@ -71,7 +75,14 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         uncertain=uncertain,
         redirected=elsewhere,
         needs_apply=plan.needs_apply or is_outdated,
+        seen=seen,
     )
+
+
+def _is_complete(stored: Baseline, new: Baseline) -> bool:
+    """Whether it is that of a finished apply. It may then differ by what that apply wrote."""
+    has_source = bool(stored.source) and "" not in stored.source.values()
+    return has_source and not stored.causes and stored.trailers == new.trailers
 
 
 def change_id(change: Change, key: bytes) -> str:
@@ -219,9 +230,14 @@ class _IsolatedPlanner(Planner):
 
     def __init__(self, draft: Draft, old: Baseline, trace: Trace) -> None:
         context, state = draft.walk.context, draft.state_index.snapshot.state
+        moved_from = draft.state_index.moved_from
+        seen = {
+            key._replace(address=moved_from.get(key.address, key.address)): stored
+            for key, stored in draft.prior.last_seen.items()
+        }
         objects = {
             key: structs.replace(stored, tainted=False) if stored.tainted else stored
-            for key, stored in state.objects.items()
+            for key, stored in {**state.objects, **seen}.items()
         }
         snapshot = Snapshot(structs.replace(state, objects=objects), Records(), "")
         time = old.time or context.environment.plan_time
@@ -230,12 +246,12 @@ class _IsolatedPlanner(Planner):
             cache=EngineCache(decoded=dict(draft.prior.unrefreshed), secrets=context.cache.secrets),
             environment=structs.replace(context.environment, plan_time=time, paths_read=set()),
         )
-        options = structs.replace(draft.options, refresh=False, replace=())
+        options = structs.replace(draft.options, refresh=False, replace=(), seen=())
         super().__init__(context, StateIndex(snapshot, context.graph), options)
         self.configured = draft.walk.configured
         new_data = _new_data(draft, trace)
         for read in draft.data:
-            stored = draft.state_index.objects.get(read.key)
+            stored = draft.prior.before(read.key)
             is_new = read.address.block in new_data
             earlier = stored_value(stored, read.schema) if stored and is_new else None
             self.draft.given_data[read.key] = read.after if earlier is None else earlier

@@ -26,6 +26,7 @@ from reconciler.engine.graph.nodes import (
 )
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.walk.source_paths import holds_module
+from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import ModulePath
 from reconciler.language.values import has_unknown
 from reconciler.state.model import Baseline
@@ -107,19 +108,16 @@ class Inputs:
             self._add_files(node_id, paths)
         for node_id, named in draft.walk.source_paths.read_by_nodes():
             self._add_named(node_id, named)
-        providers = {}
-        for address, config in draft.walk.configured.configurations.items():
-            if not has_unknown(config):
-                settings = configuration_of(address.provider, config, context)
-                providers[str(address)] = digest(settings)
         lock_file = self._content(context.stack.directory / _LOCK_FILE)
         for node_id in {str(address._replace(key=None)) for address in draft.walk.configured}:
-            self._source[files_key(node_id)] = lock_file + self._source.get(files_key(node_id), "")
+            self._source[files_key(node_id)] = digest(
+                lock_file, self._source.get(files_key(node_id))
+            )
         reads_time = any("plantimestamp" in calls for calls in draft.walk.clock_calls.values())
         self.baseline = Baseline(
             source=self._source,
             outside=self._outside,
-            providers=providers,
+            providers=provider_digests(draft.walk),
             time=context.environment.plan_time if reads_time else None,
         )
 
@@ -160,6 +158,15 @@ class Inputs:
 
     def _content(self, path: Path) -> str:
         return self._context.cache.file_digests.of(path)
+
+
+def provider_digests(walk: Walk) -> dict[str, str]:
+    """Leaves out a configuration that is not known yet."""
+    return {
+        str(address): digest(configuration_of(address.provider, config, walk.context))
+        for address, config in walk.configured.configurations.items()
+        if not has_unknown(config)
+    }
 
 
 def files_key(node_id: str) -> str:

@@ -192,7 +192,7 @@ class Trace:
         by_result = self._edited(files_key(node.id)) or Difference.DATA
         found, names = Difference.NONE, set[str]()
         for key in self._read.get(node.id, ()):
-            old, new = self._draft.state_index.objects.get(key), self._draft.prior.objects[key]
+            old, new = self._draft.prior.before(key), self._draft.prior.objects[key]
             was = old.attributes if old else {}
             differing = {name for name, item in new.attributes.items() if was.get(name) != item}
             if differing:

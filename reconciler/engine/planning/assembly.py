@@ -37,10 +37,16 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         for change in changes:
             if change.action is not Action.NO_OP:
                 walk.secrets.learn_replaced(change.before, change.after)
+    seen: list[str] | None = []
+    if snapshot.state.objects != prior.objects:
+        is_check = draft.options.is_check
+        seen = (
+            draft.last_check.of_objects(snapshot.state.objects, prior.objects) if is_check else None
+        )
     needs_apply = (
         bool(draft.pending or snapshot.recovered or snapshot.unsettled or snapshot.outdated)
         or any(output.action is not Action.NO_OP for output in outputs)
-        or snapshot.state.objects != prior.objects
+        or seen is None
         or snapshot.records.objects != kept
         or records.writers != snapshot.records.writers
         # The files that a teardown may need can change while nothing in the plan does.
@@ -68,6 +74,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         served_by=context.providers.served_by,
         schemas=context.graph.schemas,
         needs_apply=needs_apply,
+        seen=tuple(seen or ()),
         paths_read=frozenset(context.environment.paths_read),
         secrets=walk.secrets,
         warnings=list(dict.fromkeys(map(walk.secrets.clean, warnings))),

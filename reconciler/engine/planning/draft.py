@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 from reconciler.engine.graph.nodes import Node, ResourceNode
 from reconciler.engine.objects import DecodedObject
 from reconciler.engine.plan import Action, Change, OutsideChange, PlanOptions
+from reconciler.engine.planning.last_check import LastCheck
 from reconciler.engine.planning.provisioner_digests import ProvisionerDigests
 from reconciler.engine.planning.refresh import PriorState
 from reconciler.engine.teardown.recording import TeardownRecorder
@@ -47,7 +48,9 @@ class Draft:
         self.walk = walk
         self.state_index = state_index
         self.options = options
-        self.prior = PriorState(walk, state_index)
+        version, key = state_index.snapshot.version, walk.context.stack.digest_key
+        self.last_check = LastCheck(options.seen, version, key)
+        self.prior = PriorState(walk, state_index, self.last_check)
         self.recorder = TeardownRecorder(walk.context.environment)
         self.provisioner_digests = ProvisionerDigests(walk.context)
         self.changes: dict[ObjectKey, Change] = {}
@@ -80,7 +83,8 @@ class Draft:
         if read.stored is None:
             self.prior.drop(key)
         elif read.stored != old:
-            self.prior.objects[key] = read.stored
+            self.prior.put_data(key, read.stored)
+            old = self.prior.before(key)
             if old is None or old.attributes != read.stored.attributes:
                 self.changed_data.add(block)
         if read.arguments is not None:

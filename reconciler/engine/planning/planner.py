@@ -51,7 +51,10 @@ class Planner(Evaluation):
         if self._options.mode is PlanMode.REFRESH_ONLY:
             self.draft.add_moves()
         self.cache_results(whole=True)
-        self.cache.decoded = self.draft.prior.decoded
+        prior = self.draft.prior
+        # A check mostly stores nothing, so the next plan starts from the same objects.
+        is_kept = self._options.is_check and prior.outdated and not self.draft.pending
+        self.cache.decoded = prior.decoded | prior.outdated if is_kept else prior.decoded
         if self._failed():
             self.drop_results()
             self.draft.changes.clear()

@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
+from msgspec import structs
+
 from reconciler.configuration.decoding import Decoder
 from reconciler.engine.comparing import differs
 from reconciler.engine.graph.declaring import schema_of
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.objects import DecodedObject, decode, encode, normalized
 from reconciler.engine.plan import DriftKind, OutsideChange
+from reconciler.engine.planning.last_check import LastCheck
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import Walk, located, locating_errors
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic, checked
-from reconciler.language.values import NULL, Null
+from reconciler.language.values import NULL, Null, Object
 from reconciler.providers.base import (
     OutcomeUnknownError,
     Provider,
@@ -31,7 +34,8 @@ def deposed_key(key: ObjectKey) -> ObjectKey:
 
 
 class PriorState:
-    def __init__(self, walk: Walk, state_index: StateIndex) -> None:
+    def __init__(self, walk: Walk, state_index: StateIndex, last_check: LastCheck) -> None:
+        self._last_check = last_check
         self._walk = walk
         self._state_index = state_index
         self.objects = dict(state_index.objects)
@@ -40,7 +44,11 @@ class PriorState:
         self.decoded: dict[ObjectKey, DecodedObject] = {}
         """The objects that exist, as they are now."""
         self.unrefreshed: dict[ObjectKey, DecodedObject] = {}
-        """Every object that was decoded, as it was stored."""
+        """Every object that was decoded, as it was stored or as the last check saw it."""
+        self.last_seen: dict[ObjectKey, StoredObject] = {}
+        """The objects and data sources that the last check saw otherwise than they are stored."""
+        self.outdated: dict[ObjectKey, DecodedObject] = {}
+        """The objects whose attributes read differently, as they are stored."""
         self.outside: dict[ObjectKey, OutsideChange] = {}
         self.found: list[ObjectKey] = []
         """Objects that are not in the state, but that an interrupted create brought about."""
@@ -54,6 +62,16 @@ class PriorState:
     def drop(self, key: ObjectKey) -> None:
         for kept in (self.decoded, self.objects, self.records):
             kept.pop(key, None)
+
+    def before(self, key: ObjectKey) -> StoredObject | None:
+        """An object or a data source as it was last known, before this plan read it."""
+        return self.last_seen.get(key) or self._state_index.objects.get(key)
+
+    def put_data(self, key: ObjectKey, read: StoredObject) -> None:
+        stored, self.objects[key] = self.objects.get(key), read
+        if stored and (names := self._last_check.seen_attributes(key, stored, read)):
+            seen = {name: read.attributes.get(name) for name in names}
+            self.last_seen[key] = structs.replace(stored, attributes={**stored.attributes, **seen})
 
     async def load(
         self,
@@ -168,9 +186,20 @@ class PriorState:
             self._walk.secrets.learn(new.value)
             self.put(key, new)
             if changed:
-                self.outside[key] = OutsideChange(
-                    key, DriftKind.CHANGED, address, old.schema, old.value, new.value
-                )
+                self._note_change(address, key, old, new)
+
+    def _note_change(
+        self, address: ProviderConfigAddress, key: ObjectKey, old: DecodedObject, new: DecodedObject
+    ) -> None:
+        self.outdated[key] = old
+        if names := self._last_check.seen_attributes(key, old.stored, new.stored):
+            value = Object({n: (new if n in names else old).raw.value[n] for n in old.raw.value})
+            old = encode(old.stored, old.schema, structs.replace(old.raw, value=value), old.value)
+            self.unrefreshed[key], self.last_seen[key] = old, old.stored
+            if not differs(value, new.raw.value):
+                return
+        kind = DriftKind.CHANGED
+        self.outside[key] = OutsideChange(key, kind, address, old.schema, old.value, new.value)
 
     def _schema(self, address: ProviderConfigAddress, key: ObjectKey) -> ResourceSchema:
         providers = self._walk.context.providers

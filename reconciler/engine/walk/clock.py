@@ -16,6 +16,7 @@ from pathlib import Path
 from msgspec import structs
 
 from reconciler.engine.file_digests import FileDigests, FilesOnDisk
+from reconciler.engine.named_paths import SourcePaths
 from reconciler.engine.plan import Plan, PlanOptions
 from reconciler.engine.stack import Stack
 from reconciler.state.model import KeptValues
@@ -80,14 +81,14 @@ class RevisionIdentity:
             is_unrecorded=applied_at is not None,
         )
 
-    def with_inputs(
-        self, kept: KeptValues, read: Iterable[Path], named: Iterable[str]
-    ) -> KeptValues:
+    def with_inputs(self, kept: KeptValues, read: Iterable[Path], found: SourcePaths) -> KeptValues:
         """Adds the digests that the values lack. Some paths are only known during the apply."""
         root, directory = self._stack.source_root or Path("/"), self._stack.directory
         paths = (os.path.normpath(path) for path in read)
         names = {os.path.relpath(p, directory) for p in paths if Path(p).is_relative_to(root)}
-        new = sorted(filter(str.isprintable, names.union(named).difference(kept.inputs)))
+        new = sorted(
+            filter(str.isprintable, (names | found.named).difference(found.outputs, kept.inputs))
+        )
         inputs = {**kept.inputs, **{name: self._files.digest([name]) for name in new}}
         fingerprint = kept.fingerprint or self._fingerprint()
         return structs.replace(kept, fingerprint=fingerprint, inputs=inputs)

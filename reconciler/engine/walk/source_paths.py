@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 
 from reconciler.engine.graph.nodes import Node
 from reconciler.engine.graph.provisioners import plain
-from reconciler.engine.named_paths import ArgumentPaths, as_written
+from reconciler.engine.named_paths import ArgumentPaths, SourcePaths, as_written
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.instance import Instance
 from reconciler.language.addresses import Mode
@@ -32,18 +32,6 @@ _OUTPUT_ARGUMENTS = {
 }
 _PROVISIONERS = ""
 """Stands for all provisioners among the nodes. What they read changes no planned value."""
-
-
-class SourcePaths(Struct, frozen=True):
-    """Paths or globs, relative to the root module."""
-
-    named: frozenset[str] = frozenset()
-    outputs: frozenset[str] = frozenset()
-    """The files that the stack writes itself."""
-
-    def __or__(self, other: SourcePaths) -> SourcePaths:
-        outputs = self.outputs | other.outputs
-        return SourcePaths((self.named | other.named) - outputs, outputs)
 
 
 class _Candidates(Struct, frozen=True):
