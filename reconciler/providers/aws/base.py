@@ -32,6 +32,7 @@ from reconciler.providers.aws.fields import (
     required,
     schema_of,
 )
+from reconciler.providers.aws.notes import Notes
 from reconciler.providers.aws.planning import ObjectPlan
 from reconciler.providers.aws.tags import MARKER, TAGGED
 from reconciler.providers.base import ResourceSchema
@@ -73,6 +74,8 @@ class Update(Struct, frozen=True):
     names: Collection[str]
     """The attributes that have to change."""
     timeout: float
+    stops: Notes
+    """Takes a note under the object's id before the object is stopped."""
 
 
 class Create(Struct, frozen=True):
@@ -145,6 +148,9 @@ class ResourceType(ABC):
         return import_id
 
     def is_gone(self, described: Plain) -> bool:
+        return False
+
+    def is_stopped(self, value: Object) -> bool:
         return False
 
     def is_ready(self, described: Plain) -> bool:

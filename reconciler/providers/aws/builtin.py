@@ -15,7 +15,7 @@ from reconciler.language.values import Object, identical
 from reconciler.providers.aws import coverage
 from reconciler.providers.aws.cache import AwsCache
 from reconciler.providers.aws.catalog import SCHEMA
-from reconciler.providers.aws.creations import Creations
+from reconciler.providers.aws.notes import Notes
 from reconciler.providers.aws.provider import AwsProvider
 from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
@@ -43,8 +43,9 @@ class Aws(Builtin):
     def __init__(self, request: ProviderRequest) -> None:
         super().__init__(request)
         self._cache = AwsCache()
-        self._creations = Creations(request.private_directory / "aws-creations")
-        self._unconfigured = AwsProvider(None, self._creations)
+        self._creations = Notes(request.private_directory / "aws-creations")
+        self._stops = Notes(request.private_directory / "aws-stops")
+        self._unconfigured = AwsProvider(None, self._creations, self._stops)
         self._warm: list[_ConfiguredProvider] = []
         self._analysed: Configuration | None = None
         self._outdated: list[Diagnostic] = []
@@ -78,7 +79,8 @@ class Aws(Builtin):
                     warm.used = True
                     return warm.provider
         cloud = connect(config, environment, directory, self._cache)
-        warm = _ConfiguredProvider(config, environment, files, AwsProvider(cloud, self._creations))
+        provider = AwsProvider(cloud, self._creations, self._stops)
+        warm = _ConfiguredProvider(config, environment, files, provider)
         with self._lock:
             self._warm.append(warm)
         return warm.provider
@@ -100,6 +102,7 @@ class Aws(Builtin):
             for warm in self._warm:
                 warm.used = False
         self._creations.end_run()
+        self._stops.end_run()
         self._cache.end_run()
 
     def _analyse(self, configuration: Configuration) -> None:

@@ -9,30 +9,26 @@ its removal and the state's commit, a note on disk stands in for it:
 
 from __future__ import annotations
 
-import os
-import time
 from contextlib import suppress
-from pathlib import Path
 
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, warning
 from reconciler.providers.aws.base import Create, ResourceType
 from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
+from reconciler.providers.aws.notes import Notes
 from reconciler.providers.aws.tags import MARKER, Tags, specified
 from reconciler.providers.base import OutcomeUnknownError
 
 RETRIES = 2
-KEPT_SECONDS = 30 * 86400
 _UNMARKED = "?"
 _TAG_REFUSALS = {"UnauthorizedOperation", "TagLimitExceeded", "TagPolicyViolation"}
 
 
 class Creations:
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self._settled: list[str] = []
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
 
     def create(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
         """Returns the new id. After any error but OutcomeUnknownError, nothing was created."""
@@ -44,14 +40,14 @@ class Creations:
             if isinstance(failure, AwsError) and failure.code == "IdempotentParameterMismatch":
                 # An interrupted create did make an object, with other arguments.
                 raise OutcomeUnknownError(*failure.diagnostics) from None
-            self._settled.append(token)
+            self._notes.settle(token)
             raise
         cloud.cache.note_created(object_id)
         return object_id
 
     def remember(self, token: str, object_id: str) -> None:
-        self._write(token, object_id)
-        self._settled.append(token)
+        self._notes.write(token, object_id)
+        self._notes.settle(token)
 
     def unmark(self, cloud: Cloud, described: Plain, target: str) -> list[Diagnostic]:
         try:
@@ -69,11 +65,7 @@ class Creations:
         """
         if not kind.aws_name:
             return None
-        path = self._directory / token
-        try:
-            note, age = path.read_text("utf-8"), time.time() - path.stat().st_mtime
-        except OSError:
-            note, age = None, 0.0
+        note, age = self._notes.read(token)
         if note and note != _UNMARKED:
             return note
         for _ in cloud.attempts(0 if hurry else APPEARANCE_SECONDS - max(age, 0)):
@@ -83,15 +75,6 @@ class Creations:
             # It never had the tag, or lost it on a machine whose notes are not here.
             raise OutcomeUnknownError(Diagnostic("AWS has no trace of an interrupted create"))
         return None
-
-    def end_run(self) -> None:
-        """The results are in the state by now. Notes of dead runs stay until they are very old."""
-        settled, self._settled = set(self._settled), []
-        if settled:
-            with suppress(OSError):
-                for path in self._directory.iterdir():
-                    if path.name in settled or time.time() - path.stat().st_mtime > KEPT_SECONDS:
-                        path.unlink()
 
     def _create(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
         try:
@@ -108,7 +91,7 @@ class Creations:
 
     def _request(self, kind: ResourceType, cloud: Cloud, values: Plain, token: str) -> str:
         def send(note: str, marker: Tags) -> str:
-            self._write(token, note)
+            self._notes.write(token, note)
             tags = {**cloud.tagging.defaults, **(values.get("tags") or {}), **marker}
             return kind.create(cloud, Create(values, token, specified(kind.aws_name, tags) or None))
 
@@ -121,14 +104,3 @@ class Creations:
                 raise
         # The account's policies may allow the create, and not our tag.
         return send(_UNMARKED, {})
-
-    def _write(self, token: str, text: str) -> None:
-        try:
-            self._directory.mkdir(0o700, parents=True, exist_ok=True)
-            with open(self._directory / token, "w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as failure:
-            detail = f"{self._directory}: {failure.strerror}."
-            raise error("Cannot keep a note of a create", detail) from None

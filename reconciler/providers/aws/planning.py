@@ -23,6 +23,7 @@ from reconciler.language.values import (
     identical,
 )
 from reconciler.providers.aws.fields import Field, Fields
+from reconciler.providers.aws.private import Private
 
 
 def is_blank(value: Value) -> bool:
@@ -47,8 +48,11 @@ def same(old: Value, new: Value) -> bool:
 class ObjectPlan:
     """One object's plan while it is being made. A type amends it where it is irregular."""
 
-    def __init__(self, fields: Fields, prior: Object | None, config: Object) -> None:
+    def __init__(
+        self, fields: Fields, prior: Object | None, config: Object, private: Private
+    ) -> None:
         self.prior = prior
+        self.private = private
         self.config = config
         self.replace: list[AttributePath] = []
         self.warnings: list[Diagnostic] = []

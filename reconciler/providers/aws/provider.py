@@ -20,11 +20,12 @@ from reconciler.providers.aws.catalog import DATA_SOURCES, RESOURCES, SCHEMA
 from reconciler.providers.aws.checks import problems
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.creations import Creations
+from reconciler.providers.aws.notes import Notes
 from reconciler.providers.aws.planning import ObjectPlan
-from reconciler.providers.aws.private import created_at, is_young, private_of
+from reconciler.providers.aws.private import Private
 from reconciler.providers.aws.reading import Query, as_object, read
 from reconciler.providers.aws.settings import REGION
-from reconciler.providers.aws.writing import ObjectWriter
+from reconciler.providers.aws.writing import ObjectWriter, timeout_of
 from reconciler.providers.base import (
     ApplyRequest,
     ApplyResult,
@@ -43,9 +44,10 @@ class AwsProvider(Provider):
     reads_in_batches = True
     pure_plans = True
 
-    def __init__(self, cloud: Cloud | None, creations: Creations) -> None:
+    def __init__(self, cloud: Cloud | None, creations: Notes, stops: Notes) -> None:
         self._configured = cloud
-        self._creations = creations
+        self._creations = Creations(creations)
+        self._stops = stops
 
     @property
     def cloud(self) -> Cloud:
@@ -82,27 +84,28 @@ class AwsProvider(Provider):
         for request in requests:
             by_region.setdefault(self._region_of(request.prior.value), []).append(request)
         results: dict[ReadRequest, ProviderObject | None] = {}
+        noted = self._stops.names()
         for region, batch in by_region.items():
             cloud = structs.replace(self.cloud, region=region)
             queries = [
                 Query(
                     to_plain(request.prior.value),
                     request.configured | mentioned.intersection(kind.fields),
-                    is_young(request.prior.private),
+                    _private_of(request.prior).is_young,
                 )
                 for request in batch
             ]
             for request, value in zip(batch, read(kind, cloud, queries), strict=True):
-                prior = request.prior
-                unchanged = value is not None and identical(value, prior.value)
-                results[request] = prior if unchanged else self._remote(kind, value, prior)
+                results[request] = self._refreshed(kind, request.prior, value, noted)
         return [ReadResult(results[request]) for request in requests]
 
     def plan(self, request: PlanRequest) -> PlanResult:
         if isinstance(request.config, Null):
             return PlanResult(None)
         kind, cloud, prior = RESOURCES[request.type], self.cloud, request.prior
-        draft = ObjectPlan(kind.fields, prior.value if prior else None, request.config)
+        draft = ObjectPlan(
+            kind.fields, prior.value if prior else None, request.config, _private_of(prior)
+        )
         if prior and self._region_of(prior.value) != cloud.region:
             draft.replace.append(("region",))
         draft.put("region", cloud.region)
@@ -118,11 +121,12 @@ class AwsProvider(Provider):
         kind, prior, planned = RESOURCES[request.type], request.prior, request.planned
         region = self._region_of(prior.value) if prior else self.cloud.region
         cloud = structs.replace(self.cloud, region=region)
-        write = ObjectWriter(kind, cloud, prior.value if prior else None)
+        write = ObjectWriter(kind, cloud, prior.value if prior else None, self._stops)
+        private = _private_of(prior)
         failures: Sequence[Diagnostic] = ()
         try:
             if planned is None:
-                write.delete(young=prior is not None and is_young(prior.private))
+                write.delete(young=private.is_young)
             elif prior is None:
                 write.create(planned.value, request.token, self._creations)
             else:
@@ -131,7 +135,12 @@ class AwsProvider(Provider):
             raise
         except DiagnosticError as failure:
             failures = failure.diagnostics
-        current = self._remote(kind, write.current, prior)
+        if prior is None:
+            private = Private(created_at=int(time.time()))
+        elif (object_id := str(prior.value["id"])) in self._stops.names() or private.owes_start:
+            self._stops.settle(object_id)
+            private = structs.replace(private, owes_start=bool(failures))
+        current = self._remote(kind, write.current, private)
         return ApplyResult(current, legacy_types=True, diagnostics=[*write.warnings, *failures])
 
     def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
@@ -156,7 +165,8 @@ class AwsProvider(Provider):
         kind = RESOURCES[type_name]
         if object_id := self._creations.find(kind, self.cloud, token):
             stub = to_plain(self._stub(kind, object_id, self.cloud.region))
-            return self._remote(kind, read(kind, self.cloud, [Query(stub, young=True)])[0], None)
+            (value,) = read(kind, self.cloud, [Query(stub, young=True)])
+            return self._remote(kind, value, Private(created_at=int(time.time())))
         return None
 
     def can_repeat_create(self, type_name: str, token: str) -> bool:
@@ -190,14 +200,34 @@ class AwsProvider(Provider):
         region = value["region"]
         return region if isinstance(region, str) and region else self.cloud.region
 
+    def _refreshed(
+        self, kind: ResourceType, prior: ProviderObject, value: Object | None, noted: set[str]
+    ) -> ProviderObject | None:
+        """`noted` has the ids of the objects that an update stopped in a run that then died."""
+        private, object_id = _private_of(prior), str(prior.value["id"])
+        is_stopped = value is not None and kind.is_stopped(value)
+        if object_id in noted and not is_stopped:
+            self._stops.settle(object_id)
+        owes_start = is_stopped and (private.owes_start or object_id in noted)
+        if value is not None and identical(value, prior.value) and owes_start == private.owes_start:
+            return prior
+        return self._remote(kind, value, structs.replace(private, owes_start=owes_start))
+
     def _remote(
-        self, kind: ResourceType, value: Object | None, prior: ProviderObject | None
+        self, kind: ResourceType, value: Object | None, private: Private
     ) -> ProviderObject | None:
         if value is None:
             return None
-        born = created_at(prior.private) if prior else int(time.time())
-        private = private_of(kind, {"timeouts": to_plain(value.get("timeouts", Null()))}, born)
+        given = {"timeouts": to_plain(value.get("timeouts", Null()))}
+        limits = {action: int(timeout_of(kind, given, action) * 1e9) for action in kind.timeouts}
+        data = structs.replace(
+            private, nanoseconds=limits, schema_version=str(kind.version)
+        ).encode()
         if not (kind.has_identity and self.cloud.account):
-            return ProviderObject(value, private)
+            return ProviderObject(value, data)
         identity = {"account_id": self.cloud.account, "id": value["id"], "region": value["region"]}
-        return ProviderObject(value, private, Identity(0, identity))
+        return ProviderObject(value, data, Identity(0, identity))
+
+
+def _private_of(prior: ProviderObject | None) -> Private:
+    return Private.decode(prior.private) if prior else Private()

@@ -17,6 +17,7 @@ from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.creations import Creations
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain
+from reconciler.providers.aws.notes import Notes
 from reconciler.providers.aws.planning import fulfils
 from reconciler.providers.aws.reading import Query, as_object, interpret, read
 from reconciler.providers.aws.tags import retag
@@ -32,12 +33,15 @@ def timeout_of(kind: ResourceType, values: Plain, action: str) -> float:
 
 
 class ObjectWriter:
-    def __init__(self, kind: ResourceType, cloud: Cloud, prior: Object | None) -> None:
+    def __init__(
+        self, kind: ResourceType, cloud: Cloud, prior: Object | None, stops: Notes
+    ) -> None:
         self.current = prior
         """The best that is known of the object, also after a failure."""
         self.warnings: list[Diagnostic] = []
         self._kind = kind
         self._cloud = cloud
+        self._stops = stops
 
     def create(self, planned: Object, token: str, creations: Creations) -> None:
         kind, cloud, values = self._kind, self._cloud, to_plain(planned)
@@ -92,7 +96,8 @@ class ObjectWriter:
             own = {k: v for k, v in (after["tags"] or {}).items() if not cloud.tagging.ignores(k)}
             after["tags_all"] = (after["tags_all"] or {}) | own
             retag(cloud.ec2, [before[kind.tag_target]], before["tags_all"] or {}, after["tags_all"])
-        new_id = kind.update(cloud, Update(before["id"], before, after, names, timeout))
+        change = Update(before["id"], before, after, names, timeout, self._stops)
+        new_id = kind.update(cloud, change)
         expected = {
             n: before[n] if isinstance(v, Unknown) else after[n] for n, v in planned.items()
         }

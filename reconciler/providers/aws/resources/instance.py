@@ -62,11 +62,11 @@ class Ec2Instance(ResourceType):
             cloud, draft.prior["instance_type"], draft.planned["instance_type"]
         ):
             draft.replace.append(("instance_type",))
-        if rewritten or resized:
+        if rewritten or resized or draft.private.owes_start:
             # It is stopped for the change, and comes back with another address.
             running = draft.prior["instance_state"] == "running"
             if not running:
-                draft.put("instance_state", Unknown(STRING))
+                draft.put("instance_state", "running")
             if not running or is_set(draft.prior["public_ip"]):
                 draft.put("public_ip", Unknown(STRING))
                 draft.put("public_dns", Unknown(STRING))
@@ -88,6 +88,9 @@ class Ec2Instance(ResourceType):
 
     def is_gone(self, described: Plain) -> bool:
         return bool(described["State"]["Name"] == "terminated")
+
+    def is_stopped(self, value: Object) -> bool:
+        return value["instance_state"] in ("stopping", "stopped", "pending")
 
     def is_ready(self, described: Plain) -> bool:
         state = described["State"]["Name"]

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from reconciler.language.diagnostics import error
-from reconciler.providers.aws.base import MINUTE, Create, Update
+from reconciler.providers.aws.base import Create, Update
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain, expand
-from reconciler.providers.aws.resources import user_data, volumes
+from reconciler.providers.aws.resources import instance_power, user_data, volumes
 from reconciler.providers.aws.resources.instance_fields import METADATA
 from reconciler.providers.aws.resources.instance_reading import SEPARATE
 from reconciler.providers.aws.tags import specified
-
-RESIZE_LAG_SECONDS = 2 * MINUTE
 
 
 def launch(cloud: Cloud, request: Create) -> str:
@@ -146,39 +140,9 @@ def _update_stopped(cloud: Cloud, change: Update) -> None:
         if content != user_data.content_of(change.before):
             settings["UserData"] = content
     if settings:
-        with _stopped(cloud, change):
+        with instance_power.stopped(cloud, change):
             cloud.cache.user_data.pop(change.id, None)
             for key, value in settings.items():
                 set_attribute(cloud, change.id, key, value)
-
-
-@contextmanager
-def _stopped(cloud: Cloud, change: Update) -> Iterator[None]:
-    """Starts the instance again whether or not the change worked."""
-    cloud.ec2.call("stop_instances", InstanceIds=[change.id])
-    _await_state(cloud, change, "stopped")
-    try:
-        yield
-    finally:
-        cloud.retry(
-            RESIZE_LAG_SECONDS,
-            lambda: cloud.ec2.call("start_instances", InstanceIds=[change.id]),
-            _is_resize_lag,
-        )
-        _await_state(cloud, change, "running")
-
-
-def _is_resize_lag(failure: AwsError) -> bool:
-    return "LaunchPlan instance type does not match" in failure.message
-
-
-def _await_state(cloud: Cloud, change: Update, wanted: str) -> None:
-    def reached() -> bool:
-        filters = [("instance-id", [change.id])]
-        found = cloud.ec2.listing("describe_instances", "Reservations", filters)
-        states = [each["State"]["Name"] for group in found for each in group["Instances"]]
-        if "terminated" in states:
-            raise error("The instance is gone", f"{change.id} was terminated during the change.")
-        return wanted in states
-
-    cloud.wait(f"{change.id} to be {wanted}", change.timeout, reached)
+    elif "instance_state" in change.names:
+        instance_power.start(cloud, change)
