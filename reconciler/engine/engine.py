@@ -1,8 +1,9 @@
 """The engine of one stack, as the command line and the daemon both use it.
 
 It lives for as long as its stack does, and keeps what makes the next run quick: parsed files, the
-graph, decoded objects and evaluated values. None of that changes a result. A method imports what
-only it needs, so that the `plan` command does not pay for applying, saved plans or causes.
+graph, decoded objects and evaluated values. None of that changes a result. It also keeps what the
+providers last said, which only a plan with a minimal refresh relies on. A method imports what only
+it needs, so that the `plan` command does not pay for applying, saved plans or causes.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
+from itertools import count
 from pathlib import Path
 from threading import Event, Timer
 from typing import TYPE_CHECKING
@@ -31,10 +33,12 @@ from reconciler.engine.events import Observer
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
 from reconciler.engine.named_paths import SourcePaths
-from reconciler.engine.plan import ApplyResult, Change, Plan, PlanOptions
+from reconciler.engine.plan import ApplyResult, Change, Plan, PlanMode, PlanOptions
 from reconciler.engine.planning.assembly import assemble
 from reconciler.engine.planning.draft import Draft
-from reconciler.engine.planning.planner import Planner
+from reconciler.engine.planning.observations import Observations
+from reconciler.engine.planning.planner import Planner, StaleDraftError
+from reconciler.engine.planning.refresh import Refresh
 from reconciler.engine.planning.validation import Validator
 from reconciler.engine.provider_log import write_provider_log
 from reconciler.engine.stack import Stack
@@ -60,6 +64,8 @@ if TYPE_CHECKING:
 _NO_STATE = Snapshot(State(), Records(), "")
 _DEFAULT_OPTIONS = PlanOptions()
 _SECONDS_FOR_PLUGINS_TO_STOP = 5
+_MINIMAL_DRAFTS = 3
+"""If this many drafts each find that an object has changed outside, everything is read."""
 
 
 class Engine:
@@ -82,6 +88,7 @@ class Engine:
         self._loader: tuple[object, Loader] | None = None
         self._graph: Graph | None = None
         self._declarations: Declarations | None = None
+        self._observed: Observations | None = None
         self._in_use: ProviderSet | None = None
         self._stopping, self._aborted = Event(), Event()
 
@@ -108,13 +115,7 @@ class Engine:
             find = partial(identity.values_in, snapshot.records.kept, time)
             clock = RevisionClock(find) if options.revision else None
             with self._running(configuration, snapshot, variables, time, clock) as context:
-                planner = Planner(context, self._state_index(snapshot, context), options)
-                try:
-                    draft = planner.plan()
-                finally:
-                    self.paths_read = frozenset(context.environment.paths_read)
-                    self.source_paths = planner.source_paths.found
-                    self.traffic = context.providers.traffic()
+                draft = self._draft(context, snapshot, options)
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
                 plan = assemble(draft, [*early, *context.providers.warnings])
                 plan = self._with_causes(plan, draft) if self.stack.source_root else plan
@@ -148,6 +149,7 @@ class Engine:
             context.environment.now = self._clock
             if not gone:
                 self._last_configuration(store).save(context)
+            observed, self._observed = self._observed, None
             applier = Applier(context, plan, transaction, observer)
             try:
                 applier.apply()
@@ -155,7 +157,11 @@ class Engine:
             finally:
                 snapshot = applier.commit()
             found = dict.fromkeys(map(self.secrets.clean, applier.diagnostics))
-            return ApplyResult(snapshot, list(found), applier.scheduler.interrupted)
+            result = ApplyResult(snapshot, list(found), applier.scheduler.interrupted)
+            if observed and observed.follow_apply(plan, result):
+                observed.add_written(plan, applier.requests, self._cache.decoded)
+                self._observed = observed
+            return result
 
     def load(self, upgrade: bool = False) -> Configuration:
         if missing := self.stack.missing_file:
@@ -349,6 +355,26 @@ class Engine:
             identity = self._identity(plan.configuration, plan.options)
             kept = identity.with_inputs(kept, self.paths_read, self.source_paths)
             transaction.put_kept_values(kept)
+
+    def _draft(self, context: Context, snapshot: Snapshot, options: PlanOptions) -> Draft:
+        refresh = Refresh(context, snapshot, options, self._observed)
+        for attempt in count(1):
+            if attempt > _MINIMAL_DRAFTS:
+                refresh.read_everything()
+            planner = Planner(context, self._state_index(snapshot, context), options, refresh)
+            try:
+                draft = planner.plan()
+                break
+            except StaleDraftError:
+                continue
+            finally:
+                self.paths_read = frozenset(context.environment.paths_read)
+                self.source_paths = planner.source_paths.found
+                self.traffic = context.providers.traffic()
+        is_whole = options.mode is PlanMode.NORMAL and options.refresh and not options.targets
+        is_known = refresh.is_complete or refresh.earlier is not None
+        self._observed = refresh.observed if is_whole and is_known else None
+        return draft
 
     def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
         from reconciler.engine.causes.attribution import with_causes

@@ -34,6 +34,14 @@ class PlanMode(StrEnum):
     REFRESH_ONLY = "refresh-only"
 
 
+class RefreshScope(StrEnum):
+    ALL = "all"
+    MINIMAL = "minimal"
+    """Only what the changes depend on is read. The other objects are taken from the state."""
+    SINCE_LAST_PLAN = "since-last-plan"
+    """The same, but the others are as this engine last found them. If it has not, all are read."""
+
+
 class PlanOptions(Struct, frozen=True, kw_only=True):
     mode: PlanMode = PlanMode.NORMAL
     targets: tuple[Target, ...] = ()
@@ -41,6 +49,7 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     variables: tuple[str, ...] = ()
     """The root variables to which a command gives other values than the stack's own."""
     refresh: bool = True
+    refresh_scope: RefreshScope = RefreshScope.ALL
     revision: str = ""
     """The daemon's name for the stack's revision. With it, the clock's calls keep their values."""
     settings: str = ""
@@ -254,6 +263,8 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True):
     served_by: Mapping[str, str] = {}
     """For each provider address, which implementation serves it and why, in words."""
     schemas: Mapping[ProviderAddress, ProviderSchema] = {}
+    is_minimal: bool = False
+    """The objects that no change depends on were not read."""
     needs_apply: bool = False
     """Applying would write something, if only a record or a refreshed attribute. Once a daemon's
     revision is applied, a refreshed attribute is not enough."""

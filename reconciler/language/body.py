@@ -26,6 +26,8 @@ class Reference(Struct, frozen=True):
     steps: tuple[str | int, ...]
     """The whole traversal, root first."""
     range: Range
+    index: Expression | None = None
+    """The key in brackets that follows `steps`, if there is one."""
 
 
 class Expression(Protocol):

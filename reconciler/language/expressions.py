@@ -70,7 +70,7 @@ class NativeExpression:
             raise too_deep(self.range) from None
 
     def _analyse(self) -> tuple[Sequence[Reference], frozenset[str]]:
-        self._uses = find_uses(self.term, self.file)
+        self._uses = find_uses(self.term, self.file, NativeExpression)
         return self._uses
 
 

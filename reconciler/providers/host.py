@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from reconciler.providers.plugins.service import Plugins
 
 __all__ = ["ProviderHost", "ProviderRequest", "ProviderSet"]
+_BECAUSE = ", because "
 
 
 class ProviderSet:
@@ -43,6 +44,11 @@ class ProviderSet:
         """For each provider address, a description of which implementation serves it and why."""
         self.warnings = warnings
         """Collects the warnings of calls whose results cannot carry any, such as configuring."""
+
+    @property
+    def implementations(self) -> dict[str, str]:
+        """`served_by`, without the reasons."""
+        return {name: text.partition(_BECAUSE)[0] for name, text in self.served_by.items()}
 
     def _implementation(self, address: ProviderAddress) -> Implementation:
         if address not in self._serving:
@@ -123,7 +129,7 @@ class ProviderHost:
                 serving[plugin.package.address] = plugin
                 names[plugin.package.address] = f"plugin {plugin.package.version}"
         served_by = {
-            str(address): names[address] + (f", because {choice.reason}" if choice.reason else "")
+            str(address): names[address] + (_BECAUSE + choice.reason if choice.reason else "")
             for address, choice in choices.items()
         }
         return ProviderSet(serving, served_by, warnings)

@@ -36,6 +36,8 @@ def test_chdir_goes_before_or_after_the_command_and_paths_follow_it(project):
         ("plan -state=x", "The flag --state is not supported"),
         ("plan -detailed-exitcode -taget=x", "--target"),
         ("plan -lock-timeout=5", "such as 30s"),
+        ("plan -minimal-refresh -refresh-only", "Use either --minimal-refresh or --refresh-only"),
+        ("apply -minimal-refresh -refresh=false", "either --minimal-refresh or --refresh=false"),
         ("plan -destroy -refresh-only", "Use either --destroy or --refresh-only"),
         ("plan -var hunter2", "--var NAME=VALUE"),
         ("plan -config=x.yaml", "--config needs --stack"),

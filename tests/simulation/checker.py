@@ -68,6 +68,8 @@ class Run:
     started: float
     moments: list
     """The objects and outside values at the start, and after each change that came meanwhile."""
+    checked: float
+    """When the last run that read every object started."""
     plan: object = None
     applied_at: float | None = None
     approvers: set = field(default_factory=set)
@@ -100,7 +102,7 @@ class Checker:
         """By worker and stack, since the worker of a dead daemon may outlive the next start."""
         self._unrecorded = {}
         """The disposable objects whose last change may not be in the state, each with its run."""
-        self._checked_from = {}
+        self._checked_from, self._read_everything_at = {}, {}
         self._world, self._cloud = world, world.cloud
         self._notes, self._trailers = {}, {}
         self._last_applied = {}
@@ -203,7 +205,7 @@ class Checker:
     def _job_began(self, worker, stack, job):
         self._world.trace(f"  {stack} plans {job.revision.id[:8]}")
         source = self._source(stack, job.revision.id, job)
-        run = Run(worker, stack, job, source, kernel.now, [self._moment(stack, job)])
+        run = Run(worker, stack, job, source, kernel.now, [self._moment(stack, job)], kernel.now)
         self.last_run[stack] = self._runs[worker, stack] = run
 
     def _current_run(self, stack):
@@ -224,6 +226,7 @@ class Checker:
                 self.require(not entry.setups_begun, "rule 3", f"{entry} was forgotten.")
                 entry.gone_at = kernel.now
         run.moments.append(self._moment(stack, run.job))
+        self._note_reads(run)
         is_judged = not (run.job.is_earlier or plan.change_ids)
         if is_judged:
             self._follow_holds(run)
@@ -233,6 +236,19 @@ class Checker:
             self._fully_applied(run)
         if self._syncs.get(stack, kernel.now + 1) <= kernel.now:
             self._allow_undoing(stack)
+
+    def _note_reads(self, run):
+        """A push may leave objects unread, but only between checks, and never to destroy data."""
+        stack, plan = run.stack, run.plan
+        if not plan.is_minimal:
+            self._read_everything_at[stack] = run.started, kernel.now
+            return
+        run.checked, ended = self._read_everything_at[stack]
+        losses = [s for s in plan.steps if s.action in _DESTROYS and "cloud_" in s.address]
+        is_held = plan.verdict and plan.verdict.decision == "hold"
+        self.require(not (losses or is_held), "reads", f"{stack} was judged on old knowledge.")
+        is_recent = run.started - ended < 2 * CHECK_SECONDS
+        self.require(is_recent, "reads", f"{stack} relies on a check that is overdue.")
 
     def _follow_holds(self, run):
         """A hold and a release both end when their destroy is no longer planned."""
@@ -481,7 +497,7 @@ class Checker:
                 self._syncs.pop(stack, None)  # A sync is of the drift that its own run finds.
             if shown.status in ("synced", "drifted", "held", "denied") and shown.revision:
                 self._spend_trailers(stack, shown.revision.id)
-            if shown.status == "synced" and self._outside_changed_at < run.started:
+            if shown.status == "synced" and self._outside_changed_at < run.checked:
                 objects, outside = self._moment(stack, run.job)
                 outside["deadline"] = run.moments[0][1]["deadline"]
                 source = self._source(stack, shown.synced_revision, run.job)

@@ -44,7 +44,7 @@ from reconciler.daemon.workers.runner import now, plan_options
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
 from reconciler.engine.events import Event, Observer
-from reconciler.engine.plan import Action, ApplyResult, Plan, PlanMode, PlanOptions
+from reconciler.engine.plan import Action, ApplyResult, Plan, PlanMode, PlanOptions, RefreshScope
 from reconciler.language.values import UNKNOWN, Value, identical, unmark_deep
 from reconciler.policy.guards import loses_objects
 from reconciler.policy.judge import judge
@@ -86,6 +86,7 @@ class CommandRun:
             replace=asked.replace,
             variables=self._overridden(),
             refresh=asked.refresh,
+            refresh_scope=asked.refresh_scope,
             resume_provisioning=options.resume_provisioning and self._is_preview,
             first_planned_at=asked.first_planned_at or options.first_planned_at,
             suspended=options.suspended - set(asked.replace),
@@ -123,9 +124,10 @@ class CommandRun:
 
     def review(self, plan: Plan) -> str:
         """Raises if no approval gets the plan applied now. Returns why it is held, if it is."""
-        if not plan.options.refresh:
+        if not plan.options.refresh or plan.options.refresh_scope is not RefreshScope.ALL:
+            flag = "--minimal-refresh" if plan.options.refresh else "--refresh=false"
             detail = "Its policy has to see what has changed outside."
-            raise refusal("A daemon's stack is not applied with --refresh=false", detail)
+            raise refusal(f"A daemon's stack is not applied with {flag}", detail)
         require_own_state(self._stack, self._state(plan))
         if not plan.needs_apply:
             return ""

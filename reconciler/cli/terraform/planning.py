@@ -35,7 +35,7 @@ from reconciler.cli.output.terminal import FAINT, Terminal
 from reconciler.cli.session import Session, open_session
 from reconciler.configuration.inputs import given_values
 from reconciler.engine.events import Observer
-from reconciler.engine.plan import ApplyResult, Plan, PlanMode, PlanOptions
+from reconciler.engine.plan import ApplyResult, Plan, PlanMode, PlanOptions, RefreshScope
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.stack import Stack
 from reconciler.language.address_parsing import parse_instance, parse_target
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from reconciler.cli.daemon_stack.run import CommandRun
 
 CHANGES_PRESENT = 2
-_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "replace", "target")
+_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "minimal-refresh", "replace", "target")
 _TARGETED = warning(
     "Resource targeting is in effect",
     "This plan may leave out changes that the configuration calls for. Plan again without "
@@ -71,6 +71,7 @@ _plan_options: Callable[[Any], Any] = together(
         "--target", multiple=True, metavar="ADDRESS", help="Only this, and what it depends on."
     ),
     switch("--refresh", "If false, trust the state and read no object."),
+    click.option("--minimal-refresh", is_flag=True, help="Read only what the changes depend on."),
     json_option,
     parallelism_option,
     lock_options,
@@ -211,6 +212,7 @@ def _working(access: Access, as_json: bool) -> Iterator[tuple[Session, View]]:
 def _options(
     target: tuple[str, ...],
     refresh: bool,
+    minimal_refresh: bool,
     destroy: bool,
     refresh_only: bool = False,
     replace: tuple[str, ...] = (),
@@ -219,6 +221,8 @@ def _options(
     clash = [name for name, value in chosen.items() if value]
     if refresh_only and not refresh:
         clash.append("--refresh=false")
+    if minimal_refresh and (refresh_only or not refresh):
+        clash = ["--minimal-refresh", "--refresh-only" if refresh_only else "--refresh=false"]
     if len(clash) > 1:
         raise error("Incompatible flags", f"Use either {clash[0]} or {clash[1]}, not both.")
     replaced = tuple(map(parse_instance, replace))
@@ -230,6 +234,7 @@ def _options(
         targets=tuple(map(parse_target, target)),
         replace=replaced,
         refresh=refresh,
+        refresh_scope=RefreshScope.MINIMAL if minimal_refresh else RefreshScope.ALL,
     )
 
 

@@ -264,6 +264,10 @@ class StackController:
             if trigger is Trigger.TIMER and stack.stretch > 1:
                 # Its moment in the interval moves with each new stretch, and would come early.
                 until_check = interval * stack.stretch - result.plan_seconds
+            if result.is_minimal and (last := stack.status.drift.last_check):
+                # The check's moment may have passed during this run, which did not stand in for it.
+                age = (self._clock.now() - last).total_seconds()
+                until_check = min(until_check, interval * stack.stretch - age)
             alarms.append((max(until_check, stack.times.rest), Trigger.TIMER))
         elif stack.status.phase is Phase.FAILED and not (alarms or self._once):
             alarms.append((AFTER_FAILURE_SECONDS, Trigger.RETRY))

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from reconciler.daemon.lease import Lease
 from reconciler.daemon.run.basis import RunBasis
 from reconciler.daemon.stack_status import StackStatus
 from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.workers.messages import Job
 from reconciler.sources.base import Revision
+
+
+def may_refresh_minimally(request: RunBasis, status: StackStatus, now: datetime) -> bool:
+    """Only a plain push may leave the other objects to drift checks, and only if those keep up."""
+    before, drift = request.status, status.drift
+    is_asked = request.operator.accept != before.handled.accept or request.operator.approved
+    if request.trigger is not Trigger.REVISION or is_asked or drift.heal_requested:
+        return False
+    if status.settings != before.settings or drift.last_check is None:
+        return False
+    return bool(drift.interval) and (now - drift.last_check).total_seconds() < drift.interval
 
 
 def job_for(

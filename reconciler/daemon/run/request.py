@@ -69,6 +69,8 @@ class RunResult(Struct, frozen=True, kw_only=True):
     """With `--once` too, the daemon waits for `retry_in` and runs the stack again."""
     planned: bool = False
     """The plan succeeded."""
+    is_minimal: bool = False
+    """It did not read every object, so the next drift check is due as before."""
     plan_seconds: float = 0.0
     blocked: bool = False
     """Waits for another stack."""

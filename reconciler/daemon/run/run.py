@@ -17,7 +17,7 @@ from reconciler.daemon.database.connection import DatabaseError
 from reconciler.daemon.run import duplicates, state_guards, transitions
 from reconciler.daemon.run.causes import has_earlier_revision, with_settled_causes
 from reconciler.daemon.run.directory_edits import await_stillness, confirm_files
-from reconciler.daemon.run.job import job_for
+from reconciler.daemon.run.job import job_for, may_refresh_minimally
 from reconciler.daemon.run.outcomes import (
     RunDeferred,
     RunFailed,
@@ -62,7 +62,7 @@ class Run:
         self._status = duplicates.begun(transitions.begun(request), request)
         self._recorder = RunRecorder(request, services)
         self._plan_seconds, self._has_planned = 0.0, False
-        self._replaced = False
+        self._replaced = self._is_minimal = False
         self._if_superseded = request.status
 
     def reconcile(self) -> RunResult:
@@ -135,7 +135,10 @@ class Run:
         database, now = self._services.database, self._services.clock.now()
         evidence = duplicates.evidence(self._status, request, revision, database, now)
         may_ask = has_earlier_revision(request, revision)
-        return replace(job, holds=holds, duplicates=evidence, may_ask_causes=may_ask)
+        minimal = not self._services.once and may_refresh_minimally(request, self._status, now)
+        return replace(
+            job, holds=holds, duplicates=evidence, may_ask_causes=may_ask, minimal_refresh=minimal
+        )
 
     def _plan_only(self, job: Job) -> Planned | None:
         with self._services.pool.session(job) as worker:
@@ -149,6 +152,7 @@ class Run:
         report = worker.receive(limit)
         self._plan_seconds = self._recorder.phase_ended("plan")
         self._has_planned = isinstance(report, Planned)
+        self._is_minimal = isinstance(report, Planned) and report.is_minimal
         if report is None:
             raise RunFailed(f"The plan took longer than plan_timeout, {limit:g}s, and was ended.")
         self._note_unsettled(report)
@@ -320,6 +324,7 @@ class Run:
             saved=saved,
             retry_in=stop.seconds if stop else None,
             planned=self._has_planned,
+            is_minimal=self._is_minimal,
             plan_seconds=self._plan_seconds,
             awaited=isinstance(stop, WaitingForFiles),
             blocked=isinstance(stop, WaitingForStack),

@@ -96,6 +96,8 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
     carried = still_to_do.intersection(drift.unhealed) - {one.address for one in found.drift}
     is_pending = verdict and (found.visible or verdict.decision is Decision.HOLD)
     plan_id = verdict.plan_id if verdict and is_pending else ""
+    if not found.is_minimal:
+        drift = replace(drift, last_check=now, longest_interval=0.0, reads=found.reads)
     return replace(
         status,
         inputs=found.inputs,
@@ -109,9 +111,6 @@ def planned(status: StackStatus, found: Planned, now: datetime) -> StackStatus:
             drift,
             objects=(*found.drift, *[one for one in drift.objects if one.address in carried]),
             unhealed=tuple(address for address in drift.unhealed if address in still_to_do),
-            last_check=now,
-            longest_interval=0.0,
-            reads=found.reads,
         ),
     )
 

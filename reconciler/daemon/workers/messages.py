@@ -36,6 +36,8 @@ class Job(Struct, frozen=True, kw_only=True):
     settled_at: datetime | None = None
     """These four are as in the stack's status, and identify its revision."""
     seen: tuple[str, ...] = ()
+    minimal_refresh: bool = False
+    """The objects that no change depends on may be taken as the last check found them."""
     heal_drift: bool = True
     suspended: tuple[str, ...] = ()
     holds: HoldStatus = HoldStatus()
@@ -100,6 +102,8 @@ class Planned(Struct, frozen=True, kw_only=True):
     drift: tuple[DriftView, ...]
     seen: tuple[str, ...] = ()
     """As for the stack's status, after this plan."""
+    is_minimal: bool = False
+    """Not every object was read, so it does not count as a drift check."""
     reads: dict[str, int] = {}
     throttled: tuple[str, ...] = ()
     """The providers that were told to slow down."""

@@ -30,7 +30,7 @@ from reconciler.daemon.workers.messages import (
 from reconciler.daemon.workers.preparation import StackPreparer
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
-from reconciler.engine.plan import Change, Plan, PlanOptions
+from reconciler.engine.plan import Change, Plan, PlanOptions, RefreshScope
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
@@ -63,7 +63,9 @@ def now() -> datetime:
 def plan_options(job: Job, engine: Engine) -> PlanOptions:
     """A command on a daemon's stack starts from these too, and adds its flags."""
     suspended = _addresses(job.suspended, engine)
+    is_minimal = job.minimal_refresh and not job.is_earlier
     return PlanOptions(
+        refresh_scope=RefreshScope.SINCE_LAST_PLAN if is_minimal else RefreshScope.ALL,
         revision=job.changed_by,
         settings=job.settings,
         first_planned_at=job.first_planned_at,
@@ -146,6 +148,11 @@ class Runner:
         stack = self._preparer.for_writing(job.spec, tree, job.seen_state, job.lease)
         engine = self._warm(structs.replace(stack, digest_key=job.key))
         self._preparer.reclaim_lock(engine)
+        return self._plan_and_apply(engine, tree, job, send)
+
+    def _plan_and_apply(
+        self, engine: Engine, tree: Checkout, job: Job, send: Callable[[Report], None]
+    ) -> Report:
         try:
             plan = self._plan(engine, job)
         except DiagnosticError:
@@ -158,6 +165,10 @@ class Runner:
         inputs = _inputs(tree, engine, plan.configuration)
         changes = visible_changes(plan) if plan.needs_apply else []
         planned = self._judged(plan, changes, job, tree, inputs)
+        if plan.is_minimal and planned.verdict and planned.verdict.decision is Decision.HOLD:
+            # A person is asked about this plan by its id, which the next check must find again.
+            job = structs.replace(job, minimal_refresh=False)
+            return self._plan_and_apply(engine, tree, job, send)
         if not planned.awaits:
             return planned
         if job.try_lock:
@@ -219,6 +230,7 @@ class Runner:
             seen=job.seen if plan.needs_apply else tuple(sorted(plan.seen)),
             warnings=describing.diagnostic_texts(plan.warnings[:_MAX_ERRORS], plan.secrets),
             drift=describing.drift_views(plan),
+            is_minimal=plan.is_minimal,
             reads=describing.reads_of(plan, self._traffic),
             throttled=describing.throttled_in(self._traffic),
             holds=structs.replace(holds, held={}),

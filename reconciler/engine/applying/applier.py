@@ -19,6 +19,7 @@ from reconciler.engine.events import Event, Observer, OperationFinished
 from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
 from reconciler.engine.plan import Action, Plan, PlanMode
 from reconciler.engine.planning.data_sources import read
+from reconciler.engine.planning.diffing import DiffRequest
 from reconciler.engine.stack import Stack
 from reconciler.engine.teardown.snapshots import Snapshots
 from reconciler.engine.walk.context import Context
@@ -90,6 +91,10 @@ class Applier(Evaluation):
             self._withdraw_triggers()
             self._transaction.put_outputs(self._outputs())
             self.cache_results(whole=False)
+
+    @property
+    def requests(self) -> Mapping[ObjectKey, DiffRequest]:
+        return self._writer.requests
 
     def commit(self) -> Snapshot:
         """If the backend cannot be written, the journal keeps the results for the next run."""

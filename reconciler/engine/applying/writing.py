@@ -37,6 +37,8 @@ class Writer:
     ) -> None:
         self.deposed: dict[ObjectKey, ObjectKey] = {}
         """The deposed key of each object that this apply has replaced and will delete."""
+        self.requests: dict[ObjectKey, DiffRequest] = {}
+        """What each object of a plugin was last planned from."""
         self._walk = walk
         self._state = state
         self._provisioning = CreationProvisioning(walk.context, state, provisioning)
@@ -129,6 +131,8 @@ class Writer:
         provider, meta = walk.configured[change.provider], walk.meta(node)
         request = DiffRequest(node, provider, prior, config, meta, ignore_taint=change.resumes)
         final = await plan_change(walk, instance, request)
+        if not provider.pure_plans:
+            self.requests[change.key] = request
         paths = list(inconsistent_paths(unmark_deep(change.after), final.planned.value))
         if paths or final.action.replaces:
             what = (

@@ -25,6 +25,7 @@ from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Cause, Change, Plan
 from reconciler.engine.planning.data_sources import stored_value
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
+from reconciler.engine.planning.refresh import Refresh
 from reconciler.engine.walk.context import EngineCache
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.language.addresses import Mode
@@ -247,7 +248,9 @@ class _IsolatedPlanner(Planner):
             environment=structs.replace(context.environment, plan_time=time, paths_read=set()),
         )
         options = structs.replace(draft.options, refresh=False, replace=(), seen=())
-        super().__init__(context, StateIndex(snapshot, context.graph), options)
+        refresh = Refresh(context, snapshot, options)
+        refresh.reuse_answers(draft.prior.refresh)
+        super().__init__(context, StateIndex(snapshot, context.graph), options, refresh)
         self.configured = draft.walk.configured
         new_data = _new_data(draft, trace)
         for read in draft.data:

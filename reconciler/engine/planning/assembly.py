@@ -73,6 +73,7 @@ def assemble(draft: Draft, warnings: Sequence[Diagnostic]) -> Plan:
         checks=walk.conditions.results,
         served_by=context.providers.served_by,
         schemas=context.graph.schemas,
+        is_minimal=not prior.refresh.is_complete,
         needs_apply=needs_apply,
         seen=tuple(seen or ()),
         paths_read=frozenset(context.environment.paths_read),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Self
 
 from msgspec import Struct, structs
 
@@ -16,7 +17,7 @@ from reconciler.engine.planning.contract import check_plan
 from reconciler.engine.planning.proposal import ignore, ignore_all, propose
 from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.walk import Walk
-from reconciler.language.addresses import Mode
+from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import (
     AttributePath,
     Diagnostic,
@@ -24,7 +25,14 @@ from reconciler.language.diagnostics import (
     error,
 )
 from reconciler.language.schema import BlockSchema
-from reconciler.language.values import NULL, Object, Value, has_sensitive, sensitive_paths
+from reconciler.language.values import (
+    NULL,
+    Object,
+    Value,
+    has_sensitive,
+    identical,
+    sensitive_paths,
+)
 from reconciler.providers.base import PlanRequest, PlanResult, Provider, ProviderObject
 
 
@@ -54,6 +62,41 @@ class Diff(Struct, frozen=True, eq=False):
     """What the provider planned for the existing object, even if that is then replaced."""
     replace_paths: Sequence[AttributePath]
     warnings: Sequence[Diagnostic]
+
+
+def no_change(prior: DecodedObject, config: Object, warnings: Sequence[Diagnostic] = ()) -> Diff:
+    return Diff(Action.NO_OP, None, prior.raw, prior.value, config, prior.raw.value, (), warnings)
+
+
+class NoOpAnswer(Struct, frozen=True, eq=False):
+    """A provider's answer that an object needs no change, with all that it was asked."""
+
+    provider: ProviderConfigAddress
+    prior: DecodedObject
+    config: Object
+    others: tuple[object, ...]
+    diff: Diff
+
+    @classmethod
+    def of(cls, provider: ProviderConfigAddress, request: DiffRequest, diff: Diff) -> Self:
+        assert request.prior is not None
+        return cls(provider, request.prior, request.config, _other_inputs(request), diff)
+
+    def answers(self, request: DiffRequest) -> bool:
+        """The caller knows that the provider and its configuration are the same."""
+        old, new = self.prior, request.prior
+        return (
+            new is not None
+            and (old is new or (old.raw is new.raw and old.stored.tainted == new.stored.tainted))
+            and old.schema is request.node.body.schema
+            and identical(self.config, request.config)
+            and self.others == _other_inputs(request)
+        )
+
+
+def _other_inputs(request: DiffRequest) -> tuple[object, ...]:
+    ignore_all = request.node.resource.lifecycle.ignore_all
+    return request.meta, request.forced, request.ignore_taint, ignore_all, *_ignored_paths(request)
 
 
 async def plan_change(walk: Walk, instance: Instance, request: DiffRequest) -> Diff:
@@ -94,16 +137,7 @@ def _compute_diff(request: DiffRequest) -> Diff:
             )
             if differs(before, in_place) or _marks_differ(decoded.value, after):
                 return Diff(Action.UPDATE, None, planned, after, kept, in_place, (), warnings)
-            return Diff(
-                Action.NO_OP,
-                None,
-                decoded.raw,
-                decoded.value,
-                kept,
-                before,
-                (),
-                warnings,
-            )
+            return no_change(decoded, kept, warnings)
 
     # A new object takes the configuration as written: `ignore_changes` is about existing ones.
     result = _plan(request, None, config, config)

@@ -14,7 +14,7 @@ from reconciler.engine.objects import DecodedObject
 from reconciler.engine.plan import Action, Change, OutsideChange, PlanOptions
 from reconciler.engine.planning.last_check import LastCheck
 from reconciler.engine.planning.provisioner_digests import ProvisionerDigests
-from reconciler.engine.planning.refresh import PriorState
+from reconciler.engine.planning.refresh import PriorState, Refresh
 from reconciler.engine.teardown.recording import TeardownRecorder
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.state_index import StateIndex
@@ -44,13 +44,15 @@ class PlannedRead(Struct, frozen=True, eq=False):
 
 
 class Draft:
-    def __init__(self, walk: Walk, state_index: StateIndex, options: PlanOptions) -> None:
+    def __init__(
+        self, walk: Walk, state_index: StateIndex, options: PlanOptions, refresh: Refresh
+    ) -> None:
         self.walk = walk
         self.state_index = state_index
         self.options = options
         version, key = state_index.snapshot.version, walk.context.stack.digest_key
         self.last_check = LastCheck(options.seen, version, key)
-        self.prior = PriorState(walk, state_index, self.last_check)
+        self.prior = PriorState(walk, state_index, self.last_check, refresh)
         self.recorder = TeardownRecorder(walk.context.environment)
         self.provisioner_digests = ProvisionerDigests(walk.context)
         self.changes: dict[ObjectKey, Change] = {}

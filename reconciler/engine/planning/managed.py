@@ -11,7 +11,7 @@ from reconciler.engine.comparing import at_path, differs, undoes
 from reconciler.engine.graph.nodes import ResourceNode
 from reconciler.engine.objects import DecodedObject
 from reconciler.engine.plan import Action, Change, OutsideChange, PlannedProvisioner, Reason
-from reconciler.engine.planning.diffing import Diff, DiffRequest, plan_change
+from reconciler.engine.planning.diffing import Diff, DiffRequest, NoOpAnswer, no_change, plan_change
 from reconciler.engine.planning.draft import Draft, PlannedObject
 from reconciler.engine.planning.imports import import_object
 from reconciler.engine.planning.proposal import unknown_paths
@@ -47,7 +47,7 @@ async def plan_instance(draft: Draft, instance: Instance) -> PlannedObject:
     if diff.action is not Action.NO_OP and await _is_left_alone(draft, instance, request, drift):
         # The state keeps the object as it was, so that the drift is found again until it is gone.
         prior, new_record = draft.prior.unrefreshed[key], draft.state_index.records.get(key, record)
-        diff = Diff(Action.NO_OP, None, prior.raw, prior.value, diff.config, prior.value, (), ())
+        diff = no_change(prior, diff.config)
     if diff.action.replaces:
         check_may_destroy(node, key)
     if prior is not None:
@@ -78,10 +78,26 @@ def _import_id(draft: Draft, key: ObjectKey) -> str | Object | None:
 async def _diff(draft: Draft, instance: Instance, request: DiffRequest) -> Diff:
     if request.prior and has_unknown(request.config) and draft.has_unrecorded_values(request.node):
         unknown = list(unknown_paths(unmark_deep(request.config)))
-        diff = await plan_change(draft.walk, instance, structs.replace(request, ignored=unknown))
+        diff = await _ask(draft, instance, structs.replace(request, ignored=unknown))
         if diff.action is Action.NO_OP:
             return diff
-    return await plan_change(draft.walk, instance, request)
+    return await _ask(draft, instance, request)
+
+
+async def _ask(draft: Draft, instance: Instance, request: DiffRequest) -> Diff:
+    """A minimal refresh reuses the last answer that the object needs no change."""
+    if request.provider.pure_plans:
+        return await plan_change(draft.walk, instance, request)
+    refresh, key = draft.prior.refresh, instance.key
+    provider = draft.walk.configured.chosen(instance)
+    answer = refresh.no_op_for(key, request, provider)
+    if answer is None:
+        diff = await plan_change(draft.walk, instance, request)
+        if diff.action is Action.NO_OP:
+            refresh.observed.no_ops[key] = NoOpAnswer.of(provider, request, diff)
+        return diff
+    draft.walk.report(answer.diff.warnings, key, instance.node.body.decoder)
+    return answer.diff
 
 
 def _drift(draft: Draft, key: ObjectKey, request: DiffRequest, diff: Diff) -> OutsideChange | None:

@@ -12,7 +12,9 @@ from reconciler.engine.planning.data_sources import plan_read
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.imports import imports
 from reconciler.engine.planning.managed import plan_instance
+from reconciler.engine.planning.minimal_refresh import confirm
 from reconciler.engine.planning.recovery import UnsettledError
+from reconciler.engine.planning.refresh import Refresh
 from reconciler.engine.planning.removals import plan_removal
 from reconciler.engine.planning.selection import Selection
 from reconciler.engine.planning.validation import check_block
@@ -29,10 +31,16 @@ from reconciler.language.values import UNKNOWN, Value
 from reconciler.state.model import ObjectKey
 
 
+class StaleDraftError(Exception):
+    """An object was not as the draft assumed. Plan again with the same `Refresh`."""
+
+
 class Planner(Evaluation):
-    def __init__(self, context: Context, state_index: StateIndex, options: PlanOptions) -> None:
+    def __init__(
+        self, context: Context, state_index: StateIndex, options: PlanOptions, refresh: Refresh
+    ) -> None:
         super().__init__(context)
-        self.draft = Draft(self, state_index, options)
+        self.draft = Draft(self, state_index, options, refresh)
         self._options = options
         self._revision = sys.intern(options.revision)
         self._selection = Selection(state_index, options)
@@ -48,6 +56,7 @@ class Planner(Evaluation):
             self._check_addresses()
             if not self._options.targets:
                 self.conditions.pass_unused(self.graph.order)
+        self.scheduler.walk({"refresh": ()}, lambda _: confirm(self.draft, self._failed()))
         if self._options.mode is PlanMode.REFRESH_ONLY:
             self.draft.add_moves()
         self.cache_results(whole=True)
@@ -55,6 +64,8 @@ class Planner(Evaluation):
         # A check mostly stores nothing, so the next plan starts from the same objects.
         is_kept = self._options.is_check and prior.outdated and not self.draft.pending
         self.cache.decoded = prior.decoded | prior.outdated if is_kept else prior.decoded
+        if prior.is_stale and not self.scheduler.interrupted:
+            raise StaleDraftError
         if self._failed():
             self.drop_results()
             self.draft.changes.clear()
@@ -71,6 +82,7 @@ class Planner(Evaluation):
             await self._resource(node)
         elif isinstance(node, ProviderNode):
             await self.configure(node)
+            self.draft.prior.refresh.compare_providers(self.configured.configurations)
             await self.draft.prior.load(
                 node, self._selection.to_read.get(node, ()), self._options.refresh
             )

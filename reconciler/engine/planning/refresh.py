@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import structs
 
@@ -12,13 +12,16 @@ from reconciler.engine.comparing import differs
 from reconciler.engine.graph.declaring import schema_of
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.objects import DecodedObject, decode, encode, normalized
-from reconciler.engine.plan import DriftKind, OutsideChange
+from reconciler.engine.plan import DriftKind, OutsideChange, PlanMode, PlanOptions, RefreshScope
+from reconciler.engine.planning.diffing import DiffRequest, NoOpAnswer
 from reconciler.engine.planning.last_check import LastCheck
+from reconciler.engine.planning.observations import Observations, Reading, identity_of
+from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import Walk, located, locating_errors
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic, checked
-from reconciler.language.values import NULL, Null, Object
+from reconciler.language.values import NULL, Null, Object, Value, has_unknown, identical
 from reconciler.providers.base import (
     OutcomeUnknownError,
     Provider,
@@ -26,16 +29,101 @@ from reconciler.providers.base import (
     ReadResult,
     ResourceSchema,
 )
-from reconciler.state.model import Intent, ObjectKey, Record, StoredObject
+from reconciler.state.model import Intent, ObjectKey, Record, Snapshot, StoredObject
 
 
 def deposed_key(key: ObjectKey) -> ObjectKey:
     return ObjectKey(key.address, os.urandom(4).hex())
 
 
+class Refresh:
+    """What one plan has read and what it may assume. It outlasts a draft that is made again."""
+
+    def __init__(
+        self,
+        context: Context,
+        snapshot: Snapshot,
+        options: PlanOptions,
+        earlier: Observations | None = None,
+    ) -> None:
+        self.observed = Observations(
+            state=identity_of(snapshot),
+            environment=dict(context.stack.environment),
+            implementations=context.providers.implementations,
+        )
+        self.read: set[ObjectKey] = set()
+        scope = options.refresh_scope
+        is_usable = scope is RefreshScope.SINCE_LAST_PLAN and not snapshot.unsettled
+        self.earlier = (
+            earlier if is_usable and earlier and earlier.hold_for(self.observed) else None
+        )
+        self.is_complete = self.earlier is None and scope is not RefreshScope.MINIMAL
+        """Whether every object is to be read."""
+        self.is_complete |= options.mode is not PlanMode.NORMAL or not options.refresh
+        self._no_ops = self.earlier.no_ops if self.earlier else {}
+        self._configurations = dict(self.earlier.configurations if self.earlier else {})
+        if self.earlier:
+            self.observed.readings.update(self.earlier.readings)
+
+    def read_everything(self) -> None:
+        self.is_complete = True
+
+    def reuse_answers(self, other: Refresh) -> None:
+        """For a second plan that uses the very same configured providers."""
+        self._no_ops = other.observed.no_ops
+
+    def compare_providers(self, configurations: Mapping[ProviderConfigAddress, Value]) -> None:
+        """Nothing that a provider said under another configuration holds."""
+        for address, config in configurations.items():
+            old = self._configurations.get(address, config)
+            if old is not config and (has_unknown(config) or not identical(old, config)):
+                self.read_everything()
+                for kept in (self.read, self._no_ops, self.observed.no_ops):
+                    kept.clear()
+        self._configurations.update(configurations)
+        self.observed.configurations = configurations
+
+    def note(self, key: ObjectKey, reading: Reading | None) -> None:
+        """A reading that is the same as the last one stays the same object."""
+        readings = self.observed.readings
+        if self.is_gone(key) != _is_gone(reading):
+            self.read_everything()
+        if reading is None:
+            readings.pop(key, None)
+        elif key not in readings or not _is_same(readings[key], reading):
+            readings[key] = reading
+
+    def is_gone(self, key: ObjectKey) -> bool:
+        return _is_gone(self.observed.readings.get(key))
+
+    def no_op_for(
+        self, key: ObjectKey, request: DiffRequest, provider: ProviderConfigAddress
+    ) -> NoOpAnswer | None:
+        answer = self.observed.no_ops.get(key) or self._no_ops.get(key)
+        if answer is None or answer.provider != provider or not answer.answers(request):
+            return None
+        self.observed.no_ops[key] = answer
+        return answer
+
+    def forget_answer(self, key: ObjectKey) -> bool:
+        """Returns whether this plan has reused an earlier plan's answer for the object."""
+        answer = self._no_ops.get(key)
+        if answer is None or self.observed.no_ops.get(key) is not answer:
+            return False
+        del self._no_ops[key], self.observed.no_ops[key]
+        return True
+
+
 class PriorState:
-    def __init__(self, walk: Walk, state_index: StateIndex, last_check: LastCheck) -> None:
+    def __init__(
+        self, walk: Walk, state_index: StateIndex, last_check: LastCheck, refresh: Refresh
+    ) -> None:
         self._last_check = last_check
+        self.refresh = refresh
+        self.assumed: dict[ObjectKey, ProviderConfigAddress] = {}
+        """The objects that are taken to be as they were last found, with their providers."""
+        self.is_stale = False
+        """Something that the draft was made from has turned out to be otherwise."""
         self._walk = walk
         self._state_index = state_index
         self.objects = dict(state_index.objects)
@@ -85,16 +173,18 @@ class PriorState:
         An object is served by the instance in `chosen`, or else by the one that made it.
         """
         configured = self._walk.configured
-        groups: dict[tuple[ProviderConfigAddress, str], list[ObjectKey]] = {}
-        for key in keys:
-            address = chosen.get(key) if chosen else None
-            address = address or configured.of_stored(node, key, self.objects[key].provider)
-            groups.setdefault((address, key.address.type), []).append(key)
-        batches = []
-        for (address, _), group in groups.items():
-            singly = configured[address].blocking and not configured[address].reads_in_batches
-            batches += [(address, [key]) for key in group] if singly else [(address, group)]
-        await self._walk.scheduler.each(self._load(*batch, read) for batch in batches)
+        chosen = chosen or {}
+        if node.for_each is None:
+            served = [(node.address, key) for key in keys]
+        else:
+            served = [
+                (
+                    chosen.get(key) or configured.of_stored(node, key, self.objects[key].provider),
+                    key,
+                )
+                for key in keys
+            ]
+        await self._walk.scheduler.each(self._load(*each, read) for each in self._batches(served))
 
     async def settle(self, node: ProviderNode, intent: Intent) -> None:
         """Looks up an interrupted create. Planning goes on regardless, to reach all the others."""
@@ -121,33 +211,103 @@ class PriorState:
         self.records[key] = Record(failed_creation=True)
         self.found.append(key)
 
+    async def confirm(self, keys: Iterable[ObjectKey]) -> None:
+        """Reads those of the objects that were assumed, and leaves the draft as it is."""
+        served = [(self.assumed.pop(key), key) for key in list(keys) if key in self.assumed]
+        served.sort(key=lambda each: each[1].address.order)
+        await self._walk.scheduler.each(self._confirm(*batch) for batch in self._batches(served))
+
+    async def _confirm(self, address: ProviderConfigAddress, keys: Sequence[ObjectKey]) -> None:
+        self._walk.scheduler.check_may_start()
+        readings, origins = (
+            self.refresh.observed.readings,
+            list(map(self._state_index.origin, keys)),
+        )
+        before = [readings.get(key) for key in origins]
+        await self._read(address, keys)
+        self.is_stale |= before != [readings.get(key) for key in origins]
+
+    def _batches(
+        self, served: Iterable[tuple[ProviderConfigAddress, ObjectKey]]
+    ) -> Iterator[tuple[ProviderConfigAddress, Sequence[ObjectKey]]]:
+        groups: dict[tuple[ProviderConfigAddress, str], list[ObjectKey]] = {}
+        for address, key in served:
+            groups.setdefault((address, key.address.type), []).append(key)
+        for (address, _), group in groups.items():
+            provider = self._walk.configured[address]
+            if provider.blocking and not provider.reads_in_batches:
+                yield from ((address, [key]) for key in group)
+            else:
+                yield address, group
+
     async def _load(
         self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
     ) -> None:
-        walk, schema = self._walk, self._schema(address, keys[0])
-        provider = walk.configured[address]
+        walk, schema, refresh = self._walk, self._schema(address, keys[0]), self.refresh
+        provider, readings = walk.configured[address], refresh.observed.readings
         walk.scheduler.check_may_start()
-        cached = walk.cache.decoded
-        requests = []
+        cached, origin, due = walk.cache.decoded, self._state_index.origin, []
         for key in keys:
-            stored, decoded = self.objects[key], cached.get(key)
+            stored, reading = self.objects[key], readings.get(origin(key)) if readings else None
+            decoded = reading.stored if reading else cached.get(key)
             if decoded is None or decoded.stored is not stored or decoded.schema is not schema:
                 with locating_errors(key, self._decoder(key)):
                     decoded = await walk.call(provider, self._decode, key, schema, provider)
                 walk.secrets.learn(decoded.value)
-            self.unrefreshed[key] = decoded
-            self.put(key, decoded)
-            requests.append(self._request(key, decoded, provider))
-        if read:
-            with locating_errors(keys[0], self._decoder(keys[0])):
-                results = await walk.call(provider, provider.read, keys[0].address.type, requests)
-            problems: list[Diagnostic] = []
-            for key, request, result in zip(keys, requests, results, strict=True):
-                if result.diagnostics:
-                    problems += located(result.diagnostics, key, self._decoder(key))
-                if result.current is not request.prior:
-                    self._note_read(address, key, result)
-            walk.diagnostics.extend(checked(problems))
+            self.unrefreshed[key] = self.decoded[key] = decoded
+            self.objects[key] = decoded.stored
+            if not read or (
+                key in refresh.read and not (reading and reading.stored is not decoded)
+            ):
+                continue
+            if refresh.is_complete or not _may_assume(address, stored, decoded, reading):
+                due.append(key)
+            else:
+                self.assumed[key] = address
+        if due:
+            await self._read(address, due)
+        for key in keys if readings else ():
+            if reading := readings.get(origin(key)):
+                self._take(key, reading)
+
+    async def _read(self, address: ProviderConfigAddress, keys: Sequence[ObjectKey]) -> None:
+        walk, provider = self._walk, self._walk.configured[address]
+        requests = [self._request(key, self._as_stored(key), provider) for key in keys]
+        with locating_errors(keys[0], self._decoder(keys[0])):
+            results = await walk.call(provider, provider.read, keys[0].address.type, requests)
+        problems: list[Diagnostic] = []
+        readings = self.refresh.observed.readings
+        for key, request, result in zip(keys, requests, results, strict=True):
+            if result.diagnostics:
+                problems += located(result.diagnostics, key, self._decoder(key))
+            if result.current is not request.prior:
+                self.refresh.note(
+                    self._state_index.origin(key), self._reading(address, key, result)
+                )
+            elif readings:
+                self.refresh.note(self._state_index.origin(key), None)
+        walk.diagnostics.extend(checked(problems))
+        self.refresh.read.update(keys)
+
+    def _take(self, key: ObjectKey, reading: Reading) -> None:
+        old, new, outside = reading.stored, reading.found, reading.outside
+        if new is None:
+            self.drop(key)
+        else:
+            self.put(key, new)
+        if new and outside:
+            self.outdated[key] = old
+            if names := self._last_check.seen_attributes(key, old.stored, new.stored):
+                was, now = old.raw, new.raw.value
+                value = Object({n: now[n] if n in names else was.value[n] for n in was.value})
+                old = encode(old.stored, old.schema, structs.replace(was, value=value), old.value)
+                self.unrefreshed[key], self.last_seen[key] = old, old.stored
+                outside = outside if differs(value, now) else None
+        if outside:
+            self.outside[key] = structs.replace(outside, key=key, stored=old.value)
+
+    def _as_stored(self, key: ObjectKey) -> DecodedObject:
+        return self.outdated.get(key) or self.unrefreshed[key]
 
     def _request(self, key: ObjectKey, decoded: DecodedObject, provider: Provider) -> ReadRequest:
         node = self._walk.graph.resources.get(key.address.block) if provider.blocking else None
@@ -169,37 +329,24 @@ class PriorState:
         )
         return encode(stored, schema, raw, NULL)
 
-    def _note_read(
+    def _reading(
         self, address: ProviderConfigAddress, key: ObjectKey, result: ReadResult
-    ) -> None:
-        old = self.decoded[key]
+    ) -> Reading | None:
+        old = self._as_stored(key)
         if result.current is None:
             kind = DriftKind.CHANGED if result.altered else DriftKind.DELETED
             gone = Null(old.schema.block.type)
-            self.outside[key] = OutsideChange(key, kind, address, old.schema, old.value, gone)
-            self.drop(key)
-            return
+            return Reading(
+                address, old, None, OutsideChange(key, kind, address, old.schema, old.value, gone)
+            )
         was, now = old.raw, normalized(old.schema, result.current)
         changed = differs(was.value, now.value)
-        if changed or (was.private, was.identity) != (now.private, now.identity):
-            new = encode(old.stored, old.schema, now, old.value)
-            self._walk.secrets.learn(new.value)
-            self.put(key, new)
-            if changed:
-                self._note_change(address, key, old, new)
-
-    def _note_change(
-        self, address: ProviderConfigAddress, key: ObjectKey, old: DecodedObject, new: DecodedObject
-    ) -> None:
-        self.outdated[key] = old
-        if names := self._last_check.seen_attributes(key, old.stored, new.stored):
-            value = Object({n: (new if n in names else old).raw.value[n] for n in old.raw.value})
-            old = encode(old.stored, old.schema, structs.replace(old.raw, value=value), old.value)
-            self.unrefreshed[key], self.last_seen[key] = old, old.stored
-            if not differs(value, new.raw.value):
-                return
-        kind = DriftKind.CHANGED
-        self.outside[key] = OutsideChange(key, kind, address, old.schema, old.value, new.value)
+        if not changed and (was.private, was.identity) == (now.private, now.identity):
+            return None
+        new = encode(old.stored, old.schema, now, old.value)
+        self._walk.secrets.learn(new.value)
+        outside = OutsideChange(key, DriftKind.CHANGED, address, old.schema, old.value, new.value)
+        return Reading(address, old, new, outside if changed else None)
 
     def _schema(self, address: ProviderConfigAddress, key: ObjectKey) -> ResourceSchema:
         providers = self._walk.context.providers
@@ -208,3 +355,23 @@ class PriorState:
     def _decoder(self, key: ObjectKey) -> Decoder | None:
         node = self._walk.graph.resources.get(key.address.block)
         return node.body.decoder if node else None
+
+
+def _may_assume(
+    address: ProviderConfigAddress, stored: StoredObject, now: DecodedObject, last: Reading | None
+) -> bool:
+    """Nothing is known of an object that was just upgraded, or that has another provider now."""
+    if last is not None:
+        return last.stored is now and last.provider == address
+    return now.stored is stored and stored.provider == address
+
+
+def _is_gone(reading: Reading | None) -> bool:
+    return reading is not None and reading.found is None
+
+
+def _is_same(old: Reading, new: Reading) -> bool:
+    def outline(each: Reading) -> tuple[object, ...]:
+        return each.provider, each.found and each.found.stored, each.outside and each.outside.kind
+
+    return old.stored is new.stored and outline(old) == outline(new)

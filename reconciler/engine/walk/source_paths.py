@@ -14,7 +14,7 @@ from functools import cached_property
 
 from msgspec import Struct, structs
 
-from reconciler.engine.graph.nodes import Node
+from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.named_paths import ArgumentPaths, SourcePaths, as_written
 from reconciler.engine.walk.context import Context
@@ -22,6 +22,7 @@ from reconciler.engine.walk.instance import Instance
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.values import UNKNOWN, Object, Unknown, Value, has_sensitive
+from reconciler.state.model import ObjectKey
 from reconciler.system.file_names import is_ignored, is_log
 
 _FILE_NAME = re.compile(r"[^:@$\s]*[^:@$\s/.]\.[A-Za-z]\w{0,9}")
@@ -49,6 +50,7 @@ class SourcePathCollector:
     def __init__(self, context: Context) -> None:
         self._context, self._root = context, context.stack.source_root
         self._by_node: dict[str, list[_Candidates]] = {}
+        self._by_instance: dict[ObjectKey, _Candidates] = {}
 
     def add_arguments(self, instance: Instance, config: Object) -> None:
         if self._root:
@@ -57,6 +59,8 @@ class SourcePathCollector:
                 (node.body, key), [config], lambda _: self._of_block(instance, config)
             )
             self._by_node.setdefault(node.id, []).append(found)
+            if found.possible and node.resource.mode is Mode.MANAGED:
+                self._by_instance[instance.key] = found
 
     def add(self, config: Object, provider: Node | None = None) -> None:
         """Adds the arguments of a provider, or else those of a provisioner."""
@@ -91,6 +95,22 @@ class SourcePathCollector:
         for node_id, paths in self._existing.items():
             if node_id != _PROVISIONERS and (read := paths - self.found.outputs):
                 yield node_id, sorted(read)
+
+    def read_by_providers_and_objects(self) -> tuple[set[str], set[str]]:
+        """The paths that providers' arguments name, and those that managed resources' do."""
+        by_providers, by_objects = set[str](), set[str]()
+        for node_id, paths in self._existing.items():
+            node = self._context.graph.nodes.get(node_id)
+            if isinstance(node, ProviderNode):
+                by_providers |= paths
+            elif isinstance(node, ResourceNode) and node.resource.mode is Mode.MANAGED:
+                by_objects |= paths.difference(*[each.outputs for each in self._by_node[node_id]])
+        return by_providers, by_objects
+
+    def instances_naming(self, paths: set[str]) -> Iterator[ObjectKey]:
+        for key, found in self._by_instance.items():
+            if any(not paths.isdisjoint(named) for named in found.possible.values()):
+                yield key
 
     @cached_property
     def _existing(self) -> dict[str, set[str]]:

@@ -38,6 +38,11 @@ class StateIndex:
             for block in tree.module.removed
         ]
 
+    def origin(self, key: ObjectKey) -> ObjectKey:
+        """The key under which the state has an object, before any move."""
+        source = self.moved_from.get(key.address) if self.moved_from else None
+        return key if source is None else ObjectKey(source, key.deposed)
+
     def removal(self, address: InstanceAddress) -> tuple[ModuleTree, Removed] | None:
         """Finds an object's `removed` block. Its resource's goes before its module's."""
         found = [each for each in self._removals if each[0].contains(address)]

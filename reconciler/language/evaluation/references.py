@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
-from reconciler.language.body import Reference
+from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Range, SourceFile, error
 from reconciler.language.numbers import parse_number
 from reconciler.language.syntax import nodes
 from reconciler.language.syntax.nodes import GetAttribute, GetIndex, Name, Step, Term
 
+_MakeExpression: TypeAlias = Callable[[Term, SourceFile], Expression]
 _NAMES_AFTER = {"self": 0, "data": 2, "ephemeral": 2, "resource": 2}
 """How many names complete a subject, where that is not one."""
 _NOTHING: tuple[Sequence[Reference], frozenset[str]] = ((), frozenset())
@@ -45,7 +47,10 @@ def require_constant(references: Sequence[Reference], calls: frozenset[str], whe
         raise error("Function calls not allowed", "Only a fixed value is allowed here.", where)
 
 
-def find_uses(term: Term, file: SourceFile) -> tuple[Sequence[Reference], frozenset[str]]:
+def find_uses(
+    term: Term, file: SourceFile, expression: _MakeExpression | None = None
+) -> tuple[Sequence[Reference], frozenset[str]]:
+    """`expression` makes each `Reference.index`."""
     if type(term) in (nodes.Text, nodes.Numeral, nodes.Keyword):
         return _NOTHING
     references, calls = [], set()
@@ -54,13 +59,13 @@ def find_uses(term: Term, file: SourceFile) -> tuple[Sequence[Reference], frozen
         node, bound = waiting.pop()
         if type(node) is Name:
             if node.name not in bound:
-                references.append(_reference(node, (), file))
+                references.append(_reference(node, (), file, expression))
         elif type(node) is nodes.Traversal:
             waiting += [(s.key, bound) for s in reversed(node.steps) if type(s) is GetIndex]
             if type(node.source) is not Name:
                 waiting.append((node.source, bound))
             elif node.source.name not in bound:
-                references.append(_reference(node.source, node.steps, file))
+                references.append(_reference(node.source, node.steps, file, expression))
         elif type(node) is nodes.For:
             inside = bound | {node.key_name, node.value_name}
             waiting += [(part, inside) for part in (node.condition, node.item, node.key) if part]
@@ -93,16 +98,19 @@ def _parts(node: Term) -> Sequence[Term]:
     return ()
 
 
-def _reference(root: Name, steps: Sequence[Step], file: SourceFile) -> Reference:
+def _reference(
+    root: Name, steps: Sequence[Step], file: SourceFile, expression: _MakeExpression | None
+) -> Reference:
     constant: list[str | int] = [root.name]
-    end = root.end
+    end, index = root.end, None
     for step in steps:
         key = step.name if type(step) is GetAttribute else constant_key(step)
         if key is None:
+            index = expression(step.key, file) if expression and type(step) is GetIndex else None
             break
         constant.append(key)
         end = step.end
     subject = subject_of(root.name, steps)[0]
     if root.name == "resource" and subject != root.name:
         del constant[0]
-    return Reference(subject, tuple(constant), Range(file, root.start, end))
+    return Reference(subject, tuple(constant), Range(file, root.start, end), index)

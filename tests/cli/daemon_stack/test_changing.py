@@ -157,6 +157,7 @@ def test_a_held_plan_is_not_applied_in_parts(daemon, repository):
     daemon.once(code=2)
     refused(daemon, "The daemon holds a plan", *APPLY, "-target=terraform_data.b")
     refused(daemon, "--refresh=false", *APPLY, "-refresh=false")
+    refused(daemon, "--minimal-refresh", *APPLY, "-minimal-refresh")
 
 
 def test_an_approval_through_the_daemon_lets_auto_approve_apply_that_plan(daemon, repository):
