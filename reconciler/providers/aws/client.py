@@ -32,10 +32,13 @@ FOREIGN_LAG_SECONDS = 10.0
 
 _THROTTLED = {
     "EC2ThrottledException",
+    "PriorRequestNotComplete",
     "RequestLimitExceeded",
     "RequestThrottled",
+    "RequestThrottledException",
     "Throttling",
     "ThrottlingException",
+    "TooManyRequestsException",
 }
 _STALE_CREDENTIALS = {"AuthFailure", "ExpiredToken", "InvalidClientTokenId", "RequestExpired"}
 _PROFILE_LAG = ("Invalid IAM Instance Profile", "has no associated IAM Roles")
@@ -45,7 +48,14 @@ _NEVER_SENT = (
     exceptions.ProxyConnectionError,
 )
 _CUT_OFF = (exceptions.HTTPClientError, exceptions.IncompleteReadError, exceptions.SSLError)
-_DONE_ALREADY = {"InvalidPermission.Duplicate", "Resource.AlreadyAssociated", "RouteAlreadyExists"}
+_DONE_ALREADY = {
+    "InvalidPermission.Duplicate",
+    "InvalidPermission.NotFound",
+    "InvalidRoute.NotFound",
+    "Resource.AlreadyAssociated",
+    "RouteAlreadyExists",
+}
+"""After a request whose answer was lost, these refusals of its repeat mean that it worked."""
 _UNREACHABLE = "Unreachable"
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -68,8 +78,8 @@ class AwsClients:
         # Timestamps stay text: nothing computes with them, and parsing them slows a read.
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
 
-    def api(self, service: str, region: str, cache: AwsCache) -> Api:
-        return Api(self, service, region, cache)
+    def api(self, service: str, region: str, cache: AwsCache, deadline: float = 0) -> Api:
+        return Api(self, service, region, cache, deadline)
 
     def send(self, service: str, region: str, operation: str, arguments: Plain) -> Plain:
         action = _action(operation)
@@ -95,6 +105,7 @@ class AwsClients:
         self.stale |= code in _STALE_CREDENTIALS
         status = failure.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         definite = status < 500 or code in _THROTTLED or code.startswith("Insufficient")
+        definite &= not code.startswith("RequestTimeout")
         # The operation may be that of STS, on the way to credentials.
         return (AwsError if definite else UnansweredError)(failure.operation_name, code, message)
 
@@ -111,11 +122,14 @@ class AwsClients:
 class Api:
     """One service in one region."""
 
-    def __init__(self, connection: AwsClients, service: str, region: str, cache: AwsCache) -> None:
+    def __init__(
+        self, connection: AwsClients, service: str, region: str, cache: AwsCache, deadline: float
+    ) -> None:
         self._connection = connection
         self._service = service
         self._region = region
         self._cache = cache
+        self._deadline = deadline
 
     def once(self, operation: str, **arguments: Any) -> Plain:
         """Repeats a request only while it is certain to have had no effect."""
@@ -137,10 +151,7 @@ class Api:
             arguments["Filters"] = pairs
         found: list[Plain] = []
         while True:
-            page = self.call(operation, **arguments)
-            if key not in page and not page.get("NextToken"):
-                # Whatever gave this answer, such as a proxy, has not said that there is nothing.
-                raise AwsError(_action(operation), "NoAnswer", f"The answer has no {key}.")
+            page = self._retrying(operation, arguments, repeatable=True, key=key)
             found += page.get(key, ())
             if not page.get("NextToken"):
                 return found
@@ -173,31 +184,51 @@ class Api:
             return list(pool.map(read, items))
 
     def _retrying(
-        self, operation: str, arguments: Plain, *, repeatable: bool, lagging: bool = True
+        self,
+        operation: str,
+        arguments: Plain,
+        *,
+        repeatable: bool,
+        lagging: bool = True,
+        key: str = "",
     ) -> Plain:
-        started, most = time.monotonic(), self._connection.max_retries
+        started = time.monotonic()
         given = {name: value for name, value in arguments.items() if value is not None}
         attempt, unanswered = 0, False
         self._cache.calls.append(operation)
         while True:
             try:
-                return self._connection.send(self._service, self._region, operation, given)
+                return self._send(operation, given, key)
             except AwsError as failure:
                 if unanswered and failure.code in _DONE_ALREADY:
                     return {}
                 unanswered |= isinstance(failure, UnansweredError)
                 if failure.code in _THROTTLED:
                     self._cache.throttled = True
-                    again = attempt < (THROTTLED_RETRIES if most is None else most)
+                    again = self._may_retry(operation, attempt, THROTTLED_RETRIES)
                 elif isinstance(failure, UnansweredError) or failure.code == _UNREACHABLE:
                     safe = repeatable or failure.code == _UNREACHABLE
-                    again = safe and attempt < (FAILED_RETRIES if most is None else most)
+                    again = safe and self._may_retry(operation, attempt, FAILED_RETRIES)
                 else:
                     again = lagging and time.monotonic() - started < self._lag(failure)
                 if not again:
                     raise
             self._cache.pacer.pause(attempt)
             attempt += 1
+
+    def _send(self, operation: str, arguments: Plain, key: str) -> Plain:
+        page = self._connection.send(self._service, self._region, operation, arguments)
+        if key and key not in page and not page.get("NextToken"):
+            # Whatever gave this answer, such as a proxy, has not said that there is nothing.
+            raise UnansweredError(_action(operation), "NoAnswer", f"The answer has no {key}.")
+        return page
+
+    def _may_retry(self, operation: str, attempt: int, default: int) -> bool:
+        """`max_retries` does not cut a wait short, which is made of reads."""
+        most = self._connection.max_retries
+        if time.monotonic() < self._deadline and (most is None or operation.startswith("describe")):
+            return True
+        return attempt < (default if most is None else most)
 
     def _lag(self, failure: AwsError) -> float:
         """How long this failure may be no more than eventual consistency."""

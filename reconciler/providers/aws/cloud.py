@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reconciler.language.diagnostics import error
 from reconciler.providers.aws.cache import AwsCache
@@ -24,10 +25,16 @@ class Cloud(Struct, frozen=True, eq=False):
     """The account's id, which is empty if the provider block says not to request it."""
     tagging: Tagging
     cache: AwsCache
+    deadline: float = 0
+    """Until this monotonic time, a call outlasts throttling and server errors."""
+
+    def patient(self, seconds: float) -> Cloud:
+        """For the steps of a change, which would be left half done if one of them gave up."""
+        return structs.replace(self, deadline=time.monotonic() + seconds)
 
     @property
     def ec2(self) -> Api:
-        return self.connection.api("ec2", self.region, self.cache)
+        return self.connection.api("ec2", self.region, self.cache, self.deadline)
 
     @property
     def sts(self) -> Api:

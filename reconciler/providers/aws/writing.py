@@ -49,6 +49,7 @@ class ObjectWriter:
         values["id"] = object_id = creations.create(kind, cloud, values, token)
         self.current = as_object(kind, values)
         creations.remember(token, object_id)
+        cloud = cloud.patient(timeout)
         described = kind.wait_for(cloud, object_id, timeout, new=True)
         (self.current,) = interpret(kind, cloud, [(Query(values), described)])
         self.warnings += creations.unmark(cloud, described, str(self.current[kind.tag_target]))
@@ -65,9 +66,9 @@ class ObjectWriter:
 
     def delete(self, young: bool) -> None:
         assert self.current is not None
-        kind, cloud, prior = self._kind, self._cloud, to_plain(self.current)
+        kind, prior = self._kind, to_plain(self.current)
         object_id, timeout = prior["id"], timeout_of(kind, prior, "delete")
-        accepted = False
+        cloud, accepted = self._cloud.patient(timeout), False
         obstacle = error("Timed out", f"Waited {timeout:.0f} s for {object_id} to be deleted.")
         for _ in cloud.attempts(timeout):
             try:
@@ -87,7 +88,7 @@ class ObjectWriter:
         raise obstacle
 
     def _apply_changes(self, current: Object, planned: Object, timeout: float) -> None:
-        kind, cloud = self._kind, self._cloud
+        kind, cloud = self._kind, self._cloud.patient(timeout)
         names = self._unfulfilled(current, planned, kind.fields)
         if not names:
             return
@@ -104,12 +105,14 @@ class ObjectWriter:
         if new_id:
             expected["id"] = new_id
             self.current = as_object(kind, expected)
-        self._converge(expected, planned, [*names, *kind.settles])
+        self._converge(cloud, expected, planned, [*names, *kind.settles])
 
-    def _converge(self, expected: Plain, planned: Object, names: Collection[str]) -> None:
+    def _converge(
+        self, cloud: Cloud, expected: Plain, planned: Object, names: Collection[str]
+    ) -> None:
         seen = None
-        for _ in self._cloud.attempts(CONVERGENCE_SECONDS):
-            seen = read(self._kind, self._cloud, [Query(expected, names)])[0] or seen
+        for _ in cloud.attempts(CONVERGENCE_SECONDS):
+            seen = read(self._kind, cloud, [Query(expected, names)])[0] or seen
             if seen and not self._unfulfilled(seen, planned, names):
                 break
         if seen is None:

@@ -180,6 +180,33 @@ def test_an_instance_that_never_runs_is_kept_as_tainted(lab, front, ec2, state, 
     assert actions(lab.plan()) == {"aws_instance.it": "delete-then-create"}
 
 
+@pytest.mark.parametrize("reply", [refusal("Unavailable", 503), answer()], ids=["503", "empty"])
+def test_each_step_of_a_change_outlasts_an_outage(lab, front, monkeypatch, reply):
+    monkeypatch.setattr(client, "FAILED_RETRIES", 0)
+
+    def outage(call):
+        for action in ("DescribeInstances", "DescribeVolumes"):
+            front.on(action, reply, times=3)
+
+    front.on("RunInstances|StopInstances|TerminateInstances", outage)
+    assert not lab.apply(SERVER).diagnostics
+    assert not lab.apply(SERVER.replace("m5.large", "m5.xlarge")).diagnostics
+    assert not lab.apply(mode=PlanMode.DESTROY).diagnostics
+
+
+def test_an_outage_that_lasts_ends_a_wait_at_its_timeout(lab, front):
+    front.on("DescribeInstances", refusal("Unavailable", 503))
+    result = lab.apply(SERVER.replace("}", 'timeouts { create = "50ms" }\n}'), fails=True)
+    assert "Unavailable" in str(result.diagnostics[0])
+    assert lab.addresses == ["aws_instance.it"]
+
+
+def test_a_rule_is_revoked_even_if_the_answer_is_lost(lab, front):
+    lab.apply(GROUP)
+    front.on("RevokeSecurityGroupIngress", lose_answer, times=1)
+    assert not lab.apply(GROUP.replace("80", "81")).diagnostics
+
+
 def test_an_abort_ends_a_wait_and_keeps_the_object(lab, front):
     def abort(call):
         threading.Thread(target=lab.engine.abort).start()
