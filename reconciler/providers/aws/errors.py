@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 
 _HINTS = {
@@ -9,6 +12,13 @@ _HINTS = {
     "DependencyViolation": "Something outside this stack still uses the object. Remove that first.",
     "OperationNotPermitted": "If the instance is protected, apply a change that lifts that first.",
     "RequestLimitExceeded": "The account is being throttled. Raise max_retries, or try later.",
+}
+_UNAVAILABLE = {
+    "AccessDenied",
+    "AccessDeniedException",
+    "InvalidAction",
+    "UnauthorizedOperation",
+    "UnsupportedOperation",
 }
 
 
@@ -24,9 +34,24 @@ class AwsError(DiagnosticError):
         return self.code.endswith("NotFound")
 
     @property
+    def unavailable(self) -> bool:
+        """A policy denies the action, or this partition does not have it."""
+        return self.code in _UNAVAILABLE
+
+    @property
     def in_use(self) -> bool:
         return self.code in ("DependencyViolation", "InvalidGroup.InUse")
 
 
 class UnansweredError(AwsError):
     """The request may have been carried out all the same."""
+
+
+@contextmanager
+def if_available() -> Iterator[None]:
+    """For a call that the real provider does without, and so a policy need not allow."""
+    try:
+        yield
+    except AwsError as failure:
+        if not failure.unavailable:
+            raise

@@ -11,7 +11,7 @@ from reconciler.language.values import Object, Unknown
 from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
 from reconciler.providers.aws.checks import is_set
 from reconciler.providers.aws.cloud import Cloud
-from reconciler.providers.aws.errors import AwsError
+from reconciler.providers.aws.errors import AwsError, if_available
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.planning import ObjectPlan, is_blank
 from reconciler.providers.aws.resources import (
@@ -113,7 +113,8 @@ class Ec2Instance(ResourceType):
     def delete(self, cloud: Cloud, prior: Plain) -> None:
         for key in ("DisableApiTermination", "DisableApiStop") if prior["force_destroy"] else ():
             setting = {key: {"Value": False}}
-            cloud.ec2.remove("modify_instance_attribute", InstanceId=prior["id"], **setting)
+            with if_available():
+                cloud.ec2.remove("modify_instance_attribute", InstanceId=prior["id"], **setting)
         cloud.ec2.remove("terminate_instances", InstanceIds=[prior["id"]])
         cloud.cache.user_data.pop(prior["id"], None)
 
@@ -126,6 +127,10 @@ def _fits(cloud: Cloud, old: object, new: object) -> bool:
     """The two types share an architecture, so the same disk boots on both."""
     if not isinstance(new, str):
         return True
-    types = cloud.ec2.listing("describe_instance_types", "InstanceTypes", InstanceTypes=[old, new])
+    types: list[Plain] = []
+    with if_available():
+        types = cloud.ec2.listing(
+            "describe_instance_types", "InstanceTypes", InstanceTypes=[old, new]
+        )
     runs = [set(each["ProcessorInfo"]["SupportedArchitectures"]) for each in types]
     return len(runs) < 2 or bool(runs[0] & runs[1])

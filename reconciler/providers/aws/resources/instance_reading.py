@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from reconciler.language.diagnostics import error
 from reconciler.providers.aws.base import Observed
 from reconciler.providers.aws.cloud import Cloud
-from reconciler.providers.aws.errors import AwsError
+from reconciler.providers.aws.errors import AwsError, if_available
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.resources import user_data, volumes
 
@@ -18,6 +18,8 @@ SEPARATE = {
     "instance_initiated_shutdown_behavior": "InstanceInitiatedShutdownBehavior",
 }
 """These attributes take a call for each instance to read, and can change at any time."""
+_UNSUPPORTED = ("InvalidAction", "InvalidParameterValue", "UnsupportedOperation")
+_BURSTABLE = re.compile(r"t[2-9]")
 
 
 def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
@@ -40,7 +42,7 @@ def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
             "monitoring": monitoring in ("enabled", "pending"),
             "password_data": "",
             **_interface(each),
-            **_groups(each, each.described.get("VpcId") in defaults),
+            **_groups(each, defaults.get(each.described.get("VpcId", ""))),
         }
     volumes.complete(cloud, whole)
     user_data.complete(cloud, whole)
@@ -58,12 +60,14 @@ def _check_importable(instance: Plain) -> None:
         )
 
 
-def _default_vpcs(cloud: Cloud, vpc_ids: set[str]) -> set[str]:
-    """Finds which VPCs are default ones. That never changes, so each is looked up once."""
+def _default_vpcs(cloud: Cloud, vpc_ids: set[str]) -> Mapping[str, bool]:
+    """Finds whether each VPC is a default one. That never changes, so each is looked up once."""
     known = cloud.cache.default_vpcs
-    for vpc in cloud.ec2.list_matching("describe_vpcs", "Vpcs", "vpc-id", vpc_ids - {"", *known}):
-        known[vpc["VpcId"]] = bool(vpc.get("IsDefault"))
-    return {vpc_id for vpc_id in vpc_ids if known.get(vpc_id)}
+    unknown = vpc_ids - {"", *known}
+    with if_available():
+        for vpc in cloud.ec2.list_matching("describe_vpcs", "Vpcs", "vpc-id", unknown):
+            known[vpc["VpcId"]] = bool(vpc.get("IsDefault"))
+    return known
 
 
 def _interface(observed: Observed) -> Plain:
@@ -91,10 +95,12 @@ def _interface(observed: Observed) -> Plain:
     }
 
 
-def _groups(observed: Observed, in_default_vpc: bool) -> Plain:
+def _groups(observed: Observed, in_default_vpc: bool | None) -> Plain:
+    """Groups have names only in a default VPC. If that is not known, the prior value tells."""
     groups = observed.described.get("SecurityGroups", ())
     ids, prior = [group["GroupId"] for group in groups], observed.prior["security_groups"]
-    names = [group["GroupName"] for group in groups] if in_default_vpc else []
+    has_names = bool(prior) if in_default_vpc is None else in_default_vpc
+    names = [group["GroupName"] for group in groups] if has_names else []
     # Ids in `security_groups` work, though the real provider then replaces on every run.
     by_id = prior and all(name.startswith("sg-") for name in prior)
     return {"vpc_security_group_ids": ids, "security_groups": ids if by_id else names}
@@ -104,19 +110,29 @@ def _separate(cloud: Cloud, batch: Sequence[Observed]) -> None:
     def read(asked: tuple[Plain, str]) -> None:
         values, name = asked
         key = SEPARATE[name]
-        answer = cloud.ec2.call(
-            "describe_instance_attribute",
-            InstanceId=values["id"],
-            Attribute=key[0].lower() + key[1:],
-        )
-        values[name] = answer[key]["Value"]
+        try:
+            answer = cloud.ec2.call(
+                "describe_instance_attribute",
+                InstanceId=values["id"],
+                Attribute=key[0].lower() + key[1:],
+            )
+        except AwsError as failure:
+            # Some partitions have no protection against stops.
+            if (
+                name != "disable_api_stop"
+                or cloud.partition == "aws"
+                or failure.code not in _UNSUPPORTED
+            ):
+                raise
+        else:
+            values[name] = answer[key]["Value"]
 
     asked = [(each.values, name) for each in batch for name in SEPARATE if name in each.wanted]
     cloud.ec2.each(read, asked)
 
 
 def _credits(cloud: Cloud, instances: Sequence[Plain]) -> None:
-    burstable = {each["id"]: each for each in instances if re.match(r"t\d", each["instance_type"])}
+    burstable = {each["id"]: each for each in instances if _BURSTABLE.match(each["instance_type"])}
 
     def read(ids: Sequence[str]) -> None:
         operation, key = "describe_instance_credit_specifications", "InstanceCreditSpecifications"
@@ -124,9 +140,5 @@ def _credits(cloud: Cloud, instances: Sequence[Plain]) -> None:
             option = [{"cpu_credits": each["CpuCredits"]}]
             burstable[each["InstanceId"]]["credit_specification"] = option
 
-    try:
+    with if_available():
         cloud.ec2.in_parts(read, burstable)
-    except AwsError as failure:
-        # Some partitions do not have the call.
-        if failure.code != "UnsupportedOperation":
-            raise

@@ -49,10 +49,17 @@ def _network(cloud: Cloud, values: Plain) -> Plain:
     names = [group for group in given if group not in ids]
     subnet, public = values["subnet_id"], values["associate_public_ip_address"]
     place = {"SubnetId": subnet, "PrivateIpAddress": values["private_ip"]}
+    plain = {**place, "SecurityGroupIds": ids, "SecurityGroups": names}
     if public is None and not subnet:
-        return {**place, "SecurityGroupIds": ids, "SecurityGroups": names}
-    # With a subnet or an interface, AWS takes groups by id alone.
-    ids += _group_ids(cloud, names) if names else ()
+        return plain
+    try:
+        # With a subnet or an interface, AWS takes groups by id alone.
+        ids = [*ids, *_group_ids(cloud, names)] if names else ids
+    except AwsError as failure:
+        # A default subnet gives a public address unasked, which is all that the plugin relies on.
+        if failure.unavailable and public and not subnet:
+            return plain
+        raise
     if public is None:
         return {**place, "SecurityGroupIds": ids}
     interface = {key: value for key, value in {**place, "Groups": ids}.items() if value}
@@ -106,7 +113,7 @@ def _set_groups(cloud: Cloud, change: Update) -> None:
     try:
         ec2.call("modify_instance_attribute", InstanceId=change.id, Groups=groups)
     except AwsError as failure:
-        if "multiple interfaces" not in failure.message:
+        if not (failure.unavailable or "multiple interfaces" in failure.message):
             raise
         primary = change.before["primary_network_interface_id"]
         ec2.call("modify_network_interface_attribute", NetworkInterfaceId=primary, Groups=groups)

@@ -138,4 +138,11 @@ def _update_rules(cloud: Cloud, change: Update, direction: str, group: Plain) ->
     send("revoke_security_group", removed)
     send("authorize_security_group", added)
     reworded = {grant: text for grant, text in after.items() if actual.get(grant, text) != text}
-    send("update_security_group_rule_descriptions", reworded)
+    try:
+        send("update_security_group_rule_descriptions", reworded)
+    except AwsError as failure:
+        if not failure.unavailable:
+            raise
+        # This is the real provider's way, so a policy that was written for it allows no other.
+        send("revoke_security_group", {grant: actual[grant] for grant in reworded})
+        send("authorize_security_group", reworded)

@@ -12,6 +12,7 @@ from reconciler.providers.aws.base import Create, Describe, Observed, ResourceTy
 from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import network, one_of
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.errors import if_available
 from reconciler.providers.aws.fields import Plain, chosen, computed, optional, uncovered
 from reconciler.providers.aws.planning import ObjectPlan, is_blank
 
@@ -43,11 +44,22 @@ def switch(cloud: Cloud, vpc_id: str, name: str) -> bool:
     return bool(answer[key]["Value"])
 
 
-def default_ids(cloud: Cloud, name: str, vpc_ids: Collection[str]) -> dict[str, str]:
-    """Finds the id of a default object, such as the main route table, in each VPC."""
+def default_ids(
+    cloud: Cloud, name: str, vpc_ids: Collection[str], new: Collection[str] = ()
+) -> dict[str, str]:
+    """Finds the id of a default object, such as the main route table, in each VPC.
+
+    It waits for those of the `new` VPCs to appear, and finds none if it may not look.
+    """
     how, filters = _COMPANIONS[name]
-    found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, vpc_ids, filters)
-    return {each["VpcId"]: each[how.id_key] for each in found}
+    ids: dict[str, str] = {}
+    with if_available():
+        for _ in cloud.attempts(APPEARANCE_SECONDS):
+            found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, vpc_ids, filters)
+            ids = {each["VpcId"]: each[how.id_key] for each in found}
+            if ids.keys() >= set(new):
+                break
+    return ids
 
 
 def ipv6_association(described: Plain) -> Plain:
@@ -113,10 +125,7 @@ class Vpc(ResourceType):
         for name in _COMPANIONS:
             lacking = [each.values for each in batch if self._needs(each, name)]
             new = {values["id"] for values in lacking if values[name] is None}
-            for _ in cloud.attempts(APPEARANCE_SECONDS):
-                found = default_ids(cloud, name, [values["id"] for values in lacking])
-                if found.keys() >= new:
-                    break
+            found = default_ids(cloud, name, [values["id"] for values in lacking], new)
             for values in lacking:
                 values[name] = found.get(values["id"], values[name] or "")
         for each in batch:
