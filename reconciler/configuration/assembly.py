@@ -73,7 +73,12 @@ class Assembly:
     def _resources(self) -> Mapping[str, Resource]:
         scoped = [data for _, data in self._all("check") if data]
         resources: dict[str, Resource] = {}
-        for resource in (*self._all("resource"), *self._all("data"), *scoped):
+        for resource in (
+            *self._all("resource"),
+            *self._all("data"),
+            *self._all("ephemeral"),
+            *scoped,
+        ):
             subject = resource_subject(resource.mode, resource.type, resource.name)
             if (first := resources.setdefault(subject, resource)) is not resource:
                 report_duplicate(subject, first.range, resource.range, self._problems)

@@ -38,12 +38,13 @@ _READERS: Mapping[str, tuple[int, Callable[[Block, Problems], Any]]] = {
     "module": (1, read_call),
     "resource": (2, read_resource),
     "data": (2, read_resource),
+    "ephemeral": (2, read_resource),
     "check": (1, read_check),
     "moved": (0, read_moved),
     "removed": (0, read_removed),
     "import": (0, read_import),
 }
-_LEFT_OUT = {"ephemeral": "Ephemeral resources", "action": "Action blocks"}
+_LEFT_OUT = {"action": "Action blocks"}
 _LABELS = {name: labels for name, (labels, _) in _READERS.items()} | dict.fromkeys(_LEFT_OUT, 2)
 
 

@@ -7,7 +7,7 @@ a position and never the text.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -31,7 +31,7 @@ from reconciler.language.parsing import parse_expression, parse_file, read_sourc
 from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.static import constant
 from reconciler.language.types import PRIMITIVES
-from reconciler.language.values import Null, Value, has_sensitive, unmark, unmark_deep
+from reconciler.language.values import NULL, Null, Value, has_sensitive, unmark, unmark_deep
 from reconciler.system.file_names import is_automatic_variable_file
 
 
@@ -94,6 +94,22 @@ def root_values(
         with problems:
             values[name] = _accept(variable, offer)
     return values, problems.settle()
+
+
+def remaining_values(
+    module: Module,
+    names: Iterable[str],
+    directory: Path,
+    environment: Mapping[str, str],
+    inputs: Sequence[Input],
+) -> dict[str, Value]:
+    """Reads some variables of a module whose folder is gone. One that went with it is null."""
+    offers = _offers(module, directory, environment, inputs, Problems())
+    values: dict[str, Value] = dict.fromkeys(names, NULL)
+    for name in values:
+        if name in offers or module.variables[name].default is not None:
+            values[name] = _accept(module.variables[name], offers.get(name))
+    return values
 
 
 def outside_variables(

@@ -48,6 +48,7 @@ class Output(Declaration, frozen=True, kw_only=True):
     value: Expression
     description: str = ""
     sensitive: bool = False
+    ephemeral: bool = False
     deprecated: str = ""
     depends_on: Sequence[Reference] = ()
     preconditions: Sequence[Condition] = ()

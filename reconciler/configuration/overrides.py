@@ -10,7 +10,9 @@ from reconciler.language.body import Block
 from reconciler.language.diagnostics import Range
 from reconciler.language.static import as_list
 
-OVERRIDABLE = frozenset({"resource", "data", "variable", "output", "module", "provider"})
+OVERRIDABLE = frozenset(
+    {"resource", "data", "ephemeral", "variable", "output", "module", "provider"}
+)
 """The types of block that are merged with the one of the same name."""
 
 _FIXED_BLOCKS = {
@@ -18,6 +20,7 @@ _FIXED_BLOCKS = {
     "output": {"precondition": 0},
     "resource": {"lifecycle": 0},
     "data": {"lifecycle": 0},
+    "ephemeral": {"lifecycle": 0},
     "module": {"lifecycle": 0},
 }
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from reconciler.configuration.inputs import root_values
+from reconciler.configuration.inputs import remaining_values, root_values
 from reconciler.configuration.loader import Loader, NoConfigurationError
 from reconciler.configuration.model import Configuration
 from reconciler.engine import inspection
@@ -32,6 +32,7 @@ from reconciler.engine.backend import (
 from reconciler.engine.events import Observer
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
+from reconciler.engine.leases import Leases
 from reconciler.engine.named_paths import SourcePaths
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanMode, PlanOptions
 from reconciler.engine.planning.assembly import assemble
@@ -47,7 +48,7 @@ from reconciler.engine.walk.context import Context, EngineCache
 from reconciler.engine.walk.state_index import StateIndex, stored_types
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ProviderAddress
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, checked, error
 from reconciler.language.scope import EvalEnvironment
 from reconciler.language.types import DYNAMIC
 from reconciler.language.values import UNKNOWN, Unknown, Value, unmark
@@ -66,6 +67,14 @@ _DEFAULT_OPTIONS = PlanOptions()
 _SECONDS_FOR_PLUGINS_TO_STOP = 5
 _MINIMAL_DRAFTS = 3
 """If this many drafts each find that an object has changed outside, everything is read."""
+_SECONDS_UNTIL_LEASES_CLOSE = 3
+"""After an abort, ephemeral resources close even if a user hangs, while their plugins live."""
+
+
+def _later(seconds: float, function: Callable[[], None]) -> None:
+    timer = Timer(seconds, function)
+    timer.daemon = True
+    timer.start()
 
 
 class Engine:
@@ -90,6 +99,7 @@ class Engine:
         self._declarations: Declarations | None = None
         self._observed: Observations | None = None
         self._in_use: ProviderSet | None = None
+        self._leases = Leases()
         self._stopping, self._aborted = Event(), Event()
 
     def plan(self, options: PlanOptions = _DEFAULT_OPTIONS, allow_empty: bool = False) -> Plan:
@@ -106,6 +116,7 @@ class Engine:
                     raise
                 store = self._storage.open(self.stack, None)
                 configuration, variables = self._last_configuration(store).load()
+                variables = self._with_ephemeral_variables(configuration, variables)
                 warnings: list[Diagnostic] = []
             else:
                 store = self._storage.open(self.stack, configuration.root.module)
@@ -119,6 +130,9 @@ class Engine:
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
                 plan = assemble(draft, [*early, *context.providers.warnings])
                 plan = self._with_causes(plan, draft) if self.stack.source_root else plan
+                # Only now, since finding the causes uses the providers again.
+                context.leases.close()
+                checked(context.leases.failures)
                 if not (clock and plan.needs_apply):
                     return plan
                 kept = identity.with_inputs(clock.kept, self.paths_read, self.source_paths)
@@ -129,10 +143,8 @@ class Engine:
         from reconciler.engine.applying.applier import Applier
 
         stack, configuration = self.stack, plan.configuration
-        variables = {name: unmark(value) for name, value in plan.variables.items()}
-        if len(variables) < len(configuration.root.module.variables):
-            # Ephemeral variables are in no plan, so they are read again.
-            variables = {**self._variables(configuration, defaults=variables)[0], **variables}
+        stored = {name: unmark(value) for name, value in plan.variables.items()}
+        variables = self._with_ephemeral_variables(configuration, stored)
         gone = not configuration.folders
         store = self._storage.open(stack, None if gone else configuration.root.module)
         with (
@@ -289,10 +301,10 @@ class Engine:
         self._aborted.set()
         if providers := self._in_use:
             providers.stop()
-            timer = Timer(_SECONDS_FOR_PLUGINS_TO_STOP, providers.abort)
-            timer.daemon = True
             try:
-                timer.start()
+                _later(_SECONDS_FOR_PLUGINS_TO_STOP, providers.abort)
+                if leases := self._leases:
+                    _later(_SECONDS_UNTIL_LEASES_CLOSE, leases.close)
             except RuntimeError:  # No memory is left for a thread, which may be why we abort.
                 providers.abort()
 
@@ -376,6 +388,22 @@ class Engine:
         self._observed = refresh.observed if is_whole and is_known else None
         return draft
 
+    def _with_ephemeral_variables(
+        self, configuration: Configuration, stored: Mapping[str, Value]
+    ) -> Mapping[str, Value]:
+        """They are in no plan and in no copy of a configuration, so they are read again."""
+        stack, module = self.stack, configuration.root.module
+        names = {name for name, variable in module.variables.items() if variable.ephemeral}
+        if not names:
+            return stored
+        if configuration.folders:
+            given, _ = self._variables(configuration, defaults=stored)
+        else:
+            given = remaining_values(
+                module, names, stack.directory, stack.environment, stack.inputs
+            )
+        return {**stored, **{name: given[name] for name in names}}
+
     def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
         from reconciler.engine.causes.attribution import with_causes
         from reconciler.engine.causes.baseline import Declarations
@@ -416,6 +444,7 @@ class Engine:
     ) -> Iterator[Context]:
         stack = self.stack
         providers = self._in_use = self._host.open(self._request(configuration, snapshot))
+        leases = self._leases = Leases()
         try:
             graph = self._graph
             if graph is None or not graph.fits(configuration, providers):
@@ -433,9 +462,17 @@ class Engine:
                 cache=self._cache,
                 stopping=self._stopping,
                 aborted=self._aborted,
+                leases=leases,
                 clock=clock,
             )
+        except DiagnosticError as failure:
+            leases.close()
+            failure.diagnostics = (*failure.diagnostics, *leases.failures)
+            raise
         finally:
+            leases.close()
+            for address in leases.dependents:
+                providers.expire(address)
             self._in_use = None
             if records := providers.take_log():
                 write_provider_log(records, stack, self.secrets)

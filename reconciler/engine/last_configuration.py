@@ -17,6 +17,7 @@ from reconciler.configuration.model import Configuration, Module, ModuleTree
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.context import Context
+from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import error
 from reconciler.language.plain import decode_typed, dumps, encode_typed, loads
 from reconciler.language.types import DYNAMIC
@@ -90,7 +91,7 @@ class LastConfiguration:
                 resources={
                     n: v
                     for n, v in old.resources.items()
-                    if n.startswith("data.") and n in copy.needed
+                    if v.mode is not Mode.MANAGED and n in copy.needed
                 },
             )
             variables = {

@@ -9,7 +9,16 @@ from __future__ import annotations
 
 import types
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Container,
+    Coroutine,
+    Generator,
+    Hashable,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
@@ -55,17 +64,28 @@ class Scheduler:
         self._threads = self._running = 0
         self._fault: BaseException | None = None
 
-    def walk(self, graph: Mapping[Task, Sequence[Task]], work: Callable[[Task], Work]) -> None:
-        """Runs each task once all that it needs has succeeded. Other branches go on regardless."""
+    def walk(
+        self,
+        graph: Mapping[Task, Sequence[Task]],
+        work: Callable[[Task], Work],
+        cleanups: Container[Task] = (),
+    ) -> None:
+        """Runs each task once all that it needs has succeeded. Other branches go on regardless.
+
+        A task among the `cleanups` also runs if what it needs has failed or was skipped.
+        """
         waiting = {task: len(needs) for task, needs in graph.items()}
         dependents: dict[Task, list[Task]] = {}
         for task, needs in graph.items():
             for need in needs:
                 dependents.setdefault(need, []).append(task)
         due = deque([task for task, count in waiting.items() if not count])
+        skipped: set[Task] = set()
 
         def finish(task: Task, succeeded: bool) -> None:
-            for dependent in dependents.get(task, ()) if succeeded else ():
+            for dependent in dependents.get(task, ()):
+                if not succeeded and dependent not in cleanups:
+                    skipped.add(dependent)
                 waiting[dependent] -= 1
                 if not waiting[dependent]:
                     due.append(dependent)
@@ -74,7 +94,10 @@ class Scheduler:
             while due or self._advance():
                 while due:
                     task = due.popleft()
-                    self._step(work(task), finish, task)
+                    if skipped and task in skipped:
+                        finish(task, False)
+                    else:
+                        self._step(work(task), finish, task)
         finally:
             for _ in range(self._threads):
                 self._jobs.put(None)

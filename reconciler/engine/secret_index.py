@@ -16,6 +16,8 @@ BEGINNING = 32
 """A secret that a message has cut short is recognized by this much of it."""
 _FEW = 200
 """Up to this many searches of a text cost less than a look at each of its positions."""
+_BYTES_PER_ENTRY = 400
+"""The objects around a secret take far more memory than a short token does."""
 
 Span = tuple[int, int]
 
@@ -37,7 +39,7 @@ class SecretIndex:
 
     def __init__(self) -> None:
         self.size = 0
-        """The number of characters that it holds."""
+        """Roughly the bytes of memory that it takes."""
         self._plain = _Substrings()
         """The secrets that are their own reduced form."""
         self._written = _Substrings()
@@ -48,7 +50,7 @@ class SecretIndex:
     def add(self, secret: str, by_beginning: bool) -> None:
         if len(secret) < SHORTEST:
             return
-        self.size += len(secret)
+        self.size += len(secret) + _BYTES_PER_ENTRY
         form = reduced(bare := secret.strip())
         if form == secret:  # As is usual, it has nothing to decode or drop.
             self._plain.add(secret, by_beginning)

@@ -31,7 +31,7 @@ _LONGEST_ESCAPE = 12
 _BASE64_LINE = 76
 _LONGEST_ENCODED = 16 * 1024
 _NO_SECRETS = ("", "true", "false", "null")
-_SPARE_CHARACTERS = 4 * 1024 * 1024
+_SPARE_BYTES = 4 * 1024 * 1024
 _WRITTEN_OUT = (
     r"""(?i)(password|passphrase|secret|token|(private|secret|access|api)_key|conn_str)"""
     r"""\w{0,40}("?\s*[=:]|\s)[\s\[(]{0,99}["'](?!\$\{)[^\s"]"""
@@ -211,7 +211,7 @@ class Secrets:
         """
         if self._first_size is None:
             self._first_size = self._index.size
-        return self._index.size > 2 * self._first_size + _SPARE_CHARACTERS
+        return self._index.size > 2 * self._first_size + _SPARE_BYTES
 
     def redact(self, text: str) -> str:
         if not self._texts:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from reconciler.language.addresses import (
     DEFAULT_REGISTRY,
+    MODES_BY_KEYWORD,
     InstanceAddress,
     InstanceKey,
     Mode,
@@ -31,9 +32,9 @@ def parse_target(text: str) -> Target:
     if module and not rest:
         return Target(module)
     mode = Mode.MANAGED
-    if len(rest) == 3 and rest[0].name in ("data", "resource") and rest[0].key is None:
-        mode, rest = Mode.DATA if rest[0].name == "data" else mode, rest[1:]
-    if len(rest) != 2 or rest[0].key is not None or rest[0].name in ("data", "module"):
+    if len(rest) == 3 and rest[0].name in MODES_BY_KEYWORD and rest[0].key is None:
+        mode, rest = MODES_BY_KEYWORD[rest[0].name], rest[1:]
+    if len(rest) != 2 or rest[0].key is not None or rest[0].name in ("data", "ephemeral", "module"):
         raise _invalid(text, _RESOURCE_EXAMPLE)
     return Target(module, (mode, rest[0].name, rest[1].name), rest[1].key)
 

@@ -31,6 +31,11 @@ def _key_order(key: InstanceKey) -> tuple[int, int | str]:
 class Mode(StrEnum):
     MANAGED = "managed"
     DATA = "data"
+    EPHEMERAL = "ephemeral"
+
+
+MODES_BY_KEYWORD = {"resource": Mode.MANAGED, "data": Mode.DATA, "ephemeral": Mode.EPHEMERAL}
+"""Each keyword is the type of a block, and may begin an address."""
 
 
 class ModuleStep(NamedTuple):
@@ -52,7 +57,7 @@ def module_prefix(path: ModulePath) -> str:
 
 def resource_subject(mode: Mode, type_name: str, name: str) -> str:
     """How expressions in its own module refer to a resource."""
-    return f"data.{type_name}.{name}" if mode is Mode.DATA else f"{type_name}.{name}"
+    return f"{type_name}.{name}" if mode is Mode.MANAGED else f"{mode}.{type_name}.{name}"
 
 
 class InstanceAddress(NamedTuple):

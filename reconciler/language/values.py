@@ -37,6 +37,10 @@ Value: TypeAlias = (
 )
 
 
+HAS_UNKNOWN, HAS_SENSITIVE, HAS_EPHEMERAL = 1, 2, 4
+MARKS = HAS_SENSITIVE | HAS_EPHEMERAL
+
+
 class Null(Struct, frozen=True, gc=False):
     type: Type = DYNAMIC
 
@@ -53,11 +57,14 @@ class Unknown(Struct, frozen=True, gc=False):
 
 
 class Sensitive(Struct, frozen=True):
-    """The mark around a value. Never directly around another mark, never inside a set."""
+    """Wraps a value that is never shown, because it is marked sensitive, ephemeral or both.
+
+    It is never directly around another of its kind, and never inside a set.
+    """
 
     value: Value
-    ephemeral: bool = False
-    """It comes from an ephemeral variable, so it may not be stored either."""
+    marks: int = HAS_SENSITIVE
+    """Some of the MARKS. An ephemeral value may not be stored either."""
 
     def __repr__(self) -> str:
         return "Sensitive(...)"
@@ -114,8 +121,6 @@ _CONTAINER_KINDS: dict[type, Kind] = {
     Map: Kind.MAP,
 }
 _PLAIN = frozenset({*_PRIMITIVE_TYPES, Null})
-HAS_UNKNOWN, HAS_SENSITIVE, HAS_EPHEMERAL = 1, 2, 4
-MARKS = HAS_SENSITIVE | HAS_EPHEMERAL
 LARGE = 32
 """Results are cached for containers that have at least this many elements."""
 _MOST_DERIVED = 4
@@ -175,7 +180,8 @@ def has_unknown(value: Value) -> bool:
 
 
 def has_sensitive(value: Value) -> bool:
-    return bool(flags(value) & HAS_SENSITIVE)
+    """Whether any part must not be shown, which is true of an ephemeral part too."""
+    return bool(flags(value) & MARKS)
 
 
 def has_ephemeral(value: Value) -> bool:
@@ -184,9 +190,7 @@ def has_ephemeral(value: Value) -> bool:
 
 def marks_of(value: Value) -> int:
     """The MARKS around the value itself."""
-    if type(value) is not Sensitive:
-        return 0
-    return MARKS if value.ephemeral else HAS_SENSITIVE
+    return value.marks if type(value) is Sensitive else 0
 
 
 def identical(left: Value, right: Value) -> bool:
@@ -202,7 +206,7 @@ def identical(left: Value, right: Value) -> bool:
     if cls in _PLAIN or cls is Unknown:
         return bool(a == b)
     if cls is Sensitive:
-        return a.ephemeral is b.ephemeral and identical(a.value, b.value)
+        return a.marks == b.marks and identical(a.value, b.value)
     if len(a) != len(b) or (cls in _COLLECTION_TYPES and a.element is not b.element):
         return False
     if isinstance(a, dict):
@@ -231,14 +235,18 @@ def rebuilt(like: Value, items: Any) -> Value:
 
 
 def mark(value: Value) -> Value:
-    return value if isinstance(value, Sensitive) else Sensitive(value)
+    return with_marks(HAS_SENSITIVE, value)
+
+
+def mark_ephemeral(value: Value) -> Value:
+    return with_marks(HAS_EPHEMERAL, value)
 
 
 def with_marks(marks: int, value: Value) -> Value:
     """Adds the MARKS among these flags."""
     if not marks & MARKS or not marks & MARKS & ~marks_of(value):
         return value
-    return Sensitive(unmark(value), bool(marks & HAS_EPHEMERAL))
+    return Sensitive(unmark(value), marks & MARKS | marks_of(value))
 
 
 def unmark(value: Value) -> Value:
@@ -247,7 +255,7 @@ def unmark(value: Value) -> Value:
 
 
 def unmark_deep(value: Value) -> Value:
-    if not flags(value) & HAS_SENSITIVE:
+    if not flags(value) & MARKS:
         return value
     if isinstance(value, Sensitive):
         return unmark_deep(value.value)
@@ -263,13 +271,31 @@ def _without_inner_marks(value: Value) -> Value:
     return rebuilt(value, map(unmark_deep, value))
 
 
-def sensitive_paths(value: Value, path: AttributePath = ()) -> Iterator[AttributePath]:
-    """Yields the paths of the outermost marks."""
-    if isinstance(value, Sensitive):
+def sensitive_paths(value: Value) -> Iterator[AttributePath]:
+    return marked_paths(value, HAS_SENSITIVE)
+
+
+def marked_paths(value: Value, wanted: int, path: AttributePath = ()) -> Iterator[AttributePath]:
+    """Yields the paths of the outermost values that have the wanted mark."""
+    if marks_of(value) & wanted:
         yield path
-    elif isinstance(value, dict | list) and flags(value) & HAS_SENSITIVE:
+    elif isinstance(value := unmark(value), dict | list) and flags(value) & wanted:
         for step, item in sorted(value.items()) if isinstance(value, dict) else enumerate(value):
-            yield from sensitive_paths(item, (*path, step))
+            yield from marked_paths(item, wanted, (*path, step))
+
+
+def without_ephemeral(value: Value) -> Value:
+    """Returns the value with null in place of each ephemeral part."""
+    if not has_ephemeral(value):
+        return value
+    if isinstance(value, Sensitive):
+        inner = value.value
+        kept = Null(type_of(inner)) if value.marks & HAS_EPHEMERAL else without_ephemeral(inner)
+        return with_marks(value.marks & HAS_SENSITIVE, kept)
+    if isinstance(value, dict):
+        return rebuilt(value, {key: without_ephemeral(item) for key, item in value.items()})
+    assert isinstance(value, list)
+    return rebuilt(value, map(without_ephemeral, value))
 
 
 def mark_paths(value: Value, paths: Iterable[AttributePath]) -> Value:

@@ -19,7 +19,7 @@ from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
 from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.provisioners import read_steps
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
-from reconciler.language.addresses import module_prefix, resource_subject
+from reconciler.language.addresses import Mode, module_prefix, resource_subject
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Range
 from reconciler.language.values import (
@@ -110,10 +110,7 @@ class _Deferred:
         block = tree and tree.module.resources.get(resource_subject(*address[1:4]))
         if tree and block:
             for decoder in self._evaluated_late(change, tree, block):
-                # An argument from an override file lies outside the block's own text.
-                places = [decoder.range, *(decoder.range_of((n,)) for n in sorted(decoder.names))]
-                uses = decoder.references
-                yield from self._follow(tree, [*places, *uses, *_for_each(uses, block)])
+                yield from self._follow(tree, _parts_of(decoder, block))
 
     def _evaluated_late(
         self, change: Change, tree: ModuleTree, block: Resource
@@ -143,10 +140,21 @@ class _Deferred:
             elif not isinstance(item, Reference):
                 due += [(tree, item.range), *((tree, each) for each in item.references)]
             elif self._is_new((tree, item.subject)):
+                due += [(tree, each) for each in self._ephemeral_block(tree, item.subject)]
                 yield self._value_of(tree, item.subject)
                 for text in strings(unmark_deep(self._variable(tree, item.subject))):
                     yield from self._files(tree, text)
                 due += self._expressions_of(tree, item.subject)
+
+    def _ephemeral_block(
+        self, tree: ModuleTree, subject: str
+    ) -> Sequence[Range | Reference | Expression]:
+        """Its value is new at each run, so what it is opened with stands for it."""
+        block = tree.module.resources.get(subject)
+        if block is None or block.mode is not Mode.EPHEMERAL:
+            return ()
+        provider = self._plan.schemas[tree.module.provider_address(block.provider.name)]
+        return _parts_of(Decoder(block.body, provider.ephemeral_resources[block.type].block), block)
 
     def _value_of(self, tree: ModuleTree, subject: str) -> object:
         if not subject.startswith("var."):
@@ -204,6 +212,12 @@ class _Deferred:
             if self._is_new(path := due.pop()):
                 yield os.path.relpath(path, self._directory), self._digests.of(path)
                 due += scripts_run_by(path, base) if is_script(path.name) and path.is_file() else ()
+
+
+def _parts_of(decoder: Decoder, block: Resource) -> list[Range | Reference | Expression]:
+    # An argument from an override file lies outside the block's own text.
+    places = [decoder.range, *(decoder.range_of((name,)) for name in sorted(decoder.names))]
+    return [*places, *decoder.references, *_for_each(decoder.references, block)]
 
 
 def _for_each(references: Sequence[Reference], block: Repeated) -> list[Expression]:

@@ -31,6 +31,12 @@ class ProviderSchema(Struct, frozen=True, eq=False):
     resources: Mapping[str, ResourceSchema]
     data_sources: Mapping[str, ResourceSchema]
     meta: BlockSchema | None = None
+    ephemeral_resources: Mapping[str, ResourceSchema] = {}
+
+    def types(self, mode: Mode) -> Mapping[str, ResourceSchema]:
+        if mode is Mode.MANAGED:
+            return self.resources
+        return self.data_sources if mode is Mode.DATA else self.ephemeral_resources
 
 
 class Identity(Struct, frozen=True):
@@ -101,6 +107,23 @@ class OutcomeUnknownError(DiagnosticError):
     """Nobody can tell whether an operation took effect."""
 
 
+class EphemeralObject(ABC):
+    """An ephemeral resource that is open. Its calls come from any thread, one at a time."""
+
+    renew_at: float | None = None
+    """When it has to be renewed, in seconds since the epoch."""
+
+    @abstractmethod
+    def value(self) -> Object:
+        """Raises if the provider's result is invalid. The object must be closed even then."""
+
+    @abstractmethod
+    def renew(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
 class Provider(ABC):
     blocking: bool = True
     """Calls wait for a network or a process, so the engine makes them on other threads."""
@@ -134,6 +157,9 @@ class Provider(ABC):
     @abstractmethod
     def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
         """`address` is the instance's, by which another stack's state finds its key."""
+
+    def open_ephemeral(self, type_name: str, config: Object) -> EphemeralObject:
+        raise error("Invalid ephemeral resource", f'The provider cannot open "{type_name}".')
 
     def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         """Finds an object by its id or identity. The engine reads it next."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from reconciler.language.addresses import ProviderAddress
+from reconciler.language.addresses import Mode, ProviderAddress
 from reconciler.language.diagnostics import error, suggest
 from reconciler.providers.builtin.catalog import Builtin, builtin_for
 from reconciler.providers.install.lock_file import LockFile
@@ -30,7 +30,7 @@ def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) 
         raise error("Provider is not available", detail, usage.where)
     if forced == PLUGIN:
         return ProviderChoice(None, "the settings ask for it")
-    unsupported_reason = builtin.unsupported_reason(usage) if builtin else "there is none"
+    unsupported_reason = _unsupported_reason(builtin, usage) if builtin else "there is none"
     if forced == BUILTIN:
         if unsupported_reason:
             raise error(
@@ -50,6 +50,13 @@ def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) 
     return (
         ProviderChoice(None, unsupported_reason) if unsupported_reason else ProviderChoice(builtin)
     )
+
+
+def _unsupported_reason(builtin: type[Builtin], usage: ProviderUsage) -> str:
+    ephemeral = [each.type for each in usage.resources if each.mode is Mode.EPHEMERAL]
+    if ephemeral and usage.address != _TERRAFORM:
+        return f"the ephemeral resource {min(ephemeral)} is not built in"
+    return builtin.unsupported_reason(usage)
 
 
 def _forced(address: ProviderAddress, request: ProviderRequest) -> str:

@@ -55,12 +55,14 @@ class _Writer:
             given = {inner: keys[outer] for inner, outer in call.providers.items()}
             calls[name] = _call(call, self.module(tree.children[name], given, defaults))
         outputs = {
-            name: filled(sensitive=output.sensitive, deprecated=output.deprecated)
+            name: filled(
+                sensitive=output.sensitive, ephemeral=output.ephemeral, deprecated=output.deprecated
+            )
             | {"expression": _expression(output.value)}
             | filled(depends_on=[*map(_target, output.depends_on)], description=output.description)
             for name, output in sorted(module.outputs.items())
         }
-        resources = sorted(module.resources.items(), key=lambda r: (r[1].mode is Mode.DATA, r[0]))
+        resources = sorted(module.resources.items(), key=lambda r: ([*Mode].index(r[1].mode), r[0]))
         return filled(
             outputs=outputs,
             resources=[self._resource(module, *item, keys) for item in resources],
@@ -106,8 +108,7 @@ class _Writer:
     ) -> Json:
         schema = None
         if provider := self._schemas.get(module.provider_address(resource.provider.name)):
-            kinds = provider.data_sources if resource.mode is Mode.DATA else provider.resources
-            schema = kinds.get(resource.type)
+            schema = provider.types(resource.mode).get(resource.type)
         provisioners = [
             filled(type=provisioner.type, expressions=_expressions(provisioner.body, None))
             for provisioner in resource.provisioners

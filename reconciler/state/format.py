@@ -48,7 +48,7 @@ class _Output(Struct):
 
 
 class _Resource(Struct, gc=False):
-    mode: Mode
+    mode: Literal["managed", "data"]
     type: _Name
     name: _Name
     module: str = ""
@@ -172,7 +172,7 @@ class _Reader:
     def _resource(self, entry: Any) -> None:
         resource = convert(entry, _Resource)
         module = parse_module(resource.module) if resource.module else ()
-        mode, type_name, name = resource.mode, resource.type, resource.name
+        mode, type_name, name = Mode(resource.mode), resource.type, resource.name
         self._at = address = InstanceAddress(module, mode, type_name, name)
         if unknown := _unknown(entry, _Resource):
             self._resource_fields[address] = unknown

@@ -65,7 +65,7 @@ MISTAKES = [
     (f'{REQUIRED}; !a = {{ source = "a b" }}; }}; }}', "Invalid provider source"),
     (f'{REQUIRED}; !a = "new"; }}; }}', "Invalid version constraint"),
     ('terraform {; backend "a" {}; !backend "b" {}; }', "Duplicate backend"),
-    ('!ephemeral "a_b" "c" {}', "Ephemeral resources are not supported"),
+    ("!moved {\nfrom = ephemeral.a_b.c\nto = ephemeral.a_b.d\n}", 'Invalid "moved" addresses'),
     ('!action "a_b" "c" {}', "Action blocks are not supported"),
     ("terraform {; !cloud {}; }", "Cloud blocks are not supported"),
     ("terraform {; encryption {}; !encryption {}; }", "Duplicate encryption block"),

@@ -35,6 +35,19 @@ def test_a_failure_skips_its_dependents_and_no_other_branch(blocking):
     assert [each.summary for each in scheduler.diagnostics] == ["It broke"]
 
 
+def test_a_cleanup_runs_last_even_if_what_it_needs_failed_or_was_skipped():
+    scheduler, done = Scheduler(4, Event()), []
+
+    def work(task):
+        if task == "left":
+            raise error("It broke")
+        done.append(task)
+
+    graph = {"cleanup": ["top"], **DIAMOND}
+    scheduler.walk(graph, lambda task: scheduler.call(True, work, task), cleanups={"cleanup"})
+    assert done == ["base", "right", "cleanup"]
+
+
 def test_blocking_calls_overlap_while_tasks_stay_on_one_thread():
     scheduler, barrier, threads = Scheduler(3, Event()), Barrier(3), []
 

@@ -55,12 +55,13 @@ def test_a_source_line_is_hidden_only_for_a_written_credential(line, is_shown):
     assert (line in str(found)) == is_shown
 
 
-def test_ever_new_secrets_call_for_a_fresh_start():
+@pytest.mark.parametrize(("count", "size"), [(1000, 1000), (2000, 12)])
+def test_ever_new_secrets_call_for_a_fresh_start(count, size):
     chance = random.Random(1)
     secrets = knowing("constant")
     assert not secrets.has_outgrown()
-    for _ in range(1000):
-        secrets.learn(chance.randbytes(1000).hex(), marked=True)
+    for _ in range(count):
+        secrets.learn(chance.randbytes(size).hex(), marked=True)
     assert secrets.has_outgrown()
 
 

@@ -38,6 +38,9 @@ def test_the_built_in_serves_what_it_covers(served, site):
 
 def test_the_plugin_serves_the_rest_and_the_reason_is_given(served, site):
     assert served(COMMAND) == "plugin 2.9.0, because local_command is not built in"
+    assert served(FILE + '\nephemeral "local_file" "a" {}').endswith(
+        "because the ephemeral resource local_file is not built in"
+    )
     (site.directory / "child").mkdir()
     (site.directory / "child/main.tf").write_text(requiring(LOCAL, "~> 1.0"))
     assert served(FILE + '\nmodule "m" { source = "./child" }') == (

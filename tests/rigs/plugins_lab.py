@@ -3,12 +3,15 @@
 Its objects are files in the configured `store`. Each has nested attributes and blocks in every
 nesting mode, and a `mode` that makes the provider misbehave. Values are handled as raw MessagePack,
 so that nothing here shares code with the encoding under test.
+
+An ephemeral `lab_lease` is a file for as long as it is open, and each call is logged in `leases`.
 """
 
 import json
 import os
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -56,6 +59,13 @@ THING = {
         for name, n in NESTINGS.items()
     ],
 }
+LEASE = [
+    attribute("name", required=True),
+    attribute("mode"),
+    attribute("parent"),
+    attribute("token", computed=True, sensitive=True),
+    attribute("path", computed=True),
+]
 CONFIG = [attribute("store", required=True), attribute("token_file"), attribute("cache", b'"bool"')]
 
 
@@ -115,6 +125,7 @@ class Lab:
             "data_sources": entries(
                 pb.Schema6, lab_process={"block": {"attributes": process, "block_types": [filters]}}
             ),
+            "ephemeral_resources": entries(pb.Schema6, lab_lease={"block": {"attributes": LEASE}}),
             "functions": entries(
                 pb.Function,
                 join={"parameters": [text], "variadic": text, "result": {"type": STRING}},
@@ -209,6 +220,9 @@ class Lab:
             print('{"@level":"debug","@message":"a logged secret"}', file=sys.stderr)
             print("panic: the lab is on fire", file=sys.stderr, flush=True)
             os._exit(2)
+        if thing["mode"] == "hang":
+            self.path("started").touch()
+            threading.Event().wait()
         if thing["mode"] == "slow":
             self.path("started").touch()
             self.stopped.wait(60)
@@ -247,6 +261,36 @@ class Lab:
             for stream in (sys.stdout, sys.stderr):
                 print("noise\n" * 100_000, file=stream, flush=True)
         return {"state": dump(config | {"pid": os.getpid(), "filter": None})}
+
+    def validate_ephemeral_resource_config(self, request):
+        return failure("No such mode", "mode") if load(request.config)["mode"] == "bad" else {}
+
+    def open_ephemeral_resource(self, request):
+        lease, token = load(request.config), os.urandom(12).hex()
+        if lease["mode"] == "refuse":
+            return failure("Not opened")
+        self.path(f"lease-{token}").write_text(token)
+        lease |= {"token": token, "path": str(self.path(f"lease-{token}"))}
+        result = None if lease["mode"] == "null" else lease
+        return {"result": dump(result), **self.logged("open", lease | {"renewals": 0})}
+
+    def renew_ephemeral_resource(self, request):
+        lease = json.loads(request.private)
+        response = self.logged("renew", lease | {"renewals": lease["renewals"] + 1})
+        return failure(f"{lease['token']} expired") if lease["mode"] == "expire" else response
+
+    def close_ephemeral_resource(self, request):
+        lease = json.loads(request.private)
+        os.unlink(lease["path"])
+        self.logged("close", lease)
+        return failure("Not revoked") if lease["mode"] == "stuck" else {}
+
+    def logged(self, call, lease):
+        with self.path("leases").open("a") as log:
+            print(call, lease["name"], lease["token"], lease["renewals"], file=log)
+        is_due = lease["mode"] in ("renew", "expire") and lease["renewals"] < 2
+        due = {"renew_at": {"seconds": int(time.time())}} if is_due else {}
+        return {"private": json.dumps(lease).encode(), **due}
 
     def call_function(self, request):
         separator, *parts = map(load, request.arguments)

@@ -226,7 +226,7 @@ def _options(
     if len(clash) > 1:
         raise error("Incompatible flags", f"Use either {clash[0]} or {clash[1]}, not both.")
     replaced = tuple(map(parse_instance, replace))
-    if any(address.mode is Mode.DATA for address in replaced):
+    if any(address.mode is not Mode.MANAGED for address in replaced):
         raise error("Invalid --replace flag", "Only a managed resource can be replaced.")
     mode = PlanMode.REFRESH_ONLY if refresh_only else PlanMode.NORMAL
     return PlanOptions(

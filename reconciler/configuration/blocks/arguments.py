@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from reconciler.configuration.blocks.bodies import JoinedBody
 from reconciler.configuration.blocks.traversals import dependency, provider_instance
 from reconciler.configuration.model import Condition, ProviderName
-from reconciler.configuration.problems import Problems, unsupported
+from reconciler.configuration.problems import Problems
 from reconciler.language.body import Attribute, Block, Body, Content, Expression, Reference
 from reconciler.language.convert import ConversionError, convert
 from reconciler.language.diagnostics import Range, error, suggest
@@ -136,11 +136,6 @@ class Arguments:
             if name in names:
                 detail = f'"{name}" has no meaning in this block, and the language reserves it.'
                 self.problems.error("Reserved name", detail, item.range)
-
-    def refuse_ephemeral(self, kind: str) -> None:
-        if self.flag("ephemeral"):
-            where = self.attributes["ephemeral"].range
-            self.problems.extend(unsupported(f"Ephemeral {kind}", where).diagnostics)
 
 
 def constant_of(expression: Expression, kind: Type, name: str) -> Value:

@@ -37,9 +37,9 @@ def read_lifecycle(
     for trigger in arguments.every("action_trigger"):
         problems.extend(unsupported("Action triggers", trigger.range).diagnostics)
     for name, attribute in arguments.attributes.items():
-        if mode is Mode.DATA and name in _MANAGED_ONLY:
+        if mode is not Mode.MANAGED and name in _MANAGED_ONLY:
             detail = f'"{name}" is for resource blocks only.'
-            problems.error("Invalid data resource lifecycle argument", detail, attribute.range)
+            problems.error(f"Invalid {mode} resource lifecycle argument", detail, attribute.range)
     if arguments.flag("destroy") is False:
         instead = "Use prevent_destroy to keep the object, or a removed block to forget it."
         where = arguments.attributes["destroy"].range
@@ -81,7 +81,7 @@ def _trigger(item: Expression) -> ReplaceTrigger:
     summary = "Invalid replace_triggered_by expression"
     steps = as_traversal(item)
     found = address(steps, item.range) if steps and steps[0] not in VALUE_ROOTS else None
-    if not found or found.modules or not found.resource or found.resource[0] is Mode.DATA:
+    if not found or found.modules or not found.resource or found.resource[0] is not Mode.MANAGED:
         raise error(
             summary,
             "Only a resource of this module, an instance or an attribute can be a trigger. "

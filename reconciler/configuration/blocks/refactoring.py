@@ -16,7 +16,10 @@ def read_moved(block: Block, problems: Problems) -> Moved:
     arguments = Arguments.of(block, ("from", "to"), {}, problems)
     source, destination = target(arguments.required("from")), target(arguments.required("to"))
     modes = {end.resource[0] if end.resource else None for end in (source, destination)}
-    if len(modes) > 1:
+    if Mode.EPHEMERAL in modes:
+        detail = "An ephemeral resource is not in the state, so just rename its block."
+        problems.error('Invalid "moved" addresses', detail, block.range)
+    elif len(modes) > 1:
         detail = '"from" and "to" must both be resources, both data sources or both modules.'
         problems.error('Invalid "moved" addresses', detail, block.range)
     return Moved(range=block.range, source=source, destination=destination)
@@ -31,8 +34,8 @@ def read_removed(block: Block, problems: Problems) -> Removed:
     removed = target(arguments.required("from"))
     if removed.key is not None or any(step.key is not None for step in removed.module):
         invalid('"from" names a block with all of its instances, so it takes no keys.')
-    if removed.resource and removed.resource[0] is Mode.DATA:
-        invalid("A data source needs no removed block: just delete it.")
+    if removed.resource and removed.resource[0] is not Mode.MANAGED:
+        invalid("A data source or an ephemeral resource needs no removed block: just delete it.")
     connection, provisioners = read_provisioners(arguments)
     if provisioners and removed.resource is None:
         invalid("Provisioners are for removed resources, and this is a module.")
@@ -69,7 +72,7 @@ def _destroys(removed: Arguments) -> bool:
 def read_import(block: Block, problems: Problems) -> Import:
     arguments = Arguments.of(block, ("to", "id", "identity", "for_each", "provider"), {}, problems)
     to = whole_address(arguments.required("to"))
-    if to.resource is None or to.resource[0] is Mode.DATA:
+    if to.resource is None or to.resource[0] is not Mode.MANAGED:
         raise error("Invalid import address", "Only resources can be imported.", block.range)
     if ("id" in arguments.attributes) == ("identity" in arguments.attributes):
         problems.error("Invalid import block", 'Give either "id" or "identity".', block.range)

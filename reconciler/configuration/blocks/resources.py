@@ -1,4 +1,4 @@
-"""`resource`, `data` and `check` blocks."""
+"""`resource`, `data`, `ephemeral` and `check` blocks."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from reconciler.configuration.blocks.lifecycle import read_lifecycle
 from reconciler.configuration.blocks.provisioners import read_provisioners
 from reconciler.configuration.model import Check, Lifecycle, ProviderName, Resource
 from reconciler.configuration.problems import Problems, unsupported
-from reconciler.language.addresses import Mode
+from reconciler.language.addresses import MODES_BY_KEYWORD, Mode
 from reconciler.language.body import Block, Expression
 
 _META_ARGUMENTS = frozenset({"count", "for_each", "provider", "depends_on"})
@@ -18,10 +18,10 @@ _NO_LIFECYCLE = Lifecycle()
 
 def read_resource(block: Block, problems: Problems, check: str = "") -> Resource:
     type_name, name = block.labels
-    mode = Mode.DATA if block.type == "data" else Mode.MANAGED
+    mode = MODES_BY_KEYWORD[block.type]
     check_name(type_name, f"{block.type} type", block.range, problems)
     check_name(name, block.type, block.range, problems)
-    nested = _DATA_BLOCKS if mode is Mode.DATA else _RESOURCE_BLOCKS
+    nested = _RESOURCE_BLOCKS if mode is Mode.MANAGED else _DATA_BLOCKS
     arguments, body = Arguments.split(block, _META_ARGUMENTS, nested, problems)
     arguments.refuse_reserved(
         ("locals", "count", "for_each", "lifecycle") if check else ("locals",)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from reconciler.configuration.model import ProviderName
 from reconciler.configuration.problems import Problems
-from reconciler.language.addresses import InstanceKey, Mode, ModuleStep, Target
+from reconciler.language.addresses import MODES_BY_KEYWORD, InstanceKey, Mode, ModuleStep, Target
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import AttributePath, DiagnosticError, Range, SourceFile, error
 from reconciler.language.parsing import parse_expression
@@ -67,10 +67,9 @@ def address(steps: Steps, where: Range) -> Address:
         modules.append((name, key))
     if not steps:
         return Address(modules, None, None, ())
-    mode = Mode.DATA if steps[0] == "data" else Mode.MANAGED
-    prefixed = steps[0] in ("data", "resource")
+    prefixed = MODES_BY_KEYWORD.get(steps[0]) if isinstance(steps[0], str) else None
     (*_, type_name, name), key, rest = _take(steps, 3 if prefixed else 2, where)
-    return Address(modules, (mode, type_name, name), key, rest)
+    return Address(modules, (prefixed or Mode.MANAGED, type_name, name), key, rest)
 
 
 def _take(steps: Steps, count: int, where: Range) -> tuple[list[str], Expression | None, Steps]:
@@ -109,7 +108,7 @@ def dependency(expression: Expression, problems: Problems) -> Reference:
     steps = traversal(expression, problems)
     if steps[0] == "resource":
         steps = steps[1:]
-    names, key, rest = _take(steps, 3 if steps and steps[0] == "data" else 2, where)
+    names, key, rest = _take(steps, 3 if steps and steps[0] in ("data", "ephemeral") else 2, where)
     if names[0] == "module" and rest and isinstance(rest[0], str):
         names, rest = [*names, rest[0]], rest[1:]
     if rest or (key is not None and names[0] in VALUE_ROOTS):

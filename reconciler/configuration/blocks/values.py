@@ -90,7 +90,6 @@ def read_output(block: Block, problems: Problems) -> Output:
     (name,) = block.labels
     check_name(name, "output", block.range, problems)
     arguments = Arguments.of(block, _OUTPUT, {"precondition": 0}, problems)
-    arguments.refuse_ephemeral("outputs")
     value, constraint = arguments.required("value"), _constraint(arguments)
     return Output(
         range=block.range,
@@ -98,6 +97,7 @@ def read_output(block: Block, problems: Problems) -> Output:
         value=_TypedOutput(value, constraint) if constraint else value,
         description=arguments.text("description"),
         sensitive=bool(arguments.flag("sensitive")),
+        ephemeral=bool(arguments.flag("ephemeral")),
         deprecated=arguments.text("deprecated"),
         depends_on=arguments.depends_on(),
         preconditions=arguments.conditions("precondition"),

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from reconciler.engine.applying.deleting import Deleter
 from reconciler.engine.applying.operations import WorkingState
-from reconciler.engine.applying.ordering import Delete, Publish, Task, Write, order
+from reconciler.engine.applying.ordering import Close, Delete, Publish, Task, Write, order
 from reconciler.engine.applying.provider_expiry import ProviderExpiry
 from reconciler.engine.applying.provisioning import Provisioning
 from reconciler.engine.applying.writing import InstanceValues, Writer
@@ -23,18 +23,21 @@ from reconciler.engine.planning.diffing import DiffRequest
 from reconciler.engine.stack import Stack
 from reconciler.engine.teardown.snapshots import Snapshots
 from reconciler.engine.walk.context import Context
+from reconciler.engine.walk.ephemeral import open_ephemeral, unopened_value
 from reconciler.engine.walk.evaluation import Evaluation
 from reconciler.engine.walk.instance import Instance
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.walk import locating_errors
-from reconciler.language.addresses import ModuleInstance
+from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.diagnostics import DiagnosticError, Severity, error
 from reconciler.language.values import (
     UNKNOWN,
     Null,
     Sensitive,
+    Value,
     has_unknown,
     identical,
+    mark_ephemeral,
     unmark_deep,
 )
 from reconciler.state.model import NO_RECORD, ObjectKey, Snapshot, StoredOutput
@@ -42,6 +45,8 @@ from reconciler.state.store import Transaction
 
 
 class Applier(Evaluation):
+    applying = mark_ephemeral(True)
+
     def __init__(
         self, context: Context, plan: Plan, transaction: Transaction, observer: Observer
     ) -> None:
@@ -82,7 +87,9 @@ class Applier(Evaluation):
         if plan.records.kept:
             self._transaction.put_kept_values(plan.records.kept)
         try:
-            self.scheduler.walk(self._tasks, self._run)
+            closes = {Close(node.id) for node in self.graph.ephemerals}
+            self.scheduler.walk(self._tasks, self._run, cleanups=closes)
+            self.diagnostics.extend(self.context.leases.failures)
             has_failed = any(diagnostic.is_error for diagnostic in self.diagnostics)
             if plan.baseline and not (has_failed or self.scheduler.interrupted):
                 self._transaction.put_baseline(plan.baseline)
@@ -114,6 +121,11 @@ class Applier(Evaluation):
             node = self.graph.resources.get(key.address.block)
             with locating_errors(key, node.resource.range if node else None):
                 await self._deleter.delete(task.change, key)
+        elif isinstance(task, Close):
+            leases = self.context.leases.of_block(task.block)
+            await self.scheduler.each(self.scheduler.call(True, each.close) for each in leases)
+        elif isinstance(task, ResourceNode) and task.is_ephemeral:
+            await self.scheduler.each(self._open(task, m) for m in self.modules[task.tree.path])
         elif isinstance(task, ResourceNode):
             for module in self.modules[task.tree.path]:
                 if task.subject not in module.symbols:
@@ -146,6 +158,23 @@ class Applier(Evaluation):
                 value = decoded.value
             self._values[address[:4]][address.key] = value
             self.check_conditions(instance, value)
+
+    async def _open(self, node: ResourceNode, module: ModuleScope) -> None:
+        """Opens a block's instances in one module, unless nothing in this apply uses them."""
+
+        async def open_instance(instance: Instance) -> None:
+            with locating_errors(instance.key, node.body.decoder):
+                self.check_conditions(instance)
+                value = await open_ephemeral(self, instance, self.arguments(instance))
+                self.check_conditions(instance, value)
+            values[instance.key.address.key] = value
+
+        expansion = self.instances(node, node.resource, module)
+        values: dict[InstanceKey, Value] = dict.fromkeys(expansion, unopened_value(node))
+        if Close(node.id) in self._tasks:
+            instances = (Instance.of(node, module, *each) for each in expansion.items())
+            await self.scheduler.each(map(open_instance, instances))
+        self.publish(node, module, values)
 
     def _publish(self, node: ResourceNode, module: ModuleScope) -> None:
         resource = node.resource

@@ -3,6 +3,8 @@
 Creates and updates follow the configuration. Deletes follow the dependencies in the state, the
 other way round, and go before the writes of related objects, or after them under
 `create_before_destroy`. Many-to-many edges go through a gate, so they grow only linearly.
+
+An ephemeral block is opened only if it has a `Close`, which it has only if some task uses it.
 """
 
 from __future__ import annotations
@@ -49,6 +51,12 @@ class Publish(Struct, frozen=True):
     module: ModuleInstance
 
 
+class Close(Struct, frozen=True):
+    """Closes the instances of an ephemeral block, once its users have ended in any way."""
+
+    block: str
+
+
 class GateKind(Enum):
     DEPENDENTS_DELETED = auto()
     DEPENDENTS_DELETED_FIRST = auto()
@@ -66,7 +74,7 @@ class Gate(Struct, frozen=True):
     """Set where both sides are in one module, whose instances do not wait for each other."""
 
 
-Task: TypeAlias = Node | Write | Delete | Publish | Gate
+Task: TypeAlias = Node | Write | Delete | Publish | Close | Gate
 
 
 def order(graph: Graph, plan: Plan) -> Mapping[Task, Sequence[Task]]:
@@ -106,9 +114,13 @@ class _Order:
                 self._add_operations(plan, change)
         providers = [graph.serving(each.change.key, each.change.provider) for each in self._deletes]
         for delete, provider in zip(self._deletes, providers, strict=True):
-            self.tasks[delete].append(provider)
+            self.tasks[delete] += [provider, *self._awaited_ephemerals(delete)]
         ends = [n for n in graph.select(plan.options.targets) if _is_end(n)] if normal else []
-        self._add_values([*providers, *self._publishes, *ends])
+        needed = [need for each in self._deletes for need in self.tasks[each]]
+        roots = [*(need for need in needed if isinstance(need, Node)), *self._publishes, *ends]
+        if graph.ephemerals:
+            self._add_closes(ends)
+        self._add_values(roots)
         self._order_siblings()
         if self._deletes:
             self._order_deletes(dependencies)
@@ -132,13 +144,37 @@ class _Order:
         if delete and write:
             self._wait(*((delete, write) if delete.last else (write, delete)))
 
+    def _awaited_ephemerals(self, delete: Delete) -> list[ResourceNode]:
+        node = self._graph.resources.get(delete.change.address.block)
+        return self._graph.awaited_ephemerals(node) if node else []
+
+    def _add_closes(self, ends: Iterable[Node]) -> None:
+        def keep_open(user: Task, node: Node) -> None:
+            is_block = isinstance(node, ResourceNode) and node.is_ephemeral
+            for block in (*node.ephemerals, node.id) if is_block else node.ephemerals:
+                self.tasks.setdefault(Close(block), []).append(user)
+
+        for write in self._writes:
+            keep_open(write, write.node)
+        for delete in self._deletes:
+            for need in self.tasks[delete]:
+                if isinstance(need, Node):
+                    keep_open(delete, need)
+        for end in ends:
+            keep_open(end, end)
+        for node in self._graph.ephemerals:
+            if (close := Close(node.id)) in self.tasks:
+                self.tasks[close].append(node)
+                for block in node.ephemerals:
+                    self.tasks[Close(block)].append(close)
+
     def _add_values(self, roots: Iterable[Node]) -> None:
         unvisited = list(roots)
         while unvisited:
             node = unvisited.pop()
             if node not in self.tasks:
                 needs = node.needs
-                if isinstance(node, ResourceNode) and node not in self._publishes:
+                if isinstance(node, ResourceNode) and not self._calls_provider(node):
                     # A provider is configured only if it has something to do.
                     needs = [need for need in needs if need is not node.provider]
                 self.tasks[node] = [*needs, *self._publishes.get(node, {}).values()]
@@ -149,6 +185,9 @@ class _Order:
                 beside = need.tree is write.node.tree
                 publish = self._publishes.get(need, {}).get(module) if beside else None
                 self.tasks[write].append(publish or need)
+
+    def _calls_provider(self, node: ResourceNode) -> bool:
+        return node in self._publishes or (node.is_ephemeral and Close(node.id) in self.tasks)
 
     def _order_siblings(self) -> None:
         """Instances wait for the one that their provisioners name."""
@@ -171,6 +210,8 @@ class _Order:
                 self._wait(delete, current[key.address])
             # What configures an object's provider cannot wait for that provider to delete it.
             feeds = self._graph.serving(key, delete.change.provider).upstream & written
+            for awaited in self._awaited_ephemerals(delete):
+                feeds |= awaited.upstream & written
             for block in dependencies(key):
                 if block in feeds or block == key.address.block or block not in touched:
                     continue
@@ -223,6 +264,8 @@ def _is_end(node: Node) -> bool:
     """Whether the node has to be evaluated even if no operation needs it."""
     if isinstance(node, OutputNode):
         return not node.tree.path or bool(node.output.preconditions)
+    if isinstance(node, ResourceNode):
+        return node.is_ephemeral and node.has_conditions
     return isinstance(node, CheckNode) or (
         isinstance(node, VariableNode) and bool(node.variable.validations and node.upstream)
     )

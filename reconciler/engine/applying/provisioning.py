@@ -19,13 +19,14 @@ from reconciler.engine.graph.provisioners import ProvisionerStep, plain
 from reconciler.engine.walk.walk import Walk, as_warnings, located
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.scope import Scope
-from reconciler.language.values import Object, Value, has_sensitive
+from reconciler.language.values import Object, Value, has_ephemeral, has_sensitive
 from reconciler.provisioners.base import CUT_MARK, Invocation, ProvisionerSession
 from reconciler.provisioners.connection import SECRET_ARGUMENTS
 from reconciler.state.model import ObjectKey
 
 _SUPPRESSED = "(output suppressed due to sensitive value in config)"
 _LINES_IN_ERROR = 10
+_ADDRESS_ARGUMENTS = ("host", "port", "bastion_host", "bastion_port")
 
 
 class Provisioning:
@@ -84,6 +85,9 @@ class Provisioning:
             assert isinstance(adjusted, Object)
             self._emit(ProvisionerStarted(key, kind, when))
             invocation = self._invocation(key, kind, adjusted, connection, tail)
+            if connection and any(has_ephemeral(connection[name]) for name in _ADDRESS_ARGUMENTS):
+                # A host's key is recorded under its address, which must not be stored.
+                session = structs.replace(session, host_keys=dict(session.host_keys))
             may_continue = step.block.continue_on_failure
             await self._walk.scheduler.call(True, step.provisioner.run, invocation, session)
         except DiagnosticError as failure:

@@ -252,6 +252,7 @@ class _IsolatedPlanner(Planner):
         refresh.reuse_answers(draft.prior.refresh)
         super().__init__(context, StateIndex(snapshot, context.graph), options, refresh)
         self.configured = draft.walk.configured
+        self.draft.ephemeral_values = draft.ephemeral_values
         new_data = _new_data(draft, trace)
         for read in draft.data:
             stored = draft.prior.before(read.key)

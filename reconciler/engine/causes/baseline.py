@@ -131,10 +131,12 @@ class Inputs:
             return
         outside = stack.outside_variables(module)
         for name, value in self._context.variables.items():
+            if module.variables[name].ephemeral:
+                continue  # It can change no object, and not even its digest may be stored.
             node_id, found = f"var.{name}", digest(json_text(value), key=stack.digest_key)
             if name not in outside:
                 self._source[node_id] = digest(self._source[node_id], found)
-            elif not module.variables[name].ephemeral:
+            else:
                 self._add_outside(node_id, node_id, found)
 
     def _add_files(self, node_id: str, paths: Iterable[Path]) -> None:

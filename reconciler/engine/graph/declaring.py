@@ -35,6 +35,11 @@ from reconciler.providers.host import ProviderSet
 
 Bodies: TypeAlias = Mapping[Resource, ResourceBody]
 _Resolved: TypeAlias = tuple[ProviderNode, ProviderKey | None]
+_KINDS = {
+    Mode.MANAGED: "a resource type",
+    Mode.DATA: "a data source",
+    Mode.EPHEMERAL: "an ephemeral resource",
+}
 
 
 def call_id(path: ModulePath) -> str:
@@ -49,13 +54,13 @@ def schema_of(
     where: Range | None = None,
 ) -> ResourceSchema:
     schema = providers.schema(provider)
-    kinds = {"resource type": schema.resources, "data source": schema.data_sources}
-    kind, other = reversed(kinds) if mode is Mode.DATA else kinds
-    if type_name in kinds[kind]:
-        return kinds[kind][type_name]
-    near = f" It has a {other} of that name." if type_name in kinds[other] else ""
+    types, kind = schema.types(mode), _KINDS[mode].partition(" ")[2]
+    if type_name in types:
+        return types[type_name]
+    others = " and ".join(_KINDS[each] for each in Mode if type_name in schema.types(each))
+    near = f" It has {others} of that name." if others else ""
     detail = f'The provider {provider} has no {kind} "{type_name}".'
-    raise error(f"Invalid {kind}", detail + (near or suggest(type_name, kinds[kind])), where)
+    raise error(f"Invalid {kind}", detail + (near or suggest(type_name, types)), where)
 
 
 def _not_present(name: ProviderName, where: Range) -> DiagnosticError:

@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from reconciler.configuration.model import Configuration
-from reconciler.engine.graph.declaring import Bodies, Declarer
+from reconciler.engine.graph.declaring import Bodies, Declarer, call_id
 from reconciler.engine.graph.linking import link
-from reconciler.engine.graph.nodes import ModuleNode, Node, OutputNode, ProviderNode, ResourceNode
+from reconciler.engine.graph.nodes import (
+    CallNode,
+    ModuleNode,
+    Node,
+    OutputNode,
+    ProviderNode,
+    ResourceNode,
+)
 from reconciler.engine.scheduler import ordered
 from reconciler.language.addresses import ProviderConfigAddress, Target
 from reconciler.language.diagnostics import DiagnosticError, Range, error
@@ -46,6 +53,9 @@ class Graph:
         used = {node.address.provider for node in order if isinstance(node, ProviderNode)}
         self.schemas = {address: providers.schema(address) for address in used}
         _trace_upstream(order)
+        self.ephemerals = [node for node in self.resources.values() if node.is_ephemeral]
+        if self.ephemerals:
+            _trace_ephemerals(order)
         for node in self.resources.values():
             node.dependencies = tuple(sorted(node.upstream))
             if node.resource.lifecycle.create_before_destroy:
@@ -70,6 +80,17 @@ class Graph:
             )
             raise error("Provider configuration not present", detail)
         return provider
+
+    def awaited_ephemerals(self, node: ResourceNode) -> list[ResourceNode]:
+        """The ephemeral resources in the `depends_on` of a block, or of the calls around it.
+
+        One may be a tunnel, without which the block's objects cannot be read or deleted either.
+        """
+        if not node.ephemerals:
+            return []
+        call = self.nodes.get(call_id(node.tree.path))
+        awaited = [*node.waits_for, *(call.waits_for if isinstance(call, CallNode) else ())]
+        return [each for each in self.ephemerals if each in awaited]
 
     def closure(self, roots: Iterable[Node]) -> dict[Node, Sequence[Node]]:
         """The roots and all that they need, in a form that the scheduler walks."""
@@ -124,6 +145,16 @@ def _trace_upstream(order: Sequence[Node]) -> None:
                 f"those lists may have {MAX_DEPENDENCIES:,} entries in all. Split the stack."
             )
             raise error("Too many dependencies", detail, _first_range([node]))
+
+
+def _trace_ephemerals(order: Sequence[Node]) -> None:
+    """A resource or a data source stores its value, so its users need nothing to be open."""
+    for node in order:
+        for need in node.needs:
+            if not isinstance(need, ResourceNode):
+                node.ephemerals |= need.ephemerals
+            elif need.is_ephemeral:
+                node.ephemerals |= {need.id, *need.ephemerals}
 
 
 def _first_range(nodes: Sequence[Node]) -> Range | None:

@@ -29,7 +29,8 @@ from reconciler.language.schema import BlockSchema, Nesting
 from reconciler.system.limits import MAX_SHOWN_DIAGNOSTICS
 
 AMBIENT = frozenset(
-    {"path.module", "path.root", "path.cwd", "terraform.workspace", "tofu.workspace"}
+    {"path.module", "path.root", "path.cwd"}
+    | {"terraform.workspace", "tofu.workspace", "terraform.applying", "tofu.applying"}
 )
 _BOUND = {
     "count.index": 'a block that sets "count"',
@@ -148,7 +149,7 @@ class _Linker:
             self._wait(node, [Reference(".".join(steps), steps, trigger.range)])
             self._use(node, [trigger.key], bound)
         node.inputs = inputs
-        if resource.mode is Mode.DATA:
+        if resource.mode is not Mode.MANAGED:
             direct = [
                 need
                 for need in node.needs
@@ -217,6 +218,7 @@ class _Linker:
                     if isinstance(found, ResourceNode):
                         self._check_scoped(node, found, reference)
                         self._check_attribute(found, reference)
+                        found.attributes_used.update(found.attribute_path(reference)[:1])
             if node.inputs is None or (source.calls and not is_pure(source.calls)):
                 node.inputs = None
             elif subjects:
@@ -290,9 +292,7 @@ def _explain(tree: ModuleTree, reference: Reference) -> tuple[str, str]:
     if root in ("path", "terraform", "tofu", "each", "count"):
         near = suggest(subject, [*AMBIENT, *_BOUND])
         return f'Invalid "{root}" attribute', f"There is no {subject}.{near}"
-    if root == "ephemeral":
-        return "Ephemeral resources are not supported", "Use a data source or a variable."
-    if len(names) < (2 if root == "data" else 1):
+    if len(names) < (2 if root in ("data", "ephemeral") else 1):
         hint = f"Write var.{root}." if root in module.variables else "Text goes in double quotes."
         return "Invalid reference", f'"{subject}" alone names nothing. {hint}'
     declared = [

@@ -21,7 +21,7 @@ from reconciler.configuration.model import (
     Variable,
 )
 from reconciler.engine.graph.provisioners import ProvisionerStep
-from reconciler.language.addresses import ProviderConfigAddress
+from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.body import Attribute, Expression, Reference
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.providers.base import ResourceSchema
@@ -37,6 +37,8 @@ class Node(Struct, eq=False, kw_only=True):
     """The symbols that decide its value, or None if it also calls an impure function."""
     upstream: frozenset[str] = frozenset()
     """The resources and data sources that it depends on, however indirectly."""
+    ephemerals: frozenset[str] = frozenset()
+    """The ephemeral resources that have to be open while it is evaluated or used."""
 
     def __repr__(self) -> str:
         return self.id
@@ -107,13 +109,20 @@ class ResourceNode(Node, kw_only=True):
     provider_key: ProviderKey | None = None
     meta: Decoder | None = None
     waits_for: list[Node] = field(default_factory=list)
-    """While any of these has a change pending, a data source is not read."""
+    """While any of these has a change pending, a data source is not read, nor an ephemeral
+    resource opened."""
+    attributes_used: set[str | int] = field(default_factory=set)
+    """Those of its attributes that the configuration refers to by name."""
     own_references: Sequence[Reference] = ()
     """The references to this same block in its creation-time provisioners and connections."""
     dependencies: tuple[str, ...] = ()
     """`upstream`, as the state records it."""
     create_before_destroy: bool = False
     """Set in its own block, or inherited from a resource that depends on it."""
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.resource.mode is Mode.EPHEMERAL
 
     @property
     def has_conditions(self) -> bool:

@@ -38,7 +38,7 @@ async def plan_read(draft: Draft, instance: Instance) -> PlannedRead:
     address, schema = key.address, node.body.schema
     walk.check_conditions(instance)
     config, provider = walk.arguments(instance), walk.configured.chosen(instance)
-    reason = _reason_to_defer(draft, node, instance.module, config)
+    reason = reason_to_defer(draft, node, instance.module, config)
     stored = draft.prior.objects.get(key)
     value = arguments = None
     if reason is None and key in draft.given_data:
@@ -120,7 +120,7 @@ def stored_value(stored: StoredObject, schema: ResourceSchema) -> Value | None:
     return mark_schema(schema.block, mark_paths(value, decode_paths(stored.sensitive_attributes)))
 
 
-def _reason_to_defer(
+def reason_to_defer(
     draft: Draft, node: ResourceNode, module: ModuleScope, config: Object
 ) -> Reason | None:
     if has_unknown(config):

@@ -135,7 +135,7 @@ def _compute_diff(request: DiffRequest) -> Diff:
             after = with_marks(
                 block, in_place, _as_configuration(request, decoded.value, request.config)
             )
-            if differs(before, in_place) or _marks_differ(decoded.value, after):
+            if differs(before, in_place) or _marks_differ(block, decoded.value, after):
                 return Diff(Action.UPDATE, None, planned, after, kept, in_place, (), warnings)
             return no_change(decoded, kept, warnings)
 
@@ -216,7 +216,9 @@ def _planned(result: PlanResult) -> ProviderObject:
     return result.planned
 
 
-def _marks_differ(before: Value, after: Value) -> bool:
+def _marks_differ(block: BlockSchema, before: Value, after: Value) -> bool:
+    """A write-only attribute is stored as null, so its mark hides nothing."""
     if not has_sensitive(before) and not has_sensitive(after):
         return False
-    return list(sensitive_paths(before)) != list(sensitive_paths(after))
+    changed = set(sensitive_paths(before)).symmetric_difference(sensitive_paths(after))
+    return not all(is_write_only(block, path) for path in changed)

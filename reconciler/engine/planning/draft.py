@@ -65,6 +65,8 @@ class Draft:
         """The arguments of each data source that was read."""
         self.given_data: dict[ObjectKey, Value] = {}
         """Values that stand in for a read."""
+        self.ephemeral_values: dict[ObjectKey, Value] = {}
+        """The value of each ephemeral resource, so that none is opened twice for one plan."""
         self.declared: set[InstanceAddress] = set()
         self.imports: dict[InstanceAddress, str | Object] = {}
 

@@ -10,6 +10,7 @@ from reconciler.engine.graph.siblings import check_own_references
 from reconciler.engine.plan import PlanMode, PlanOptions
 from reconciler.engine.planning.data_sources import plan_read
 from reconciler.engine.planning.draft import Draft
+from reconciler.engine.planning.ephemeral import plan_ephemeral
 from reconciler.engine.planning.imports import imports
 from reconciler.engine.planning.managed import plan_instance
 from reconciler.engine.planning.minimal_refresh import confirm
@@ -96,6 +97,8 @@ class Planner(Evaluation):
     async def _resource(self, node: ResourceNode) -> None:
         draft, decoded = self.draft, self.draft.prior.decoded
         if self._options.mode is not PlanMode.NORMAL and node.resource.mode is Mode.MANAGED:
+            if keys := self._selection.to_read_later.get(node):
+                await draft.prior.load(node.provider, keys, self._options.refresh)
             existing = [key for key in draft.stored_keys(node.id) if key in decoded]
             self.publish_stored(node, [(key, decoded[key].value) for key in existing])
             return
@@ -132,6 +135,8 @@ class Planner(Evaluation):
                 draft.store(node.id, planned)
                 values[address.key] = after = planned.change.after
                 self.source_paths.add_provisioners(instance, after, self._revision)
+            elif address.mode is Mode.EPHEMERAL:
+                values[address.key] = await plan_ephemeral(draft, instance)
             else:
                 read = await plan_read(draft, instance)
                 draft.store_read(node.id, key, read)

@@ -39,6 +39,7 @@ from reconciler.language.values import (
     has_unknown,
     strings,
     unmark_deep,
+    without_ephemeral,
 )
 from reconciler.state.model import Record
 from reconciler.system.file_names import is_script
@@ -60,7 +61,7 @@ class ProvisionerDigests:
             return ""
         own = unmark_deep(scope.names["self"])
         settled: list[Value] = [own.get("id", "") if isinstance(own, Object) else ""]
-        settled += [connection["host"], connection["port"]] if connection else []
+        settled += [without_ephemeral(connection[n]) for n in ("host", "port") if connection]
         for name, expression in sorted(step.decoder.expressions.items()):
             varies = has_sensitive(config[name]) or self._reads_clock(node, expression)
             settled += [name, expression.range.text if varies else config[name]]

@@ -22,7 +22,8 @@ class Selection:
         self.to_read: dict[ProviderNode, list[ObjectKey]] = {}
         """The objects to read as soon as their provider is configured."""
         self.to_read_later: dict[ResourceNode, Sequence[ObjectKey]] = {}
-        """The objects to read once their block has chosen an instance of its provider for each."""
+        """The objects to read when their block is visited, because it chooses an instance of its
+        provider for each, or waits for an ephemeral resource."""
         self.to_settle: dict[ProviderNode, list[Intent]] = {}
         self._state_index, self._graph = state_index, state_index.graph
         self._mode, self._targets = options.mode, options.targets
@@ -39,7 +40,7 @@ class Selection:
         for intent in state_index.snapshot.unsettled:
             provider = self._graph.serving(intent.key, intent.provider)
             self.to_settle.setdefault(provider, []).append(intent)
-        self.roots: list[Node] = [*self.to_read, *self.to_settle, *blocks]
+        self.roots: list[Node] = [*self.to_read, *self.to_settle, *blocks, *self.to_read_later]
 
     def includes(self, node: ResourceNode, address: InstanceAddress) -> bool:
         """Targets narrow the blocks that they name. What those depend on is included whole."""
@@ -86,18 +87,17 @@ class Selection:
         if node is None:
             for key in keys:
                 self.to_read.setdefault(self._provider(key), []).append(key)
-        elif keys and is_visited and self._chooses_provider(node):
+        elif keys and is_visited and self._is_read_later(node):
             self.to_read_later[node] = keys
         elif keys:
             self.to_read.setdefault(node.provider, []).extend(keys)
 
-    def _chooses_provider(self, node: ResourceNode) -> bool:
+    def _is_read_later(self, node: ResourceNode) -> bool:
+        chooses_provider = node.provider_key is not None and self._mode is PlanMode.NORMAL
+        if not chooses_provider and not self._graph.awaited_ephemerals(node):
+            return False
         unsettled = self._state_index.snapshot.unsettled
-        return (
-            node.provider_key is not None
-            and self._mode is PlanMode.NORMAL
-            and all(intent.key.address.block != node.id for intent in unsettled)
-        )
+        return all(intent.key.address.block != node.id for intent in unsettled)
 
     def _provider(self, key: ObjectKey) -> ProviderNode:
         return self._graph.serving(key, self._state_index.objects[key].provider)

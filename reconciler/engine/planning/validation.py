@@ -25,7 +25,15 @@ from reconciler.language.addresses import InstanceKey
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
 from reconciler.language.scope import Scope
 from reconciler.language.types import DYNAMIC, Kind, Type, list_of, map_of, object_of
-from reconciler.language.values import UNKNOWN, Object, Unknown, Value, marks_of, with_marks
+from reconciler.language.values import (
+    UNKNOWN,
+    Object,
+    Unknown,
+    Value,
+    mark_ephemeral,
+    marks_of,
+    with_marks,
+)
 
 
 class _UnknownSymbols(dict[str, Value]):
@@ -144,7 +152,8 @@ class Validator(Evaluation):
         resource, block = node.resource, node.body.schema.block
         attributes = Object({name: Unknown(type_) for name, type_ in block.type.attributes.items()})
         # No attribute is marked, since a module may give a sensitive one to its caller.
-        module.symbols[node.subject] = UNKNOWN if is_repeated(resource) else attributes
+        value = UNKNOWN if is_repeated(resource) else attributes
+        module.symbols[node.subject] = mark_ephemeral(value) if node.is_ephemeral else value
         provider = self.context.providers.unconfigured(node.provider.address.provider)
         # Its value is unknown either way, so a mistake here need not hide those downstream.
         try:

@@ -11,7 +11,7 @@ from reconciler.language.convert import ConversionError, convert
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Severity, error
 from reconciler.language.scope import Scope
 from reconciler.language.types import BOOL, STRING
-from reconciler.language.values import Null, Sensitive, Unknown, unmark
+from reconciler.language.values import HAS_SENSITIVE, Null, Sensitive, Unknown, unmark
 
 
 class Conditions:
@@ -87,7 +87,8 @@ def _message(condition: Condition, scope: Scope) -> str:
     except ConversionError:
         message = Null()
     if isinstance(message, Sensitive):
-        return "The error message holds a sensitive value, so it is not shown."
+        marked = "a sensitive" if message.marks & HAS_SENSITIVE else "an ephemeral"
+        return f"The error message holds {marked} value, so it is not shown."
     if isinstance(message, str):
         return message.strip()
     return "The condition is false, and its error message is not a known string."

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from reconciler.engine.file_digests import FileDigests, FilesOnDisk
 from reconciler.engine.graph.graph import Graph
+from reconciler.engine.leases import Leases
 from reconciler.engine.objects import DecodedObject
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import SourceFiles, Stack
@@ -41,6 +42,7 @@ class Context(Struct, frozen=True, eq=False, kw_only=True):
     cache: EngineCache
     stopping: Event
     aborted: Event
+    leases: Leases
     clock: RevisionClock | None = None
     """Only for a revision of a daemon's stack."""
 

@@ -29,7 +29,6 @@ from reconciler.language.values import (
     has_ephemeral,
     has_sensitive,
     identical,
-    mark,
 )
 
 
@@ -86,6 +85,10 @@ class Evaluation(Walk):
                 value = prepare(variable, None, variable.range)
             else:
                 given = argument.evaluate(module.parent.scope_with(module.names))
+                if not variable.ephemeral and has_ephemeral(given):
+                    detail = f'Set ephemeral = true on the module\'s variable "{variable.name}".'
+                    summary = "Variable does not allow an ephemeral value"
+                    raise error(summary, detail, argument.range)
                 value = prepare(variable, given, argument.range)
             return self._counted(marked_as_declared(variable, value), variable.range)
 
@@ -188,10 +191,15 @@ class Evaluation(Walk):
 
 def _output_value(output: Output, module: ModuleScope) -> Value:
     value = output.value.evaluate(module.scope)
-    if not module.address and has_ephemeral(value):
+    if not module.address and output.ephemeral:
+        detail = "The outputs of the root module are stored in the state, so none can be ephemeral."
+        raise error("Invalid output configuration", detail, output.range)
+    if not output.ephemeral and has_ephemeral(value):
         detail = "It would be stored in the state. Use ephemeralasnull()."
+        if module.address:
+            detail = "Set ephemeral = true on the output, or use ephemeralasnull()."
         raise error("Output does not allow an ephemeral value", detail, output.range)
     if not module.address and not output.sensitive and has_sensitive(value):
         detail = "To export a sensitive value, set sensitive = true on the output."
         raise error("Output refers to sensitive values", detail, output.range)
-    return mark(value) if output.sensitive else value
+    return marked_as_declared(output, value)

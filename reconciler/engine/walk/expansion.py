@@ -15,6 +15,7 @@ from reconciler.language.numbers import whole
 from reconciler.language.scope import Scope
 from reconciler.language.types import BOOL, NUMBER, STRING, Kind, Type
 from reconciler.language.values import (
+    HAS_EPHEMERAL,
     NULL,
     UNKNOWN,
     Null,
@@ -92,7 +93,8 @@ def each_pairs(expression: Expression, scope: Scope) -> Mapping[str, Value]:
     value = expression.evaluate(scope)
     kind = type_of(value).kind
     if isinstance(value, Sensitive):
-        raise _invalid("for_each", "must not be sensitive: its keys become addresses", expression)
+        marked = "ephemeral" if value.marks & HAS_EPHEMERAL else "sensitive"
+        raise _invalid("for_each", f"must not be {marked}: its keys become addresses", expression)
     if isinstance(value, Null):
         raise _invalid("for_each", "must not be null", expression)
     if kind not in (Kind.MAP, Kind.OBJECT, Kind.SET, Kind.DYNAMIC):

@@ -31,7 +31,7 @@ from reconciler.engine.walk.scopes import ModuleScope, marked_as_declared
 from reconciler.language.addresses import InstanceKey, ModulePath, module_prefix
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.scope import Scope
-from reconciler.language.values import Object, Set, Value, identical, mark, rebuilt
+from reconciler.language.values import Object, Set, Value, identical, rebuilt
 
 V = TypeVar("V", bound=Value)
 _SECOND = timedelta(seconds=1)
@@ -146,7 +146,7 @@ class _Moment:
                 return local.expression.evaluate(self.scope(module, {}))
             case OutputNode(output=output):
                 value = output.value.evaluate(self.scope(module, {}))
-                return mark(value) if output.sensitive else value
+                return marked_as_declared(output, value)
             case VariableNode(variable=variable, argument=argument) if argument and module.parent:
                 call, key = self._call(path), module.address[-1].key
                 scope = self.instance_scope(module.parent, call.call, key, module.names)

@@ -14,11 +14,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct, field
 
-from reconciler.configuration.model import Variable
+from reconciler.configuration.model import Output, Variable
 from reconciler.engine.walk.expansion import Names
 from reconciler.language.addresses import InstanceKey, ModuleInstance
 from reconciler.language.scope import Scope
-from reconciler.language.values import Sensitive, Value, mark, unmark
+from reconciler.language.values import Value, mark, mark_ephemeral
 
 T = TypeVar("T")
 Inputs: TypeAlias = Sequence[object] | None
@@ -77,10 +77,9 @@ class ModuleScope(Struct, eq=False):
         return result
 
 
-def marked_as_declared(variable: Variable, value: Value) -> Value:
-    if variable.ephemeral:
-        return Sensitive(unmark(value), ephemeral=True)
-    return mark(value) if variable.sensitive else value
+def marked_as_declared(declared: Variable | Output, value: Value) -> Value:
+    value = mark_ephemeral(value) if declared.ephemeral else value
+    return mark(value) if declared.sensitive else value
 
 
 def interned(key: InstanceKey) -> object:

@@ -21,7 +21,7 @@ from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.instance import Instance
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.language.values import UNKNOWN, Object, Unknown, Value, has_sensitive
+from reconciler.language.values import UNKNOWN, Object, Unknown, Value, has_ephemeral, has_sensitive
 from reconciler.state.model import ObjectKey
 from reconciler.system.file_names import is_ignored, is_log
 
@@ -156,6 +156,8 @@ class SourcePathCollector:
         outputs = paths.redirections() if is_command else set()
         if isinstance(target := unmarked.get(output), str):
             outputs.update(filter(None, [paths.resolve(target)]))
+        if outputs and has_ephemeral(config):
+            outputs = {path for path in outputs if self._context.cache.secrets.redact(path) == path}
         named = dict(self._named(paths, is_command, may_read_module))
         certain = {path for path, is_certain in named.items() if is_certain}
         if certain and has_sensitive(marked := self._context.cache.secrets.mark(config)):

@@ -13,7 +13,6 @@ from msgspec import structs
 
 from reconciler.configuration.decoding import Decoder, empty_object
 from reconciler.configuration.model import ModuleTree, Repeated
-from reconciler.engine.comparing import at_path
 from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.objects import is_write_only, mark_schema
@@ -47,13 +46,15 @@ from reconciler.language.diagnostics import (
 )
 from reconciler.language.scope import Scope
 from reconciler.language.values import (
+    HAS_EPHEMERAL,
     NULL,
     UNKNOWN,
     Object,
     Value,
     has_ephemeral,
     identical,
-    sensitive_paths,
+    mark_ephemeral,
+    marked_paths,
 )
 from reconciler.providers.base import Provider
 from reconciler.state.model import ObjectKey
@@ -66,6 +67,8 @@ class Walk:
     """The state of one pass, which planning and applying steps evaluate and call through."""
 
     condition_severity = Severity.ERROR
+    applying = mark_ephemeral(False)
+    """The value of `terraform.applying`."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -146,6 +149,8 @@ class Walk:
         if node.decoder and isinstance(marked, Object):
             self.source_paths.add(marked, node)
         self.configured.configurations[address] = marked
+        if node.ephemerals:
+            self.context.leases.dependents.add(address.provider)
         with locating_errors(address, node.decoder):
             self.configured[address] = await self.scheduler.call(
                 providers.blocking(address.provider),
@@ -199,7 +204,7 @@ class Walk:
                 config, lambda moment: node.body.decoder.evaluate(moment.instance_scope(*place))
             )
         self.limits.value(config, node.resource.range)
-        if has_ephemeral(config):
+        if has_ephemeral(config) and not node.is_ephemeral:
             _refuse_to_store(node, config)
         self.secrets.learn(config)
         return config
@@ -262,6 +267,8 @@ class Walk:
             "path.cwd": sys.intern(str(stack.started_in or stack.directory)),
             "terraform.workspace": stack.workspace,
             "tofu.workspace": stack.workspace,
+            "terraform.applying": self.applying,
+            "tofu.applying": self.applying,
         }
         call_provider = partial(self._call_provider, tree)
         scope = Scope(self.context.environment, symbols, NO_NAMES, call_provider, address)
@@ -322,8 +329,8 @@ def as_warnings(failure: DiagnosticError) -> list[Diagnostic]:
 
 
 def _refuse_to_store(node: ResourceNode, config: Object) -> None:
-    for path in sensitive_paths(config):
-        if has_ephemeral(at_path(config, path)) and not is_write_only(node.body.schema.block, path):
+    for path in marked_paths(config, HAS_EPHEMERAL):
+        if not is_write_only(node.body.schema.block, path):
             detail = "Only a write-only argument can take one, as all others go into the state."
             raise error(
                 "Invalid use of an ephemeral value", detail, node.body.decoder.range_of(path)

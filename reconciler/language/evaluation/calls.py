@@ -74,9 +74,11 @@ def compile_call(compiler: Compiler, node: nodes.Call) -> Run:
 def _built_in(name: str, where: Range) -> _Invoke | None:
     if name not in functions.NAMES:
         return None
-    call = functions.find(name).call
+    call: _Invoke = functions.find(name).call
     if name in functions.CLOCK or name.startswith("template"):
-        return _positioned(name, call, where)
+        call = _positioned(name, call, where)
+    if name.startswith("file") or name == "templatefile":
+        return _reading(call, 2 if name == "fileset" else 1)
     if name in functions.IMPURE:
         return call
     last: tuple[list[Value], Value] = [], UNKNOWN
@@ -91,6 +93,18 @@ def _built_in(name: str, where: Range) -> _Invoke | None:
             result = call(values, scope)
             last = values, result
         return result
+
+    return invoke
+
+
+def _reading(call: _Invoke, path_arguments: int) -> _Invoke:
+    """The paths that functions read are stored, so an ephemeral one is left out of them."""
+
+    def invoke(values: list[Value], scope: Scope) -> Value:
+        if any(map(has_ephemeral, values[:path_arguments])):
+            environment = structs.replace(scope.environment, paths_read=set())
+            scope = structs.replace(scope, environment=environment)
+        return call(values, scope)
 
     return invoke
 

@@ -8,8 +8,8 @@ from reconciler.language.types import BOOL, DYNAMIC, NUMBER, STRING, Type, list_
 from reconciler.language.unification import convertible
 from reconciler.language.values import (
     HAS_EPHEMERAL,
+    HAS_SENSITIVE,
     HAS_UNKNOWN,
-    Null,
     Sensitive,
     Unknown,
     Value,
@@ -19,6 +19,8 @@ from reconciler.language.values import (
     rebuilt,
     type_of,
     unmark,
+    with_marks,
+    without_ephemeral,
 )
 
 _ANYTHING = Parameter(null=True, unknown=True, untyped=True, marks=True)
@@ -52,12 +54,13 @@ function(_ANYTHING, name="sensitive", nullable=True)(mark)
 
 @function(_ANYTHING, nullable=True)
 def nonsensitive(value: Value) -> Value:
-    return value if marks_of(value) & HAS_EPHEMERAL else unmark(value)
+    return with_marks(marks_of(value) & HAS_EPHEMERAL, unmark(value))
 
 
 @function(_ANYTHING, returns=BOOL)
 def issensitive(value: Value) -> Value:
-    return Unknown(BOOL) if isinstance(unmark(value), Unknown) else isinstance(value, Sensitive)
+    is_known = not isinstance(unmark(value), Unknown)
+    return bool(marks_of(value) & HAS_SENSITIVE) if is_known else Unknown(BOOL)
 
 
 @function(_ANYTHING, nullable=True)
@@ -67,7 +70,8 @@ def ephemeralasnull(value: Value) -> Value:
     if isinstance(value, Unknown):
         return Unknown(value.type)
     if isinstance(value, Sensitive):
-        return Null(type_of(value)) if value.ephemeral else mark(ephemeralasnull(value.value))
+        is_ephemeral = value.marks & HAS_EPHEMERAL
+        return without_ephemeral(value) if is_ephemeral else mark(ephemeralasnull(value.value))
     if isinstance(value, dict):
         return rebuilt(value, {key: ephemeralasnull(item) for key, item in value.items()})
     assert isinstance(value, list)

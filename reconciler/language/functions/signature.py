@@ -19,7 +19,6 @@ from reconciler.language.strings import nfc
 from reconciler.language.types import DYNAMIC, NUMBER, STRING, Kind, Type
 from reconciler.language.unknowns import without_null
 from reconciler.language.values import (
-    HAS_SENSITIVE,
     HAS_UNKNOWN,
     MARKS,
     UNKNOWN,
@@ -155,7 +154,7 @@ def _prepare(value: Value, parameter: Parameter, position: int) -> tuple[Value, 
     except ConversionError as problem:
         raise FunctionError(str(problem), position) from None
     inside, found = flags(value), 0
-    if inside & HAS_SENSITIVE and not parameter.marks:
+    if inside & MARKS and not parameter.marks:
         if not parameter.inner_marks:
             value, found = unmark_deep(value), inside & MARKS
         elif isinstance(value, Sensitive):

@@ -15,6 +15,7 @@ from reconciler.language.values import NULL, Null, Object, Unknown, Value, has_u
 from reconciler.providers.base import (
     ApplyRequest,
     ApplyResult,
+    EphemeralObject,
     Identity,
     OutcomeUnknownError,
     PlanRequest,
@@ -26,6 +27,7 @@ from reconciler.providers.base import (
 )
 from reconciler.providers.plugins import messages, wire
 from reconciler.providers.plugins import protocol_pb2 as pb
+from reconciler.providers.plugins.ephemeral import PluginEphemeralObject
 from reconciler.providers.plugins.messages import CLIENT_CAPABILITIES, Fields, Response, Rpc
 from reconciler.providers.plugins.plugin import Binding, PluginProcesses
 from reconciler.providers.plugins.pool import PooledProcess
@@ -35,6 +37,7 @@ from reconciler.providers.plugins.responses import (
     checked,
     diagnostics_of,
     has_errors,
+    known_object,
     object_from,
     path_of,
     value_of,
@@ -52,7 +55,13 @@ _OperationResponse = (
     | pb.ImportResponse
     | pb.MoveResponse
     | pb.ReadDataResponse
+    | pb.OpenResponse
 )
+_VALIDATIONS = {
+    Mode.MANAGED: messages.VALIDATE_RESOURCE,
+    Mode.DATA: messages.VALIDATE_DATA,
+    Mode.EPHEMERAL: messages.VALIDATE_EPHEMERAL,
+}
 
 
 def _sent(value: Value | ProviderObject | None, type_: Type) -> pb.DynamicValue:
@@ -78,10 +87,7 @@ class PluginClient(Provider):
         self._binding = binding
 
     def validate(self, mode: Mode, type_name: str, config: Object) -> Sequence[Diagnostic]:
-        if mode is Mode.DATA:
-            call, block = messages.VALIDATE_DATA, self._data_block(type_name)
-        else:
-            call, block = messages.VALIDATE_RESOURCE, self._block(type_name)
+        call, block = _VALIDATIONS[mode], self._plugin.schema.types(mode)[type_name].block
         sent = _sent(config, block.type)
         return diagnostics_of(
             self._call(call, type_name=type_name, config=sent, client=CLIENT_CAPABILITIES)
@@ -101,7 +107,7 @@ class PluginClient(Provider):
             )
         raw = {"json": dumps(attributes)}
         response = self._call(messages.UPGRADE_STATE, type_name=type_name, version=version, raw=raw)
-        return self._known(checked(response).state, schema.block)
+        return known_object(checked(response).state, schema.block)
 
     def read(self, type_name: str, requests: Sequence[ReadRequest]) -> Sequence[ReadResult]:
         results = []
@@ -196,7 +202,7 @@ class PluginClient(Provider):
         return ApplyResult(current, response.legacy_types, diagnostics)
 
     def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
-        block = self._data_block(type_name)
+        block = self._plugin.schema.data_sources[type_name].block
         response = self._call(
             messages.READ_DATA,
             type_name=type_name,
@@ -205,7 +211,16 @@ class PluginClient(Provider):
             client=CLIENT_CAPABILITIES,
         )
         # As in OpenTofu, null for no blocks stays null here, and an output can show that.
-        return self._known(self._keep_warnings(response).state, block, normalize=False)
+        return known_object(self._keep_warnings(response).state, block, normalize=False)
+
+    def open_ephemeral(self, type_name: str, config: Object) -> EphemeralObject:
+        block, pooled = self._plugin.schema.ephemeral_resources[type_name].block, self._pooled()
+        sent = _sent(config, block.type)
+        response = self._call_in(
+            pooled, messages.OPEN, type_name=type_name, config=sent, client=CLIENT_CAPABILITIES
+        )
+        opened = self._keep_warnings(response)
+        return PluginEphemeralObject(pooled, type_name, block, opened, self._plugin.warnings)
 
     def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         if isinstance(import_id, str):
@@ -294,11 +309,20 @@ class PluginClient(Provider):
     def _call(
         self, rpc: Rpc[Fields, Response], /, *args: Fields.args, **fields: Fields.kwargs
     ) -> Response:
+        return self._call_in(self._pooled(), rpc, *args, **fields)
+
+    def _call_in(
+        self,
+        pooled: PooledProcess,
+        rpc: Rpc[Fields, Response],
+        /,
+        *args: Fields.args,
+        **fields: Fields.kwargs,
+    ) -> Response:
         """After any error but a mistake in the configuration, the next run gets a new process.
 
         Errors carry no code, and one of them may mean that the credentials have expired.
         """
-        pooled = self._pooled()
         try:
             response = pooled.process.call(rpc, *args, **fields)
         except BaseException:
@@ -319,20 +343,9 @@ class PluginClient(Provider):
     def _block(self, type_name: str) -> BlockSchema:
         return self._plugin.schema.resources[type_name].block
 
-    def _data_block(self, type_name: str) -> BlockSchema:
-        return self._plugin.schema.data_sources[type_name].block
-
     def _meta(self, meta: Value) -> pb.DynamicValue | None:
         block = self._plugin.schema.meta
         return None if block is None else _sent(meta, block.type)
-
-    def _known(
-        self, dynamic: pb.DynamicValue, block: BlockSchema, normalize: bool = True
-    ) -> Object:
-        value = object_from(dynamic, block, normalize)
-        if value is None or has_unknown(value):
-            raise _invalid("The object is null, or has unknown values.")
-        return value
 
     def _provider_object(self, type_name: str, response: _WithObject) -> ProviderObject | None:
         value = object_from(response.state, self._block(type_name))

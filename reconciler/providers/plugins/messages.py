@@ -41,6 +41,7 @@ VALIDATE_RESOURCE = Rpc(
 VALIDATE_DATA = Rpc(
     "ValidateDataResourceConfig", pb.ValidateRequest, pb.Diagnostics, v5="ValidateDataSourceConfig"
 )
+VALIDATE_EPHEMERAL = Rpc("ValidateEphemeralResourceConfig", pb.ValidateRequest, pb.Diagnostics)
 CONFIGURE = Rpc("ConfigureProvider", pb.ConfigureRequest, pb.Diagnostics, v5="Configure")
 UPGRADE_STATE = Rpc("UpgradeResourceState", pb.UpgradeRequest, pb.UpgradeResponse)
 UPGRADE_IDENTITY = Rpc("UpgradeResourceIdentity", pb.UpgradeRequest, pb.UpgradeIdentityResponse)
@@ -50,5 +51,8 @@ APPLY = Rpc("ApplyResourceChange", pb.ApplyRequest, pb.ApplyResponse)
 IMPORT = Rpc("ImportResourceState", pb.ImportRequest, pb.ImportResponse)
 MOVE = Rpc("MoveResourceState", pb.MoveRequest, pb.MoveResponse)
 READ_DATA = Rpc("ReadDataSource", pb.ReadDataRequest, pb.ReadDataResponse)
+OPEN = Rpc("OpenEphemeralResource", pb.OpenRequest, pb.OpenResponse)
+RENEW = Rpc("RenewEphemeralResource", pb.EphemeralRequest, pb.RenewResponse)
+CLOSE = Rpc("CloseEphemeralResource", pb.EphemeralRequest, pb.Diagnostics)
 CALL_FUNCTION = Rpc("CallFunction", pb.CallRequest, pb.CallResponse)
 STOP = Rpc("StopProvider", pb.Empty, pb.Empty, v5="Stop")

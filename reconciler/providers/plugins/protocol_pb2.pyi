@@ -264,7 +264,7 @@ class Entry(_message.Message):
     def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
 
 class SchemaResponse(_message.Message):
-    __slots__ = ("provider", "resources", "data_sources", "diagnostics", "meta", "capabilities", "functions")
+    __slots__ = ("provider", "resources", "data_sources", "diagnostics", "meta", "capabilities", "functions", "ephemeral_resources")
     PROVIDER_FIELD_NUMBER: _ClassVar[int]
     RESOURCES_FIELD_NUMBER: _ClassVar[int]
     DATA_SOURCES_FIELD_NUMBER: _ClassVar[int]
@@ -272,6 +272,7 @@ class SchemaResponse(_message.Message):
     META_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    EPHEMERAL_RESOURCES_FIELD_NUMBER: _ClassVar[int]
     provider: bytes
     resources: _containers.RepeatedCompositeFieldContainer[Entry]
     data_sources: _containers.RepeatedCompositeFieldContainer[Entry]
@@ -279,7 +280,8 @@ class SchemaResponse(_message.Message):
     meta: bytes
     capabilities: ServerCapabilities
     functions: _containers.RepeatedCompositeFieldContainer[Entry]
-    def __init__(self, provider: _Optional[bytes] = ..., resources: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., data_sources: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., meta: _Optional[bytes] = ..., capabilities: _Optional[_Union[ServerCapabilities, _Mapping]] = ..., functions: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ...) -> None: ...
+    ephemeral_resources: _containers.RepeatedCompositeFieldContainer[Entry]
+    def __init__(self, provider: _Optional[bytes] = ..., resources: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., data_sources: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., meta: _Optional[bytes] = ..., capabilities: _Optional[_Union[ServerCapabilities, _Mapping]] = ..., functions: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., ephemeral_resources: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ...) -> None: ...
 
 class IdentitySchemasResponse(_message.Message):
     __slots__ = ("identities", "diagnostics")
@@ -530,6 +532,56 @@ class ReadDataResponse(_message.Message):
     diagnostics: _containers.RepeatedCompositeFieldContainer[Diagnostic]
     deferred: Deferred
     def __init__(self, state: _Optional[_Union[DynamicValue, _Mapping]] = ..., diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., deferred: _Optional[_Union[Deferred, _Mapping]] = ...) -> None: ...
+
+class Timestamp(_message.Message):
+    __slots__ = ("seconds", "nanos")
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    NANOS_FIELD_NUMBER: _ClassVar[int]
+    seconds: int
+    nanos: int
+    def __init__(self, seconds: _Optional[int] = ..., nanos: _Optional[int] = ...) -> None: ...
+
+class OpenRequest(_message.Message):
+    __slots__ = ("type_name", "config", "client")
+    TYPE_NAME_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    type_name: str
+    config: DynamicValue
+    client: ClientCapabilities
+    def __init__(self, type_name: _Optional[str] = ..., config: _Optional[_Union[DynamicValue, _Mapping]] = ..., client: _Optional[_Union[ClientCapabilities, _Mapping]] = ...) -> None: ...
+
+class OpenResponse(_message.Message):
+    __slots__ = ("diagnostics", "renew_at", "result", "private", "deferred")
+    DIAGNOSTICS_FIELD_NUMBER: _ClassVar[int]
+    RENEW_AT_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_FIELD_NUMBER: _ClassVar[int]
+    DEFERRED_FIELD_NUMBER: _ClassVar[int]
+    diagnostics: _containers.RepeatedCompositeFieldContainer[Diagnostic]
+    renew_at: Timestamp
+    result: DynamicValue
+    private: bytes
+    deferred: Deferred
+    def __init__(self, diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., renew_at: _Optional[_Union[Timestamp, _Mapping]] = ..., result: _Optional[_Union[DynamicValue, _Mapping]] = ..., private: _Optional[bytes] = ..., deferred: _Optional[_Union[Deferred, _Mapping]] = ...) -> None: ...
+
+class EphemeralRequest(_message.Message):
+    __slots__ = ("type_name", "private")
+    TYPE_NAME_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_FIELD_NUMBER: _ClassVar[int]
+    type_name: str
+    private: bytes
+    def __init__(self, type_name: _Optional[str] = ..., private: _Optional[bytes] = ...) -> None: ...
+
+class RenewResponse(_message.Message):
+    __slots__ = ("diagnostics", "renew_at", "private")
+    DIAGNOSTICS_FIELD_NUMBER: _ClassVar[int]
+    RENEW_AT_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_FIELD_NUMBER: _ClassVar[int]
+    diagnostics: _containers.RepeatedCompositeFieldContainer[Diagnostic]
+    renew_at: Timestamp
+    private: bytes
+    def __init__(self, diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., renew_at: _Optional[_Union[Timestamp, _Mapping]] = ..., private: _Optional[bytes] = ...) -> None: ...
 
 class FunctionError(_message.Message):
     __slots__ = ("text",)

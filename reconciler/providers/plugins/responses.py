@@ -26,6 +26,7 @@ from reconciler.language.values import (
     Tuple,
     Unknown,
     Value,
+    has_unknown,
     rebuilt,
 )
 from reconciler.providers.plugins import protocol_pb2 as pb
@@ -40,7 +41,13 @@ class HasDiagnostics(Protocol):
 
 
 Checked = TypeVar("Checked", bound=HasDiagnostics)
-_DEFERRABLE = (pb.ReadResponse, pb.PlanResponse, pb.ImportResponse, pb.ReadDataResponse)
+_DEFERRABLE = (
+    pb.ReadResponse,
+    pb.PlanResponse,
+    pb.ImportResponse,
+    pb.ReadDataResponse,
+    pb.OpenResponse,
+)
 
 
 def path_of(path: pb.Path) -> AttributePath:
@@ -104,6 +111,14 @@ def object_from(
     if not isinstance(value, Object):
         return None
     return _normalize(value, block) if normalize else value
+
+
+def known_object(dynamic: pb.DynamicValue, block: BlockSchema, normalize: bool = True) -> Object:
+    value = object_from(dynamic, block, normalize)
+    if value is None or has_unknown(value):
+        detail = f"The object is null, or has unknown values. {PROVIDER_FAULT}"
+        raise error("Provider gave an invalid answer", detail)
+    return value
 
 
 def _normalize(value: Object, block: BlockSchema) -> Object:

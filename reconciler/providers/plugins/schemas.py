@@ -31,7 +31,7 @@ from reconciler.providers.plugins.responses import checked
 from reconciler.system.files import replace_file
 
 T = TypeVar("T")
-_FORMAT = 2
+_FORMAT = 3
 _IRRELEVANT = re.compile(
     r"_|(OLD)?PWD|SHLVL|HOSTNAME|COLUMNS|LINES|TRACEPARENT|(TF_VAR|TF_LOG|TERM|TMUX|SSH).*"
 )
@@ -48,6 +48,7 @@ class EncodedSchemas(Struct, frozen=True):
     meta: bytes
     resources: dict[str, bytes]
     data_sources: dict[str, bytes]
+    ephemeral_resources: dict[str, bytes]
     functions: dict[str, bytes]
     identities: dict[str, bytes]
     plans_deletes: bool
@@ -92,6 +93,7 @@ class Schemas:
             _Lazy(encoded.resources, resource),
             _Lazy(encoded.data_sources, resource),
             resource(encoded.meta).block if encoded.meta else None,
+            _Lazy(encoded.ephemeral_resources, resource),
         )
         self.functions = _Lazy(encoded.functions, pb.Function.FromString)
         self.identities = _Lazy(encoded.identities, _identity)
@@ -165,6 +167,7 @@ def fetch_schemas(process: Process) -> EncodedSchemas:
         response.meta,
         trimmed(response.resources, _SCHEMA[process.protocol]),
         trimmed(response.data_sources, _SCHEMA[process.protocol]),
+        trimmed(response.ephemeral_resources, _SCHEMA[process.protocol]),
         trimmed(response.functions, pb.Function),
         trimmed(identities, pb.IdentitySchema),
         response.capabilities.plan_destroy,

@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.language.values import Object, Sensitive, has_ephemeral
+from reconciler.language.values import Object, Sensitive, has_ephemeral, mark_ephemeral
 from tests.rigs.language import evaluate, problem
 
 
@@ -78,4 +78,4 @@ def test_no_error_quotes_a_sensitive_value(text, tmp_path):
     ],
 )
 def test_what_comes_from_an_ephemeral_value_is_ephemeral(text):
-    assert has_ephemeral(evaluate(text, e=Sensitive("x", ephemeral=True)))
+    assert has_ephemeral(evaluate(text, e=mark_ephemeral("x")))

@@ -1,7 +1,10 @@
+import json
 import re
+from contextlib import closing
 
 import pytest
 
+from tests.rigs.engine import Lab
 from tests.rigs.ssh import Sshd, certify, make_key, public, wait_for
 
 
@@ -101,3 +104,24 @@ def test_host_key_may_be_an_authority(box, tmp_path, options, signer, valid):
             assert attempt(box, connection) == ["in"]
         else:
             assert "Host key mismatch" in rejected(box, server, connection)
+
+
+@pytest.mark.parametrize("ephemeral", [False, True])
+def test_a_key_is_not_recorded_under_an_ephemeral_address(sshd, tmp_path, ephemeral):
+    arguments = {name: json.dumps(value) for name, value in sshd.connection().items()}
+    host, arguments["host"] = arguments["host"], "var.host"
+    lines = "\n".join(f"{name} = {text}" for name, text in arguments.items())
+    with closing(Lab(tmp_path / "stack")) as lab:
+        result = lab.apply(f"""
+        variable "host" {{
+          default   = {host}
+          ephemeral = {json.dumps(ephemeral)}
+        }}
+        resource "terraform_data" "a" {{
+          connection {{
+            {lines}
+          }}
+          provisioner "remote-exec" {{ inline = ["true"] }}
+        }}""")
+    records = result.snapshot.records.objects.values()
+    assert any(record.host_keys for record in records) != ephemeral
