@@ -43,9 +43,13 @@ class RunLauncher:
         return self._loop.snapshot.blocker(name, folder_gone)
 
     def is_current(self, request: RunRequest) -> bool:
+        name, peers = request.status.name, self._services.peers
         # A replica knows that its lock has lapsed before the controller hears of it.
-        is_owned = self._services.peers.owns(request.status.name)
-        return is_owned and self._loop.snapshot.is_current(request)
+        if not peers.owns(name):
+            return False
+        if peers.is_shared:  # Another replica's notice of a pause may be late, or lost.
+            self._stored.read_missed_commands(name)
+        return self._loop.snapshot.is_current(request)
 
     def publish(self, status: StackStatus) -> None:
         self._loop.post(RunProgressed(status))

@@ -57,12 +57,12 @@ class StoredStacks:
         with self._requests_lock:
             self._loop.call(events.PausesChanged(self._table.pauses.read()))
 
-    def read_missed_commands(self) -> None:
+    def read_missed_commands(self, only: str | None = None) -> None:
+        """Passes on the stored commands that the controller lacks, for one stack or for all."""
         with self._requests_lock:
-            for name, requests in self._table.requests().items():
-                if (view := self._loop.snapshot.owned.get(name)) and requests.adds_to(
-                    view.requests
-                ):
+            for name, requests in self._table.requests(only).items():
+                view = self._loop.snapshot.owned.get(name)
+                if view and requests.adds_to(view.requests):
                     self._loop.call(events.Commanded(name, requests))
 
     def read_peers(self, names: Collection[str] | None = None) -> None:

@@ -1,0 +1,21 @@
+"""What a replica does about a change in the database that no notice has announced."""
+
+from contextlib import closing
+
+from reconciler.daemon.database.connection import Database
+from reconciler.daemon.database.pauses import PauseTable
+from reconciler.state.backends.pg_sessions import parse_url
+from tests.rigs.stacks import job
+
+
+def test_a_stored_pause_stops_the_next_apply(cluster, repository):
+    revision = repository.commit({"main.tf": job("first")})
+    stacks = [{"name": "edge", "source": "infra"}]
+    cluster.configure(sources={"infra": {"git": repository.url}}, stacks=stacks)
+    [owner] = cluster.start("a")
+    cluster.settles([owner], 1, revision)
+    with closing(Database.shared(parse_url(cluster.database))) as database:
+        PauseTable(database).pause_stack("edge", "kim")
+    repository.commit({"more.tf": job("second")})
+    owner.reaches("edge", "paused")
+    assert cluster.lines("second.log") == []
