@@ -183,6 +183,7 @@ class Engine:
         return configuration
 
     def store(self) -> StateStore:
+        """Loads the configuration again to find the backend, so it raises if that is broken."""
         try:
             module = self.load().root.module
         except NoConfigurationError:

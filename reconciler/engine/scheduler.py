@@ -220,7 +220,10 @@ def _attempt(job: _Job) -> _Outcome:
 
 
 def ordered(graph: Mapping[Task, Sequence[Task]]) -> tuple[list[Task], list[Task]]:
-    """Sorts the tasks topologically. The second result is a cycle, if there is one."""
+    """Sorts the tasks topologically. The second result is a cycle, if there is one.
+
+    Unlike `graphlib`, it keeps the given order, and only moves a task ahead of one that needs it.
+    """
     order: list[Task] = []
     done: dict[Task, bool] = {}
     for start in graph:

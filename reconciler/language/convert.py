@@ -58,10 +58,10 @@ _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 class ConversionError(ValueError):
     """Says why and where inside the value. It never quotes a value, or a key of a marked one."""
 
-    def __init__(self, reason: str, path: AttributePath = ()) -> None:
+    def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
-        self.path = path
+        self.path: AttributePath = ()
 
     def inside(self, step: str | int) -> ConversionError:
         self.path = (step, *self.path)

@@ -117,9 +117,9 @@ class SourcePoller:
         except Exception:
             self._log.exception("cannot watch the source; it is still polled")
         while not self._closed:
-            self._woken.clear()
             self._guarded_fetch()
             self._woken.wait(self.settings.poll)
+            self._woken.clear()  # Before `_closed` is read, so that `close` is never missed.
 
     def _guarded_fetch(self) -> None:
         try:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.sources.base import SourceError
-from reconciler.sources.git.cache import GitCache
+from reconciler.sources.git.cache import GitCache, GitError
 from reconciler.sources.git.remote import Remote
 from reconciler.sources.store.objects import Entry, Kind, Store
 from reconciler.system import limits
@@ -86,7 +86,7 @@ class LargeFiles:
                 self._cache.run("lfs", "fetch", "origin", commit, access=access)
         except SourceError as failure:
             problem = failure.diagnostics[0]
-            is_from_git = problem.summary == "git lfs failed"
+            is_from_git = isinstance(failure, GitError)
             complaint = problem.detail if is_from_git else f"{problem.summary}. {problem.detail}"
         if failed := {oid: _reason(oid, complaint) for oid in wanted if not self._load(oid)}:
             self._failures |= failed
