@@ -384,7 +384,7 @@ class Engine:
                 self.paths_read = frozenset(context.environment.paths_read)
                 self.source_paths = planner.source_paths.found
                 self.traffic = context.providers.traffic()
-        is_whole = options.mode is PlanMode.NORMAL and options.refresh and not options.targets
+        is_whole = options.mode is PlanMode.NORMAL and options.refresh and not options.is_targeted
         is_known = refresh.is_complete or refresh.earlier is not None
         self._observed = refresh.observed if is_whole and is_known else None
         return draft

@@ -45,6 +45,8 @@ class RefreshScope(StrEnum):
 class PlanOptions(Struct, frozen=True, kw_only=True):
     mode: PlanMode = PlanMode.NORMAL
     targets: tuple[Target, ...] = ()
+    excludes: tuple[Target, ...] = ()
+    """What to leave out, with all that depends on it. Never given together with `targets`."""
     replace: tuple[InstanceAddress, ...] = ()
     variables: tuple[str, ...] = ()
     """The root variables to which a command gives other values than the stack's own."""
@@ -76,6 +78,10 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     def is_check(self) -> bool:
         """The plan looks for what has changed since a daemon's revision was applied in full."""
         return bool(self.revision and self.settled_at) and self.mode is PlanMode.NORMAL
+
+    @property
+    def is_targeted(self) -> bool:
+        return bool(self.targets or self.excludes)
 
 
 class Action(StrEnum):

@@ -74,7 +74,7 @@ def plan_json(plan: Plan) -> Json:
         ),
         "timestamp": plan.time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "applyable": has_changes(plan),
-        "complete": not plan.options.targets,
+        "complete": not plan.options.is_targeted,
         "errored": False,
     }
 

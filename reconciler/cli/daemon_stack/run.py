@@ -83,6 +83,7 @@ class CommandRun:
             options,
             mode=asked.mode,
             targets=asked.targets,
+            excludes=asked.excludes,
             replace=asked.replace,
             variables=self._overridden(),
             refresh=asked.refresh,

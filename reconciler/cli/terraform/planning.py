@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -39,8 +40,9 @@ from reconciler.engine.plan import ApplyResult, Plan, PlanMode, PlanOptions, Ref
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.stack import Stack
 from reconciler.language.address_parsing import parse_instance, parse_target
-from reconciler.language.addresses import Mode
-from reconciler.language.diagnostics import DiagnosticError, error, warning
+from reconciler.language.addresses import Mode, Target
+from reconciler.language.diagnostics import DiagnosticError, Range, error, warning
+from reconciler.language.parsing import read_source
 from reconciler.language.values import identical, unmark_deep
 from reconciler.reports.state_text import learn_secrets
 from reconciler.reports.summary import has_changes
@@ -49,11 +51,12 @@ if TYPE_CHECKING:
     from reconciler.cli.daemon_stack.run import CommandRun
 
 CHANGES_PRESENT = 2
-_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "minimal-refresh", "replace", "target")
+_SELECTING = ("target", "target-file", "exclude", "exclude-file")
+_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "minimal-refresh", "replace", *_SELECTING)
 _TARGETED = warning(
     "Resource targeting is in effect",
     "This plan may leave out changes that the configuration calls for. Plan again without "
-    "--target to see them.",
+    "--target or --exclude to see them.",
 )
 _QUESTIONS = {
     PlanMode.NORMAL: "Do you want to perform these actions{where}?",
@@ -70,6 +73,11 @@ _plan_options: Callable[[Any], Any] = together(
     click.option(
         "--target", multiple=True, metavar="ADDRESS", help="Only this, and what it depends on."
     ),
+    click.option(
+        "--exclude", multiple=True, metavar="ADDRESS", help="Not this, nor what depends on it."
+    ),
+    click.option("--target-file", multiple=True, metavar="FILE", help="Targets, one to a line."),
+    click.option("--exclude-file", multiple=True, metavar="FILE", help="The same for --exclude."),
     switch("--refresh", "If false, trust the state and read no object."),
     click.option("--minimal-refresh", is_flag=True, help="Read only what the changes depend on."),
     json_option,
@@ -171,6 +179,7 @@ def _command_text(session: Session, planned: Plan, plan_file: Path | None) -> st
     options, flags = planned.options, session.flags
     words = ["apply", *([] if options.mode is PlanMode.NORMAL else [f"--{options.mode.value}"])]
     words += [f"--target={target}" for target in options.targets]
+    words += [f"--exclude={target}" for target in options.excludes]
     words += [f"--replace={address}" for address in options.replace]
     words += [f"--var={name}=..." for name in options.variables]
     words += [f"--var-file={name}" for name in flags.var_file]
@@ -211,6 +220,9 @@ def _working(access: Access, as_json: bool) -> Iterator[tuple[Session, View]]:
 
 def _options(
     target: tuple[str, ...],
+    target_file: tuple[str, ...],
+    exclude: tuple[str, ...],
+    exclude_file: tuple[str, ...],
     refresh: bool,
     minimal_refresh: bool,
     destroy: bool,
@@ -225,17 +237,39 @@ def _options(
         clash = ["--minimal-refresh", "--refresh-only" if refresh_only else "--refresh=false"]
     if len(clash) > 1:
         raise error("Incompatible flags", f"Use either {clash[0]} or {clash[1]}, not both.")
+    if (target or target_file) and (exclude or exclude_file):
+        raise error("Incompatible flags", "Use either --target or --exclude, not both.")
+    targets = _addresses(target, target_file)
+    if target_file and not targets:
+        detail = f"{target_file[0]} has no address, and a plan without targets covers everything."
+        raise error("Nothing is targeted", detail)
     replaced = tuple(map(parse_instance, replace))
     if any(address.mode is not Mode.MANAGED for address in replaced):
         raise error("Invalid --replace flag", "Only a managed resource can be replaced.")
     mode = PlanMode.REFRESH_ONLY if refresh_only else PlanMode.NORMAL
     return PlanOptions(
         mode=PlanMode.DESTROY if destroy else mode,
-        targets=tuple(map(parse_target, target)),
+        targets=targets,
+        excludes=_addresses(exclude, exclude_file),
         replace=replaced,
         refresh=refresh,
         refresh_scope=RefreshScope.MINIMAL if minimal_refresh else RefreshScope.ALL,
     )
+
+
+def _addresses(given: tuple[str, ...], files: tuple[str, ...]) -> tuple[Target, ...]:
+    """A file has an address on each line, apart from empty lines and comments."""
+    found = [*map(parse_target, given)]
+    directory = click.get_current_context().ensure_object(Flags).directory
+    for name in files:
+        file = read_source(directory / name, name)
+        for line in re.finditer(r"^[ \t]*([^#\s].*?)[ \t\r]*$", file.text, re.MULTILINE):
+            try:
+                found.append(parse_target(line[1]))
+            except DiagnosticError as failure:
+                where = Range(file, *line.span(1))
+                raise DiagnosticError(*[each.at(where) for each in failure.diagnostics]) from None
+    return tuple(found)
 
 
 def _plan(session: Session, run: CommandRun | None, options: PlanOptions) -> Plan:
@@ -257,7 +291,7 @@ def _plan(session: Session, run: CommandRun | None, options: PlanOptions) -> Pla
 
 def _show(view: View, planned: Plan) -> None:
     view.plan(planned)
-    warnings = [*planned.warnings, *([_TARGETED] if planned.options.targets else [])]
+    warnings = [*planned.warnings, *([_TARGETED] if planned.options.is_targeted else [])]
     view.diagnostics([*map(planned.secrets.clean, warnings)])
 
 

@@ -115,7 +115,8 @@ class _Order:
         providers = [graph.serving(each.change.key, each.change.provider) for each in self._deletes]
         for delete, provider in zip(self._deletes, providers, strict=True):
             self.tasks[delete] += [provider, *self._awaited_ephemerals(delete)]
-        ends = [n for n in graph.select(plan.options.targets) if _is_end(n)] if normal else []
+        selected = graph.select(plan.options.targets, plan.options.excludes) if normal else []
+        ends = [node for node in selected if _is_end(node)]
         needed = [need for each in self._deletes for need in self.tasks[each]]
         roots = [*(need for need in needed if isinstance(need, Node)), *self._publishes, *ends]
         if graph.ephemerals:

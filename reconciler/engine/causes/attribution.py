@@ -55,7 +55,7 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         providers = {**providers, **old.providers}
     new = unfinished = structs.replace(inputs.baseline, trailers=trailers, providers=providers)
     pending = [change for change in plan.changes if change.does_something]
-    is_partial = bool(options.targets) or options.mode is not PlanMode.NORMAL
+    is_partial = options.is_targeted or options.mode is not PlanMode.NORMAL
     changes, uncertain = plan.changes, frozenset[ObjectKey]()
     if pending or is_partial:
         finder = _CauseFinder(draft, old, inputs)

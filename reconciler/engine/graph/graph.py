@@ -104,18 +104,38 @@ class Graph:
                 unvisited += node.needs
         return found
 
-    def select(self, targets: Sequence[Target]) -> list[Node]:
+    def select(self, targets: Sequence[Target], excludes: Sequence[Target] = ()) -> list[Node]:
         """The nodes that a run starts from. A provider is configured only if something needs it."""
-        if not targets:
+        if not (targets or excludes):
             return [n for n in self.order if not isinstance(n, ProviderNode | ModuleNode)]
-        chosen: list[Node] = [n for n in self.resources.values() if is_targeted(n, targets)]
-        included = {node.id for node in self.closure(chosen)}
+        if targets:
+            chosen: list[Node] = [n for n in self.resources.values() if is_targeted(n, targets)]
+            included = {node.id for node in self.closure(chosen)}
+        else:
+            named, whole = (
+                self.named_by(excludes),
+                self.named_by(list(filter(_has_no_key, excludes))),
+            )
+            chosen = [
+                node
+                for node in self.resources.values()
+                if node.id not in whole and node.upstream.isdisjoint(named)
+            ]
+            included = {node.id for node in chosen} - named
         return chosen + [
             node
             for node in self.order
             if isinstance(node, OutputNode) and not node.tree.path
             if node.upstream and node.upstream <= included
         ]
+
+    def named_by(self, targets: Sequence[Target]) -> set[str]:
+        """The blocks of which any instance may be among the targets."""
+        return {node.id for node in self.resources.values() if is_targeted(node, targets)}
+
+
+def _has_no_key(target: Target) -> bool:
+    return target.key is None and all(step.key is None for step in target.module)
 
 
 def is_targeted(node: ResourceNode, targets: Sequence[Target]) -> bool:

@@ -100,10 +100,12 @@ def _outputs(draft: Draft) -> Iterator[OutputChange]:
         after = walk.outputs.get(name, NULL)
         if options.mode is PlanMode.DESTROY:
             destroyed = (
-                node is None or not options.targets or not node.upstream.isdisjoint(draft.pending)
+                node is None
+                or not options.is_targeted
+                or not node.upstream.isdisjoint(draft.pending)
             )
             after = NULL if destroyed else before
-        elif name not in walk.outputs and (node or options.targets):
+        elif name not in walk.outputs and (node or options.is_targeted):
             continue
         elif node and has_unknown(after):
             stays = options.mode is not PlanMode.NORMAL or draft.has_unrecorded_values(node)

@@ -240,6 +240,6 @@ def _watched_changes(draft: Draft, instance: Instance, trigger: ReplaceTrigger) 
     address = address._replace(key=instance_key(trigger.key, module.scope_with(instance.names)))
     if change := draft.changes.get(ObjectKey(address)):
         return [change]
-    if draft.options.targets:
+    if draft.options.is_targeted:
         return ()
     raise error("Invalid replace_triggered_by", f"There is no instance {address}.", trigger.range)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.siblings import check_own_references
-from reconciler.engine.plan import PlanMode, PlanOptions
+from reconciler.engine.plan import CheckStatus, PlanMode, PlanOptions
 from reconciler.engine.planning.data_sources import plan_read
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.ephemeral import plan_ephemeral
@@ -30,6 +30,9 @@ from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode
 from reconciler.language.diagnostics import DiagnosticError, Severity, error, warning
 from reconciler.language.values import UNKNOWN, Value
 from reconciler.state.model import ObjectKey
+
+_UNCHECKED = {PlanMode.NORMAL: CheckStatus.PASS, PlanMode.DESTROY: CheckStatus.UNKNOWN}
+"""The status of conditions that were not evaluated: they have no instances, or nothing needs them."""
 
 
 class StaleDraftError(Exception):
@@ -55,8 +58,8 @@ class Planner(Evaluation):
             self.scheduler.walk(dict.fromkeys(self._blocks_to_remove(), ()), self._remove)
         if not self._failed() and self._options.mode is PlanMode.NORMAL:
             self._check_addresses()
-            if not self._options.targets:
-                self.conditions.pass_unused(self.graph.order)
+        if not self._options.is_targeted and self._options.mode in _UNCHECKED:
+            self.conditions.note_unchecked(self.graph.order, _UNCHECKED[self._options.mode])
         self.scheduler.walk({"refresh": ()}, lambda _: confirm(self.draft, self._failed()))
         if self._options.mode is PlanMode.REFRESH_ONLY:
             self.draft.add_moves()
@@ -127,7 +130,7 @@ class Planner(Evaluation):
     async def _instance(self, instance: Instance, values: dict[InstanceKey, Value]) -> None:
         draft, node, key = self.draft, instance.node, instance.key
         draft.declared.add(address := key.address)
-        if self._options.targets and not self._selection.includes(node, address):
+        if self._options.is_targeted and not self._selection.includes(node, address):
             return
         try:
             if address.mode is Mode.MANAGED:
@@ -186,7 +189,7 @@ class Planner(Evaluation):
         draft = self.draft
         draft.state_index.moves.check_vacated(draft.declared)
         for address, node in self._imports_from.items():
-            if address not in draft.declared and not self._options.targets:
+            if address not in draft.declared and not self._options.is_targeted:
                 detail = f"The configuration has no instance {address} to import into."
                 raise error("Import target does not exist", detail, node.block.range)
         for address in self._options.replace:

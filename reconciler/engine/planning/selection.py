@@ -1,7 +1,8 @@
 """What a plan covers: the nodes that it visits, and the objects that it reads and may delete.
 
 Without targets that is everything. Targets bring in what they depend on or, in a destroy, what
-depends on them.
+depends on them. Exclusions work the other way round: they also leave out what depends on them or,
+in a destroy, what they depend on.
 """
 
 from __future__ import annotations
@@ -32,8 +33,12 @@ class Selection:
             for block, keys in (state_index.by_block.items() if self._targets else ())
             if any(self._is_target(key.address) for key in keys)
         }
-        blocks = [] if self._mode is PlanMode.DESTROY else self._graph.select(self._targets)
-        visited = self._visited_from(blocks) if self._targets else None
+        self._excludes = options.excludes
+        self._excluded_blocks = self._graph.named_by(self._excludes) if self._excludes else set()
+        self._spared_blocks = self._needed_by_excluded() if self._excludes else set()
+        is_destroy = self._mode is PlanMode.DESTROY
+        blocks = [] if is_destroy else self._graph.select(self._targets, self._excludes)
+        visited = self._visited_from(blocks) if options.is_targeted else None
         for block, keys in state_index.by_block.items():
             if keys[0].address.mode is Mode.MANAGED:
                 self._add_objects(self._graph.resources.get(block), keys, visited)
@@ -45,6 +50,9 @@ class Selection:
     def includes(self, node: ResourceNode, address: InstanceAddress) -> bool:
         """Targets narrow the blocks that they name. What those depend on is included whole."""
         targets = self._targets
+        if self._excludes:
+            # A destroy visits only what its providers are configured from, and needs all of that.
+            return self._mode is PlanMode.DESTROY or not self._is_left_out(node, address)
         if not targets or not is_targeted(node, targets) or self._is_target(address):
             return True
         is_awaited = self._mode is PlanMode.NORMAL and address.key == awaited_key(node)
@@ -52,13 +60,43 @@ class Selection:
 
     def may_delete(self, key: ObjectKey) -> bool:
         """Whether the plan covers a stored object that belongs to no visited block."""
+        if self._excludes:
+            is_spared = key.address.block in self._spared_blocks
+            return self._would_delete(key) and not (is_spared or self._stays(key))
         if not self._targets or self._is_target(key.address):
             return True
         if self._mode is not PlanMode.DESTROY:
             return False
+        return not self._upstream(key).isdisjoint(self._targeted_blocks)
+
+    def _upstream(self, key: ObjectKey) -> set[str]:
         node = self._graph.resources.get(key.address.block)
-        upstream = {*self._state_index.objects[key].dependencies, *(node.upstream if node else ())}
-        return not upstream.isdisjoint(self._targeted_blocks)
+        return {*self._state_index.objects[key].dependencies, *(node.upstream if node else ())}
+
+    def _would_delete(self, key: ObjectKey) -> bool:
+        return self._mode is PlanMode.DESTROY or key.address.block not in self._graph.resources
+
+    def _stays(self, key: ObjectKey) -> bool:
+        """Whether the object is excluded, or its provider is configured from what is."""
+        if self._is_excluded(key.address):
+            return True
+        if self._mode is PlanMode.DESTROY or key.address.mode is Mode.DATA:
+            return False
+        return not self._provider(key).upstream.isdisjoint(self._excluded_blocks)
+
+    def _needed_by_excluded(self) -> set[str]:
+        """The blocks whose objects may be deleted only after an object that stays."""
+        staying = filter(self._stays, filter(self._would_delete, self._state_index.objects))
+        return {block for key in staying for block in self._upstream(key)}
+
+    def _is_left_out(self, node: ResourceNode, address: InstanceAddress) -> bool:
+        awaited = awaited_key(node)
+        return self._is_excluded(address) or (
+            awaited is not None and self._is_excluded(address._replace(key=awaited))
+        )
+
+    def _is_excluded(self, address: InstanceAddress) -> bool:
+        return any(each.contains(address) for each in self._excludes)
 
     def _is_target(self, address: InstanceAddress) -> bool:
         return any(target.contains(address) for target in self._targets)

@@ -25,12 +25,12 @@ class Conditions:
     def results(self) -> list[CheckResult]:
         return list(self._results.values())
 
-    def pass_unused(self, nodes: Iterable[Node]) -> None:
-        """Records a pass for each block that has conditions and no instances."""
+    def note_unchecked(self, nodes: Iterable[Node], status: CheckStatus) -> None:
+        """Records this status for each block that has conditions and no result yet."""
         checked = {block for block, _ in self._results}
         for node in nodes:
             if (kind := _kind_of_checks(node)) and node.id not in checked:
-                self._results[node.id, ""] = CheckResult(kind, node.id, "", CheckStatus.PASS)
+                self._results[node.id, ""] = CheckResult(kind, node.id, "", status)
 
     def check(
         self,

@@ -156,6 +156,7 @@ def test_a_held_plan_is_not_applied_in_parts(daemon, repository):
     repository.commit({"more.tf": None})
     daemon.once(code=2)
     refused(daemon, "The daemon holds a plan", *APPLY, "-target=terraform_data.b")
+    refused(daemon, "The daemon holds a plan", *APPLY, "-exclude=terraform_data.c")
     refused(daemon, "--refresh=false", *APPLY, "-refresh=false")
     refused(daemon, "--minimal-refresh", *APPLY, "-minimal-refresh")
 
