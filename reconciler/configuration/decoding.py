@@ -110,6 +110,16 @@ class Decoder:
                 parts.append(f"{name} {' '.join(heads)} {{{child.decoder.text}}}")
         return "\n".join(parts)
 
+    def references_in(self, name: str) -> Sequence[Reference]:
+        """The references of one argument, or of all the nested blocks of one type."""
+        if name in self._arguments:
+            return self._arguments[name].expression.references
+        found: list[Reference] = []
+        for child in self._children.get(name, ()):
+            found += child.for_each.references if child.for_each else ()
+            found += [each for each in child.decoder.references if each.steps[0] != child.iterator]
+        return found
+
     def evaluate(self, scope: Scope) -> Object:
         layout = self._layout
         result = Object(layout.empty)

@@ -35,6 +35,7 @@ from reconciler.reports.json_values import (
     values_json,
     where_is,
 )
+from reconciler.reports.relevant_attributes import relevant_attributes
 from reconciler.reports.summary import has_changes
 from reconciler.state.model import ObjectKey
 
@@ -70,6 +71,7 @@ def plan_json(plan: Plan) -> Json:
             output_changes={output.name: _output_change(output) for output in plan.outputs},
             prior_state=prior if "values" in prior else None,
             configuration=configuration_json(plan),
+            relevant_attributes=relevant_attributes(plan),
             checks=_checks(plan.checks),
         ),
         "timestamp": plan.time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -130,5 +130,20 @@ def test_the_plan(both):
     )
     for plan in (ours, theirs):
         plan["prior_state"] = plan["prior_state"]["values"]["root_module"]
-    for field in theirs.keys() - {"terraform_version", "timestamp", "relevant_attributes"}:
+        plan["relevant_attributes"] = sorted(set(map(json.dumps, plan["relevant_attributes"])))
+    for field in theirs.keys() - {"terraform_version", "timestamp"}:
         assert ours[field] == theirs[field], field
+
+
+def test_a_destroy_plan_lists_its_checks_as_undecided(both):
+    project, tofu = both
+    project.run("plan", "-destroy", "-out=ours")
+    tofu("plan", "-destroy", "-out=theirs")
+    ours, theirs = (
+        {check["address"]["to_display"]: check["status"] for check in plan["checks"]}
+        for plan in (
+            project.json("show", "-json", "ours"),
+            json.loads(tofu("show", "-json", "theirs")),
+        )
+    )
+    assert ours == theirs

@@ -5,14 +5,14 @@ from decimal import Decimal
 
 # These say when and by what a plan was made, or only one of the two programs writes them.
 IGNORED = {
-    *[(name,) for name in ("timestamp", "applyable", "complete", "relevant_attributes")],
+    *[(name,) for name in ("timestamp", "applyable", "complete")],
     ("terraform_version",),
     ("prior_state", "terraform_version"),
     # OpenTofu puts outputs that it has only planned among those of the prior state.
     ("prior_state", "values", "outputs"),
 }
 # OpenTofu writes these lists in no particular order.
-UNORDERED = {"replace_paths", "references", "problems", "depends_on"}
+UNORDERED = {"replace_paths", "references", "problems", "depends_on", "relevant_attributes"}
 ABSENT = "(absent)"
 
 
