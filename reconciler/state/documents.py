@@ -101,8 +101,9 @@ class StateDocuments:
 
     def _save_state(self, state: State) -> None:
         if state is not self.state:
-            lineage = self.state.lineage or random_id()
-            state = structs.replace(state, lineage=lineage, serial=self.state.serial + 1)
+            lineage = state.lineage or self.state.lineage or random_id()
+            serial = max(state.serial, self.state.serial) + 1
+            state = structs.replace(state, lineage=lineage, serial=serial)
             self._write_content(Part.STATE, self.encoder.encode(state), state.serial, lineage)
             self.state = state
 

@@ -32,6 +32,7 @@ from reconciler.state.model import (
     Record,
     Records,
     Snapshot,
+    State,
     StoredObject,
     StoredOutput,
     Teardown,
@@ -221,6 +222,14 @@ class Transaction:
             return retry(write, StorageError, COMMIT_PAUSES, timeout=COMMIT_SECONDS)
         except (StorageError, LostLockError) as failure:
             raise type(failure)(*failure.diagnostics, *self._what_is_kept()) from None
+
+    def overwrite(self, state: State, records: Records) -> None:
+        """Replaces everything, the lineage too, in place of any other change and of a commit."""
+        self._journal.confirm()
+        # The state goes first, so that a write which fails costs no object its record.
+        self._documents.save(state, self._documents.records)
+        self._documents.save(self._documents.state, records)
+        self._restart_journal()
 
     def fold_recovered(self) -> None:
         """Starts from an empty journal, so that a journal never mixes the results of two runs."""

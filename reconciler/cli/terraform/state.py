@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 
 import click
@@ -16,6 +17,7 @@ from reconciler.language.addresses import InstanceAddress, Target
 from reconciler.language.diagnostics import DiagnosticError, error, suggest
 from reconciler.reports.lines import counted, printable
 from reconciler.reports.state_text import learn_secrets, object_lines
+from reconciler.state import pushing
 from reconciler.state.format import encode_state
 from reconciler.state.model import ObjectKey, State
 from reconciler.state.store import Transaction
@@ -66,6 +68,40 @@ def pull() -> None:
         stored = session.engine.store().read().state
     if stored.lineage:
         write(encode_state(stored).decode())
+
+
+@state.command()
+@click.argument("path", type=click.Path(dir_okay=False, allow_dash=True))
+@click.option("--force", is_flag=True, help="Push an older or an unrelated state all the same.")
+@lock_options
+@stack_options
+def push(path: str, force: bool) -> None:
+    """Replace the state with a file's, or with standard input if PATH is "-"."""
+    with open_session(Access.WRITE, asks=False) as session:
+        is_piped, say = path == "-", session.terminal.say
+        data = (
+            sys.stdin.buffer.read() if is_piped else (session.flags.directory / path).read_bytes()
+        )
+        name = "standard input" if is_piped else path
+        pushed = pushing.read_pushed(data, name, session.engine.store().codec)
+        with session.lock_state("state push") as edit:
+            current = edit.snapshot.state
+            if not force:
+                pushing.check_successor(pushed, current)
+            if current.lineage and pushing.is_same(pushed, current):
+                say("The stored state is the same already.")
+                return
+            learn_secrets(pushed, learn_secrets(current, session.engine.secrets))
+            lost = ", ".join(map(str, pushing.forgotten(pushed, current)))
+            summary = f"Pushed a state with {counted(len(pushed.objects), 'object')}"
+            summary += f", and forgot {lost}" if lost else ""
+            command = "state push --force" if force else "state push"
+            with session.recording(command, summary, current), session.stoppable():
+                edit.overwrite(pushed, pushing.records_after(pushed, edit.snapshot))
+        say(printable(f"{summary}."))
+        if session.daemon_stack and current.lineage not in ("", pushed.lineage):
+            accept = f"reconciler resume --accept {session.daemon_stack.name}"
+            say(f"It has another lineage, so the daemon stops the stack until `{accept}`.")
 
 
 @state.command()

@@ -1,3 +1,6 @@
+import copy
+import json
+
 import pytest
 
 WITH_TEARDOWN = """
@@ -111,3 +114,47 @@ def test_init_moves_the_state_to_a_changed_backend(project):
 
 def test_a_lock_is_not_released_without_approval(project):
     assert "--force" in project.run("force-unlock", "some-id", code=1).stderr
+
+
+def test_a_push_takes_only_a_newer_state_of_the_same_lineage_unless_it_is_forced(project):
+    def push(state, *flags, code=0):
+        done = project.run("state", "push", *flags, "-", stdin=json.dumps(state), code=code)
+        return done.stdout + done.stderr
+
+    project.apply(WITH_TEARDOWN)
+    whole = project.json("state", "pull")
+    edited = copy.deepcopy(whole)
+    edited["resources"][0]["instances"][0]["attributes"]["id"] = "another"
+    assert "the same already" in push(whole)
+    assert "is not newer" in push(edited, code=1)
+    assert "is older" in push(edited | {"serial": 0}, code=1)
+    assert "unrelated" in push(edited | {"lineage": "other", "serial": 9}, code=1)
+    assert "is empty" in project.run("state", "push", "-force", "-", code=1).stderr
+    assert project.json("state", "pull") == whole
+
+    assert "forgot terraform_data.a[0]." in push(edited | {"lineage": "other"}, "-force")
+    assert project.json("state", "pull") == edited | {
+        "lineage": "other",
+        "serial": whole["serial"] + 1,
+    }
+    project.apply('resource "terraform_data" "b" {}')
+    assert (project.path / "torn-down").read_text() == "1\n"
+
+
+def test_a_pushed_state_is_stored_encrypted_and_may_be_so_itself(project):
+    project.env["TF_ENCRYPTION"] = """
+    key_provider "pbkdf2" "k" {
+      passphrase = "sixteen characters or more"
+      iterations = 200000
+    }
+    method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+    state { method = method.aes_gcm.m }
+    """
+    project.apply(WITH_TEARDOWN)
+    stored = project.path / "terraform.tfstate"
+    project.write(stored.read_text(), "encrypted")
+    project.write(project.run("state", "pull").stdout, "clear")
+    for name in ("encrypted", "clear"):
+        project.run("state", "rm", "terraform_data.b")
+        project.run("state", "push", "-force", name)
+        assert "terraform_data.b" in listed(project) and "terraform_data" not in stored.read_text()
