@@ -56,6 +56,7 @@ SECTIONS = {
     },
     "Its state": {
         "state": ("terraform.state:state", "List, show, move and remove stored objects."),
+        "import": ("terraform.planning:import_object", "Take over an existing object."),
         "workspace": (
             "terraform.workspace:workspace",
             "Keep several states for one configuration.",

@@ -35,16 +35,15 @@ UNSUPPORTED = {
     "force-copy": "Use --migrate-state, which asks nothing.",
     "plan": "",
     **dict.fromkeys(("concise", "consolidate-errors", "consolidate-warnings", "deprecation"), ""),
-    **dict.fromkeys(("draw-cycles", "from-module", "generate-config-out", "get", "type"), ""),
+    **dict.fromkeys(("draw-cycles", "from-module", "get", "type"), ""),
     **dict.fromkeys(("ignore-remote-version", "json-into", "lockfile", "module-depth"), ""),
     **dict.fromkeys(("no-tests", "suppress-forget-errors", "test-directory"), ""),
 }
 UNSUPPORTED_COMMANDS = {
-    "import": "Use an import block.",
     "refresh": 'Use "reconciler apply --refresh-only".',
     "get": 'Use "reconciler init".',
     **dict.fromkeys(("fmt", "login", "logout", "metadata", "providers", "test"), _OPENTOFU),
-    **dict.fromkeys(("state push", "state replace-provider", "workspace delete"), _OPENTOFU),
+    **dict.fromkeys(("state replace-provider", "workspace delete"), _OPENTOFU),
 }
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d+(?:\.\d+)?)(ms|s|m|h)"

@@ -28,7 +28,7 @@ from reconciler.configuration.tree_checks import check_arguments, check_tree
 from reconciler.configuration.versions import Constraints
 from reconciler.language.addresses import ModulePath
 from reconciler.language.body import Expression
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, suggest
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, SourceFile, error, suggest
 from reconciler.language.parsing import ParseCache
 from reconciler.language.scope import Scope
 from reconciler.language.values import Null, Sensitive, Value
@@ -65,11 +65,18 @@ class Loader:
         self._last: Configuration | None = None
 
     def load(
-        self, inputs: Sequence[Input] = (), workspace: str = "default", upgrade: bool = False
+        self,
+        inputs: Sequence[Input] = (),
+        workspace: str = "default",
+        upgrade: bool = False,
+        extra: SourceFile | None = None,
     ) -> Configuration:
-        """Installs remote modules as needed. Raises DiagnosticError with every error found."""
+        """Installs remote modules as needed. Raises DiagnosticError with every error found.
+
+        `extra` is read as if it were in the root module's folder.
+        """
         refuse_unsupported_settings(self.directory, self.environment)
-        walk = _Walk(self, self._folders, workspace, upgrade)
+        walk = _Walk(self, self._folders, workspace, upgrade, extra=extra)
         root = walk.run(inputs, self._last.root if self._last else None)
         self._folders = {directory: self._folders[directory] for directory in walk.modules}
         problems, folders, linked = walk.problems, walk.editable_folders, walk.linked_folders
@@ -95,6 +102,10 @@ class Loader:
             check_tree(root, problems)
         problems.found = [without_credentials(found) for found in problems.found]
         return Configuration(root, walk.editable_folders, problems.settle())
+
+    def root_module(self) -> Module:
+        """Reads the root folder alone, as far as it can be read. `load` reports its mistakes."""
+        return Folder(self.parser).read(read_files(self.directory, ".", Problems())).module
 
     def freeze(self, configuration: Configuration) -> bytes:
         return frozen.freeze(configuration)
@@ -126,7 +137,9 @@ class _Walk:
         workspace: str,
         upgrade: bool,
         local_only: bool = False,
+        extra: SourceFile | None = None,
     ) -> None:
+        self._extra = extra
         self.problems = Problems()
         self.modules: dict[str, Module] = {}
         self._editable: set[str] = set()
@@ -168,6 +181,8 @@ class _Walk:
         if directory not in self.modules:
             problems = Problems()
             sources = read_files(self._loader.directory, directory, problems)
+            if self._extra and directory == ".":
+                sources.append(self._extra)
             reading = self._folders.setdefault(directory, Folder(self._loader.parser)).read(sources)
             problems.extend(reading.diagnostics)
             if problems.failed:

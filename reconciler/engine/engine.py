@@ -37,6 +37,7 @@ from reconciler.engine.named_paths import SourcePaths
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanMode, PlanOptions
 from reconciler.engine.planning.assembly import assemble
 from reconciler.engine.planning.draft import Draft
+from reconciler.engine.planning.importer import Importer
 from reconciler.engine.planning.observations import Observations
 from reconciler.engine.planning.planner import Planner, StaleDraftError
 from reconciler.engine.planning.refresh import Refresh
@@ -48,7 +49,7 @@ from reconciler.engine.walk.context import Context, EngineCache
 from reconciler.engine.walk.state_index import StateIndex, stored_types
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ProviderAddress
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, checked, error
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, SourceFile, checked, error
 from reconciler.language.scope import EvalEnvironment
 from reconciler.language.types import DYNAMIC
 from reconciler.language.values import UNKNOWN, Unknown, Value, unmark
@@ -88,6 +89,8 @@ class Engine:
         """The paths of the source that their arguments named."""
         self.traffic: Mapping[ProviderAddress, Traffic] = {}
         """Of the last plan, even if it failed."""
+        self.generated: SourceFile | None = None
+        """Generated configuration, which is planned as if it were in the stack's folder."""
         self._host = providers
         self._clock = clock
         self._cache = EngineCache()
@@ -125,11 +128,15 @@ class Engine:
             time, identity = self._clock(), self._identity(configuration, options)
             find = partial(identity.values_in, snapshot.records.kept, time)
             clock = RevisionClock(find) if options.revision else None
-            with self._running(configuration, snapshot, variables, time, clock) as context:
+            is_import = options.mode is PlanMode.IMPORT
+            with self._running(
+                configuration, snapshot, variables, time, clock, is_import
+            ) as context:
                 draft = self._draft(context, snapshot, options)
                 early = [*configuration.warnings, *warnings, *snapshot.warnings]
                 plan = assemble(draft, [*early, *context.providers.warnings])
-                plan = self._with_causes(plan, draft) if self.stack.source_root else plan
+                if self.stack.source_root and not is_import:
+                    plan = self._with_causes(plan, draft)
                 # Only now, since finding the causes uses the providers again.
                 context.leases.close()
                 checked(context.leases.failures)
@@ -156,6 +163,7 @@ class Engine:
                 variables,
                 plan.time,
                 clock_for_apply(plan, transaction),
+                plan.options.mode is PlanMode.IMPORT,
             ) as context,
         ):
             context.environment.now = self._clock
@@ -175,10 +183,27 @@ class Engine:
                 self._observed = observed
             return result
 
+    def generate_configuration(self) -> str:
+        """Returns `resource` blocks for the `import` blocks that have none, or else nothing."""
+        from reconciler.engine.planning.generation import Generator, empty_blocks, without_resource
+
+        with self._without_secrets():
+            if not (wanted := without_resource(self.loader.root_module())):
+                return ""
+            self.generated = empty_blocks(list(wanted.values()))
+            try:
+                configuration, snapshot = self.load(), self.store().read()
+            finally:
+                self.generated = None
+            variables, time = self._variables(configuration)[0], self._clock()
+            with self._running(configuration, snapshot, variables, time, None, True) as context:
+                return Generator(context, self._state_index(snapshot, context), wanted).generate()
+
     def load(self, upgrade: bool = False) -> Configuration:
         if missing := self.stack.missing_file:
             raise NoConfigurationError(Diagnostic("No variable file", f"{missing} is gone."))
-        configuration = self.loader.load(self.stack.inputs, self.stack.workspace, upgrade)
+        stack = self.stack
+        configuration = self.loader.load(stack.inputs, stack.workspace, upgrade, self.generated)
         self.secrets.use(configuration)
         return configuration
 
@@ -371,10 +396,11 @@ class Engine:
 
     def _draft(self, context: Context, snapshot: Snapshot, options: PlanOptions) -> Draft:
         refresh = Refresh(context, snapshot, options, self._observed)
+        kind = Importer if options.mode is PlanMode.IMPORT else Planner
         for attempt in count(1):
             if attempt > _MINIMAL_DRAFTS:
                 refresh.read_everything()
-            planner = Planner(context, self._state_index(snapshot, context), options, refresh)
+            planner = kind(context, self._state_index(snapshot, context), options, refresh)
             try:
                 draft = planner.plan()
                 break
@@ -442,13 +468,16 @@ class Engine:
         variables: Mapping[str, Value],
         time: datetime | None,
         clock: RevisionClock | None = None,
+        without_arguments: bool = False,
     ) -> Iterator[Context]:
         stack = self.stack
         providers = self._in_use = self._host.open(self._request(configuration, snapshot))
         leases = self._leases = Leases()
         try:
             graph = self._graph
-            if graph is None or not graph.fits(configuration, providers):
+            if without_arguments:
+                graph = Graph(configuration, providers, without_arguments=True)
+            elif graph is None or not graph.fits(configuration, providers):
                 graph = self._graph = Graph(
                     configuration, providers, graph.bodies if graph else None
                 )

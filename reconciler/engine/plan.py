@@ -32,6 +32,8 @@ class PlanMode(StrEnum):
     NORMAL = "normal"
     DESTROY = "destroy"
     REFRESH_ONLY = "refresh-only"
+    IMPORT = "import"
+    """Only stores the object that has `import_id`, at the address of the one target."""
 
 
 class RefreshScope(StrEnum):
@@ -48,6 +50,7 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     excludes: tuple[Target, ...] = ()
     """What to leave out, with all that depends on it. Never given together with `targets`."""
     replace: tuple[InstanceAddress, ...] = ()
+    import_id: str = ""
     variables: tuple[str, ...] = ()
     """The root variables to which a command gives other values than the stack's own."""
     refresh: bool = True

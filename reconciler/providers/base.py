@@ -8,7 +8,7 @@ the engine finds the source line. Calls to a blocking provider come from several
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -164,6 +164,10 @@ class Provider(ABC):
     def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         """Finds an object by its id or identity. The engine reads it next."""
         raise error("Import is not supported", f"Objects of type {type_name} cannot be imported.")
+
+    def unsupported_arguments(self, type_name: str) -> Iterable[tuple[str, ...]]:
+        """The names that lead to each argument which a built-in leaves to the plugin."""
+        return ()
 
     def move(
         self,

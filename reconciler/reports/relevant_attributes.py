@@ -16,7 +16,6 @@ from reconciler.engine.plan import Action, Plan
 from reconciler.language.addresses import (
     InstanceAddress,
     InstanceKey,
-    Mode,
     ModuleInstance,
     ModuleStep,
     resource_subject,
@@ -62,7 +61,7 @@ class _Tracer:
         self._decoder = cache(self._read)
 
     def attribute(self, use: _Use) -> tuple[InstanceAddress, _Steps] | None:
-        """Returns the instance and the path in it that a reference names, if it is to a resource."""
+        """Returns the instance and the path in it that a reference to a resource names."""
         tree = self._tree(use.module)
         if tree is None or (resource := tree.module.resources.get(use.subject)) is None:
             return None
@@ -108,8 +107,7 @@ class _Tracer:
 
     def _read(self, tree: ModuleTree, resource: Resource) -> Decoder:
         schema = self._schemas[tree.module.provider_address(resource.provider.name)]
-        types = schema.data_sources if resource.mode is Mode.DATA else schema.resources
-        return Decoder(resource.body, types[resource.type].block)
+        return Decoder(resource.body, schema.types(resource.mode)[resource.type].block)
 
 
 def _split_key(block: Repeated, steps: _Steps) -> tuple[InstanceKey, _Steps]:

@@ -44,8 +44,8 @@ def test_chdir_goes_before_or_after_the_command_and_paths_follow_it(project):
         ("apply -lock=false", "--lock=false is not supported"),
         ("apply -target a.b saved", "--target cannot be used with a saved plan"),
         ("aply", 'Did you mean "apply"?'),
-        ("import a.b c", "Use an import block"),
-        ("state push x", "not supported"),
+        ("refresh", "apply --refresh-only"),
+        ("state replace-provider a b", "not supported"),
     ],
 )
 def test_a_wrong_line_is_named_and_exits_with_1(project, line, message):

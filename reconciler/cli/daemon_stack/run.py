@@ -85,6 +85,7 @@ class CommandRun:
             targets=asked.targets,
             excludes=asked.excludes,
             replace=asked.replace,
+            import_id=asked.import_id,
             variables=self._overridden(),
             refresh=asked.refresh,
             refresh_scope=asked.refresh_scope,
@@ -125,7 +126,8 @@ class CommandRun:
 
     def review(self, plan: Plan) -> str:
         """Raises if no approval gets the plan applied now. Returns why it is held, if it is."""
-        if not plan.options.refresh or plan.options.refresh_scope is not RefreshScope.ALL:
+        is_whole = plan.options.refresh and plan.options.refresh_scope is RefreshScope.ALL
+        if not is_whole and plan.options.mode is not PlanMode.IMPORT:
             flag = "--minimal-refresh" if plan.options.refresh else "--refresh=false"
             detail = "Its policy has to see what has changed outside."
             raise refusal(f"A daemon's stack is not applied with {flag}", detail)

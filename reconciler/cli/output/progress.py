@@ -117,6 +117,8 @@ def completion_text(plan: Plan) -> str:
     if plan.options.mode is PlanMode.DESTROY:
         forgotten = f", {summary.forget} forgotten" if summary.forget else ""
         return f"Destroy complete! Resources: {summary.destroy} destroyed{forgotten}."
+    if plan.options.mode is PlanMode.IMPORT:
+        return "Import complete! Plan next, to see whether the configuration matches the object."
     return f"Apply complete! Resources: {summary.in_retrospect()}."
 
 

@@ -1,8 +1,8 @@
-"""`plan`, `apply` and `destroy`."""
+"""`plan`, `apply`, `destroy` and `import`."""
 
 from __future__ import annotations
 
-import re
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,11 +17,9 @@ from reconciler.cli.access import Access
 from reconciler.cli.flags import (
     Flags,
     TerraformCommand,
-    json_option,
     lock_options,
     parallelism_option,
     stack_options,
-    switch,
     together,
 )
 from reconciler.cli.output.progress import (
@@ -34,25 +32,30 @@ from reconciler.cli.output.progress import (
 )
 from reconciler.cli.output.terminal import FAINT, Terminal
 from reconciler.cli.session import Session, open_session
+from reconciler.cli.terraform.plan_flags import (
+    SETTLED_BY_PLAN,
+    mode_options,
+    options_from,
+    plan_options,
+)
 from reconciler.configuration.inputs import given_values
+from reconciler.configuration.overrides import is_override
 from reconciler.engine.events import Observer
-from reconciler.engine.plan import ApplyResult, Plan, PlanMode, PlanOptions, RefreshScope
+from reconciler.engine.plan import ApplyResult, Plan, PlanMode, PlanOptions
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.stack import Stack
 from reconciler.language.address_parsing import parse_instance, parse_target
-from reconciler.language.addresses import Mode, Target
-from reconciler.language.diagnostics import DiagnosticError, Range, error, warning
-from reconciler.language.parsing import read_source
+from reconciler.language.addresses import Mode
+from reconciler.language.diagnostics import DiagnosticError, SourceFile, error, warning
 from reconciler.language.values import identical, unmark_deep
 from reconciler.reports.state_text import learn_secrets
 from reconciler.reports.summary import has_changes
+from reconciler.system.file_names import is_module_file
 
 if TYPE_CHECKING:
     from reconciler.cli.daemon_stack.run import CommandRun
 
 CHANGES_PRESENT = 2
-_SELECTING = ("target", "target-file", "exclude", "exclude-file")
-_SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "minimal-refresh", "replace", *_SELECTING)
 _TARGETED = warning(
     "Resource targeting is in effect",
     "This plan may leave out changes that the configuration calls for. Plan again without "
@@ -62,47 +65,41 @@ _QUESTIONS = {
     PlanMode.NORMAL: "Do you want to perform these actions{where}?",
     PlanMode.DESTROY: "Do you really want to destroy all of these{where}? There is no undo.",
     PlanMode.REFRESH_ONLY: "Do you want to record these changes in the state{where}?",
+    PlanMode.IMPORT: "Do you want to import this object{where}?",
 }
 
-_mode_options: Callable[[Any], Any] = together(
-    click.option("--destroy", is_flag=True, help="Destroy all that is managed."),
-    click.option("--refresh-only", is_flag=True, help="Only record what changed outside."),
-    click.option("--replace", multiple=True, metavar="ADDRESS", help="Replace this object."),
-)
-_plan_options: Callable[[Any], Any] = together(
-    click.option(
-        "--target", multiple=True, metavar="ADDRESS", help="Only this, and what it depends on."
-    ),
-    click.option(
-        "--exclude", multiple=True, metavar="ADDRESS", help="Not this, nor what depends on it."
-    ),
-    click.option("--target-file", multiple=True, metavar="FILE", help="Targets, one to a line."),
-    click.option("--exclude-file", multiple=True, metavar="FILE", help="The same for --exclude."),
-    switch("--refresh", "If false, trust the state and read no object."),
-    click.option("--minimal-refresh", is_flag=True, help="Read only what the changes depend on."),
-    json_option,
-    parallelism_option,
-    lock_options,
-    stack_options,
+_unsettled_option: Callable[[Any], Any] = click.option(
+    "--accept-unsettled", is_flag=True, help="Forget creates that a crash left in doubt."
 )
 _apply_options: Callable[[Any], Any] = together(
     click.option("--auto-approve", is_flag=True, help="Do not ask before making changes."),
-    click.option(
-        "--accept-unsettled", is_flag=True, help="Forget creates that a crash left in doubt."
-    ),
+    _unsettled_option,
 )
 
 
 @click.command(cls=TerraformCommand)
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Save the plan here.")
 @click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 if there are changes.")
-@_mode_options
-@_plan_options
-def plan(out: Path | None, detailed_exitcode: bool, as_json: bool, **how: Any) -> int:
+@click.option(
+    "--generate-config-out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write resource blocks to this new file, for the import blocks that have none.",
+)
+@mode_options
+@plan_options
+def plan(
+    out: Path | None,
+    detailed_exitcode: bool,
+    generate_config_out: Path | None,
+    as_json: bool,
+    **how: Any,
+) -> int:
     """Show the changes that the configuration calls for. Locks nothing and changes nothing."""
     with _working(Access.PREVIEW, as_json) as (session, view):
-        run = _command_run(session, is_preview=out is None)
-        planned = _plan(session, run, _options(**how))
+        options, run = options_from(**how), _command_run(session, is_preview=out is None)
+        if generate_config_out is not None:
+            _generate_configuration(session, view, options, generate_config_out)
+        planned = _plan(session, run, options)
         if out is not None:
             session.engine.save_plan(planned, session.flags.directory / out)
         _show(view, planned)
@@ -116,8 +113,8 @@ def plan(out: Path | None, detailed_exitcode: bool, as_json: bool, **how: Any) -
 @click.command(cls=TerraformCommand)
 @click.argument("plan_file", required=False, type=click.Path(path_type=Path))
 @_apply_options
-@_mode_options
-@_plan_options
+@mode_options
+@plan_options
 def apply(plan_file: Path | None, **how: Any) -> None:
     """Plan, ask, and make the changes. Given a saved plan, make exactly those."""
     _plan_and_apply(plan_file, **how)
@@ -125,30 +122,68 @@ def apply(plan_file: Path | None, **how: Any) -> None:
 
 @click.command(cls=TerraformCommand)
 @_apply_options
-@_plan_options
+@plan_options
 def destroy(**how: Any) -> None:
     """Destroy all that the configuration manages."""
     _plan_and_apply(None, destroy=True, **how)
+
+
+@click.command("import", cls=TerraformCommand)
+@click.argument("address")
+@click.argument("import_id", metavar="ID")
+@_unsettled_option
+@parallelism_option
+@lock_options
+@stack_options
+def import_object(address: str, import_id: str, accept_unsettled: bool) -> None:
+    """Store an existing object at the address of a resource block, which may still be empty."""
+    instance = parse_instance(address)
+    if instance.mode is not Mode.MANAGED:
+        raise error(f"{instance} cannot be imported", "Name an instance of a managed resource.")
+    if not import_id or import_id.encode(errors="replace").decode() != import_id:
+        raise error("Invalid import id", "An id is text in UTF-8 that is not empty.")
+    targets = (parse_target(address),)
+    options = PlanOptions(mode=PlanMode.IMPORT, targets=targets, import_id=import_id, refresh=False)
+    with _working(Access.WRITE, as_json=False) as (session, view):
+        run = _writing_run(session, accept_unsettled)
+        planned = _plan_past_unsettled(session, view, run, options, accept_unsettled)
+        view.diagnostics(planned.warnings)
+        if hold := run.review(planned) if run else "":
+            view.plan(planned)
+            _announce_hold(session, view, hold, auto_approve=False)
+            _confirm(session, planned)
+        _carry_out(session, view, run, planned, f"import {instance}", confirmed=bool(hold))
+
+
+def _generate_configuration(session: Session, view: View, options: PlanOptions, name: Path) -> None:
+    engine, path = session.engine, session.flags.directory / name
+    if options.mode is not PlanMode.NORMAL:
+        detail = f"Use either --{options.mode.value} or --generate-config-out, not both."
+        raise error("Incompatible flags", detail)
+    if os.path.lexists(path):
+        raise error(f"{name} exists already", "Generated configuration goes into a new file.")
+    if path.suffix == ".json" or is_override(path.name):
+        raise error(f"Cannot generate {name}", "Name a plain file in native syntax, like new.tf.")
+    with session.stoppable():
+        text = engine.generate_configuration()
+    if not text:
+        return
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+    view.note(f"Wrote the missing resource blocks to {name}. Review them before you apply.")
+    if path.parent.resolve() != engine.stack.directory or not is_module_file(path.name):
+        engine.generated = SourceFile(str(path), text)
 
 
 def _plan_and_apply(
     plan_file: Path | None, auto_approve: bool, accept_unsettled: bool, as_json: bool, **how: Any
 ) -> None:
     with _working(Access.WRITE, as_json) as (session, view):
-        session.require_lock()
-        options, run = _options(**how), _command_run(session)
-        if run:
-            run.require_open(accept_unsettled)
+        options, run = options_from(**how), _writing_run(session, accept_unsettled)
         if plan_file is not None:
             planned = _saved_plan(session, run, plan_file)
         else:
-            try:
-                planned = _plan(session, run, options)
-            except UnsettledError as stop:
-                if not accept_unsettled:
-                    raise
-                _forget_creates(session, view, stop)
-                planned = _plan(session, run, options)
+            planned = _plan_past_unsettled(session, view, run, options, accept_unsettled)
             _show(view, planned)
         if hold := run.review(planned) if run else "":
             if plan_file is not None:
@@ -159,11 +194,42 @@ def _plan_and_apply(
             _confirm(session, planned)
         elif is_unreviewed and not as_json:
             session.terminal.say()
-        if run is None:
-            _apply(session, view, planned, partial(session.engine.apply, planned))
-            return
-        with run.applying(planned, _command_text(session, planned, plan_file), confirmed) as apply:
-            _apply(session, view, planned, apply)
+        command = _command_text(session, planned, plan_file)
+        _carry_out(session, view, run, planned, command, confirmed)
+
+
+def _writing_run(session: Session, accept_unsettled: bool) -> CommandRun | None:
+    session.require_lock()
+    if run := _command_run(session):
+        run.require_open(accept_unsettled)
+    return run
+
+
+def _plan_past_unsettled(
+    session: Session, view: View, run: CommandRun | None, options: PlanOptions, accept: bool
+) -> Plan:
+    try:
+        return _plan(session, run, options)
+    except UnsettledError as stop:
+        if not accept:
+            raise
+        _forget_creates(session, view, stop)
+        return _plan(session, run, options)
+
+
+def _carry_out(
+    session: Session,
+    view: View,
+    run: CommandRun | None,
+    planned: Plan,
+    command: str,
+    confirmed: bool,
+) -> None:
+    if run is None:
+        _apply(session, view, planned, partial(session.engine.apply, planned))
+        return
+    with run.applying(planned, command, confirmed) as apply:
+        _apply(session, view, planned, apply)
 
 
 def _command_run(session: Session, is_preview: bool = False) -> CommandRun | None:
@@ -218,60 +284,6 @@ def _working(access: Access, as_json: bool) -> Iterator[tuple[Session, View]]:
         yield session, view
 
 
-def _options(
-    target: tuple[str, ...],
-    target_file: tuple[str, ...],
-    exclude: tuple[str, ...],
-    exclude_file: tuple[str, ...],
-    refresh: bool,
-    minimal_refresh: bool,
-    destroy: bool,
-    refresh_only: bool = False,
-    replace: tuple[str, ...] = (),
-) -> PlanOptions:
-    chosen = {"--destroy": destroy, "--refresh-only": refresh_only, "--replace": replace}
-    clash = [name for name, value in chosen.items() if value]
-    if refresh_only and not refresh:
-        clash.append("--refresh=false")
-    if minimal_refresh and (refresh_only or not refresh):
-        clash = ["--minimal-refresh", "--refresh-only" if refresh_only else "--refresh=false"]
-    if len(clash) > 1:
-        raise error("Incompatible flags", f"Use either {clash[0]} or {clash[1]}, not both.")
-    if (target or target_file) and (exclude or exclude_file):
-        raise error("Incompatible flags", "Use either --target or --exclude, not both.")
-    targets = _addresses(target, target_file)
-    if target_file and not targets:
-        detail = f"{target_file[0]} has no address, and a plan without targets covers everything."
-        raise error("Nothing is targeted", detail)
-    replaced = tuple(map(parse_instance, replace))
-    if any(address.mode is not Mode.MANAGED for address in replaced):
-        raise error("Invalid --replace flag", "Only a managed resource can be replaced.")
-    mode = PlanMode.REFRESH_ONLY if refresh_only else PlanMode.NORMAL
-    return PlanOptions(
-        mode=PlanMode.DESTROY if destroy else mode,
-        targets=targets,
-        excludes=_addresses(exclude, exclude_file),
-        replace=replaced,
-        refresh=refresh,
-        refresh_scope=RefreshScope.MINIMAL if minimal_refresh else RefreshScope.ALL,
-    )
-
-
-def _addresses(given: tuple[str, ...], files: tuple[str, ...]) -> tuple[Target, ...]:
-    """A file has an address on each line, apart from empty lines and comments."""
-    found = [*map(parse_target, given)]
-    directory = click.get_current_context().ensure_object(Flags).directory
-    for name in files:
-        file = read_source(directory / name, name)
-        for line in re.finditer(r"^[ \t]*([^#\s].*?)[ \t\r]*$", file.text, re.MULTILINE):
-            try:
-                found.append(parse_target(line[1]))
-            except DiagnosticError as failure:
-                where = Range(file, *line.span(1))
-                raise DiagnosticError(*[each.at(where) for each in failure.diagnostics]) from None
-    return tuple(found)
-
-
 def _plan(session: Session, run: CommandRun | None, options: PlanOptions) -> Plan:
     start = time.monotonic()
 
@@ -296,7 +308,7 @@ def _show(view: View, planned: Plan) -> None:
 
 
 def _saved_plan(session: Session, run: CommandRun | None, path: Path) -> Plan:
-    if clash := [name for name in session.flags.given if name in _SETTLED_BY_PLAN]:
+    if clash := [name for name in session.flags.given if name in SETTLED_BY_PLAN]:
         raise error(
             f"The flag --{clash[0]} cannot be used with a saved plan",
             'A saved plan is applied as it was made. Give the flag to "reconciler plan".',

@@ -29,7 +29,16 @@ from reconciler.language.addresses import (
     ProviderConfigAddress,
     module_prefix,
 )
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Range, error, suggest
+from reconciler.language.diagnostics import (
+    Diagnostic,
+    DiagnosticError,
+    Range,
+    SourceFile,
+    error,
+    suggest,
+)
+from reconciler.language.parsing import parse_file
+from reconciler.language.schema import BlockSchema
 from reconciler.providers.base import ResourceSchema
 from reconciler.providers.host import ProviderSet
 
@@ -40,6 +49,7 @@ _KINDS = {
     Mode.DATA: "a data source",
     Mode.EPHEMERAL: "an ephemeral resource",
 }
+_NO_ARGUMENTS = BlockSchema()
 
 
 def call_id(path: ModulePath) -> str:
@@ -69,7 +79,10 @@ def _not_present(name: ProviderName, where: Range) -> DiagnosticError:
 
 
 class Declarer:
-    def __init__(self, root: ModuleTree, providers: ProviderSet, cached: Bodies) -> None:
+    def __init__(
+        self, root: ModuleTree, providers: ProviderSet, cached: Bodies, without_arguments: bool
+    ) -> None:
+        self._without_arguments = without_arguments
         self.nodes: dict[str, Node] = {}
         self.bodies: dict[Resource, ResourceBody] = {}
         self.problems: list[Diagnostic] = []
@@ -187,6 +200,9 @@ class Declarer:
 
     def _read(self, resource: Resource, provider: ProviderAddress) -> ResourceBody:
         schema = schema_of(self._providers, provider, resource.mode, resource.type, resource.range)
+        if self._without_arguments and resource.mode is Mode.MANAGED:
+            nothing = Decoder(parse_file(SourceFile("", "")), _NO_ARGUMENTS, resource.range)
+            return ResourceBody(schema, nothing, (), ())
         body = self.bodies.get(resource) or self._cached.get(resource)
         if body is None or body.schema is not schema:
             decoder = Decoder(resource.body, schema.block, resource.range)

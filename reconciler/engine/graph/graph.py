@@ -25,12 +25,21 @@ from reconciler.system.limits import MAX_DEPENDENCIES
 
 class Graph:
     def __init__(
-        self, configuration: Configuration, providers: ProviderSet, cached: Bodies | None = None
+        self,
+        configuration: Configuration,
+        providers: ProviderSet,
+        cached: Bodies | None = None,
+        without_arguments: bool = False,
     ) -> None:
-        """`cached` holds the blocks that an earlier graph has read already."""
+        """`cached` holds the blocks that an earlier graph has read already.
+
+        `without_arguments` takes each `resource` block as empty but for its meta-arguments.
+        """
         self.configuration = configuration
         self._served_by = providers.served_by
-        self._declarer = declarer = Declarer(configuration.root, providers, cached or {})
+        self._declarer = declarer = Declarer(
+            configuration.root, providers, cached or {}, without_arguments
+        )
         self.bodies = declarer.bodies
         self.nodes: Mapping[str, Node] = declarer.nodes
         if declarer.problems:

@@ -35,7 +35,8 @@ async def import_object(
 ) -> DecodedObject:
     provider, type_name, schema = walk.configured[address], node.resource.type, node.body.schema
     stub = await walk.call(provider, provider.import_object, type_name, import_id)
-    request = ReadRequest(stub, node.body.decoder.names, walk.meta(node))
+    configured = node.body.decoder.names or frozenset(schema.block.type.attributes)
+    request = ReadRequest(stub, configured, walk.meta(node))
     (result,) = await walk.call(provider, provider.read, type_name, [request])
     checked(result.diagnostics)
     if result.current is None:

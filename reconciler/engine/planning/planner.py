@@ -32,7 +32,7 @@ from reconciler.language.values import UNKNOWN, Value
 from reconciler.state.model import ObjectKey
 
 _UNCHECKED = {PlanMode.NORMAL: CheckStatus.PASS, PlanMode.DESTROY: CheckStatus.UNKNOWN}
-"""The status of conditions that were not evaluated: they have no instances, or nothing needs them."""
+"""The status of conditions that have no instances or, in a destroy, that nothing needs."""
 
 
 class StaleDraftError(Exception):
@@ -61,7 +61,7 @@ class Planner(Evaluation):
         if not self._options.is_targeted and self._options.mode in _UNCHECKED:
             self.conditions.note_unchecked(self.graph.order, _UNCHECKED[self._options.mode])
         self.scheduler.walk({"refresh": ()}, lambda _: confirm(self.draft, self._failed()))
-        if self._options.mode is PlanMode.REFRESH_ONLY:
+        if self._options.mode in (PlanMode.REFRESH_ONLY, PlanMode.IMPORT):
             self.draft.add_moves()
         self.cache_results(whole=True)
         prior = self.draft.prior
@@ -149,7 +149,7 @@ class Planner(Evaluation):
 
     def _blocks_to_remove(self) -> Iterator[str]:
         """Yields the blocks that are gone or, in a destroy, all blocks."""
-        if self._options.mode is PlanMode.REFRESH_ONLY:
+        if self._options.mode in (PlanMode.REFRESH_ONLY, PlanMode.IMPORT):
             return
         found = [key.address.block for key in self.draft.prior.found]
         for block in dict.fromkeys([*self.draft.state_index.by_block, *found]):

@@ -56,6 +56,13 @@ def outdated(resource: Resource) -> Iterator[Diagnostic]:
             yield Diagnostic(f'"{name}" cannot be one object', detail, attribute.range)
 
 
+def uncovered_paths(fields: Fields) -> Iterator[tuple[str, ...]]:
+    for name, field in fields.items():
+        if not field.covered:
+            yield (name,)
+        yield from ((name, *rest) for rest in uncovered_paths(field.fields or {}))
+
+
 def _fields_of(resource: Resource) -> Fields | None:
     kind = (DATA_SOURCES if resource.mode is Mode.DATA else RESOURCES).get(resource.type)
     return kind.fields if kind else None

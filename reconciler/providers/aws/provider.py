@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import structs
@@ -19,6 +19,7 @@ from reconciler.providers.aws.base import ResourceType
 from reconciler.providers.aws.catalog import DATA_SOURCES, RESOURCES, SCHEMA
 from reconciler.providers.aws.checks import problems
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.coverage import uncovered_paths
 from reconciler.providers.aws.creations import Creations
 from reconciler.providers.aws.notes import Notes
 from reconciler.providers.aws.planning import ObjectPlan
@@ -58,6 +59,9 @@ class AwsProvider(Provider):
         kind = DATA_SOURCES[type_name] if mode is Mode.DATA else RESOURCES[type_name]
         # A type's own checks may take its fields to be sound.
         return list(problems(kind.fields, config)) or list(kind.validate(config))
+
+    def unsupported_arguments(self, type_name: str) -> Iterable[tuple[str, ...]]:
+        return uncovered_paths(RESOURCES[type_name].fields)
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         return functions.call(name, arguments)

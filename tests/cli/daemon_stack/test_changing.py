@@ -161,6 +161,23 @@ def test_a_held_plan_is_not_applied_in_parts(daemon, repository):
     refused(daemon, "--minimal-refresh", *APPLY, "-minimal-refresh")
 
 
+def test_an_import_obeys_the_policy_and_it_and_a_push_are_in_the_history(daemon, repository):
+    repository.commit({"main.tf": VERSIONED + job("b") + job("c")})
+    rules = [{"actions": ["import"], "resources": ["terraform_data.c"], "then": "deny"}]
+    configure(daemon, repository, policy={"rules": rules, "check": {"command": ["true"]}})
+    daemon.once()
+    (daemon.folder / "whole").write_text(daemon.command("state", "pull", "--stack", "s").stdout)
+    daemon.command("state", "rm", "--stack", "s", "terraform_data.b", "terraform_data.c")
+    refused(daemon, "does not allow this plan", "import", "--stack", "s", "terraform_data.c", "1")
+    daemon.command("import", "--stack", "s", "terraform_data.b", "other")
+    daemon.command("state", "push", "--stack", "s", "-force", daemon.folder / "whole")
+    daemon.start().reaches("s", "synced")
+    _, imported, pushed = commands(daemon)
+    assert (imported["command"], imported["causes"]) == ("import terraform_data.b", {"operator": 1})
+    assert pushed["summary"] == "Pushed a state with 3 objects, and forgot terraform_data.b"
+    assert daemon.lines("c.log") == ["created"]
+
+
 def test_an_approval_through_the_daemon_lets_auto_approve_apply_that_plan(daemon, repository):
     repository.commit({"main.tf": VERSIONED})
     configure(daemon, repository, policy={"mode": "approve", **CLOSED})
