@@ -21,6 +21,7 @@ from reconciler.language.schema import Nesting
 from reconciler.language.values import Object
 from reconciler.providers.aws.checks import duration
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.fields import (
     STRING_SET,
     Fields,
@@ -45,14 +46,6 @@ FILTERED: Fields = {
     "filter": blocks({"name": required(), "values": required(STRING_SET)}),
     "timeouts": blocks({"read": optional(check=duration)}, Nesting.SINGLE, covered=False),
 }
-
-
-class Describe(Struct, frozen=True):
-    operation: str
-    key: str
-    """The key of the list of objects in the response."""
-    id_filter: str
-    id_key: str
 
 
 class Observed(Struct, eq=False):
@@ -125,8 +118,7 @@ class ResourceType(ABC):
     def find(self, cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
         """Describes the objects with these ids, and leaves out those that AWS does not know."""
         how = self.listing
-        found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, ids)
-        return {each[how.id_key]: each for each in found}
+        return {each[how.id_key]: each for each in cloud.ec2.find(how, ids)}
 
     def wait_for(self, cloud: Cloud, object_id: str, timeout: float, new: bool = False) -> Plain:
         """Waits until an object that should exist is visible, and returns its description."""

@@ -17,6 +17,7 @@ from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
 from reconciler.providers.aws.cache import AwsCache
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
 from reconciler.system.aws import AWS_ERRORS, AwsSession
@@ -149,13 +150,25 @@ class Api:
         """Lists the results of all pages. A page may be empty and yet not be the last."""
         if pairs := [{"Name": name, "Values": list(values)} for name, values in filters]:
             arguments["Filters"] = pairs
-        found: list[Plain] = []
-        while True:
-            page = self._retrying(operation, arguments, repeatable=True, key=key)
-            found += page.get(key, ())
-            if not page.get("NextToken"):
-                return found
-            arguments["NextToken"] = page["NextToken"]
+        return self._pages(operation, key, arguments, repeatable=True)
+
+    def find(self, how: Describe, ids: Collection[str]) -> list[Plain]:
+        """Describes those of the objects that exist.
+
+        A filter does that in one call. But while any zone is disrupted, EC2 may answer only calls
+        that name their objects, so that is what a failed call is repeated with.
+        """
+
+        def part(some: Sequence[str]) -> list[Plain]:
+            # In a filter a backslash escapes, and a question mark stands for any character.
+            values = [each.replace("\\", "?") for each in some]
+            arguments = {"Filters": [{"Name": how.id_filter, "Values": values}]}
+            try:
+                return self._pages(how.operation, how.key, arguments, repeatable=False)
+            except UnansweredError:
+                return self._find_by_ids(how, some)
+
+        return [item for found in self.in_parts(part, ids) for item in found]
 
     def list_matching(
         self,
@@ -165,7 +178,7 @@ class Api:
         values: Collection[str],
         filters: Mapping[str, Sequence[str]] | None = None,
     ) -> list[Plain]:
-        """Lists by a filter and not by ids, since one missing id would fail the whole call."""
+        """Lists by a filter that may have more values than one call takes."""
 
         def part(some: Sequence[str]) -> list[Plain]:
             return self.listing(operation, key, {**(filters or {}), name: some}.items())
@@ -182,6 +195,26 @@ class Api:
             return list(map(read, items))
         with ThreadPoolExecutor(PARALLEL_READS, "aws") as pool:
             return list(pool.map(read, items))
+
+    def _find_by_ids(self, how: Describe, ids: Sequence[str]) -> list[Plain]:
+        """One missing id fails the whole call, so the ids are halved until it stands alone."""
+        arguments = {f"{how.id_key}s": ids}
+        try:
+            return self._pages(how.operation, how.key, arguments, repeatable=True, lagging=False)
+        except AwsError as failure:
+            if not failure.not_found:
+                raise
+        halves = (ids[: len(ids) // 2], ids[len(ids) // 2 :]) if len(ids) > 1 else ()
+        return [item for half in halves for item in self._find_by_ids(how, half)]
+
+    def _pages(self, operation: str, key: str, arguments: Plain, **retrying: bool) -> list[Plain]:
+        found: list[Plain] = []
+        while True:
+            page = self._retrying(operation, arguments, key=key, **retrying)
+            found += page.get(key, ())
+            if not page.get("NextToken"):
+                return found
+            arguments["NextToken"] = page["NextToken"]
 
     def _retrying(
         self,

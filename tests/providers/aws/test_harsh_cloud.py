@@ -115,6 +115,23 @@ def test_a_read_that_fails_is_never_a_deletion(lab, front, reply):
     assert not actions(lab.plan())
 
 
+def test_objects_are_read_by_id_while_filters_fail(lab, front, ec2, new_key):
+    def disrupted(call):
+        return refusal("Unavailable", 503) if "Filter.1.Name" in call else None
+
+    front.on("Describe(Instances|Volumes|SecurityGroups|KeyPairs|InternetGateways)", disrupted)
+    others = f"""
+        resource "aws_key_pair" "it" {{ public_key = "{new_key()}" }}
+        resource "aws_internet_gateway" "it" {{ count = 5 }}
+    """
+    lab.apply(GROUP + SERVER + others)
+    lab.apply(GROUP + SERVER.replace("m5.large", "m5.xlarge") + others)
+    assert not actions(lab.plan())
+    ec2.delete_internet_gateway(InternetGatewayId=lab.state["aws_internet_gateway.it[3]"]["id"])
+    assert actions(lab.plan()) == {"aws_internet_gateway.it[3]": "create"}
+    lab.apply(mode=PlanMode.DESTROY)
+
+
 def test_a_new_object_is_waited_for_and_then_not_given_up_on(lab, front, monkeypatch):
     monkeypatch.setattr(reading, "NOT_FOUND_SECONDS", 60)
     monkeypatch.setattr(writing, "CONVERGENCE_SECONDS", 60)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import ClassVar
 
 from reconciler.language.diagnostics import Diagnostic, Severity, error
 from reconciler.language.types import STRING
 from reconciler.language.values import Object, Unknown
-from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
+from reconciler.providers.aws.base import MINUTE, Create, Observed, ResourceType, Update
 from reconciler.providers.aws.checks import is_set
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError, if_available
@@ -28,7 +28,7 @@ class Ec2Instance(ResourceType):
     aws_name = "instance"
     needs_marker = False
     settles = ("instance_state",)
-    listing = Describe("describe_instances", "Reservations", "instance-id", "InstanceId")
+    listing = instance_reading.INSTANCES
     timeouts: ClassVar = {
         "create": 10 * MINUTE,
         "read": 15 * MINUTE,
@@ -72,9 +72,7 @@ class Ec2Instance(ResourceType):
                 draft.put("public_dns", Unknown(STRING))
 
     def find(self, cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
-        how = self.listing
-        found = cloud.ec2.list_matching(how.operation, how.key, how.id_filter, ids)
-        return {each[how.id_key]: each for each in _instances(found)}
+        return instance_reading.find(cloud, ids)
 
     def find_created(self, cloud: Cloud, token: str) -> str | None:
         how = self.listing
@@ -83,7 +81,11 @@ class Ec2Instance(ResourceType):
         except AwsError:
             # Not all that speaks EC2's API has this filter. Any other failure will recur.
             found = cloud.ec2.listing(how.operation, how.key)
-        ours = (each for each in _instances(found) if each.get("ClientToken") == token)
+        ours = (
+            each
+            for each in instance_reading.instances_of(found)
+            if each.get("ClientToken") == token
+        )
         return next((each[how.id_key] for each in ours), None)
 
     def is_gone(self, described: Plain) -> bool:
@@ -117,10 +119,6 @@ class Ec2Instance(ResourceType):
                 cloud.ec2.remove("modify_instance_attribute", InstanceId=prior["id"], **setting)
         cloud.ec2.remove("terminate_instances", InstanceIds=[prior["id"]])
         cloud.cache.user_data.pop(prior["id"], None)
-
-
-def _instances(reservations: Iterable[Plain]) -> Iterator[Plain]:
-    return (each for reservation in reservations for each in reservation["Instances"])
 
 
 def _fits(cloud: Cloud, old: object, new: object) -> bool:

@@ -15,6 +15,7 @@ from reconciler.providers.aws.base import Update
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError, UnansweredError
 from reconciler.providers.aws.fields import Plain
+from reconciler.providers.aws.resources import instance_reading
 
 
 @contextmanager
@@ -63,10 +64,7 @@ def _may_pass(failure: AwsError) -> bool:
 
 
 def _describe(cloud: Cloud, instance_id: str) -> Plain:
-    found = cloud.ec2.list_matching(
-        "describe_instances", "Reservations", "instance-id", [instance_id]
-    )
-    described: Plain = next((each for group in found for each in group["Instances"]), {})
+    described = instance_reading.find(cloud, [instance_id]).get(instance_id, {})
     if _state(described) in ("shutting-down", "terminated"):
         raise error("The instance is gone", f"{instance_id} was terminated during the change.")
     return described

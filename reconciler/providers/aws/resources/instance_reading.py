@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from reconciler.language.diagnostics import error
 from reconciler.providers.aws.base import Observed
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.errors import AwsError, if_available
 from reconciler.providers.aws.fields import Plain
 from reconciler.providers.aws.resources import user_data, volumes
+from reconciler.providers.aws.resources.vpc import Vpc
 
+INSTANCES = Describe("describe_instances", "Reservations", "instance-id", "InstanceId")
 SEPARATE = {
     "disable_api_stop": "DisableApiStop",
     "disable_api_termination": "DisableApiTermination",
@@ -20,6 +23,14 @@ SEPARATE = {
 """These attributes take a call for each instance to read, and can change at any time."""
 _UNSUPPORTED = ("InvalidAction", "InvalidParameterValue", "UnsupportedOperation")
 _BURSTABLE = re.compile(r"t[2-9]")
+
+
+def find(cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
+    return {each["InstanceId"]: each for each in instances_of(cloud.ec2.find(INSTANCES, ids))}
+
+
+def instances_of(reservations: Iterable[Plain]) -> Iterator[Plain]:
+    return (each for reservation in reservations for each in reservation["Instances"])
 
 
 def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
@@ -65,7 +76,7 @@ def _default_vpcs(cloud: Cloud, vpc_ids: set[str]) -> Mapping[str, bool]:
     known = cloud.cache.default_vpcs
     unknown = vpc_ids - {"", *known}
     with if_available():
-        for vpc in cloud.ec2.list_matching("describe_vpcs", "Vpcs", "vpc-id", unknown):
+        for vpc in cloud.ec2.find(Vpc.listing, unknown):
             known[vpc["VpcId"]] = bool(vpc.get("IsDefault"))
     return known
 

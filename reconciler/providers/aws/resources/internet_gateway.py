@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from reconciler.language.types import STRING
-from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
+from reconciler.providers.aws.base import MINUTE, Create, Observed, ResourceType, Update
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain, chosen, computed
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from reconciler.language.types import STRING
@@ -10,7 +10,6 @@ from reconciler.language.values import Null
 from reconciler.providers.aws.base import (
     SUFFIX_LENGTH,
     Create,
-    Describe,
     Observed,
     ResourceType,
     generated_name,
@@ -18,6 +17,7 @@ from reconciler.providers.aws.base import (
 )
 from reconciler.providers.aws.checks import at_most
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.fields import Plain, chosen, computed, required
 from reconciler.providers.aws.planning import ObjectPlan
 
@@ -48,10 +48,6 @@ class KeyPair(ResourceType):
             )
             if not (imported and self._holds(cloud, str(draft.prior["id"]), wanted)):
                 draft.replace.append(("public_key",))
-
-    def find(self, cloud: Cloud, ids: Collection[str]) -> dict[str, Plain]:
-        # In a filter a backslash escapes, and a question mark stands for any character.
-        return super().find(cloud, [name.replace("\\", "?") for name in ids])
 
     def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
         for each in batch:

@@ -9,9 +9,10 @@ from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.plain import to_plain
 from reconciler.language.types import STRING
 from reconciler.language.values import Object, has_unknown
-from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
+from reconciler.providers.aws.base import MINUTE, Create, Observed, ResourceType, Update
 from reconciler.providers.aws.checks import canonical, invalid, is_set, items_of, network
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.fields import (
     STRING_SET,
     Fields,

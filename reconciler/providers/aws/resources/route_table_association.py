@@ -8,8 +8,9 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.types import STRING
 from reconciler.language.values import Null, Object, Unknown
-from reconciler.providers.aws.base import MINUTE, Create, Describe, ResourceType, Update
+from reconciler.providers.aws.base import MINUTE, Create, ResourceType, Update
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.fields import Plain, expand, optional, required
 from reconciler.providers.aws.planning import ObjectPlan
 

@@ -13,7 +13,6 @@ from reconciler.providers.aws.base import (
     MINUTE,
     SUFFIX_LENGTH,
     Create,
-    Describe,
     Observed,
     ResourceType,
     Update,
@@ -22,6 +21,7 @@ from reconciler.providers.aws.base import (
 )
 from reconciler.providers.aws.checks import at_most, invalid, is_set, items_of, matching
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Check, Plain, chosen, computed, objects, optional
 from reconciler.providers.aws.planning import ObjectPlan

@@ -8,9 +8,10 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.types import BOOL, NUMBER, STRING
 from reconciler.language.values import Object
-from reconciler.providers.aws.base import MINUTE, Create, Describe, Observed, ResourceType, Update
+from reconciler.providers.aws.base import MINUTE, Create, Observed, ResourceType, Update
 from reconciler.providers.aws.checks import network, one_of
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.fields import Plain, chosen, computed, optional, required, uncovered
 from reconciler.providers.aws.planning import is_blank
 from reconciler.providers.aws.resources.vpc import ipv6_association

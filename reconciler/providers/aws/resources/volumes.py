@@ -11,12 +11,14 @@ from reconciler.providers.aws.base import Observed, Update
 from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import invalid, is_set, items_of
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.fields import STRING_MAP, Plain, flatten
 from reconciler.providers.aws.planning import ObjectPlan, is_blank, same
 from reconciler.providers.aws.resources.instance_fields import VOLUME
 from reconciler.providers.aws.tags import retag
 
 ROOT = "root_block_device"
+_VOLUMES = Describe("describe_volumes", "Volumes", "volume-id", "VolumeId")
 _ONLY_FOR = {"iops": ("gp3", "io1", "io2"), "throughput": ("gp3",)}
 _MODIFIABLE = ("volume_size", "volume_type", "iops", "throughput")
 
@@ -52,8 +54,7 @@ def complete(cloud: Cloud, batch: Sequence[Observed]) -> None:
     ids = [mapping["Ebs"]["VolumeId"] for each in batch for mapping in attached(each.described)]
     new = any(each.prior["arn"] is None for each in batch)
     for _ in cloud.attempts(APPEARANCE_SECONDS if new else 0):
-        found = cloud.ec2.list_matching("describe_volumes", "Volumes", "volume-id", ids)
-        volumes = {volume["VolumeId"]: volume for volume in found}
+        volumes = {volume["VolumeId"]: volume for volume in cloud.ec2.find(_VOLUMES, ids)}
         if volumes.keys() >= set(ids):
             break
     for each in batch:

@@ -8,10 +8,11 @@ from typing import ClassVar
 from reconciler.language.diagnostics import Diagnostic
 from reconciler.language.types import BOOL, NUMBER, STRING
 from reconciler.language.values import Object
-from reconciler.providers.aws.base import Create, Describe, Observed, ResourceType, Update
+from reconciler.providers.aws.base import Create, Observed, ResourceType, Update
 from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import network, one_of
 from reconciler.providers.aws.cloud import Cloud
+from reconciler.providers.aws.describing import Describe
 from reconciler.providers.aws.errors import if_available
 from reconciler.providers.aws.fields import Plain, chosen, computed, optional, uncovered
 from reconciler.providers.aws.planning import ObjectPlan, is_blank
