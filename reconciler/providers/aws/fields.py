@@ -47,6 +47,8 @@ class Field(Struct, frozen=True, eq=False):
     conflicts: tuple[str, ...] = ()
     normalize: Callable[[str], str] | None = None
     """Converts the configuration's spelling of a value to the state's."""
+    is_reference: Callable[[str], bool] | None = None
+    """Whether a value only names something that AWS looks up when it creates the object."""
     fields: Fields = {}
     """The fields of a nested block, or of the objects in a collection."""
     nesting: Nesting | None = None

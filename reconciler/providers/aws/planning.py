@@ -72,7 +72,7 @@ class ObjectPlan:
         for name, field in fields.items():
             old, path = prior[name] if prior else None, (*at, name)
             new = self._wanted(field, old, config[name], path)
-            if old is not None and same(old, new):
+            if old is not None and (same(old, new) or self._resolved_to(field, name, new, old)):
                 new = old
             elif old is not None and not field.covered:
                 self.warnings.append(_unchangeable_warning(name))
@@ -81,6 +81,17 @@ class ObjectPlan:
                 self.replace.append(path)
             planned[name] = new
         return planned
+
+    def _resolved_to(self, field: Field, name: str, given: Value, actual: Value) -> bool:
+        """Whether the argument is the reference from which AWS got the actual value."""
+        if not (field.is_reference and isinstance(given, str) and field.is_reference(given)):
+            return False
+        if isinstance(actual, str) and actual.endswith(f"/{given}"):
+            return True  # It is the id in the actual ARN.
+        if name in self.private.created_with or is_blank(actual):
+            return self.private.created_with.get(name) == given
+        self.warnings.append(_unverified_warning(name))
+        return True
 
     def _wanted(self, field: Field, old: Value | None, given: Value, path: AttributePath) -> Value:
         if field.computed and _is_unset(field, given):
@@ -129,3 +140,11 @@ def _unchangeable_warning(name: str) -> Diagnostic:
         "provider cannot change it. Set it in the block, and the plugin takes over."
     )
     return Diagnostic("An attribute is left as it is", detail, severity=Severity.WARNING)
+
+
+def _unverified_warning(name: str) -> Diagnostic:
+    detail = (
+        f'AWS does not show by which name "{name}" was given, and there is no record of this '
+        "object's create. It is kept. Set the value that the state has, or replace the object."
+    )
+    return Diagnostic("An argument cannot be compared", detail, severity=Severity.WARNING)

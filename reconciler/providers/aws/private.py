@@ -15,6 +15,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     schema_version: str = ""
     created_at: int = 0
     """Zero if the object was imported or made by the plugin."""
+    created_with: dict[str, str] = {}
+    """The arguments of its create that AWS may have resolved to something else."""
     owes_start: bool = False
     """An update has stopped the instance, and it has not been seen running since."""
 

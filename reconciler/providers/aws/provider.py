@@ -14,7 +14,7 @@ from reconciler.language.convert import ConversionError
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 from reconciler.language.plain import from_plain, to_plain
 from reconciler.language.values import Null, Object, Value, identical
-from reconciler.providers.aws import functions
+from reconciler.providers.aws import functions, references
 from reconciler.providers.aws.base import ResourceType
 from reconciler.providers.aws.catalog import DATA_SOURCES, RESOURCES, SCHEMA
 from reconciler.providers.aws.checks import problems
@@ -140,7 +140,8 @@ class AwsProvider(Provider):
         except DiagnosticError as failure:
             failures = failure.diagnostics
         if prior is None:
-            private = Private(created_at=int(time.time()))
+            given = references.arguments_of(kind.fields, planned.value if planned else Null())
+            private = Private(created_at=int(time.time()), created_with=given)
         elif (object_id := str(prior.value["id"])) in self._stops.names() or private.owes_start:
             self._stops.settle(object_id)
             private = structs.replace(private, owes_start=bool(failures))

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 from reconciler.language.plain import to_plain
 from reconciler.language.values import Object, Unknown
+from reconciler.providers.aws import references
 from reconciler.providers.aws.base import MINUTE, ResourceType, Update
 from reconciler.providers.aws.checks import seconds_of
 from reconciler.providers.aws.cloud import Cloud
@@ -53,7 +54,7 @@ class ObjectWriter:
         described = kind.wait_for(cloud, object_id, timeout, new=True)
         (self.current,) = interpret(kind, cloud, [(Query(values), described)])
         self.warnings += creations.unmark(cloud, described, str(self.current[kind.tag_target]))
-        self._apply_changes(self.current, planned, timeout)
+        self._apply_changes(self.current, references.as_unknown(kind.fields, planned), timeout)
 
     def update(self, planned: Object) -> None:
         prior = self.current

@@ -22,6 +22,16 @@ from reconciler.providers.aws.tags import TAGGED
 _SWITCH = one_of("enabled", "disabled")
 _BASE64 = r"(?:(?:[A-Za-z0-9+/][\r\n]*){4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?[\r\n]*"
 
+
+def _is_parameter(image: str) -> bool:
+    return image.startswith("resolve:ssm:")
+
+
+def _is_not_key_arn(key: str) -> bool:
+    """A key can also be given by its id, its alias or its alias's ARN."""
+    return bool(key) and ":key/" not in key
+
+
 METADATA: Fields = {
     "http_endpoint": optional(STRING, "HttpEndpoint", default="enabled", check=_SWITCH),
     "http_protocol_ipv6": optional(STRING, "HttpProtocolIpv6", default="disabled", check=_SWITCH),
@@ -34,7 +44,7 @@ VOLUME: Fields = {
     "device_name": computed(),
     "encrypted": chosen(BOOL, "Encrypted", replaces=True),
     "iops": chosen(NUMBER, "Iops"),
-    "kms_key_id": chosen(STRING, "KmsKeyId", replaces=True),
+    "kms_key_id": chosen(STRING, "KmsKeyId", replaces=True, is_reference=_is_not_key_arn),
     "throughput": chosen(NUMBER, "Throughput"),
     "volume_id": computed(STRING, "VolumeId"),
     "volume_size": chosen(NUMBER, "Size"),
@@ -45,7 +55,7 @@ VOLUME: Fields = {
 }
 
 _ARGUMENTS: Fields = {
-    "ami": chosen(STRING, "ImageId", replaces=True),
+    "ami": chosen(STRING, "ImageId", replaces=True, is_reference=_is_parameter),
     "instance_type": chosen(STRING, "InstanceType"),
     "key_name": chosen(STRING, "KeyName", replaces=True),
     "subnet_id": chosen(STRING, "SubnetId", replaces=True),
