@@ -23,7 +23,7 @@ DOCUMENT = {
     "terraform_version": "1.9.0",
     "serial": 7,
     "lineage": "l",
-    "outputs": {"o": {"value": [SECRET], "type": ["list", "string"], "deprecated": "soon"}},
+    "outputs": {"o": {"value": [SECRET], "type": ["list", "string"], "retired": "soon"}},
     "resources": [
         {
             "module": 'module.m["k"]',
@@ -75,7 +75,7 @@ def test_unknown_fields_survive_a_transaction(local):
         transaction.put_outputs({"o": StoredOutput("changed")})
         transaction.commit()
     after = json.loads(path.read_text())
-    assert after.pop("outputs")["o"] == {"value": "changed", "type": "string", "deprecated": "soon"}
+    assert after.pop("outputs")["o"] == {"value": "changed", "type": "string", "retired": "soon"}
     assert after["resources"].pop(0)["name"] == "new"
     assert after | {"outputs": DOCUMENT["outputs"]} == DOCUMENT | {"serial": 8}
 

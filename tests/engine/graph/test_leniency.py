@@ -3,9 +3,10 @@
 import json
 
 import pytest
+from msgspec import structs
 
 from reconciler.language.diagnostics import DiagnosticError
-from tests.rigs.engine import actions
+from tests.rigs.engine import Lab, actions
 from tests.rigs.plugins import LAB, Site, install_lab, real_mirror, requiring
 
 MODULE = 'module "m" { source = "./m" }\n'
@@ -117,3 +118,17 @@ def test_the_state_follows_the_deprecation_of_an_output(lab):
     assert stored() == "Use p." and not lab.plan().needs_apply
     lab.apply('output "o" { value = 1 }')
     assert stored() is None
+
+
+def test_an_object_that_its_modules_own_provider_misses_counts_as_in_another_account(tmp_path):
+    """Release 0.1.0 made it with the root's provider, and kept no record of that configuration."""
+    lab = Lab(tmp_path)
+    text = 'resource "local_file" "f" {\nfilename = "f"\ncontent = "c"\n}\n'
+    lab.write(text, "m/main.tf")
+    lab.apply(MODULE)
+    lab.engine.stack = structs.replace(lab.stack, source_root=tmp_path)
+    (tmp_path / "f").unlink()
+    assert not lab.plan().redirected
+    lab.write(text + 'provider "local" {}', "m/main.tf")
+    assert [address.module for address in lab.plan().redirected] == [("m",)]
+    lab.close()
