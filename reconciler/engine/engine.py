@@ -388,7 +388,7 @@ class Engine:
             providers = {**provider_digests(applier), **baseline.providers}
             transaction.put_baseline(structs.replace(baseline, providers=providers))
         self.paths_read |= applier.context.environment.paths_read
-        self.source_paths |= applier.source_paths.found
+        self.source_paths |= applier.source_paths.collect(applier.root)
         if applier.context.clock and (kept := transaction.kept_values):
             identity = self._identity(plan.configuration, plan.options)
             kept = identity.with_inputs(kept, self.paths_read, self.source_paths)
@@ -408,7 +408,7 @@ class Engine:
                 continue
             finally:
                 self.paths_read = frozenset(context.environment.paths_read)
-                self.source_paths = planner.source_paths.found
+                self.source_paths = planner.named_paths
                 self.traffic = context.providers.traffic()
         is_whole = options.mode is PlanMode.NORMAL and options.refresh and not options.is_targeted
         is_known = refresh.is_complete or refresh.earlier is not None

@@ -25,7 +25,6 @@ from reconciler.engine.graph.nodes import (
     expressions_of,
 )
 from reconciler.engine.planning.draft import Draft
-from reconciler.engine.walk.source_paths import holds_module
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import ModulePath
 from reconciler.language.values import has_unknown
@@ -106,8 +105,9 @@ class Inputs:
         self._add_variables()
         for node_id, paths in draft.walk.paths_read.items():
             self._add_files(node_id, paths)
-        for node_id, named in draft.walk.source_paths.read_by_nodes():
-            self._add_named(node_id, named)
+        for node_id, named in draft.walk.source_paths.read_by_nodes().items():
+            if found := context.source_files.digest(named):
+                self._source[files_key(node_id)] = digest(found)
         lock_file = self._content(context.stack.directory / _LOCK_FILE)
         for node_id in {str(address._replace(key=None)) for address in draft.walk.configured}:
             self._source[files_key(node_id)] = digest(
@@ -151,12 +151,6 @@ class Inputs:
                 self._add_outside(node_id, name, digest(found, key=stack.digest_key))
         if own:
             self._source[node_id] = digest(self._source.get(node_id), own)
-
-    def _add_named(self, node_id: str, paths: Iterable[str]) -> None:
-        """A folder that holds the root module changes with any edit, and so explains nothing."""
-        telling = [path for path in paths if not holds_module(path)]
-        if found := self._context.source_files.digest(telling):
-            self._source[files_key(node_id)] = digest(found)
 
     def _content(self, path: Path) -> str:
         return self._context.cache.file_digests.of(path)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 
 from reconciler.engine.graph.nodes import ImportNode, Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.siblings import check_own_references
+from reconciler.engine.named_paths import SourcePaths
 from reconciler.engine.plan import CheckStatus, PlanMode, PlanOptions
 from reconciler.engine.planning.data_sources import plan_read
 from reconciler.engine.planning.draft import Draft
@@ -27,9 +29,10 @@ from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import located
 from reconciler.language.addresses import InstanceAddress, InstanceKey, Mode
-from reconciler.language.diagnostics import DiagnosticError, Severity, error, warning
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, Severity, error, warning
 from reconciler.language.values import UNKNOWN, Value
 from reconciler.state.model import ObjectKey
+from reconciler.system.unavailable_files import unavailable_in
 
 _UNCHECKED = {PlanMode.NORMAL: CheckStatus.PASS, PlanMode.DESTROY: CheckStatus.UNKNOWN}
 """The status of conditions that have no instances or, in a destroy, that nothing needs."""
@@ -45,6 +48,8 @@ class Planner(Evaluation):
     ) -> None:
         super().__init__(context)
         self.draft = Draft(self, state_index, options, refresh)
+        self.named_paths = SourcePaths()
+        """What the arguments named, even if the plan failed."""
         self._options = options
         self._revision = sys.intern(options.revision)
         self._selection = Selection(state_index, options)
@@ -60,9 +65,12 @@ class Planner(Evaluation):
             self._check_addresses()
         if not self._options.is_targeted and self._options.mode in _UNCHECKED:
             self.conditions.note_unchecked(self.graph.order, _UNCHECKED[self._options.mode])
+        self.named_paths = self.source_paths.collect(self.root)
         self.scheduler.walk({"refresh": ()}, lambda _: confirm(self.draft, self._failed()))
         if self._options.mode in (PlanMode.REFRESH_ONLY, PlanMode.IMPORT):
             self.draft.add_moves()
+        if not (self._failed() or self._options.is_check):
+            self._check_available()
         self.cache_results(whole=True)
         prior = self.draft.prior
         # A check mostly stores nothing, so the next plan starts from the same objects.
@@ -196,6 +204,21 @@ class Planner(Evaluation):
             if address not in draft.declared:
                 detail = f"The configuration has no instance {address}, so it is not replaced."
                 self.diagnostics.append(warning("Nothing to replace", detail))
+
+    def _check_available(self) -> None:
+        """A provider may pass over a file that could not be fetched, and publish the rest."""
+        directory = self.context.stack.directory
+        for node_id, paths in self.source_paths.read_by_nodes().items():
+            node = self.graph.resources.get(node_id)
+            is_data = node is not None and node.resource.mode is Mode.DATA
+            # A bare word in a resource, such as its name, may match a folder by chance.
+            for path in (each for each in paths if is_data or "/" in each or "." in each):
+                for file, reason in unavailable_in(directory / path):
+                    name = os.path.relpath(file, directory)
+                    detail = f"{node_id} names {path}, and {name} is not available ({reason})."
+                    where = node.resource.range if node else None
+                    self.diagnostics.append(Diagnostic("A file is not available", detail, where))
+                    return
 
     def _failed(self) -> bool:
         return bool(self.draft.prior.unsettled) or any(each.is_error for each in self.diagnostics)

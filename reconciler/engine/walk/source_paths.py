@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from itertools import chain, filterfalse
+from typing import TypeAlias
 
 from msgspec import Struct, structs
 
@@ -19,6 +20,7 @@ from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.named_paths import ArgumentPaths, SourcePaths, as_written
 from reconciler.engine.walk.context import Context
 from reconciler.engine.walk.instance import Instance
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.values import UNKNOWN, Object, Unknown, Value, has_ephemeral, has_sensitive
@@ -31,6 +33,7 @@ _OUTPUT_ARGUMENTS = {
     "local_file": "filename",
     "local_sensitive_file": "filename",
 }
+_INDEX = "source paths"
 _PROVISIONERS = ""
 """Stands for all provisioners among the nodes. What they read changes no planned value."""
 
@@ -38,10 +41,31 @@ _PROVISIONERS = ""
 class _Candidates(Struct, frozen=True):
     """What one block's arguments name. It does not depend on the disk, so it can be cached."""
 
-    certain: frozenset[str]
-    possible: Mapping[str, list[str]]
-    """Paths that count only if they exist, by their first step."""
-    outputs: frozenset[str]
+    node_id: str
+    certain: Collection[str]
+    possible: Collection[str] = ()
+    """Paths that count only if they exist."""
+    outputs: Collection[str] = ()
+
+
+_ByArguments: TypeAlias = dict[int, tuple[Object, _Candidates]]
+"""By the identity of a block's arguments, which each entry keeps alive."""
+
+
+class _Index:
+    """The candidates of many blocks, arranged so that a warm plan does no work for each."""
+
+    def __init__(self, candidates: Iterable[_Candidates]) -> None:
+        self.certain: set[str] = set()
+        self.outputs: set[str] = set()
+        self.possible: dict[str, dict[str, set[str]]] = {}
+        """By a path's first step, and then by the path: the nodes that name it."""
+        for each in candidates:
+            self.certain.update(each.certain)
+            self.outputs.update(each.outputs)
+            for path in each.possible:
+                paths = self.possible.setdefault(path.partition("/")[0], {})
+                paths.setdefault(path, set()).add(each.node_id)
 
 
 class SourcePathCollector:
@@ -49,87 +73,105 @@ class SourcePathCollector:
 
     def __init__(self, context: Context) -> None:
         self._context, self._root = context, context.stack.source_root
-        self._by_node: dict[str, list[_Candidates]] = {}
-        self._by_instance: dict[ObjectKey, _Candidates] = {}
+        self._instances: list[Instance] = []
+        self._arguments: list[Object] = []
+        self._provisioners: list[list[_Candidates]] = []
+        self._others: list[_Candidates] = []
+        self._subjects: dict[ResourceNode, list[str]] = {}
+        self._by_arguments: _ByArguments = {}
+        self._readers: dict[str, set[str]] = {}
+        """By each named path that exists: the nodes that name it."""
+        self._outputs: frozenset[str] = frozenset()
 
     def add_arguments(self, instance: Instance, config: Object) -> None:
         if self._root:
-            node, key = instance.node, instance.key.address.key
-            found = instance.module.cached(
-                (node.body, key), [config], lambda _: self._of_block(instance, config)
-            )
-            self._by_node.setdefault(node.id, []).append(found)
-            if found.possible and node.resource.mode is Mode.MANAGED:
-                self._by_instance[instance.key] = found
+            self._instances.append(instance)
+            self._arguments.append(config)
 
     def add(self, config: Object, provider: Node | None = None) -> None:
         """Adds the arguments of a provider, or else those of a provisioner."""
         if self._root:
-            found = self._candidates(config, may_read_module=provider is None)
-            self._by_node.setdefault(provider.id if provider else _PROVISIONERS, []).append(found)
+            node_id = provider.id if provider else _PROVISIONERS
+            self._others.append(self._candidates(node_id, config, provider is None))
 
     def add_provisioners(self, instance: Instance, own: Value, revision: str) -> None:
         """Evaluates them as far as a plan can. The files that they read change with `revision`."""
-        body, module = instance.node.body, instance.module
-        if not (self._root and (body.at_create or body.at_destroy)):
+        node, module = instance.node, instance.module
+        if not (self._root and (node.body.at_create or node.body.at_destroy)):
             return
-        decoders = [each for step in (*body.at_create, *body.at_destroy) for each in step.decoders]
-        used = [module.symbols.get(r.subject) for each in decoders for r in each.references]
+        if node not in self._subjects:
+            steps = (*node.body.at_create, *node.body.at_destroy)
+            used = (r for step in steps for decoder in step.decoders for r in decoder.references)
+            self._subjects[node] = [reference.subject for reference in used]
+        inputs = [own, instance.names, revision, *map(module.symbols.get, self._subjects[node])]
         found = module.cached(
-            (body, instance.key.address.key, _PROVISIONERS),
-            [own, instance.names, revision, *used] if revision else None,
+            (node.body, instance.key.address.key),
+            inputs if revision else None,
             lambda _: list(self._of_provisioners(instance, own)),
         )
-        self._by_node.setdefault(_PROVISIONERS, []).extend(found)
+        self._provisioners.append(found)
 
-    @cached_property
-    def found(self) -> SourcePaths:
-        """To be read once the walk has ended."""
-        every = [each for found in self._by_node.values() for each in found]
-        outputs = frozenset().union(*[each.outputs for each in every])
-        named = frozenset().union(*[each.certain for each in every], *self._existing.values())
-        return SourcePaths(named - outputs, outputs)
+    def collect(self, root: ModuleScope) -> SourcePaths:
+        """To be called once the walk has ended. The index is cached among the root's results."""
+        if not self._root:
+            return SourcePaths()
+        inputs = [*self._arguments, *self._provisioners]
+        self._by_arguments, of_blocks = root.cached(_INDEX, inputs, self._new_index)
+        indexes = of_blocks, _Index(self._others)
+        directory, first_steps = str(self._context.stack.directory), {".", ".."}
+        with suppress(OSError):
+            first_steps.update(os.listdir(directory))
+        outputs = self._outputs = frozenset().union(*[index.outputs for index in indexes])
+        for index in indexes:
+            for step in first_steps.intersection(index.possible):
+                for path, nodes in index.possible[step].items():
+                    if os.path.lexists(f"{directory}/{path}"):
+                        self._readers.setdefault(path, set()).update(nodes)
+        certain = frozenset().union(*[index.certain for index in indexes])
+        return SourcePaths(certain.union(self._readers) - outputs, outputs)
 
-    def read_by_nodes(self) -> Iterator[tuple[str, list[str]]]:
-        """Yields each resource, data source and provider with the paths that it may read."""
-        for node_id, paths in self._existing.items():
-            if node_id != _PROVISIONERS and (read := paths - self.found.outputs):
-                yield node_id, sorted(read)
+    def read_by_nodes(self) -> dict[str, list[str]]:
+        """By resource, data source and provider: the collected paths that it may read.
+
+        A folder that holds the root module is left out, as it says nothing about what is read.
+        """
+        found: dict[str, list[str]] = {}
+        for path in sorted(filterfalse(_holds_module, self._readers.keys() - self._outputs)):
+            for node_id in self._readers[path] - {_PROVISIONERS}:
+                found.setdefault(node_id, []).append(path)
+        return found
 
     def read_by_providers_and_objects(self) -> tuple[set[str], set[str]]:
         """The paths that providers' arguments name, and those that managed resources' do."""
         by_providers, by_objects = set[str](), set[str]()
-        for node_id, paths in self._existing.items():
-            node = self._context.graph.nodes.get(node_id)
-            if isinstance(node, ProviderNode):
-                by_providers |= paths
-            elif isinstance(node, ResourceNode) and node.resource.mode is Mode.MANAGED:
-                by_objects |= paths.difference(*[each.outputs for each in self._by_node[node_id]])
+        for path, node_ids in self._readers.items():
+            for node in map(self._context.graph.nodes.get, node_ids):
+                if isinstance(node, ProviderNode):
+                    by_providers.add(path)
+                elif isinstance(node, ResourceNode) and node.resource.mode is Mode.MANAGED:
+                    by_objects.add(path)
         return by_providers, by_objects
 
     def instances_naming(self, paths: set[str]) -> Iterator[ObjectKey]:
-        for key, found in self._by_instance.items():
-            if any(not paths.isdisjoint(named) for named in found.possible.values()):
-                yield key
+        for instance, config in zip(self._instances, self._arguments, strict=True):
+            is_managed = instance.node.resource.mode is Mode.MANAGED
+            if is_managed and not paths.isdisjoint(self._by_arguments[id(config)][1].possible):
+                yield instance.key
 
-    @cached_property
-    def _existing(self) -> dict[str, set[str]]:
-        directory, first_steps = str(self._context.stack.directory), {".", ".."}
-        with suppress(OSError):
-            first_steps.update(os.listdir(directory) if self._by_node else ())
-        existing: dict[str, set[str]] = {}
-        for node_id, found in self._by_node.items():
-            for each in found:
-                for step in first_steps.intersection(each.possible):
-                    existing.setdefault(node_id, set()).update(each.possible[step])
-        everything = set[str]().union(*existing.values())
-        missing = {path for path in everything if not os.path.lexists(f"{directory}/{path}")}
-        return {node_id: paths - missing for node_id, paths in existing.items()}
+    def _new_index(self, root: ModuleScope) -> tuple[_ByArguments, _Index]:
+        earlier: _ByArguments = root.previous[_INDEX][1][0] if _INDEX in root.previous else {}
+        by_arguments = {
+            id(config): earlier.get(id(config)) or (config, self._of_block(each.node, config))
+            for each, config in zip(self._instances, self._arguments, strict=True)
+        }
+        of_blocks = (candidates for _, candidates in by_arguments.values())
+        return by_arguments, _Index(chain(of_blocks, *self._provisioners))
 
-    def _of_block(self, instance: Instance, config: Object) -> _Candidates:
-        block = instance.node.resource
+    def _of_block(self, node: ResourceNode, config: Object) -> _Candidates:
+        block = node.resource
         is_data, output = block.mode is Mode.DATA, _OUTPUT_ARGUMENTS.get(block.type, "")
-        return self._candidates(config, is_data, "" if is_data and output == "filename" else output)
+        output = "" if is_data and output == "filename" else output
+        return self._candidates(node.id, config, is_data, output)
 
     def _of_provisioners(self, instance: Instance, own: Value) -> Iterator[_Candidates]:
         scope, body = instance.provisioner_scope(own, UNKNOWN), instance.node.body
@@ -141,14 +183,16 @@ class SourcePathCollector:
                 for name, expression in step.decoder.expressions.items():
                     if isinstance(config[name], Unknown):
                         config[name] = as_written(expression, instance.node.tree.directory)
-                yield self._candidates(config, may_read_module=True)
+                yield self._candidates(_PROVISIONERS, config, may_read_module=True)
                 for connection in step.connections:
                     connection.evaluate(scope)
         paths = ArgumentPaths(Object(), self._context.stack.directory, self._root)
         read = frozenset(filter(None, (paths.resolve(str(each)) for each in reading.paths_read)))
-        yield _Candidates(read, {}, frozenset())
+        yield _Candidates(_PROVISIONERS, read)
 
-    def _candidates(self, config: Object, may_read_module: bool, output: str = "") -> _Candidates:
+    def _candidates(
+        self, node_id: str, config: Object, may_read_module: bool, output: str = ""
+    ) -> _Candidates:
         """Inputs are shown and stored, so a word that may be part of a secret has to exist."""
         unmarked, directory = plain(config), self._context.stack.directory
         paths = ArgumentPaths(unmarked, directory, self._root)
@@ -163,10 +207,9 @@ class SourcePathCollector:
         if certain and has_sensitive(marked := self._context.cache.secrets.mark(config)):
             public = ArgumentPaths(marked, directory, self._root)
             certain.intersection_update(dict(self._named(public, is_command, may_read_module)))
-        possible: dict[str, list[str]] = {}
-        for path in named:
-            possible.setdefault(path.partition("/")[0], []).append(path)
-        return _Candidates(frozenset(certain), possible, frozenset(filter(self._counts, outputs)))
+        return _Candidates(
+            node_id, [*certain], [*named.keys() - outputs], [*filter(self._counts, outputs)]
+        )
 
     def _named(
         self, paths: ArgumentPaths, is_command: bool, may_read_module: bool
@@ -176,7 +219,7 @@ class SourcePathCollector:
         found: dict[str, bool] = {}
         for folder in folders:
             # A command may read anything in its folder, unless that holds other stacks too.
-            if (path := paths.resolve(".", folder)) and not holds_module(path):
+            if (path := paths.resolve(".", folder)) and not _holds_module(path):
                 found[path] = True
             for word in paths.words():
                 is_clear = is_command or word in whole
@@ -189,7 +232,7 @@ class SourcePathCollector:
                     continue
                 if path == "." and not (may_read_module and word in whole):
                     continue
-                if is_clear or not holds_module(path):
+                if is_clear or not _holds_module(path):
                     is_path = _is_written_as_path(word, is_clear, is_command)
                     for each in {path, joined} if before else (path,):
                         found[each] = is_path or found.get(each, False)
@@ -205,7 +248,7 @@ class SourcePathCollector:
         return f"{whole}/".startswith(os.path.join(self._root or "", ""))
 
 
-def holds_module(path: str) -> bool:
+def _holds_module(path: str) -> bool:
     """Whether the path is the root module's folder, or one above it."""
     return set(path.split("/")) <= {".", ".."}
 

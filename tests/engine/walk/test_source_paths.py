@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from reconciler.language.diagnostics import DiagnosticError
+from reconciler.system.unavailable_files import stand_in_target
 from tests.rigs.engine import Lab
 
 
@@ -81,6 +83,12 @@ def test_a_file_that_the_stack_writes_is_an_output_only(site):
     text = 'resource "local_file" "a" {\n filename = "../../out.txt"\n content = ""\n}'
     assert not named(site, text + running("cat ../../out.txt | tee 'the copy'"))
     assert site.engine.source_paths.outputs == {"../../out.txt", "the copy"}
+
+
+def test_a_folder_with_a_file_that_could_not_be_fetched_is_not_given_to_a_provider(site):
+    (site.path / "../../app/model.bin").symlink_to(stand_in_target("no server").decode())
+    with pytest.raises(DiagnosticError, match=r"app/model.bin is not available \(no server\)"):
+        site.plan('resource "terraform_data" "a" { input = "../../app" }')
 
 
 def test_a_secret_is_not_taken_for_a_path_that_may_come_later(site):
