@@ -16,6 +16,7 @@ from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
+from reconciler.engine.comparing import at_path
 from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.provisioners import read_steps
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
@@ -139,6 +140,9 @@ class _Deferred:
                 yield from self._files(tree, item.text)
             elif not isinstance(item, Reference):
                 due += [(tree, item.range), *((tree, each) for each in item.references)]
+            elif objects := self._objects.get(module_prefix(tree.path) + item.subject):
+                if self._is_new((tree, item.subject, tuple(item.steps))):
+                    yield sorted(ascii((str(one.key), _used(one, item))) for one in objects)
             elif self._is_new((tree, item.subject)):
                 due += [(tree, each) for each in self._ephemeral_block(tree, item.subject)]
                 yield self._value_of(tree, item.subject)
@@ -157,10 +161,7 @@ class _Deferred:
         return _parts_of(Decoder(block.body, provider.ephemeral_resources[block.type].block), block)
 
     def _value_of(self, tree: ModuleTree, subject: str) -> object:
-        if not subject.startswith("var."):
-            found = self._objects.get(module_prefix(tree.path) + subject, ())
-            return sorted(ascii((str(one.key), _canonical(one.after))) for one in found)
-        return _canonical(self._variable(tree, subject))
+        return _canonical(self._variable(tree, subject)) if subject.startswith("var.") else []
 
     def _variable(self, tree: ModuleTree, subject: str) -> Value:
         """A root variable's value, or the default of a module's."""
@@ -218,6 +219,14 @@ def _parts_of(decoder: Decoder, block: Resource) -> list[Range | Reference | Exp
     # An argument from an override file lies outside the block's own text.
     places = [decoder.range, *(decoder.range_of((name,)) for name in sorted(decoder.names))]
     return [*places, *decoder.references, *_for_each(decoder.references, block)]
+
+
+def _used(change: Change, reference: Reference) -> object:
+    """The attribute that a reference reads. Another may differ at each read, as a date does."""
+    skipped = reference.subject.count(".") + 1 + (change.address.key is not None)
+    steps, after = reference.steps[skipped:], unmark(change.after)
+    is_attribute = steps and isinstance(after, dict) and steps[0] in after
+    return _canonical(at_path(after, steps[:1]) if is_attribute else after)
 
 
 def _for_each(references: Sequence[Reference], block: Repeated) -> list[Expression]:

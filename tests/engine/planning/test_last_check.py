@@ -4,6 +4,8 @@ import pytest
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from reconciler.policy.model import PolicyContext
+from reconciler.policy.plan_id import plan_id
 from tests.rigs.engine import Lab
 from tests.rigs.plugins import LAB, Site, install_lab, requiring
 
@@ -85,6 +87,22 @@ def test_a_computed_attribute_is_neither_stored_nor_blamed(stack, things):
     assert stack.commit(edited) == {"user": "commit"}
     things(password_length=9)
     assert stack.commit(edited) == {"user": "drift"}
+
+
+def test_a_plan_s_id_covers_only_the_attributes_that_a_command_reads(stack, things):
+    def id_of(text):
+        stack.commit(text)
+        now = stack.applied.time
+        context = PolicyContext(stack="s", key=b"k", now=now, directory=stack.path, environment={})
+        return plan_id(stack.applied, context)
+
+    text = 'resource "lab_thing" "vm" { name = "vm" }\n'
+    stack.push(text)
+    step = 'resource "null_resource" "a" {\n provisioner "local-exec" { command = %s }\n}'
+    texts = [text + step % f'"echo ${{lab_thing.vm.{n}}}"' for n in ("name", "password_length")]
+    before = list(map(id_of, texts))
+    things(password_length=7)
+    assert [id_of(each) in before for each in texts] == [True, False]
 
 
 def test_drift_that_is_not_healed_is_never_taken_as_seen(stack, things):
