@@ -30,7 +30,7 @@ from reconciler.daemon.workers.messages import (
 from reconciler.daemon.workers.preparation import StackPreparer
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
-from reconciler.engine.plan import Change, Plan, PlanOptions, RefreshScope
+from reconciler.engine.plan import DISPOSABLE_TYPES, Change, Plan, PlanOptions, RefreshScope
 from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.secrets import Secrets
 from reconciler.engine.stack import Stack
@@ -177,7 +177,7 @@ class Runner:
         send(planned)
         if self._answers.get() is not WorkerCommand.APPLY:
             return Failed(FailureKind.STALE, "")
-        tree.will_write()
+        tree.will_write(any(map(_may_run_programs, plan.pending)))
         return self._apply(engine, plan, changes, structs.replace(job, state=planned.state), tree)
 
     def _keep_named_paths(self, tree: Checkout, snapshot: Snapshot) -> None:
@@ -307,6 +307,10 @@ def _inputs(tree: Checkout, engine: Engine, loaded: Configuration | None) -> tup
     inputs = tree.inputs(modules, reads, paths.outputs)
     # A name that is not UTF-8 has no place in JSON, and the root covers it.
     return tuple(sorted({path if path.isprintable() else "." for path in inputs}))
+
+
+def _may_run_programs(change: Change) -> bool:
+    return bool(change.provisioners) or change.address.type not in DISPOSABLE_TYPES
 
 
 def _joined(texts: Sequence[str]) -> str:

@@ -96,8 +96,11 @@ class Checkout:
     def enter(self, cleanup: ExitStack) -> None:
         raise NotImplementedError
 
-    def will_write(self) -> None:
-        """Says that files written from now on are the stack's own."""
+    def will_write(self, runs_programs: bool = True) -> None:
+        """Says that files written from now on are the stack's own.
+
+        A program may also make hard links, which only a look at every file of the source finds.
+        """
         raise NotImplementedError
 
     def keep_paths_in(self, state: State, searched: State | None = None) -> None:
@@ -163,7 +166,7 @@ class _InPlace(Checkout):
         if self._activity.writing_until is None:
             self._record_activity(writing_until=time.time_ns())
 
-    def will_write(self) -> None:
+    def will_write(self, runs_programs: bool = True) -> None:
         self._record_activity(writing_from=time.time_ns(), writing_until=None)
 
     def inputs(
@@ -217,9 +220,9 @@ class _Copy(Checkout):
             raise SourceError(f"{path!r} is a file", "A stack's path has to name a folder.")
         return path != self._path
 
-    def will_write(self) -> None:
+    def will_write(self, runs_programs: bool = True) -> None:
         if self._loan:
-            self._loan.applies = True
+            self._loan.runs_programs |= runs_programs
 
     def inputs(
         self, folders: Iterable[Path], reads: Iterable[Path | str], outputs: Iterable[str] = ()

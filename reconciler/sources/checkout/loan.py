@@ -41,7 +41,7 @@ _MAX_MOVES_IN_FOLDER = 100
 
 class Loan:
     def __init__(self, store: Store, working: WorkingTree) -> None:
-        self.applies = False
+        self.runs_programs = False
         self.in_use: set[str] = set()
         """Paths that something outside the run refers to, and that the stack has to keep."""
         self._store, self._working, self._tree = store, working, working.tree
@@ -78,10 +78,10 @@ class Loan:
             seen = watch.written() if watch.is_available else set()
             written = set(seen or ())
             # No event tells of a hard link, through which the file could be written later.
-            if seen is None or self.applies or not watch.is_available:
+            if seen is None or self.runs_programs or not watch.is_available:
                 written.update(self._scan())
             written = set(filter(self._matters, written))
-            if self.applies or written:
+            if self.runs_programs or written:
                 self.in_use |= working_directories(self._root)
             taken = self._move_out(written)
             if taken is not None and seen is not None and self._is_quiet_outside(taken):
