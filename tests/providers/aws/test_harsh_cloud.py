@@ -224,6 +224,33 @@ def test_a_rule_is_revoked_even_if_the_answer_is_lost(lab, front):
     assert not lab.apply(GROUP.replace("80", "81")).diagnostics
 
 
+@pytest.mark.parametrize("state", ["failed", "failed-insufficient-capacity"])
+def test_a_subnet_that_failed_is_kept_as_tainted(lab, front, state):
+    def failed(call):
+        status, body = call.forward()
+        return status, body.replace(b"<state>available<", f"<state>{state}<".encode())
+
+    front.on("DescribeSubnets", failed)
+    subnet = 'resource "aws_subnet" "it" {\nvpc_id = aws_vpc.it.id\ncidr_block = "10.0.1.0/24"\n}'
+    assert state in str(lab.apply(VPC + subnet, fails=True).diagnostics[0])
+    assert actions(lab.plan()) == {"aws_subnet.it": "delete-then-create"}
+
+
+@pytest.mark.parametrize(("origin", "is_drift"), [("Advertisement", False), ("CreateRoute", True)])
+def test_a_route_from_a_route_server_is_not_drift(lab, front, origin, is_drift):
+    def with_route(call):
+        status, body = call.forward()
+        route = (
+            "<item><destinationCidrBlock>192.0.2.0/24</destinationCidrBlock>"
+            f"<networkInterfaceId>eni-1</networkInterfaceId><origin>{origin}</origin></item>"
+        )
+        return status, body.replace(b"<routeSet>", b"<routeSet>" + route.encode())
+
+    lab.apply(VPC + 'resource "aws_route_table" "it" {\nvpc_id = aws_vpc.it.id\nroute = []\n}')
+    front.on("DescribeRouteTables", with_route)
+    assert bool(actions(lab.plan())) == is_drift
+
+
 def test_an_abort_ends_a_wait_and_keeps_the_object(lab, front):
     def abort(call):
         threading.Thread(target=lab.engine.abort).start()

@@ -48,6 +48,8 @@ _TARGETS: Fields = {
 }
 _ROUTE: Fields = {**_DESTINATIONS, **_TARGETS}
 _LOCAL = "local"
+_PROPAGATED = ("Advertisement", "EnableVgwRoutePropagation")
+"""The origins of routes that come from a Route Server or a virtual private gateway."""
 
 
 class RouteTable(ResourceType):
@@ -133,7 +135,7 @@ def _routes(table: Plain) -> Iterator[Plain]:
             route |= {"gateway_id": "", "vpc_endpoint_id": route["gateway_id"]}
         foreign = described.get("InstanceOwnerId") not in (None, "", table.get("OwnerId"))
         if not (
-            described.get("Origin") == "EnableVgwRoutePropagation"
+            described.get("Origin") in _PROPAGATED
             or route["gateway_id"] == "VpcLattice"
             or (route["vpc_endpoint_id"] and route["destination_prefix_list_id"])
             or (route["network_interface_id"] and foreign)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.language.types import BOOL, NUMBER, STRING
 from reconciler.language.values import Object
 from reconciler.providers.aws.base import MINUTE, Create, Observed, ResourceType, Update
@@ -70,6 +70,12 @@ class Subnet(ResourceType):
     def validate(self, config: Object) -> Iterator[Diagnostic]:
         if is_blank(config["cidr_block"]):
             yield Diagnostic("Missing required argument", 'Set "cidr_block".')
+
+    def is_ready(self, described: Plain) -> bool:
+        state: str = described.get("State", "available")
+        if state.startswith("failed"):
+            raise error(f"AWS could not create {described['SubnetId']}", f'Its state is "{state}".')
+        return state == "available"
 
     def complete(self, cloud: Cloud, batch: Sequence[Observed]) -> None:
         for each in batch:
