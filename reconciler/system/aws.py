@@ -128,9 +128,8 @@ class AwsSession(Session):  # type: ignore[misc]
         more["config"] = ours.merge(more["config"]) if more.get("config") else ours
         more["endpoint_url"] = endpoint
         client = super().create_client(service_name, region_name, **more)
-        # botocore takes one proxy for a client, whose host is known only with each request.
         http = client._endpoint.http_session
-        http._proxy_config.proxy_url_for = partial(_route, proxy(http), self._environment)
+        _use_proxies(http, self._environment)
         if (authorities := self._environment.get("SSL_CERT_FILE")) and not bundle:
             _also_trust(http, self._path(authorities))
         if options.timeout:
@@ -228,7 +227,7 @@ class AwsSession(Session):  # type: ignore[misc]
         environment, profile = self._environment, self.profile or "default"
         self.get_scoped_config()  # Raises for a profile that does not exist.
         variables = credentials.EnvProvider(environment)
-        container = credentials.ContainerProvider(environment)
+        container = credentials.ContainerProvider(environment, self._container_fetcher())
         metadata = credentials.InstanceMetadataProvider(self._metadata_fetcher())
         profiles = _Profiles(self, environment, self._directory, self._path("~/.aws/sso/cache"))
         first = [] if self._options.profile else [variables, _Found(self._pod_identity)]
@@ -256,7 +255,7 @@ class AwsSession(Session):  # type: ignore[misc]
 
     def _metadata_fetcher(self) -> Any:
         setting = self.get_config_variable
-        return utils.InstanceMetadataFetcher(
+        fetcher = utils.InstanceMetadataFetcher(
             timeout=setting("metadata_service_timeout"),
             num_attempts=setting("metadata_service_num_attempts"),
             env=self._environment,
@@ -266,6 +265,15 @@ class AwsSession(Session):  # type: ignore[misc]
                 "ec2_metadata_v1_disabled": setting("ec2_metadata_v1_disabled"),
             },
         )
+        _use_proxies(fetcher._session, self._environment)
+        return fetcher
+
+    def _container_fetcher(self) -> Any:
+        """Plain http is allowed only to addresses of this machine, which no proxy can reach."""
+        fetcher = utils.ContainerMetadataFetcher()
+        variables = {k: v for k, v in self._environment.items() if k.upper() != "HTTP_PROXY"}
+        _use_proxies(fetcher._session, variables)
+        return fetcher
 
 
 class _Found:
@@ -311,6 +319,11 @@ class _Profiles:
                 profile_name, lambda: self._session.full_config, self._popen
             ),
         ]
+
+
+def _use_proxies(http: Any, environment: Mapping[str, str]) -> None:
+    """botocore takes one proxy for a session, but the host is known only with each request."""
+    http._proxy_config.proxy_url_for = partial(_route, proxy(http), environment)
 
 
 def _route(http: Any, environment: Mapping[str, str], url: str) -> str | None:

@@ -1,6 +1,8 @@
 """A session follows the environment that it is given. The process's holds decoys throughout."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from botocore.exceptions import NoCredentialsError, ProfileNotFound
@@ -104,6 +106,54 @@ def test_no_proxy_is_compared_with_the_host_of_each_request(session):
         return client._endpoint.http_session._proxy_config.proxy_url_for(client.meta.endpoint_url)
 
     assert (proxy("eu-west-1"), proxy("eu-west-2")) == (None, "http://127.0.0.1:1")
+
+
+@pytest.fixture
+def credentials_url():
+    """A server on loopback that stands for the metadata service and the container's agent."""
+    keys = {"AccessKeyId": "served", "SecretAccessKey": "s", "Token": "t"}
+    document = json.dumps(keys | {"Expiration": "2999-01-01T00:00:00Z"}).encode()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(document if self.path.endswith("/role") else b"role")
+
+        def do_PUT(self):
+            self.do_GET()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+def test_fetching_credentials_ignores_the_proxy_of_the_process(
+    session, credentials_url, monkeypatch
+):
+    for name in ("no_proxy", "NO_PROXY", "http_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    metadata = {
+        "AWS_EC2_METADATA_DISABLED": "",
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT": credentials_url,
+    }
+    container = {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{credentials_url}role"}
+    for environment in (metadata, container):
+        assert session(environment).get_credentials().access_key == "served"
+
+
+def test_fetching_credentials_chooses_the_proxy_of_the_stack(session):
+    """It only asks which proxy would be used, and sends nothing."""
+    plain, secure = "http://127.0.0.1:1", "http://127.0.0.1:2"
+    made = session({"HTTP_PROXY": plain, "HTTPS_PROXY": secure, "NO_PROXY": "exempt.test"})
+    urls = ("http://keys.test/", "https://keys.test/", "https://exempt.test/")
+
+    def proxies(fetcher):
+        return list(map(fetcher._session._proxy_config.proxy_url_for, urls))
+
+    assert proxies(made._metadata_fetcher()) == [plain, secure, None]
+    assert proxies(made._container_fetcher()) == [None, secure, None]
 
 
 def test_calls_go_through_a_socks_proxy(session, moto_server):  # noqa: F811
