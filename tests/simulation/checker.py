@@ -423,7 +423,7 @@ class Checker:
             if other.gone_at is not None:
                 if other.has_vanished and is_ours and is_same_address:
                     self._check_recreation(run, other, block)
-            elif not (is_ours or self._is_recognizable(notes.owner, run.source)):
+            elif not is_ours and (run.approvers or not self._is_recognizable(notes, run.source)):
                 notes.may_be_lost = True
             elif not notes.may_be_lost:
                 is_free = other.is_disposable and not (notes.has_teardown or notes.held_by)
@@ -436,12 +436,12 @@ class Checker:
             self._owner(stack), frozenset([block.alias]), block.teardown, block.setup, run
         )
 
-    def _is_recognizable(self, owner, source):
+    def _is_recognizable(self, other, source):
         """A folder that has been moved can be told only if it has kept its addresses."""
-        old = [(e, notes) for e, notes in self._notes.items() if notes.owner == owner]
+        old = [(e, notes) for e, notes in self._notes.items() if notes.owner == other.owner]
         blocks = [(source.block(entry.label), notes.aliases) for entry, notes in old]
         is_same = all(b and aliases & {b.alias, *b.moved_from} for b, aliases in blocks)
-        return owner == "lost" or is_same
+        return other.owner == "lost" or is_same
 
     def _check_recreation(self, run, vanished, block):
         notes = self._notes[vanished]

@@ -14,7 +14,7 @@ from tests.simulation.steps import BLOCK, ENVIRONMENT, FIELD, LITERALS, PLACE, R
 
 _FEATURES = {"outside-state": 0.35, "few-slots": 0.3, "replicas": 0.12}
 _VALUES = {"data": 0.5, "var": 0.25, "file": 0.2, "secret": 0.2, "upstream": 0.4, "clock": 0.15}
-_VALUES |= {"plantime": 0.08, "deadline": 0.08, "link": 0.12, "asset": 0.12}
+_VALUES |= {"stamped": 0.12, "plantime": 0.08, "deadline": 0.08, "link": 0.12, "asset": 0.12}
 _SWITCHES = {"teardown": 0.45, "setup": 0.25, "protect": 0.08, "create_first": 0.08}
 _CHANCES = {**_FEATURES, **_VALUES, **_SWITCHES, "heal=off": 0.1, "trailer": 0.15, "trigger": 0.2}
 _CHANCES |= {"twice": 0.05, "source": 0.05}

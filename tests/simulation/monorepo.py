@@ -23,7 +23,7 @@ TYPES = {
     "hook": "terraform_data",
 }
 """A block may refer only to those before it."""
-DEADLINE = 1000
+DEADLINE = 350
 """The simulated second after which the expression `deadline` has its second value."""
 _DEADLINE = f"{datetime.fromtimestamp(EPOCH + DEADLINE, UTC):%Y-%m-%dT%H:%M:%SZ}"
 EXPRESSIONS = {
@@ -35,6 +35,7 @@ EXPRESSIONS = {
     "secret": "var.password",
     "upstream": "data.terraform_remote_state.dev.outputs.published",
     "clock": "timestamp()",
+    "stamped": '"${data.cloud_lookup.data.value}@${timestamp()}"',
     "plantime": "plantimestamp()",
     "deadline": f'timecmp(plantimestamp(), "{_DEADLINE}") > 0 ? "late" : "early"',
 }

@@ -9,6 +9,16 @@ from dataclasses import dataclass, field
 _UNKNOWN, _ANY = object(), object()
 
 
+@dataclass(frozen=True, eq=False)
+class _Stamped:
+    """Equals this text with any time after it."""
+
+    text: str
+
+    def __eq__(self, other):
+        return isinstance(other, str) and other.startswith(f"{self.text}@")
+
+
 @dataclass(frozen=True)
 class Known:
     """An object in the book as it was at one moment, with what the checker knows of its state."""
@@ -86,8 +96,12 @@ def _action(known, image, size, is_triggered, certain):
 def _value(text, values, results, certain):
     if text in ("clock", "plantime"):
         return _ANY if certain else _UNKNOWN
+    if text == "stamped":
+        return _Stamped(values["data"]) if certain else _UNKNOWN
     if ":" not in text:
         return values.get(text, text)
     attribute, name = text.split(":")
     parts = [instance[attribute] for instance in results[name]]
-    return next((mark for mark in (_UNKNOWN, _ANY) if mark in parts), None) or ",".join(parts)
+    if _UNKNOWN in parts:
+        return _UNKNOWN
+    return ",".join(parts) if all(isinstance(part, str) for part in parts) else _ANY

@@ -212,7 +212,7 @@ def vanish(world, environment, name):
         world.checker.drifted(entry)
 
 
-@step("outside", 6, LITERALS, needs="(image|size)=data")
+@step("outside", 6, LITERALS, needs="(image|size)=(data|stamped)")
 def lookup(world, value, key="data"):
     """Changes what a data source answers."""
     world.cloud.data[key] = value
