@@ -314,8 +314,9 @@ class Checker:
                 notes.aliases |= {block.alias}
             if block and block.alias in notes.aliases:
                 notes.has_teardown &= block.teardown
-            if block and block.create_first:
-                self._has_deposed.add(environment_of(stack))
+        blocks = (b for folder in run.source.folders.values() for b in folder.blocks.values())
+        if any(block.create_first for block in blocks):  # It spreads to what they depend on.
+            self._has_deposed.add(environment_of(stack))
         applied = self._last_applied.setdefault(self._owner(stack), [])
         applied += [(run.source, outside) for _, outside in run.moments]
         self.applies.append(run)

@@ -12,7 +12,7 @@ from tests.simulation.checker import CHECK_SECONDS
 from tests.simulation.monorepo import ENVIRONMENTS, MODULE, TYPES
 from tests.simulation.steps import BLOCK, ENVIRONMENT, FIELD, LITERALS, PLACE, REMOTE, STEPS
 
-_FEATURES = {"outside-state": 0.35, "few-slots": 0.3, "replicas": 0.12}
+_FEATURES = {"outside-state": 0.35, "few-slots": 0.3, "replicas": 0.12, "noisy-data": 0.4}
 _VALUES = {"data": 0.5, "var": 0.25, "file": 0.2, "secret": 0.2, "upstream": 0.4, "clock": 0.15}
 _VALUES |= {"stamped": 0.12, "plantime": 0.08, "deadline": 0.08, "link": 0.12, "asset": 0.12}
 _SWITCHES = {"teardown": 0.45, "setup": 0.25, "protect": 0.08, "create_first": 0.08}

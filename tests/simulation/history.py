@@ -14,6 +14,8 @@ from tests.simulation.world import World
 
 _MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else tempfile.gettempdir()
 _played = count(1)
+_REQUIRED_WORDS = {"block": 2, "push": 1}
+"""Of the steps whose further words may be left out."""
 
 
 def play(lines, seed, trace=None):
@@ -51,27 +53,21 @@ def _set_garbage_aside():
 
 def shrink(lines, seed, rule):
     """Drops lines, and then words, for as long as the same rule is still broken."""
-    while True:
-        for shorter in _shorter(lines):
-            if (violation := play(shorter, seed)) and violation.rule == rule:
+
+    def fails(shorter):
+        return (violation := play(shorter, seed)) and violation.rule == rule
+
+    for size in (32, 16, 8, 4, 2, 1, 2, 1):
+        for end in range(len(lines), size - 1, -size):
+            if fails(shorter := lines[: end - size] + lines[end:]):
                 lines = shorter
-                break
-        else:
-            return lines
-
-
-def _shorter(lines):
-    for size in (len(lines) // 2, len(lines) // 4, 3, 2, 1):
-        for end in range(len(lines), size - 1, -max(1, size // 2)) if size else ():
-            yield lines[: end - size] + lines[end:]
-    for index, words in enumerate(line.split() for line in lines):
-        optional = {"block": range(3, len(words)), "push": range(1, len(words))[-1:]}
-        for position in optional.get(words[0], ()):
-            yield [
-                *lines[:index],
-                " ".join(words[:position] + words[position + 1 :]),
-                *lines[index + 1 :],
-            ]
+    for index in range(len(lines)):
+        name, *words = lines[index].split()
+        for word in reversed(words[_REQUIRED_WORDS.get(name, len(words)) :]):
+            rest = [each for each in words if each is not word]
+            if fails(shorter := [*lines[:index], " ".join([name, *rest]), *lines[index + 1 :]]):
+                lines, words = shorter, rest
+    return lines
 
 
 def read_history(path):

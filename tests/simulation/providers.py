@@ -77,7 +77,7 @@ class CloudProvider(SimpleProvider):
             value = (self.request.directory / config["path"]).read_text()
         else:
             value = self._cloud.data[config["key"]]
-        self._cloud.reads += "noisy-data" in self._world.features
+        self._cloud.reads += "noisy-data" in self._world.features  # As an unused Date header does.
         return Object(config, value=value, request_id=str(self._cloud.reads))
 
     def find_created(self, type_name, token):
