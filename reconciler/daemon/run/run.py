@@ -57,6 +57,8 @@ _PHASE_BY_DECISION = {
 class Run:
     def __init__(self, request: RunRequest, services: Services, controller: ControllerView) -> None:
         self._request, self._services, self._controller = request, services, controller
+        self._as_started = request
+        """With the answers that the controller knew of, which may have been cleared since."""
         self._name, self._settings = request.status.name, request.definition.entry
         self._accepting = request.operator.accept != request.status.handled.accept
         self._status = duplicates.begun(transitions.begun(request), request)
@@ -117,7 +119,7 @@ class Run:
 
     def _reread_answers(self) -> None:
         """The last run may have cleared an approval or a rejection."""
-        known = self._request.operator
+        known = self._as_started.operator
         if known.approved or known.rejected:
             self._services.writes.flush()
             stored = self._services.stacks.requests(self._name)[self._name]
@@ -143,7 +145,7 @@ class Run:
     def _plan_only(self, job: Job) -> Planned | None:
         with self._services.pool.session(job) as worker:
             report = worker.receive(self._settings.plan_timeout)
-        if not self._controller.is_current(self._request):
+        if not self._controller.is_current(self._as_started):
             raise RunSuperseded
         return report if isinstance(report, Planned) else None
 
@@ -166,7 +168,7 @@ class Run:
         if isinstance(report, Planned):
             return report
         is_collateral = isinstance(report, WorkerLost) and not report.alone
-        if is_collateral or not self._controller.is_current(self._request):
+        if is_collateral or not self._controller.is_current(self._as_started):
             raise RunSuperseded
         stop = self._stop_for(report)
         if isinstance(stop, RunFailed):
@@ -217,6 +219,7 @@ class Run:
                 self._services.stacks.clear_answer(self._name, answer, answered)
 
     def _may_apply(self, planned: Planned, verdict: Verdict) -> bool:
+        self._reread_answers()  # To the controller, a second rejection of one plan is nothing new.
         requests, status = self._request.operator, self._status
         if verdict.decision is Decision.OBSERVE:
             if not planned.visible:
@@ -239,7 +242,7 @@ class Run:
             self._pace_attempts()
         if planned.loses_objects and self._request.revision:
             await_stillness(self._request.poller, self._request.revision, planned.inputs)
-        if not self._controller.is_current(self._request):
+        if not self._controller.is_current(self._as_started):
             raise RunSuperseded
         return True
 
