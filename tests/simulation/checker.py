@@ -7,6 +7,7 @@ which revision was planned when, and what people were shown.
 
 import json
 import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -19,6 +20,7 @@ CHECK_SECONDS = 300
 SECRET = "hunter2-canary"
 TRAILER = "Reconciler-Allow-Destroy: "
 _MESSAGE_SECONDS = 0.01
+_MOST_PLANS_A_MINUTE = 100
 _DESTROYS = ("delete", "replace")
 _DESTROY_HOLDS = ("default", "held", "max_destroy", "emptied", "prevent_destroy", "rename")
 
@@ -98,6 +100,7 @@ class Checker:
         """By stack, since when. `*` stands for all."""
         self.exempt_from_pause = set()
         self.has_hung = set()
+        self._jobs = Counter()
         self._runs = {}
         """By worker and stack, since the worker of a dead daemon may outlive the next start."""
         self._unrecorded = {}
@@ -204,6 +207,9 @@ class Checker:
 
     def _job_began(self, worker, stack, job):
         self._world.trace(f"  {stack} plans {job.revision.id[:8]}")
+        self._jobs[stack, kernel.now // 60] += 1
+        if self._jobs[stack, kernel.now // 60] > _MOST_PLANS_A_MINUTE:
+            kernel.faults.append(f"{stack} is planned again and again.")
         source = self._source(stack, job.revision.id, job)
         run = Run(worker, stack, job, source, kernel.now, [self._moment(stack, job)], kernel.now)
         self.last_run[stack] = self._runs[worker, stack] = run

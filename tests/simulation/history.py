@@ -32,6 +32,8 @@ def play(lines, seed, trace=None):
             if checker.violations or kernel.faults:
                 break
         kernel.fuse = None
+        if kernel.faults:
+            return Violation("fault", kernel.faults[0])
         checker.audit(
             world.ask(lambda control: [control.run(r.id) for r in control.history(limit=999)])
         )

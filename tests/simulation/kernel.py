@@ -140,7 +140,7 @@ class Kernel:
         for _ in range(_MAX_SWITCHES):
             while self.dying:
                 self._reap(self.dying.pop(0))
-            if until():
+            if self.faults or until():
                 return
             if ready:
                 task = ready.pop(self.order.randrange(len(ready)))
