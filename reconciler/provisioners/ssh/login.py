@@ -13,13 +13,12 @@ import paramiko
 from reconciler.provisioners.base import ProvisionerSession
 from reconciler.provisioners.connection import Endpoint
 from reconciler.provisioners.ssh.agent import Agent
+from reconciler.provisioners.ssh.algorithms import Client
 from reconciler.provisioners.ssh.host_keys import CERTIFICATE_ALGORITHMS, HostKeys
 from reconciler.provisioners.ssh.keys import private_key
 from reconciler.provisioners.transport import TransportError, reason_of
 
 LINK_FAILURES = (OSError, EOFError, paramiko.SSHException)
-_FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
-"""These ciphers need one pass over the data, where the others need a second for the MAC."""
 
 # paramiko logs a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -32,11 +31,6 @@ def ssh_errors() -> Iterator[None]:
         yield
     except LINK_FAILURES as failure:
         raise TransportError(reason_of(failure)) from None
-
-
-class _Client(paramiko.Transport):
-    preferred_keys: tuple[str, ...] = ()
-    """This replaces paramiko's read-only property, so that certificates can come first."""
 
 
 class Login:
@@ -100,13 +94,10 @@ def _greet(
     stream: Any, algorithms: tuple[str, ...], timeout: float, stack: ExitStack
 ) -> paramiko.Transport:
     stack.callback(_close, stream)
-    client = _Client(stream)
+    client = Client(stream, algorithms)
     stack.callback(_close, client)
-    client.preferred_keys = algorithms
     client.banner_timeout = client.handshake_timeout = timeout
     client.auth_timeout = max(timeout, client.auth_timeout or 0)
-    options = client.get_security_options()
-    options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FAST_CIPHERS)
     try:
         client.start_client(timeout=timeout)
     except (ValueError, KeyError, IndexError):

@@ -1,3 +1,4 @@
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -205,3 +206,26 @@ def test_retries_end_at_the_timeout_with_the_reason(box, sshd):
     message = box.fails("remote-exec", sshd.connection(port=free_port(), timeout="1s"), inline=[])
     assert "timeout of 1s: Connection refused" in message
     assert "Retrying" in box.progress[-1]
+
+
+@pytest.mark.parametrize("name", ["curve25519-sha256", "curve25519-sha256@libssh.org"])
+def test_a_server_with_one_key_exchange(box, tmp_path, name):
+    with Sshd(tmp_path / "server", f"KexAlgorithms {name}") as server:
+        assert works(box, server.connection())
+
+
+@pytest.mark.parametrize(
+    ("setting", "offered"),
+    [
+        ("Ciphers", "chacha20-poly1305@openssh.com"),
+        ("KexAlgorithms", "diffie-hellman-group1-sha1"),
+        ("MACs", "umac-128-etm@openssh.com"),
+    ],
+)
+def test_no_common_algorithm_is_explained_with_a_fix_that_works(box, tmp_path, setting, offered):
+    with Sshd(tmp_path / "strict", f"{setting} {offered}") as server:
+        message = refused(box, server.connection())
+    assert f"only {offered}." in message
+    advice = re.search(rf"Add (\S+) to {setting} ", message)[1]
+    with Sshd(tmp_path / "mended", f"{setting} {offered},{advice}") as server:
+        assert works(box, server.connection())
