@@ -69,6 +69,8 @@ class Command:
             env={
                 "PATH": os.environ["PATH"],
                 "HOME": str(directory.parent),
+                "TEMP": "C:\\Users\\it's $env:me\\Temp",
+                "ProgramFiles(x86)": "C:\\Program Files (x86)",
                 "POWERSHELL_TELEMETRY_OPTOUT": "1",
                 "POWERSHELL_UPDATECHECK": "Off",
                 "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",

@@ -3,7 +3,7 @@
 One PowerShell process receives a whole upload on its standard input, as lines that each start
 with a letter. Paths and bytes are in base64, so that neither quoting nor a code page alters them.
 
-    R path    the destination
+    R path    the destination, in which the host expands `$env:NAME` and `${env:NAME}`
     N name    a file: in the destination if that is a directory, else the destination itself
     D path    a directory below the destination
     F path    a file below the destination
@@ -26,13 +26,22 @@ _MESSAGE_BYTES = 96 * 1024
 """In base64 and its envelope this stays below 150 KiB, the smallest default MaxEnvelopeSizekb."""
 
 COMMAND = powershell(
-    """
+    r"""
 begin {
   $ErrorActionPreference = 'Stop'
   $ProgressPreference = 'SilentlyContinue'
   $file = $null
   [long]$count = 0
   function Text($data) { [Text.Encoding]::UTF8.GetString([Convert]::FromBase64String($data)) }
+  function Expand($path) {
+    [regex]::Replace($path, '(?i)\$env:(\w+)|\$\{env:([^}]+)\}', {
+      param($match)
+      $name = $match.Groups[1].Value + $match.Groups[2].Value
+      $value = [Environment]::GetEnvironmentVariable($name)
+      if (-not $value) { throw "the host has no environment variable $name" }
+      $value.Replace('\', '/')
+    })
+  }
   function Folder($path) {
     if (-not [IO.Directory]::Exists($path)) { [void][IO.Directory]::CreateDirectory($path) }
   }
@@ -54,7 +63,7 @@ process {
           $file.Write($bytes, 0, $bytes.Length)
           $count += $bytes.Length
         }
-        'R' { $root = Text $data }
+        'R' { $root = Expand (Text $data) }
         'D' { Folder "$root/$(Text $data)" }
         'F' { $file = Create "$root/$(Text $data)" }
         'N' {

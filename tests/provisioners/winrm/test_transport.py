@@ -90,6 +90,18 @@ def test_content_sent_to_a_directory(box, host):
     assert contents(host.drive) == {"new/tf-file-content": b"hush"}
 
 
+def test_the_hosts_environment_is_expanded_in_a_destination(box, host):
+    plant(box.directory, {"d/$HOME": b"b"})
+    box.run("file", host.connection(), content="a", destination="$Env:TEMP\\$(exit 1).txt")
+    box.run("file", host.connection(), source="d", destination="${env:ProgramFiles(x86)}/app")
+    message = box.fails("file", host.connection(), content="c", destination="$env:UNSET/f")
+    assert "no environment variable UNSET" in message
+    assert contents(host.drive) == {
+        "Users/it's $env:me/Temp/$(exit 1).txt": b"a",
+        "Program Files (x86)/app/d/$HOME": b"b",
+    }
+
+
 def test_a_failed_upload_gives_the_hosts_reason(box, host):
     (host.drive / "taken").touch()
     message = box.fails("file", host.connection(), content="x" * 10**6, destination="C:/taken/f")
