@@ -60,6 +60,11 @@ class _Child(Struct, frozen=True):
     """Bad references in the content of a `dynamic` block. They count once it makes a block."""
 
 
+def _source(written: Expression | str) -> object:
+    """The same text may mean something else in JSON."""
+    return written if isinstance(written, str) else (type(written), written.range.text)
+
+
 class Decoder:
     __slots__ = ("_arguments", "_children", "_layout", "calls", "range", "references")
 
@@ -118,6 +123,16 @@ class Decoder:
         for child in self._children.get(name, ()):
             found += child.for_each.references if child.for_each else ()
             found += [each for each in child.decoder.references if each.steps[0] != child.iterator]
+        return found
+
+    @property
+    def source(self) -> list[object]:
+        """All that is written in the body, in a form that does not depend on where it stands."""
+        found: list[object] = [(n, _source(each.expression)) for n, each in self._arguments.items()]
+        for name, children in self._children.items():
+            for child in children:
+                heads = child.iterator, _source(child.label), _source(child.for_each or "")
+                found.append((name, heads, child.decoder.source))
         return found
 
     def evaluate(self, scope: Scope) -> Object:

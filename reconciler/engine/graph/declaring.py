@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TypeAlias
 
 from reconciler.configuration.decoding import Decoder
@@ -202,14 +203,27 @@ class Declarer:
         schema = schema_of(self._providers, provider, resource.mode, resource.type, resource.range)
         if self._without_arguments and resource.mode is Mode.MANAGED:
             nothing = Decoder(parse_file(SourceFile("", "")), _NO_ARGUMENTS, resource.range)
-            return ResourceBody(schema, nothing, (), ())
+            return ResourceBody(schema, nothing, (), (), object())
         body = self.bodies.get(resource) or self._cached.get(resource)
         if body is None or body.schema is not schema:
             decoder = Decoder(resource.body, schema.block, resource.range)
             steps = [read_steps(resource.provisioners, resource.connection, when) for when in When]
-            body = ResourceBody(schema, decoder, *steps)
+            edition = self._edition(resource, schema, decoder)
+            body = ResourceBody(schema, decoder, steps[0], steps[1], edition)
         self.bodies[resource] = body
         return body
+
+    def _edition(self, resource: Resource, schema: ResourceSchema, decoder: Decoder) -> object:
+        if found := self._cached and self._earlier.get(_place(resource)):
+            old, body = found
+            is_same = body.schema is schema and _ignored(old) == _ignored(resource)
+            if is_same and body.decoder.source == decoder.source:
+                return body.edition
+        return object()
+
+    @cached_property
+    def _earlier(self) -> dict[object, tuple[Resource, ResourceBody]]:
+        return {_place(resource): (resource, body) for resource, body in self._cached.items()}
 
     def _meta(
         self, tree: ModuleTree, resource: Resource, provider: ProviderAddress
@@ -255,3 +269,11 @@ class Declarer:
         if address not in self._configs:
             self._add_provider(ProviderNode(id=str(address), tree=self._trees[()], address=address))
         return self._configs[address]
+
+
+def _place(resource: Resource) -> object:
+    return resource.range.file.name, resource.mode, resource.type, resource.name
+
+
+def _ignored(resource: Resource) -> object:
+    return resource.lifecycle.ignore_all, [path for path, _ in resource.lifecycle.ignore_changes]

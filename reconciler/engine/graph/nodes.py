@@ -100,6 +100,9 @@ class ResourceBody(Struct, frozen=True, eq=False):
     decoder: Decoder
     at_create: Sequence[ProvisionerStep]
     at_destroy: Sequence[ProvisionerStep]
+    edition: object
+    """Stays the same object through edits of the file, until the block's schema, arguments or
+    `ignore_changes` differ. Cached results depend on it."""
 
 
 class ResourceNode(Node, kw_only=True):

@@ -103,7 +103,7 @@ async def plan_change(walk: Walk, instance: Instance, request: DiffRequest) -> D
     """Asks the provider, unless it always plans alike and has had this request before."""
     node = request.node
     # Each edit makes new nodes, so the node stands among the inputs by what is used of it.
-    inputs = node.body, node.create_before_destroy, *structs.astuple(request)[1:]
+    inputs = node.body.edition, node.create_before_destroy, *structs.astuple(request)[1:]
     diff = await instance.module.cached_async(
         instance.key, inputs if request.provider.pure_plans else None, partial(_ask, walk, request)
     )

@@ -185,7 +185,7 @@ class Walk:
     def arguments(self, instance: Instance) -> Object:
         """Evaluates an instance's block. The result has its marks."""
         node, module = instance.node, instance.module
-        inputs = module.inputs_of(node.inputs, node.body, instance.names)
+        inputs = module.inputs_of(node.inputs, node.body.edition, instance.names)
         if self.plan_time.reached and self.plan_time.reaches(node):
             inputs = None
         key = node.subject, instance.key.address.key

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from reconciler.language.diagnostics import DiagnosticError
+from reconciler.providers.builtin.terraform import Terraform
 from reconciler.reports.json_plan import plan_json
-from tests.rigs.engine import Lab
+from tests.rigs.engine import Lab, actions
 from tests.rigs.graphs import Graph
 
 
@@ -37,3 +38,20 @@ def test_random_edits_outside_changes_and_applies(seed, tmp_path):
             engine.apply(plan, lab.events.append)
         if chance.random() < 0.8:
             graph.edit()
+
+
+def test_an_edit_plans_again_only_the_blocks_of_its_file_that_differ(tmp_path, monkeypatch):
+    def text(ignored, value):
+        return f"""
+        resource "terraform_data" "same" {{ input = "same" }}
+        resource "terraform_data" "ignoring" {{
+          input = {value}
+          lifecycle {{ ignore_changes = [{ignored}] }}
+        }}"""
+
+    lab, asked, plan = Lab(tmp_path), [], Terraform.plan
+    lab.apply(text("input", 1))
+    assert not lab.plan(text("input", 2)).pending
+    monkeypatch.setattr(Terraform, "plan", lambda *given: asked.append(given) or plan(*given))
+    assert actions(lab.plan(text("", 2))) == {"terraform_data.ignoring": "update"}
+    assert len(asked) == 1
