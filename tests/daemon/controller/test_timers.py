@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from reconciler.daemon.controller import effects, events
 from reconciler.daemon.controller.controller import AFTER_FAILURE_SECONDS, SAVE_SECONDS
@@ -87,3 +88,12 @@ def test_stopping_ends_the_runs_starts_no_more_and_saves_everything(tmp_path):
     assert world.effects == [effects.SendCommand("a", WorkerCommand.ABORT)]
     world.finish("a", Phase.PENDING, retry_in=0)
     assert (world.running, world.controller.until_timer()) == ({}, math.inf)
+
+
+def test_a_push_that_reads_little_does_not_stand_in_for_a_check(world):
+    world.start(a=HOURLY).commit("a/main.tf")
+    drift = replace(world.status("a").drift, last_check=world.clock.now())
+    world.wait(3601)
+    world.finish("a", status={"drift": drift}, is_minimal=True)
+    world.wait(0)
+    assert world.running == {"a": "timer"}
