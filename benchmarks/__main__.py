@@ -2,6 +2,8 @@
 
     python -m benchmarks [--sizes 10,1000] [--workloads abcd] [--only commands,daemon,growth,fleet]
 
+`--only large` measures a push to 50,000 objects.
+
 Needs Linux, git, `tofu`, and the null and local providers in the mirror of TF_CLI_CONFIG_FILE.
 """
 
@@ -21,6 +23,7 @@ from benchmarks.workloads import WORKLOADS, blocks, instances, result, write
 TOOLS = {"ours": RECONCILER, "tofu": "tofu"}
 APPLY = ("apply", "-auto-approve")
 GROWTH_SIZES = (1000, 10_000)
+LARGE = 50_000
 PUSHES = 9
 CHECKS = 20
 FLEET, OBJECTS_PER_STACK, FLEET_RUNS = 500, 20, 10_000
@@ -119,6 +122,20 @@ def pushes(scratch, workload, size, rounds):
     report("CPU of a drift check", each, run("tofu", "plan", cwd=theirs).cpu_seconds)
 
 
+def large(scratch, workload):
+    """The daemon's CPU time for a push between drift checks, which reads only what it touches."""
+    repository, costs = scratch / "repository", []
+    commit(repository, workload(LARGE, 0))
+    with daemon(scratch, repository, name="stack", drift={"interval": "1000h"}) as running:
+        running.wait_until_synced()
+        for edition in range(1, 4):
+            commit(repository, workload(LARGE, edition))
+            cpu = running.cpu_seconds()
+            running.push()
+            costs.append(running.cpu_seconds() - cpu)
+    print(f"  a push of one change takes {statistics.median(costs):.2f} s of CPU", flush=True)
+
+
 def wait_for_checks(running, count):
     while running.checks() < count:
         time.sleep(2)
@@ -175,6 +192,10 @@ def main():
                 print(f"{f'({letter}) growth':<38}" + "".join(f"{n:>13,}" for n in GROWTH_SIZES))
                 shutil.rmtree(scratch)
                 growth(scratch, WORKLOADS[letter])
+            if "large" in options.only:
+                print(f"({letter}) {LARGE:,} objects")
+                shutil.rmtree(scratch)
+                large(scratch, WORKLOADS[letter])
         if "fleet" in options.only:
             shutil.rmtree(scratch)
             fleet(scratch)
