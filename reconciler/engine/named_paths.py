@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,12 +27,15 @@ _WORDS = (
     re.compile(r"""[^\s;&|<>()"'`=,\[\]\\]+"""),
     re.compile(r"""(?<![\w./-])\.\.?/[^\s;&|<>()"'`=,\[\]\\:]+"""),  # As in `@../a` or `../a:/b`.
 )
-_TARGET = r"""(?:\\?"([^"\n\\]+)\\?"|'([^'\n]+)'|([^\s;&|<>()"']+))"""
+_SHELL_WORD = re.compile(r"""(?:[^\s;&|<>()"'`=\\]|\\.|"[^"\n]*"|'[^'\n]*')+""")
+"""A word may be quoted or escaped in part, as in `../plays/"a b".yml`."""
+_QUOTING = re.compile(r"""\\(.)|["']""")
+_TARGET = r"""(?:\\?"([^"\n\\]+)\\?"|'([^'\n]+)'|((?:\\ |[^\s;&|<>()"'])+))"""
 _REDIRECTION = re.compile(rf"(?:>|\btee(?: -a)? ) *{_TARGET}")
 _CHANGE_OF_FOLDER = re.compile(rf"(?:\b(?:cd|pushd)|\s-C) +{_TARGET}")
 _CURRENT_FOLDER = re.compile(r"\$(PWD\b|\{PWD\}|\(pwd\))")
 _LONGEST_PATH = 1024
-_MOST_FOLDERS = 4
+_MOST_FOLDERS = 8
 
 
 class SourcePaths(Struct, frozen=True):
@@ -57,6 +61,8 @@ def words_in(text: str) -> set[str]:
     if not _ONE_WORD.fullmatch(text):
         rest = _CURRENT_FOLDER.sub(".", _REDIRECTION.sub(" ", text))
         words.update(*(pattern.findall(rest) for pattern in _WORDS))
+        if _QUOTING.search(rest):
+            words.update(_QUOTING.sub(r"\1", word) for word in _SHELL_WORD.findall(rest))
     return {w for w in words if 0 < len(w) <= _LONGEST_PATH and "\0" not in w and "\n" not in w}
 
 
@@ -93,8 +99,14 @@ class ArgumentPaths:
 
     def folders(self) -> list[str]:
         """Where relative paths may start, as `resolve` takes them: here, and after each `cd`."""
-        found = (target for text in self.texts() for target in _targets(_CHANGE_OF_FOLDER, text))
-        return list(dict.fromkeys(["", *found]))[:_MOST_FOLDERS]
+        found = [""]
+        for text in self.texts():
+            current = ""
+            for target in islice(_targets(_CHANGE_OF_FOLDER, text), _MOST_FOLDERS):
+                # The one before may have been in a subshell, so either start is possible.
+                current = os.path.join(current, target)
+                found += [target, current]
+        return list(dict.fromkeys(found))[:_MOST_FOLDERS]
 
     def words(self) -> set[str]:
         """A folder that is only changed into is not among them."""
@@ -112,4 +124,4 @@ class ArgumentPaths:
 
 
 def _targets(pattern: re.Pattern[str], text: str) -> Iterator[str]:
-    return map("".join, pattern.findall(text))
+    return ("".join(groups).replace("\\ ", " ") for groups in pattern.findall(text))

@@ -28,6 +28,8 @@ from reconciler.state.model import ObjectKey
 from reconciler.system.file_names import is_ignored, is_log
 
 _FILE_NAME = re.compile(r"[^:@$\s]*[^:@$\s/.]\.[A-Za-z]\w{0,9}")
+_EXPANSION = re.compile(r"\$\w+|\$\{[^{}]*\}|\{[^{}/]*(?:,|\.\.)[^{}/]*\}")
+"""A shell's variable or alternatives, or an interpolation whose value is not known yet."""
 _OUTPUT_ARGUMENTS = {
     "archive_file": "output_path",
     "local_file": "filename",
@@ -216,12 +218,15 @@ class SourcePathCollector:
     ) -> Iterable[tuple[str, bool]]:
         """Gives each path, and whether it is written like one."""
         whole, folders = set(paths.texts()), paths.folders() if is_command else [""]
+        words = paths.words()
+        if is_command:
+            words |= {_EXPANSION.sub("*", word) for word in words - whole if word.startswith("../")}
         found: dict[str, bool] = {}
         for folder in folders:
             # A command may read anything in its folder, unless that holds other stacks too.
             if (path := paths.resolve(".", folder)) and not _holds_module(path):
                 found[path] = True
-            for word in paths.words():
+            for word in words:
                 is_clear = is_command or word in whole
                 if not (is_clear or "." in word or "/" in word):
                     continue
@@ -233,7 +238,7 @@ class SourcePathCollector:
                 if path == "." and not (may_read_module and word in whole):
                     continue
                 if is_clear or not _holds_module(path):
-                    is_path = _is_written_as_path(word, is_clear, is_command)
+                    is_path = _is_written_as_path(word, word in whole, is_command)
                     for each in {path, joined} if before else (path,):
                         found[each] = is_path or found.get(each, False)
         return [each for each in found.items() if self._counts(each[0])]
@@ -259,9 +264,10 @@ def _folder_before_parent(path: str) -> str:
     return found[1] if found else ""
 
 
-def _is_written_as_path(word: str, is_clear: bool, is_command: bool) -> bool:
+def _is_written_as_path(word: str, is_whole: bool, is_command: bool) -> bool:
+    """A path with a space is a whole argument, or a quoted part of a command."""
     if not is_command and ("*" in word or "?" in word):
         return False
     if word.startswith(("./", "../", "/")) or "/../" in word:
-        return "$" not in word and (" " not in word or (is_clear and not is_command))
-    return is_clear and _FILE_NAME.fullmatch(word) is not None
+        return set("${\\").isdisjoint(word) and (" " not in word or is_whole != is_command)
+    return (is_whole or is_command) and _FILE_NAME.fullmatch(word) is not None
