@@ -27,9 +27,10 @@ FILTER_VALUES = 190
 PARALLEL_READS = 8
 THROTTLED_RETRIES = 25
 FAILED_RETRIES = 6
-OWN_LAG_SECONDS = 120.0
+OWN_LAG_SECONDS = 300.0
 """How long an object that this stack just made may be unknown to another call."""
 FOREIGN_LAG_SECONDS = 10.0
+PROFILE_LAG_SECONDS = 120.0
 
 _THROTTLED = {
     "EC2ThrottledException",
@@ -268,4 +269,4 @@ class Api:
         if failure.not_found:
             ours = self._cache.names_something_new(failure.message)
             return OWN_LAG_SECONDS if ours else FOREIGN_LAG_SECONDS
-        return OWN_LAG_SECONDS if any(text in failure.message for text in _PROFILE_LAG) else 0
+        return PROFILE_LAG_SECONDS if any(text in failure.message for text in _PROFILE_LAG) else 0

@@ -251,6 +251,40 @@ def test_a_route_from_a_route_server_is_not_drift(lab, front, origin, is_drift):
     assert bool(actions(lab.plan())) == is_drift
 
 
+def test_a_route_waits_for_its_target_and_may_be_gone_already(lab, front):
+    text = """
+        resource "aws_internet_gateway" "it" { vpc_id = aws_vpc.it.id }
+        resource "aws_route_table" "it" {
+          vpc_id = aws_vpc.it.id
+          %s
+        }
+    """
+    route = 'route {\ncidr_block = "0.0.0.0/0"\ngateway_id = aws_internet_gateway.it.id\n}'
+    front.on("CreateRoute", refusal("InvalidTransitGatewayID.NotFound"), times=3)
+    assert not lab.apply(VPC + text % route).diagnostics
+    front.on("DeleteRoute", lambda call: call.forward() and refusal("InvalidRoute.NotFound"))
+    assert not lab.apply(VPC + text % "route = []").diagnostics
+
+
+def test_a_new_profile_is_awaited(lab, front, moto):
+    for name in ("old", "new"):
+        moto.client("iam").create_instance_profile(InstanceProfileName=name)
+    text = SERVER.replace("}", 'iam_instance_profile = "%s"\n}')
+    lab.apply(text % "old")
+    old = front.sent("DescribeInstances")[-1].forward()
+    front.on("ReplaceIam.*", lambda call: front.on("DescribeInstances", old, times=3))
+    assert not lab.apply(text % "new").diagnostics
+
+
+def test_new_metadata_options_are_awaited(lab, front):
+    text = SERVER.replace("}", 'metadata_options { http_tokens = "%s" }\n}')
+    lab.apply(text % "optional")
+    status, body = front.sent("DescribeInstances")[-1].forward()
+    pending = status, body.replace(b"<state>applied<", b"<state>pending<")
+    front.on("ModifyInstanceMeta.*", lambda call: front.on("DescribeInstances", pending, times=3))
+    assert not lab.apply(text % "required").diagnostics
+
+
 def test_an_abort_ends_a_wait_and_keeps_the_object(lab, front):
     def abort(call):
         threading.Thread(target=lab.engine.abort).start()

@@ -161,6 +161,7 @@ def test_what_moto_cannot_do_is_asked_of_aws_rightly(lab, front, server):
     """botocore checks each call against the service model before it is sent."""
     template = server % "monitoring = %s\ninstance_initiated_shutdown_behavior = %s\n%s"
     lab.apply(template % ("false", '"stop"', "root_block_device {}"))
+    front.on("DescribeVolumesMod.*", refusal("InvalidVolumeModification.NotFound"), times=2)
     done = "<item><modificationState>optimizing</modificationState></item>"
     front.on(
         "DescribeVolumesMod.*", answer(f"<volumeModificationSet>{done}</volumeModificationSet>")

@@ -6,7 +6,7 @@ from reconciler.providers.aws.base import Create, Update
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain, expand
-from reconciler.providers.aws.resources import instance_power, user_data, volumes
+from reconciler.providers.aws.resources import instance_power, instance_reading, user_data, volumes
 from reconciler.providers.aws.resources.instance_fields import METADATA
 from reconciler.providers.aws.resources.instance_reading import SEPARATE
 from reconciler.providers.aws.tags import specified
@@ -94,6 +94,10 @@ def update(cloud: Cloud, change: Update) -> None:
         ec2.call(operation, InstanceIds=[change.id])
     if "metadata_options" in names:
         ec2.call("modify_instance_metadata_options", InstanceId=change.id, **_metadata(after))
+    if "metadata_options" in names or "iam_instance_profile" in names:
+        cloud.wait(
+            f"the change to {change.id}", change.timeout, lambda: _has_applied(cloud, change)
+        )
     volumes.update(cloud, change)
     # The protection against stops is lifted before the restart, and put on after it.
     protect = after["disable_api_stop"] if "disable_api_stop" in names else None
@@ -102,6 +106,15 @@ def update(cloud: Cloud, change: Update) -> None:
     _update_stopped(cloud, change)
     if protect:
         set_attribute(cloud, change.id, "DisableApiStop", True)
+
+
+def _has_applied(cloud: Cloud, change: Update) -> bool:
+    """AWS accepts a profile and metadata options at once, and applies them in its own time."""
+    described = instance_reading.find(cloud, [change.id]).get(change.id, {})
+    profile = described.get("IamInstanceProfile", {}).get("Arn", "").rpartition("/")[2]
+    if "iam_instance_profile" in change.names and profile != change.after["iam_instance_profile"]:
+        return False
+    return bool(described.get("MetadataOptions", {}).get("State") != "pending")
 
 
 def set_attribute(cloud: Cloud, instance_id: str, key: str, value: object) -> None:

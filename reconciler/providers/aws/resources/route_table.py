@@ -13,6 +13,7 @@ from reconciler.providers.aws.base import MINUTE, Create, Observed, ResourceType
 from reconciler.providers.aws.checks import canonical, invalid, is_set, items_of, network
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.describing import Describe
+from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import (
     STRING_SET,
     Fields,
@@ -50,6 +51,8 @@ _ROUTE: Fields = {**_DESTINATIONS, **_TARGETS}
 _LOCAL = "local"
 _PROPAGATED = ("Advertisement", "EnableVgwRoutePropagation")
 """The origins of routes that come from a Route Server or a virtual private gateway."""
+_TARGET_NOT_READY = ("InvalidParameterException", "InvalidTransitGatewayID.NotFound")
+"""A transit gateway, for one, is not found until its attachment to the VPC is available."""
 
 
 class RouteTable(ResourceType):
@@ -95,11 +98,11 @@ class RouteTable(ResourceType):
     def update(self, cloud: Cloud, change: Update) -> None:
         if "route" not in change.names:
             return
-        ec2, table = cloud.ec2, self.wait_for(cloud, change.id, change.timeout)
+        table = self.wait_for(cloud, change.id, change.timeout)
         actual, wanted = _by_destination(_routes(table)), _by_destination(change.after["route"])
         for destination, route in wanted.items():
             if destination not in actual:
-                ec2.call("create_route", RouteTableId=change.id, **expand(_ROUTE, route))
+                _add(cloud, change, route)
             elif route != actual[destination]:
                 _redirect(cloud, change.id, route)
         # The routes that come with a table can be redirected, but not deleted.
@@ -114,7 +117,7 @@ class RouteTable(ResourceType):
             if destination in innate:
                 _redirect(cloud, change.id, {**route, "gateway_id": _LOCAL})
             elif destination in actual:
-                ec2.remove("delete_route", RouteTableId=change.id, **expand(_DESTINATIONS, route))
+                _remove(cloud, change.id, route)
 
     def delete(self, cloud: Cloud, prior: Plain) -> None:
         table = self.find(cloud, [prior["id"]]).get(prior["id"], {})
@@ -149,6 +152,22 @@ def _destination(route: Plain) -> str:
 
 def _by_destination(routes: Iterable[Plain]) -> dict[str, Plain]:
     return {_destination(route): route for route in routes}
+
+
+def _add(cloud: Cloud, change: Update, route: Plain) -> None:
+    cloud.retry(
+        change.timeout,
+        lambda: cloud.ec2.call("create_route", RouteTableId=change.id, **expand(_ROUTE, route)),
+        lambda failure: failure.code in _TARGET_NOT_READY,
+    )
+
+
+def _remove(cloud: Cloud, table_id: str, route: Plain) -> None:
+    try:
+        cloud.ec2.remove("delete_route", RouteTableId=table_id, **expand(_DESTINATIONS, route))
+    except AwsError as failure:
+        if failure.code != "InvalidRoute.NotFound":
+            raise
 
 
 def _redirect(cloud: Cloud, table_id: str, route: Plain) -> None:

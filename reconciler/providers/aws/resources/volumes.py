@@ -12,6 +12,7 @@ from reconciler.providers.aws.cache import APPEARANCE_SECONDS
 from reconciler.providers.aws.checks import invalid, is_set, items_of
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.describing import Describe
+from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import STRING_MAP, Plain, flatten
 from reconciler.providers.aws.planning import ObjectPlan, is_blank, same
 from reconciler.providers.aws.resources.instance_fields import VOLUME
@@ -149,9 +150,14 @@ def _modify(cloud: Cloud, old: Plain, new: Plain, timeout: float) -> None:
     cloud.ec2.once("modify_volume", VolumeId=volume_id, **arguments)
 
     def usable() -> bool:
-        found = cloud.ec2.listing(
-            "describe_volumes_modifications", "VolumesModifications", VolumeIds=[volume_id]
-        )
+        try:
+            found = cloud.ec2.listing(
+                "describe_volumes_modifications", "VolumesModifications", VolumeIds=[volume_id]
+            )
+        except AwsError as failure:
+            if failure.code != "InvalidVolumeModification.NotFound":
+                raise
+            return False
         latest = max(found, key=lambda each: each.get("StartTime", ""), default={})
         if latest.get("ModificationState") == "failed":
             raise error(f"Changing {volume_id} failed", latest.get("StatusMessage", ""))
