@@ -8,7 +8,7 @@ import random
 import re
 from dataclasses import dataclass, field
 
-from tests.simulation.checker import CHECK_SECONDS
+from tests.simulation.checking.ledger import CHECK_SECONDS
 from tests.simulation.monorepo import ENVIRONMENTS, MODULE, TYPES
 from tests.simulation.steps import BLOCK, ENVIRONMENT, FIELD, LITERALS, PLACE, REMOTE, STEPS
 

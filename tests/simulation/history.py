@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from tests.simulation import machine
-from tests.simulation.checker import Violation
+from tests.simulation.checking.ledger import Violation
 from tests.simulation.kernel import kernel
 from tests.simulation.steps import STEPS
 from tests.simulation.world import World
@@ -29,16 +29,17 @@ def play(lines, seed, trace=None):
             name, *words = line.split()
             STEPS[name].perform(world, *words)
             checker.look()
-            if checker.violations or kernel.faults:
+            if checker.ledger.violations or kernel.faults:
                 break
         kernel.fuse = None
         if kernel.faults:
             return Violation("fault", kernel.faults[0])
-        checker.audit(
+        checker.reports.audit(
             world.ask(lambda control: [control.run(r.id) for r in control.history(limit=999)])
         )
         return next(
-            iter([*(Violation("fault", f) for f in kernel.faults), *checker.violations]), None
+            iter([*(Violation("fault", f) for f in kernel.faults), *checker.ledger.violations]),
+            None,
         )
     finally:
         world.close()

@@ -91,14 +91,14 @@ class CloudProvider(SimpleProvider):
         if request.prior is None:
             return self._create(request)
         name, value = request.prior.value["id"], request.planned and request.planned.value
-        checker.begins(stack, request.prior.value["name"])
+        checker.stops.begins(stack, request.prior.value["name"])
         self._call("update" if value else "delete")
         entry = cloud.find(name, self._account)
         if entry and value:
-            checker.updates(stack, entry, value["size"])
+            checker.writes.updates(stack, entry, value["size"])
             entry.size = entry.written_size = value["size"]
         elif entry:
-            checker.deletes(stack, entry)
+            checker.destroys.deletes(stack, entry)
             entry.gone_at = kernel.now
         elif value:
             raise error("There is no such object")
@@ -108,12 +108,12 @@ class CloudProvider(SimpleProvider):
     def _create(self, request):
         cloud, checker, stack = self._cloud, self._world.checker, self._stack
         label, image, size = (request.planned.value[key] for key in ("name", "image", "size"))
-        checker.begins(stack, label)
+        checker.stops.begins(stack, label)
         self._call("create")
         name = f"id-{len(cloud.book)}"
         entry = cloud.enter(stack, name, self._account, label, image, size, request.token)
         entry.is_partial = cloud.fails(stack, "finish")
-        checker.created(stack, entry)
+        checker.writes.created(stack, entry)
         kernel.side_effect()
         if cloud.fails(stack, "answer"):
             entry.is_partial = True
@@ -139,7 +139,7 @@ class WatchedTerraform(Terraform):
     def read(self, type_name, requests):
         for request in requests:
             entry = current.world.cloud.book[request.prior.value["id"]]
-            if current.world.checker.read_from_state(entry):
+            if current.world.checker.writes.read_from_state(entry):
                 _note(entry, request.prior.value)
         return super().read(type_name, requests)
 
@@ -148,16 +148,16 @@ class WatchedTerraform(Terraform):
         cloud, checker = current.world.cloud, current.world.checker
         stack, result = _stack_in(self.request.directory), super().apply(request)
         value = (result.current or request.prior).value
-        checker.begins(stack, value["input"]["name"])
+        checker.stops.begins(stack, value["input"]["name"])
         if request.prior is None:
             entry = cloud.enter(stack, value["id"], "", value["input"]["name"], "", "")
-            checker.created(stack, _note(entry, value))
+            checker.writes.created(stack, _note(entry, value))
         elif result.current:
             _note(cloud.book[value["id"]], value)
         else:
-            checker.deletes(stack, cloud.book[value["id"]])
+            checker.destroys.deletes(stack, cloud.book[value["id"]])
             cloud.book[value["id"]].gone_at = kernel.now
-        checker.changed_in_state(stack, cloud.book[value["id"]])
+        checker.writes.changed_in_state(stack, cloud.book[value["id"]])
         return result
 
 
@@ -173,9 +173,9 @@ def run_command(_provisioner, invocation, session):
     operation, name = invocation.config["command"].split()
     entry, deadline = cloud.book[name], kernel.now + session.time_limit
     kernel.side_effect()
-    checker.begins(stack, entry.label)
+    checker.stops.begins(stack, entry.label)
     if operation == "teardown":
-        checker.tears_down(stack, entry)
+        checker.destroys.tears_down(stack, entry)
     entry.setups_begun += operation == "setup"
     token = session.environment["DEPLOY_TOKEN"]
     invocation.output(f"+ login {token} {token!r}")

@@ -8,7 +8,7 @@ any part of a history is a history too.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tests.simulation.checker import CHECK_SECONDS, SECRET, TRAILER
+from tests.simulation.checking.ledger import CHECK_SECONDS, SECRET, TRAILER
 from tests.simulation.cloud import HOME_ACCOUNT
 from tests.simulation.kernel import kernel
 from tests.simulation.monorepo import Block, environment_of
@@ -202,21 +202,21 @@ def _remote_object(world, environment, name):
 def drift(world, environment, name, attribute):
     if entry := _remote_object(world, environment, name):
         setattr(entry, attribute, f"by-hand-{kernel.now:.0f}")
-        world.checker.drifted(entry)
+        world.checker.writes.drifted(entry)
 
 
 @step("outside", 2, ENVIRONMENT, REMOTE)
 def vanish(world, environment, name):
     if entry := _remote_object(world, environment, name):
         entry.gone_at, entry.has_vanished = kernel.now, True
-        world.checker.drifted(entry)
+        world.checker.writes.drifted(entry)
 
 
 @step("outside", 6, LITERALS, needs="(image|size)=(data|stamped)")
 def lookup(world, value, key="data"):
     """Changes what a data source answers."""
     world.cloud.data[key] = value
-    world.checker.outside_changed()
+    world.checker.ledger.outside_changed()
 
 
 @step("outside", 6, ("0", "0", "1", "2"), needs="count=data")
@@ -238,7 +238,7 @@ def swap_credentials(world):
         world.cloud.credentials = (
             "other" if world.cloud.credentials == HOME_ACCOUNT else HOME_ACCOUNT
         )
-        world.checker.outside_changed()
+        world.checker.ledger.outside_changed()
 
 
 _SETTINGS = ("mode=observe", "mode=approve", "mode=auto", "heal=off", "heal=off", "heal=on")
@@ -282,11 +282,11 @@ def approve(world, environment):
 def reject(world, environment):
     plan = _pending_plan(world, shown := _stack(world, environment, "held"))
     if plan and world.ask(lambda control: control.reject(shown.name, plan.id, "rita")):
-        world.checker.rejected(shown.name, plan)
+        world.checker.stops.rejected(shown.name, plan)
 
 
 def _sync(world, stack):
-    world.checker.syncs(stack)
+    world.checker.writes.syncs(stack)
     world.ask(lambda control: control.sync(stack, "sam"))
 
 
@@ -300,28 +300,28 @@ def sync(world, environment):
 def pause(world, environment):
     shown = _stack(world, environment)
     if shown and world.ask(lambda control: control.pause(shown.name, "pat")):
-        world.checker.paused.setdefault(shown.name, kernel.now)
+        world.checker.stops.paused.setdefault(shown.name, kernel.now)
 
 
 @step("command", 0.7)
 def pause_all(world):
     if world.ask(lambda control: control.pause_all("pat")) is not None:
-        world.checker.paused["*"] = kernel.now
-        world.checker.exempt_from_pause.clear()
+        world.checker.stops.paused["*"] = kernel.now
+        world.checker.stops.exempt_from_pause.clear()
 
 
 @step("command", 2, needs="pause-all")
 def resume_all(world):
     if world.running:
-        world.checker.paused.pop("*", None)
+        world.checker.stops.paused.pop("*", None)
         world.ask(lambda control: control.resume_all("pat"))
 
 
 def _resume(world, shown, accept):
-    world.checker.paused.pop(shown.name, None)
-    world.checker.exempt_from_pause.add(shown.name)
+    world.checker.stops.paused.pop(shown.name, None)
+    world.checker.stops.exempt_from_pause.add(shown.name)
     if accept:
-        world.checker.accepts(shown.name, shown.reason)
+        world.checker.writes.accepts(shown.name, shown.reason)
     world.ask(lambda control: control.resume(shown.name, "pat", accept))
 
 
@@ -366,7 +366,7 @@ def fail(world, environment, operation, times):
 @step("hang", 1, ENVIRONMENT, ("read", "read", *OPERATIONS))
 def hang(world, environment, operation):
     world.cloud.hangs.add((environment, operation))
-    world.checker.has_hung.add(environment)
+    world.checker.reports.has_hung.add(environment)
 
 
 @step("fault", 1, needs="fail|hang|outage")
@@ -445,7 +445,7 @@ def converge(world):
         if _unexplained(world):
             _come_to_rest(world, CHECK_SECONDS)
     unexplained = _unexplained(world)
-    world.checker.require(not unexplained, "progress", f"No convergence: {unexplained}")
+    world.checker.ledger.require(not unexplained, "progress", f"No convergence: {unexplained}")
 
 
 def _unexplained(world):
@@ -456,7 +456,7 @@ def _unexplained(world):
         if each.status == "synced":
             is_fine = each.synced_revision == tip
         elif each.status == "failed":
-            is_fine = not world.checker.can_be_planned(name)
+            is_fine = not world.checker.reports.can_be_planned(name)
         else:
             is_fine = each.reason and (each.status not in ("pending", "applying") or is_observing)
         if not is_fine:
@@ -482,14 +482,14 @@ def resolve(world):
     for _ in range(8):
         _come_to_rest(world, 20)
         left = [each for each in world.summaries().values() if each.status != "synced"]
-        left = [each for each in left if world.checker.can_be_planned(each.name)]
+        left = [each for each in left if world.checker.reports.can_be_planned(each.name)]
         if not left:
             return
         for shown in left:
             _help(world, shown)
     reasons = {each.name: f"{each.status}: {each.reason}" for each in left}
-    is_excused = not all(map(world.checker.can_be_planned, world.summaries()))
-    world.checker.require(is_excused, "progress", f"No command helps: {reasons}")
+    is_excused = not all(map(world.checker.reports.can_be_planned, world.summaries()))
+    world.checker.ledger.require(is_excused, "progress", f"No command helps: {reasons}")
 
 
 def _help(world, shown):
@@ -511,7 +511,7 @@ def quiet(world, how=""):
     """Rule 7: with no new input, there is no apply and no write to a state."""
     converge(world)
     for _ in range(3):  # What one stack has just applied may be another's input.
-        if any(run.started > kernel.now - CHECK_SECONDS for run in world.checker.applies):
+        if any(run.started > kernel.now - CHECK_SECONDS for run in world.checker.ledger.applies):
             _come_to_rest(world, CHECK_SECONDS)
     if not world.running:
         return
@@ -519,13 +519,13 @@ def quiet(world, how=""):
     if how == "restart":
         restart(world)
     _come_to_rest(world, CHECK_SECONDS)
-    applied = [run.stack for run in world.checker.applies if run.started > began]
-    if not world.checker.has_time_mattered(began - CHECK_SECONDS):
-        world.checker.require(not applied, "rule 7", f"{applied} applied with no new input.")
-        world.checker.require(_stored(world) == before, "rule 7", "A state was written.")
+    applied = [run.stack for run in world.checker.ledger.applies if run.started > began]
+    if not world.checker.reports.has_time_mattered(began - CHECK_SECONDS):
+        world.checker.ledger.require(not applied, "rule 7", f"{applied} applied with no new input.")
+        world.checker.ledger.require(_stored(world) == before, "rule 7", "A state was written.")
 
 
 def _stored(world):
-    files = [world.checker.state_file(name) for name in world.summaries()]
+    files = [world.checker.ledger.state_file(name) for name in world.summaries()]
     files += [path.with_name(f"{path.name}.records") for path in files]
     return [path.read_bytes() for path in files if path.exists()]

@@ -10,7 +10,7 @@ import pytest
 from reconciler.sources.base import GitSettings
 from reconciler.sources.git import source
 from tests.rigs.git import Repository as RealRepository
-from tests.simulation.checker import TRAILER
+from tests.simulation.checking.ledger import TRAILER
 from tests.simulation.git import Cache, Repository
 from tests.simulation.kernel import EPOCH
 from tests.simulation.monorepo import Block, Tree

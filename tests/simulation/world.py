@@ -13,7 +13,8 @@ from reconciler.daemon.service import open_daemon
 from reconciler.daemon.settings.source import SettingsSource
 from reconciler.sources.store.objects import store_of
 from tests.simulation import machine
-from tests.simulation.checker import CHECK_SECONDS, SECRET, Checker
+from tests.simulation.checking.checker import Checker
+from tests.simulation.checking.ledger import CHECK_SECONDS, SECRET
 from tests.simulation.cloud import Cloud
 from tests.simulation.git import Repository
 from tests.simulation.kernel import EPOCH, Event, Process, kernel
@@ -103,7 +104,7 @@ class World:
         return commit
 
     def push(self, commit, webhook=True):
-        self.checker.pushes(commit)
+        self.checker.destroys.pushes(commit)
         self.repository.tip, self.tree = commit, self.trees[commit.id]
         self.pushed.append(commit)
         if webhook:
@@ -114,7 +115,7 @@ class World:
         self.older_settings = dict(self.settings)
         if environment:
             self.settings[environment] = replace(self.settings[environment], **changes)
-        self.checker.outside_changed()
+        self.checker.ledger.outside_changed()
         if self.running:
             self._write_settings()
             kernel.run(2 * machine.TICK_SECONDS + 1)
@@ -148,7 +149,7 @@ class World:
             host.end(0)
 
         self.hosts.append(host)
-        host.on_exit.append(self.checker.outside_changed)
+        host.on_exit.append(self.checker.ledger.outside_changed)
         kernel.spawn(main, host)
         kernel.run(_PATIENCE_SECONDS, until=lambda: host.control or not host.alive)
 
@@ -157,7 +158,7 @@ class World:
         for host in self.running[:1]:
             host.daemon.stop_requests += 1
             kernel.run(_PATIENCE_SECONDS, until=lambda host=host: not host.alive)
-            self.checker.require(not host.alive, "progress", "The daemon does not stop.")
+            self.checker.ledger.require(not host.alive, "progress", "The daemon does not stop.")
 
     def kill(self):
         for host in self.hosts:
@@ -186,7 +187,9 @@ class World:
             host = self.running[len(self.log) % len(self.running)]
             kernel.spawn(call, host)
             kernel.run(_PATIENCE_SECONDS, until=lambda: done.is_set() or not host.alive)
-            self.checker.require(done.is_set() or not host.alive, "progress", "A command hangs.")
+            self.checker.ledger.require(
+                done.is_set() or not host.alive, "progress", "A command hangs."
+            )
         return answers[-1]
 
     def summaries(self):
