@@ -17,7 +17,7 @@ _VALUES = {"data": 0.5, "var": 0.25, "file": 0.2, "secret": 0.2, "upstream": 0.4
 _VALUES |= {"stamped": 0.12, "plantime": 0.08, "deadline": 0.08, "link": 0.12, "asset": 0.12}
 _SWITCHES = {"teardown": 0.45, "setup": 0.25, "protect": 0.08, "create_first": 0.08}
 _CHANCES = {**_FEATURES, **_VALUES, **_SWITCHES, "heal=off": 0.1, "trailer": 0.15, "trigger": 0.2}
-_CHANCES |= {"twice": 0.05, "source": 0.05}
+_CHANCES |= {"prod": 0.3, "stage": 0.12}
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,21 @@ class _Theme:
     steps: str
     """Those that it favours."""
     chances: dict = field(default_factory=dict)
+    fields: str = ""
+    """Half of the first blocks get one of these."""
 
 
-_OF_CAUSES = {"data": 1, "source": 0.5, "teardown": 0.8, "trigger": 0.6}
+_OF_CAUSES = {"data": 1, "teardown": 0.8, "trigger": 0.6}, "image=data size=data count=data"
 _THEMES = (
-    _Theme(""),
-    _Theme("lookup lookup-count block drift rotate-secret", _OF_CAUSES),
-    _Theme("lookup lookup-count block fail kill revert", _OF_CAUSES),
+    _Theme("hang", {"few-slots": 0.8, "prod": 1}),
+    _Theme("shared lookup readme", {}, "size=file size=link size=asset size=stamped size=deadline"),
+    _Theme("lookup lookup-count block drift rotate-secret", *_OF_CAUSES),
+    _Theme("lookup lookup-count block fail kill revert", *_OF_CAUSES),
     _Theme("remove-block force-push push-back-and-forth rebase revert drift", {"trailer": 0.6}),
-    _Theme("drift vanish sync block break fail", {"heal=off": 0.9, "protect": 0.3}),
-    _Theme("kill fail accept block", {"setup": 0.5, "twice": 0.6}),
+    _Theme("drift vanish sync block revert fail", {"heal=off": 0.9, "protect": 0.3}),
+    _Theme("kill fail accept block", {"setup": 0.5}, "count=2"),
     _Theme("rename-folder rename rename-block approve pause-all add-folder lose-data-directory"),
-    _Theme("settings swap-credentials vanish approve pause hang hand-over", {"protect": 0.3}),
+    _Theme("settings swap-credentials vanish approve reject pause hand-over", {"protect": 0.3}),
 )
 
 
@@ -48,8 +51,8 @@ class _Generator:
     def __init__(self, chance):
         self._chance, self._lines = chance, []
         theme = chance.choice(_THEMES)
-        self._chances = _CHANCES | theme.chances
-        environments = ENVIRONMENTS[: chance.choices((1, 2, 3), (13, 6, 1))[0]]
+        self._chances, self._favoured = _CHANCES | theme.chances, theme.fields.split()
+        environments = ENVIRONMENTS[: 2 + self._happens("stage") if self._happens("prod") else 1]
         names = {chance.choice(("db", "vm")), *chance.sample(list(TYPES), chance.randint(1, 3))}
         self._choices = {
             ENVIRONMENT: environments,
@@ -107,8 +110,8 @@ class _Generator:
     def _fields(self, name):
         chance = self._chance
         fields = [self._field(name) for _ in range(chance.randint(0, 3))]
-        fields += ["count=2"] * self._happens("twice")
-        fields += [f"{chance.choice(('image', 'size', 'count'))}=data"] * self._happens("source")
+        if self._favoured and chance.random() < 0.5:
+            fields.append(chance.choice(self._favoured))
         return " ".join([*(f for f in fields if "=" in f), *self._some(_SWITCHES)])
 
     def _field(self, name):

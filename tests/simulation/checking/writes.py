@@ -140,7 +140,7 @@ class Writes:
     def _check_recreation(self, run, vanished, block):
         notes = self._ledger.notes[vanished]
         earlier = [s.block(vanished.label) for s, _ in self._ledger.last_applied[notes.owner]]
-        if all(each and each.protect for each in (block, *earlier)):
+        if not notes.run and all(each and each.protect for each in (block, *earlier)):
             text = f"{vanished} has prevent_destroy, and is made again empty."
             self._ledger.require(
                 notes.may_be_lost or vanished.gone_at >= run.started, "protected", text
