@@ -73,6 +73,11 @@ def _invalid(detail: str) -> DiagnosticError:
     return error("Provider gave an invalid answer", f"{detail} {PROVIDER_FAULT}")
 
 
+def _errors_in(response: object) -> list[Diagnostic]:
+    said = diagnostics_of(response) if isinstance(response, _OperationResponse) else ()
+    return [diagnostic for diagnostic in said if diagnostic.is_error]
+
+
 class Plugin(PluginProcesses):
     def unconfigured(self) -> Provider:
         return PluginClient(self, None)
@@ -124,7 +129,7 @@ class PluginClient(Provider):
     def _read(self, type_name: str, request: ReadRequest) -> ReadResult:
         prior = request.prior
         state = _sent(prior, self._block(type_name).type)
-        response = self._call(
+        _, response = self._query(
             messages.READ,
             type_name=type_name,
             state=state,
@@ -153,7 +158,7 @@ class PluginClient(Provider):
         if deleting and not self._plugin.schemas.encoded.plans_deletes:
             return PlanResult(None)
         type_ = self._block(request.type).type
-        response = self._call(
+        _, response = self._query(
             messages.PLAN,
             type_name=request.type,
             prior=_sent(request.prior, type_),
@@ -203,7 +208,7 @@ class PluginClient(Provider):
 
     def read_data(self, type_name: str, config: Object, meta: Value, address: str = "") -> Object:
         block = self._plugin.schema.data_sources[type_name].block
-        response = self._call(
+        _, response = self._query(
             messages.READ_DATA,
             type_name=type_name,
             config=_sent(config, block.type),
@@ -214,10 +219,10 @@ class PluginClient(Provider):
         return known_object(self._keep_warnings(response).state, block, normalize=False)
 
     def open_ephemeral(self, type_name: str, config: Object) -> EphemeralObject:
-        block, pooled = self._plugin.schema.ephemeral_resources[type_name].block, self._pooled()
+        block = self._plugin.schema.ephemeral_resources[type_name].block
         sent = _sent(config, block.type)
-        response = self._call_in(
-            pooled, messages.OPEN, type_name=type_name, config=sent, client=CLIENT_CAPABILITIES
+        pooled, response = self._query(
+            messages.OPEN, type_name=type_name, config=sent, client=CLIENT_CAPABILITIES
         )
         opened = self._keep_warnings(response)
         return PluginEphemeralObject(pooled, type_name, block, opened, self._plugin.warnings)
@@ -227,7 +232,7 @@ class PluginClient(Provider):
             by: dict[str, Any] = {"id": import_id}
         else:
             by = {"identity": {"identity_data": self._import_identity(type_name, import_id)}}
-        response = self._call(
+        _, response = self._query(
             messages.IMPORT, type_name=type_name, client=CLIENT_CAPABILITIES, **by
         )
         found = [
@@ -311,6 +316,25 @@ class PluginClient(Provider):
     ) -> Response:
         return self._call_in(self._pooled(), rpc, *args, **fields)
 
+    def _query(
+        self, rpc: Rpc[Fields, Response], /, *args: Fields.args, **fields: Fields.kwargs
+    ) -> tuple[PooledProcess, Response]:
+        """Makes a call that any plan may make, and that is therefore safe to repeat.
+
+        If it fails in a warm process, whose login may have expired, a new one is asked once.
+        Returns the process that answered too.
+        """
+        pooled = self._pooled()
+        try:
+            response = self._call_in(pooled, rpc, *args, **fields)
+            if not (_errors_in(response) and self._plugin.may_try_afresh(pooled)):
+                return pooled, response
+        except DiagnosticError:
+            if not self._plugin.may_try_afresh(pooled):
+                raise
+        pooled = self._plugin.pooled(self._binding, replacing=pooled)
+        return pooled, self._call_in(pooled, rpc, *args, **fields)
+
     def _call_in(
         self,
         pooled: PooledProcess,
@@ -328,11 +352,9 @@ class PluginClient(Provider):
         except BaseException:
             pooled.retired = True
             raise
-        if isinstance(response, _OperationResponse) and has_errors(
-            said := diagnostics_of(response)
-        ):
+        if errors := _errors_in(response):
             pooled.retired = True
-            if reports_throttling(said):
+            if reports_throttling(errors):
                 self._plugin.throttled = True
         return response
 

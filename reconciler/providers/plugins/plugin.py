@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from threading import Lock, RLock
+from threading import Event, Lock, RLock
 from typing import NamedTuple
 
-from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.language.values import Object
 from reconciler.providers.base import ProviderSchema
 from reconciler.providers.named_files import stamp_named_files
@@ -47,6 +47,8 @@ class PluginProcesses(Implementation):
         self._borrowed: list[PooledProcess] = []
         self._ready: dict[Binding, PooledProcess] = {}
         self._configuring: defaultdict[Binding, Lock] = defaultdict(Lock)
+        self._refused: dict[Binding, DiagnosticError] = {}
+        self._stopped = Event()
         self._generation = 0
         self._lock = RLock()
         self._schemas: Schemas | None = None
@@ -92,17 +94,23 @@ class PluginProcesses(Implementation):
                 replacing.retired = True
             if self._ready.get(binding) is replacing or binding not in self._ready:
                 warm = None if replacing else self._take_warm(binding.config)
-                pooled = warm or self._configure(binding.config)
+                pooled = warm or self._configure_once(binding)
                 self.warnings.extend(w for w in pooled.warnings if w not in self.warnings)
                 self._ready[binding] = pooled
             return self._ready[binding]
 
+    def may_try_afresh(self, failed: PooledProcess) -> bool:
+        """Whether a read that failed in that process might succeed in a new one."""
+        return failed.warm and not (self.throttled or self._stopped.is_set())
+
     def stop(self) -> None:
+        self._stopped.set()
         for pooled in self._borrowed.copy():
             pooled.retired = True
             pooled.process.stop()
 
     def abort(self) -> None:
+        self._stopped.set()
         for pooled in self._borrowed.copy():
             pooled.retired = True
             pooled.process.kill()
@@ -151,6 +159,16 @@ class PluginProcesses(Implementation):
             pooled.process.call(messages.GET_SCHEMA)
             pooled.asked_for_schema = True
         return pooled
+
+    def _configure_once(self, binding: Binding) -> PooledProcess:
+        """Remembers a failure, or each object whose read has failed would start a process."""
+        if refusal := self._refused.get(binding):
+            raise DiagnosticError(*refusal.diagnostics)
+        try:
+            return self._configure(binding.config)
+        except DiagnosticError as failure:
+            self._refused[binding] = failure
+            raise
 
     def _configure(self, config: PluginConfig) -> PooledProcess:
         with self._lock:

@@ -51,6 +51,8 @@ class PooledProcess(Struct, eq=False):
     warnings: Sequence[Diagnostic] = ()
     """The warnings that configuring it gave, which are repeated in each run."""
     asked_for_schema: bool = False
+    warm: bool = False
+    """It was configured for an earlier plan or apply, so its login may have expired."""
     wrote: bool = False
     """Has applied a change, so anything that it cached before may be out of date."""
     retired: bool = False
@@ -94,7 +96,7 @@ class PluginPool:
         with self._lock:
             for pooled in self._lent.intersection(processes):
                 self._lent.remove(pooled)
-                pooled.idle_since = time.monotonic()
+                pooled.idle_since, pooled.warm = time.monotonic(), pooled.config is not None
                 self._idle.append(pooled)
         self.end_idle()
 

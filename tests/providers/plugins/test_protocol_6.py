@@ -159,16 +159,31 @@ def test_a_process_that_died_while_idle_costs_nothing(start):
     assert pid_of_run(start) != pid
 
 
-def test_expired_credentials_cost_one_run(start, site):
+def test_a_read_that_fails_in_a_warm_process_is_tried_in_a_new_one(start, site):
     token = site.directory / "token"
     token.write_text("first")
     with start(token_file="token") as run:
         made = run.apply().current
     with start(token_file="token") as run:
+        warm = run.pid()
         token.write_text("second")
-        failed = run.read(made)
-    assert (failed.current, failed.diagnostics[0].summary) == (made, "The token has expired")
-    assert start(token_file="token").read(made).diagnostics == []
+        with ThreadPoolExecutor() as threads:
+            results = list(threads.map(run.read, [made] * 4))
+        assert [result.diagnostics for result in results] == [[]] * 4
+        fresh = run.pid()
+        token.write_text("third")
+        assert run.read(made).diagnostics[0].summary == "The token has expired"
+        assert run.pid() == fresh != warm
+
+
+def test_neither_a_write_nor_a_throttled_read_is_repeated(start, site):
+    with start() as run:
+        made, warm = run.apply().current, run.pid()
+    with start() as run:
+        assert run.apply(name="b", mode="refuse").diagnostics[0].summary == "Not done"
+        (site.root / "throttling").touch()
+        assert "Rate exceeded" in run.read(made).diagnostics[0].summary
+        assert run.pid() == warm
 
 
 @pytest.mark.parametrize("how", ["stop", "abort"])
