@@ -44,10 +44,13 @@ class SourcePaths(Struct, frozen=True):
     named: frozenset[str] = frozenset()
     outputs: frozenset[str] = frozenset()
     """The files that the stack writes itself."""
+    in_commands: frozenset[str] = frozenset()
+    """Those that provisioners name and that exist, but for the folders above the root module."""
 
     def __or__(self, other: SourcePaths) -> SourcePaths:
         outputs = self.outputs | other.outputs
-        return SourcePaths((self.named | other.named) - outputs, outputs)
+        in_commands = self.in_commands | other.in_commands
+        return SourcePaths((self.named | other.named) - outputs, outputs, in_commands)
 
 
 def as_written(expression: Expression, module_directory: str) -> str:

@@ -159,7 +159,7 @@ class Runner:
             _inputs(tree, engine, None)
             raise
         self._preparer.keep()
-        self._keep_named_paths(tree, plan.snapshot)
+        self._keep_named_paths(tree, engine, plan.snapshot)
         if self._stopped:
             return Failed(FailureKind.STALE, "")
         inputs = _inputs(tree, engine, plan.configuration)
@@ -180,7 +180,9 @@ class Runner:
         tree.will_write(any(map(_may_run_programs, plan.pending)))
         return self._apply(engine, plan, changes, structs.replace(job, state=planned.state), tree)
 
-    def _keep_named_paths(self, tree: Checkout, snapshot: Snapshot) -> None:
+    def _keep_named_paths(self, tree: Checkout, engine: Engine, snapshot: Snapshot) -> None:
+        """A container or a service may go on reading what the state or a command names."""
+        tree.keep(engine.source_paths.in_commands)
         tree.keep_paths_in(snapshot.state, self._searched_state)
         self._searched_state = snapshot.state
 
@@ -263,7 +265,7 @@ class Runner:
     ) -> Applied:
         recorder = self.recorder = TimelineBuffer(self._started, plan.secrets)
         result = engine.apply(plan, self._preparer.guarding(recorder))
-        self._keep_named_paths(tree, result.snapshot)
+        self._keep_named_paths(tree, engine, result.snapshot)
         undone: frozenset[int] = frozenset()
         if result.failed or result.interrupted:
             left = result.snapshot.state

@@ -130,7 +130,9 @@ class SourcePathCollector:
                     if os.path.lexists(f"{directory}/{path}"):
                         self._readers.setdefault(path, set()).update(nodes)
         certain = frozenset().union(*[index.certain for index in indexes])
-        return SourcePaths(certain.union(self._readers) - outputs, outputs)
+        commanded = (path for path, nodes in self._readers.items() if _PROVISIONERS in nodes)
+        in_commands = frozenset(filterfalse(_holds_module, commanded))
+        return SourcePaths(certain.union(self._readers) - outputs, outputs, in_commands)
 
     def read_by_nodes(self) -> dict[str, list[str]]:
         """By resource, data source and provider: the collected paths that it may read.

@@ -16,14 +16,14 @@ from msgspec import structs
 from reconciler.sources.base import Revision, SourceError
 from reconciler.sources.checkout.history import StoredHistory
 from reconciler.sources.checkout.links_on_disk import LinkFollower
-from reconciler.sources.checkout.loan import Loan, has_loan
+from reconciler.sources.checkout.loan import Loan, has_loan, is_serving
 from reconciler.sources.checkout.named_paths import paths_named_in
 from reconciler.sources.checkout.stored_files import StoredFiles
 from reconciler.sources.checkout.upgrading import upgrade_tree
 from reconciler.sources.checkout.working_tree import WorkingTree
 from reconciler.sources.directory.settling import wait_until_settled
 from reconciler.sources.store.notes import Activity, read_note, write_note
-from reconciler.sources.store.objects import Kind, store_of
+from reconciler.sources.store.objects import Kind, Store, store_of
 from reconciler.system.files import locked
 
 if TYPE_CHECKING:
@@ -64,14 +64,20 @@ def open_checkout(revision: Revision, stack_home: Path, path: str, cleanup: Exit
 
 
 def open_working_tree(source_home: str, stack_home: Path) -> WorkingTree:
-    """First finishes what a kill or an earlier release has left. The caller holds the lock."""
+    """Leaves only the stack's own files in it. The caller holds the lock."""
     store = store_of(source_home)
     working = WorkingTree(store, stack_home)
-    if working.needs_upgrade:
-        upgrade_tree(store, working)
-    if has_loan(stack_home):
-        Loan(store, working).recover()
+    _finish_earlier_run(store, working)
     return working
+
+
+def _finish_earlier_run(store: Store, working: WorkingTree) -> bool:
+    """Returns whether a kill, a service or an earlier release had left anything to do."""
+    if needs_upgrade := working.needs_upgrade:
+        upgrade_tree(store, working)
+    if is_lent := has_loan(working.stack_home):
+        Loan(store, working).recover()
+    return needs_upgrade or is_lent
 
 
 @contextmanager
@@ -108,6 +114,9 @@ class Checkout:
 
         `searched` is a state that this was called with before.
         """
+
+    def keep(self, paths: Iterable[str]) -> None:
+        """Keeps between runs these paths, which start at the stack's folder."""
 
     def seed_state(self) -> bytes | None:
         """The state file that came with the source, unless that file is itself the state."""
@@ -192,16 +201,25 @@ class _Copy(Checkout):
         self._loan: Loan | None = None
         self._follow_links()
         self.folder_gone = self._is_gone()
-        working = open_working_tree(self._revision.home, self._stack_home)
+        self._borrow(WorkingTree(self._store, self._stack_home), cleanup)
+        self.file_history = StoredHistory(self._revision, self.root, self._path)
+        self._files = StoredFiles(self._store, self._revision.tree, self.root, self._path)
+        self.source_files = self._files
+
+    def _borrow(self, working: WorkingTree, cleanup: ExitStack) -> None:
+        """Brings the stack's own files to the revision, and adds the rest for the run."""
+        if is_serving(self._stack_home) and working.is_at(self._revision.tree, self._path):
+            self._loan = Loan(self._store, working)
+            cleanup.callback(self._loan.extend)
+            return
+        may_have_service = _finish_earlier_run(self._store, working)
         working.move_to(self._revision.tree, self._path)
         working.make_folder(self._path)
         if "" not in working.owned:
             self._loan = Loan(self._store, working)
+            self._loan.runs_programs = may_have_service
             self._loan.begin()
             cleanup.callback(self._loan.end)
-        self.file_history = StoredHistory(self._revision, self.root, self._path)
-        self._files = StoredFiles(self._store, self._revision.tree, self.root, self._path)
-        self.source_files = self._files
 
     def _follow_links(self) -> None:
         """The stack works in the real folder, where `..` means the same to us and to any tool."""
@@ -235,9 +253,15 @@ class _Copy(Checkout):
 
     def keep_paths_in(self, state: State, searched: State | None = None) -> None:
         if self._loan and state is not searched:
-            for path in paths_named_in(state, searched, str(self.root)):
-                if resolved := self._store.resolve(self._revision.tree, path):
-                    self._loan.in_use.update([resolved.path, *resolved.links])
+            self._keep_from_root(paths_named_in(state, searched, str(self.root)))
+
+    def keep(self, paths: Iterable[str]) -> None:
+        self._keep_from_root(posixpath.join(self._path, path) for path in paths)
+
+    def _keep_from_root(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if self._loan and (resolved := self._store.resolve(self._revision.tree, path)):
+                self._loan.in_use.update([resolved.path, *resolved.links])
 
     def seed_state(self) -> bytes | None:
         found = self._store.find(self._revision.tree, f"{self._path}/terraform.tfstate")

@@ -10,9 +10,14 @@ back with whatever else the run wrote, and the checkout is repaired before anoth
     STACK/loan/own       the stack's tree, emptied of all but the folders above those files
     STACK/loan/HEX       what the checkout has at the path of one of those files
     STACK/loan/start     touched when the loan starts
+    STACK/loan/extended  says that the loan has outlasted its run
 
 Each of the stack's files is at its path in `tree` or in `own` at every moment. After a kill, the
 next run can therefore finish moving them in, and end the loan as usual.
+
+Nobody knows which files a service reads, so a run that leaves one behind extends its loan. Later
+runs work in that checkout as it is, until the revision changes or the service has ended. Then the
+loan is ended like one that a kill has left.
 """
 
 from __future__ import annotations
@@ -28,13 +33,15 @@ from pathlib import Path
 from reconciler.sources.base import SourceError
 from reconciler.sources.checkout.layout import is_within, outermost
 from reconciler.sources.checkout.pool import FILES, CheckoutPool, new_checkout_id
-from reconciler.sources.checkout.scanning import Scan, folder_inodes, working_directories
+from reconciler.sources.checkout.processes import has_service, working_directories
+from reconciler.sources.checkout.scanning import Scan, folder_inodes
 from reconciler.sources.checkout.watching import Watch, keep_watch, take_watch
 from reconciler.sources.checkout.working_tree import WorkingTree
 from reconciler.sources.store.notes import LOAN
 from reconciler.sources.store.objects import Entry, Kind, Store, Tree
 from reconciler.system.files import is_folder, remove
 
+_EXTENDED = "extended"
 _MAX_MOVES_IN_FOLDER = 100
 """A stack with more files than this in a folder of the source gets the folder, to move as one."""
 
@@ -42,6 +49,7 @@ _MAX_MOVES_IN_FOLDER = 100
 class Loan:
     def __init__(self, store: Store, working: WorkingTree) -> None:
         self.runs_programs = False
+        """Whether a program may have made hard links, or may still be working in the tree."""
         self.in_use: set[str] = set()
         """Paths that something outside the run refers to, and that the stack has to keep."""
         self._store, self._working, self._tree = store, working, working.tree
@@ -73,26 +81,44 @@ class Loan:
 
     def end(self) -> None:
         """A failure must not hide the run's result. The next run recovers, or reports it."""
-        watch, is_kept = self._watch, False
+        is_kept = False
         with suppress(OSError, SourceError):
-            seen = watch.written() if watch.is_available else set()
-            written = set(seen or ())
-            # No event tells of a hard link, through which the file could be written later.
-            if seen is None or self.runs_programs or not watch.is_available:
-                written.update(self._scan())
-            written = set(filter(self._matters, written))
-            if self.runs_programs or written:
-                self.in_use |= working_directories(self._root)
-            taken = self._move_out(written)
-            if taken is not None and seen is not None and self._is_quiet_outside(taken):
-                is_kept = self._give_back(outermost(taken))
+            processes = working_directories(self._root) if self.runs_programs else {}
+            self.in_use.update(processes.values())
+            if has_service(processes):
+                self.extend()
             else:
-                remove(self._directory)
+                is_kept = self._take_back()
         if not is_kept:
-            watch.close()
+            self._watch.close()
+
+    def extend(self) -> None:
+        """Leaves the whole checkout with the stack."""
+        with suppress(OSError, SourceError):
+            if kept := self._newly_kept():
+                self._working.adopt(kept, kept, ())
+            Path(self._directory, _EXTENDED).touch()
+
+    def _take_back(self) -> bool:
+        """Returns whether the watch is still of use."""
+        watch = self._watch
+        seen = watch.written() if watch.is_available else set()
+        written = set(seen or ())
+        # No event tells of a hard link, through which the file could be written later.
+        if seen is None or self.runs_programs or not watch.is_available:
+            written.update(self._scan())
+        written = set(filter(self._matters, written))
+        if written and not self.runs_programs:
+            self.in_use.update(working_directories(self._root).values())
+        taken = self._move_out(written)
+        if taken is not None and seen is not None and self._is_quiet_outside(taken):
+            return self._give_back(outermost(taken))
+        remove(self._directory)
+        return False
 
     def recover(self) -> None:
-        """Ends a loan that a kill has left. Its checkout is not used again."""
+        """Ends a loan that has outlasted its run. Its checkout is not used again."""
+        remove(f"{self._directory}/{_EXTENDED}")
         if os.path.isdir(self._own):
             if not os.path.isdir(self._root):
                 os.rename(self._own, self._root)
@@ -138,13 +164,16 @@ class Loan:
             return False
         return os.path.lexists(f"{self._root}/{path}") or bool(self._store.find(self._tree, path))
 
-    def _move_out(self, written: set[str]) -> set[str] | None:
-        """Returns the paths that left the checkout, or None if the stack has kept all of it."""
-        kept = {
+    def _newly_kept(self) -> set[str]:
+        return {
             path
             for path in self.in_use
             if not is_within(path, self._working.kept) and self._store.find(self._tree, path)
         }
+
+    def _move_out(self, written: set[str]) -> set[str] | None:
+        """Returns the paths that left the checkout, or None if the stack has kept all of it."""
+        kept = self._newly_kept()
         tops = outermost(self._moved | written | kept)
         present = {path for path in tops if os.path.lexists(f"{self._root}/{path}")}
         if written or kept or present != self._moved:
@@ -189,6 +218,12 @@ class Loan:
 
 def has_loan(stack_home: Path) -> bool:
     return os.path.lexists(f"{stack_home}/{LOAN}")
+
+
+def is_serving(stack_home: Path) -> bool:
+    """Whether the stack has an extended loan, and the service is still there."""
+    is_extended = os.path.lexists(f"{stack_home}/{LOAN}/{_EXTENDED}")
+    return is_extended and has_service(working_directories(f"{stack_home}/tree"))
 
 
 def _move(source: str, target: str) -> None:

@@ -1,11 +1,10 @@
-"""Finds what a run has done to a checkout by looking at every file, and at the processes."""
+"""Finds what a run has done to a checkout by looking at every file."""
 
 from __future__ import annotations
 
 import os
 import stat
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 
 from reconciler.sources.store.objects import Entry, Kind, Store, Tree
 
@@ -88,15 +87,4 @@ def _suspects(folder: str, children: Tree, since: int) -> list[str]:
                 found.append(name)
     finally:
         os.close(descriptor)
-    return found
-
-
-def working_directories(root: str) -> set[str]:
-    """The folders of the tree that processes work in, such as a service that a command left."""
-    prefix, found = os.path.realpath(root) + "/", set()
-    for process in os.listdir("/proc") if os.path.isdir("/proc") else ():
-        with suppress(OSError):
-            folder = os.readlink(f"/proc/{process}/cwd") + "/"
-            if folder.startswith(prefix):
-                found.add(folder.removeprefix(prefix).rstrip("/"))
     return found

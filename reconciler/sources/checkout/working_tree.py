@@ -75,8 +75,11 @@ class WorkingTree:
         ]
         return Manifest(files=dict.fromkeys(found, _UNKNOWN), layout=_LAYOUT)
 
+    def is_at(self, tree: str, stack: str) -> bool:
+        return (self._manifest.tree, self._manifest.stack) == (tree, stack) and self._is_intact()
+
     def move_to(self, tree: str, stack: str) -> None:
-        if (self._manifest.tree, self._manifest.stack) != (tree, stack) or not self._is_intact():
+        if not self.is_at(tree, stack):
             self._update(tree, stack)
 
     def _is_intact(self) -> bool:

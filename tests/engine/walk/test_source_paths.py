@@ -66,6 +66,12 @@ def test_what_a_command_names(site, command, paths):
     assert named(site, running(command)) == paths
 
 
+def test_the_paths_that_commands_name_are_told_apart(site):
+    text = 'resource "terraform_data" "a" { input = "../../Makefile" }'
+    named(site, text + running("serve ../.. ../../app ../../later"))
+    assert site.engine.source_paths.in_commands == {"../../app"}
+
+
 def test_a_command_s_folder_counts_unless_it_holds_the_stack(site):
     assert named(site, running("make", 'working_dir = "../../app"')) == {"../../app"}
     assert named(site, running("ls app", 'working_dir = "../.."')) == {"../../app"}

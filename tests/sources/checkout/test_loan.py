@@ -1,7 +1,9 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
+import time
 from itertools import count
 
 import pytest
@@ -150,6 +152,32 @@ def test_processes_keep_their_working_directories(source, repo):
         shell.communicate(b"pwd -P > where; echo mine >> x")
     assert run(source, "b") == listing(repo.path)
     assert [(path / "where").read_text() for path in folders] == [f"{path}\n" for path in folders]
+
+
+def test_a_service_finds_every_file_for_as_long_as_it_runs(source, repo, tmp_path):
+    start = f"cd apps/a; echo mine > ../../blue/out; sleep 600 & echo $! > {tmp_path}/pid"
+    run(source, "a", start, applies=True)
+    service, mine = int((tmp_path / "pid").read_text()), {"blue/out": "mine\n"}
+    try:
+        inode = (at_rest(source, "a") / "green").stat().st_ino
+        run(source, "a")
+        assert (at_rest(source, "a") / "green").stat().st_ino == inode
+        repo.commit({"green/x": "2", "apps/a/main.tf": "2"})
+        run(source, "a")
+        assert contents(at_rest(source, "a")) == contents(repo.path) | mine
+        assert run(source, "b") == listing(repo.path)
+    finally:
+        os.kill(service, signal.SIGKILL)
+    while os.path.exists(f"/proc/{service}/cwd"):
+        time.sleep(0.01)
+    run(source, "a")
+    assert contents(at_rest(source, "a")) == {"apps/a/main.tf": "2", **mine}
+
+
+def test_what_a_command_names_stays_between_runs(source):
+    with check_out(source.fetch(), "a", "apps/a") as tree:
+        tree.keep(["../../blue", "../../missing"])
+    assert contents(tree.root) == {"apps/a/main.tf": "a", "blue/x": "blue"}
 
 
 def test_what_the_state_names_by_absolute_path_stays_between_runs(source, repo):
