@@ -68,6 +68,22 @@ def test_a_reader_gets_no_buttons_and_cannot_press_them(site, visitor):
     assert visitor.post(f"/stacks/{name}/approve", data=answer, headers=OURS).status_code == 403
 
 
+def test_a_second_click_on_approve_is_not_called_a_refusal(site, visitor):
+    name = site.held()
+    sign_in(visitor, site.operator)
+
+    def approve(plan_id):
+        path, form = f"/stacks/{name}/approve?plan_id={plan_id}", {"plan_id": plan_id}
+        return visitor.post(path, data=form, headers=OURS, follow_redirects=True)
+
+    plan_id = site.summary(name)["plan_id"]
+    assert "Approved." in approve(plan_id).text
+    site.daemon.reaches(name, "synced")
+    assert "approved already" in approve(plan_id).text
+    refusal = approve("0000")
+    assert refusal.status_code == 409 and f"stacks/{name}?plan_id=0000" in refusal.text
+
+
 @pytest.mark.parametrize("onward", ["//elsewhere.example", "https://a.example", "\\\\a", "a\r\nb"])
 def test_signing_in_leads_nowhere_else(site, visitor, onward):
     location = sign_in(visitor, site.reader, onward=onward).headers["location"]

@@ -41,6 +41,12 @@ class Listing(Generic[_Item]):
         self.start = (self.page - 1) * size
         self.items = items[self.start : self.start + size]
 
+    @property
+    def other_parameters(self) -> dict[str, str]:
+        """What the filter's form has to send along, since a form replaces the whole query."""
+        dropped = (self.name, f"{self.name}-page", "done")
+        return {name: value for name, value in self._query.items() if value and name not in dropped}
+
     def of_kind(self, kind: str) -> str:
         return link(self._query, self.name, {f"{self.name}-kind": kind, f"{self.name}-page": ""})
 

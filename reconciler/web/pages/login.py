@@ -54,15 +54,16 @@ def refusal(
 ) -> Response:
     """Shows an error, or the sign-in form, which then leads to the page that was asked for."""
     stack = request.path_params.get("name", "") if request.method == "POST" else ""
+    path, query = request.scope["raw_path"][1:], request.scope["query_string"]
+    # A button leads back to its stack's page. The query keeps the reader with the same plan.
+    path = path.rpartition(b"/")[0] if stack else path
+    onward = (path + b"?" + query).rstrip(b"?").decode(errors="replace")
     if status == 401:
-        path, query = request.scope["raw_path"][1:], request.scope["query_string"]
-        asked = (path + b"?" + query).rstrip(b"?").decode(errors="replace")
-        values = {"onward": f"stacks/{stack}" if stack else asked, "is_wrong": False}
-        return page(request, "login.html", values, status, headers)
+        return page(request, "login.html", {"onward": onward, "is_wrong": False}, status, headers)
     is_refused = stack and status < 500
     title = "Nothing was changed" if is_refused else HTTPStatus(status).phrase.capitalize()
     about = {"title": title, "detail": detail, "stack": stack if status != 404 else ""}
-    return page(request, "refusal.html", about, status, headers)
+    return page(request, "refusal.html", {**about, "onward": onward}, status, headers)
 
 
 def form_of(body: bytes) -> dict[str, str]:

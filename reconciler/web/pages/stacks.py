@@ -4,28 +4,31 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from operator import attrgetter
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
+from reconciler.daemon.control import RefusedError
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import ChangeView, PlanView, ResourceView, StackDetail, StackSummary
-from reconciler.policy.model import Decision
 from reconciler.web.access import Visitor, operator_name, visitor
 from reconciler.web.pages.graph import graph_of
 from reconciler.web.pages.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
-from reconciler.web.pages.listing import Listing
+from reconciler.web.pages.listing import Listing, link
 from reconciler.web.pages.login import form_of
 from reconciler.web.pages.rendering import page
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.pages.review import PLAN_ID, review_of, was_just_applied
+from reconciler.web.requests import PRIVATE, Body, Daemon
 from reconciler.web.wording import ACTIONS
 
 _TROUBLE = (Phase.STALLED, Phase.FAILED, Phase.DENIED, Phase.HELD, Phase.DRIFTED)
 _RECENT_RUNS = 8
 _RECEIPTS = {
     "approve": "Approved. The plan is applied if it is still the same.",
+    "approved-already": "This plan was approved already.",
     "reject": "Rejected.",
     "sync": "Sync requested.",
     "pause": "Paused.",
@@ -51,10 +54,16 @@ def stacks_page(request: Request, daemon: Daemon) -> Response:
 
 @router.get("/stacks/{name}")
 def stack_page(request: Request, daemon: Daemon, name: str) -> Response:
-    query, detail = request.query_params, daemon.stack(name)
-    stack, plan, resources = detail.summary, detail.plan, detail.resources
+    asked, detail = request.query_params, daemon.stack(name)
+    review = review_of(daemon, detail, asked.get(PLAN_ID, ""))
+    query = {**asked, PLAN_ID: review.plan_id}
+    is_navigation = "text/html" in request.headers.get("accept", "")
+    if is_navigation and review.plan_id != asked.get(PLAN_ID, ""):
+        # Back and Reload ask for the address in the browser's history, so it has to name the plan.
+        return RedirectResponse(f"?{urlencode(query)}", 303, PRIVATE)
+    stack, plan, resources = detail.summary, review.plan, detail.resources
     runs = daemon.history(name, _RECENT_RUNS + 1)
-    graph, marks = graph_of(resources, query.get("focus", "")), _marks(detail)
+    graph, marks = graph_of(resources, query.get("focus", "")), _marks(detail, review.plan)
 
     def mark(resource: ResourceView) -> str:
         return marks.get(resource.address, "")
@@ -64,8 +73,8 @@ def stack_page(request: Request, daemon: Daemon, name: str) -> Response:
         "detail": detail,
         "source": next((s for s in daemon.sources() if s.name == stack.source), None),
         "receipt": _RECEIPTS.get(query.get("done", "")),
-        "may_approve": plan and _may_approve(stack, plan),
-        "may_reject": plan and stack.status in (Phase.HELD, Phase.WAITING),
+        "review": review,
+        "link": partial(link, query),
         "changes": plan and changes_of(plan, query),
         "drift": Listing(
             "drift", query, detail.drift, text=_address, kind=attrgetter("kind"), size=25
@@ -83,20 +92,42 @@ def stack_page(request: Request, daemon: Daemon, name: str) -> Response:
     return page(request, "stack.html", values)
 
 
+@router.get("/stacks/{name}/approve")
+def approval_page(
+    request: Request, daemon: Daemon, caller: Visitor, name: str, plan_id: str
+) -> Response:
+    """Lists all that a plan destroys, and asks for the approval once more."""
+    operator_name(caller)
+    detail = daemon.stack(name)
+    values = {"stack": detail.summary, "review": review_of(daemon, detail, plan_id)}
+    return page(request, "approval.html", values)
+
+
 @router.post("/stacks/{name}/{command}")
-def press(daemon: Daemon, caller: Visitor, name: str, command: str, body: Body) -> Response:
-    by = operator_name(caller)
-    answers = {"approve": daemon.approve, "reject": daemon.reject}
+def press(
+    request: Request, daemon: Daemon, caller: Visitor, name: str, command: str, body: Body
+) -> Response:
+    by, done = operator_name(caller), command
+    plan_id = form_of(body).get(PLAN_ID) or request.query_params.get(PLAN_ID, "")
     orders = {"sync": daemon.sync, "pause": daemon.pause}
-    if command in answers:
-        answers[command](name, form_of(body).get("plan_id", ""), by)
+    if command == "approve":
+        try:
+            daemon.approve(name, plan_id, by)
+        except RefusedError:
+            # The first click of a double click has started the apply.
+            if not was_just_applied(daemon, name, plan_id):
+                raise
+            done = "approved-already"
+    elif command == "reject":
+        daemon.reject(name, plan_id, by)
     elif command in orders:
         orders[command](name, by)
     elif command == "resume":
         daemon.resume(name, by)
     else:
         raise HTTPException(404)
-    return RedirectResponse(f"../{quote(name)}?done={command}", 303)
+    query = {"done": done, PLAN_ID: plan_id} if plan_id else {"done": done}
+    return RedirectResponse(f"../{quote(name)}?{urlencode(query)}", 303)
 
 
 def changes_of(plan: PlanView, query: Mapping[str, str]) -> Listing[ChangeView]:
@@ -105,15 +136,9 @@ def changes_of(plan: PlanView, query: Mapping[str, str]) -> Listing[ChangeView]:
     return Listing("plan", query, changes, text=_address, kind=attrgetter("action"), size=50)
 
 
-def _may_approve(stack: StackSummary, plan: PlanView) -> bool:
-    """A plan that a person rejected can be approved after all. One that policy denies cannot."""
-    was_rejected = stack.status is Phase.DENIED and plan.verdict.decision is not Decision.DENY
-    return stack.status is Phase.HELD or was_rejected
-
-
-def _marks(detail: StackDetail) -> dict[str, str]:
+def _marks(detail: StackDetail, plan: PlanView | None) -> dict[str, str]:
     """Gives the most important label of each object, by its address."""
-    changes = detail.plan.changes if detail.plan else ()
+    changes = plan.changes if plan else ()
     return {
         **{change.address: change.action for change in changes},
         **{drift.address: "drifted" for drift in detail.drift},

@@ -3,15 +3,21 @@
 
 const TYPING_PAUSE = 120;
 const FIRST_REFRESH = 400;
-const IDLE_FACTOR = 10; // A page that is slow to make is asked for that much less often.
+const IDLE_FACTOR = 10; // A page that is slow to make is asked for that much less often,
+const LONGEST_PAUSE = 10_000; // up to this limit.
+const HIDDEN_PAUSE = 60_000; // A tab in the background still shows a status in its title.
+const RETRY_PAUSE = 2000;
+const LATE_AFTER = 5000;
+const GIVE_UP_AFTER = 20_000;
+const NO_ANSWER = "The daemon does not answer.";
 
 const main = document.getElementById("main");
-const planOnOffer = (page) => page.querySelector("#approve [name=plan_id]")?.value;
 let timer;
 let request;
 let lastText;
 let centred;
 let pause = FIRST_REFRESH;
+let updatedAt = new Date();
 
 function schedule(delay) {
   clearTimeout(timer);
@@ -20,42 +26,67 @@ function schedule(delay) {
 }
 
 async function refresh() {
-  if (document.hidden) return;
   const started = performance.now();
   const { signal } = (request = new AbortController());
-  let failed = false;
+  const late = setTimeout(warn, LATE_AFTER, NO_ANSWER);
+  let problem;
   try {
-    const response = await fetch(location.href, { signal });
-    if ([401, 404].includes(response.status)) return location.reload();
-    failed = !response.ok;
-    if (!failed && !show(await response.text())) return;
+    const deadline = AbortSignal.any([signal, AbortSignal.timeout(GIVE_UP_AFTER)]);
+    const response = await fetch(location.href, { signal: deadline });
+    problem = receive(response.status, await response.text());
   } catch {
-    if (signal.aborted) return;
-    failed = true;
+    problem = NO_ANSWER;
   }
-  document.getElementById("offline").hidden = !failed;
-  pause = Math.min(pause * 2, Number(main.dataset.refresh));
-  if (pause) schedule(Math.max(pause, (performance.now() - started) * IDLE_FACTOR));
-  else pause = FIRST_REFRESH;
+  clearTimeout(late);
+  if (signal.aborted) return;
+  if (!problem) updatedAt = new Date();
+  warn(problem);
+  const interval = Number(main.dataset.refresh);
+  if (!problem && !interval) return;
+  pause = Math.min(pause * 2, interval || pause);
+  const idle = Math.min((performance.now() - started) * IDLE_FACTOR, LONGEST_PAUSE);
+  if (document.hidden) schedule(HIDDEN_PAUSE);
+  else schedule(problem ? RETRY_PAUSE : Math.max(pause, idle));
 }
 
-function show(text) {
-  if (text === lastText) return true;
+function warn(problem) {
+  const banner = document.getElementById("offline");
+  const age = `This page is from ${updatedAt.toLocaleString()}, and may be out of date.`;
+  const text = problem ? `${problem} ${age}` : "";
+  banner.hidden = !problem;
+  if (banner.textContent !== text) banner.textContent = text;
+}
+
+// Shows the answer, or returns why it cannot. A proxy may answer in the daemon's place, with any
+// status, so no answer replaces the page unless it is one of the daemon's own.
+function receive(status, text) {
+  if (text === lastText) return;
   const page = new DOMParser().parseFromString(text, "text/html");
-  const [reviewed, offered] = [planOnOffer(document), planOnOffer(page)];
-  // Swapping one plan for another under the reader could get a plan approved that nobody read.
-  if (reviewed && offered && reviewed !== offered) {
-    document.getElementById("superseded").hidden = false;
-    for (const button of main.querySelectorAll("#approve button, #reject button")) {
-      button.disabled = true;
-    }
-    return false;
+  if (!page.querySelector("#main[data-refresh]")) {
+    return `${NO_ANSWER} Another answer came in its place, with status ${status}.`;
   }
+  if (status === 401) location.reload();
+  if (status !== 200) return page.getElementById("detail")?.textContent ?? `${page.querySelector("h1").textContent}.`;
   lastText = text;
   document.title = page.title;
-  morph(main, page.getElementById("main"));
+  keepingFocus(() => {
+    for (const id of ["notices", "main"]) morph(document.getElementById(id), page.getElementById(id));
+  });
+  // A plan that appears while the page is open is the one that its reader is then bound to.
+  if (main.dataset.planId) setParameters({ plan_id: main.dataset.planId });
   centrePicture();
-  return true;
+}
+
+// An update may move the focused element, make it anew, or reuse it for its neighbour's content.
+function keepingFocus(update) {
+  const focused = document.activeElement;
+  const [scope, text] = [focused.closest("[id]")?.id, focused.textContent];
+  update();
+  if (!scope) return;
+  const alike = document.getElementById(scope)?.querySelectorAll(focused.localName) ?? [];
+  const candidates = focused.isConnected ? [focused, ...alike] : [...alike];
+  const heir = candidates.find((element) => element.textContent === text) ?? focused;
+  if (heir !== document.activeElement) heir.focus({ preventScroll: true });
 }
 
 function morph(node, wanted) {
@@ -85,6 +116,7 @@ function morphChildren(parent, children) {
   };
   for (const child of children) {
     const known = child.id && byId.get(child.id);
+    byId.delete(child.id); // Two addresses can read alike, if their keys are hidden.
     while (next && (next.id ? !ids.has(next.id) : known)) dropNext();
     const isAlike = !child.id && !next?.id && next?.nodeName === child.nodeName;
     const match = known || (isAlike && next);
@@ -104,12 +136,28 @@ function centrePicture() {
   canvas.scrollLeft += inner.x + inner.width / 2 - (outer.x + outer.width / 2);
 }
 
-function narrow(input) {
-  const address = new URL(location.href);
-  address.searchParams.delete(`${input.name}-page`);
-  if (input.value) address.searchParams.set(input.name, input.value);
-  else address.searchParams.delete(input.name);
-  history.replaceState(null, "", address);
+// An empty value removes its parameter.
+function withParameters(href, changes) {
+  const address = new URL(href, location.href);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
+  return address;
+}
+
+function setParameters(changes) {
+  history.replaceState(null, "", withParameters(location.href, changes));
+}
+
+function narrow({ name, value }) {
+  setParameters({ [name]: value, [`${name}-page`]: "" });
+  // A link may be chosen before the next update has brought the typed words into it.
+  for (const link of main.querySelectorAll('a[href^="?"]')) {
+    const { search, hash } = withParameters(link.getAttribute("href"), { [name]: value });
+    link.setAttribute("href", (search || "?") + hash);
+  }
+  lastText = undefined;
   schedule(TYPING_PAUSE);
 }
 
@@ -140,7 +188,10 @@ document.addEventListener("keydown", (event) => {
   filter.select();
   filter.focus();
 });
-document.addEventListener("visibilitychange", () => main.dataset.refresh && schedule(0));
+// This event also comes when Back restores the page from the browser's memory.
+document.addEventListener("visibilitychange", () => {
+  if (main.dataset.refresh && !document.hidden) schedule(0);
+});
 
 centrePicture();
 const signIn = document.getElementById("sign-in");
@@ -151,6 +202,6 @@ if (signIn) {
 const receipt = document.getElementById("receipt");
 if (receipt) {
   document.body.append(receipt);
-  history.replaceState(null, "", location.pathname);
+  setParameters({ done: "" });
 }
 if (main.dataset.refresh) schedule(receipt ? FIRST_REFRESH : Number(main.dataset.refresh));

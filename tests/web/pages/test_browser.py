@@ -1,6 +1,7 @@
 """Chromium against a real daemon."""
 
 import re
+import signal
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -113,15 +114,68 @@ def test_the_other_buttons(page, site):
     expect(page.locator("#plan")).to_have_count(0)
 
 
-def test_a_plan_is_not_swapped_under_its_reader(page, site):
-    name = site.push("held/swapped", job("first"), "held")
-    page.goto(f"/stacks/{name}")
-    site.push("held/swapped", job("second"), "held")
+def applied(site, folder, text):
+    name = site.push(folder, text, "held")
+    site.daemon.command("approve", name, site.summary(name)["plan_id"])
+    site.daemon.reaches(name, "synced")
+    return name
+
+
+def expect_superseded(page):
     expect(page.get_by_text("The plan has changed")).to_be_visible()
     expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+
+
+def test_a_plan_is_not_swapped_under_its_reader_and_the_page_stays_current(page, site):
+    name = applied(site, "held/swapped", job("base"))
+    page.goto(f"/stacks/{name}")
+    site.push("held/swapped", job("base") + job("first"), "held")
     expect(page.locator("#plan")).to_contain_text("terraform_data.first")
-    page.get_by_role("link", name="Review the new plan").click()
-    expect(page.locator("#plan")).to_contain_text("terraform_data.second")
+    site.push("held/swapped", job("base") + job("second", create="exit 7"), "held")
+    expect_superseded(page)
+    expect(page.locator("#plan")).to_contain_text("terraform_data.first")
+    site.daemon.command("approve", name, site.summary(name)["plan_id"])
+    expect(page.locator("#history")).to_contain_text("failed")
+
+
+def test_without_a_script_every_way_of_reading_stays_with_one_plan(browser, site):
+    many = 'resource "terraform_data" "a" { count = 60 }\n'
+    name = applied(site, "held/bound", job("ledger"))
+    site.push("held/bound", job("ledger") + many, "held")
+    with browser.new_context(base_url=site.url, java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto(f"/stacks/{name}")
+        page.get_by_label("Token").fill(site.operator)
+        press(page, "Sign in")
+        expect(page.get_by_role("button", name="Approve")).to_be_enabled()
+        site.push("held/bound", many, "held")
+
+        def search():
+            page.get_by_role("searchbox").fill("a[5")
+            page.keyboard.press("Enter")
+            page.wait_for_url(re.compile("plan=a"))
+
+        for step in (
+            page.get_by_role("link", name="Next").click,
+            page.go_back,
+            page.reload,
+            search,
+            page.locator("#objects a").click,
+            lambda: press(page, "Pause"),
+            lambda: (site.daemon.reaches(name, "paused"), page.reload(), press(page, "Resume")),
+        ):
+            step()
+            expect_superseded(page)
+            expect(page.locator("#plan")).not_to_contain_text("ledger")
+
+        site.daemon.reaches(name, "held")
+        page.get_by_role("link", name="Review the new plan").click()
+        press(page, "Approve")
+        expect(page.locator("#destroys code").last).to_have_text("terraform_data.ledger")
+        assert site.daemon.lines("ledger.log") == ["created"]
+        press(page, "Approve and destroy 1 object")
+        site.daemon.reaches(name, "synced")
+        assert site.daemon.lines("ledger.log") == ["created", "destroyed"]
 
 
 def test_filtering_by_keyboard_keeps_the_focus_while_the_list_changes(page, site):
@@ -140,9 +194,7 @@ def test_filtering_by_keyboard_keeps_the_focus_while_the_list_changes(page, site
 
 def test_a_long_plan_comes_in_pages_with_what_destroys_first(page, site):
     many = 'resource "terraform_data" "a" { count = 300 }\n'
-    name = site.push("held/long", job("zebra"), "held")
-    site.daemon.command("approve", name, site.summary(name)["plan_id"])
-    site.daemon.reaches(name, "synced")
+    name = applied(site, "held/long", job("zebra"))
     site.push("held/long", many, "held")
     page.goto(f"/stacks/{name}")
     changes = page.locator("#changes summary")
@@ -176,3 +228,42 @@ def test_a_page_says_when_the_daemon_does_not_answer(page):
     expect(page.get_by_text("The daemon does not answer")).to_be_visible()
     page.context.set_offline(False)
     expect(page.get_by_text("The daemon does not answer")).to_be_hidden()
+
+
+def test_a_page_says_when_the_daemon_hangs_and_then_recovers(page, site):
+    site.daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        page.get_by_role("searchbox").fill("no-such-stack")
+        expect(page.get_by_text("The daemon does not answer")).to_be_visible()
+    finally:
+        site.daemon.process.send_signal(signal.SIGCONT)
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_no_answer_of_a_proxy_replaces_the_page(page):
+    for status in (504, 404, 401, 200):
+        page.route("**/*", lambda route, _, s=status: route.fulfill(status=s, body="<h1>Proxy"))
+        page.get_by_role("searchbox").fill(str(status))
+        expect(page.locator("#offline")).to_contain_text(f"status {status}")
+        expect(page.locator("#list")).to_contain_text("calm")
+    page.unroute_all()
+    expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_a_chip_keeps_the_words_that_were_just_typed(page, site):
+    site.held()
+    page.reload()
+    page.route("**/?stacks=calm", lambda _: None)  # The answer to the typing never comes.
+    page.get_by_role("searchbox").fill("calm")
+    page.locator("#stacks-synced").click()
+    expect(page).to_have_url(re.compile("(?=.*stacks=calm)(?=.*stacks-kind=synced)"))
+
+
+def test_the_focus_follows_a_row_that_moves(page, site):
+    name = site.push("auto/zz-mover", job("mover"), "synced")
+    link = page.get_by_role("link", name=name)
+    link.focus()
+    site.push("auto/zz-mover", "not a configuration", "failed")
+    expect(page.locator(f"#stack-{name} .badge")).to_have_text("failed")
+    expect(link).to_be_focused()
