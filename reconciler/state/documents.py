@@ -15,6 +15,7 @@ from reconciler.state.entries import digest
 from reconciler.state.errors import StorageError, lost_lock
 from reconciler.state.locks import random_id
 from reconciler.state.model import Records, State
+from reconciler.state.private_records import with_private_records
 from reconciler.state.records import decode_records, encode_records
 from reconciler.state.records_fallback import RecordsFallback
 from reconciler.system.files import replace_file
@@ -88,6 +89,7 @@ class StateDocuments:
     def save(self, state: State, records: Records) -> None:
         """Writes what differs from `self.state` and `self.records`, with the next serial."""
         self._check_unconfirmed_writes()
+        before = self.records
         # Records go first, so that a crash in between leaves no object without its teardown.
         try:
             if records is not self.records:
@@ -97,7 +99,7 @@ class StateDocuments:
             # They stay in the journal. The state is worth saving without them.
             self._save_state(state)
             raise
-        self._save_state(state)
+        self._save_state(with_private_records(state, before, records, self._backend.is_private))
 
     def _save_state(self, state: State) -> None:
         if state is not self.state:

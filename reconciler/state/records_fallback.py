@@ -32,10 +32,11 @@ class RecordsFallback:
         self._stored: Blob | None = None
         """The backend's records, or None if it has not shown any."""
         self._denial = ""
-        self._is_private = False
+        self.is_private = False
+        """Whether the records that were last read or written are in the private directory."""
 
     def warnings(self) -> tuple[Diagnostic, ...]:
-        if not (self._denial or self._is_private):
+        if not (self._denial or self.is_private):
             return ()
         why = self._denial or f"{self.identity} did not accept them when they last changed."
         detail = (
@@ -53,8 +54,8 @@ class RecordsFallback:
             return self._backend.read(part, known)
         self._read_backend()
         data = self._stored.data if self._stored else b""
-        self._is_private = not data and bool(data := self._read_private())
-        tag = self._stored.tag if self._stored and not self._is_private else digest(data)
+        self.is_private = not data and bool(data := self._read_private())
+        tag = self._stored.tag if self._stored and not self.is_private else digest(data)
         return None if tag == known else Blob(data, tag)
 
     def _read_backend(self) -> None:
@@ -115,7 +116,7 @@ class RecordsFallback:
                 # The next try would otherwise find the write done, and empty the journal.
                 _put(self._path, before)
                 raise
-        self._is_private = bool(data)
+        self.is_private = bool(data)
 
 
 def _put(path: Path, data: bytes) -> None:

@@ -18,6 +18,7 @@ from reconciler.language.diagnostics import error, warning
 from reconciler.language.values import Null
 from reconciler.providers.base import PlanRequest
 from reconciler.state.model import ObjectKey, Teardown
+from reconciler.state.private_records import is_record_lost
 
 
 async def plan_removal(
@@ -54,6 +55,8 @@ async def plan_removal(
     provisioners: Sequence[PlannedProvisioner] = ()
     block_gone = node is None and removal is None
     if action is Action.DELETE:
+        if block_gone:
+            _check_record_is_not_lost(draft, key)
         await _plan_delete(draft, node, provider, key)
         provisioners = destroy_provisioners(
             draft, key, decoded, teardown, bool(key.deposed), block_gone
@@ -82,6 +85,19 @@ def check_may_destroy(node: ResourceNode, key: ObjectKey) -> None:
             "Undo the change that calls for that, or set prevent_destroy to false."
         )
         raise error("Instance cannot be destroyed", detail, node.resource.range)
+
+
+def _check_record_is_not_lost(draft: Draft, key: ObjectKey) -> None:
+    index = draft.state_index
+    stored_as = ObjectKey(index.moved_from.get(key.address, key.address), key.deposed)
+    if is_record_lost(index.snapshot.state, index.snapshot.records, stored_as):
+        detail = (
+            f"{key} has a teardown or prevent_destroy, which was recorded in another private "
+            "directory or in one that is lost. Restore that directory, or put the block back and "
+            "apply once. To destroy the object without its record, name it in a `removed` block "
+            "with `lifecycle { destroy = true }`."
+        )
+        raise error("The record of a deleted block is missing", detail)
 
 
 def destroy_provisioners(
