@@ -36,6 +36,11 @@ _RENEW_SECONDS = 300
 _CLI_TOKEN_SECONDS = 360
 """Older releases of `az` state no usable expiry, but renew a token that has less time left."""
 _INSTANCE_METADATA = "http://169.254.169.254"
+_UNSUPPORTED_IDENTITIES = {
+    "IDENTITY_SERVER_THUMBPRINT": "Service Fabric",
+    "IMDS_ENDPOINT": "Azure Arc",
+}
+"""By the variable that each service sets beside IDENTITY_ENDPOINT."""
 
 _Shape = TypeVar("_Shape")
 
@@ -277,6 +282,12 @@ class AzureLogin:
 
     def _by_managed_identity(self, resource: str) -> AzureToken:
         variable = self._environment.get
+        for name, service in _UNSUPPORTED_IDENTITIES.items():
+            if variable("IDENTITY_ENDPOINT") and variable(name):
+                raise ValueError(
+                    f"{name} is set, and the managed identities of {service} are not supported. "
+                    'Sign in with a secret, a certificate or OIDC in place of "use_msi"'
+                )
         if (url := variable("IDENTITY_ENDPOINT")) and (secret := variable("IDENTITY_HEADER")):
             version, headers = "2019-08-01", {"X-IDENTITY-HEADER": secret}
         else:

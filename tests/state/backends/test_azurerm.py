@@ -97,6 +97,18 @@ def test_a_managed_identity_is_used_only_if_the_stack_asks(entra, azure_server):
     assert (asked.query["client_id"], asked.headers["Metadata"]) == ("client", "true")
 
 
+@pytest.mark.parametrize(
+    ("variable", "service"),
+    [("IMDS_ENDPOINT", "Azure Arc"), ("IDENTITY_SERVER_THUMBPRINT", "Service Fabric")],
+)
+def test_other_managed_identities_are_refused_by_name(entra, azure_server, variable, service):
+    endpoint = f"{azure_server.url}/identity/token"
+    entra.settings |= {"use_msi": True, "msi_endpoint": endpoint}
+    entra.environment |= {"IDENTITY_ENDPOINT": endpoint, variable: endpoint}
+    with pytest.raises(StorageError, match=f"{service} are not supported"):
+        entra.open().read()
+
+
 def test_the_cli_runs_in_the_stacks_environment(entra, tmp_path):
     program = tmp_path / "az"
     program.write_text('#!/bin/sh\necho "{\\"accessToken\\": \\"$LOGIN\\", \\"id\\": \\"sub\\"}"\n')
