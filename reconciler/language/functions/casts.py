@@ -70,8 +70,10 @@ def ephemeralasnull(value: Value) -> Value:
     if isinstance(value, Unknown):
         return Unknown(value.type)
     if isinstance(value, Sensitive):
-        is_ephemeral = value.marks & HAS_EPHEMERAL
-        return without_ephemeral(value) if is_ephemeral else mark(ephemeralasnull(value.value))
+        # Whether an unknown value is ephemeral may depend on what it turns out to be.
+        if value.marks & HAS_EPHEMERAL and not isinstance(value.value, Unknown):
+            return without_ephemeral(value)
+        return with_marks(value.marks & HAS_SENSITIVE, ephemeralasnull(value.value))
     if isinstance(value, dict):
         return rebuilt(value, {key: ephemeralasnull(item) for key, item in value.items()})
     assert isinstance(value, list)

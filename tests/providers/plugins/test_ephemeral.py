@@ -334,3 +334,9 @@ def test_ephemeral_and_sensitive_are_separate_marks(lab):
     lab.configure(lease("a") + f'output "o" {{ value = [{marks}, ephemeralasnull({NAME})] }}')
     is_name, is_token, nulled = lab.plan().outputs[0].after
     assert (is_name, is_token, type(nulled).__name__) == (False, True, "Null")
+
+
+def test_ephemeralasnull_of_an_unknown_value_is_unknown(lab):
+    output = f'output "o" {{ value = ephemeralasnull("${{{NAME}}}${{timestamp()}}") }}'
+    lab.configure(lease("a") + output)
+    assert type(lab.plan().outputs[0].after).__name__ == "Unknown"
