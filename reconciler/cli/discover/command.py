@@ -27,7 +27,10 @@ from reconciler.language.parsing import ParseCache
 from reconciler.reports.lines import counted, printable
 
 _SHOWN_ERRORS = 3
-_PLURALS = {ModuleRole.UNUSED: "modules that nothing here calls"}
+_PLURALS = {
+    ModuleRole.UNUSED: "modules that nothing here calls",
+    ModuleRole.INERT: "modules without resources",
+}
 
 
 @click.command()

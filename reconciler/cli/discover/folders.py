@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from reconciler.configuration.files import read_files
-from reconciler.configuration.folder import Folder
+from reconciler.configuration.folder import Folder, Reading
 from reconciler.configuration.model import Module
 from reconciler.configuration.problems import Problems
 from reconciler.configuration.refusals import TERRAGRUNT_FILES
@@ -33,6 +33,7 @@ class ModuleRole(StrEnum):
     ROOT = "root module"
     CALLED = "called module"
     UNUSED = "module that nothing here calls"
+    INERT = "module without resources"
     EXAMPLE = "example"
     TERRAGRUNT = "Terragrunt unit"
 
@@ -51,10 +52,11 @@ class Repository(Struct, frozen=True):
 def read_repository(root: Path, within: str, parser: ParseCache) -> Repository:
     """Looks only at the folder `within`, and what is below it."""
     files = dict(_walk(root, within))
-    modules = {}
+    readings = {}
     for folder, names in files.items():
         if any(map(is_module_file, names)):
-            modules[folder] = Folder(parser).read(read_files(root, folder, Problems())).module
+            readings[folder] = Folder(parser).read(read_files(root, folder, Problems()))
+    modules = {folder: reading.module for folder, reading in readings.items()}
     units = [folder for folder, names in files.items() if set(names) & set(TERRAGRUNT_FILES)]
     sources = [
         (at, call.source) for at, module in modules.items() for call in module.calls.values()
@@ -64,12 +66,12 @@ def read_repository(root: Path, within: str, parser: ParseCache) -> Repository:
     roles = {
         folder: _role(
             folder.removeprefix(f"{within}/"),
-            module,
+            reading,
             files[folder],
             parser,
             called=folder in called,
         )
-        for folder, module in modules.items()
+        for folder, reading in readings.items()
     }
     # A file above other units holds what they share, and is no unit itself.
     above = with_folders(posixpath.dirname(unit) or "." for unit in units if unit != ".")
@@ -105,10 +107,10 @@ def _called(caller: str, source: str, folders: Collection[str]) -> str:
 
 
 def _role(
-    path: str, module: Module, names: list[str], parser: ParseCache, called: bool
+    path: str, reading: Reading, names: list[str], parser: ParseCache, called: bool
 ) -> ModuleRole:
     """Tries the evidence from the strongest to the weakest, and the first that applies decides."""
-    steps = path.split("/")
+    module, steps = reading.module, path.split("/")
     is_library = any(map(_LIBRARIES.fullmatch, steps[:-1]))
     if any(map(_EXAMPLES.fullmatch, steps)):
         return ModuleRole.EXAMPLE
@@ -118,6 +120,8 @@ def _role(
         return ModuleRole.CALLED if is_empty and called else ModuleRole.ROOT
     if called:
         return ModuleRole.CALLED
+    if _does_nothing(reading):
+        return ModuleRole.INERT
     if is_library:
         return ModuleRole.UNUSED
     # Beside other environments, `test` is one of them. At the top, it holds tests.
@@ -129,6 +133,13 @@ def _role(
     configures = any(not provider.empty for provider in module.providers.values())
     is_complete = all(variable.default is not None for variable in module.variables.values())
     return ModuleRole.ROOT if has_run or configures or is_complete else ModuleRole.UNUSED
+
+
+def _does_nothing(reading: Reading) -> bool:
+    """A folder of variables or providers alone usually holds files that other folders link to."""
+    module = reading.module
+    is_whole = not any(found.is_error for found in reading.diagnostics)
+    return is_whole and not (module.resources or module.calls or module.outputs or module.removed)
 
 
 def _has_cloud_block(module: Module, parser: ParseCache) -> bool:

@@ -48,6 +48,15 @@ def discover(tmp_path, monkeypatch, capsys):
     return discover
 
 
+def test_a_folder_of_shared_variables_is_no_stack(discover):
+    shared = 'variable "size" { default = 1 }\n'
+    files = {"shared/variables.tf": shared, "shared/qa/a.tfvars": "", "shared/qa/b.tfvars": ""}
+    files |= {"app/main.tf": PLAIN, "broken/variables.tf": shared, "broken/main.tf": "resource {"}
+    found = discover(files)
+    assert list(found.stacks()) == ["app"]
+    assert "broken: does not load" in found.report
+
+
 def test_root_modules_are_told_from_the_rest_and_get_one_glob(discover):
     app = 'module "net" { source = "../../net" }\nmodule "far" { source = "acme/far/aws" }\n'
     app += 'import {\n to = module.far.a_b.c\n id = "1"\n}\n'
