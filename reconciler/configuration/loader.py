@@ -264,6 +264,7 @@ class _Walk:
             return prepare(variable, given, call.range)
 
         symbols = StaticSymbols(module, directory, self._workspace, scope.environment, value_of)
+        symbols.check_constants()
         place = _Place(path, directory, subdirectory, (*caller.callers, identity))
         return self._tree(place, module, symbols.scope, previous)
 

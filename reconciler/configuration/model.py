@@ -39,6 +39,8 @@ class Variable(Declaration, frozen=True, kw_only=True):
     sensitive: bool = False
     ephemeral: bool = False
     nullable: bool = True
+    const: bool | None = None
+    """True if the value must be known before planning, and False if it may not be used then."""
     deprecated: str = ""
     validations: Sequence[Condition] = ()
 

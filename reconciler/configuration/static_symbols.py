@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from reconciler.configuration.model import Module, Variable
-from reconciler.language.diagnostics import error, suggest
+from reconciler.language.diagnostics import DiagnosticError, error, suggest
 from reconciler.language.scope import EvalEnvironment, Scope
 from reconciler.language.values import Value, mark
+
+_NOT_CONSTANT = "Value not known in time"
 
 
 class StaticSymbols(dict[str, Value]):
@@ -31,6 +33,22 @@ class StaticSymbols(dict[str, Value]):
         self._value_of = value_of
         self._started: set[str] = set()
 
+    def check_constants(self) -> None:
+        """Raises if a variable with `const = true` depends on what only a plan can tell.
+
+        Other faults wait for the plan, since a root variable may not have been asked for yet.
+        """
+        for name, variable in self._module.variables.items():
+            try:
+                if variable.const:
+                    self[f"var.{name}"]
+            except DiagnosticError as failure:
+                if failure.diagnostics[0].summary == _NOT_CONSTANT:
+                    detail = (
+                        f'The variable "{name}" has const = true. {failure.diagnostics[0].detail}'
+                    )
+                    raise error(_NOT_CONSTANT, detail, failure.diagnostics[0].range) from None
+
     def __missing__(self, subject: str) -> Value:
         if subject in self._started:
             raise error("Circular reference", f"{subject} depends on itself.")
@@ -47,6 +65,9 @@ class StaticSymbols(dict[str, Value]):
         root, _, name = subject.partition(".")
         variables, local_values = self._module.variables, self._module.locals
         if root == "var" and name in variables:
+            if variables[name].const is False:
+                detail = f"{subject} has const = false, but is needed before anything is planned."
+                raise error(_NOT_CONSTANT, detail)
             value = self._value_of(variables[name])
             hidden = variables[name].sensitive or variables[name].ephemeral
             return mark(value) if hidden else value
@@ -56,7 +77,7 @@ class StaticSymbols(dict[str, Value]):
             near = suggest(name, variables if root == "var" else local_values)
             raise error("Undeclared reference", f"{subject} is not declared.{near}")
         raise error(
-            "Value not known in time",
+            _NOT_CONSTANT,
             f"This value is needed before {subject} is known. "
             "Only variables, locals, path and terraform.workspace can be used in it.",
         )

@@ -86,6 +86,18 @@ def test_prevent_destroy_follows_each_calls_variables(folder):
     assert protected(folder.load(inputs=[Assignment("live", "false")])) == [False, False]
 
 
+def test_a_constant_variable_takes_no_value_from_a_resource(folder):
+    folder.write({"db/main.tf": 'variable "size" { const = true }'})
+    root = 'variable "unset" {}\nresource "a_b" "c" {}\nmodule "db" {\n source = "./db"\n'
+    assert folder.load(root + "size = var.unset\n}").root.children
+    assert '"size" has const = true' in str(folder.errors(root + "size = a_b.c.id\n}"))
+
+
+def test_a_variable_that_is_not_constant_names_no_module(folder):
+    text = 'variable "at" {\n const = false\n default = "./db"\n}\nmodule "db" { source = var.at }'
+    assert "var.at has const = false" in str(folder.errors({"main.tf": text, "db/main.tf": ""}))
+
+
 def test_a_state_from_a_newer_release_is_obeyed(tmp_path):
     project = Project(tmp_path)
     project.apply('resource "terraform_data" "kept" {}\nresource "terraform_data" "other" {}')

@@ -30,8 +30,6 @@ def read_variable(block: Block, problems: Problems) -> Variable:
         detail = f'"{name}" has a meaning of its own in module blocks. Choose another name.'
         problems.error("Invalid variable name", detail, block.range)
     arguments = Arguments.of(block, _VARIABLE, {"validation": 0}, problems)
-    # Terraform needs this to use a variable in a module source. Here any variable can be.
-    arguments.flag("const")
     constraint = _constraint(arguments)
     nullable = arguments.flag("nullable") is not False
     validations = arguments.conditions("validation")
@@ -49,6 +47,7 @@ def read_variable(block: Block, problems: Problems) -> Variable:
         sensitive=bool(arguments.flag("sensitive")),
         ephemeral=bool(arguments.flag("ephemeral")),
         nullable=nullable,
+        const=arguments.flag("const"),
         deprecated=arguments.text("deprecated"),
         validations=validations,
     )
