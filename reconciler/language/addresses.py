@@ -114,7 +114,7 @@ class Target(NamedTuple):
 
 
 DEFAULT_REGISTRY = "registry.opentofu.org"
-_SAME_REGISTRY = "registry.terraform.io"
+HASHICORP_REGISTRY = "registry.terraform.io"
 
 
 class ProviderAddress(NamedTuple):
@@ -125,7 +125,7 @@ class ProviderAddress(NamedTuple):
     @staticmethod
     def of(host: str, namespace: str, type_name: str) -> ProviderAddress:
         """The two public registries name the same providers, so both get one address."""
-        host = host.lower().replace(_SAME_REGISTRY, DEFAULT_REGISTRY)
+        host = host.lower().replace(HASHICORP_REGISTRY, DEFAULT_REGISTRY)
         return ProviderAddress(host, namespace.lower(), type_name.lower())
 
     @staticmethod

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct, convert
 from reconciler.language.address_parsing import parse_module, parse_provider_config
 from reconciler.language.addresses import (
     DEFAULT_REGISTRY,
+    HASHICORP_REGISTRY,
     InstanceAddress,
     Mode,
     ProviderAddress,
@@ -27,7 +28,6 @@ from reconciler.state.encoding import FORMAT_VERSION, OWN_PROVIDER, StateEncoder
 from reconciler.state.model import ObjectKey, State, StoredObject, StoredOutput
 from reconciler.state.paths import decode_paths
 
-_TERRAFORM_REGISTRY = "registry.terraform.io"
 _Count = Annotated[int, Meta(ge=0)]
 _Name = Annotated[str, Meta(min_length=1)]
 
@@ -193,8 +193,8 @@ class _Reader:
                 raise ValueError("it names no provider")
             found = self._providers[text] = parse_provider_config(text)
             if found.provider.host == DEFAULT_REGISTRY:
-                other = f'provider["{_TERRAFORM_REGISTRY}/' in text
-                self._hosts[found.provider] = _TERRAFORM_REGISTRY if other else DEFAULT_REGISTRY
+                other = f'provider["{HASHICORP_REGISTRY}/' in text
+                self._hosts[found.provider] = HASHICORP_REGISTRY if other else DEFAULT_REGISTRY
         return found
 
 

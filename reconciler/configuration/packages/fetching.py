@@ -25,6 +25,7 @@ from reconciler.configuration.packages.sources import (
 )
 from reconciler.configuration.packages.store import QUOTA, PackageStore, tree_digest
 from reconciler.configuration.versions import Constraints, Version
+from reconciler.language.addresses import DEFAULT_REGISTRY, HASHICORP_REGISTRY
 from reconciler.language.diagnostics import error
 from reconciler.system.archives import FORMATS, ArchiveError, unpack
 from reconciler.system.git_access import GitCredentials
@@ -106,8 +107,10 @@ class Fetcher:
         return _follow(reply, link, source.subdirectory)
 
     def _registry_get(self, source: RegistrySource, path: str) -> Reply:
-        url = f"{self._http.service(source.host, 'modules.v1')}{source.module}/{path}"
-        reply = self._replies.get(url) or self._http.find(url, source.host)
+        # The terms of HashiCorp's registry allow only Terraform to use it.
+        host = DEFAULT_REGISTRY if source.host == HASHICORP_REGISTRY else source.host
+        url = f"{self._http.service(host, 'modules.v1')}{source.module}/{path}"
+        reply = self._replies.get(url) or self._http.find(url, host)
         if reply is None:
             detail = f"The registry has no {source} for you. Check the address and your token."
             raise error("Module not found", detail)

@@ -30,7 +30,7 @@ from reconciler.configuration.packages.sources import (
     parse_source,
 )
 from reconciler.configuration.versions import Constraints, Version
-from reconciler.language.addresses import DEFAULT_REGISTRY, ModulePath
+from reconciler.language.addresses import DEFAULT_REGISTRY, HASHICORP_REGISTRY, ModulePath
 from reconciler.language.diagnostics import DiagnosticError, error
 from reconciler.system.file_names import is_module_file, terraform_data_directory
 from reconciler.system.files import locked, remove, sync_tree
@@ -189,7 +189,7 @@ def _identity(address: str) -> str:
         canonical = str(parse_source(address))
     except DiagnosticError:
         canonical = address
-    if canonical.startswith("registry.terraform.io/"):
+    if canonical.startswith(f"{HASHICORP_REGISTRY}/"):
         canonical = f"{DEFAULT_REGISTRY}/{canonical.partition('/')[2]}"
     return hashlib.sha256(canonical.encode()).hexdigest()
 

@@ -21,7 +21,7 @@ from msgspec import Struct
 
 from reconciler.configuration.cli_config import CliConfig, MethodKind, load_cli_config
 from reconciler.configuration.versions import Constraints
-from reconciler.language.addresses import ProviderAddress
+from reconciler.language.addresses import HASHICORP_REGISTRY, ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 from reconciler.providers.install.lock_file import NAME, LockEntry, LockFile, normalized
 from reconciler.providers.install.packages import (
@@ -35,7 +35,6 @@ from reconciler.providers.install.packages import (
 from reconciler.providers.install.pins import ProviderPin, read_pins, write_pins
 from reconciler.providers.install.remote import NetworkMirror, ProviderRegistry
 from reconciler.providers.install.sources import (
-    HASHICORP_REGISTRY,
     PUBLIC_REGISTRIES,
     FilesystemMirror,
     ProviderSource,

@@ -10,10 +10,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from reconciler.configuration.versions import Version
-from reconciler.language.addresses import DEFAULT_REGISTRY, ProviderAddress
+from reconciler.language.addresses import DEFAULT_REGISTRY, HASHICORP_REGISTRY, ProviderAddress
 from reconciler.providers.install.packages import PLATFORM
 
-HASHICORP_REGISTRY = "registry.terraform.io"
 PUBLIC_REGISTRIES = (DEFAULT_REGISTRY, HASHICORP_REGISTRY)
 
 

@@ -62,6 +62,13 @@ def app(folder, server, tmp_path):
     return f"{HOST}/acme/app/null"
 
 
+def test_hashicorps_registry_is_never_asked(folder, server, app, tmp_path):
+    ours = server.cli_config().replace(HOST, "registry.opentofu.org")
+    theirs = server.cli_config().replace(HOST, "registry.terraform.io").replace("/v1/", "/no/")
+    (tmp_path / "tofurc").write_text(ours + theirs)
+    assert installed(folder.load(call(app.replace(HOST, "registry.terraform.io")))) == "ten"
+
+
 @pytest.mark.parametrize("kind", ["zip", "tar", "tar.gz", "tar.bz2", "tar.xz"])
 def test_archives_are_unpacked(folder, server, kind):
     server.pages[f"/a.{kind}"] = packed(files("one"), kind)
