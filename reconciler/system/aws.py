@@ -9,6 +9,7 @@ This module is slow to import. Import it where it is used.
 
 from __future__ import annotations
 
+import math
 import os
 import subprocess
 import time
@@ -34,6 +35,8 @@ from reconciler.system.urls import proxy_for
 
 AWS_ERRORS = (BotoCoreError, ClientError, OSError, ValueError)
 """What making a client, finding credentials or a call may raise."""
+_LONGEST_RETRY_AFTER = 20.0
+"""The seconds of the longest pause that the SDKs make between two tries."""
 PROCESS_SECONDS = 60.0
 """How long a `credential_process` may take, as in the SDK that OpenTofu uses."""
 
@@ -130,8 +133,13 @@ class AwsSession(Session):  # type: ignore[misc]
         client = super().create_client(service_name, region_name, **more)
         http = client._endpoint.http_session
         _use_proxies(http, self._environment)
-        if (authorities := self._environment.get("SSL_CERT_FILE")) and not bundle:
-            _also_trust(http, self._path(authorities))
+        file, folder = (
+            self._path(self._environment[name]) if name in self._environment else None
+            for name in ("SSL_CERT_FILE", "SSL_CERT_DIR")
+        )
+        if (file or folder) and not bundle:
+            _also_trust(http, file, folder)
+        _obey_retry_after(client)
         if options.timeout:
             _limit_retries(client, options.timeout)
         return client
@@ -340,17 +348,37 @@ def _route(http: Any, environment: Mapping[str, str], url: str) -> str | None:
     return chosen or None
 
 
-def _also_trust(http: Any, authorities: Path) -> None:
+def _also_trust(http: Any, file: Path | None, folder: Path | None) -> None:
     """As in Go programs, the public authorities still count, and a missing file adds none."""
 
     def context() -> Any:
         made = httpsession.create_urllib3_context()
         with suppress(OSError):
-            made.load_verify_locations(authorities)
+            made.load_verify_locations(file, folder)
         return made
 
     http._get_ssl_context = context
     http._manager.connection_pool_kw["ssl_context"] = context()
+
+
+def _obey_retry_after(client: Any) -> None:
+    """botocore ignores the header, which proxies and stores like S3 send when they throttle."""
+
+    def note(request_dict: dict[str, Any], response: Any, **_: Any) -> None:
+        if response and "retry-after" in (headers := response[0].headers):
+            from reconciler.system.http import retry_after
+
+            seconds = min(retry_after(headers), _LONGEST_RETRY_AFTER)
+            request_dict["context"]["retry_at"] = time.monotonic() + seconds
+
+    def wait(request: Any, **_: Any) -> None:
+        if "retry_at" in (context := request.context):
+            until = min(context.pop("retry_at"), context.get("deadline", math.inf))
+            time.sleep(max(0.0, until - time.monotonic()))
+
+    service = client.meta.service_model.service_id.hyphenize()
+    client.meta.events.register_first(f"needs-retry.{service}", note)
+    client.meta.events.register_first(f"request-created.{service}", wait)  # Before it is signed.
 
 
 def _limit_retries(client: Any, seconds: float) -> None:

@@ -1,14 +1,19 @@
 """A session follows the environment that it is given. The process's holds decoys throughout."""
 
 import json
+import subprocess
 import threading
+import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from botocore.exceptions import NoCredentialsError, ProfileNotFound
 
 from reconciler.system.aws import AssumedRole, AwsOptions, AwsSession
+from tests.rigs.front import Front, authority  # noqa: F401
 from tests.rigs.moto import moto_server  # noqa: F401
+from tests.rigs.programs import require
 from tests.rigs.ssh_relay import Relay
 
 ROLE = "arn:aws:iam::{}:role/r"
@@ -106,6 +111,25 @@ def test_no_proxy_is_compared_with_the_host_of_each_request(session):
         return client._endpoint.http_session._proxy_config.proxy_url_for(client.meta.endpoint_url)
 
     assert (proxy("eu-west-1"), proxy("eu-west-2")) == (None, "http://127.0.0.1:1")
+
+
+def test_a_folder_of_authorities_is_trusted(session, authority, tmp_path):  # noqa: F811
+    (tmp_path / "private.pem").write_bytes(authority.path.read_bytes())
+    subprocess.run([require("openssl"), "rehash", tmp_path], check=True)
+    with closing(Front(lambda _: (200, b""), authority)) as front:
+        made = session(KEYS | {"AWS_ENDPOINT_URL": front.tls_url, "SSL_CERT_DIR": str(tmp_path)})
+        made.client("s3").head_bucket(Bucket="states")
+    assert len(front.requests) == 1
+
+
+def test_retry_after_is_waited_out(session, authority, monkeypatch):  # noqa: F811
+    answers, pauses = [(503, b"", {"Retry-After": "17"}), (200, b"")], []
+    with closing(Front(lambda _: answers.pop(0), authority)) as front:
+        client = session(KEYS | {"AWS_ENDPOINT_URL": front.url}).client("s3")
+        monkeypatch.setattr(time, "sleep", pauses.append)
+        client.head_bucket(Bucket="states")
+    assert not answers
+    assert 2 < max(pauses) <= 17
 
 
 @pytest.fixture
