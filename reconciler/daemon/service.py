@@ -17,6 +17,7 @@ from reconciler.daemon.command_notices import take_notices
 from reconciler.daemon.controller.controller import StackController
 from reconciler.daemon.controller.events import OrphanForgotten, StateChanged, Stopping
 from reconciler.daemon.controller.snapshot import Snapshot
+from reconciler.daemon.database.commit_statuses import CommitStatusStore
 from reconciler.daemon.database.connection import PLAN_KEY, Database, DatabaseError
 from reconciler.daemon.database.runs import RunTable
 from reconciler.daemon.database.stacks import StackTable
@@ -63,21 +64,23 @@ def open_daemon(origin: SettingsSource, once: bool = False) -> Iterator[Daemon]:
     with ExitStack() as cleanup:
         cleanup.enter_context(resolved.data.held())
         database, peers = _open_database(resolved, cleanup)
+        stacks = StackTable(database)
+        writes = WriteQueue(stacks)
+        cleanup.callback(writes.drain, 1.0)  # Records what the sender delivers as it closes.
         sender = Sender(origin.environment)
         cleanup.callback(sender.close)
         settings = resolved.settings
         cores = min(max(os.cpu_count() or 0, _FEWEST_WORKERS), _MOST_WORKERS)
         pool = Pool(settings.workers or cores, resolved.data.cache, resolved.worker_environment)
         cleanup.callback(pool.close)
-        stacks = StackTable(database)
         services = Services(
             database=database,
             stacks=stacks,
-            writes=WriteQueue(stacks),
+            writes=writes,
             runs=RunTable(database),
             metrics=Metrics(),
             pool=pool,
-            notifier=Notifier(sender),
+            notifier=Notifier(sender, CommitStatusStore(database, stacks, writes)),
             peers=peers,
             key=database.key(PLAN_KEY),
             clock=Clock(),

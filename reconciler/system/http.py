@@ -27,6 +27,8 @@ class TlsOptions(Struct, frozen=True, kw_only=True):
 
     authorities: str = ""
     """These are trusted in place of the environment's."""
+    extra_authorities_file: str = ""
+    """The path of authorities that are trusted as well."""
     certificate: str = ""
     key: str = ""
     insecure: bool = False
@@ -46,6 +48,13 @@ def retry_after(headers: Mapping[str, str]) -> float:
         if date := parsedate_tz(text):
             return max(0.0, mktime_tz(date) - time.time())
     return 0.0
+
+
+def _new_context() -> ssl.SSLContext:
+    """Unlike Python's default, this accepts older private authorities, as Go programs do."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
 
 def open_client(
@@ -92,16 +101,13 @@ class _Transport(httpx.BaseTransport):
     def _context(self) -> ssl.SSLContext:
         tls = self._tls
         try:
-            if tls.insecure or tls.authorities:
-                # Unlike the default, this accepts older private authorities, as Go programs do.
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-            else:
-                context = self._trust()
+            context = _new_context() if tls.insecure or tls.authorities else self._trust()
             if tls.insecure:
                 context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
             elif tls.authorities:
                 context.load_verify_locations(cadata=tls.authorities)
+            if tls.extra_authorities_file:
+                context.load_verify_locations(tls.extra_authorities_file)
             if tls.certificate:
                 with NamedTemporaryFile("w") as file:  # OpenSSL reads a key only from a file.
                     print(tls.certificate, tls.key, sep="\n", file=file, flush=True)
@@ -112,8 +118,12 @@ class _Transport(httpx.BaseTransport):
 
     def _trust(self) -> ssl.SSLContext:
         file, folder = map(self._environment.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+        context = _new_context()
         try:
-            context = ssl.create_default_context(cafile=file or None, capath=folder or None)
+            if file or folder:
+                context.load_verify_locations(file or None, folder or None)
+            else:
+                context.load_default_certs()
         except OSError as fault:
             reason = f"Cannot read SSL_CERT_FILE {file}: {fault.strerror}"
             raise httpx.ConnectError(reason) from None

@@ -29,6 +29,10 @@ class CallError(OSError):
     """No usable answer came. The message names the host, and quotes no path or query."""
 
 
+class RedirectError(CallError):
+    """The server redirects the request, and it is not safe or not possible to follow."""
+
+
 class _TransientError(CallError):
     def __init__(self, message: str, response: httpx.Response | None = None) -> None:
         super().__init__(message)
@@ -88,9 +92,9 @@ class HttpCaller:
             keeps_method = is_same and response.status_code in (307, 308)
             is_downgrade = (url.scheme, target.scheme) == ("https", "http")
             if is_downgrade or not (method == "GET" or keeps_method):
-                raise CallError(f"{url.host} redirects the request to {_public(target)}")
+                raise RedirectError(f"{url.host} redirects the request to {_public(target)}")
             url, headers = target, headers if is_same else {}
-        raise CallError(f"{url.host} redirects without end")
+        raise RedirectError(f"{url.host} redirects without end")
 
     def _send(
         self, method: str, url: httpx.URL, headers: Mapping[str, str], body: bytes

@@ -216,4 +216,5 @@ def test_people_are_told_once_and_commits_get_their_status(daemon, repository):
     assert all(
         event in title for event, title in zip(["held", "failed", "stalled"], titles, strict=True)
     )
-    assert (sent(held, "state"), sent(bad, "state")[-1]) == (["pending"], "failure")
+    assert sent(held, "state") == ["pending", "warning"]
+    assert sent(bad, "state")[-1] == "failure"

@@ -20,6 +20,7 @@ _decode_status = msgspec.json.Decoder(StackStatus).decode
 class StackPart(StrEnum):
     PLAN = "plan"
     INVENTORY = "inventory"
+    COMMIT_STATUSES = "commit_statuses"
 
 
 class StackTable:
@@ -67,11 +68,11 @@ class StackTable:
             connection.execute(stacks.delete().where(stacks.c.name == name))
 
     def plan(self, name: str) -> PlanView | None:
-        body = self._part(name, StackPart.PLAN)
+        body = self.part(name, StackPart.PLAN)
         return msgspec.json.decode(body, type=PlanView) if body else None
 
     def inventory(self, name: str) -> Inventory:
-        return msgspec.json.decode(self._part(name, StackPart.INVENTORY) or b"{}", type=Inventory)
+        return msgspec.json.decode(self.part(name, StackPart.INVENTORY) or b"{}", type=Inventory)
 
     def requests(self, name: str | None = None) -> dict[str, OperatorRequests]:
         """Reads all stacks' requests, or one's, which a pause may cover before it is stored."""
@@ -121,7 +122,7 @@ class StackTable:
         rows = connection.execute(claims.select().where(claims.c.subject.in_(subjects)))
         return {row.subject: row.stack for row in rows}
 
-    def _part(self, name: str, part: StackPart) -> bytes | None:
+    def part(self, name: str, part: StackPart) -> bytes | None:
         wanted = (stack_parts.c.stack == name) & (stack_parts.c.part == part.value)
         with self._database.reading() as connection:
             body: bytes | None = connection.scalar(sql.select(stack_parts.c.body).where(wanted))

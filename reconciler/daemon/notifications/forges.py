@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import re
-import time
+from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import quote
 
 import httpx
+import msgspec
 
+from reconciler.daemon.notifications.failures import refusal, unreachable
 from reconciler.daemon.notifications.model import CommitState, CommitStatus, Forge, ForgeKind
 from reconciler.daemon.notifications.outbox import DeliveryError
 from reconciler.sources.git.remote import parse_remote
-from reconciler.system.http import retry_after
+from reconciler.system.http import TlsOptions
+from reconciler.system.http_calls import CallError, HttpCaller, RedirectError
 
 _API_PATHS = {ForgeKind.GITHUB: "/api/v3", ForgeKind.GITLAB: "/api/v4", ForgeKind.GITEA: "/api/v1"}
 _DESCRIPTION_LENGTH = 140
 """GitHub's limit, which is the lowest."""
 _FIELD_LENGTH = 255
-_RATE_LIMIT_SECONDS = 60.0
+_TIMEOUT_SECONDS = 10.0
+_STATE_NAMES = {
+    ForgeKind.GITHUB: {CommitState.RUNNING: "pending", CommitState.CANCELED: "error"},
+    ForgeKind.GITLAB: {CommitState.FAILURE: "failed"},
+    ForgeKind.GITEA: {CommitState.RUNNING: "pending", CommitState.CANCELED: "warning"},
+}
+"""Where a forge's word differs from ours. A commit that was never applied is never a success."""
 
 
 def forge_for(
@@ -45,41 +55,89 @@ def forge_for(
     )
 
 
-def post_status(client: httpx.Client, forge: Forge, status: CommitStatus) -> None:
-    body = {
-        "state": str(status.state),
-        "context": _fitted(f"reconciler/{status.stack}", _FIELD_LENGTH),
-        "description": _fitted(status.description, _DESCRIPTION_LENGTH),
-    }
-    if 0 < len(status.link) <= _FIELD_LENGTH:
-        body["target_url"] = status.link
-    if forge.kind is ForgeKind.GITLAB:
-        place = f"projects/{quote(forge.repository, safe='')}"
-        body["state"] = "failed" if status.state is CommitState.FAILURE else body["state"]
-    else:
-        place = f"repos/{quote(forge.repository)}"
-    scheme = "token" if forge.kind is ForgeKind.GITEA else "Bearer"
-    url = f"{forge.api_url}/{place}/statuses/{quote(status.commit, safe='')}"
-    try:
-        answer = client.post(url, json=body, headers={"Authorization": f"{scheme} {forge.token}"})
-    except httpx.TransportError as failure:
-        raise DeliveryError(type(failure).__name__, wait=0.0) from None
-    # GitLab refuses a status whose state is the one that it already has.
-    if not answer.is_success and "Cannot transition status" not in answer.text:
-        raise DeliveryError(f"HTTP {answer.status_code}", _wait_after(answer))
+class _Repository(msgspec.Struct):
+    id: int
+    full_name: str = ""
+    default_branch: str | None = None
 
 
-def _wait_after(answer: httpx.Response) -> float | None:
-    headers = answer.headers
-    if answer.status_code in (403, 429, 503) and "retry-after" in headers:
-        return retry_after(headers)
-    if answer.status_code in (403, 429):
-        reset = headers.get("x-ratelimit-reset", "")
-        if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-            return float(reset) - time.time()
-        limited = answer.status_code == 429 or "rate limit" in answer.text
-        return _RATE_LIMIT_SECONDS if limited else None
-    return 0.0 if answer.is_server_error or answer.status_code == 409 else None
+class ForgeClient:
+    """Only the thread of the forge's outbox uses it."""
+
+    def __init__(self, forge: Forge, environment: Mapping[str, str]) -> None:
+        self._forge, self._is_gitlab = forge, forge.kind is ForgeKind.GITLAB
+        tls = TlsOptions(extra_authorities_file=forge.ca_file)
+        self._caller = HttpCaller(environment, _TIMEOUT_SECONDS, pauses=(), tls=tls)
+
+    def close(self) -> None:
+        self._caller.close()
+
+    def post_status(self, status: CommitStatus) -> None:
+        """Raises DeliveryError."""
+        try:
+            answer = self._set(status)
+        except CallError as failure:
+            raise unreachable(failure, self._forge.api_url) from None
+        if not answer.is_success:
+            raise refusal(answer)
+
+    def _set(self, status: CommitStatus) -> httpx.Response:
+        body = {
+            "state": _STATE_NAMES[self._forge.kind].get(status.state, status.state.value),
+            "context": _fitted(f"reconciler/{status.stack}", _FIELD_LENGTH),
+            "description": _fitted(status.description, _DESCRIPTION_LENGTH),
+        }
+        if 0 < len(status.link) <= _FIELD_LENGTH:
+            body["target_url"] = status.link
+        if self._is_gitlab and (ref := self._pipeline_ref(status)):
+            body["ref"] = ref
+        answer = self._post(status.commit, body)
+        if self._is_gitlab and "Cannot transition status" in answer.text and answer.is_error:
+            # An unfinished job cannot become pending, or stay running, with a new description.
+            # Once it has ended, GitLab starts a new job in its place.
+            answer = self._post(status.commit, body | {"state": "canceled"})
+            return self._post(status.commit, body) if answer.is_success else answer
+        return answer
+
+    def _pipeline_ref(self, status: CommitStatus) -> str:
+        """Without a ref, GitLab adds the status to the commit's newest pipeline of any branch."""
+        if status.ref in ("", "HEAD"):
+            return self._look_up().default_branch or ""
+        if status.commit.startswith(status.ref) and len(status.ref) >= 7:
+            return ""  # The source is pinned to the commit, and follows no branch.
+        return re.sub("^refs/(heads|tags)/", "", status.ref)
+
+    def _post(self, commit: str, body: Mapping[str, str]) -> httpx.Response:
+        """Where a POST cannot follow a renamed repository, a GET can, and tells its new name."""
+        path = f"/statuses/{quote(commit, safe='')}"
+        with suppress(RedirectError):
+            answer = self._call("POST", self._forge.repository, path, body)
+            if answer.status_code != httpx.codes.METHOD_NOT_ALLOWED:
+                return answer
+        found = self._look_up()
+        return self._call("POST", str(found.id) if self._is_gitlab else found.full_name, path, body)
+
+    def _look_up(self) -> _Repository:
+        answer = self._call("GET", self._forge.repository)
+        if not answer.is_success:
+            raise refusal(answer)
+        try:
+            return msgspec.json.decode(answer.content, type=_Repository)
+        except (msgspec.DecodeError, UnicodeError):
+            raise DeliveryError("the answer describes no repository; check `api_url`") from None
+
+    def _call(
+        self, method: str, repository: str, path: str = "", body: Mapping[str, str] | None = None
+    ) -> httpx.Response:
+        forge = self._forge
+        if self._is_gitlab:
+            place = f"projects/{quote(repository, safe='')}"
+        else:
+            place = f"repos/{quote(repository)}"
+        scheme = "token" if forge.kind is ForgeKind.GITEA else "Bearer"
+        headers = {"Authorization": f"{scheme} {forge.token}", "Content-Type": "application/json"}
+        content = msgspec.json.encode(body) if body else b""
+        return self._caller.call(method, f"{forge.api_url}/{place}{path}", headers, content)
 
 
 def _fitted(text: str, length: int) -> str:

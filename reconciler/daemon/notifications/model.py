@@ -21,6 +21,9 @@ class Forge(Struct, frozen=True, kw_only=True):
     token: str
     api_url: str
     """The API's root, such as `https://gitea.example.com/api/v1`."""
+    ref: str = ""
+    """The source's `ref`, as the settings give it."""
+    ca_file: str = ""
 
     def __repr__(self) -> str:
         return f"Forge({self.kind}, {self.repository})"
@@ -29,8 +32,15 @@ class Forge(Struct, frozen=True, kw_only=True):
 class CommitState(StrEnum):
     PENDING = "pending"
     """This includes a plan that is held or waiting."""
+    RUNNING = "running"
     SUCCESS = "success"
     FAILURE = "failure"
+    CANCELED = "canceled"
+    """The commit will not be applied as it is."""
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (CommitState.PENDING, CommitState.RUNNING)
 
 
 class CommitStatus(Struct, frozen=True, kw_only=True):
@@ -39,6 +49,21 @@ class CommitStatus(Struct, frozen=True, kw_only=True):
     state: CommitState
     description: str
     link: str = ""
+    ref: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """On the forge, a status replaces an earlier one with the same key."""
+        return self.stack, self.commit
+
+
+class TrackedStatus(Struct, frozen=True, kw_only=True):
+    """A commit status that is stored until it is both final and delivered."""
+
+    source: str
+    status: CommitStatus
+    set_at: float
+    is_delivered: bool = False
 
 
 class Event(StrEnum):

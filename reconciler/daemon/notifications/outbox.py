@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Hashable
+from typing import TypeAlias
 
 import structlog
 
@@ -13,6 +14,8 @@ from reconciler.system.retry import retry
 
 _PAUSES = (1.0, 4.0, 16.0)
 _LONGEST_WAIT = 3600.0
+Done: TypeAlias = Callable[[bool], None]
+"""Is called when a message leaves the queue, with whether it is worth sending again later."""
 
 
 class DeliveryError(Exception):
@@ -29,18 +32,19 @@ class Outbox:
     def __init__(self, name: str, spacing: float = 0.0) -> None:
         self._log = structlog.get_logger().bind(receiver=name)
         self._spacing = spacing
-        self._waiting: dict[Hashable, Callable[[], None]] = {}
+        self._waiting: dict[Hashable, tuple[Callable[[], None], Done]] = {}
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
         self._dropped = 0
 
-    def put(self, key: Hashable, send: Callable[[], None]) -> None:
-        """Takes the place of a waiting message with the same key."""
+    def put(self, key: Hashable, send: Callable[[], None], done: Done | None = None) -> None:
+        """Takes the place of a waiting message with the same key, whose `done` is not called."""
         with self._lock:
-            self._waiting[key] = send
+            self._waiting[key] = send, done or (lambda _: None)
             if len(self._waiting) > limits.MAX_QUEUED_ANNOUNCEMENTS:
-                del self._waiting[next(iter(self._waiting))]
+                _, dropped = self._waiting.pop(next(iter(self._waiting)))
+                dropped(True)
                 self._dropped += 1
             if self._thread is None:
                 self._thread = threading.Thread(
@@ -54,19 +58,22 @@ class Outbox:
                 if not self._waiting:
                     self._thread = None
                     return
-                send = self._waiting.pop(next(iter(self._waiting)))
+                send, done = self._waiting.pop(next(iter(self._waiting)))
                 dropped, self._dropped = self._dropped, 0
             if dropped:
                 self._log.warning("messages dropped, as too many were waiting", count=dropped)
-            self._deliver(send)
+            done(self._deliver(send))
             self._closing.wait(self._spacing)
 
-    def _deliver(self, send: Callable[[], None]) -> None:
+    def _deliver(self, send: Callable[[], None]) -> bool:
+        """Returns whether it failed in a way that may pass."""
         try:
             retry(send, DeliveryError, _PAUSES, wait=self._wait)
         except Exception as failure:  # The text of any other may hold the URL, which is a secret.
             reason = str(failure) if isinstance(failure, DeliveryError) else type(failure).__name__
             self._log.warning("message not delivered", reason=reason)
+            return isinstance(failure, DeliveryError) and failure.wait is not None
+        return False
 
     def _wait(self, failure: DeliveryError, pause: float) -> None:
         if failure.wait is None or self._closing.wait(min(max(failure.wait, pause), _LONGEST_WAIT)):

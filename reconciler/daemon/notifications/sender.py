@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from reconciler.daemon.notifications.model import CommitStatus, Forge, ForgeKind, Notice, Receiver
-from reconciler.daemon.notifications.outbox import Outbox
-from reconciler.daemon.notifications.receivers import send_notice
+from reconciler.daemon.notifications.outbox import DeliveryError, Done, Outbox
+from reconciler.daemon.notifications.receivers import ReceiverClient
 
 if TYPE_CHECKING:
-    import httpx
+    from reconciler.daemon.notifications.forges import ForgeClient
 
 _GITHUB_SPACING = 1.0
 """Seconds between statuses: GitHub takes about 80 writes a minute."""
@@ -25,17 +25,19 @@ class Sender:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
         self._outboxes: dict[Forge | Receiver, Outbox] = {}
+        self._forges: dict[Forge, ForgeClient] = {}
+        self._receivers: dict[Receiver, ReceiverClient] = {}
 
-    def post_status(self, forge: Forge, status: CommitStatus) -> None:
+    def post_status(self, forge: Forge, status: CommitStatus, done: Done | None = None) -> None:
         """A later status of the same stack and commit replaces one that still waits."""
         spacing = _GITHUB_SPACING if forge.kind is ForgeKind.GITHUB else 0.0
         outbox = self._outbox(forge, f"{forge.kind} {forge.repository}", spacing)
-        outbox.put((status.commit, status.stack), partial(self._post, forge, status))
+        outbox.put(status.key, partial(self._post, forge, status), done)
 
     def notify(self, receivers: Iterable[Receiver], notice: Notice) -> None:
         for receiver in receivers:
             if notice.event in receiver.events:
-                send = partial(send_notice, receiver, notice)
+                send = partial(self._send, receiver, notice)
                 self._outbox(receiver, receiver.name).put(send, send)
 
     def close(self, grace_seconds: float = 5.0) -> None:
@@ -45,19 +47,26 @@ class Sender:
             outbox.stop_waiting()
         for outbox in outboxes:
             outbox.join(deadline)
-        if "_client" in vars(self):
-            self._client.close()
+        for forge in list(self._forges.values()):
+            forge.close()
+        for receiver in list(self._receivers.values()):
+            receiver.close()
 
     def _outbox(self, to: Forge | Receiver, name: str, spacing: float = 0.0) -> Outbox:
         return self._outboxes.get(to) or self._outboxes.setdefault(to, Outbox(name, spacing))
 
     def _post(self, forge: Forge, status: CommitStatus) -> None:
-        from reconciler.daemon.notifications.forges import post_status
+        from reconciler.daemon.notifications.forges import ForgeClient
 
-        post_status(self._client, forge, status)
+        if forge not in self._forges:
+            self._forges[forge] = ForgeClient(forge, self._environment)
+        try:
+            self._forges[forge].post_status(status)
+        except DeliveryError:
+            self._forges.pop(forge).close()  # The next try reads `ca_file` again.
+            raise
 
-    @cached_property
-    def _client(self) -> httpx.Client:
-        from reconciler.system.http import open_client
-
-        return open_client(self._environment, timeout=10.0)
+    def _send(self, receiver: Receiver, notice: Notice) -> None:
+        if receiver not in self._receivers:
+            self._receivers[receiver] = ReceiverClient(receiver, self._environment)
+        self._receivers[receiver].send(notice)

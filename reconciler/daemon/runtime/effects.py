@@ -35,9 +35,11 @@ def carry_out(
             services.metrics.drop("stack", name)
         case effects.ForgetStack(name):
             _log.info("stack removed", stack=name)
+            services.notifier.notify_removed(name)
             services.writes.add(partial(services.stacks.forget, name))
         case effects.ReportOrphan(status):
             _log.warning("orphaned", stack=status.name, detail=status.reason)
+            services.notifier.notify_removed(status.name)
         case effects.WakeSource(source):
             if poller := sources.pollers.get(source):  # A new source is fetched anyway.
                 poller.wake(report=True)

@@ -280,11 +280,13 @@ class ResolvedSettings:
 
                 token = self.reveal(wanted.token)
                 try:
-                    found[name] = forge_for(
+                    forge = forge_for(
                         wanted.forge, source.git, token, wanted.api_url, wanted.repository
                     )
                 except ValueError as problem:
                     raise self._invalid(("sources", name, "commit_status"), problem) from None
+                ca_file = str(source.ca_file or "")
+                found[name] = msgspec.structs.replace(forge, ref=source.ref, ca_file=ca_file)
         return found
 
     @cached_property

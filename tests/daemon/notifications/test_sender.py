@@ -61,7 +61,7 @@ def announcer():
 
 def status(description="Failed"):
     return CommitStatus(
-        commit="ab12", stack="db", state=CommitState.FAILURE, description=description
+        commit="ab12", stack="db", state=CommitState.FAILURE, description=description, ref="v2"
     )
 
 
@@ -77,6 +77,7 @@ def test_each_forge_gets_its_own_dialect(server, announcer, kind, path, scheme, 
     forge = forge_for(ForgeKind(kind), f"http://{server.host}/acme/infra.git", TOKEN + "\n")
     announcer.post_status(forge, status("a\n\U0001f600" + "é" * 300))
     body = {"state": state, "context": "reconciler/db", "description": "a ?" + "é" * 136 + "…"}
+    body |= {"ref": "v2"} if kind == "gitlab" else {}
     assert server.requests.get(timeout=20) == (f"{path}/statuses/ab12", f"{scheme} {TOKEN}", body)
 
 

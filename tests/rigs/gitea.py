@@ -1,0 +1,81 @@
+"""A real Gitea on loopback, with one user, `acme`."""
+
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.rigs.programs import free_port, require, serving
+
+_SETTINGS = """
+WORK_PATH = {folder}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+[security]
+INSTALL_LOCK = true
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[cron.update_checker]
+ENABLED = false
+"""
+
+
+class Gitea:
+    def __init__(self, client, token):
+        self._client, self.token, self.url = client, token, str(client.base_url).rstrip("/")
+
+    def api(self, method, path, **body):
+        headers = {"Authorization": f"token {self.token}"}
+        answer = self._client.request(method, f"/api/v1/{path}", json=body or None, headers=headers)
+        assert answer.is_success, answer.text
+        return answer.json()
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    installed, port = require("gitea"), free_port()
+    # Gitea refuses to run as root, and other users can enter neither pytest's directories nor
+    # root's home, where the program may be installed.
+    with tempfile.TemporaryDirectory(prefix="gitea-") as folder:
+        program = shutil.copy(installed, folder)
+        settings = Path(folder, "app.ini")
+        settings.write_text(_SETTINGS.format(folder=folder, port=port))
+        options = {"cwd": folder, "env": {"HOME": folder, "PATH": os.defpath}}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            for path in (folder, settings):
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        command = [program, "--config", str(settings), "--work-path", folder]
+
+        def run(words):
+            done = subprocess.run([*command, *words.split()], capture_output=True, **options)
+            assert done.returncode == 0, done.stdout + done.stderr
+            return done.stdout.decode().split()
+
+        run("migrate")
+        token = run(
+            "admin user create --username acme --email acme@example.com --random-password"
+            " --must-change-password=false --access-token --access-token-scopes all"
+        )
+        token = next(word for word in token if re.fullmatch("[0-9a-f]{40}", word))
+        with (
+            serving([*command, "web"], port, **options),
+            httpx.Client(
+                base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=90
+            ) as client,
+        ):
+            yield Gitea(client, token)
