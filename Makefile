@@ -5,8 +5,14 @@ BIN := $(VENV)/bin
 
 .PHONY: run test lint protocol
 
-run: $(VENV)/.installed
-	$(BIN)/reconciler run config/stack --drift-interval 5s
+run: $(VENV)/.installed | tour/stack
+	$(BIN)/reconciler run tour/stack --data-dir tour/data --drift-interval 5s
+
+# The daemon keeps its private state in the folder that it runs, and the README's tour edits that
+# folder. Both happen in a copy, because the container and the tests use config/stack too.
+tour/stack:
+	mkdir -p tour
+	cp -R config/stack $@
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n auto --dist loadfile $(TESTS)

@@ -1,4 +1,5 @@
-# A small stack that needs no server or cloud. While `make run` keeps it in sync:
+# A small stack that needs no server or cloud. `make run` copies it to tour/stack, and keeps
+# that copy in sync. Try these there:
 #
 # - Edit or delete out/index.html. The drift is reported and undone.
 # - Change the greeting. The page is rewritten, and the service is deployed again.

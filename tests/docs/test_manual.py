@@ -1,7 +1,9 @@
 """The manual's generated pages are current, its links lead somewhere, and its tours work."""
 
+import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -34,6 +36,27 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text()))
     assert listed == {page.name for page in PAGES[1:]}
+
+
+def test_make_run_leaves_the_example_as_the_container_and_the_tests_need_it(tmp_path):
+    example = shutil.copytree(ROOT / "config/stack", tmp_path / "config/stack")
+    before = sorted(example.rglob("*"))
+    installed = ["--old-file=.venv/.installed", f"BIN={Path(PROGRAM).parent}"]
+    with subprocess.Popen(
+        ["make", "--file", ROOT / "Makefile", *installed, "run"],
+        cwd=tmp_path,
+        env=environment({"RECONCILER_LISTEN": "127.0.0.1:0"}),
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as make:
+        try:
+            assert any('"event": "applied"' in line for line in make.stderr)
+        finally:
+            os.killpg(make.pid, signal.SIGTERM)
+            make.communicate()
+    assert sorted(example.rglob("*")) == before
+    assert (tmp_path / "tour/stack/terraform.tfstate").stat().st_mode & 0o777 == 0o600
 
 
 def test_the_tour_in_the_readme(daemon):  # noqa: F811
