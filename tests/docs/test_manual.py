@@ -15,14 +15,15 @@ from tests.rigs.daemon import daemon  # noqa: F401
 from tests.rigs.git import ISOLATED
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+PAGES = sorted(ROOT.glob("docs/*.md"))
 
 
 def test_the_limits_page_is_current():
     assert limits_page.PAGE.read_text() == limits_page.render()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *PAGES], ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
     for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
         name, _, anchor = target.partition("#")
@@ -34,8 +35,8 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text()))
-    assert listed == {page.name for page in PAGES[1:]}
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", README.read_text()))
+    assert listed == {page.name for page in PAGES}
 
 
 def test_make_run_leaves_the_example_as_the_container_and_the_tests_need_it(tmp_path):
@@ -64,7 +65,7 @@ def test_the_tour_in_the_readme(daemon):  # noqa: F811
     shutil.copytree(
         ROOT / "config/stack", stack, ignore=shutil.ignore_patterns("*terraform*", "out")
     )
-    commands = iter(re.findall(r"^\| `(.+?)` \|", PAGES[0].read_text(), re.MULTILINE))
+    commands = iter(re.findall(r"^\| `(.+?)` \|", README.read_text(), re.MULTILINE))
 
     def next_step():
         subprocess.run(next(commands), shell=True, cwd=stack, check=True)
