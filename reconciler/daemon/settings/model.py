@@ -341,7 +341,7 @@ class TokenSettings(SettingsSection):
     secret: Secret
     """The token itself, of 16 characters or more."""
     role: Role = Role.READ_ONLY
-    """An `operator` may also approve, reject, sync, pause and resume."""
+    """An `operator` may also approve, reject, sync, pause, resume and rename."""
 
 
 class NotificationSettings(SettingsSection):
