@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct, structs
 
@@ -15,6 +15,8 @@ from reconciler.providers.aws.tags import Tagging
 
 if TYPE_CHECKING:
     from reconciler.providers.aws.client import Api, AwsClients
+
+_T = TypeVar("_T")
 
 
 class Cloud(Struct, frozen=True, eq=False):
@@ -48,18 +50,16 @@ class Cloud(Struct, frozen=True, eq=False):
         return self.cache.pacer.attempts(seconds)
 
     def retry(
-        self, seconds: float, act: Callable[[], object], passing: Callable[[AwsError], bool]
-    ) -> None:
+        self, seconds: float, act: Callable[[], _T], passing: Callable[[AwsError], bool]
+    ) -> _T:
         """Retries for as long as the failure is a transient one."""
         for _ in self.attempts(seconds):
             try:
-                act()
+                return act()
             except AwsError as failure:
                 if not passing(failure):
                     raise
                 last = failure
-            else:
-                return
         raise last
 
     def wait(self, what: str, seconds: float, done: Callable[[], object]) -> None:

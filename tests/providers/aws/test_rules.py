@@ -2,8 +2,10 @@
 
 import random
 
+import pytest
+
 from reconciler.providers.aws.resources import rules
-from tests.rigs.aws_front import refusal
+from tests.rigs.aws_front import HANG_UP, refusal
 from tests.rigs.engine import actions
 
 GROUP = 'resource "aws_security_group" "it" {\n%s\n}'
@@ -96,4 +98,40 @@ def test_a_route_changes_its_target_without_a_gap(lab, front):
     front.take()
     lab.apply(text % 1)
     assert [action for action in front.take() if action.endswith("Route")] == ["ReplaceRoute"]
+    assert not actions(lab.plan())
+
+
+ASSOCIATED = """
+resource "aws_vpc" "it" { cidr_block = "10.0.0.0/16" }
+resource "aws_subnet" "it" {
+  vpc_id     = aws_vpc.it.id
+  cidr_block = "10.0.1.0/24"
+}
+resource "terraform_data" "generation" { input = %d }
+resource "aws_route_table" "it" {
+  count  = 2
+  vpc_id = aws_vpc.it.id
+  lifecycle { replace_triggered_by = [terraform_data.generation] }
+}
+resource "aws_route_table_association" "it" {
+  subnet_id      = aws_subnet.it.id
+  route_table_id = aws_route_table.it[%d].id
+}
+"""
+
+
+def lose_answer(call):
+    call.forward()
+    return HANG_UP
+
+
+@pytest.mark.parametrize(
+    ("generation", "table", "reply"),
+    [(2, 0, None), (1, 1, lose_answer), (1, 1, refusal("InvalidRouteTableID.NotFound"))],
+    ids=["its table is replaced", "the answer is lost", "the new table is not visible yet"],
+)
+def test_an_association_moves_to_another_table(lab, front, generation, table, reply):
+    lab.apply(ASSOCIATED % (1, 0))
+    front.on("ReplaceRouteTableAssociation", reply, times=1)
+    lab.apply(ASSOCIATED % (generation, table))
     assert not actions(lab.plan())

@@ -11,6 +11,7 @@ from reconciler.language.values import Null, Object, Unknown
 from reconciler.providers.aws.base import MINUTE, Create, ResourceType, Update
 from reconciler.providers.aws.cloud import Cloud
 from reconciler.providers.aws.describing import Describe
+from reconciler.providers.aws.errors import AwsError
 from reconciler.providers.aws.fields import Plain, expand, optional, required
 from reconciler.providers.aws.planning import ObjectPlan
 
@@ -61,26 +62,35 @@ class RouteTableAssociation(ResourceType):
         return _state(described) == "associated"
 
     def create(self, cloud: Cloud, request: Create) -> str:
-        """Takes the same association if it is there, so that creating it again is safe."""
-        values = request.values
+        return self._associate(cloud, request.values)
+
+    def update(self, cloud: Cloud, change: Update) -> str | None:
+        if "route_table_id" not in change.names:
+            return None
+        request = {"AssociationId": change.id, "RouteTableId": change.after["route_table_id"]}
+        try:
+            answer = cloud.retry(
+                change.timeout,
+                lambda: cloud.ec2.remove("replace_route_table_association", **request),
+                lambda failure: failure.code == "InvalidRouteTableID.NotFound",
+            )
+        except AwsError as failure:
+            if failure.code != "InvalidAssociationID.NotFound":
+                raise
+            # It went with its old table, or a request whose answer was lost has replaced it.
+            return self._associate(cloud, change.after)
+        return str(answer["NewAssociationId"])
+
+    def delete(self, cloud: Cloud, prior: Plain) -> None:
+        cloud.ec2.remove("disassociate_route_table", AssociationId=prior["id"])
+
+    def _associate(self, cloud: Cloud, values: Plain) -> str:
+        """Takes the same association if it is there, so that asking again is safe."""
         target = values["subnet_id"] or values["gateway_id"]
         if existing := self._existing(cloud, values["route_table_id"], target):
             return existing
         answer = cloud.ec2.once("associate_route_table", **expand(self.own_fields, values))
         return str(answer["AssociationId"])
-
-    def update(self, cloud: Cloud, change: Update) -> str | None:
-        if "route_table_id" not in change.names:
-            return None
-        answer = cloud.ec2.once(
-            "replace_route_table_association",
-            AssociationId=change.id,
-            RouteTableId=change.after["route_table_id"],
-        )
-        return str(answer["NewAssociationId"])
-
-    def delete(self, cloud: Cloud, prior: Plain) -> None:
-        cloud.ec2.remove("disassociate_route_table", AssociationId=prior["id"])
 
     def _existing(self, cloud: Cloud, table_id: str, target: str) -> str | None:
         how = self.listing
