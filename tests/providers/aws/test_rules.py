@@ -1,6 +1,7 @@
 """Security group rules and routes."""
 
 import random
+import re
 
 import pytest
 
@@ -39,11 +40,11 @@ def test_rules_survive_the_trip_to_aws_and_back():
         for rule in (*written, *other):
             if rule["protocol"] in ("-1", "50"):
                 rule["description"] = ""
-        grants = rules.asked(written, OWN_ID, OWNER)
+        grants = rules.asked(written, OWN_ID)
         assert rules.granted(rules.as_permissions(grants), OWNER) == grants
-        assert rules.as_rules(grants, written, OWN_ID, OWNER) == written
+        assert rules.as_rules(grants, written, OWN_ID) == written
         # Whatever the state held, what is read says exactly what AWS grants.
-        assert rules.asked(rules.as_rules(grants, other, OWN_ID, OWNER), OWN_ID, OWNER) == grants
+        assert rules.asked(rules.as_rules(grants, other, OWN_ID), OWN_ID) == grants
 
 
 def writes(front):
@@ -62,6 +63,25 @@ def test_only_the_sources_that_change_are_sent_and_grants_come_first(lab, front)
         ("AuthorizeSecurityGroupIngress", ["10.2.0.0/16"]),
         ("RevokeSecurityGroupIngress", ["10.1.0.0/16"]),
     ]
+
+
+def test_another_accounts_group_may_be_named_by_its_id_alone(lab, front, ec2):
+    peer = ec2.create_security_group(GroupName="peer", Description="peer")["GroupId"]
+
+    def of_another_account(call):
+        status, body = call.forward()
+        pairs = rb"<groups>.*?</groups>"
+        return status, re.sub(pairs, lambda m: m[0].replace(b"123456789012", b"2" * 12), body)
+
+    front.on("DescribeSecurityGroups", of_another_account)
+    rule = RULE.replace("cidr_blocks", "security_groups") % f'["{peer}"]'
+    assert not lab.apply(GROUP % rule).diagnostics
+    assert not actions(lab.plan())
+    owner = "IpPermissions.1.Groups.1.UserId"
+    front.on("RevokeSecurityGroupIngress", lambda call: call.forward(**{owner: "123456789012"}))
+    lab.apply(GROUP % "ingress = []")
+    (call,) = front.sent("RevokeSecurityGroupIngress")
+    assert call[owner] == "2" * 12
 
 
 def test_a_full_group_revokes_first(lab, front):

@@ -7,7 +7,8 @@ grants, one for each source, and only those are compared and sent.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from reconciler.language.types import BOOL, NUMBER
 from reconciler.providers.aws.checks import canonical, matching, network
@@ -54,13 +55,19 @@ RULE: Fields = {
 }
 
 
-class Grant(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Grant:
     protocol: str
     from_port: int
     to_port: int
     kind: str
     source: str
-    """A group of another account is `ACCOUNT/ID`."""
+    account: str = field(default="", compare=False)
+    """The owner of a source group. AWS names it whether or not the rule did, and ids are unique."""
+
+    @property
+    def traffic(self) -> tuple[str, int, int]:
+        return self.protocol, self.from_port, self.to_port
 
 
 Grants: TypeAlias = Mapping[Grant, str]
@@ -69,17 +76,18 @@ Grants: TypeAlias = Mapping[Grant, str]
 
 def _grant(protocol: str, ports: tuple[int, int], kind: str, source: str) -> Grant:
     name = protocol_name(protocol)
+    account, _, source = source.rpartition("/") if kind == _GROUPS else ("", "", canonical(source))
     # AWS keeps no ports for other protocols.
-    return Grant(name, *(ports if name in _WITH_PORTS else (0, 0)), kind, canonical(source))
+    return Grant(name, *(ports if name in _WITH_PORTS else (0, 0)), kind, source, account)
 
 
-def asked(rules: Iterable[Plain], group_id: str, owner: str) -> Grants:
+def asked(rules: Iterable[Plain], group_id: str) -> Grants:
     grants = {}
     for rule in rules:
         sources = [(kind, source) for kind in _SOURCES for source in rule[kind] or ()]
         for kind, source in sources + ([(_GROUPS, group_id)] if rule["self"] else []):
-            ports, own = (rule["from_port"], rule["to_port"]), source.removeprefix(f"{owner}/")
-            grants[_grant(rule["protocol"], ports, kind, own)] = rule["description"] or ""
+            ports = rule["from_port"], rule["to_port"]
+            grants[_grant(rule["protocol"], ports, kind, source)] = rule["description"] or ""
     return grants
 
 
@@ -96,25 +104,25 @@ def granted(permissions: Iterable[Plain], owner: str) -> Grants:
     return grants
 
 
-def as_rules(grants: Grants, prior: Iterable[Plain], group_id: str, owner: str) -> list[Plain]:
+def as_rules(grants: Grants, prior: Iterable[Plain], group_id: str) -> list[Plain]:
     """Returns the prior rules that still hold in full, and then whatever else is granted."""
     kept, rest = [], dict(grants)
     for rule in prior:
-        own = asked([rule], group_id, owner)
+        own = asked([rule], group_id)
         if own.items() <= grants.items():
             kept.append(rule)
             for grant in own:
                 rest.pop(grant, None)
     others: dict[tuple[str, int, int, str], Plain] = {}
     for grant, description in sorted(rest.items()):
-        blank = {name: field.zero for name, field in RULE.items()}
+        blank = {name: each.zero for name, each in RULE.items()}
         blank |= {"protocol": grant.protocol, "description": description}
         blank |= {"from_port": grant.from_port, "to_port": grant.to_port}
-        rule = others.setdefault((*grant[:3], description), blank)
+        rule = others.setdefault((*grant.traffic, description), blank)
         if grant.source == group_id:
             rule["self"] = True
         else:
-            rule[grant.kind].append(grant.source)
+            rule[grant.kind].append(f"{grant.account}/{grant.source}".removeprefix("/"))
     return [*kept, *others.values()]
 
 
@@ -125,7 +133,7 @@ def as_permissions(grants: Grants) -> list[Plain]:
         blank = {"IpProtocol": grant.protocol, **(ports if grant.protocol in _WITH_PORTS else {})}
         key, source_key = _SOURCES[grant.kind]
         entry = {source_key: grant.source, **({"Description": description} if description else {})}
-        if grant.kind == _GROUPS and "/" in grant.source:
-            entry["UserId"], _, entry[source_key] = grant.source.partition("/")
-        permissions.setdefault(grant[:3], blank).setdefault(key, []).append(entry)
+        if grant.account:
+            entry["UserId"] = grant.account
+        permissions.setdefault(grant.traffic, blank).setdefault(key, []).append(entry)
     return list(permissions.values())

@@ -84,7 +84,7 @@ class SecurityGroup(ResourceType):
             for direction, key in _DIRECTIONS.items():
                 grants = rules.granted(each.described.get(key, ()), values["owner_id"])
                 prior = each.prior[direction] or ()
-                values[direction] = rules.as_rules(grants, prior, values["id"], values["owner_id"])
+                values[direction] = rules.as_rules(grants, prior, values["id"])
 
     def create(self, cloud: Cloud, request: Create) -> str:
         values = request.values
@@ -110,16 +110,15 @@ class SecurityGroup(ResourceType):
 
 def _described_twice(given: Sequence[Object]) -> bool:
     whole = [rule for rule in given if not has_unknown(rule) and is_set(rule["protocol"])]
-    pairs = {pair for rule in whole for pair in rules.asked([to_plain(rule)], "self", "").items()}
+    pairs = {pair for rule in whole for pair in rules.asked([to_plain(rule)], "self").items()}
     return len(dict(pairs)) < len(pairs)
 
 
 def _update_rules(cloud: Cloud, change: Update, direction: str, group: Plain) -> None:
     """Grants before it revokes, so that traffic that both versions allow is never cut."""
-    owner = group["OwnerId"]
-    before = rules.asked(change.before[direction] or (), change.id, owner)
-    after = rules.asked(change.after[direction], change.id, owner)
-    actual = rules.granted(group.get(_DIRECTIONS[direction], ()), owner)
+    before = rules.asked(change.before[direction] or (), change.id)
+    after = rules.asked(change.after[direction], change.id)
+    actual = rules.granted(group.get(_DIRECTIONS[direction], ()), group["OwnerId"])
 
     def send(operation: str, grants: rules.Grants) -> None:
         if grants:
@@ -127,8 +126,9 @@ def _update_rules(cloud: Cloud, change: Update, direction: str, group: Plain) ->
             cloud.ec2.call(f"{operation}_{direction}", GroupId=change.id, IpPermissions=permissions)
 
     added = {grant: text for grant, text in after.items() if grant not in actual}
+    dropped = before.keys() - after.keys()
     # A rule that appeared after the plan was made is drift for the next plan to show.
-    removed = {grant: actual[grant] for grant in before if grant in actual and grant not in after}
+    removed = {grant: text for grant, text in actual.items() if grant in dropped}
     try:
         send("authorize_security_group", added)
         added = {}
