@@ -22,6 +22,7 @@ from reconciler.providers.aws.tags import Tagging, listed
 from reconciler.system.aws import AWS_ERRORS, AssumedRole, AwsOptions, AwsSession
 
 _DEFAULT_TAG = "TF_AWS_DEFAULT_TAGS_"
+_TOKEN_VARIABLES = ("TF_AWS_WEB_IDENTITY_TOKEN", "AWS_WEB_IDENTITY_TOKEN_FILE")
 
 
 def connect(
@@ -37,12 +38,13 @@ def connect(
     if skip := settings["skip_metadata_api_check"]:
         environment = {**environment, "AWS_EC2_METADATA_DISABLED": skip}
     try:
-        session = AwsSession(environment, directory, _options(settings))
+        session = AwsSession(environment, directory, _options(settings, environment))
         region = _region(session.region, settings)
     except AWS_ERRORS as failure:
         raise error("Cannot configure the AWS provider", f"{failure}.") from None
     tagging = _tagging(settings, environment, known=not has_unknown(config["default_tags"]))
-    connection = AwsClients(session, settings["max_retries"])
+    # The real provider cannot tell zero from unset.
+    connection = AwsClients(session, settings["max_retries"] or None)
     cloud = Cloud(connection, region, _partition(session, region), "", tagging, cache)
     return structs.replace(cloud, account=_account(cloud, settings))
 
@@ -83,7 +85,7 @@ def _account(cloud: Cloud, settings: Plain) -> str:
     return account
 
 
-def _options(settings: Plain) -> AwsOptions:
+def _options(settings: Plain, environment: Mapping[str, str]) -> AwsOptions:
     names = ("region", "profile", "access_key", "secret_key", "token", "sts_region")
     texts: Plain = {name: settings[name] or "" for name in names}
     if bool(settings["access_key"]) != bool(settings["secret_key"]):
@@ -95,7 +97,7 @@ def _options(settings: Plain) -> AwsOptions:
         **texts,
         config_files=tuple(settings["shared_config_files"] or ()),
         credentials_files=tuple(settings["shared_credentials_files"] or ()),
-        web_identity=_role(web[0], "assume_role_with_web_identity") if web else None,
+        web_identity=_web_identity(web[0], environment) if web else None,
         roles=tuple(_role(each, "assume_role") for each in roles),
         endpoints={
             name: each[name]
@@ -110,10 +112,6 @@ def _options(settings: Plain) -> AwsOptions:
 def _role(block: Plain, name: str) -> AssumedRole:
     if not block["role_arn"]:
         raise error("Missing required argument", f'Set "role_arn" in {name}.', path=(name,))
-    token, token_file = block.get("web_identity_token"), block.get("web_identity_token_file")
-    if "web_identity_token" in block and not (token or token_file):
-        detail = 'Set "web_identity_token" or "web_identity_token_file".'
-        raise error("Missing required argument", detail, path=(name,))
     arguments = {
         "DurationSeconds": int(seconds_of(block["duration"] or "")),
         "ExternalId": block.get("external_id"),
@@ -125,9 +123,25 @@ def _role(block: Plain, name: str) -> AssumedRole:
         "TransitiveTagKeys": block.get("transitive_tag_keys"),
     }
     given = {key: value for key, value in arguments.items() if value}
-    return AssumedRole(
-        arn=block["role_arn"], arguments=given, token=token or "", token_file=token_file or ""
-    )
+    return AssumedRole(arn=block["role_arn"], arguments=given)
+
+
+def _web_identity(block: Plain, environment: Mapping[str, str]) -> AssumedRole | None:
+    """An empty block counts as none, and the environment supplies a token that a block lacks."""
+    if not any(block.values()):
+        return None
+    name = "assume_role_with_web_identity"
+    role = _role(block, name)
+    token, token_file = block["web_identity_token"], block["web_identity_token_file"]
+    if not (token or token_file):
+        token, token_file = map(environment.get, _TOKEN_VARIABLES)
+    if bool(token) == bool(token_file):
+        detail = (
+            'Set "web_identity_token" or "web_identity_token_file", or else exactly one of '
+            f"{' and '.join(_TOKEN_VARIABLES)} in the stack's environment."
+        )
+        raise error("Cannot tell which web identity token to use", detail, path=(name,))
+    return structs.replace(role, token=token or "", token_file=token_file or "")
 
 
 def _tagging(settings: Plain, environment: Mapping[str, str], known: bool) -> Tagging:

@@ -73,6 +73,24 @@ def test_a_role_is_assumed_once_and_again_when_it_runs_out(lab, front):
     assert front.take() == ["DescribeInternetGateways"]
 
 
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("TF_AWS_WEB_IDENTITY_TOKEN", "signed"), ("AWS_WEB_IDENTITY_TOKEN_FILE", "token")],
+)
+def test_a_web_identity_takes_its_token_from_the_environment(lab, front, variable, value):
+    lab.write("signed\n", "token")
+    lab.site.environment[variable] = value
+    lab.plan(provider(f'assume_role_with_web_identity {{ role_arn = "{ROLE}" }}') + GATEWAY)
+    (call,) = front.sent("AssumeRoleWithWebIdentity")
+    assert (call["RoleArn"], call["WebIdentityToken"]) == (ROLE, "signed")
+
+
+def test_blank_settings_count_as_unset(lab, front):
+    front.on("CreateInternetGateway", refusal("RequestLimitExceeded", 503), times=2)
+    lab.apply(provider("max_retries = 0\nassume_role_with_web_identity {}") + GATEWAY)
+    assert keys(front) == {"testing"}
+
+
 def test_aliases_have_their_own_regions_and_a_new_region_replaces(lab, moto):
     def gateways(region):
         return len(moto.client("ec2", region).describe_internet_gateways()["InternetGateways"])
@@ -120,6 +138,7 @@ def test_an_object_is_imported_by_its_identity(lab, ec2):
         ('profile = "absent"', "(absent) could not be found"),
         ('access_key = "alone"', "both access_key and secret_key"),
         ('assume_role { duration = "1m" }', "from 15m to 12h"),
+        (f'assume_role_with_web_identity {{ role_arn = "{ROLE}" }}', "which web identity token"),
         ("region = terraform_data.it.id", "not known yet"),
     ],
 )
