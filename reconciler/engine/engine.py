@@ -458,6 +458,7 @@ class Engine:
             writers=snapshot.records.writers,
             choices=stack.provider_choices,
             read_remote_state=partial(read_remote_outputs, stack, self._storage.encryption.current),
+            replicate=stack.overrides.replicate,
         )
 
     @contextmanager

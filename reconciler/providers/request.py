@@ -49,6 +49,8 @@ class ProviderRequest(Struct, frozen=True, eq=False):
     write_lock_file: bool = False
     progress: Progress | None = None
     read_remote_state: RemoteStateReader | None = None
+    replicate: Callable[[], None] = lambda: None
+    """Copies the files of the private directory that the stack's next owner needs."""
 
 
 class Implementation(ABC):

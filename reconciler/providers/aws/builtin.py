@@ -23,6 +23,7 @@ from reconciler.providers.named_files import FileStamps, stamp_named_files
 from reconciler.providers.request import ProviderRequest
 from reconciler.providers.traffic import Traffic
 from reconciler.providers.usage import ProviderUsage
+from reconciler.system.private_files import AWS_STOPS_FOLDER
 
 _ADDRESS = ProviderAddress.implied("aws")
 _STEP = re.compile(r'(?:\.|\["|, *")(\w+)')
@@ -44,7 +45,9 @@ class Aws(Builtin):
         super().__init__(request)
         self._cache = AwsCache()
         self._creations = Notes(request.private_directory / "aws-creations")
-        self._stops = Notes(request.private_directory / "aws-stops")
+        self._stops = Notes(
+            request.private_directory / AWS_STOPS_FOLDER, lambda: self.request.replicate()
+        )
         self._unconfigured = AwsProvider(None, self._creations, self._stops)
         self._warm: list[_ConfiguredProvider] = []
         self._analysed: Configuration | None = None

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from reconciler.language.diagnostics import error
+from reconciler.language.diagnostics import DiagnosticError, error
 
 KEPT_SECONDS = 30 * 86400
 
 
 class Notes:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, replicate: Callable[[], None] = lambda: None) -> None:
+        """`replicate` copies the notes to where the stack's next owner finds them."""
         self._directory = directory
+        self._replicate = replicate
         self._settled: list[str] = []
 
     def write(self, name: str, text: str = "") -> None:
@@ -27,6 +30,7 @@ class Notes:
         except OSError as failure:
             detail = f"{self._directory}: {failure.strerror}."
             raise error("Cannot keep a note of a change", detail) from None
+        self._replicate()
 
     def read(self, name: str) -> tuple[str | None, float]:
         """Returns the note's text, or None if there is no such note, and its age in seconds."""
@@ -50,7 +54,8 @@ class Notes:
         """Notes of runs that died stay until they are very old."""
         settled, self._settled = set(self._settled), []
         if settled:
-            with suppress(OSError):
+            with suppress(OSError, DiagnosticError):
                 for path in self._directory.iterdir():
                     if path.name in settled or time.time() - path.stat().st_mtime > KEPT_SECONDS:
                         path.unlink()
+                self._replicate()

@@ -3,7 +3,10 @@
 import shutil
 
 import pytest
+from msgspec import structs
 
+from reconciler.daemon.workers.leased.replicated_files import read_files, restore_files
+from reconciler.state.overrides import StorageOverrides
 from tests.rigs.aws_front import answer, refusal
 from tests.rigs.engine import actions
 
@@ -58,6 +61,23 @@ def test_a_start_is_owed_after_a_kill(lab, front, ec2, ids):
     assert power(ec2) == "running"
     ec2.stop_instances(InstanceIds=ids)
     assert not actions(lab.plan())
+
+
+def test_a_start_is_owed_by_the_replica_that_takes_over(lab, front, ec2, ids):
+    private, shared, at_the_stop = lab.stack.private_directory, [], {}
+    overrides = StorageOverrides(replicate=lambda: shared.append(read_files(private)))
+    lab.stack = structs.replace(lab.stack, overrides=overrides)
+    lab.restart()
+    front.on("StopInstances", lambda call: at_the_stop.update(shared[-1]))
+    lab.apply(SERVER % ("m5.xlarge", "1m"))
+    ec2.stop_instances(InstanceIds=ids)
+    restore_files(private, shared[-1])
+    assert not actions(lab.plan())
+    # Had the owner died, its successor would have only what was shared before the stop.
+    restore_files(private, at_the_stop)
+    lab.restart()
+    lab.apply()
+    assert power(ec2) == "running"
 
 
 def test_a_start_by_somebody_else_settles_it(lab, front, ec2, ids):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 from msgspec.structs import replace
 
@@ -54,6 +55,7 @@ class LeasedStorage:
         self._place = spec.source_home.name, spec.path
         rows = fence.read("SELECT belongings, source, folder FROM homes WHERE stack = %(stack)s")
         self._kept = ReplicatedFiles.decode(rows[0][0]) if rows else ReplicatedFiles()
+        self._keeping = Lock()
         self._kept_place = rows[0][1:] if rows else None
         with files.reporting(f"prepare {spec.home}"):
             spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -77,12 +79,13 @@ class LeasedStorage:
                     backend.write(part, data, ABSENT)
 
     def keep(self) -> None:
-        """Stores the replicated files, if they have changed."""
-        found, place = replace(self._kept, files=read_files(self._private)), self._place
-        if (found, place) != (self._kept, self._kept_place):
-            source, folder = place
-            self.fence.write(_PUT_HOME, source=source, folder=folder, belongings=found.encode())
-            self._kept, self._kept_place = found, place
+        """Stores the replicated files, if they have changed. Any thread may call it."""
+        with self._keeping:
+            found, place = replace(self._kept, files=read_files(self._private)), self._place
+            if (found, place) != (self._kept, self._kept_place):
+                source, folder = place
+                self.fence.write(_PUT_HOME, source=source, folder=folder, belongings=found.encode())
+                self._kept, self._kept_place = found, place
 
     def guarding(self, observer: Observer) -> Observer:
         """Checks the lease before each operation and provisioner, as not all write the journal."""

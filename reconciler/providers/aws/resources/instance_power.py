@@ -1,8 +1,8 @@
 """Stops an instance for a change, and starts it again.
 
 Nothing in the configuration says that an instance should run, so a start that is still owed has to
-be remembered. A note on disk is written before the stop, in case the process dies. The provider
-moves it into the object's private data, and plans the start until the instance is seen running.
+be remembered. A note is written before the stop, in case the process dies, and replicas share it.
+The provider moves it into the object's private data, and plans the start until the instance runs.
 """
 
 from __future__ import annotations
