@@ -30,7 +30,9 @@ def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) 
         raise error("Provider is not available", detail, usage.where)
     if forced == PLUGIN:
         return ProviderChoice(None, "the settings ask for it")
-    unsupported_reason = _unsupported_reason(builtin, usage) if builtin else "there is none"
+    unsupported_reason = (
+        _unsupported_reason(builtin, usage, request) if builtin else "there is none"
+    )
     if forced == BUILTIN:
         if unsupported_reason:
             raise error(
@@ -52,10 +54,15 @@ def choose(usage: ProviderUsage, request: ProviderRequest, lock_file: LockFile) 
     )
 
 
-def _unsupported_reason(builtin: type[Builtin], usage: ProviderUsage) -> str:
+def _unsupported_reason(
+    builtin: type[Builtin], usage: ProviderUsage, request: ProviderRequest
+) -> str:
     ephemeral = [each.type for each in usage.resources if each.mode is Mode.EPHEMERAL]
     if ephemeral and usage.address != _TERRAFORM:
         return f"the ephemeral resource {min(ephemeral)} is not built in"
+    for name, inactive in builtin.plugin_variables.items():
+        if request.environment.get(name, "") not in ("", inactive):
+            return f"the variable {name} is not built in"
     return builtin.unsupported_reason(usage)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from threading import Lock
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -40,6 +41,7 @@ class _ConfiguredProvider(Struct, eq=False):
 
 class Aws(Builtin):
     prefers_plugin = True
+    plugin_variables: ClassVar = {"TF_AWS_TAG_POLICY_COMPLIANCE": "disabled"}
 
     def __init__(self, request: ProviderRequest) -> None:
         super().__init__(request)

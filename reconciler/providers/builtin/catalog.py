@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from importlib import import_module
 from typing import ClassVar
 
@@ -23,6 +24,8 @@ class Builtin(Implementation):
 
     prefers_plugin: ClassVar[bool] = False
     """Whether the plugin serves instead if a lock file pins it, or if it wrote any object."""
+    plugin_variables: ClassVar[Mapping[str, str]] = {}
+    """Environment variables that only the plugin obeys, each with the value that turns it off."""
 
     def __init__(self, request: ProviderRequest) -> None:
         self.request = request

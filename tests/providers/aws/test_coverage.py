@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec import structs
 
 from reconciler.configuration.loader import Loader
 from reconciler.language.addresses import ProviderAddress
@@ -53,6 +54,16 @@ def unsupported_reason(site, text, stored=()):
 )
 def test_what_is_not_built_in_goes_to_the_plugin(site, text, cause):
     assert cause in unsupported_reason(site, text)
+
+
+def test_so_does_a_tag_policy_that_the_environment_turns_on(lab):
+    lab.stack = structs.replace(lab.stack, provider_choices={"aws": "builtin"})
+    lab.restart()
+    lab.site.environment["TF_AWS_TAG_POLICY_COMPLIANCE"] = "disabled"
+    lab.plan(GROUP % "")
+    lab.site.environment["TF_AWS_TAG_POLICY_COMPLIANCE"] = "error"
+    with pytest.raises(DiagnosticError, match="TF_AWS_TAG_POLICY_COMPLIANCE is not built in"):
+        lab.plan()
 
 
 def test_so_does_a_stack_whose_state_holds_another_type(site):
