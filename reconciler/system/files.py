@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -95,6 +96,18 @@ def resolve_path(name: str, directory: Path, environment: Mapping[str, str]) -> 
 def is_folder(path: str | Path) -> bool:
     """A link to a folder does not count."""
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def unlock_folders(top: str | Path) -> None:
+    """Lets the owner list and change a folder, and every folder below it."""
+    with suppress(OSError):  # It may be another user's, such as a container's volume.
+        mode = os.lstat(top).st_mode
+        if mode & stat.S_IRWXU != stat.S_IRWXU:
+            os.chmod(top, mode | stat.S_IRWXU)
+        with os.scandir(top) as listing:
+            folders = [entry.path for entry in listing if entry.is_dir(follow_symlinks=False)]
+        for folder in folders:
+            unlock_folders(folder)
 
 
 def remove(path: str | Path) -> None:

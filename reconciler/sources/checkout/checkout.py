@@ -24,7 +24,7 @@ from reconciler.sources.checkout.working_tree import WorkingTree
 from reconciler.sources.directory.settling import wait_until_settled
 from reconciler.sources.store.notes import Activity, read_note, write_note
 from reconciler.sources.store.objects import Kind, Store, store_of
-from reconciler.system.files import locked
+from reconciler.system.files import locked, unlock_folders
 
 if TYPE_CHECKING:
     from reconciler.engine.stack import FileHistory, SourceFiles
@@ -201,13 +201,18 @@ class _Copy(Checkout):
         self._loan: Loan | None = None
         self._follow_links()
         self.folder_gone = self._is_gone()
-        self._borrow(WorkingTree(self._store, self._stack_home), cleanup)
+        try:
+            self._borrow(cleanup)
+        except PermissionError:  # A command has locked a folder. Each step can be repeated.
+            unlock_folders(self._stack_home)
+            self._borrow(cleanup)
         self.file_history = StoredHistory(self._revision, self.root, self._path)
         self._files = StoredFiles(self._store, self._revision.tree, self.root, self._path)
         self.source_files = self._files
 
-    def _borrow(self, working: WorkingTree, cleanup: ExitStack) -> None:
+    def _borrow(self, cleanup: ExitStack) -> None:
         """Brings the stack's own files to the revision, and adds the rest for the run."""
+        working = WorkingTree(self._store, self._stack_home)
         if is_serving(self._stack_home) and working.is_at(self._revision.tree, self._path):
             self._loan = Loan(self._store, working)
             cleanup.callback(self._loan.extend)

@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import shutil
@@ -202,6 +203,33 @@ def test_checkouts_expire_when_idle_and_when_the_machine_restarts(source, repo, 
     monkeypatch.setattr(pool, "_boot_id", lambda: "next")
     assert run(source, "a") == listing(repo.path)
     assert len(pooled(source)) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("command", ["chmod -R a-w blue", "chmod 0 green", "chmod -R a-w ."])
+def test_a_folder_that_a_command_locked_stops_no_later_run(source, repo, command):
+    first = source.fetch()
+    repo.commit({"blue/x": "2", "apps/a/new.tf": "2"})
+    second, expected = source.fetch(), contents(repo.path)
+    if not (pid := os.fork()):
+        try:
+            obey_permissions()
+            with check_out(first, "a", "apps/a") as tree:
+                subprocess.run(command, shell=True, cwd=tree.root, check=True)
+            for stack, revision in (("a", first), ("b", second), ("a", second)):
+                with check_out(revision, stack, f"apps/{stack}") as tree:
+                    assert revision is first or contents(tree.root) == expected
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(pid, 0)[1] == 0
+
+
+def obey_permissions():
+    """Root gives up its capabilities, by `capset` with a header of version 3 and empty sets."""
+    if os.geteuid() == 0:
+        header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+        assert ctypes.CDLL(None).capset(header, sets) == 0
 
 
 def die_at_step(step, revision, writes):
