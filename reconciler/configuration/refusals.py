@@ -53,7 +53,7 @@ def refuse_unsupported_settings(root: Path, environment: Mapping[str, str]) -> N
             summary = f"The environment variable {name} is not supported"
             problems.error(summary, f"{reason} Unset the variable to go on.", None)
     for name in TERRAGRUNT_FILES:
-        if os.path.lexists(root / name):
+        if os.path.lexists(f"{root}/{name}"):
             detail = (
                 f"The folder has a {name}, and would be planned without the inputs, backend and "
                 "providers that Terragrunt gives it. Write those in .tf and .tfvars files and "

@@ -42,6 +42,8 @@ class SourceTracker:
         self._lock = threading.Lock()
         self.stack_set = StackSet({}, {})
         self._is_rediscovery_due = False
+        self._noted: set[tuple[str, str]] = set()
+        """The name and identity of each source whose first commit is in the database."""
         self._matches: dict[tuple[str, str, bool], Collection[str] | None] | None = None
         """What each glob matched in the last discovery."""
         self.pollers = self._pollers_for(resolved)
@@ -142,9 +144,11 @@ class SourceTracker:
 
     def _note_first_commit(self, poller: SourcePoller) -> None:
         """Even if it has no stack yet, so that the stacks of later commits are known to be new."""
-        if poller.revision and poller.revision.is_commit:
+        source = poller.name, poller.source.identity
+        if poller.revision and poller.revision.is_commit and source not in self._noted:
             with suppress(DatabaseError):  # A later commit is noted instead, which holds more.
                 first_commit(self._services.database, poller.name, poller.source, poller.revision)
+                self._noted.add(source)
 
     def _compared(self, poller: SourcePoller) -> SourceState:
         """Compares it with every revision that a stack can be at when the event is handled."""

@@ -53,6 +53,8 @@ class Commit(NamedTuple):
     author: str
     time: datetime
     subject: str
+    parents: tuple[str, ...] = ()
+    message: str = ""
 
 
 class GitCache:
@@ -153,9 +155,11 @@ class GitCache:
         parsed = self._reader.parse_commit(content)
         author = f"{parsed.author.name or ''} <{parsed.author.email or ''}>".strip()
         seconds = parsed.committed_date if parsed.committed_date < _LATEST_DATE else 0
-        subject = str(parsed.message).strip().partition("\n")[0].rstrip()
+        message, headers = str(parsed.message), content.partition(b"\n\n")[0]
+        parents = tuple(map(bytes.decode, re.findall(rb"(?m)^parent (\w+)$", headers)))
+        subject = message.strip().partition("\n")[0].rstrip()
         date = datetime.fromtimestamp(seconds, UTC)
-        return Commit(found, _printable(author), date, _printable(subject))
+        return Commit(found, _printable(author), date, _printable(subject), parents, message)
 
     def _reader_process(self) -> Popen[bytes] | None:
         started = (reader := self._reader) and reader.cat_file_all

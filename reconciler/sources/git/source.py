@@ -12,13 +12,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from reconciler.sources.base import GitSettings, Revision, SourceError, Trailer
-from reconciler.sources.git.cache import DamagedError, GitCache, GitError
+from reconciler.sources.git.cache import Commit, DamagedError, GitCache, GitError
 from reconciler.sources.git.folder_history import FolderHistory
 from reconciler.sources.git.importer import Importer
 from reconciler.sources.git.lfs import LargeFiles
 from reconciler.sources.git.remote import Remote, access_to, parse_remote
 from reconciler.sources.git.signatures import require_signature
-from reconciler.sources.git.trailers import read_trailers
+from reconciler.sources.git.trailers import brings_no_trailer, read_trailers
 from reconciler.sources.store.objects import object_id
 from reconciler.sources.store.source import StoredSource
 
@@ -51,6 +51,7 @@ class GitSource(StoredSource):
         self._ended_cleanly = False
         self._format = "sha1"
         self._verified = ""
+        self._last_read: Commit | None = None
         self._fetches_since_repack = 0
         self._forget_stored()
 
@@ -101,7 +102,7 @@ class GitSource(StoredSource):
 
     def _revision(self, name: str) -> Revision:
         with self._cache.reading():
-            commit = self._cache.commit(name)
+            commit = self._last_read = self._cache.commit(name)
         settings = self._settings
         if (settings.allowed_signers or settings.gpg_keys) and commit.id != self._verified:
             require_signature(self._cache, settings, commit.id)
@@ -189,7 +190,10 @@ class GitSource(StoredSource):
         self._ended_cleanly = True
 
     def trailers(self, since: str | None, revision: Revision) -> tuple[Trailer, ...]:
-        if since == revision.id:
+        tip = self._last_read
+        if since == revision.id or (
+            tip and tip.id == revision.id and brings_no_trailer(tip, since)
+        ):
             return ()
         try:
             return self._trailers(since, revision.id)

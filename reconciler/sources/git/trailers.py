@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.sources.base import Trailer
-from reconciler.sources.git.cache import GitCache, GitError
+from reconciler.sources.git.cache import Commit, GitCache, GitError
 
 # Anywhere in the message, as a squash merge moves trailers out of the last paragraph and
 # indents them.
@@ -27,6 +27,11 @@ class _Commit(Struct, frozen=True):
     author: str
     time: str
     trailers: list[str]
+
+
+def brings_no_trailer(tip: Commit, since: str | None) -> bool:
+    """Tells this of the usual push, a single commit, without starting another git process."""
+    return tip.parents == (since,) and not _TRAILER.search(tip.message)
 
 
 def read_trailers(cache: GitCache, since: str | None, tip: str) -> tuple[Trailer, ...]:

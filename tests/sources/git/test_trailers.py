@@ -22,6 +22,17 @@ def test_trailers_of_all_commits_since(repo, git_source):
         assert live(source, unknown) == {"s:c.*": tip}
 
 
+def test_only_a_single_plain_commit_is_not_looked_up_in_the_log(repo, git_source, monkeypatch):
+    seen = repo.commit({"main.tf": ""})
+    allowing = repo.commit({}, allow("s:a.b"))
+    source = git_source()
+    assert live(source, seen) == {"s:a.b": allowing}
+    repo.commit({}, "Plain")
+    assert live(source, seen) == {"s:a.b": allowing}
+    monkeypatch.setattr("reconciler.sources.git.trailers._log", None)
+    assert live(source, allowing) == {}
+
+
 def test_a_squash_by_git_keeps_the_trailers_that_it_indents(repo, git_source):
     seen = repo.commit({"main.tf": ""})
     repo.git("checkout", "-b", "retire")
