@@ -45,6 +45,7 @@ class Checker:
     def data_directory_lost(self):
         """Holds, pauses and the history go with it, and so do the states that it had."""
         self.ledger.applies.clear()
+        self.ledger.without_history.update(self.ledger.last_applied)
         self.stops = Stops(self.ledger)
         for entry, notes in self.ledger.notes.items():
             notes.held_by = None

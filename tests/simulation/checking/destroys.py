@@ -118,6 +118,12 @@ class Destroys:
                 with_old_data = predict(run.source, objects, old_outside, certain=False)
                 if entry.is_disposable and action != "delete" and entry in with_old_data.destroys:
                     return "anything but data"
+                is_forgotten = self._ledger.owner(run.stack) in self._ledger.without_history
+                if is_forgotten or source.folders == run.source.folders:
+                    # With no earlier revision to plan, it is enough that the edit calls for it.
+                    unedited = predict(source, objects, old_outside, certain=True)
+                    if entry in with_old_data.destroys and entry not in unedited.destroys:
+                        return "an edit by itself"
         return ""
 
     def tears_down(self, stack, entry):

@@ -40,6 +40,7 @@ class Notes:
     needs_setup: bool
     run: "Run | None"
     """The apply that made it, until that is known to have recorded it."""
+    has_key: bool
     is_deposed: bool = False
     held_by: "Run | None" = None
     """The first of the runs in a row that have held its destroy."""
@@ -81,6 +82,8 @@ class Ledger:
         self.last_applied = {}
         """By state: each source, with its outside values, that an object may last have had."""
         self.outside_changed_at = 0.0
+        self.without_history = set()
+        """The states whose last revision the daemon has forgotten with its data directory."""
 
     def require(self, condition, rule, text):
         if not condition:
@@ -133,7 +136,14 @@ class Ledger:
 
     def moment(self, stack, job):
         objects = [
-            Known(e, e.image, e.size, notes.aliases, self.may_be_tainted(e) or e.is_torn_down)
+            Known(
+                e,
+                e.image,
+                e.size,
+                notes.aliases,
+                self.may_be_tainted(e) or e.is_torn_down,
+                notes.has_key,
+            )
             for e, notes in self.objects(stack)
             if e.account in ("", self.account(job)) and not notes.is_deposed
         ]

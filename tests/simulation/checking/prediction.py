@@ -29,6 +29,7 @@ class Known:
     aliases: frozenset
     """The names that its block may have in the state."""
     may_be_tainted: bool
+    has_key: bool
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ def predict(source, objects, outside, *, certain):
                 there = [o for o in objects if o.entry.label == label and o.aliases & aliases]
                 known = there[-1] if there else None
                 action = _action(known, image, size, block.trigger in changed, certain)
-                if known and (certain or known.aliases <= aliases):
+                # Terraform follows a change of `count` only for a block that nothing moves.
+                is_followed = known and (not block.moved_from or known.has_key == bool(block.count))
+                if known and (certain or (known.aliases <= aliases and is_followed)):
                     kept.add(known.entry)
                 if action in ("replace", "trigger"):
                     found.destroys[known.entry] = action

@@ -59,6 +59,9 @@ class Reports:
     def can_be_planned(self, stack):
         if (run := self._ledger.last_run.get(stack)) is None:
             return True
+        shown = self._ledger.world.summaries().get(stack)
+        if shown and "Cycle in the order of changes" in shown.reason:
+            return False  # As in OpenTofu, some edits of create_before_destroy need two commits.
         source = self._ledger.source(stack, self._ledger.world.repository.tip.id, run.job)
         objects, outside = self._ledger.moment(stack, run.job)
         destroys = predict(source, objects, outside, certain=False).destroys

@@ -58,6 +58,7 @@ class Writes:
         self._ledger.last_applied[self._ledger.owner(run.stack)] = [
             (run.source, o) for _, o in run.moments
         ]
+        self._ledger.without_history.discard(self._ledger.owner(run.stack))
         stored = self._ledger.stored_ids(run.stack)
         for entry, notes in self._ledger.objects(run.stack, with_gone=True):
             if entry.id not in stored:
@@ -68,7 +69,7 @@ class Writes:
                 notes.owner = None
             elif block := run.source.block(entry.label):
                 notes.aliases, notes.has_teardown = frozenset([block.alias]), block.teardown
-                notes.run, notes.needs_setup = None, False
+                notes.run, notes.needs_setup, notes.has_key = None, False, bool(block.count)
 
     def updates(self, stack, entry, size):
         self._ledger.world.trace(f"  {stack} updates {entry}")
@@ -127,7 +128,12 @@ class Writes:
                 self._ledger.require(is_replaced, "rule 3", f"{stack} makes {other} a second time.")
                 notes.is_deposed = is_same_address
         self._ledger.notes[entry] = Notes(
-            self._ledger.owner(stack), frozenset([block.alias]), block.teardown, block.setup, run
+            self._ledger.owner(stack),
+            frozenset([block.alias]),
+            block.teardown,
+            block.setup,
+            run,
+            bool(block.count),
         )
 
     def _is_recognizable(self, other, source):
