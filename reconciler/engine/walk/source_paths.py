@@ -28,8 +28,8 @@ from reconciler.state.model import ObjectKey
 from reconciler.system.file_names import is_ignored, is_log
 
 _FILE_NAME = re.compile(r"[^:@$\s]*[^:@$\s/.]\.[A-Za-z]\w{0,9}")
-_EXPANSION = re.compile(r"\$\w+|\$\{[^{}]*\}|\{[^{}/]*(?:,|\.\.)[^{}/]*\}")
-"""A shell's variable or alternatives, or an interpolation whose value is not known yet."""
+_EXPANSION = re.compile(r"\$\w+|\$\{\w+\}|\{[^{}/]*(?:,|\.\.)[^{}/]*\}")
+"""A shell's variable or alternatives. An interpolation is left for the apply to evaluate."""
 _OUTPUT_ARGUMENTS = {
     "archive_file": "output_path",
     "local_file": "filename",

@@ -50,6 +50,7 @@ def named(lab, text):
         ("psql -f '../../not yet.sql'", {"../../not yet.sql", "../../not", "yet.sql"}),
         ("for f in a b; do psql -f ../../sql/$f.sql; done", {"../../sql/*.sql"}),
         ("cat ../../sql/{up,down}", {"../../sql/*"}),
+        ("ls ../../${self.id}", set()),
         ("cd ../.. && cd app && make", {"../../app", "app"}),
         ("docker run -v $PWD/../../app:/src image", {"../../app", "../../app:/src"}),
         ("deploy --config=settings --name prod", {"settings"}),
