@@ -71,6 +71,7 @@ _SHORTEST_USER_TOKEN = 16
 """The user of a URL without a password is taken for a token from this length on."""
 
 
+@lru_cache(maxsize=4096)
 def is_credential_name(name: str) -> bool:
     """Whether an environment variable or an argument of this name usually holds a credential.
 
