@@ -44,11 +44,11 @@ stateMovedTo: ""
 shutdownGraceSeconds: 600
 
 # There is no memory limit, since a kill in the middle of an apply costs more than the memory.
-# Each AWS provider plugin takes about 400 MB.
+# The request covers the daemon and the default `plugin_memory` of 1 GB. Raise the two together.
 resources:
   requests:
     cpu: 250m
-    memory: 1Gi
+    memory: 1536Mi
 
 serviceAccount:
   create: true

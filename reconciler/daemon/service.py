@@ -124,6 +124,9 @@ class Daemon:
             table.SETTINGS_VALID: lambda: int(reloader.valid),
             table.WORKERS: services.pool.count,
             table.WORKER_MEMORY: services.pool.resident_bytes,
+            table.PLUGIN_MEMORY: services.pool.plugin_budget.used_bytes,
+            table.PLUGIN_MEMORY_BUDGET: lambda: services.pool.plugin_budget.limit,
+            table.PLUGIN_MEMORY_WAITING: services.pool.plugin_budget.waiting_runs,
             table.WORKER_LOSSES: services.pool.losses,
         }.items():
             services.metrics.probe(metric, read)

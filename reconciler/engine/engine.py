@@ -457,6 +457,7 @@ class Engine:
             stored_types=state_index.types if state_index and unchanged else stored_types(snapshot),
             writers=snapshot.records.writers,
             choices=stack.provider_choices,
+            stack=stack.name,
             read_remote_state=partial(read_remote_outputs, stack, self._storage.encryption.current),
             replicate=stack.overrides.replicate,
         )

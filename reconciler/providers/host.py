@@ -19,11 +19,13 @@ from reconciler.providers.base import Provider, ProviderSchema
 from reconciler.providers.builtin.catalog import Builtin
 from reconciler.providers.choosing import choose
 from reconciler.providers.install.lock_file import LockFile
+from reconciler.providers.limiter import PluginLimiter
 from reconciler.providers.request import Implementation, LogRecord, ProviderRequest
 from reconciler.providers.traffic import Traffic, is_remote
 from reconciler.providers.usage import usages
 
 if TYPE_CHECKING:
+    from reconciler.providers.plugins.pool import PluginPool
     from reconciler.providers.plugins.service import Plugins
 
 __all__ = ["ProviderHost", "ProviderRequest", "ProviderSet"]
@@ -105,6 +107,8 @@ class ProviderSet:
 
 class ProviderHost:
     def __init__(self, cache_directory: Path) -> None:
+        self.limiter = PluginLimiter()
+        """A worker puts its own here, before it opens any provider."""
         self._cache_directory = cache_directory
         self._parser = ParseCache(cache_directory)
         self._builtins: dict[Path, dict[tuple[Path, ProviderAddress], Builtin]] = {}
@@ -139,6 +143,11 @@ class ProviderHost:
         with self._lock:
             self._builtins.pop(private_directory, None)
 
+    @property
+    def pool(self) -> PluginPool | None:
+        """The plugin processes, once some stack has needed a plugin."""
+        return self._plugins.pool if self._plugins else None
+
     def end_idle(self) -> None:
         """Ends the plugins that have been idle for too long, or are too old."""
         if self._plugins:
@@ -164,5 +173,5 @@ class ProviderHost:
         from reconciler.providers.plugins.service import Plugins
 
         with self._lock:
-            self._plugins = self._plugins or Plugins(self._cache_directory)
+            self._plugins = self._plugins or Plugins(self._cache_directory, self.limiter)
             return self._plugins

@@ -51,6 +51,8 @@ class ProviderRequest(Struct, frozen=True, eq=False):
     read_remote_state: RemoteStateReader | None = None
     replicate: Callable[[], None] = lambda: None
     """Copies the files of the private directory that the stack's next owner needs."""
+    stack: str = ""
+    """The stack's name, by which the daemon accounts for its plugins."""
 
 
 class Implementation(ABC):

@@ -117,6 +117,8 @@ class StackController:
                 self._stacks[status.name].status = status
                 self._scheduler.running[status.name].applying = True
                 self._change(status.name)
+            case events.RunWaiting(name, is_waiting):
+                self._scheduler.running[name].set_waiting(is_waiting, self._clock.monotonic())
             case events.RunEnded(result):
                 self._on_run_ended(result)
             case events.Adopted():

@@ -63,6 +63,13 @@ class RunProgressed(Struct, frozen=True):
     status: StackStatus
 
 
+class RunWaiting(Struct, frozen=True):
+    """A run has started or stopped waiting for memory for its plugins."""
+
+    name: str
+    is_waiting: bool
+
+
 class RunEnded(Struct, frozen=True):
     result: RunResult
 
@@ -105,6 +112,7 @@ Event: TypeAlias = (
     | PausesChanged
     | OrphanForgotten
     | RunProgressed
+    | RunWaiting
     | RunEnded
     | Adopted
     | Released

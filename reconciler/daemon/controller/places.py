@@ -40,6 +40,15 @@ class ActiveRun(Struct, eq=False):
     overran: bool = False
     applying: bool = False
     ending: bool = False
+    time_left: float = 0.0
+    """While it waits for memory, how much time it will have afterwards."""
+
+    def set_waiting(self, is_waiting: bool, now: float) -> None:
+        """The time that a run waits for memory does not count towards an overrun."""
+        if is_waiting:
+            self.time_left, self.overruns_at = self.overruns_at - now, math.inf
+        else:
+            self.overruns_at = now + self.time_left
 
 
 def most_slow_runs(concurrency: int) -> int:

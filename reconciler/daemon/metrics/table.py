@@ -141,6 +141,18 @@ WORKERS = _define(GAUGE, "workers", "", "Worker processes.")
 WORKER_MEMORY = _define(
     GAUGE, "worker_resident_memory_bytes", "", "Resident memory of all worker processes."
 )
+PLUGIN_MEMORY = _define(
+    GAUGE,
+    "plugin_memory_bytes",
+    "",
+    "Memory of all provider plugins, with shared pages split (PSS).",
+)
+PLUGIN_MEMORY_BUDGET = _define(
+    GAUGE, "plugin_memory_budget_bytes", "", "The `plugin_memory` that is in force."
+)
+PLUGIN_MEMORY_WAITING = _define(
+    GAUGE, "plugin_memory_waiting_runs", "", "Runs that wait for room to start a plugin."
+)
 WORKER_LOSSES = _define(
     COUNTER, "worker_losses_total", "", "Worker processes that died or had to be killed."
 )

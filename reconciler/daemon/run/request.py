@@ -58,6 +58,9 @@ class ControllerView(Protocol):
     def publish(self, status: StackStatus) -> None:
         """Shows how the stack stands in the middle of its run."""
 
+    def set_waiting(self, name: str, is_waiting: bool) -> None:
+        """Says that the run has started or stopped waiting for memory for its plugins."""
+
 
 class RunResult(Struct, frozen=True, kw_only=True):
     status: StackStatus

@@ -8,6 +8,7 @@ judges and applies.
 from __future__ import annotations
 
 import time
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -87,7 +88,7 @@ class Run:
         return self._exit(None)
 
     def _plan_and_apply(self, job: Job) -> Planned:
-        with self._services.pool.session(job) as worker:
+        with self._session(job) as worker:
             planned = self._plan(worker, job.revision)
             if planned.change_ids:
                 return planned
@@ -97,6 +98,12 @@ class Run:
             if planned.verdict and self._may_apply(planned, planned.verdict):
                 self._apply(worker, planned)
         return planned
+
+    def _session(self, job: Job) -> AbstractContextManager[WorkerSession]:
+        is_push = self._request.trigger not in (Trigger.START, Trigger.RETRY, Trigger.TIMER)
+        return self._services.pool.session(
+            job, is_push, lambda is_waiting: self._controller.set_waiting(self._name, is_waiting)
+        )
 
     def _settle_causes(self, job: Job, planned: Planned) -> Job:
         now = self._services.clock.now()
@@ -143,16 +150,16 @@ class Run:
         )
 
     def _plan_only(self, job: Job) -> Planned | None:
-        with self._services.pool.session(job) as worker:
-            report = worker.receive(self._settings.plan_timeout)
+        with self._session(job) as worker:
+            report = worker.receive_within(self._settings.plan_timeout)
         if not self._controller.is_current(self._as_started):
             raise RunSuperseded
         return report if isinstance(report, Planned) else None
 
     def _plan(self, worker: WorkerSession, revision: Revision) -> Planned:
         started, limit = time.time(), self._settings.plan_timeout
-        report = worker.receive(limit)
-        self._plan_seconds = self._recorder.phase_ended("plan")
+        report = worker.receive_within(limit)
+        self._plan_seconds = max(0.0, self._recorder.phase_ended("plan") - worker.waited)
         self._has_planned = isinstance(report, Planned)
         self._is_minimal = isinstance(report, Planned) and report.is_minimal
         if report is None:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from reconciler.daemon.controller.effects import StartRun
-from reconciler.daemon.controller.events import RunEnded, RunProgressed, Timer
+from reconciler.daemon.controller.events import RunEnded, RunProgressed, RunWaiting, Timer
 from reconciler.daemon.controller.places import most_runs
 from reconciler.daemon.controller.snapshot import Snapshot
 from reconciler.daemon.run.faults import record_fault
@@ -53,6 +53,9 @@ class RunLauncher:
 
     def publish(self, status: StackStatus) -> None:
         self._loop.post(RunProgressed(status))
+
+    def set_waiting(self, name: str, is_waiting: bool) -> None:
+        self._loop.post(RunWaiting(name, is_waiting))
 
     def _run(self, start: StartRun, poller: SourcePoller, layout: StackLayout) -> None:
         try:

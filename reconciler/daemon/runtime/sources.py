@@ -27,6 +27,7 @@ from reconciler.daemon.stacks.discovery import StackSet, discover_stacks
 from reconciler.daemon.stacks.graph import StackGraph
 from reconciler.daemon.stacks.impact import SourceState
 from reconciler.daemon.stacks.poller import SourcePoller
+from reconciler.daemon.workers.plugin_budget import default_budget
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.sources.base import Revision, SourceError
 
@@ -100,6 +101,9 @@ class SourceTracker:
     def _put_in_force(self, resolved: ResolvedSettings) -> None:
         self.resolved = resolved
         self._loop.post(BudgetChanged(resolved.settings.drift.reads_per_second))
+        self._services.pool.plugin_budget.limit = (
+            resolved.settings.plugin_memory or default_budget()
+        )
         self._services.pool.environment = resolved.worker_environment
         routes = Routes(resolved.forges, resolved.receivers, resolved.settings.public_url)
         self._services.notifier.routes = routes

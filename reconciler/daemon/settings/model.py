@@ -21,6 +21,7 @@ from reconciler.daemon.settings.values import (
     PositiveDuration,
     Secret,
     SettingsSection,
+    Size,
     SourcePath,
     Text,
     duration_text,
@@ -381,6 +382,8 @@ class Settings(SettingsSection):
     """Processes that share the stacks. By default one a core, from 2 to 4. Needs a restart."""
     drift: SharedDriftSettings = SharedDriftSettings()
     """What the drift checks of all stacks share."""
+    plugin_memory: Size | None = None
+    """For all provider plugins together. By default half of the container's limit, or else 1GB."""
     shutdown_grace: Duration = _written("60s")
     """How long running operations get to end after SIGTERM."""
     sources: dict[Name, SourceSettings]

@@ -33,6 +33,7 @@ for editors.
 - `--listen`, `--data-dir`, `--poll` and `--drift-interval` win over the file.
 - A relative path starts at the file's folder, unless its entry says otherwise.
 - A duration has a unit: `500ms`, `15s`, `5m`, `1h30m`, `7d`.
+- A size has a unit too: `800MB`, `1.5GB`, `2Gi`.
 - Only `true`, `false`, `null` and plain decimal numbers have a type. `no`, `0755` and `12:30` are
   text. Anchors and `<<` work.
 - Stacks inherit the daemon's environment, without the variables that hold secrets named here,

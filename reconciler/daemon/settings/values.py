@@ -23,6 +23,8 @@ _UNITS = {"d": 86400, "h": 3600, "ms": 0.001, "m": 60, "s": 1}
 _PART = re.compile(rf"(\d+(?:\.\d+)?)({'|'.join(_UNITS)})")
 _DURATION = f"^(0|({_PART.pattern})+)$"
 _LONGEST_DURATION = 36_500 * _UNITS["d"]
+_SIZE_UNITS = {"M": 10**6, "G": 10**9, "T": 10**12, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+_SIZE = r"^(\d{1,9}(?:\.\d+)?) ?([MGT]i?)B?$"
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 NAME_RULE = "A name has up to 100 letters, digits, dots, dashes and underscores."
 
@@ -39,6 +41,15 @@ def parse_duration(value: object) -> float:
 
 def parse_positive_duration(value: object) -> float:
     return _positive(parse_duration(value))
+
+
+def parse_size(value: object) -> int:
+    """Returns bytes. The units are those of Kubernetes, with or without a final B."""
+    found = re.fullmatch(_SIZE, str(value))
+    size = int(Decimal(found[1]) * _SIZE_UNITS[found[2]]) if found else 0
+    if not size:
+        raise ValueError("Give a size above zero with its unit, such as 800MB, 1.5GB or 2Gi.")
+    return size
 
 
 def duration_text(seconds: float) -> str:
@@ -136,6 +147,11 @@ Duration = Annotated[
     WithJsonSchema({"type": ["string", "integer"], "pattern": _DURATION, "title": "Duration"}),
 ]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+Size = Annotated[
+    int,
+    BeforeValidator(parse_size),
+    WithJsonSchema({"type": "string", "pattern": _SIZE, "title": "Size"}),
+]
 LocalPath = Annotated[Path, AfterValidator(_beside_settings)]
 SourcePath = Annotated[Text, AfterValidator(_inside_source)]
 FileGlob = Annotated[Text, AfterValidator(_from_folder)]

@@ -17,7 +17,15 @@ from queue import SimpleQueue
 
 from msgspec import Struct
 
-from reconciler.daemon.workers.messages import Heartbeat, Job, Report, WorkerCommand
+from reconciler.daemon.workers.messages import (
+    Heartbeat,
+    Job,
+    PluginsChanged,
+    Report,
+    RoomWanted,
+    ToWorker,
+)
+from reconciler.daemon.workers.plugin_budget import PluginBudget
 
 _EXIT_SECONDS = 12.0
 
@@ -33,7 +41,10 @@ class WorkerLost(Struct, frozen=True):
 class WorkerProcess:
     """Writing has its own thread, so that a worker that has stopped reading blocks no caller."""
 
-    def __init__(self, cache_directory: Path, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, cache_directory: Path, environment: Mapping[str, str], budget: PluginBudget
+    ) -> None:
+        self.budget = budget
         self.stacks: set[str] = set()
         self.inboxes: dict[str, SimpleQueue[Report | WorkerLost]] = {}
         """A queue of reports for each run that is under way."""
@@ -54,7 +65,7 @@ class WorkerProcess:
             )
         self._socket = ours
         self._connection = Connection(os.dup(ours.fileno()))
-        self._outbox: SimpleQueue[tuple[str, Job | WorkerCommand] | None] = SimpleQueue()
+        self._outbox: SimpleQueue[tuple[str, ToWorker] | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="worker-writer", daemon=True)
         self._reader = threading.Thread(target=self._read, name="worker-reader", daemon=True)
         self._writer.start()
@@ -74,7 +85,7 @@ class WorkerProcess:
         """For how long a worker that has started, and has work, has said nothing."""
         return time.monotonic() - self._heard_at if self._heard_at and self.inboxes else 0.0
 
-    def send(self, name: str, message: Job | WorkerCommand) -> None:
+    def send(self, name: str, message: ToWorker) -> None:
         self._outbox.put((name, message))
 
     def close(self) -> None:
@@ -110,9 +121,14 @@ class WorkerProcess:
                 self._heard_at = time.monotonic()
                 if isinstance(report, Heartbeat):
                     self.cpu_seconds = report.cpu_seconds
+                elif isinstance(report, PluginsChanged):
+                    self.budget.report(self, report.plugins)
+                elif isinstance(report, RoomWanted):
+                    self.budget.ask(self, name, report)
                 elif inbox := self.inboxes.get(name):
                     inbox.put(report)
         self._process.wait()
+        self.budget.report(self, ())
         self.crashed = not self._closing or self._process.returncode != 0
         self.alive = False
         inboxes = list(self.inboxes.values())

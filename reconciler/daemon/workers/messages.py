@@ -19,6 +19,7 @@ from reconciler.daemon.stack_status import HoldStatus, StateSummary, Usage
 from reconciler.daemon.views import DriftView, TimelineEntry
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.policy.model import DuplicateEvidence, Verdict
+from reconciler.providers.limiter import PluginStatus
 from reconciler.sources.base import Revision
 
 
@@ -167,4 +168,27 @@ class Heartbeat(Struct, frozen=True):
     """What each stack's run has used so far."""
 
 
+class PluginsChanged(Struct, frozen=True):
+    plugins: tuple[PluginStatus, ...]
+    """All that the worker has."""
+
+
+class RoomWanted(Struct, frozen=True):
+    """A run has to start a plugin process, and waits for `RoomGranted` with the same ticket."""
+
+    ticket: int
+    provider: str
+
+
+class RoomGranted(Struct, frozen=True):
+    ticket: int
+
+
+class EndPlugin(Struct, frozen=True):
+    """Tells a worker to end an idle plugin process, whose memory is needed."""
+
+    pid: int
+
+
+ToWorker: TypeAlias = Job | WorkerCommand | RoomGranted | EndPlugin
 Report: TypeAlias = Planned | Progress | Applied | Failed

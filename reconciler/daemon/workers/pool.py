@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,6 +24,7 @@ import structlog
 
 from reconciler.daemon.workers.handle import WorkerProcess
 from reconciler.daemon.workers.messages import Job, WorkerCommand
+from reconciler.daemon.workers.plugin_budget import PluginBudget
 from reconciler.daemon.workers.session import WorkerSession
 
 _HEAVY_CPU_SECONDS = 4.0
@@ -38,6 +39,7 @@ class Pool:
     def __init__(self, size: int, cache_directory: Path, environment: Mapping[str, str]) -> None:
         """There are up to `size` workers for ordinary stacks, and as many for heavy ones."""
         self.environment = environment
+        self.plugin_budget = PluginBudget(time.monotonic)
         self._size = size
         self._cache_directory = cache_directory
         self._lock = threading.RLock()
@@ -59,10 +61,15 @@ class Pool:
                 self._light_lane.append(self._spawn())
 
     @contextmanager
-    def session(self, job: Job) -> Iterator[WorkerSession]:
+    def session(
+        self, job: Job, is_push: bool, on_wait: Callable[[bool], None]
+    ) -> Iterator[WorkerSession]:
+        """`on_wait` is told when the run starts and stops waiting for memory for its plugins."""
         name = job.spec.name
         with self._lock:
-            session = self._sessions[name] = WorkerSession(name, self._worker_for(name), job)
+            worker = self._worker_for(name)
+            self.plugin_budget.begin(name, worker, is_push, on_wait)
+            session = self._sessions[name] = WorkerSession(name, worker, job)
         try:
             yield session
         finally:
@@ -71,6 +78,7 @@ class Pool:
                 session.receive(_SILENT_SECONDS)
             elif session.is_planning:
                 self._abort_plan(session)
+            self.plugin_budget.end(name)
             with self._lock:
                 self._conclude(session)
 
@@ -93,10 +101,12 @@ class Pool:
         with self._lock:
             self._suspects.discard(name)
             self._heavy.discard(name)
+            self.plugin_budget.forget(name)
             self._move_out(name)
 
     def supervise(self) -> None:
         """To be called about once a second."""
+        self.plugin_budget.review()
         with self._lock:
             for worker in self._workers:
                 used = worker.cpu_seconds
@@ -208,5 +218,7 @@ class Pool:
                 worker.close()
 
     def _spawn(self) -> WorkerProcess:
-        self._workers.append(WorkerProcess(self._cache_directory, self.environment))
+        self._workers.append(
+            WorkerProcess(self._cache_directory, self.environment, self.plugin_budget)
+        )
         return self._workers[-1]

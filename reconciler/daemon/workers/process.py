@@ -17,13 +17,19 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from reconciler.daemon.workers.limiter import WorkerLimiter
 from reconciler.daemon.workers.messages import (
     Applied,
+    EndPlugin,
     Failed,
     Heartbeat,
     Job,
+    PluginsChanged,
     Progress,
     Report,
+    RoomGranted,
+    RoomWanted,
+    ToWorker,
     WorkerCommand,
 )
 from reconciler.daemon.workers.runner import Runner
@@ -44,6 +50,7 @@ class Worker:
     def __init__(self, connection: Connection, providers: ProviderHost) -> None:
         self._connection = connection
         self._providers = providers
+        self._limiter = providers.limiter = WorkerLimiter(self._send)
         self._runners: dict[str, Runner] = {}
         self._running: dict[str, tuple[Runner, int, float]] = {}
         """Each run's runner and thread, and the CPU time that the thread had used before."""
@@ -57,12 +64,17 @@ class Worker:
                 self._receive(*self._connection.recv())
         self._end()
 
-    def _receive(self, name: str, message: Job | WorkerCommand) -> None:
+    def _receive(self, name: str, message: ToWorker) -> None:
         if isinstance(message, Job):
             runner = self._runners.get(name) or Runner(self._providers)
             self._runners[name] = runner
             runner.expect_job()
             self._threads.submit(self._run, name, runner, message)
+        elif isinstance(message, RoomGranted):
+            self._limiter.grant(message.ticket)
+        elif isinstance(message, EndPlugin):
+            if pool := self._providers.pool:
+                self._threads.submit(pool.evict, message.pid)
         elif message is WorkerCommand.FORGET and name in self._runners:
             self._threads.submit(self._forget, name, self._runners.pop(name))
         elif name in self._runners:
@@ -75,6 +87,8 @@ class Worker:
             if len(self._running) == 1:
                 self._lock.notify_all()
         report = runner.run(job, lambda report: self._send(name, report))
+        if pool := self._providers.pool:
+            pool.end_run(name)
         if isinstance(report, Failed) and time.thread_time() - started > _HEAVY_SECONDS:
             garbage.collect()  # What it was refused for may be hundreds of megabytes.
         with self._lock:
@@ -92,8 +106,10 @@ class Worker:
         while self._running.get(name, (None,))[0] is runner:
             time.sleep(_BATCH_SECONDS)
         runner.close()
+        if pool := self._providers.pool:
+            pool.forget(name)
 
-    def _send(self, name: str, report: Report | Heartbeat) -> None:
+    def _send(self, name: str, report: Report | Heartbeat | PluginsChanged | RoomWanted) -> None:
         with self._lock, suppress(OSError):
             self._connection.send((name, report))
 
@@ -112,6 +128,8 @@ class Worker:
                         self._send(name, Progress(entries))
                 if used:
                     self._send("", Heartbeat(used))
+            if pool := self._providers.pool:
+                pool.report()
             if time.monotonic() - tidied > _IDLE_SECONDS:
                 tidied = time.monotonic()
                 self._threads.submit(self._providers.end_idle)

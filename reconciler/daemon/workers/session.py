@@ -20,6 +20,7 @@ from reconciler.daemon.workers.messages import (
 
 _ABORT_SECONDS = 30.0
 """How long an apply that is being ended gets to save what it has done."""
+_SHORTEST_EXTENSION_SECONDS = 0.25
 
 
 class WorkerSession:
@@ -44,11 +45,23 @@ class WorkerSession:
         self._last, self._planned = report, True
         return report
 
+    @property
+    def waited(self) -> float:
+        """For how many seconds the run has waited for memory for its plugins."""
+        return self.worker.budget.waited(self.name)
+
+    def receive_within(self, limit: float) -> Report | WorkerLost | None:
+        """Like `receive`, but the time that the run waits for memory does not count."""
+        counted = self.waited
+        while (report := self.receive(limit)) is None and (waited := self.waited) > counted:
+            limit, counted = max(waited - counted, _SHORTEST_EXTENSION_SECONDS), waited
+        return report
+
     def follow_apply(
         self, on_progress: Callable[[list[TimelineEntry]], None], silence: float
     ) -> Report | WorkerLost:
         """Returns the last report. An apply that reports nothing for `silence` seconds is ended."""
-        while isinstance(report := self.receive(silence), Progress):
+        while isinstance(report := self.receive_within(silence), Progress):
             on_progress(report.entries)
         if report is not None:
             return report

@@ -38,12 +38,17 @@ class PluginProcesses(Implementation):
     """Finds or starts the process for each configuration. `Plugin` adds the clients."""
 
     def __init__(
-        self, launch: LaunchConfig, pool: PluginPool, cache: SchemaCache, warnings: list[Diagnostic]
+        self,
+        stack: str,
+        launch: LaunchConfig,
+        pool: PluginPool,
+        cache: SchemaCache,
+        warnings: list[Diagnostic],
     ) -> None:
         self.package = launch.package
         self.warnings = warnings
         self.throttled = False
-        self._launch, self._pool, self._cache = launch, pool, cache
+        self._stack, self._launch, self._pool, self._cache = stack, launch, pool, cache
         self._borrowed: list[PooledProcess] = []
         self._ready: dict[Binding, PooledProcess] = {}
         self._configuring: defaultdict[Binding, Lock] = defaultdict(Lock)
@@ -72,6 +77,7 @@ class PluginProcesses(Implementation):
         files = stamp_named_files(self.package.address.type, config, dict(environment), directory)
         binding = Binding(PluginConfig(encoded, files), self._generation)
         self._retire(lambda old: old.encoded == encoded and old.files != files)
+        self._pool.note_use(self._stack, self._launch, binding.config)
         self.pooled(binding)
         return binding
 
@@ -127,9 +133,15 @@ class PluginProcesses(Implementation):
         self._borrowed.append(pooled)
         return pooled
 
+    def _take(self, wanted: Callable[[PooledProcess], bool]) -> PooledProcess | None:
+        return self._pool.take(self._stack, self._launch, wanted)
+
+    def _start(self) -> PooledProcess:
+        return self._pool.start(self._stack, self._launch, self._stopped)
+
     def _take_warm(self, config: PluginConfig) -> PooledProcess | None:
         with self._lock:
-            warm = self._pool.take(self._launch, lambda pooled: pooled.config == config)
+            warm = self._take(lambda pooled: pooled.config == config)
             return self._borrow(warm) if warm else None
 
     def _retire(self, outdated: Callable[[PluginConfig], bool]) -> None:
@@ -137,7 +149,7 @@ class PluginProcesses(Implementation):
             return pooled.config is not None and outdated(pooled.config)
 
         with self._lock:
-            self._pool.retire(self._launch, matches)
+            self._pool.retire(lambda pooled: pooled.launch == self._launch and matches(pooled))
             for pooled in filter(matches, self._borrowed):
                 pooled.retired = True
 
@@ -146,8 +158,8 @@ class PluginProcesses(Implementation):
             return pooled
         if self._borrowed:
             return self._borrowed[-1]
-        warm = self._pool.take(self._launch, lambda pooled: True)
-        return self._borrow(warm or self._pool.start(self._launch))
+        warm = self._take(lambda pooled: True)
+        return self._borrow(warm or self._start())
 
     def _fetch_schemas(self) -> EncodedSchemas:
         pooled = self._any()
@@ -181,8 +193,8 @@ class PluginProcesses(Implementation):
             if spare:
                 spare.config = config
         if spare is None:
-            spare = self._pool.take(self._launch, lambda pooled: pooled.config is None)
-            spare = spare or self._pool.start(self._launch)
+            spare = self._take(lambda pooled: pooled.config is None)
+            spare = spare or self._start()
             spare.config = config
             self._borrow(spare)
         try:

@@ -3,25 +3,28 @@
 A run has its processes to itself. It gets a warm one only if the binary, directory, environment,
 configuration and the files that those name are all the same. A process that failed, was told to
 stop, or has reached its maximum age is ended and never reused. The age bounds how long a
-provider's own caches can hide drift.
+provider's own caches can hide drift. How many processes there may be is up to the limiter.
 """
 
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from reconciler.language.diagnostics import Diagnostic
+from reconciler.language.addresses import ProviderAddress
+from reconciler.language.diagnostics import Diagnostic, error
 from reconciler.providers.install.packages import Package
+from reconciler.providers.limiter import PluginLimiter, PluginStatus
 from reconciler.providers.named_files import FileStamps
 from reconciler.providers.plugins.process import Process
+from reconciler.providers.plugins.turnover import ConfigTurnover
 
-MAX_IDLE_PROCESSES = 16
 MAX_IDLE_SECONDS = 300
 MAX_AGE_SECONDS = 600
 
@@ -42,6 +45,7 @@ class PluginConfig(NamedTuple):
 
 
 class PooledProcess(Struct, eq=False):
+    stack: str
     launch: LaunchConfig
     process: Process
     started: float
@@ -58,38 +62,55 @@ class PooledProcess(Struct, eq=False):
     retired: bool = False
     """Must not be reused. It is ended as soon as it is idle."""
 
+    def status(self, idle: bool) -> PluginStatus:
+        process, provider = self.process, str(self.launch.package.address)
+        return PluginStatus(
+            process.pid, provider, self.stack, idle, self.retired, process.active_at
+        )
+
 
 class PluginPool:
-    def __init__(self) -> None:
+    def __init__(self, limiter: PluginLimiter) -> None:
+        self._limiter = limiter
         self._idle: list[PooledProcess] = []
         """The process that has been idle longest comes first."""
         self._lent: set[PooledProcess] = set()
-        self._lock = Lock()
+        self._ending: set[PooledProcess] = set()
+        self._turnover: dict[str, defaultdict[ProviderAddress, ConfigTurnover]] = {}
+        self._reported: list[PluginStatus] = []
+        self._lock, self._reporting = Lock(), Lock()
 
     def take(
-        self, launch: LaunchConfig, wanted: Callable[[PooledProcess], bool]
+        self, stack: str, launch: LaunchConfig, wanted: Callable[[PooledProcess], bool]
     ) -> PooledProcess | None:
         self.end_idle()
         with self._lock:
             for pooled in reversed(self._idle):
-                if pooled.launch == launch and wanted(pooled):
+                if pooled.launch == launch and not pooled.retired and wanted(pooled):
                     self._idle.remove(pooled)
                     self._lent.add(pooled)
+                    pooled.stack = stack
                     return pooled
         return None
 
-    def retire(self, launch: LaunchConfig, outdated: Callable[[PooledProcess], bool]) -> None:
-        """Keeps the matching idle processes from being reused."""
+    def retire(self, outdated: Callable[[PooledProcess], bool]) -> None:
+        """Keeps the matching processes from being reused, if they are idle."""
         with self._lock:
-            for pooled in self._idle:
-                if pooled.launch == launch and outdated(pooled):
-                    pooled.retired = True
+            for pooled in filter(outdated, self._idle):
+                pooled.retired = True
 
-    def start(self, launch: LaunchConfig) -> PooledProcess:
+    def start(self, stack: str, launch: LaunchConfig, cancelled: Event) -> PooledProcess:
+        """Waits until the limiter has room for another process."""
+        self.report()
+        self._limiter.wait_for_room(stack, str(launch.package.address), cancelled)
+        if cancelled.is_set():
+            detail = f"The run was ended before {launch.package.address} could start."
+            raise error("Provider was not started", detail)
         process = Process(launch.package, launch.directory, dict(launch.environment))
-        pooled = PooledProcess(launch, process, time.monotonic())
+        pooled = PooledProcess(stack, launch, process, time.monotonic())
         with self._lock:
             self._lent.add(pooled)
+        self.report()
         return pooled
 
     def give_back(self, processes: Sequence[PooledProcess]) -> None:
@@ -98,12 +119,41 @@ class PluginPool:
                 self._lent.remove(pooled)
                 pooled.idle_since, pooled.warm = time.monotonic(), pooled.config is not None
                 self._idle.append(pooled)
+        self.report()
+        self.end_idle()
+
+    def note_use(self, stack: str, launch: LaunchConfig, config: PluginConfig) -> None:
+        with self._lock:
+            providers = self._turnover.setdefault(stack, defaultdict(ConfigTurnover))
+            providers[launch.package.address].used.add(hash((launch, config)))
+
+    def end_run(self, stack: str) -> None:
+        """Ends the processes whose configurations the stack will not use again."""
+        with self._lock:
+            providers = self._turnover.get(stack, {}).values()
+            outdated = {config for turnover in providers for config in turnover.end_run()}
+        if outdated:
+            self.retire(lambda pooled: hash((pooled.launch, pooled.config)) in outdated)
+            self.end_idle()
+
+    def forget(self, stack: str) -> None:
+        with self._lock:
+            self._turnover.pop(stack, None)
+        self.retire(lambda pooled: pooled.stack == stack)
+        self.end_idle()
+
+    def evict(self, pid: int) -> None:
+        """Ends that process now, or else when the run that has just taken it gives it back."""
+        with self._lock:
+            for pooled in (*self._idle, *self._lent):
+                if pooled.process.pid == pid:
+                    pooled.retired = True
         self.end_idle()
 
     def end_idle(self) -> None:
         now = time.monotonic()
         with self._lock:
-            usable = [
+            kept = [
                 pooled
                 for pooled in self._idle
                 if not pooled.retired
@@ -111,11 +161,25 @@ class PluginPool:
                 and now - pooled.started < MAX_AGE_SECONDS
                 and now - pooled.idle_since < MAX_IDLE_SECONDS
             ]
-            kept = usable[-MAX_IDLE_PROCESSES:]
-            ended = [pooled for pooled in self._idle if pooled not in kept]
+            ended = set(self._idle).difference(kept)
             self._idle = kept
+            self._ending |= ended
         for pooled in ended:
+            pooled.retired = True
             pooled.process.end()
+            with self._lock:
+                self._ending.remove(pooled)
+            self.report()
+
+    def report(self) -> None:
+        """Tells the limiter of the processes, if anything has changed."""
+        with self._reporting:
+            with self._lock:
+                everything = (*self._idle, *self._lent, *self._ending)
+                statuses = [pooled.status(idle=pooled not in self._lent) for pooled in everything]
+            if statuses != self._reported:
+                self._reported = statuses
+                self._limiter.report(statuses)
 
     def close(self) -> None:
         with self._lock:

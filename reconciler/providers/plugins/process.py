@@ -7,6 +7,7 @@ import select
 import shutil
 import subprocess
 import tempfile
+import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -76,6 +77,9 @@ class Process:
             self.kill()
             self.end()
             raise
+        self.pid = self._child.pid
+        self.active_at = time.monotonic()
+        """When it started, or last ended a call."""
 
     @property
     def alive(self) -> bool:
@@ -96,6 +100,8 @@ class Process:
         except (DecodeError, ValueError) as failure:
             # gRPC raises the second for a channel that another thread has closed.
             raise self._lost(f"during {rpc.name}", str(failure)) from None
+        finally:
+            self.active_at = time.monotonic()
 
     def stop(self) -> None:
         """Asks running calls to end early, without waiting."""

@@ -9,6 +9,7 @@ from reconciler.language.diagnostics import Diagnostic
 from reconciler.providers.install.installer import ProviderInstaller
 from reconciler.providers.install.lock_file import LockFile
 from reconciler.providers.install.packages import ProviderStore
+from reconciler.providers.limiter import PluginLimiter
 from reconciler.providers.plugins.client import Plugin
 from reconciler.providers.plugins.pool import LaunchConfig, PluginPool
 from reconciler.providers.plugins.schemas import SchemaCache
@@ -17,8 +18,8 @@ from reconciler.providers.usage import ProviderUsage
 
 
 class Plugins:
-    def __init__(self, cache_directory: Path) -> None:
-        self.pool = PluginPool()
+    def __init__(self, cache_directory: Path, limiter: PluginLimiter) -> None:
+        self.pool = PluginPool(limiter)
         self._store = ProviderStore(cache_directory / "providers")
         self._schemas = SchemaCache(cache_directory / "providers" / "schemas")
 
@@ -32,4 +33,6 @@ class Plugins:
         packages = ProviderInstaller(request, lock_file, self._store, warnings).install(wanted)
         environment = frozenset(request.environment.items())
         launches = [LaunchConfig(package, request.directory, environment) for package in packages]
-        return [Plugin(launch, self.pool, self._schemas, warnings) for launch in launches]
+        return [
+            Plugin(request.stack, launch, self.pool, self._schemas, warnings) for launch in launches
+        ]

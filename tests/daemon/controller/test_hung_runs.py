@@ -149,3 +149,17 @@ def test_a_stack_is_overdue_once_it_has_missed_a_whole_check(world):
     assert overdue() == {"hung": "Drift checks are overdue"}
     world.finish("hung")
     assert overdue() == {}
+
+
+def test_the_wait_for_memory_does_not_count_towards_an_overrun(tmp_path):
+    world = World(tmp_path, concurrency=1).start(a=CHECKED, b={})
+    while not world.runs:
+        world.wait(0.1)
+    world.commit("b/main.tf")
+    world.send(events.RunWaiting("a", True))
+    world.wait(100)
+    world.send(events.RunWaiting("a", False))
+    world.wait(1.5)
+    assert list(world.running) == ["a"]
+    world.wait(1)
+    assert list(world.running) == ["a", "b"]

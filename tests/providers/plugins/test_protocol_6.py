@@ -232,9 +232,9 @@ def test_one_process_serves_schema_validation_and_configuration(start, site, hos
     assert (site.directory / "starts").read_text() == "\n"
 
 
-def test_idle_processes_are_bounded_and_ended(start, host, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_IDLE_PROCESSES", 1)
+def test_idle_processes_are_ended(start, host, monkeypatch):
     first, second = pid_of_run(start), pid_of_run(start, cache=False)
+    host.pool.evict(first)
     assert (is_running(first), is_running(second)) == (False, True)
     monkeypatch.setattr(pool, "MAX_IDLE_SECONDS", 0)
     host.end_idle()

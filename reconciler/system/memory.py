@@ -1,0 +1,51 @@
+"""Measures the memory of processes, and finds the limit that this one runs under."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+_NO_LIMIT = 2**60
+"""Version 1 of control groups writes a number above this where there is no limit."""
+
+
+def proportional_bytes(pid: int) -> int | None:
+    """Returns the PSS of a process and its descendants, or None if the system does not tell."""
+    folder = Path(f"/proc/{pid}")
+    total = _own_bytes(folder)
+    if total is None:
+        return None
+    with suppress(OSError):
+        for listing in folder.glob("task/*/children"):
+            with suppress(OSError):
+                children = map(int, listing.read_text().split())
+                total += sum(proportional_bytes(child) or 0 for child in children)
+    return total
+
+
+def _own_bytes(folder: Path) -> int | None:
+    with suppress(OSError, IndexError):
+        return int((folder / "smaps_rollup").read_text().split("\nPss:")[1].split()[0]) * 1024
+    with suppress(OSError):  # Sandboxes such as gVisor give only the resident size.
+        return int((folder / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return None
+
+
+def container_limit(root: Path = Path("/")) -> int | None:
+    """Returns the lowest memory limit of this process's control group and of those above it."""
+    files, groups = [], root / "sys/fs/cgroup"
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = PurePosixPath(path.lstrip("/"))
+            for group in (own, *own.parents):
+                if not controllers:
+                    files.append(groups / group / "memory.max")
+                elif "memory" in controllers.split(","):
+                    files.append(groups / "memory" / group / "memory.limit_in_bytes")
+    limits = []
+    for file in files:
+        with suppress(OSError, ValueError):  # Version 2 writes "max" where there is no limit.
+            limits.append(int(file.read_text()))
+    return min((limit for limit in limits if limit < _NO_LIMIT), default=None)
