@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reconciler.engine.plan import Cause
 
@@ -154,4 +154,14 @@ class Verdict(Struct, frozen=True):
 
     @property
     def explanation(self) -> str:
-        return "\n".join(map(str, self.findings))
+        """Findings that are about the same objects share one list of them."""
+        texts, last_list = [], None
+        for finding in self.findings:
+            why, _, listing = finding.message.partition(":\n")
+            if listing and (listing, finding.addresses) == last_list:
+                same = "the same object" if len(finding.addresses) == 1 else "the same objects"
+                texts.append(str(structs.replace(finding, message=f"{why}: {same}.")))
+            else:
+                texts.append(str(finding))
+                last_list = (listing, finding.addresses) if listing else last_list
+        return "\n".join(texts)

@@ -109,6 +109,15 @@ def test_a_protected_block_that_is_gone(bench):
     assert bench.causes(changes, trailers=("null_resource.*",)) == []
 
 
+def test_findings_about_the_same_objects_share_one_list(bench):
+    changes = [bench.change("delete", f"aws_db.a[{n}]") for n in range(12)]
+    text = bench.judge(changes).explanation
+    assert text.count("delete aws_db.a[7]") == 1 and "max_destroy is 10: the same objects." in text
+    # Here the guard counts an object more than the default holds, so it has a list of its own.
+    text = bench.judge([*changes, bench.change("delete", "null_resource.b")]).explanation
+    assert "delete null_resource.b" in text
+
+
 def test_renames(bench):
     def rename(old, new, name="x", new_name="x", command="stop", new_command=None):
         before, after = (

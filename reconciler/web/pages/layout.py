@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-BOX_WIDTH, BOX_HEIGHT = 184, 44
-_COLUMN, _GAP, _LANE, _MARGIN = BOX_WIDTH + 48, 12, 2, 10
+BOX_HEIGHT = 44
+_COLUMN_GAP, _GAP, _LANE, _MARGIN = 48, 12, 2, 10
 _SWEEPS = 4
 _Place: TypeAlias = tuple[str, int]
 """A block and a column. In a later column, it stands for the lane of the block's lines."""
@@ -35,7 +35,7 @@ class Diagram(Struct, frozen=True):
     """The dependencies, as SVG paths."""
 
 
-def lay_out(needs: Mapping[str, Sequence[str]]) -> Diagram:
+def lay_out(needs: Mapping[str, Sequence[str]], box_width: int) -> Diagram:
     """Places the blocks. Each block in `needs` must come after those that it needs."""
     column = _columns(needs)
     hops = dict.fromkeys(
@@ -51,13 +51,14 @@ def lay_out(needs: Mapping[str, Sequence[str]]) -> Diagram:
         columns[place[1]].append(place)
     heights = {p: BOX_HEIGHT if column[p[0]] == p[1] else _LANE for ps in columns for p in ps}
     middle, height = _untangle(columns, list(hops), heights)
-    boxes = [Box(b, _left(column[b]), middle[b, column[b]] - BOX_HEIGHT // 2) for b in needs]
+    left = [_MARGIN + at * (box_width + _COLUMN_GAP) for at in range(len(columns))]
+    boxes = [Box(b, left[column[b]], middle[b, column[b]] - BOX_HEIGHT // 2) for b in needs]
     lines = []
     for start, end in hops:
-        x0, x1, y0, y1 = _left(start[1]) + BOX_WIDTH, _left(end[1]), middle[start], middle[end]
-        bend, onward = (x0 + x1) // 2, f"h{BOX_WIDTH}" if heights[end] == _LANE else ""
+        x0, x1, y0, y1 = left[start[1]] + box_width, left[end[1]], middle[start], middle[end]
+        bend, onward = (x0 + x1) // 2, f"h{box_width}" if heights[end] == _LANE else ""
         lines.append(f"M{x0} {y0}C{bend} {y0} {bend} {y1} {x1} {y1}{onward}")
-    return Diagram(_left(len(columns) - 1) + BOX_WIDTH + _MARGIN, height, boxes, lines)
+    return Diagram(left[-1] + box_width + _MARGIN, height, boxes, lines)
 
 
 def _columns(needs: Mapping[str, Sequence[str]]) -> dict[str, int]:
@@ -103,7 +104,3 @@ def _untangle(
         for at in reversed(range(len(columns))):
             settle(at, after)
     return middle, max(needed) + 2 * _MARGIN
-
-
-def _left(column: int) -> int:
-    return _MARGIN + column * _COLUMN

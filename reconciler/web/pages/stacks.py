@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from operator import attrgetter
@@ -13,10 +12,11 @@ from fastapi.responses import RedirectResponse
 
 from reconciler.daemon.control import RefusedError
 from reconciler.daemon.status import Phase
-from reconciler.daemon.views import ChangeView, PlanView, ResourceView, StackDetail, StackSummary
+from reconciler.daemon.views import ChangeView, PlanView, ResourceView, StackSummary
 from reconciler.web.access import Visitor, operator_name, visitor
 from reconciler.web.pages.graph import graph_of
-from reconciler.web.pages.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
+from reconciler.web.pages.labels import block_marks, key_of, labels_of, object_marks
+from reconciler.web.pages.layout import BOX_HEIGHT, lay_out
 from reconciler.web.pages.listing import Listing, link
 from reconciler.web.pages.login import form_of
 from reconciler.web.pages.rendering import page
@@ -63,10 +63,12 @@ def stack_page(request: Request, daemon: Daemon, name: str) -> Response:
         return RedirectResponse(f"?{urlencode(query)}", 303, PRIVATE)
     stack, plan, resources = detail.summary, review.plan, detail.resources
     runs = daemon.history(name, _RECENT_RUNS + 1)
-    graph, marks = graph_of(resources, query.get("focus", "")), _marks(detail, review.plan)
+    graph = graph_of(resources, query.get("focus", ""))
+    labels, marks = labels_of(graph, resources), object_marks(resources, detail.drift, plan)
+    box_width = max((label.width for label in labels.values()), default=0)
 
     def mark(resource: ResourceView) -> str:
-        return marks.get(resource.address, "")
+        return marks.get(key_of(resource), "")
 
     values = {
         "stack": stack,
@@ -80,12 +82,12 @@ def stack_page(request: Request, daemon: Daemon, name: str) -> Response:
             "drift", query, detail.drift, text=_address, kind=attrgetter("kind"), size=25
         ),
         "resources": Listing("resources", query, resources, text=_address, kind=mark, size=25),
-        "marks": marks,
-        "block_marks": {item.block: mark(item) for item in resources if item.address in marks},
-        "instances": Counter(item.block for item in resources),
+        "mark_of": mark,
+        "block_marks": block_marks(resources, marks),
+        "labels": labels,
         "graph": graph,
-        "picture": lay_out(graph.needs) if graph.needs else None,
-        "box": (BOX_WIDTH, BOX_HEIGHT),
+        "picture": lay_out(graph.needs, box_width) if graph.needs else None,
+        "box": (box_width, BOX_HEIGHT),
         "runs": runs[:_RECENT_RUNS],
         "has_older_runs": len(runs) > _RECENT_RUNS,
     }
@@ -134,16 +136,6 @@ def changes_of(plan: PlanView, query: Mapping[str, str]) -> Listing[ChangeView]:
     """Lists a plan's changes, destroys first, so that none is hidden on a later page."""
     changes = sorted(plan.changes, key=lambda change: ACTIONS.index(change.action))
     return Listing("plan", query, changes, text=_address, kind=attrgetter("action"), size=50)
-
-
-def _marks(detail: StackDetail, plan: PlanView | None) -> dict[str, str]:
-    """Gives the most important label of each object, by its address."""
-    changes = plan.changes if plan else ()
-    return {
-        **{change.address: change.action for change in changes},
-        **{drift.address: "drifted" for drift in detail.drift},
-        **{resource.address: "tainted" for resource in detail.resources if resource.tainted},
-    }
 
 
 def _about(stack: StackSummary) -> str:

@@ -222,6 +222,14 @@ def test_users_text_stays_text_and_secrets_stay_hidden_on_a_phone_too(page, site
     assert MARKUP in whole.text() and "horse" not in whole.text()
 
 
+def test_a_hold_gives_its_trailer_exactly(page, site):
+    name = site.push("auto/quoted", job("q", more='for_each = toset(["a`b`  c"])'), "synced")
+    site.push("auto/quoted", "# Nothing is left.", "held")
+    page.goto(f"/stacks/{name}")
+    address, shown = 'terraform_data.q["a`b`  c"]', page.locator("#reason").inner_text()
+    assert f"Reconciler-Allow-Destroy: quoted:{address}" in shown
+
+
 def test_a_page_says_when_the_daemon_does_not_answer(page):
     page.context.set_offline(True)
     page.get_by_role("searchbox").fill("calm")

@@ -44,7 +44,7 @@ def test_only_implied_lines_are_left_out(seed):
 @pytest.mark.parametrize("seed", range(30))
 def test_boxes_do_not_overlap_and_stand_right_of_what_they_need(seed):
     drawn = graph_of(resources(random_needs(seed)), "t.b1" if seed % 3 == 0 else "")
-    picture = lay_out(drawn.needs)
+    picture = lay_out(drawn.needs, 184)
     boxes = {box.block: box for box in picture.boxes}
     assert boxes.keys() == drawn.needs.keys() and len(boxes) <= graph.WHOLE_BLOCKS
     assert all(0 <= box.y <= picture.height - BOX_HEIGHT for box in picture.boxes)
@@ -65,4 +65,4 @@ def test_a_long_chain_is_drawn_around_the_chosen_block():
 
 def test_a_cycle_or_a_missing_block_in_an_old_state_is_still_drawn():
     drawn = graph_of(resources({"t.a": ["t.b", "t.gone", "t.a"], "t.b": ["t.a"]}))
-    assert len(lay_out(drawn.needs).lines) == 1
+    assert len(lay_out(drawn.needs, 184).lines) == 1
