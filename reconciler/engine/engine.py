@@ -1,9 +1,8 @@
-"""The engine of one stack, as the command line and the daemon both use it.
+"""The operations on one stack, as the command line and the daemon both use them.
 
-It lives for as long as its stack does, and keeps what makes the next run quick: parsed files, the
-graph, decoded objects and evaluated values. None of that changes a result. It also keeps what the
-providers last said, which only a plan with a minimal refresh relies on. A method imports what only
-it needs, so that the `plan` command does not pay for applying, saved plans or causes.
+Between plans the engine keeps what the providers last said, which only a plan with a minimal
+refresh relies on. A method imports what only it needs, so that the `plan` command does not pay for
+applying, saved plans or causes.
 """
 
 from __future__ import annotations
@@ -14,25 +13,20 @@ from datetime import datetime
 from functools import partial
 from itertools import count
 from pathlib import Path
-from threading import Event, Timer
 from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from reconciler.configuration.inputs import remaining_values, root_values
-from reconciler.configuration.loader import Loader, NoConfigurationError
+from reconciler.configuration.loader import NoConfigurationError
 from reconciler.configuration.model import Configuration
 from reconciler.engine import inspection
 from reconciler.engine.backend import (
-    Storage,
     migrate_workspace,
-    read_remote_outputs,
     remember_partial_configuration,
 )
 from reconciler.engine.events import Observer
-from reconciler.engine.graph.graph import Graph
 from reconciler.engine.last_configuration import LastConfiguration
-from reconciler.engine.leases import Leases
+from reconciler.engine.loaded_stack import LoadedStack
 from reconciler.engine.named_paths import SourcePaths
 from reconciler.engine.plan import ApplyResult, Change, Plan, PlanMode, PlanOptions
 from reconciler.engine.planning.assembly import assemble
@@ -42,18 +36,15 @@ from reconciler.engine.planning.observations import Observations
 from reconciler.engine.planning.planner import Planner, StaleDraftError
 from reconciler.engine.planning.refresh import Refresh
 from reconciler.engine.planning.validation import Validator
-from reconciler.engine.provider_log import write_provider_log
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.clock import RevisionClock, RevisionIdentity, clock_for_apply
 from reconciler.engine.walk.context import Context, EngineCache
-from reconciler.engine.walk.state_index import StateIndex, stored_types
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ProviderAddress
-from reconciler.language.diagnostics import Diagnostic, DiagnosticError, SourceFile, checked, error
-from reconciler.language.scope import EvalEnvironment
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, checked, error
 from reconciler.language.types import DYNAMIC
 from reconciler.language.values import UNKNOWN, Unknown, Value, unmark
-from reconciler.providers.host import ProviderHost, ProviderRequest, ProviderSet
+from reconciler.providers.host import ProviderHost
 from reconciler.providers.request import Progress
 from reconciler.providers.traffic import Traffic
 from reconciler.state.encryption.codec import Codec
@@ -65,45 +56,24 @@ if TYPE_CHECKING:
 
 _NO_STATE = Snapshot(State(), Records(), "")
 _DEFAULT_OPTIONS = PlanOptions()
-_SECONDS_FOR_PLUGINS_TO_STOP = 5
 _MINIMAL_DRAFTS = 3
 """If this many drafts each find that an object has changed outside, everything is read."""
-_SECONDS_UNTIL_LEASES_CLOSE = 3
-"""After an abort, ephemeral resources close even if a user hangs, while their plugins live."""
 
 
-def _later(seconds: float, function: Callable[[], None]) -> None:
-    timer = Timer(seconds, function)
-    timer.daemon = True
-    timer.start()
-
-
-class Engine:
+class Engine(LoadedStack):
     def __init__(
         self, stack: Stack, providers: ProviderHost, clock: Callable[[], datetime]
     ) -> None:
-        self.stack = stack
+        super().__init__(stack, providers)
         self.paths_read: frozenset[Path] = frozenset()
         """The files and folders that the last plan and its apply read, even if they failed."""
         self.source_paths = SourcePaths()
         """The paths of the source that their arguments named."""
         self.traffic: Mapping[ProviderAddress, Traffic] = {}
         """Of the last plan, even if it failed."""
-        self.generated: SourceFile | None = None
-        """Generated configuration, which is planned as if it were in the stack's folder."""
-        self._host = providers
         self._clock = clock
-        self._cache = EngineCache()
-        self.secrets = self._cache.secrets
-        self.secrets.learn_given(stack.secrets, stack.environment)
-        self._storage = Storage(self.secrets)
-        self._loader: tuple[object, Loader] | None = None
-        self._graph: Graph | None = None
         self._declarations: Declarations | None = None
         self._observed: Observations | None = None
-        self._in_use: ProviderSet | None = None
-        self._leases = Leases()
-        self._stopping, self._aborted = Event(), Event()
 
     def plan(self, options: PlanOptions = _DEFAULT_OPTIONS, allow_empty: bool = False) -> Plan:
         """Takes no lock and writes nothing. `allow_empty` plans a folder that is gone as empty."""
@@ -198,22 +168,6 @@ class Engine:
             variables, time = self._variables(configuration)[0], self._clock()
             with self._running(configuration, snapshot, variables, time, None, True) as context:
                 return Generator(context, self._state_index(snapshot, context), wanted).generate()
-
-    def load(self, upgrade: bool = False) -> Configuration:
-        if missing := self.stack.missing_file:
-            raise NoConfigurationError(Diagnostic("No variable file", f"{missing} is gone."))
-        stack = self.stack
-        configuration = self.loader.load(stack.inputs, stack.workspace, upgrade, self.generated)
-        self.secrets.use(configuration)
-        return configuration
-
-    def store(self) -> StateStore:
-        """Loads the configuration again to find the backend, so it raises if that is broken."""
-        try:
-            module = self.load().root.module
-        except NoConfigurationError:
-            return self._storage.open(self.stack, None)
-        return self._storage.open(self.stack, module)
 
     def init(
         self,
@@ -317,36 +271,6 @@ class Engine:
                     )
             transaction.commit()
 
-    def stop(self) -> None:
-        """Starts nothing new until the next plan. Safe in any thread and in a signal handler."""
-        self._stopping.set()
-
-    def abort(self) -> None:
-        """Also ends what is running. Plugins get a moment to say what they have done."""
-        self._stopping.set()
-        self._aborted.set()
-        if providers := self._in_use:
-            providers.stop()
-            try:
-                _later(_SECONDS_FOR_PLUGINS_TO_STOP, providers.abort)
-                if leases := self._leases:
-                    _later(_SECONDS_UNTIL_LEASES_CLOSE, leases.close)
-            except RuntimeError:  # No memory is left for a thread, which may be why we abort.
-                providers.abort()
-
-    def close(self) -> None:
-        self._host.forget(self.stack.private_directory)
-        self._storage.close()
-
-    @property
-    def loader(self) -> Loader:
-        stack = self.stack
-        folders = stack.directory, stack.private_directory, stack.cache_directory
-        key = *folders, stack.environment, stack.git_credentials
-        if self._loader is None or self._loader[0] != key:
-            self._loader = key, Loader(*key)
-        return self._loader[1]
-
     def _last_configuration(self, store: StateStore) -> LastConfiguration:
         return LastConfiguration(self.stack, self.loader, store.codec)
 
@@ -359,21 +283,6 @@ class Engine:
                 raise
             module = None
         return self._storage.encryption.update(self.stack, module).plan
-
-    def _variables(
-        self, configuration: Configuration, defaults: Mapping[str, Value] | None = None
-    ) -> tuple[Mapping[str, Value], list[Diagnostic]]:
-        """Reads the root variables. `defaults` are for those that have none of their own."""
-        stack, module = self.stack, configuration.root.module
-        if defaults:
-            variables = {
-                name: structs.replace(each, default=defaults.get(name))
-                if each.default is None
-                else each
-                for name, each in module.variables.items()
-            }
-            module = structs.replace(module, variables=variables)
-        return root_values(module, stack.directory, stack.environment, stack.inputs, stack.ask)
 
     def _identity(self, configuration: Configuration, options: PlanOptions) -> RevisionIdentity:
         digests = self._cache.file_digests
@@ -415,22 +324,6 @@ class Engine:
         self._observed = refresh.observed if is_whole and is_known else None
         return draft
 
-    def _with_ephemeral_variables(
-        self, configuration: Configuration, stored: Mapping[str, Value]
-    ) -> Mapping[str, Value]:
-        """They are in no plan and in no copy of a configuration, so they are read again."""
-        stack, module = self.stack, configuration.root.module
-        names = {name for name, variable in module.variables.items() if variable.ephemeral}
-        if not names:
-            return stored
-        if configuration.folders:
-            given, _ = self._variables(configuration, defaults=stored)
-        else:
-            given = remaining_values(
-                module, names, stack.directory, stack.environment, stack.inputs
-            )
-        return {**stored, **{name: given[name] for name in names}}
-
     def _with_causes(self, plan: Plan, draft: Draft) -> Plan:
         from reconciler.engine.causes.attribution import with_causes
         from reconciler.engine.causes.baseline import Declarations
@@ -439,82 +332,3 @@ class Engine:
         if cached is None or cached.graph is not graph:
             cached = self._declarations = Declarations(graph, self.stack.directory, cached)
         return with_causes(plan, draft, cached)
-
-    def _state_index(self, snapshot: Snapshot, context: Context) -> StateIndex:
-        found = self._cache.state_index
-        if found is None or found.snapshot is not snapshot or found.graph is not context.graph:
-            found = self._cache.state_index = StateIndex(snapshot, context.graph)
-        return found
-
-    def _request(self, configuration: Configuration, snapshot: Snapshot) -> ProviderRequest:
-        stack, state_index = self.stack, self._cache.state_index
-        unchanged = state_index is not None and state_index.snapshot is snapshot
-        return ProviderRequest(
-            stack.directory,
-            stack.private_directory,
-            stack.environment,
-            configuration,
-            stored_types=state_index.types if state_index and unchanged else stored_types(snapshot),
-            writers=snapshot.records.writers,
-            choices=stack.provider_choices,
-            stack=stack.name,
-            read_remote_state=partial(read_remote_outputs, stack, self._storage.encryption.current),
-            replicate=stack.overrides.replicate,
-        )
-
-    @contextmanager
-    def _running(
-        self,
-        configuration: Configuration,
-        snapshot: Snapshot,
-        variables: Mapping[str, Value],
-        time: datetime | None,
-        clock: RevisionClock | None = None,
-        without_arguments: bool = False,
-    ) -> Iterator[Context]:
-        stack = self.stack
-        providers = self._in_use = self._host.open(self._request(configuration, snapshot))
-        leases = self._leases = Leases()
-        try:
-            graph = self._graph
-            if without_arguments:
-                graph = Graph(configuration, providers, without_arguments=True)
-            elif graph is None or not graph.fits(configuration, providers):
-                graph = self._graph = Graph(
-                    configuration, providers, graph.bodies if graph else None
-                )
-            yield Context(
-                stack=stack,
-                graph=graph,
-                providers=providers,
-                variables=variables,
-                environment=EvalEnvironment(
-                    stack.directory, stack.environment, plan_time=time, kept=clock
-                ),
-                cache=self._cache,
-                stopping=self._stopping,
-                aborted=self._aborted,
-                leases=leases,
-                clock=clock,
-            )
-        except DiagnosticError as failure:
-            leases.close()
-            failure.diagnostics = (*failure.diagnostics, *leases.failures)
-            raise
-        finally:
-            leases.close()
-            for address in leases.dependents:
-                providers.expire(address)
-            self._in_use = None
-            if records := providers.take_log():
-                write_provider_log(records, stack, self.secrets)
-            providers.release()
-
-    @contextmanager
-    def _without_secrets(self) -> Iterator[None]:
-        try:
-            yield
-        except DiagnosticError as failure:
-            failure.diagnostics = tuple(dict.fromkeys(map(self.secrets.clean, failure.diagnostics)))
-            failure.args = failure.diagnostics
-            raise
