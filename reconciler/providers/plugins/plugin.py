@@ -16,6 +16,7 @@ from reconciler.language.values import Object
 from reconciler.providers.base import ProviderSchema
 from reconciler.providers.named_files import stamp_named_files
 from reconciler.providers.plugins import messages, wire
+from reconciler.providers.plugins.logins import login_seconds
 from reconciler.providers.plugins.pool import LaunchConfig, PluginConfig, PluginPool, PooledProcess
 from reconciler.providers.plugins.responses import checked, diagnostics_of
 from reconciler.providers.plugins.schemas import EncodedSchemas, SchemaCache, Schemas, fetch_schemas
@@ -75,7 +76,8 @@ class PluginProcesses(Implementation):
         encoded = wire.encode(config, self.schema.config.type)
         _, directory, environment = self._launch
         files = stamp_named_files(self.package.address.type, config, dict(environment), directory)
-        binding = Binding(PluginConfig(encoded, files), self._generation)
+        login = login_seconds(self.package.address.type, config, dict(environment))
+        binding = Binding(PluginConfig(encoded, files, login), self._generation)
         self._retire(lambda old: old.encoded == encoded and old.files != files)
         self._pool.note_use(self._stack, self._launch, binding.config)
         self.pooled(binding)

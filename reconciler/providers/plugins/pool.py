@@ -8,6 +8,7 @@ provider's own caches can hide drift. How many processes there may be is up to t
 
 from __future__ import annotations
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -42,6 +43,7 @@ class PluginConfig(NamedTuple):
 
     encoded: bytes
     files: FileStamps
+    login_seconds: float
 
 
 class PooledProcess(Struct, eq=False):
@@ -61,6 +63,11 @@ class PooledProcess(Struct, eq=False):
     """Has applied a change, so anything that it cached before may be out of date."""
     retired: bool = False
     """Must not be reused. It is ended as soon as it is idle."""
+
+    @property
+    def max_age(self) -> float:
+        """A run that takes the process has at least half of its login's lifetime left."""
+        return min(MAX_AGE_SECONDS, self.config.login_seconds / 2 if self.config else math.inf)
 
     def status(self, idle: bool) -> PluginStatus:
         process, provider = self.process, str(self.launch.package.address)
@@ -158,7 +165,7 @@ class PluginPool:
                 for pooled in self._idle
                 if not pooled.retired
                 and pooled.process.alive
-                and now - pooled.started < MAX_AGE_SECONDS
+                and now - pooled.started < pooled.max_age
                 and now - pooled.idle_since < MAX_IDLE_SECONDS
             ]
             ended = set(self._idle).difference(kept)
