@@ -49,6 +49,11 @@ def test_stacks_that_each_exceed_the_budget_take_turns_across_workers(start, dae
     assert daemon.metric("plugin_memory_budget_bytes") == 10**6
 
 
+def test_a_size_without_a_unit_is_refused(daemon):
+    daemon.configure(sources={}, stacks=[], plugin_memory=1000)
+    assert "Give a size above zero with its unit" in daemon.once(code=1).stderr
+
+
 def test_a_configuration_that_changes_at_each_run_leaves_nothing_idle(start, daemon, tmp_path):
     token = tmp_path / "token"
     token.write_text("0")
