@@ -12,6 +12,7 @@ from functools import partial
 
 import structlog
 
+from reconciler.daemon.cache_pruning import private_directories, prune_caches
 from reconciler.daemon.clock import Clock
 from reconciler.daemon.command_notices import take_notices
 from reconciler.daemon.controller.controller import StackController
@@ -41,10 +42,11 @@ from reconciler.daemon.settings.resolved import ResolvedSettings
 from reconciler.daemon.settings.source import SettingsSource
 from reconciler.daemon.stacks.poller import SourcePoller
 from reconciler.daemon.workers.pool import Pool
-from reconciler.language.diagnostics import error
+from reconciler.language.diagnostics import DiagnosticError, error
 
 _TICK_SECONDS = 0.5
 _PRUNE_SECONDS = 600.0
+_PRUNE_CACHES_SECONDS = 3600.0
 _LAST_WRITE_SECONDS = 10.0
 _ABORT_SECONDS = 8.0
 _FEWEST_WORKERS, _MOST_WORKERS = 2, 4
@@ -195,11 +197,15 @@ class Daemon:
     def _maintain(self) -> None:
         """The main thread's work until the daemon stops."""
         clock, prune_at = self.services.clock, -math.inf
+        prune_caches_at = clock.monotonic() + _PRUNE_CACHES_SECONDS
         while not self.stop_requests:
             self.services.pool.supervise()
             if clock.monotonic() >= prune_at:
                 prune_at = clock.monotonic() + _PRUNE_SECONDS
                 self._prune()
+            if clock.monotonic() >= prune_caches_at:
+                prune_caches_at = clock.monotonic() + _PRUNE_CACHES_SECONDS
+                self._prune_caches()
             if not self.services.once:
                 self._reloader.follow(self._sources.reconfigure)
                 with suppress(DatabaseError):  # The notice stays for the next time.
@@ -208,6 +214,7 @@ class Daemon:
             elif self._loop.wait_until(self._has_run_each, _TICK_SECONDS):
                 self._sources.rediscover()  # A stack that has been torn down leaves.
                 if self._has_run_each(self.snapshot):
+                    self._prune_caches()
                     return
 
     def _command_ended(self, run_id: str) -> None:
@@ -243,6 +250,14 @@ class Daemon:
 
     def _wait_for_runs(self, seconds: float) -> bool:
         return self._loop.wait_until(lambda snapshot: not snapshot.running, seconds)
+
+    def _prune_caches(self) -> None:
+        resolved, snapshot = self.resolved, self.snapshot
+        private = private_directories(resolved, snapshot.graph.definitions, snapshot.statuses())
+        try:
+            prune_caches(resolved.data.cache, private, self.services.clock.now())
+        except (OSError, DiagnosticError) as problem:
+            _log.warning("cannot prune the caches", detail=str(problem))
 
     def _prune(self) -> None:
         history = self.resolved.settings.history

@@ -128,6 +128,7 @@ class Installer:
             staged.symlink_to(folder)
         else:
             pin = self._obtain(source, wanted, None if self._upgrade else self._pins.get(key))
+            self._fetcher.store.note_use(pin.content)
             shutil.copytree(self._fetcher.store.path(pin.content), staged, symlinks=True)
             # After a power cut, an emptied `.tf` file would read as a wish to destroy.
             sync_tree(staged)

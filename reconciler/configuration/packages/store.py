@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -45,6 +45,20 @@ class PackageStore:
         except OSError:
             if not self.path(name).is_dir():
                 raise
+        self.note_use(name)
+
+    def note_use(self, name: str) -> None:
+        with suppress(OSError):
+            os.utime(self.path(name))
+
+    def prune(self, pinned: Container[str], unused_since: float) -> None:
+        """Deletes the entries that are not pinned and were last used before then."""
+        for entry in list(self._root.glob("*/")):
+            with suppress(FileNotFoundError):  # A fetch has removed its scratch folder.
+                if entry.name not in pinned and entry.stat().st_mtime < unused_since:
+                    # It leaves by one rename, so that it is never seen half deleted.
+                    with self.scratch() as (_, tree):
+                        entry.rename(tree)
 
 
 def tree_digest(tree: Path) -> str:

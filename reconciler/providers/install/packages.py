@@ -13,7 +13,7 @@ import re
 import shutil
 import sys
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -85,7 +85,10 @@ class ProviderStore:
     ) -> Iterator[Receipt]:
         """Lists the receipts of the packages that are still intact, from one origin or from any."""
         pattern = f"{_digest(origin) if origin else '*'}.json"
-        for path in sorted(self._receipts_folder(address, version).glob(pattern)):
+        receipts = self._receipts_folder(address, version)
+        with suppress(OSError):
+            os.utime(receipts)  # `prune` takes this for the time of the last use.
+        for path in sorted(receipts.glob(pattern)):
             with suppress(OSError, DecodeError):
                 receipt = json.decode(path.read_bytes(), type=Receipt)
                 if self.h1(self.folder(receipt)) == receipt.h1:
@@ -119,7 +122,27 @@ class ProviderStore:
         path = self._receipts_folder(address, version) / f"{_digest(origin)}.json"
         replace_file(path, json.encode(receipt))
 
-    def _receipts_folder(self, address: ProviderAddress, version: str) -> Path:
+    def prune(self, pinned: Iterable[tuple[str, str]], unused_since: float) -> None:
+        """Deletes the packages last used before then, except the pinned addresses and versions."""
+        kept = {self._receipts_folder(address, version) for address, version in pinned}
+        for receipts in set(self._directory.glob("receipts/*")) - kept:
+            with suppress(BlockingIOError), locked(receipts / "lock", wait=False):
+                if receipts.stat().st_mtime < unused_since:
+                    for path in receipts.glob("*.json"):
+                        path.unlink()
+        if not (packages := self._directory / "packages").is_dir():
+            return
+        with locked(packages / "lock"):
+            needed = set()
+            for path in self._directory.glob("receipts/*/*.json"):
+                with suppress(DecodeError):
+                    needed.add(self.folder(json.decode(path.read_bytes(), type=Receipt)))
+            for folder in set(packages.glob("*/")) - needed:
+                # A package that was just added gets its receipt a moment later.
+                if folder.stat().st_mtime < unused_since:
+                    shutil.rmtree(folder)
+
+    def _receipts_folder(self, address: ProviderAddress | str, version: str) -> Path:
         return self._directory / "receipts" / _digest(f"{address} {version} {PLATFORM}")
 
 
