@@ -133,6 +133,7 @@ class AwsSession(Session):  # type: ignore[misc]
         client = super().create_client(service_name, region_name, **more)
         http = client._endpoint.http_session
         _use_proxies(http, self._environment)
+        client.meta.events.register("before-send", partial(_check_proxy, self._environment))
         file, folder = (
             self._path(self._environment[name]) if name in self._environment else None
             for name in ("SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -332,6 +333,11 @@ class _Profiles:
 def _use_proxies(http: Any, environment: Mapping[str, str]) -> None:
     """botocore takes one proxy for a session, but the host is known only with each request."""
     http._proxy_config.proxy_url_for = partial(_route, proxy(http), environment)
+
+
+def _check_proxy(environment: Mapping[str, str], request: Any, **_: Any) -> None:
+    """Once it is sending, botocore takes any error for a lost request, and repeats that."""
+    proxy_for(request.url, environment)
 
 
 def _route(http: Any, environment: Mapping[str, str], url: str) -> str | None:

@@ -187,6 +187,13 @@ def test_calls_go_through_a_socks_proxy(session, moto_server):  # noqa: F811
     assert relay.asked_for == ["sts.test:80"]
 
 
+def test_an_invalid_proxy_is_not_taken_for_a_lost_request(session, moto_server):  # noqa: F811
+    endpoint = moto_server.endpoint.replace("127.0.0.1", "0.0.0.0")  # Loopback takes no proxy.
+    made = session(KEYS | {"HTTP_PROXY": "ftp://127.0.0.1:1", "AWS_ENDPOINT_URL": endpoint})
+    with pytest.raises(ValueError, match=r"^HTTP_PROXY is not an http"):
+        account(made)
+
+
 def test_sessions_leave_nothing_in_the_loader_that_they_share(session):
     loaders = [session(KEYS).get_component("data_loader") for _ in range(3)]
     assert len(loaders[-1].search_paths) == 1
