@@ -173,7 +173,8 @@ class DataSource(Struct, frozen=True, eq=False):
 
 def filters_of(config: Plain) -> list[tuple[str, Sequence[str]]]:
     """A data source's `filter` blocks and `tags`."""
-    tags = [(f"tag:{key}", [value]) for key, value in (config.get("tags") or {}).items()]
+    given = (config.get("tags") or {}).items()
+    tags = [(f"tag:{key}", [value]) for key, value in given if value is not None]
     return tags + [(each["name"], each["values"]) for each in config["filter"]]
 
 

@@ -146,3 +146,10 @@ def test_a_wrong_setting_stops_the_plan_before_any_call_to_ec2(lab, front, setti
     with pytest.raises(DiagnosticError, match=re.escape(said)):
         lab.plan(provider(settings) + GATEWAY + 'resource "terraform_data" "it" {}')
     assert set(front.take()) <= {"GetCallerIdentity"}
+
+
+def test_a_null_tag_does_not_narrow_a_data_source(lab, ec2):
+    made = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    ec2.create_tags(Resources=[made], Tags=[{"Key": "team", "Value": "web"}])
+    lab.apply('data "aws_vpc" "it" { tags = { team = "web", stage = null } }')
+    assert lab.state["data.aws_vpc.it"]["id"] == made
