@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 MARKER = "marker-0f-the-state-7c1e"
@@ -83,7 +84,12 @@ def reveals(data, text=MARKER):
 def files_revealing(folder, text=MARKER):
     files = [path for path in Path(folder).rglob("*") if path.is_file()]
     assert files
-    return sorted(str(p.relative_to(folder)) for p in files if reveals(p.read_bytes(), text))
+    found = []
+    for path in files:
+        with suppress(FileNotFoundError):  # A running daemon has temporary files.
+            if reveals(path.read_bytes(), text):
+                found.append(str(path.relative_to(folder)))
+    return sorted(found)
 
 
 def key_names(path):

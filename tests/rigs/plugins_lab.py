@@ -215,7 +215,7 @@ class Lab:
             )
             entry = {"@level": "debug", "@message": f"made {thing}", "body": body, "token": "t0ken"}
             print(json.dumps(entry), file=sys.stderr)
-            print("2024/01/01 [TRACE] a detail\n[WARN] slow down", file=sys.stderr)
+            print("2024/01/01 [TRACE] a detail\n\n[WARN] slow down", file=sys.stderr)
         if thing["mode"] == "crash":
             print('{"@level":"debug","@message":"a logged secret"}', file=sys.stderr)
             print("panic: the lab is on fire", file=sys.stderr, flush=True)

@@ -39,6 +39,8 @@ class PluginLog:
 
     def add(self, line: bytes) -> None:
         self._arrived.set()
+        if line.isspace():
+            return
         fields: dict[str, object] = {}
         with suppress(DecodeError, UnicodeError, RecursionError):
             fields = json.decode(line, type=dict[str, object])
