@@ -55,6 +55,9 @@ class ControllerView(Protocol):
     def is_current(self, request: RunRequest) -> bool:
         """Whether the run's settings and requests still stand, and the daemon goes on."""
 
+    def has_lost_folder(self, request: RunRequest) -> bool:
+        """Whether a revision that came after the run's start has no configuration for its stack."""
+
     def publish(self, status: StackStatus) -> None:
         """Shows how the stack stands in the middle of its run."""
 

@@ -268,6 +268,11 @@ class Run:
             # The attempt is on disk before it starts, so one that kills the daemon counts too.
             self._status = self._recorder.applying(transitions.attempt_started(before), planned)
             self._controller.publish(self._status)
+            # If the folder was renamed, the new name may have found no objects here and gone ahead.
+            # One that looks from now on finds the attempt.
+            if not before.may_have_objects and self._controller.has_lost_folder(self._request):
+                self._status = transitions.attempt_withdrawn(self._status, before.retry)
+                raise RunSuperseded
         worker.send(WorkerCommand.APPLY)
         report = worker.follow_apply(self._recorder.progress, self._settings.longest_silence)
         self._recorder.phase_ended("apply")

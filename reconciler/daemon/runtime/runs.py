@@ -51,6 +51,11 @@ class RunLauncher:
             self._stored.read_missed_commands(name)
         return self._loop.snapshot.is_current(request)
 
+    def has_lost_folder(self, request: RunRequest) -> bool:
+        layout = layout_of(self._loop.snapshot, {request.definition.entry.source: request.poller})
+        name = request.status.name
+        return layout.is_going(name) and not request.layout.is_going(name)
+
     def publish(self, status: StackStatus) -> None:
         self._loop.post(RunProgressed(status))
 
