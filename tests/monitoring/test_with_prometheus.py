@@ -14,6 +14,7 @@ from tests.rigs.daemon import Daemon, eventually
 from tests.rigs.daemon import daemon as daemon
 from tests.rigs.daemon import repository as repository
 from tests.rigs.git import Repository
+from tests.rigs.plugins import LAB, Site, install_lab, requiring
 from tests.rigs.programs import free_port, require
 from tests.rigs.stacks import OUT, file, job
 
@@ -69,6 +70,12 @@ def watched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("watched")
     daemon, repository = Daemon(folder), Repository(folder / "git" / "infra")
     files = {f"{name}/main.tf": OUT + file(name) for name in ("healed", "drifted", "held")}
+    site = Site(folder / "site")
+    install_lab(site.root / "mirror")
+    site.mirrors(site.root / "mirror")
+    daemon.env |= {"TF_CLI_CONFIG_FILE": site.environment["TF_CLI_CONFIG_FILE"]}
+    thing = f'provider "lab" {{ store = "{site.root}" }}\nresource "lab_thing" "a" {{ name = "a" }}'
+    files["drifted/plugin.tf"] = requiring(LAB) + thing
     repository.commit(files | {"failing/main.tf": job("failing")})
     daemon.configure(
         sources={"infra": {"git": repository.url}, "gone": {"git": (folder / "gone").as_uri()}},

@@ -4,12 +4,15 @@ import signal
 import subprocess
 import threading
 
+import psutil
+
 from reconciler.cli.output.progress import observing
 from reconciler.engine.events import OperationStarted
 from reconciler.engine.plan import Action
 from reconciler.language.address_parsing import parse_instance
 from reconciler.state.model import ObjectKey
 from tests.rigs.command import PROGRAM, environment
+from tests.rigs.daemon import eventually
 
 ONE = 'resource "terraform_data" "a" { input = "x" }\n'
 WAITING = """
@@ -106,6 +109,8 @@ def test_an_interrupt_at_the_question_changes_nothing(project):
     project.write(ONE)
     with project.on_terminal("apply") as terminal:
         terminal.expect("Enter a value")
+        # Python's `input` misses a signal that comes just before its read begins.
+        eventually(lambda: psutil.Process(terminal.process.pid).status() == psutil.STATUS_SLEEPING)
         terminal.process.send_signal(signal.SIGINT)
         assert terminal.finish() == 130
     assert project.run("state", "list").stdout == ""
