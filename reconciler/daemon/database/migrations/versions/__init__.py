@@ -1,1 +1,1 @@
-"""One module for each layout, oldest first. A released one never changes."""
+"""One module for each layout, whose numbers have gaps. A released one never changes."""

@@ -16,7 +16,7 @@ from alembic import op
 from reconciler.daemon.database.run_search import term_of
 
 revision = "0007"
-down_revision = "0006"
+down_revision = "0003"
 
 _ACTIONS = ("delete", "replace", "forget", "update", "create", "import", "move", "")
 _NAMED_OBJECTS = 5
