@@ -48,14 +48,12 @@ class AuditTable:
 
     def add(self, entry: AuditEntry) -> None:
         """The write can be repeated. An entry whose outcome is known needs no `finish`."""
-        with self._database.writing() as connection:
-            connection.execute(self._database.upsert(entries), row_of(entry))
+        self._database.write(self._database.upsert(entries), row_of(entry))
 
     def finish(self, entry_id: str, outcome: AuditOutcome, message: str = "") -> None:
         """The first outcome of an entry stands, so the write can be repeated."""
         row = {"entry": entry_id, "outcome": outcome, "message": message.encode(errors="replace")}
-        with self._database.writing() as connection:
-            connection.execute(self._database.upsert(outcomes), row)
+        self._database.write(self._database.upsert(outcomes), row)
 
     def page(
         self, query: RunQuery, limit: int, before: str, visible: StackGlobs

@@ -5,10 +5,10 @@ from __future__ import annotations
 import secrets
 import sqlite3
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sql
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
@@ -20,6 +20,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error
 if TYPE_CHECKING:
     from reconciler.daemon.database.postgres import Postgres
 
+_Value = TypeVar("_Value")
 _LONGEST_LIST = 500
 PLAN_KEY = "plans"
 LAYOUT = "0011"
@@ -44,10 +45,9 @@ class Database:
     ) -> None:
         self._epoch_of = epoch_of
         self._engine, self._where, self._postgres = engine, where, postgres
-        self._is_sqlite = postgres is None
         # SQLite makes a second writer sleep and poll. Queueing here is quicker.
         self._writer: AbstractContextManager[Any] = nullcontext()
-        if self._is_sqlite:
+        if self._postgres is None:
             self._writer = threading.Lock()
             sql.event.listen(self._engine, "connect", _tune_sqlite)
 
@@ -111,10 +111,25 @@ class Database:
                 self._postgres.exclude_others(connection)
             yield connection
 
+    def scalar(self, query: sql.Select[_Value]) -> _Value | None:
+        """Reads one value."""
+        with self.reading() as connection:
+            return connection.scalar(query)
+
+    def scalars(self, query: sql.Select[_Value]) -> Sequence[_Value]:
+        """Reads one column."""
+        with self.reading() as connection:
+            return connection.scalars(query).all()
+
+    def write(self, statement: sql.Executable, row: Mapping[str, object] | None = None) -> int:
+        """Makes a transaction of one statement, and returns the number of rows that it changed."""
+        with self.writing() as connection:
+            return connection.execute(statement, row).rowcount
+
     def upsert(self, table: sql.Table, *replaced: str) -> sql.Insert:
         """An insert that, where the key exists, replaces only the named columns."""
         insert: Any
-        if self._is_sqlite:
+        if self._postgres is None:
             from sqlalchemy.dialects.sqlite import insert
         else:
             from sqlalchemy.dialects.postgresql import insert
@@ -173,9 +188,7 @@ class Database:
             return bytes(connection.execute(_key_named(name)).scalar_one())
 
     def stored_key(self, name: str) -> bytes | None:
-        with self.reading() as connection:
-            found: bytes | None = connection.scalar(_key_named(name))
-        return found
+        return self.scalar(_key_named(name))
 
     def replace_key(self, name: str, value: bytes) -> bool:
         """Stores the value, and returns whether it differs from the one before."""
@@ -201,7 +214,7 @@ def among(column: sql.Column[str], names: Collection[str] | None) -> sql.ColumnE
     return sql.true() if names is None or len(names) > _LONGEST_LIST else column.in_(list(names))
 
 
-def _key_named(name: str) -> sql.Select[Any]:
+def _key_named(name: str) -> sql.Select[bytes]:
     return sql.select(tables.keys.c.value).where(tables.keys.c.name == name)
 
 

@@ -66,12 +66,9 @@ class CredentialTable:
 
     def remove(self, ended: Iterable[Credential]) -> None:
         is_ended = credentials.c.id.in_([credential.id for credential in ended])
-        with self._database.writing() as connection:
-            connection.execute(credentials.delete().where(is_ended))
+        self._database.write(credentials.delete().where(is_ended))
 
     def _read(self, condition: sql.ColumnElement[bool]) -> list[Credential]:
         query = sql.select(credentials.c.body).where(condition).order_by(credentials.c.expires)
-        with self._database.reading() as connection:
-            return [
-                msgspec.json.decode(body, type=Credential) for body in connection.scalars(query)
-            ]
+        bodies = self._database.scalars(query)
+        return [msgspec.json.decode(body, type=Credential) for body in bodies]

@@ -38,6 +38,5 @@ class ObjectTable:
 
     def body(self, stack: str, address: str) -> ObjectBody | None:
         wanted = (objects.c.stack == stack) & (objects.c.key == object_id(address))
-        with self._database.reading() as connection:
-            found = connection.scalar(sql.select(objects.c.body).where(wanted))
+        found = self._database.scalar(sql.select(objects.c.body).where(wanted))
         return msgspec.json.decode(found, type=ObjectBody) if found else None

@@ -91,31 +91,26 @@ class PreviewTable:
         """Lists those that are still followed first."""
         query = sql.select(previews.c.preview).where(previews.c.source.in_(sources))
         query = query.order_by(previews.c.is_active.desc(), previews.c.updated.desc())
-        with self._database.reading() as connection:
-            return list(connection.scalars(query.limit(limit)))
+        return list(self._database.scalars(query.limit(limit)))
 
     def is_allowed(self, source: str, commit: str) -> bool:
         query = sql.select(previews.c.id).filter_by(source=source, allowed=commit).limit(1)
-        with self._database.reading() as connection:
-            return connection.scalar(query) is not None
+        return self._database.scalar(query) is not None
 
     def put(self, source: str, name: str, now: datetime, **columns: object) -> None:
         """Sets these columns, and leaves the others as they are."""
         columns["updated"] = now.timestamp()
         blank = {"source": source, "id": name, "is_active": True, "preview": b"", "progress": b"{}"}
-        with self._database.writing() as connection:
-            connection.execute(self._database.upsert(previews, *columns), blank | columns)
+        self._database.write(self._database.upsert(previews, *columns), blank | columns)
 
     def delete(self, source: str, name: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(previews.delete().where(_named(source, name)))
+        self._database.write(previews.delete().where(_named(source, name)))
 
     def prune(self, older_than: datetime, followed: list[str]) -> None:
         """What was active when its source lost `pull_requests` goes too."""
         is_over = ~previews.c.is_active | previews.c.source.not_in(followed)
         is_old = previews.c.updated < older_than.timestamp()
-        with self._database.writing() as connection:
-            connection.execute(previews.delete().where(is_over, is_old))
+        self._database.write(previews.delete().where(is_over, is_old))
 
 
 class ApprovedPlanTable:
@@ -124,8 +119,7 @@ class ApprovedPlanTable:
 
     def add(self, approved: ApprovedPlan, plan: bytes, now: datetime) -> None:
         row = _identity(approved) | {"approved": now.timestamp(), "plan": plan}
-        with self._database.writing() as connection:
-            connection.execute(self._database.upsert(approved_plans, "approved"), row)
+        self._database.write(self._database.upsert(approved_plans, "approved"), row)
 
     def find(self, **equal: str) -> list[ApprovedPlan]:
         """Lists the one that was approved last first."""
@@ -136,21 +130,17 @@ class ApprovedPlanTable:
 
     def plan(self, approved: ApprovedPlan) -> bytes | None:
         query = sql.select(approved_plans.c.plan).filter_by(**_identity(approved))
-        with self._database.reading() as connection:
-            found: bytes | None = connection.scalar(query)
-        return found
+        return self._database.scalar(query)
 
     def spend(self, approved: ApprovedPlan, plan_id: str, difference: str) -> bool:
         """Spends all that the request has for the stack. Returns False if it was spent."""
         mine = {"stack": approved.stack, "source": approved.source, "id": approved.id}
         update = approved_plans.update().filter_by(**mine, spent_on="")
         update = update.values(spent_on=plan_id, difference=difference.encode(errors="replace"))
-        with self._database.writing() as connection:
-            return bool(connection.execute(update).rowcount)
+        return bool(self._database.write(update))
 
     def delete(self, approved: ApprovedPlan) -> None:
-        with self._database.writing() as connection:
-            connection.execute(approved_plans.delete().filter_by(**_identity(approved)))
+        self._database.write(approved_plans.delete().filter_by(**_identity(approved)))
 
 
 def _named(source: str, name: str) -> sql.ColumnElement[bool]:

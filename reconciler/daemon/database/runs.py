@@ -80,13 +80,11 @@ class RunTable:
         return list(found.values())
 
     def summary(self, run: str) -> RunSummary | None:
-        with self._database.reading() as connection:
-            found = connection.scalar(sql.select(runs.c.summary).where(runs.c.id == run))
+        found = self._database.scalar(sql.select(runs.c.summary).where(runs.c.id == run))
         return _decode_summary(found) if found else None
 
     def plan(self, run: str) -> PlanView | None:
-        with self._database.reading() as connection:
-            found = connection.scalar(sql.select(runs.c.plan).where(runs.c.id == run))
+        found = self._database.scalar(sql.select(runs.c.plan).where(runs.c.id == run))
         return msgspec.json.decode(found, type=PlanView) if found else None
 
     def timeline(self, run: str, after: int) -> Timeline | None:
@@ -124,8 +122,7 @@ class RunTable:
         ranked = sql.select(runs.c.number, runs.c.started, rank.label("rank")).subquery()
         too_old = (ranked.c.started < older_than.timestamp()) & (ranked.c.rank > 1)
         spent = sql.select(ranked.c.number).where(too_old | (ranked.c.rank > keep))
-        with self._database.writing() as connection:
-            connection.execute(runs.delete().where(runs.c.number.in_(spent)))
+        self._database.write(runs.delete().where(runs.c.number.in_(spent)))
 
     def _cut_off_in(self, connection: sql.Connection, run: RunSummary, now: datetime) -> None:
         """The run ends with its last recorded event, since nobody knows when it was killed."""

@@ -46,13 +46,11 @@ class StackTable:
 
     def names(self) -> list[str]:
         """Each new stack reads them all, which is far quicker in one row than in thousands."""
-        with self._database.reading() as connection:
-            joined = connection.scalar(sql.select(sql.func.aggregate_strings(stacks.c.name, "/")))
+        joined = self._database.scalar(sql.select(sql.func.aggregate_strings(stacks.c.name, "/")))
         return joined.split("/") if joined else []
 
     def status(self, name: str) -> StackStatus | None:
-        with self._database.reading() as connection:
-            found = connection.scalar(sql.select(stacks.c.status).where(stacks.c.name == name))
+        found = self._database.scalar(sql.select(stacks.c.status).where(stacks.c.name == name))
         return _decode_status(found) if found else None
 
     def put(self, statuses: Collection[StackStatus]) -> None:
@@ -100,8 +98,7 @@ class StackTable:
     def put_requests(self, name: str | None, **requests: str) -> None:
         """For one stack, or for all."""
         update = stacks.update().values(requests)
-        with self._database.writing() as connection:
-            connection.execute(update if name is None else update.where(stacks.c.name == name))
+        self._database.write(update if name is None else update.where(stacks.c.name == name))
 
     def change_operations(self, name: str, change: Callable[[Operations], Operations]) -> None:
         """The row is locked meanwhile, so that no other replica's command is lost."""
@@ -151,9 +148,7 @@ class StackTable:
 
     def part(self, name: str, part: StackPart) -> bytes | None:
         wanted = (stack_parts.c.stack == name) & (stack_parts.c.part == part.value)
-        with self._database.reading() as connection:
-            body: bytes | None = connection.scalar(sql.select(stack_parts.c.body).where(wanted))
-        return body
+        return self._database.scalar(sql.select(stack_parts.c.body).where(wanted))
 
 
 def _operations(text: str | None) -> Operations:

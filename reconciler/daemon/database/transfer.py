@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sql
 
 from reconciler.daemon.database import audit, tables
 from reconciler.daemon.database.approvals import approvals
-from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.credentials import credentials
 from reconciler.daemon.database.previews import approved_plans, previews
 
@@ -45,27 +43,19 @@ class Transfer:
         for table in reversed(_HISTORY):
             self._target.execute(table.delete())
         for table in _HISTORY:
-            rows = self._source.execute(table.select().order_by(*table.primary_key))
-            for batch in rows.mappings().partitions(_BATCH_ROWS):
-                self.add(table, [dict(row) for row in batch])
+            self._copy(table)
         self._target.execute(_CONTINUE_NUMBERING)
-        self._append_audit_trail()
+        self._copy(audit.entries)
+        self._copy(audit.outcomes)
         return self._target.scalar(sql.select(sql.func.count()).select_from(tables.runs)) or 0
 
-    def _append_audit_trail(self) -> None:
-        """The target's own entries stay, so these get their numbers from its sequence."""
-        for table in (audit.entries, audit.outcomes):
-            columns = [column for column in table.c if column is not audit.entries.c.number]
-            rows = self._source.execute(sql.select(*columns).order_by(*table.primary_key))
-            for batch in rows.mappings().partitions(_BATCH_ROWS):
-                self.add(table, [dict(row) for row in batch])
+    def _copy(self, table: sql.Table) -> None:
+        """The target's own audit entries stay, so ours get their numbers from its sequence."""
+        columns = [column for column in table.c if column is not audit.entries.c.number]
+        rows = self._source.execute(sql.select(*columns).order_by(*table.primary_key))
+        for batch in rows.mappings().partitions(_BATCH_ROWS):
+            self.add(table, [dict(row) for row in batch])
 
     def add(self, table: sql.Table, rows: Sequence[Mapping[str, object]]) -> None:
         if rows:
             self._target.execute(table.insert(), rows)
-
-
-@contextmanager
-def transfer(source: Database, target: Database) -> Iterator[Transfer]:
-    with source.reading() as old, target.writing_alone() as new:
-        yield Transfer(old, new)

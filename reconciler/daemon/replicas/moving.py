@@ -20,7 +20,7 @@ from reconciler.daemon.audit import AuditOutcome
 from reconciler.daemon.database import audit, tables
 from reconciler.daemon.database.connection import PLAN_KEY, Database
 from reconciler.daemon.database.stacks import StackTable
-from reconciler.daemon.database.transfer import Transfer, transfer
+from reconciler.daemon.database.transfer import Transfer
 from reconciler.daemon.replicas.installation import MOVING_KEY, TOKEN_KEY, installation_of
 from reconciler.daemon.replicas.owners import Owners
 from reconciler.daemon.settings.resolved import ResolvedSettings
@@ -77,7 +77,8 @@ def move(resolved: ResolvedSettings, reason: str = "") -> MoveSummary | None:
             return None
         _require_empty_database(resolved, new, key)
         new.replace_key(MOVING_KEY, key)
-        with transfer(old, new) as copy:
+        with old.reading() as source, new.writing_alone() as target:
+            copy = Transfer(source, target)
             moved = MoveSummary(runs=copy.history())
             copy.add(tables.keys, [{"name": TOKEN_KEY, "value": data.token().encode()}])
             for home in _homes(resolved, StackTable(old).statuses()):
