@@ -12,7 +12,7 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 import click
 from msgspec import Struct
@@ -21,7 +21,7 @@ from reconciler.language.diagnostics import Diagnostic, suggest
 from reconciler.system import garbage
 from reconciler.system.limits import MAX_REASON_LENGTH
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+Option: TypeAlias = Callable[[Any], Any]
 
 _LOCAL_PATH = 'Set "path" in a backend "local" block.'
 _OPENTOFU = "Use OpenTofu's command, which works on the same files."
@@ -55,6 +55,10 @@ class Flags(Struct):
     stack: str | None = None
     config: Path | None = None
     data_dir: Path | None = None
+    url: str | None = None
+    token: str | None = None
+    json: bool = False
+    """Set only by the commands that talk to a daemon."""
     reason: str = ""
     var: Sequence[str] = ()
     var_file: Sequence[str] = ()
@@ -73,6 +77,10 @@ class Flags(Struct):
     def directory(self) -> Path:
         """Where the paths on the command line start."""
         return (self.chdir or Path()).resolve()
+
+
+def current_flags() -> Flags:
+    return click.get_current_context().ensure_object(Flags)
 
 
 class TerraformFlags(click.Command):
@@ -162,12 +170,13 @@ def _keep(ctx: click.Context, parameter: click.Parameter, value: Any) -> None:
         setattr(ctx.ensure_object(Flags), str(parameter.name), value)
 
 
-def _kept(name: str, text: str, **settings: Any) -> Callable[[_Function], _Function]:
+def kept(name: str, text: str, **settings: Any) -> Option:
+    """An option whose value goes to the `Flags`, and not to the command."""
     return click.option(name, help=text, expose_value=False, callback=_keep, **settings)
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[_Function], _Function]:
-    def decorate(function: _Function) -> _Function:
+def together(*options: Option) -> Option:
+    def decorate(function: Any) -> Any:
         for option in reversed(options):
             function = option(function)
         return function
@@ -175,7 +184,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[_Function], _Function]
     return decorate
 
 
-def switch(name: str, text: str) -> Callable[[_Function], _Function]:
+def switch(name: str, text: str) -> Option:
     """A flag that is on unless it is written with `=false`."""
     return click.option(name, type=click.BOOL, default=True, metavar="BOOL", help=text)
 
@@ -184,43 +193,41 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _PATH = click.Path(path_type=Path)
 _SWITCH: dict[str, Any] = {"type": click.BOOL, "metavar": "BOOL"}
 
-chdir_option: Callable[[Any], Any] = _kept(
-    "--chdir", "Work in this directory.", type=_FOLDER, metavar="DIR"
-)
-no_color_option: Callable[[Any], Any] = _kept("--no-color", "Use no colours.", is_flag=True)
-reason_option: Callable[[Any], Any] = _kept(
+chdir_option = kept("--chdir", "Work in this directory.", type=_FOLDER, metavar="DIR")
+no_color_option = kept("--no-color", "Use no colours.", is_flag=True)
+reason_option = kept(
     "--reason", "Record this reason in the daemon's audit trail.", type=_reason, metavar="TEXT"
 )
-comment_option: Callable[[Any], Any] = click.option(
+comment_option = click.option(
     "--comment", default="", type=_reason, metavar="TEXT", help="The same as --reason."
 )
-stack_options: Callable[[Any], Any] = together(
+stack_options = together(
     chdir_option,
-    _kept("--stack", "Work on this stack of a daemon.", metavar="NAME"),
-    _kept("--config", "The daemon's settings, for --stack.", type=_PATH, metavar="FILE"),
-    _kept(
+    kept("--stack", "Work on this stack of a daemon.", metavar="NAME"),
+    kept("--config", "The daemon's settings, for --stack.", type=_PATH, metavar="FILE"),
+    kept(
         "--data-dir",
         "The daemon's data directory, for --stack.",
         type=_PATH,
         metavar="DIR",
         envvar="RECONCILER_DATA_DIR",
     ),
-    _kept("--var", "Set a variable. Later ones win.", multiple=True, metavar="NAME=VALUE"),
-    _kept("--var-file", "Read variables from a file.", multiple=True, metavar="FILE"),
-    _kept("--input", "If false, never ask questions.", envvar="TF_INPUT", **_SWITCH),
-    _kept("--compact-warnings", "Show each warning on one line.", is_flag=True),
+    kept("--var", "Set a variable. Later ones win.", multiple=True, metavar="NAME=VALUE"),
+    kept("--var-file", "Read variables from a file.", multiple=True, metavar="FILE"),
+    kept("--input", "If false, never ask questions.", envvar="TF_INPUT", **_SWITCH),
+    kept("--compact-warnings", "Show each warning on one line.", is_flag=True),
     no_color_option,
 )
-lock_options: Callable[[Any], Any] = together(
-    _kept("--lock-timeout", "Wait this long for the lock.", type=_seconds, metavar="DURATION"),
-    _kept("--lock", "", hidden=True, **_SWITCH),
+lock_options = together(
+    kept("--lock-timeout", "Wait this long for the lock.", type=_seconds, metavar="DURATION"),
+    kept("--lock", "", hidden=True, **_SWITCH),
 )
-parallelism_option: Callable[[Any], Any] = _kept(
+parallelism_option = kept(
     "--parallelism",
     "How many operations run at once. [default: 10]",
     type=click.IntRange(min=1),
     metavar="N",
 )
-json_option: Callable[[Any], Any] = click.option(
+json_option = click.option(
     "--json", "as_json", is_flag=True, help="Write JSON, in Terraform's format."
 )

@@ -17,7 +17,7 @@ from msgspec import structs
 
 from reconciler.cli import locations
 from reconciler.cli.access import Access
-from reconciler.cli.flags import Flags
+from reconciler.cli.flags import Flags, current_flags
 from reconciler.cli.output.terminal import Terminal
 from reconciler.configuration.inputs import Assignment, Input, VariableFile
 from reconciler.configuration.model import Variable
@@ -133,7 +133,7 @@ class Session:
 def open_session(
     access: Access, asks: bool = True, workspace: str | None = None
 ) -> Iterator[Session]:
-    flags = click.get_current_context().ensure_object(Flags)
+    flags = current_flags()
     session: Session | None = None
     found = None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from reconciler.cli.flags import Flags, reason_option
+from reconciler.cli.flags import current_flags, reason_option
 from reconciler.language.diagnostics import error
 
 
@@ -31,8 +31,7 @@ def move_to_database(config: Path, data_dir: Path | None) -> None:
     from reconciler.daemon.settings.source import SettingsSource
     from reconciler.reports.lines import counted
 
-    flags = click.get_current_context().ensure_object(Flags)
-    directory = flags.directory
+    directory = current_flags().directory
     resolved = SettingsSource(
         launch=Launch(config=str(directory / config)),
         environment=os.environ,
@@ -42,7 +41,7 @@ def move_to_database(config: Path, data_dir: Path | None) -> None:
         raise error(
             f"{config} names no database", "Set `database` to the PostgreSQL database to move into."
         )
-    if (moved := move(resolved, flags.reason)) is None:
+    if (moved := move(resolved, current_flags().reason)) is None:
         click.echo("The database has this installation already. Start the replicas.")
         return
     click.echo(

@@ -8,37 +8,41 @@ from typing import Any
 
 import click
 
-from reconciler.cli.daemon.remote import Remote, daemon_options, stack_names, stack_path
-from reconciler.cli.flags import TerraformFlags, reason_option, together
+from reconciler.cli.daemon.remote import (
+    Remote,
+    daemon_command,
+    daemon_view,
+    stack_names,
+    stack_path,
+)
+from reconciler.cli.flags import together
 from reconciler.cli.output import remote_text
 from reconciler.daemon.pauses import ALL_STACKS, is_glob
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import PauseView, StackSummary
 
-_command_options: Callable[[Any], Any] = together(reason_option, daemon_options, click.pass_context)
 _stack = click.argument("stack", shell_complete=stack_names)
-_selection: Callable[[Any], Any] = together(
+_selection = together(
     click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=stack_names),
     click.option("--all", "every", is_flag=True, help='The same as the glob "*".'),
 )
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_selection
 @click.option(
     "--for", "duration", metavar="DURATION", help="End the pause after this long, such as 2h."
 )
-@_command_options
-def pause(context: click.Context, /, duration: str | None, **_: object) -> None:
+def pause(globs: tuple[str, ...], every: bool, duration: str | None) -> None:
     """Stop running the stacks that match. An apply that is under way starts nothing new.
 
     A glob also covers stacks that appear later. Quote it, so that the shell leaves it alone.
     """
-    remote, selections = _selected(context)
+    remote, selections = _selected(globs, every)
     _send(remote, "pause", selections, {"for": duration} if duration is not None else {}, _paused)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_selection
 @click.option("--by", metavar="NAME", help="Lift that person's pause, and not your own.")
 @click.option(
@@ -46,99 +50,86 @@ def pause(context: click.Context, /, duration: str | None, **_: object) -> None:
     is_flag=True,
     help="Let a stalled stack go on without a fix, or forget an orphaned stack.",
 )
-@_command_options
-def resume(context: click.Context, /, by: str | None, accept: bool, **_: object) -> None:
+def resume(globs: tuple[str, ...], every: bool, by: str | None, accept: bool) -> None:
     """Lift the pause that was made with the same names or globs, or let a stalled stack go on.
 
     One stack that has no pause of its own is exempted from the wider pauses that cover it.
     """
-    globs = context.params["globs"]
-    if accept and (context.params["every"] or len(globs) > 1 or any(map(is_glob, globs))):
-        context.fail("--accept is for one stack at a time.")
-    remote, selections = _selected(context)
+    if accept and (every or len(globs) > 1 or any(map(is_glob, globs))):
+        raise click.UsageError("--accept is for one stack at a time.")
+    remote, selections = _selected(globs, every)
     fields = ({"by": by} if by else {}) | ({"accept": True} if accept else {})
     _send(remote, "resume", selections, fields, _resumed)
 
 
-@click.command(cls=TerraformFlags)
-@daemon_options
-@click.pass_context
-def pauses(context: click.Context, /, **_: object) -> None:
+@daemon_view
+def pauses() -> None:
     """Show the pauses in force: who made each, why, and until when."""
-    Remote(context).show("pauses", list[PauseView], remote_text.pauses_table)
+    Remote().show("pauses", list[PauseView], remote_text.pauses_table)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_stack
 @click.argument("addresses", metavar="ADDRESS_GLOB")
 @click.option("--for", "duration", metavar="DURATION", required=True, help="How long, such as 4h.")
-@_command_options
-def snooze(
-    context: click.Context, /, stack: str, addresses: str, duration: str, **_: object
-) -> None:
+def snooze(stack: str, addresses: str, duration: str) -> None:
     """Leave the drift of the objects that match alone for a time. It is still reported."""
     fields = {"addresses": addresses, "for": duration}
-    Remote(context).send_to_one(stack, "snooze", f"{addresses} snoozed for {duration}.", **fields)
+    Remote().send_to_one(stack, "snooze", f"{addresses} snoozed for {duration}.", **fields)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_stack
 @click.argument("addresses", metavar="[ADDRESS_GLOB]", required=False)
-@_command_options
-def unsnooze(context: click.Context, /, stack: str, addresses: str | None, **_: object) -> None:
+def unsnooze(stack: str, addresses: str | None) -> None:
     """End the snooze of ADDRESS_GLOB early, or all snoozes of STACK."""
-    Remote(context).send_to_one(stack, "unsnooze", "snooze ended.", addresses=addresses)
+    Remote().send_to_one(stack, "unsnooze", "snooze ended.", addresses=addresses)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_stack
 @click.argument("address")
-@_command_options
-def replace(context: click.Context, /, stack: str, address: str, **_: object) -> None:
+def replace(stack: str, address: str) -> None:
     """Replace one object. That releases its own default hold, and no other object's.
 
     This returns before the run ends. "reconciler status STACK" shows how it went.
     """
     done = f"replacement of {address} requested."
-    Remote(context).send_to_one(stack, "replace", done, address=address)
+    Remote().send_to_one(stack, "replace", done, address=address)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_stack
 @click.argument("address")
-@_command_options
-def rerun(context: click.Context, /, stack: str, address: str, **_: object) -> None:
+def rerun(stack: str, address: str) -> None:
     """Run one object's creation-time provisioners again. A failure does not taint it.
 
     This returns before the run ends. "reconciler status STACK" shows how it went.
     """
-    Remote(context).send_to_one(stack, "rerun", f"rerun of {address} requested.", address=address)
+    Remote().send_to_one(stack, "rerun", f"rerun of {address} requested.", address=address)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_stack
 @click.argument("revision")
-@_command_options
-def pin(context: click.Context, /, stack: str, revision: str, **_: object) -> None:
+def pin(stack: str, revision: str) -> None:
     """Keep STACK at an earlier commit of its ref, given by its id. What that destroys is held."""
-    Remote(context).send_to_one(stack, "pin", f"pinned to {revision[:12]}.", revision=revision)
+    Remote().send_to_one(stack, "pin", f"pinned to {revision[:12]}.", revision=revision)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_stack
-@_command_options
-def unpin(context: click.Context, /, stack: str, **_: object) -> None:
+def unpin(stack: str) -> None:
     """Let STACK follow its ref again."""
-    Remote(context).send_to_one(stack, "unpin", "unpinned.")
+    Remote().send_to_one(stack, "unpin", "unpinned.")
 
 
-def _selected(context: click.Context) -> tuple[Remote, list[str]]:
-    globs, every = context.params["globs"], context.params["every"]
+def _selected(globs: tuple[str, ...], every: bool) -> tuple[Remote, list[str]]:
     if globs and every:
-        context.fail("Give either names and globs, or --all.")
+        raise click.UsageError("Give either names and globs, or --all.")
     if "" in globs:
-        context.fail("The stack's name is empty.")
-    remote = Remote(context)
+        raise click.UsageError("The stack's name is empty.")
+    remote = Remote()
     return remote, [ALL_STACKS] if every else list(globs) or [remote.only_stack()]
 
 

@@ -10,8 +10,8 @@ from subprocess import CalledProcessError, TimeoutExpired
 import click
 
 from reconciler.cli.daemon.client import find_daemon
-from reconciler.cli.daemon.remote import Remote, daemon_options, segment, stack_path
-from reconciler.cli.flags import Flags, TerraformFlags, reason_option
+from reconciler.cli.daemon.remote import Remote, daemon_command, daemon_view, segment, stack_path
+from reconciler.cli.flags import Flags
 from reconciler.cli.output import preview_text
 from reconciler.cli.output.terminal import Terminal
 from reconciler.daemon.data_directory import TOKEN_VARIABLE
@@ -24,7 +24,7 @@ _REMOTE_FLAGS = {"url", "token", "stack", "chdir", "config", "data-dir", "detail
 _REMOTE_FLAGS |= {"no-color", "input", "compact-warnings", "lock", "lock-timeout"}
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @click.argument("source")
 @click.argument("number")
 @click.option(
@@ -33,49 +33,42 @@ _REMOTE_FLAGS |= {"no-color", "input", "compact-warnings", "lock", "lock-timeout
     metavar="COMMIT",
     help="Fail unless this is the pull request's newest commit.",
 )
-@reason_option
-@daemon_options
-@click.pass_context
-def preview(context: click.Context, /, source: str, number: str, commit: str, **_: object) -> None:
+def preview(source: str, number: str, commit: str) -> None:
     """Plan the pull request NUMBER of SOURCE, whoever wrote it and whatever code it brings.
 
     That code runs with the preview's credentials, so read it first. This counts for the request's
     newest commit alone, and returns before the plan ends.
     """
-    remote = Remote(context)
+    remote = Remote()
     path = f"previews/{segment(source)}/{segment(number.lstrip('#!'))}"
     body = remote.post(path, commit=commit)
     found = remote.client.read(body, PreviewDetail).preview
     remote.report(body, f"{source} {found.id}: commit {found.head[:12]} is being planned.")
 
 
-@click.command(cls=TerraformFlags)
+@daemon_view
 @click.argument("source", required=False)
 @click.argument("number", required=False)
-@daemon_options
-@click.pass_context
-def previews(
-    context: click.Context, /, source: str | None, number: str | None, **_: object
-) -> None:
+def previews(source: str | None, number: str | None) -> None:
     """List the previews, or show that of the pull request NUMBER of SOURCE."""
     if source is None:
-        Remote(context).show("previews", list[PreviewSummary], preview_text.previews_table)
+        Remote().show("previews", list[PreviewSummary], preview_text.previews_table)
     elif number is None:
-        context.fail("Give both SOURCE and NUMBER, or neither.")
+        raise click.UsageError("Give both SOURCE and NUMBER, or neither.")
     else:
         path = f"previews/{segment(source)}/{segment(number.lstrip('#!'))}"
-        Remote(context).show(path, PreviewDetail, preview_text.preview_lines)
+        Remote().show(path, PreviewDetail, preview_text.preview_lines)
 
 
-def plan_remotely(flags: Flags, url: str, token: str | None) -> bool:
+def plan_remotely(flags: Flags) -> bool:
     """Shows the preview, and returns whether it has changes."""
     if flags.stack is None:
         raise error("--url needs --stack", "Name the daemon's stack that is to be previewed.")
     if unfit := [name for name in flags.given if name not in _REMOTE_FLAGS]:
         why = "The daemon plans the pushed commit as a whole, with the stack's own settings."
         raise error(f"--{unfit[0]} does not work with --url", why)
-    token, terminal = token or os.environ.get(TOKEN_VARIABLE), Terminal(flags.no_color)
-    client = find_daemon(url, token, flags.data_dir, flags.config)
+    token, terminal = flags.token or os.environ.get(TOKEN_VARIABLE), Terminal(flags.no_color)
+    client = find_daemon(flags.url, token, flags.data_dir, flags.config)
     commit, is_edited = _checked_out(flags.directory)
     if is_edited:
         why = f"The daemon previews the commit {commit[:12]}, as it was pushed."

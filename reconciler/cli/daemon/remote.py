@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote, urlencode
 
 import click
 import msgspec
 
-from reconciler.cli.daemon.client import URL_VARIABLE, Client, find_daemon
+from reconciler.cli.daemon.client import URL_VARIABLE, find_daemon
 from reconciler.cli.flags import (
     Flags,
+    Option,
     TerraformFlags,
     comment_option,
+    current_flags,
+    kept,
     no_color_option,
     reason_option,
     together,
@@ -34,35 +37,44 @@ if TYPE_CHECKING:
 
 _View = TypeVar("_View")
 _COMPLETION_SECONDS = 2
-daemon_options: Callable[[Any], Any] = together(
-    click.option("--url", envvar=URL_VARIABLE, metavar="URL", help="The daemon's address."),
-    click.option(
+_DAEMON_OPTIONS = (
+    kept("--url", "The daemon's address.", envvar=URL_VARIABLE, metavar="URL"),
+    kept(
         "--token",
+        f"Your token for the daemon. It is safer to set {TOKEN_VARIABLE}.",
         envvar=TOKEN_VARIABLE,
         metavar="TOKEN",
-        help=f"Your token for the daemon. It is safer to set {TOKEN_VARIABLE}.",
     ),
-    click.option(
-        "--data-dir", type=Path, metavar="DIR", help="Use the daemon that has this data directory."
-    ),
-    click.option(
-        "--config", type=Path, metavar="FILE", help="Use the daemon that has this settings file."
-    ),
-    click.option("--json", "as_json", is_flag=True, help="Write the API's JSON."),
+    kept("--data-dir", "Use the daemon that has this data directory.", type=Path, metavar="DIR"),
+    kept("--config", "Use the daemon that has this settings file.", type=Path, metavar="FILE"),
+    kept("--json", "Write the API's JSON.", is_flag=True),
     no_color_option,
 )
-_filter_options: Callable[[Any], Any] = together(
+_filter_options = together(
     *[click.option(f"--{name}", help=text) for name, text in FILTER_HELP.items() if name != "stack"]
 )
 
 
+def daemon_view(function: Callable[..., None], *first: Option) -> click.Command:
+    """Makes a command that asks a daemon. The options that find the daemon come after its own."""
+    command = click.command(cls=TerraformFlags)(function)
+    for option in (*first, *_DAEMON_OPTIONS):
+        option(command)
+    return command
+
+
+def daemon_command(function: Callable[..., None]) -> click.Command:
+    """Like `daemon_view`, for one that changes something, and so takes a reason."""
+    return daemon_view(function, reason_option)
+
+
 class Remote:
-    def __init__(self, context: click.Context) -> None:
-        given, flags = context.params, context.ensure_object(Flags)
-        data_dir, config = (given[n] and flags.directory / given[n] for n in ("data_dir", "config"))
-        self.client: Client = find_daemon(given["url"], given["token"], data_dir, config)
+    def __init__(self, flags: Flags | None = None) -> None:
+        flags = flags or current_flags()
+        data_dir, config = (p and flags.directory / p for p in (flags.data_dir, flags.config))
+        self.client = find_daemon(flags.url, flags.token, data_dir, config)
         self.terminal = Terminal(flags.no_color)
-        self.as_json: bool = given["as_json"]
+        self.as_json = flags.json
         self._reason = {"reason": flags.reason} if flags.reason else {}
 
     def post(self, path: str, **fields: object) -> bytes:
@@ -112,7 +124,8 @@ def _completions(
         from click.shell_completion import CompletionItem
 
         try:
-            client = msgspec.structs.replace(Remote(context).client, timeout=_COMPLETION_SECONDS)
+            client = Remote(context.ensure_object(Flags)).client
+            client = msgspec.structs.replace(client, timeout=_COMPLETION_SECONDS)
             stacks = client.get("stacks", list[StackSummary])
         except (DiagnosticError, OSError):
             return []
@@ -129,13 +142,11 @@ _plans = _completions(lambda c, stack: stack.plan_id if stack.name == c.params["
 _optional_stack = click.argument("stack", required=False, shell_complete=stack_names)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_view
 @_optional_stack
-@daemon_options
-@click.pass_context
-def status(context: click.Context, /, stack: str | None, **_: object) -> None:
+def status(stack: str | None) -> None:
     """List the daemon's stacks, or show one STACK with its pending plan and drift."""
-    remote = Remote(context)
+    remote = Remote()
     if stack:
         remote.show(stack_path(stack), StackDetail, remote_text.stack_lines)
         return
@@ -147,29 +158,26 @@ def status(context: click.Context, /, stack: str | None, **_: object) -> None:
         remote.terminal.diagnostics(found)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_view
 @_optional_stack
 @_filter_options
 @click.option("--limit", type=int, default=20, show_default=True, help="How many runs to show.")
 @click.option("--before", metavar="RUN", help="Show the runs before this one.")
 @click.option("--run", metavar="RUN", help="Show this run, with its plan and output.")
-@daemon_options
-@click.pass_context
-def history(context: click.Context, /, run: str | None, **given: object) -> None:
+def history(run: str | None, **given: object) -> None:
     """Show past runs, newest first: those of all stacks, or of STACK, in which * is any text."""
-    remote = Remote(context)
+    remote = Remote()
     if run:
         remote.show(f"runs/{segment(run)}", RunDetail, remote_text.run_lines)
         return
     if given["stack"] == "":
-        context.fail("The stack's name is empty.")
-    names = (*FILTER_HELP, "limit", "before")
-    query = {name: given[name] for name in names if given[name] is not None}
+        raise click.UsageError("The stack's name is empty.")
+    query = {name: value for name, value in given.items() if value is not None}
     path = f"runs?{urlencode(query, errors='replace')}"
     remote.show(path, list[RunSummary], remote_text.runs_table)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_view
 @_optional_stack
 @click.option("--person", metavar="NAME", help=AUDIT_FILTER_HELP["person"])
 @click.option("--since", metavar="DATE", help=AUDIT_FILTER_HELP["since"])
@@ -181,24 +189,23 @@ def history(context: click.Context, /, run: str | None, **given: object) -> None
     type=click.Choice(["jsonl", "csv"]),
     help="Export every matching entry in this format.",
 )
-@daemon_options
-@click.pass_context
-def audit(context: click.Context, /, **given: object) -> None:
+def audit(**given: object) -> None:
     """Show who did what, newest first: to anything, or to STACK, in which * is any text."""
-    names = (*AUDIT_FILTER_HELP, "limit", "before", "format")
-    asked = {name: given[name] for name in names if given[name] is not None}
+    asked = {name: value for name, value in given.items() if value is not None}
     if "" in asked.values():
-        context.fail("A filter is empty.")
-    if "format" in asked and (given["as_json"] or asked.keys() & {"limit", "before"}):
-        context.fail("--format exports all that match, so it takes no --json, --limit or --before.")
-    remote, query = Remote(context), urlencode(asked, errors="replace")
+        raise click.UsageError("A filter is empty.")
+    if "format" in asked and (current_flags().json or asked.keys() & {"limit", "before"}):
+        raise click.UsageError(
+            "--format exports all that match, so it takes no --json, --limit or --before."
+        )
+    remote, query = Remote(), urlencode(asked, errors="replace")
     if "format" in asked:
         write(remote.client.call(f"audit/export?{query}").decode())
     else:
         remote.show(f"audit?{query}", list[AuditEntry], remote_text.audit_table)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @click.argument("stack", shell_complete=stack_names)
 @click.argument("plan_id", shell_complete=_plans)
 @click.option(
@@ -208,16 +215,13 @@ def audit(context: click.Context, /, **given: object) -> None:
     help="Approve the preview of this pull request instead.",
 )
 @comment_option
-@reason_option
-@daemon_options
-@click.pass_context
-def approve(context: click.Context, /, stack: str, plan_id: str, comment: str, **_: object) -> None:
+def approve(stack: str, plan_id: str, pull_request: int | None, comment: str) -> None:
     """Let the plan PLAN_ID be applied. "reconciler status STACK" shows it."""
-    remote, comments = Remote(context), {"comment": comment} if comment else {}
-    if (number := context.params["pull_request"]) is not None:
+    remote, comments = Remote(), {"comment": comment} if comment else {}
+    if pull_request is not None:
         path = f"{stack_path(stack)}/approve-preview"
-        answer = remote.post(path, pull_request=number, digest=plan_id, **comments)
-        remote.report(answer, f"{stack}: pull request {number} approved for its merge.")
+        answer = remote.post(path, pull_request=pull_request, digest=plan_id, **comments)
+        remote.report(answer, f"{stack}: pull request {pull_request} approved for its merge.")
         return
     answer = remote.send(stack, "approve", f"plan {plan_id} approved.", plan_id=plan_id, **comments)
     if remote.as_json:
@@ -226,37 +230,31 @@ def approve(context: click.Context, /, stack: str, plan_id: str, comment: str, *
         remote.terminal.say(f"It needs {counted(missing, 'more approval')}.")
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @click.argument("stack", shell_complete=stack_names)
 @click.argument("plan_id", required=False, shell_complete=_plans)
-@reason_option
-@daemon_options
-@click.pass_context
-def reject(context: click.Context, /, stack: str, plan_id: str | None, **_: object) -> None:
+def reject(stack: str, plan_id: str | None) -> None:
     """Reject the plan PLAN_ID, or whichever is pending. It can still be approved later."""
-    remote = Remote(context)
+    remote = Remote()
     plan_id = plan_id or remote.client.get(stack_path(stack), StackDetail).summary.plan_id
     remote.send_to_one(stack, "reject", f"plan {plan_id} rejected.", plan_id=plan_id)
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @_optional_stack
 @click.option("--all", "every", is_flag=True, help="Sync every stack that is not paused.")
 @click.option(
     "--now", is_flag=True, help="Do not wait for the stacks named in `after` and `depends_on`."
 )
-@reason_option
-@daemon_options
-@click.pass_context
-def sync(context: click.Context, /, stack: str | None, every: bool, now: bool, **_: object) -> None:
+def sync(stack: str | None, every: bool, now: bool) -> None:
     """Fetch, then run STACK with its attempts reset. This returns before the run ends."""
     if stack is not None and every:
-        context.fail("Give either STACK or --all.")
+        raise click.UsageError("Give either STACK or --all.")
     if stack == "":
-        context.fail("The stack's name is empty.")
+        raise click.UsageError("The stack's name is empty.")
     if every and now:
-        context.fail("--now is for one stack at a time.")
-    remote, done = Remote(context), "sync requested."
+        raise click.UsageError("--now is for one stack at a time.")
+    remote, done = Remote(), "sync requested."
     if not every:
         remote.send_to_one(stack, "sync", done, **({"now": True} if now else {}))
         return
@@ -265,18 +263,15 @@ def sync(context: click.Context, /, stack: str | None, every: bool, now: bool, *
     remote.report(b"[%b]" % b",".join(answers))
 
 
-@click.command(cls=TerraformFlags)
+@daemon_command
 @click.argument("old", shell_complete=stack_names)
 @click.argument("new", shell_complete=stack_names)
-@reason_option
-@daemon_options
-@click.pass_context
-def rename(context: click.Context, /, old: str, new: str, **_: object) -> None:
+def rename(old: str, new: str) -> None:
     """Give the state, records and history of the stack OLD to its new name, NEW.
 
     First move the folder, or change the name in the settings. Both stacks are then held.
     """
-    Remote(context).send_to_one(old, "rename", f"renamed to {new}.", new_name=new)
+    Remote().send_to_one(old, "rename", f"renamed to {new}.", new_name=new)
 
 
 def stack_path(stack: str) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reconciler import __version__
-from reconciler.cli.flags import Flags
+from reconciler.cli.flags import current_flags
 from reconciler.daemon.data_directory import Launch, Presence
 from reconciler.daemon.status import Phase
 from reconciler.language.diagnostics import error
@@ -101,7 +101,7 @@ def run(
     from reconciler.daemon.settings.source import SettingsSource
     from reconciler.daemon.settings.values import parse_listen
 
-    directory = click.get_current_context().ensure_object(Flags).directory
+    directory = current_flags().directory
     launch, credentials = _launch(source, config, about_source, directory)
     origin = SettingsSource(
         launch=launch,

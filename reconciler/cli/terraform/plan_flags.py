@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import Any
 
 import click
 
 from reconciler.cli.flags import (
-    Flags,
+    current_flags,
     json_option,
     lock_options,
     parallelism_option,
@@ -26,12 +24,12 @@ from reconciler.language.parsing import read_source
 _SELECTING = ("target", "target-file", "exclude", "exclude-file")
 SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "minimal-refresh", "replace", *_SELECTING)
 
-mode_options: Callable[[Any], Any] = together(
+mode_options = together(
     click.option("--destroy", is_flag=True, help="Destroy all managed objects."),
     click.option("--refresh-only", is_flag=True, help="Only record what changed outside."),
     click.option("--replace", multiple=True, metavar="ADDRESS", help="Replace this object."),
 )
-plan_options: Callable[[Any], Any] = together(
+plan_options = together(
     click.option(
         "--target",
         multiple=True,
@@ -107,7 +105,7 @@ def options_from(
 def _addresses(given: tuple[str, ...], files: tuple[str, ...]) -> tuple[Target, ...]:
     """A file has an address on each line, apart from empty lines and comments."""
     found = [*map(parse_target, given)]
-    directory = click.get_current_context().ensure_object(Flags).directory
+    directory = current_flags().directory
     for name in files:
         file = read_source(directory / name, name)
         for line in re.finditer(r"^[ \t]*([^#\s].*?)[ \t\r]*$", file.text, re.MULTILINE):

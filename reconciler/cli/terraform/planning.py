@@ -15,8 +15,9 @@ import click
 
 from reconciler.cli.access import Access
 from reconciler.cli.flags import (
-    Flags,
     TerraformCommand,
+    current_flags,
+    kept,
     lock_options,
     parallelism_option,
     reason_option,
@@ -69,12 +70,12 @@ _QUESTIONS = {
     PlanMode.IMPORT: "Do you want to import this object{where}?",
 }
 
-_unsettled_option: Callable[[Any], Any] = click.option(
+_unsettled_option = click.option(
     "--accept-unsettled",
     is_flag=True,
     help="Forget the creates whose outcome is unknown after a crash.",
 )
-_apply_options: Callable[[Any], Any] = together(
+_apply_options = together(
     click.option("--auto-approve", is_flag=True, help="Do not ask before making changes."),
     _unsettled_option,
     reason_option,
@@ -89,15 +90,11 @@ _apply_options: Callable[[Any], Any] = together(
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write resource blocks to this new file, for the import blocks that have none.",
 )
-@click.option("--url", metavar="URL", help="Have this daemon preview the commit, for --stack.")
-@click.option(
-    "--token", metavar="TOKEN", help="Your token for --url. It is safer to set RECONCILER_TOKEN."
-)
+@kept("--url", "Have this daemon preview the commit, for --stack.", metavar="URL")
+@kept("--token", "Your token for --url. It is safer to set RECONCILER_TOKEN.", metavar="TOKEN")
 @mode_options
 @plan_options
 def plan(
-    url: str | None,
-    token: str | None,
     out: Path | None,
     detailed_exitcode: bool,
     generate_config_out: Path | None,
@@ -105,12 +102,12 @@ def plan(
     **how: Any,
 ) -> int:
     """Show the changes that the configuration calls for. Locks nothing and changes nothing."""
-    if url is not None:
+    flags = current_flags()
+    if flags.url is not None:
         from reconciler.cli.daemon.previews import plan_remotely
 
-        flags = click.get_current_context().ensure_object(Flags)
-        return CHANGES_PRESENT if plan_remotely(flags, url, token) and detailed_exitcode else 0
-    if token is not None:
+        return CHANGES_PRESENT if plan_remotely(flags) and detailed_exitcode else 0
+    if flags.token is not None:
         raise error("--token needs --url", "It is for the daemon that previews the commit.")
     with _working(Access.PREVIEW, as_json) as (session, view):
         options, run = options_from(**how), _command_run(session, is_preview=out is None)
@@ -289,7 +286,7 @@ def _forget_creates(session: Session, view: View, stop: UnsettledError) -> None:
 
 @contextmanager
 def _working(access: Access, as_json: bool) -> Iterator[tuple[Session, View]]:
-    flags = click.get_current_context().ensure_object(Flags)
+    flags = current_flags()
     terminal = Terminal(flags.no_color, flags.compact_warnings)
     view: View = TextView(terminal)
     if as_json:

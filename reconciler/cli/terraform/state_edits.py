@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import click
 from msgspec import structs
 
@@ -24,7 +21,7 @@ from reconciler.language.diagnostics import error
 from reconciler.reports.lines import printable
 from reconciler.state.model import ObjectKey
 
-_taint_options: Callable[[Any], Any] = together(
+_taint_options = together(
     click.argument("address"),
     click.option("--allow-missing", is_flag=True, help="Succeed even if there is no such object."),
     lock_options,
