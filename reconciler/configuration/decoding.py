@@ -204,9 +204,18 @@ class Decoder:
         name = block.labels[0] if block.type == "dynamic" else block.type
         nested = self._layout.nested.get(name)
         if nested is None:
-            raise error("Unsupported block type", f'No "{name}" block fits here.', block.range)
+            raise error(
+                "Unsupported block type",
+                f'Blocks of type "{name}" are not expected here.',
+                block.range,
+            )
         if name in self._arguments:
-            raise error("Duplicate argument", f'"{name}" is also set with "=".', block.range)
+            raise error(
+                "Duplicate argument",
+                f'"{name}" is set both as an argument and as a block. Use only one of the two '
+                "forms.",
+                block.range,
+            )
         if block.type == "dynamic":
             child = self._dynamic(block, nested)
         else:
@@ -222,12 +231,14 @@ class Decoder:
         checked(content.problems)
         arguments = {name: attribute.expression for name, attribute in content.attributes.items()}
         if "for_each" not in arguments or len(content.blocks) != 1:
-            detail = 'It needs a "for_each" argument and exactly one "content" block.'
+            detail = 'A dynamic block needs a "for_each" argument and exactly one "content" block.'
             raise error("Invalid dynamic block", detail, block.range)
         iterator = as_keyword(arguments["iterator"]) if "iterator" in arguments else block.labels[0]
         if iterator is None:
             raise error(
-                "Invalid dynamic iterator", "Give a bare name.", arguments["iterator"].range
+                "Invalid dynamic iterator",
+                '"iterator" must be a name without quotes, as in iterator = rule.',
+                arguments["iterator"].range,
             )
         self._use(arguments["for_each"])
         label: str | Expression = ""
@@ -316,7 +327,7 @@ def _make(child: _Child, scope: Scope) -> Iterator[tuple[Value, Value]]:
 def _label(expression: Expression, scope: Scope) -> Value:
     label = expression.evaluate(scope)
     if not isinstance(label, str | int | Unknown):
-        detail = "A label is a string that is not sensitive."
+        detail = "A label must be a string that is not sensitive."
         raise error("Invalid dynamic block label", detail, expression.range)
     return convert(label, STRING)
 

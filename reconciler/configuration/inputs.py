@@ -152,7 +152,7 @@ def prepare(variable: Variable, value: Value | None, where: Range) -> Value:
             # The path to the mismatch is made of the value's keys.
             hidden = mismatch.path and (variable.sensitive or has_sensitive(value))
             reason = f"a {variable.constraint.type} is required" if hidden else mismatch
-            detail = f"It does not fit the type declared at {variable.range}: {reason}."
+            detail = f"The value does not match the type declared at {variable.range}: {reason}."
             raise error(f'Invalid value for variable "{variable.name}"', detail, where) from None
     if value is not None and (variable.nullable or not isinstance(unmark(value), Null)):
         return value
@@ -250,7 +250,9 @@ def _file_offers(file: SourceFile) -> Mapping[str, _Offer]:
     content = parse_file(file).attributes()
     problems = Problems()
     for problem in content.problems:
-        detail = "It holds only NAME = VALUE lines. Variables are declared in .tf files."
+        detail = (
+            "A variable file may hold only NAME = VALUE lines. Variables are declared in .tf files."
+        )
         problems.error("Invalid variable file", detail, problem.range)
     offers = {}
     for name, attribute in content.attributes.items():

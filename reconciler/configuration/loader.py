@@ -205,7 +205,10 @@ class _Walk:
         for name, call in sorted(module.calls.items(), key=lambda item: _is_local(item[1].source)):
             self._calls += 1
             if self._calls > MAX_MODULE_CALLS:
-                detail = f"The limit is {MAX_MODULE_CALLS:,}, counted at all depths."
+                detail = (
+                    f"The limit is {MAX_MODULE_CALLS:,} module calls, including those in nested "
+                    "modules."
+                )
                 if self._calls == MAX_MODULE_CALLS + 1:
                     self.problems.error("Too many module calls", detail, call.range)
                 break
@@ -240,7 +243,9 @@ class _Walk:
         path = (*caller.path, call.name)
         if _is_local(source):
             if version:
-                raise error("Invalid version", "Only a module from a registry has versions.")
+                raise error(
+                    "Invalid version", '"version" can be set only for a module from a registry.'
+                )
             directory, subdirectory = self._local(caller, source)
             if subdirectory is None:
                 subdirectory = self._in_package(directory)
@@ -335,7 +340,11 @@ def _is_local(source: str) -> bool:
 def _refuse_cycle(identity: str, caller: _Place, call: ModuleCall) -> None:
     if identity in caller.callers:
         path = ".".join(f"module.{name}" for name in (*caller.path, call.name))
-        raise error("Module cycle", f"{path} calls a module that leads to this call again.")
+        raise error(
+            "Module cycle",
+            f"{path} calls a module that is already among its callers. A module cannot call "
+            "itself, directly or through other modules.",
+        )
 
 
 def _static_text(expression: Expression | None, scope: Scope, name: str) -> str:

@@ -18,9 +18,10 @@ from reconciler.system.file_names import cli_config_files
 from reconciler.system.limits import MAX_TEMPLATE_DEPTH
 
 LEAVE_HOSTED_STATE = (
-    "To move out, in each workspace: run `tofu state pull > moved.tfstate`; replace the block by "
-    "another backend's; delete .terraform and run `tofu init`; run `tofu state push "
-    "moved.tfstate`. Then lock the old workspace, and copy its variables to the stack."
+    "To move the state to another backend, do this in each workspace: run `tofu state pull > "
+    "moved.tfstate`; replace the block by another backend's; delete .terraform and run `tofu "
+    "init`; run `tofu state push moved.tfstate`. Then lock the old workspace, and copy its "
+    "variables to the stack."
 )
 _VARIABLES = {
     "TF_REATTACH_PROVIDERS": "A provider that is already running cannot be used. Put its build in "

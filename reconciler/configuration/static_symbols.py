@@ -56,7 +56,10 @@ class StaticSymbols(dict[str, Value]):
         try:
             value = self[subject] = self._work_out(subject)
         except RecursionError:
-            raise error("Reference chain too long", f"{subject} depends on too many.") from None
+            raise error(
+                "Reference chain too long",
+                f"{subject} depends on too long a chain of other values. Shorten the chain.",
+            ) from None
         finally:
             self._started.remove(subject)
         return value

@@ -44,8 +44,8 @@ def check_tree(
     if repeated and own:
         problems.error(
             "Module is incompatible with count, for_each, enabled and depends_on",
-            f"It configures a provider itself, at {own[0].range}. "
-            'Move that block to the root module and pass it in "providers".',
+            f"The module configures a provider itself, at {own[0].range}. Move that block to the "
+            'root module and pass it in "providers".',
             repeated.range,
         )
     available = [*tree.module.providers, *passed, *_declared_aliases(tree.module)]
@@ -83,7 +83,10 @@ def _check_passed(call: ModuleCall, caller: Module, called: Module, problems: Pr
             problems.warn("Reference to undefined provider", detail, call.range)
     for alias in _declared_aliases(called):
         if alias not in call.providers and alias not in called.providers:
-            detail = f"The module needs one: add providers = {{ {alias} = ... }}."
+            detail = (
+                f"The module needs the provider configuration {alias}. Add providers = {{ {alias} "
+                "= ... }."
+            )
             problems.error("Missing required provider configuration", detail, call.range)
 
 
@@ -126,21 +129,26 @@ def _check_removed(tree: ModuleTree, problems: Problems) -> None:
         shown = module_prefix(tree.path) + str(target)
         found = _descend(tree, [step.name for step in target.module])
         if found and (not target.resource or resource_subject(*target.resource) in found.resources):
-            detail = f"{shown} is still declared. Delete its block, or this one."
+            detail = f"{shown} is still declared. Delete either that block or this removed block."
             problems.error("Removed block still exists", detail, removed.range)
         first = seen.setdefault(target, removed)
         alike = first.destroy == removed.destroy and not (
             first.provisioners or removed.provisioners
         )
         if first is not removed and not alike:
-            detail = f"The block at {first.range} also says what becomes of {shown}. Keep one."
+            detail = (
+                f"The block at {first.range} also removes {shown}. Keep only one of the two blocks."
+            )
             problems.error("Conflicting removed blocks", detail, removed.range)
 
 
 def _check_imports(tree: ModuleTree, problems: Problems) -> None:
     for block in tree.module.imports:
         if tree.path:
-            instead = "Move it to the root module, and put the module's address before its `to`."
+            instead = (
+                "Move the import block to the root module, and put the module's address before "
+                "its `to`."
+            )
             problems.unsupported("Import blocks in modules", block.range, instead)
             continue
         path = tuple([name for name, _ in block.modules])
@@ -154,7 +162,10 @@ def _check_imports(tree: ModuleTree, problems: Problems) -> None:
             detail = f"Add a resource block for {module_prefix(path)}{subject}.{near}"
             problems.error("Configuration for import target does not exist", detail, block.range)
         elif block.provider and (path or block.provider != resource.provider):
-            detail = f"The import uses the provider of the resource at {resource.range}. Omit this."
+            detail = (
+                f"The import uses the provider of the resource at {resource.range}. Remove "
+                '"provider" from the import block.'
+            )
             problems.error("Invalid import provider argument", detail, block.range)
 
 

@@ -179,7 +179,10 @@ def _completed(stack: Stack, kind: str, written: Mapping[str, Value]) -> Mapping
     data = terraform_data_directory(stack.directory, stack.environment)
     theirs = _remembered(data / "terraform.tfstate", kind)
     if theirs is None and "-backend-config" in stack.environment.get("TF_CLI_ARGS_init", ""):
-        detail = "TF_CLI_ARGS_init has -backend-config, which only `init` reads. Run that first."
+        detail = (
+            "TF_CLI_ARGS_init has -backend-config, which only `init` reads. Run `reconciler init` "
+            "first."
+        )
         raise error("The backend is not initialized", detail)
     return {**(theirs or {}), **written}
 

@@ -222,7 +222,10 @@ class Engine(LoadedStack):
 
         saved = SavedPlan.read(path, self._plan_codec)
         if saved.workspace != self.stack.workspace:
-            detail = f'It was made in the workspace "{saved.workspace}". Select that one.'
+            detail = (
+                f'The plan was made in the workspace "{saved.workspace}". Select that workspace, '
+                "or plan again."
+            )
             raise error("The saved plan is for another workspace", detail)
         snapshot = saved.snapshot()
         with self._running(self.loader.thaw(saved.configuration), snapshot, {}, None) as context:

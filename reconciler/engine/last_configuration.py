@@ -88,6 +88,9 @@ class LastConfiguration:
         except msgspec.DecodeError:
             copy = None
         if copy is None or copy.version != _VERSION:
-            detail = f"{self._path} is damaged or from a newer release. Put the folder back."
+            detail = (
+                f"{self._path} is damaged or from a newer release. Put the stack's folder back, "
+                "so that its `provider` blocks can be read."
+            )
             raise error("Cannot tell how the stack's providers were configured", detail)
         return copy

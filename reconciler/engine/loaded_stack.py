@@ -56,7 +56,11 @@ class LoadedStack:
 
     def load(self, upgrade: bool = False) -> Configuration:
         if missing := self.stack.missing_file:
-            raise NoConfigurationError(Diagnostic("No variable file", f"{missing} is gone."))
+            raise NoConfigurationError(
+                Diagnostic(
+                    "No variable file", f"The stack's variable file {missing} no longer exists."
+                )
+            )
         stack = self.stack
         configuration = self.loader.load(stack.inputs, stack.workspace, upgrade, self.generated)
         self.secrets.use(configuration)

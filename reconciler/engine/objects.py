@@ -35,7 +35,10 @@ def decode(
     key: ObjectKey, stored: StoredObject, schema: ResourceSchema, provider: Provider
 ) -> DecodedObject:
     if stored.schema_version > schema.version:
-        detail = "A newer version of its provider wrote this object. Use that version or a later."
+        detail = (
+            "A newer version of its provider wrote this object. Upgrade the provider to that "
+            "version or a later one."
+        )
         raise error("Object is newer than its provider", detail)
     value = provider.upgrade(key.address.type, stored.schema_version, stored.attributes)
     raw = normalized(schema, raw_object(stored, value))

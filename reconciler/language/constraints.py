@@ -142,7 +142,7 @@ class ConstraintReader(Struct, frozen=True):
         try:
             return convert(self.constant(node), type_)
         except ConversionError as problem:
-            detail = f"It does not fit the type: {problem}."
+            detail = f"The default does not match the type: {problem}."
             summary = "Invalid default value for optional attribute"
             raise error(summary, detail, self.place(node)) from None
 

@@ -48,7 +48,9 @@ def check_count(elements: int) -> None:
 
 
 def too_large(where: Range | None) -> DiagnosticError:
-    detail = f"The result would exceed the limit of {MAX_ELEMENTS:,} elements, at all depths."
+    detail = (
+        f"The result would exceed the limit of {MAX_ELEMENTS:,} elements, including nested ones."
+    )
     return error("Value too large", detail, where)
 
 

@@ -27,7 +27,10 @@ def graphemes(text: str) -> Sequence[str]:
     if text.isascii() and "\r\n" not in text:
         return text
     if len(text) > MAX_ELEMENTS:
-        detail = f"Text beyond ASCII is counted and cut up to {MAX_ELEMENTS:,} characters."
+        detail = (
+            "A string that is not plain ASCII can be measured or sliced only if it has at most "
+            f"{MAX_ELEMENTS:,} characters."
+        )
         raise error("String too long", detail)
     import regex
 

@@ -38,7 +38,10 @@ class ProviderUsage(Struct, eq=False):
         if not (releases and self.constraints) or any(map(self.allows, releases)):
             return ""
         span = f"{releases[-1]} to {releases[0]}"
-        return f'the built-in stands for {span}, and the stack wants "{self.constraint_text}"'
+        return (
+            f"the built-in provider matches the releases {span}, and the stack requires "
+            f'"{self.constraint_text}"'
+        )
 
     def constrain(self, text: str) -> None:
         if text and text not in self.constraints:

@@ -20,7 +20,10 @@ PROVISIONER_NAMES = tuple(_CLASSES)
 @cache
 def provisioner(name: str) -> Provisioner:
     if name not in _CLASSES:
-        hint = suggest(name, PROVISIONER_NAMES) or f" There are {', '.join(PROVISIONER_NAMES)}."
+        hint = (
+            suggest(name, PROVISIONER_NAMES)
+            or f" The supported provisioners are {', '.join(PROVISIONER_NAMES)}."
+        )
         raise error("Unknown provisioner", f'There is no provisioner named "{name}".{hint}')
     module, class_name = _CLASSES[name]
     found: Provisioner = getattr(import_module(f"{__package__}.{module}"), class_name)()

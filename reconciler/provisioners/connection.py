@@ -113,7 +113,7 @@ def _faults(given: Object) -> Iterator[tuple[str, str]]:
     if given.get("type") == "winrm":
         for name in _NOT_FOR_WINRM:
             if name in given:
-                yield name, f"A WinRM connection cannot honour {name}. Remove it, or use SSH."
+                yield name, f"A WinRM connection does not support {name}. Remove it, or use SSH."
 
 
 def _seconds(duration: str) -> float | None:

@@ -26,8 +26,8 @@ class Deadline:
             return error("Provisioner interrupted", "The run was aborted before it finished.")
         return error(
             "Provisioner timed out",
-            f"It was still running at its time limit of {self._limit:g}s, and was ended. "
-            "If it needs longer, raise the provisioner time limit.",
+            f"It was still running at its time limit of {self._limit:g}s, and was ended. If it "
+            "needs longer, raise `provisioner_timeout` in the daemon's settings for this stack.",
         )
 
     def check(self) -> None:

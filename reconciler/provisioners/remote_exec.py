@@ -32,7 +32,9 @@ class RemoteExec(Provisioner):
 
     def validate(self, config: Object) -> Sequence[Diagnostic]:
         nulls = [
-            Diagnostic("Invalid remote-exec provisioner", f"{name} holds a null.", path=(name,))
+            Diagnostic(
+                "Invalid remote-exec provisioner", f"{name} must not contain null.", path=(name,)
+            )
             for name, value in config.items()
             if isinstance(value, list) and any(isinstance(item, Null) for item in value)
         ]

@@ -14,8 +14,8 @@ class LockedError(DiagnosticError):
         super().__init__(
             Diagnostic(
                 "The state is locked",
-                f"{where} is locked by {who}. Wait for it, or use --lock-timeout. "
-                "If that run is dead and the lock stays, `force-unlock ID` releases it.",
+                f"{where} is locked by {who}. Wait for that run to end, or use --lock-timeout. If "
+                "its process has died, release the lock with `reconciler force-unlock ID`.",
             )
         )
         self.where = where
@@ -67,5 +67,8 @@ def storage_error(
 
 def records_exist(denial: AccessDeniedError) -> StorageError:
     (cause,) = denial.diagnostics
-    detail = f"{cause.detail} Records are stored there. Allow the same access as to the state."
+    detail = (
+        f"{cause.detail} The state's records are stored there. Give these credentials the same "
+        "access to the records as to the state."
+    )
     return StorageError(Diagnostic(cause.summary, detail))

@@ -205,7 +205,8 @@ def _stored(instance: _Instance, data: Any, provider: ProviderConfigAddress) -> 
     if type(instance.attributes) is not dict:
         flat = "attributes_flat" in data
         raise ValueError(
-            "its attributes are flat, as in Terraform 0.11. `tofu apply -refresh-only` mends that"
+            "its attributes are in the flat format of Terraform 0.11. `tofu apply -refresh-only` "
+            "upgrades them"
             if flat
             else "an instance has no attributes"
         )

@@ -164,4 +164,6 @@ class LastBackend:
                 f"{self._path} is damaged, or from a newer release. Check the backend block, and "
                 "accept it with `init --reconfigure`."
             )
-            raise _UnreadableNoteError(Diagnostic("Cannot tell the last backend", detail)) from None
+            raise _UnreadableNoteError(
+                Diagnostic("Cannot tell which backend was used last", detail)
+            ) from None

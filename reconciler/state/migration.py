@@ -98,7 +98,7 @@ def copy_state(source: StateStore, target: StateStore, lock_timeout: float = 0.0
         if reading.snapshot.unsettled:
             names = ", ".join(str(intent.key) for intent in reading.snapshot.unsettled)
             raise error(
-                "The state cannot move while a create is unsettled",
+                "The state cannot be moved while the outcome of a create is unknown",
                 f"A run was interrupted while it created {names}. Apply once with the old "
                 "backend block, then change it.",
             )

@@ -11,7 +11,7 @@ from reconciler.state.encryption.envelope import read_envelope
 from reconciler.state.format import decode_state, encode_state
 from reconciler.state.model import ObjectKey, Records, Snapshot, State
 
-_FORCE = "Nothing was changed. Pass --force to replace it all the same."
+_FORCE = "Nothing was changed. Pass --force to replace the stored state anyway."
 
 
 def read_pushed(data: bytes, name: str, codec: Codec) -> State:
@@ -33,7 +33,10 @@ def check_successor(pushed: State, current: State) -> None:
         detail = f"Its serial is {pushed.serial}, and the stored state's is {current.serial}."
         raise error("The pushed state is older", f"{detail} {_FORCE}")
     if pushed.serial == current.serial and not is_same(pushed, current):
-        detail = f"Both have the serial {current.serial}. Raise it in a state that you have edited."
+        detail = (
+            f"Both have the serial {current.serial}. If you have edited the state, increase its "
+            '"serial".'
+        )
         raise error("The pushed state differs, but is not newer", f"{detail} {_FORCE}")
 
 

@@ -38,10 +38,10 @@ class RecordsFallback:
     def warnings(self) -> tuple[Diagnostic, ...]:
         if not (self._denial or self.is_private):
             return ()
-        why = self._denial or f"{self.identity} did not accept them when they last changed."
+        why = self._denial or f"{self.identity} did not accept the records when they last changed."
         detail = (
-            f"{why} They are kept in the stack's private directory instead. If that is lost, so "
-            "are the teardowns of deleted blocks and the causes of changes."
+            f"{why} The records are kept in the stack's private directory instead. If that "
+            "directory is lost, so are the teardowns of deleted blocks and the causes of changes."
         )
         return (warning("The records are not kept with the state", detail),)
 

@@ -171,7 +171,11 @@ class _Merge:
             return False
         if history.created and self._state.objects[other].attributes != history.stored.attributes:
             # Some types give one id to different objects, as `local_file` does to equal contents.
-            self._warn(key, f"{other} has the same id. If they are one object, `state rm` either.")
+            self._warn(
+                key,
+                f"{other} has the same id. If both are the same real object, remove one of "
+                "the two addresses with `reconciler state rm`.",
+            )
             return False
         self._placed[key] = None
         self._warn(key, f"It stays at {other}, where the state has it now.")
@@ -190,7 +194,10 @@ class _Merge:
         self._placed[key] = place
         self._set(place, history.stored)
         if place != key:
-            self._warn(key, f"Each made an object. The interrupted run's is kept as {place}.")
+            self._warn(
+                key,
+                f"Each run created an object. The one from the interrupted run is kept as {place}.",
+            )
 
     def _warn(self, key: ObjectKey, outcome: str) -> None:
         summary = "An interrupted run and a later one both changed an object"

@@ -298,10 +298,10 @@ class Transaction:
         detail = (
             "Neither the state nor the journal could be written. A daemon holds the results and "
             "writes them when it can: do not restart it. If the stack passes to another replica, "
-            "or this is no daemon, check these objects, and import "
-            f"those that were created: {', '.join(unsaved) or 'none'}."
+            "or this was a command and not the daemon, check these objects, and import those that "
+            f"were created: {', '.join(unsaved) or 'none'}."
         )
-        return [Diagnostic("Some of this run's results are saved nowhere", detail)]
+        return [Diagnostic("Some of this run's results could not be saved", detail)]
 
 
 def _assign(mapping: dict[ObjectKey, Any], key: ObjectKey, value: object) -> None:

@@ -54,7 +54,7 @@ MISTAKES = [
     (f"{R}}}; !import {{ to = a_b.c }}", 'either "id" or "identity"'),
     ('!terraform { required_version = "< 1.0" }', "OpenTofu 1.0 to 1.13 or Terraform 1.0 to 1.17"),
     ('!terraform { required_version = "> 1.17.99" }', "allows no release"),
-    ('language {; compatible_with {; !opentofu = "~> 1.15"; }; }', "OpenTofu 1.0 to 1.13, whose"),
+    ('language {; compatible_with {; !opentofu = "~> 1.15"; }; }', "OpenTofu 1.0 to 1.13, which"),
     ("language {; !edition = tofu2030; }", "tofu2024"),
     ("language {; !experiments = [x]; }", "Language experiments are not supported"),
     (f"{R}; lifecycle {{; !destroy = false; }}; }}", "destroy = false are not supported"),
@@ -83,7 +83,7 @@ MISTAKES = [
 BETWEEN_MODULES = [
     (f"!{CALL}; }}", 'variable "size" {}', 'needs "size"'),
     (f"{CALL}; !sise = 1; }}", 'variable "size" { default = 1 }', 'Did you mean "size"'),
-    (f'!{CALL}; version = "1"; }}', "", "Only a module from a registry"),
+    (f'!{CALL}; version = "1"; }}', "", "only for a module from a registry"),
     (f"!{CALL}; count = 1; }}", 'provider "a" { k = 1 }', "configures a provider itself"),
     (f"!{CALL}; providers = {{ a = a }}; }}", 'provider "a" { k = 1 }', "Cannot override"),
     (f"!{CALL}; providers = {{ a = b }}; }}", "", "Provider type mismatch"),

@@ -43,7 +43,7 @@ _CASES = {
     "padding": ("String too long", computing('format("%999999999999d", 1)')),
     "gzip": ("String too long", text_of_size(23) + local_values("x = base64gzip(local.a23)")),
     "loops": (
-        "Too many loop turns",
+        "Too many loop iterations",
         computing("[for a in local.n : [for b in local.n : [for c in local.n : 1 if false]]]"),
     ),
     "templates": ("32", computing('templatefile("f", {})', f='${templatefile("f", {})}')),

@@ -31,7 +31,7 @@ TOO_MUCH = {
     "loops": ("[for a in range(1000) : [for b in range(1000) : range(1000)]]", "Value too large"),
     "turns": (
         "[for a in range(999) : [for b in range(999) : [for c in huge : a if false]]]",
-        "Too many loop turns",
+        "Too many loop iterations",
     ),
     "setproduct": ("setproduct(range(1000), range(1000), range(1000))", "Value too large"),
     "width": ('format("%999999999999d", 1)', "String too long"),

@@ -44,7 +44,8 @@ def test_the_plugin_serves_the_rest_and_the_reason_is_given(served, site):
     (site.directory / "child").mkdir()
     (site.directory / "child/main.tf").write_text(requiring(LOCAL, "~> 1.0"))
     assert served(FILE + '\nmodule "m" { source = "./child" }') == (
-        'plugin 1.4.0, because the built-in stands for 2.4.0 to 2.9.0, and the stack wants "~> 1.0"'
+        "plugin 1.4.0, because the built-in provider matches the releases 2.4.0 to 2.9.0, "
+        'and the stack requires "~> 1.0"'
     )
 
 

@@ -33,7 +33,7 @@ def test_results_that_no_disk_takes_are_named_held_and_written_later(local, monk
         transaction.put(key("b"), stored("2"), RECORD)
         with pytest.raises(StorageError):
             transaction.sync()
-        with pytest.raises(StorageError, match=r"(?s)saved nowhere.*terraform_data\.b"):
+        with pytest.raises(StorageError, match=r"(?s)could not be saved.*terraform_data\.b"):
             transaction.commit()
     assert ids(local.open().read()) == {"a": "1"}
     assert local.open().read().unsettled == (creating("b"),)

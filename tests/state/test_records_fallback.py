@@ -52,7 +52,7 @@ def test_checks_do_not_repeat_a_denied_read(s3, s3_front):
 def test_records_that_exist_and_cannot_be_read_are_an_error(s3, s3_front, machine, listing):
     save(s3.open(), RECORD, a=stored("1"))
     deny(s3_front, listing=listing)
-    with pytest.raises(StorageError, match="Records are stored there"):
+    with pytest.raises(StorageError, match="records are stored there"):
         s3.open(machine).read()
 
 
@@ -65,7 +65,7 @@ def test_other_stores_tell_by_a_listing_too(request, kind, server):
     deny(front, methods=())
     save(place.open(), RECORD, b=stored("2"))
     deny(front, ("GET", "HEAD"))
-    with pytest.raises(StorageError, match="Records are stored there"):
+    with pytest.raises(StorageError, match="records are stored there"):
         place.open("elsewhere").read()
 
 

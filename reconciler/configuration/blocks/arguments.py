@@ -119,7 +119,9 @@ class Arguments:
     def single(self, block_type: str) -> Block | None:
         found = self.every(block_type)
         for extra in found[1:]:
-            detail = f"Only one is allowed, and there is one at {found[0].range}."
+            detail = (
+                f"Only one such block is allowed, and there is already one at {found[0].range}."
+            )
             self.problems.error(f"Duplicate {block_type} block", detail, extra.range)
         return found[0] if found else None
 

@@ -39,7 +39,9 @@ class JoinedBody:
     def _combine(self, first: Content, second: Content) -> Content:
         repeats = [
             Diagnostic(
-                "Duplicate argument", f'"{name}" is set at {first.attributes[name].range}.', a.range
+                "Duplicate argument",
+                f'"{name}" is already set at {first.attributes[name].range}.',
+                a.range,
             )
             for name, a in second.attributes.items()
             if name in first.attributes

@@ -84,13 +84,18 @@ def _trigger(item: Expression) -> ReplaceTrigger:
     if not found or found.modules or not found.resource or found.resource[0] is not Mode.MANAGED:
         raise error(
             summary,
-            "Only a resource of this module, an instance or an attribute can be a trigger. "
-            "For any other value, put it in the input of a terraform_data and name that.",
+            "Only a resource of this module, an instance or an attribute can be a trigger. For "
+            "any other value, put it in the input of a terraform_data resource, and use that "
+            "resource as the trigger.",
             item.range,
         )
     for reference in found.key.references if found.key else ():
         if reference.subject not in ("count.index", "each.key"):
-            raise error(summary, "Only count.index and each.key can be in its key.", item.range)
+            raise error(
+                summary,
+                "The index of a trigger can refer only to count.index or each.key.",
+                item.range,
+            )
     _, type_name, name = found.resource
     path = constant_path(found.rest, item.range)
     return ReplaceTrigger(range=item.range, type=type_name, name=name, key=found.key, path=path)

@@ -38,11 +38,14 @@ def read_provider(block: Block, problems: Problems) -> ProviderConfig:
     if alias := arguments.text("alias"):
         check_name(alias, "provider alias", block.range, problems)
     elif for_each:
-        detail = "The default configuration of a provider has one instance. Give this an alias."
+        detail = (
+            "The default configuration of a provider cannot have several instances. Add an alias "
+            "to this block."
+        )
         problems.error('Alias required when using "for_each"', detail, block.range)
     if written := arguments.expression("version"):
         summary = "Version constraints inside provider configuration blocks are deprecated"
-        problems.warn(summary, "Move it to required_providers.", written.range)
+        problems.warn(summary, "Move the version constraint to required_providers.", written.range)
     settings = body.attributes()
     return ProviderConfig(
         range=block.range,
@@ -87,7 +90,10 @@ def _fields(entry: Attribute) -> Mapping[str, Attribute]:
     for key, value in pairs:
         name = as_keyword(key) or str(constant_of(key, STRING, "key"))
         if name not in _REQUIREMENT_KEYS:
-            detail = f"It takes {', '.join(_REQUIREMENT_KEYS)}.{suggest(name, _REQUIREMENT_KEYS)}"
+            detail = (
+                "An entry of required_providers takes only "
+                f"{', '.join(_REQUIREMENT_KEYS)}.{suggest(name, _REQUIREMENT_KEYS)}"
+            )
             raise error("Invalid required_providers object", detail, key.range)
         fields[name] = Attribute(name, value, key.range)
     return fields

@@ -38,12 +38,15 @@ def read_removed(block: Block, problems: Problems) -> Removed:
         invalid("A data source or an ephemeral resource needs no removed block: just delete it.")
     connection, provisioners = read_provisioners(arguments)
     if provisioners and removed.resource is None:
-        invalid("Provisioners are for removed resources, and this is a module.")
+        invalid(
+            'A removed block can have provisioners only if "from" names a resource, and this '
+            "one names a module."
+        )
     if any(provisioner.when is not When.DESTROY for provisioner in provisioners):
-        invalid("Its provisioners need when = destroy.")
+        invalid("Set when = destroy on each provisioner of a removed block.")
     destroy = _destroys(arguments)
     if provisioners and not destroy:
-        detail = "They run only with lifecycle { destroy = true }."
+        detail = "The provisioners of a removed block run only with lifecycle { destroy = true }."
         problems.warn("Removed block provisioners will not be executed", detail, block.range)
     return Removed(
         range=block.range,
@@ -62,8 +65,8 @@ def _destroys(removed: Arguments) -> bool:
     if destroy is None:
         removed.problems.warn(
             "Missing lifecycle from the removed block",
-            "The object is forgotten and not destroyed. "
-            "Say which you want with lifecycle { destroy = true } or false.",
+            "The object will be removed from the state, but not destroyed. State your choice with "
+            "lifecycle { destroy = true } or false.",
             removed.range,
         )
     return bool(destroy)

@@ -60,7 +60,7 @@ def check_repetition(arguments: Arguments, enabled: Expression | None) -> None:
         first, second, *_ = [*used, "enabled"]
         arguments.problems.error(
             f'Invalid combination of "{first}" and "{second}"',
-            "Only one of them can say how many instances there are.",
+            "Both set the number of instances. Remove one of them.",
             arguments.attributes[used[-1]].range,
         )
 

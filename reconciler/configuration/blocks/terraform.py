@@ -96,5 +96,8 @@ def _unmet_version(
     ):
         return ()
     offered = " or ".join(f"{tool} 1.0 to 1.{_NEWEST_MINOR[tool]}" for tool in tools)
-    detail = f'"{wanted}" allows no release of {offered}, whose language this is. Widen it.'
+    detail = (
+        f'"{wanted}" allows no release of {offered}, which are the releases whose language '
+        "reconciler implements. Widen the constraint."
+    )
     return [Diagnostic("Unsupported required_version", detail, attribute.range)]

@@ -66,7 +66,9 @@ def _default(arguments: Arguments, constraint: Constraint | None, nullable: bool
         with arguments.problems:
             value = _conform(constant(expression), constraint, summary, expression.range)
             if isinstance(value, Null) and not nullable:
-                raise error(summary, "It cannot be null with nullable = false.", expression.range)
+                raise error(
+                    summary, "The default cannot be null with nullable = false.", expression.range
+                )
             return value
     return None
 
@@ -75,7 +77,9 @@ def _conform(value: Value, constraint: Constraint | None, summary: str, where: R
     try:
         return constraint.apply(value) if constraint else value
     except ConversionError as mismatch:
-        raise error(summary, f"It does not fit the declared type: {mismatch}.", where) from None
+        raise error(
+            summary, f"The default does not match the declared type: {mismatch}.", where
+        ) from None
 
 
 def read_locals(block: Block, problems: Problems) -> Mapping[str, Attribute]:

@@ -112,7 +112,10 @@ class Fetcher:
         url = f"{self._http.service(host, 'modules.v1')}{source.module}/{path}"
         reply = self._replies.get(url) or self._http.find(url, host)
         if reply is None:
-            detail = f"The registry has no {source} for you. Check the address and your token."
+            detail = (
+                f"The registry has no module {source}, or your token may not read it. Check the "
+                "address and your token."
+            )
             raise error("Module not found", detail)
         self._replies[url] = reply
         return reply
@@ -129,8 +132,9 @@ class Fetcher:
         if pinned and name != pinned:
             raise error(
                 "The module changed at its source",
-                f"{public_url(str(source))} no longer holds what was installed from it, and that "
-                "copy is gone. To take the new content, run init --upgrade or change the source.",
+                f"{public_url(str(source))} has changed since the module was installed from it, "
+                "and the installed copy is gone. To take the new content, run init --upgrade or "
+                "change the source.",
             )
         return FetchedPackage(name, inside(subdirectory, source.subdirectory))
 

@@ -76,7 +76,10 @@ class Installer:
     def install(self, path: ModulePath, address: str, version: str) -> Installed:
         key, source = ".".join(path), parse_source(address)
         if version and not isinstance(source, RegistrySource):
-            detail = "Only a module from a registry has versions. For git, add ?ref= to the source."
+            detail = (
+                '"version" can be set only for a module from a registry. For git, add ?ref= to '
+                "the source."
+            )
             raise error("Invalid version", detail)
         wanted = Constraints.parse(version, for_module=True)
         with _plain_errors():

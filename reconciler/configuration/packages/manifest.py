@@ -63,7 +63,7 @@ def read_pins(path: Path) -> dict[str, ModulePin]:
     try:
         stored = read_note(path, _Pins, _PINS_VERSION)
     except NewerNoteError:
-        detail = f"Upgrade to read {path}."
+        detail = f"Upgrade reconciler to read {path}."
         raise error("Module versions recorded by a newer release", detail) from None
     except UnreadableNoteError:
         detail = f"Delete {path}. Modules that are not installed will get their newest versions."

@@ -250,5 +250,8 @@ def _input_paths(plan: Plan, stack: Stack) -> Iterator[Path]:
 
 
 def _outdated() -> DiagnosticError:
-    detail = "The instances that the configuration asks for have changed since. Plan again."
-    return error("The plan no longer holds", detail)
+    detail = (
+        "The instances that the configuration asks for have changed since the plan was made. Plan "
+        "again."
+    )
+    return error("The plan is out of date", detail)

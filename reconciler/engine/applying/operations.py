@@ -160,9 +160,9 @@ def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
     elif planned is None:
         faults = ["the object still exists after it was deleted"] if current else []
     elif current is None:
-        faults, current = ["it returned no object"], request.prior
+        faults, current = ["the provider returned no object"], request.prior
     elif has_unknown(current.value):
-        faults = ["it left values unknown"]
+        faults = ["the provider left values unknown"]
     elif not result.legacy_types:
         faults = [
             f"{path} is not as planned" for path in inconsistent_paths(planned.value, current.value)
@@ -171,7 +171,10 @@ def _checked(request: ApplyRequest, result: ApplyResult) -> ApplyResult:
         current = structs.replace(current, value=unknown_as_null(current.value))
     if not faults and current is result.current:
         return result
-    detail = f"After the change, {'; '.join(faults)}. This is a fault in the provider."
+    detail = (
+        f"After the change, {'; '.join(faults)}. This is a bug in the provider. Report it to the "
+        "provider's authors."
+    )
     extra = [Diagnostic("Provider produced an inconsistent result", detail)] if faults else []
     return ApplyResult(current, result.legacy_types, [*result.diagnostics, *extra])
 

@@ -94,7 +94,10 @@ def order(graph: Graph, plan: Plan) -> Mapping[Task, Sequence[Task]]:
         if not cycle:
             return tasks
     names = ", ".join(str(task) for task in cycle if isinstance(task, Write | Delete))
-    detail = f"Each of these has to wait for another: {names}. Make the change in two steps."
+    detail = (
+        f"These changes each have to wait for another of them: {names}. Split your edit into two, "
+        "and apply them one after the other."
+    )
     raise error("Cycle in the order of changes", detail)
 
 

@@ -28,8 +28,11 @@ class CreationProvisioning:
         """The position to resume from, given how many provisioners the plan said would run."""
         finished = self._digests.count_finished(node, scope, self._state.record(key))
         if len(node.body.at_create) - finished > planned:
-            detail = f"Its provisioner number {finished + 1} has changed since. Plan again."
-            raise error("The plan no longer holds", detail)
+            detail = (
+                f"The object's provisioner number {finished + 1} has changed since the plan was "
+                "made. Plan again."
+            )
+            raise error("The plan is out of date", detail)
         return finished
 
     async def run(self, node: ResourceNode, key: ObjectKey, scope: Scope, first: int = 0) -> Record:

@@ -139,10 +139,15 @@ class Writer:
         paths = list(inconsistent_paths(unmark_deep(change.after), final.planned.value))
         if paths or final.action.replaces:
             what = (
-                f"{', '.join(paths)} is no longer as planned" if paths else "It now needs replacing"
+                f"{', '.join(paths)} is no longer as planned"
+                if paths
+                else "The object now has to be replaced"
             )
-            detail = f"{what}: something that it depends on has changed since. Plan again."
-            raise error("The plan no longer holds", detail)
+            detail = (
+                f"{what}, because something that it depends on has changed since the plan was "
+                "made. Plan again."
+            )
+            raise error("The plan is out of date", detail)
         return final
 
     def _provisioner_scope(self, instance: Instance, decoded: DecodedObject) -> Scope:

@@ -13,7 +13,7 @@ from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.state.encryption.settings import Encryption, EncryptionSettings
 
 _FOLDER_IS_GONE = Diagnostic(
-    "Cannot find the key of a stack whose folder is gone",
+    "Cannot find the encryption key of a stack whose folder is gone",
     "Give the stack the variable or the file that its `encryption` block needed, or put the folder "
     "back.",
 )

@@ -80,7 +80,7 @@ class _Evaluation:
 
     def _methods(self, target: EncryptionTarget) -> Methods:
         if not target.method:
-            detail = f'Set "method" in this block, here or in {VARIABLE}.'
+            detail = f'Set "method" in this block, either in the configuration or in {VARIABLE}.'
             summary = "Encryption is enforced, but has no method"
             raise error(
                 summary if target.enforced else "Missing encryption method", detail, target.range
@@ -126,11 +126,17 @@ class _Evaluation:
             if reference.steps[0] == "key_provider":
                 self._check_declared(".".join(map(str, reference.steps[:3])), reference.range)
                 if argument.name not in KEY_ARGUMENTS or len(reference.steps) > 3:
-                    detail = 'A key provider can only be given whole, to "keys" or "chain".'
+                    detail = (
+                        'A key provider can be used only in "keys" or "chain", and without an '
+                        "attribute after its name."
+                    )
                     raise error("Invalid use of a key provider", detail, reference.range)
         value = argument.expression.evaluate(self._scope)
         if has_unknown(value):
-            detail = f'"{argument.name}" is needed to read the state, before anything is planned.'
+            detail = (
+                f'"{argument.name}" is needed to read the state, so it has to be known before '
+                "anything is planned."
+            )
             raise error("Value not known in time", detail, argument.range)
         return value
 

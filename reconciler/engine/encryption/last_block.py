@@ -64,7 +64,10 @@ def load_copy(stack: Stack) -> tuple[Stack, Module]:
         text = path.read_text("utf-8", "replace")
     reading = Folder(ParseCache(None)).read([SourceFile(str(path), text, secret=True)])
     if not text.startswith(_HEADER) or has_errors(reading.diagnostics):
-        detail = f"{path} is damaged or from a newer release. Put the folder back."
+        detail = (
+            f"{path} is damaged or from a newer release. Put the stack's folder back, so that its "
+            "`encryption` block can be read."
+        )
         raise error("Cannot tell how the stack's state is encrypted", detail)
     inputs = [
         given

@@ -233,7 +233,11 @@ class Declarer:
             return None
         schema = self._providers.schema(provider).meta
         if schema is None:
-            raise error("Unsupported provider_meta", f"{provider} takes none.", body.range)
+            raise error(
+                "Unsupported provider_meta",
+                f"The provider {provider} does not accept a provider_meta block. Remove the block.",
+                body.range,
+            )
         return Decoder(body, schema)
 
     def _resolve(self, tree: ModuleTree, name: ProviderName, where: Range) -> _Resolved:

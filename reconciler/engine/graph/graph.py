@@ -55,7 +55,7 @@ class Graph:
         order, cycle = ordered({node: node.needs for node in self.nodes.values()})
         if cycle:
             names = " -> ".join(node.id for node in [*cycle, cycle[0]])
-            detail = f"Each of these depends on the next: {names}."
+            detail = f"Each of these depends on the next: {names}. Remove one of those references."
             raise error("Cycle in the configuration", detail, _first_range(cycle))
         self.order = order
         self.resources = {node.id: node for node in order if isinstance(node, ResourceNode)}

@@ -292,8 +292,12 @@ def _explain(tree: ModuleTree, reference: Reference) -> tuple[str, str]:
         near = suggest(subject, [*AMBIENT, *_BOUND])
         return f'Invalid "{root}" attribute', f"There is no {subject}.{near}"
     if len(names) < (2 if root in ("data", "ephemeral") else 1):
-        hint = f"Write var.{root}." if root in module.variables else "Text goes in double quotes."
-        return "Invalid reference", f'"{subject}" alone names nothing. {hint}'
+        hint = (
+            f"Write var.{root}."
+            if root in module.variables
+            else "If it is text, put it in double quotes."
+        )
+        return "Invalid reference", f'"{subject}" is not a complete reference. {hint}'
     declared = [
         *(f"var.{name}" for name in module.variables),
         *(f"local.{name}" for name in module.locals),

@@ -18,8 +18,9 @@ from reconciler.language.values import Null, Object, Set, Unknown, Value, has_un
 def check_plan(block: BlockSchema, prior: Value, config: Value, planned: Value) -> None:
     if paths := [path_text(path) for path in _violations(block, prior, config, planned, ())]:
         detail = (
-            f"It planned {', '.join(paths)} otherwise than configured. "
-            "That is a fault in the provider: report it there, or use another version."
+            f"The provider planned a value for {', '.join(paths)} that differs from the "
+            "configuration. This is a bug in the provider. Report it to the provider's authors, "
+            "or use another version."
         )
         raise error("Provider produced an invalid plan", detail)
 

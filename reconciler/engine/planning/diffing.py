@@ -211,7 +211,10 @@ def _ignoring(prior: Value, value: Value, paths: Sequence[AttributePath]) -> Obj
 
 def _planned(result: PlanResult) -> ProviderObject:
     if result.planned is None:
-        detail = "It planned no object where the configuration asks for one."
+        detail = (
+            "The provider planned no object, although the configuration asks for one. This is a "
+            "bug in the provider."
+        )
         raise error("Provider produced an invalid plan", detail)
     return result.planned
 

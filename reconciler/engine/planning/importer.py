@@ -48,7 +48,10 @@ class Importer(TargetVisitor):
             detail = f"Add a resource block for {address.block} first. It may be empty.{near}"
             raise error("Import target does not exist", detail)
         if ObjectKey(address) in state_index.objects:
-            detail = f'To import another object as {address}, drop this one with "state rm" first.'
+            detail = (
+                f"To import another object as {address}, first remove the present one from the "
+                "state with `reconciler state rm`."
+            )
             raise error(f"The state already has {address}", detail)
 
     async def _resource(self, node: ResourceNode) -> None:

@@ -40,7 +40,11 @@ async def import_object(
     (result,) = await walk.call(provider, provider.read, type_name, [request])
     checked(result.diagnostics)
     if result.current is None:
-        raise error("Nothing to import", "The provider finds no object with that id.")
+        raise error(
+            "Nothing to import",
+            "The provider finds no object with that id. Check the id, and the provider's "
+            "account and region.",
+        )
     like = StoredObject(provider=address, attributes={})
     imported = encode(like, schema, normalized(schema, result.current), NULL)
     walk.secrets.learn(imported.value)
@@ -62,15 +66,17 @@ def _identifier(block: Import, scope: Scope) -> str | Object:
     assert expression is not None
     value = expression.evaluate(scope)
     if has_unknown(value) or has_sensitive(value):
-        detail = "It must be known while planning, and not be sensitive."
+        detail = (
+            "An import's id or identity must be known while planning, and must not be sensitive."
+        )
     elif block.id is None:
         if isinstance(value, dict):
             return Object(value)
-        detail = "An identity is an object."
+        detail = '"identity" must be an object.'
     elif isinstance(value, str) and value:
         return value
     elif type(value) is int:
         return number_text(value)
     else:
-        detail = "An id is a string that is not empty."
+        detail = '"id" must be a string that is not empty.'
     raise error("Invalid import id", detail, expression.range)

@@ -20,11 +20,10 @@ class UnsettledError(DiagnosticError):
         """The address of each create that the error names, by the create's token."""
         names = "".join(f"  {address}\n" for address in self.creates.values())
         detail = (
-            "A run was cut off while creating the following, and the provider cannot tell what "
-            f"was made:\n{names}"
-            "Look for each object. If it exists, add an import block for it, or delete it. "
-            "Then go on with `reconciler resume --accept STACK` for a daemon, or "
-            "`reconciler apply --accept-unsettled` on the command line."
+            "A run was interrupted while it created these objects, and the provider cannot tell "
+            f"whether they exist:\n{names}Look for each object. If it exists, add an import block "
+            "for it, or delete it. Then go on with `reconciler resume --accept STACK` for a "
+            "daemon, or `reconciler apply --accept-unsettled` on the command line."
         )
         what = "a create" if len(ordered) == 1 else f"{len(ordered)} creates"
         super().__init__(Diagnostic(f"The outcome of {what} is unknown", detail), *others)

@@ -112,7 +112,7 @@ def destroy_provisioners(
         return ()
     skipped, record = "", draft.prior.records.get(key)
     if record and record.torn_down:
-        skipped = "it has run already, in an apply that was cut short"
+        skipped = "it has run already, in an apply that was interrupted"
     elif draft.walk.context.stack.always_run_destroy_provisioners:
         pass
     elif prior.stored.tainted:

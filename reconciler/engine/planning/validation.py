@@ -97,7 +97,9 @@ def _check_steps(steps: Sequence[ProvisionerStep], scope: Scope) -> None:
 def _missing_step(type_: Type, path: Sequence[str | int]) -> str:
     for step in path:
         if type_.kind is Kind.SET:
-            return "The elements of a set have no keys. Ignore the whole set."
+            return (
+                "The elements of a set have no keys, so ignore_changes can name only the whole set."
+            )
         if type_.kind is Kind.OBJECT:
             if step not in type_.attributes:
                 return f'There is no attribute "{step}".{suggest(str(step), type_.attributes)}'

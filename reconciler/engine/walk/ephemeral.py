@@ -17,7 +17,7 @@ async def open_ephemeral(walk: Walk, instance: Instance, config: Object) -> Valu
     """Opens the instance, and adds it to the run's leases."""
     node, address = instance.node, instance.key.address
     if has_unknown(config):
-        detail = "Its arguments are still unknown when it is due to be opened."
+        detail = "Its arguments are still unknown at the point where it has to be opened."
         raise error("Cannot open the ephemeral resource", detail, node.resource.range)
     provider, arguments = walk.configured[walk.configured.chosen(instance)], plain(config)
 

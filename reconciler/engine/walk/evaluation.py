@@ -194,7 +194,10 @@ def _output_value(output: Output, module: ModuleScope) -> Value:
         detail = "The outputs of the root module are stored in the state, so none can be ephemeral."
         raise error("Invalid output configuration", detail, output.range)
     if not output.ephemeral and has_ephemeral(value):
-        detail = "It would be stored in the state. Use ephemeralasnull()."
+        detail = (
+            "This output is stored in the state, so its value cannot be ephemeral. Use "
+            "ephemeralasnull() to replace the ephemeral parts with null."
+        )
         if module.address:
             detail = "Set ephemeral = true on the output, or use ephemeralasnull()."
         raise error("Output does not allow an ephemeral value", detail, output.range)

@@ -115,7 +115,9 @@ def _pairs(value: Value, expression: Expression) -> Mapping[str, Value]:
     _check_size("for_each", len(value), expression)
     keys = [item for item in value if isinstance(item, str)]
     if len(keys) < len(value):
-        raise _invalid("for_each", "must hold only strings, and no null, if a set", expression)
+        raise _invalid(
+            "for_each", "is a set, so it must hold only strings, and no null", expression
+        )
     return {key: key for key in keys}
 
 
@@ -157,6 +159,9 @@ def instance_key(expression: Expression | None, scope: Scope) -> InstanceKey:
         return None
     key = expression.evaluate(scope)
     if isinstance(key, bool) or not isinstance(key, str | int):
-        detail = "A key is a string or a whole number, known while planning and not sensitive."
+        detail = (
+            "An instance key must be a string or a whole number that is known while planning and "
+            "is not sensitive."
+        )
         raise error("Invalid instance key", detail, expression.range)
     return key

@@ -162,11 +162,13 @@ def _check(moves: Sequence[Move]) -> None:
             for end in (source, destination)
         )
         if source == destination:
-            detail = f"It moves {source} to where it already is."
+            detail = f'"from" and "to" are both {source}. Correct one of them, or remove the block.'
         elif destinations.setdefault((source, whole), destination) != destination:
-            detail = f"{source} already moves to {destinations[source, whole]}."
+            detail = f"Another moved block already moves {source} to {destinations[source, whole]}."
         elif sources.setdefault((destination, whole), source) != source:
-            detail = f"{sources[destination, whole]} already moves to {destination}."
+            detail = (
+                f"Another moved block already moves {sources[destination, whole]} to {destination}."
+            )
         else:
             continue
         problems.append(Diagnostic("Ambiguous moved block", detail, move.block.range))
@@ -178,5 +180,5 @@ def _check(moves: Sequence[Move]) -> None:
     }
     if cycle := [source for source, _ in ordered(chains)[1]]:
         first = next(move for move in moves if move.ends[0] == cycle[0])
-        detail = f"These move to one another in a circle: {', '.join(map(str, cycle))}."
+        detail = f"The moved blocks of these addresses form a cycle: {', '.join(map(str, cycle))}."
         raise error("Cycle in moved blocks", detail, first.block.range)

@@ -30,7 +30,10 @@ class ConfiguredProviders(dict[ProviderConfigAddress, Provider]):
             module, names = module.parent, module.names
         key = expression.evaluate(module.scope_with(names))
         if not isinstance(key, str | int):
-            detail = "A key is a string that is known while planning and is not sensitive."
+            detail = (
+                "A provider's instance key must be a string that is known while planning and is "
+                "not sensitive."
+            )
             raise error("Invalid provider instance key", detail, expression.range)
         text = str(convert(key, STRING))
         address = node.provider.address._replace(key=text)

@@ -25,7 +25,10 @@ class SizeLimits:
     def instances(self, count: int, where: Range) -> None:
         self._instances += count
         if self._instances > MAX_INSTANCES:
-            detail = f"A stack may have {MAX_INSTANCES:,}. Split it into several."
+            detail = (
+                f"A stack may have at most {MAX_INSTANCES:,} instances. Split it into several "
+                "stacks."
+            )
             raise error("Too many instances", detail, where)
 
     def value(self, value: Value, where: Range) -> None:
@@ -38,8 +41,8 @@ class SizeLimits:
         self._elements += size
         if self._elements > MAX_RUN_ELEMENTS:
             detail = (
-                f"Together, a stack's values may have {MAX_RUN_ELEMENTS:,} elements, and this one "
-                "takes it past that. Make them smaller or fewer, or split the stack."
+                f"Together, a stack's values may have at most {MAX_RUN_ELEMENTS:,} elements, and "
+                "this value exceeds that limit. Make them smaller or fewer, or split the stack."
             )
             self._refusal = Diagnostic("Too much data", detail, where)
             self.check()

@@ -334,7 +334,10 @@ def as_warnings(failure: DiagnosticError) -> list[Diagnostic]:
 def _refuse_to_store(node: ResourceNode, config: Object) -> None:
     for path in marked_paths(config, HAS_EPHEMERAL):
         if not is_write_only(node.body.schema.block, path):
-            detail = "Only a write-only argument can take one, as all others go into the state."
+            detail = (
+                "Only a write-only argument can take an ephemeral value, because all other "
+                "arguments are stored in the state."
+            )
             raise error(
                 "Invalid use of an ephemeral value", detail, node.body.decoder.range_of(path)
             )

@@ -148,7 +148,11 @@ def _attribute(value: Value, name: str, where: Range) -> Value:
     if kind is Kind.DYNAMIC:
         return with_marks(marked, UNKNOWN)
     if kind not in (Kind.OBJECT, Kind.MAP):
-        hint = f" For that of each element, write [*].{name}." if kind in _SEQUENCES else ""
+        hint = (
+            f" To get the attribute of each element, write [*].{name}."
+            if kind in _SEQUENCES
+            else ""
+        )
         detail = f"This value is a {kind}, which has no attributes.{hint}"
         raise Failure("Unsupported attribute", detail, where)
     found = _member(value, name)
@@ -234,7 +238,7 @@ def _element(sequence: Value, key: Number, marked: int, where: Range) -> Value:
     if position is not None and 0 <= position < len(items):
         return items[position]
     if position is None or position < 0:
-        raise Failure("Invalid index", "An index is a whole number, from 0 up.", where)
+        raise Failure("Invalid index", "An index must be a whole number, zero or more.", where)
     length = "" if marked else f", which has {len(items)} elements"
     raise Failure("Invalid index", f"The index is past the end of the collection{length}.", where)
 
@@ -277,7 +281,7 @@ def _splat_step(steps: Sequence[_Step], where: Range) -> _Step:
         try:
             return make_collection(Kind.LIST, each(value, scope))
         except ConversionError:
-            detail = "The results differ in type, so they make no list. Use a for expression."
+            detail = "The results differ in type, so they cannot form a list. Use a for expression."
             raise Failure("Invalid nested splat expressions", detail, where) from None
 
     return step

@@ -127,7 +127,10 @@ def _positioned(name: str, call: _Invoke, where: Range) -> _Invoke:
 
 def _no_function(name: str) -> str:
     if name in ("list", "map"):
-        return f"There is no {name}() any more. Write the value out, inside to{name}() if need be."
+        return (
+            f"{name}() is no longer available. Write the value in brackets or braces, and wrap it "
+            f"in to{name}() if its type matters."
+        )
     return f'There is no function named "{name}".{suggest(name, functions.NAMES)}'
 
 

@@ -40,8 +40,8 @@ def count_iterations(names: dict[str, Any], turns: int, where: Range | None) -> 
     spent = names.setdefault(ITERATIONS, [0])
     spent[0] += turns
     if spent[0] > MAX_LOOP_TURNS:
-        detail = f"Loops inside one another may make {MAX_LOOP_TURNS:,} turns in all."
-        raise error("Too many loop turns", detail, where)
+        detail = f"Nested loops may run at most {MAX_LOOP_TURNS:,} iterations in total."
+        raise error("Too many loop iterations", detail, where)
 
 
 def compile_for(compiler: Compiler, node: nodes.For) -> Run:

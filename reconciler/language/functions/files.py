@@ -81,7 +81,7 @@ def unreadable(problem: OSError, path: str) -> FunctionError:
 def opened(scope: Scope, path: str) -> Iterator[BufferedReader]:
     located, exists = _is_file(scope, path)
     if not exists:
-        reason = "the file must exist before the plan is made, and there is none at the path"
+        reason = "there is no file at the path, and it has to exist before the plan is made"
         raise FunctionError(reason, 0, path)
     try:
         with open(located, "rb") as file:

@@ -71,7 +71,7 @@ def jsonencode(value: Value) -> Value:
 def _decoded_type(text: Unknown) -> Type:
     found = _TYPES_BY_START.get(text.prefix.strip()[:1])
     if found is None:
-        raise FunctionError("no JSON text starts like this string", 0)
+        raise FunctionError("the string does not start like valid JSON", 0)
     return found
 
 

@@ -67,7 +67,7 @@ def cidrsubnet(prefix: str, bits: int, number: Number) -> str:
     network, position = _network(prefix), _whole(number, 2)
     length = _extended(network, bits, 1)
     if not 0 <= position < 1 << bits:
-        details = f"{bits} bits number the subnets from 0 to {(1 << bits) - 1}"
+        details = f"{bits} new bits allow the subnet numbers 0 to {(1 << bits) - 1}"
         raise FunctionError("there is no subnet with this number", 2, details)
     return _subnet(network, position << (network.max_prefixlen - length), length)
 
@@ -92,5 +92,5 @@ def cidrsubnets(prefix: str, *extensions: int) -> Value:
 def cidrcontains(prefix: str, address: str) -> bool:
     outer, inner = _network(prefix), _network(address, 1, needs_length=False)
     if outer.version != inner.version:
-        raise FunctionError("one is IPv4 and the other IPv6")
+        raise FunctionError("one argument is IPv4 and the other is IPv6")
     return inner.network_address in outer and inner.broadcast_address in outer

@@ -178,7 +178,7 @@ def range_(*given: Number) -> Value:
     start, end = (0, given[0]) if len(given) == 1 else given[:2]
     step = given[2] if len(given) == 3 else -1 if end < start else 1
     if end > start if step < 0 else end < start:
-        raise FunctionError("the step leads away from the end", 1)
+        raise FunctionError("the step has the wrong sign to get from the start to the end", 1)
     if type(start) is int and type(end) is int and type(step) is int and step:
         result = List(NUMBER, range(start, end, step)[: _LONGEST_RANGE + 1])
     else:

@@ -59,7 +59,7 @@ def yamldecode(text: str) -> Value:
         value = _node(next(events), events, {}, 0)
         next(events)
         if not isinstance(after := next(events), yaml.StreamEndEvent):
-            raise _invalid("a second document starts", after)
+            raise _invalid("only one document is allowed, but a second one starts", after)
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
         raise FunctionError(
@@ -73,7 +73,9 @@ def yamldecode(text: str) -> Value:
 def _node(event: Any, events: Iterator[Any], anchors: dict[str, Value], depth: int) -> Value:
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
-            raise _invalid("an alias has no finished anchor before it", event)
+            raise _invalid(
+                "an alias refers to an anchor that is undefined or contains that alias", event
+            )
         return anchors[event.anchor]
     if depth > MAX_NESTING:
         raise too_deep(None)

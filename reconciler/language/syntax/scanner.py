@@ -99,7 +99,8 @@ _STRAYS = {
     "$": "An interpolation belongs inside a string. Elsewhere, write the expression by itself.",
     "\r": "A carriage return is allowed only before a line feed. Save the file with LF or CRLF.",
     "/*": "This comment is never closed with */.",
-    "<<": "Not even a space may follow a heredoc's <<MARKER on its line. Is this a merge conflict?",
+    "<<": "A heredoc's <<MARKER must be the last thing on its line, with no space after it. Is "
+    "this a merge conflict?",
 }
 
 
@@ -167,7 +168,7 @@ class Scanner:
             raise self._problem("Invalid character", detail, at)
         mode, opened, _ = self._open.pop()
         if self._open:
-            detail = "What is opened here is never closed. Add the closing bracket or brace."
+            detail = "This bracket or brace is never closed. Add the closing one."
             raise self._problem("Unclosed bracket", detail, opened)
         if mode is ScanMode.BODY:
             yield self._token("NEWLINE", at, at)
@@ -201,10 +202,12 @@ class Scanner:
             self._at = at + 1
             yield self._token("DBLQUOTE", at, at + 1)
         elif mode is ScanMode.QUOTED:
-            detail = r"A quoted string ends on its own line. Close it, or use \n or a heredoc."
+            detail = r"Close a quoted string on the line where it starts, or use \n or a heredoc."
             raise self._problem("Unterminated string", detail, opened)
         else:
-            detail = "No later line holds just the marker that would end this heredoc."
+            detail = (
+                "This heredoc is never closed. Put its marker on a line by itself where it ends."
+            )
             raise self._problem("Unterminated heredoc", detail, opened)
 
     def _check_name(self, name: str, start: int) -> None:

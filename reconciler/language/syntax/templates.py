@@ -103,7 +103,10 @@ def _nested(pieces: list[_Piece]) -> list[Term]:
             opened.append((piece, parts, [[]]))
             parts = opened[-1][2][0]
         elif not opened or not _continues(opened[-1][0], len(opened[-1][2]), piece):
-            detail = "This directive has no matching start. Look for a missing or misplaced one."
+            detail = (
+                'This directive has no matching "if" or "for" before it. Look for one that is '
+                "missing or misplaced."
+            )
             summary = f"Unexpected {piece.keyword} directive"
             raise SyntaxProblem(summary, detail, piece.start, piece.end)
         elif piece.keyword == "else":

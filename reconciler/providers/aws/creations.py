@@ -54,7 +54,10 @@ class Creations:
             if any(tag["Key"] == MARKER for tag in described.get("Tags", ())):
                 cloud.ec2.call("delete_tags", Resources=[target], Tags=[{"Key": MARKER}])
         except AwsError as failure:
-            detail = f'Remove the tag "{MARKER}" from {target}. It does no harm ({failure.code}).'
+            detail = (
+                f'The tag "{MARKER}" could not be removed from {target} ({failure.code}). It does '
+                "no harm, and you can remove it by hand."
+            )
             return [warning("A temporary tag is left", detail)]
         return []
 

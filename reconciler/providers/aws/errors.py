@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 
 _HINTS = {
-    "UnauthorizedOperation": "Allow that action to the stack's credentials.",
+    "UnauthorizedOperation": "Give the stack's credentials permission for that action.",
     "DependencyViolation": "Something outside this stack still uses the object. Remove that first.",
-    "OperationNotPermitted": "If the instance is protected, apply a change that lifts that first.",
+    "OperationNotPermitted": "If the instance is protected, turn that off in an earlier apply.",
     "RequestLimitExceeded": "The account is being throttled. Raise max_retries, or try later.",
 }
 _UNAVAILABLE = {

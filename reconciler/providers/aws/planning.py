@@ -144,7 +144,8 @@ def _unchangeable_warning(name: str) -> Diagnostic:
 
 def _unverified_warning(name: str) -> Diagnostic:
     detail = (
-        f'AWS does not show by which name "{name}" was given, and there is no record of this '
-        "object's create. It is kept. Set the value that the state has, or replace the object."
+        f'AWS does not show which alias "{name}" was set to, and no record says how this object '
+        "was created. The object is left as it is. Set the value that the state has, or replace "
+        "the object."
     )
     return Diagnostic("An argument cannot be compared", detail, severity=Severity.WARNING)

@@ -72,7 +72,8 @@ class AwsProvider(Provider):
             raise error(
                 "Object was written by another version of the provider",
                 f"This {type_name} has schema version {version}, and the built-in provider knows "
-                f'only version {kind.version}. Choose "plugin" for this provider.',
+                f'only version {kind.version}. Choose "plugin" for this provider in the stack\'s '
+                "`providers` setting.",
             )
         try:
             if isinstance(attributes.get("id"), str):
@@ -187,11 +188,13 @@ class AwsProvider(Provider):
         given = {name: value for name, value in identity.items() if value is not None}
         well_formed = given.keys() <= {"id", "region", "account_id"} and "id" in given
         if not RESOURCES[type_name].has_identity:
-            detail = f"An {type_name} has no identity. Give an id."
+            detail = f"An {type_name} cannot be imported by identity. Give its id instead."
         elif not well_formed or not all(isinstance(value, str) for value in given.values()):
-            detail = 'It has the string "id", and may have "region" and "account_id".'
+            detail = (
+                'The identity must have the string "id", and may have "region" and "account_id".'
+            )
         elif given.get("account_id", self.cloud.account) != self.cloud.account:
-            detail = "Its account_id is not that of the provider's credentials."
+            detail = "The identity's account_id is not that of the provider's credentials."
         else:
             return given["id"], given.get("region", self.cloud.region)
         raise error("Invalid identity", detail)

@@ -120,7 +120,10 @@ class ObjectWriter:
             raise error("The object has vanished", f"AWS no longer knows {expected['id']}.")
         self.current = seen
         if lagging := self._unfulfilled(seen, planned, names):
-            detail = f"AWS accepted the change, and still shows another {', '.join(lagging)}."
+            detail = (
+                "AWS accepted the change, but still shows a different value for "
+                f"{', '.join(lagging)}."
+            )
             self.warnings.append(warning("A change is not visible yet", detail))
 
     def _read_after_failure(self, prior: Object, planned: Object) -> None:

@@ -134,7 +134,8 @@ class SimpleProvider(Builtin, Provider):
             raise error(
                 "Object was written by a newer provider",
                 f"This {type_name} has schema version {version}, and the built-in provider knows "
-                'only version 0. Choose "plugin" for this provider.',
+                'only version 0. Choose "plugin" for this provider in the stack\'s `providers` '
+                "setting.",
             )
         block = self.resources[type_name].block
         try:

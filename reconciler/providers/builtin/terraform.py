@@ -68,7 +68,9 @@ def _validate_remote_state(config: Object) -> Sequence[Diagnostic]:
 
 def _read_remote_state(config: Object, stack: ProviderRequest, address: str) -> Mapping[str, Value]:
     if stack.read_remote_state is None:
-        raise error("Remote state is not available", "This command reads no state.")
+        raise error(
+            "Remote state is not available", "This command does not read other stacks' states."
+        )
     settings, workspace, defaults = config["config"], config["workspace"], config["defaults"]
     outputs = stack.read_remote_state(
         address.replace("data.terraform_remote_state.", "", 1).removeprefix("module."),
@@ -107,7 +109,10 @@ class Terraform(SimpleProvider):
 
     def import_object(self, type_name: str, import_id: str | Object) -> ProviderObject:
         if not isinstance(import_id, str):
-            raise error("Import is not supported", f"A {type_name} has no identity. Give an id.")
+            raise error(
+                "Import is not supported",
+                f"A {type_name} cannot be imported by identity. Give its id instead.",
+            )
         return ProviderObject(Object(id=import_id, input=NULL, output=NULL, triggers_replace=NULL))
 
     def move(

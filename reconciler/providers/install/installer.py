@@ -178,7 +178,10 @@ class ProviderInstaller:
             receipt = self._fetch(origin, version, source, offer, required(source))
             return _Found(self._store.folder(receipt), receipt)
         detail = f"{origin} {version} has no package for {PLATFORM} in {_names(sources)}."
-        raise error("Provider not found", f"{detail} `reconciler init --upgrade` chooses again.")
+        raise error(
+            "Provider not found",
+            f"{detail} Run `reconciler init --upgrade` to choose the version again.",
+        )
 
     def _installed(
         self, origin: ProviderAddress, version: str, trusted: Collection[str]

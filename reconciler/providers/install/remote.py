@@ -106,7 +106,7 @@ class ProviderRegistry(ProviderSource):
         name = f"{self._provider} {version}"
         majors = {protocol.partition(".")[0] for protocol in download.protocols or ["5"]}
         if majors.isdisjoint({"5", "6"}):
-            detail = f"{name} speaks neither plugin protocol 5 nor 6. Choose another version."
+            detail = f"{name} supports neither plugin protocol 5 nor 6. Choose another version."
             raise error("Incompatible provider version", detail)
         sums = self._client().get(reply.link(download.shasums_url)).content
         keys = [key.ascii_armor for key in download.signing_keys.gpg_public_keys or ()]
@@ -116,7 +116,7 @@ class ProviderRegistry(ProviderSource):
                 detail = f"The checksums of {name} are not signed by a key that {self.name} gives."
                 raise error("Invalid provider signature", f"{detail} Nothing was installed.")
         elif not self._may_be_unsigned:
-            raise error("Provider is not signed", f"{self.name} gives no key for {name}.")
+            raise error("Provider is not signed", f"{self.name} gives no signing key for {name}.")
         rows = (line.split() for line in sums.decode(errors="replace").splitlines())
         listed = {row[1].removeprefix("*"): f"zh:{row[0].lower()}" for row in rows if len(row) == 2}
         wanted = f"zh:{download.shasum.lower()}"

@@ -141,10 +141,10 @@ class PluginClient(Provider):
         if has_errors(diagnostics):
             return ReadResult(prior, diagnostics=diagnostics)
         if not response.state.msgpack and not response.state.json:
-            raise _invalid("It said neither that the object exists nor that it is gone.")
+            raise _invalid("The provider said neither that the object exists nor that it is gone.")
         current = self._provider_object(type_name, response)
         if current and has_unknown(current.value):
-            raise _invalid("It read an object with unknown values.")
+            raise _invalid("The provider read an object with unknown values.")
         if current and identical(current.value, prior.value):
             same = (current.private, current.identity) == (prior.private, prior.identity)
             current = (
@@ -170,7 +170,9 @@ class PluginClient(Provider):
         )
         planned = self._provider_object(request.type, checked(response))
         if deleting != (planned is None):
-            raise _invalid(f"It planned to {'keep' if deleting else 'delete'} the object.")
+            raise _invalid(
+                f"The provider planned to {'keep' if deleting else 'delete'} the object."
+            )
         paths = [path_of(path) for path in response.requires_replace]
         return PlanResult(planned, paths, response.legacy_types, diagnostics_of(response))
 
@@ -181,7 +183,10 @@ class PluginClient(Provider):
         try:
             pooled = self._pooled()
             if not pooled.process.alive:
-                raise error("Provider failed", "It had ended before this change could start.")
+                raise error(
+                    "Provider failed",
+                    "The provider's process had ended before this change could start.",
+                )
             identity = self._sent_identity(request.type, request.planned)
         except DiagnosticError as failure:
             return ApplyResult(request.prior, diagnostics=failure.diagnostics)
@@ -278,7 +283,7 @@ class PluginClient(Provider):
         )
         moved = self._provider_object(type_name, self._keep_warnings(response))
         if moved is None:
-            raise _invalid("It returned no object for a move.")
+            raise _invalid("The provider returned no object for a move.")
         return moved
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:

@@ -28,7 +28,7 @@ from reconciler.language.values import (
 from reconciler.providers.plugins import protocol_pb2 as pb
 from reconciler.providers.plugins import wire
 
-PROVIDER_FAULT = "This is a fault in the provider."
+PROVIDER_FAULT = "This is a bug in the provider."
 
 
 class HasDiagnostics(Protocol):
@@ -69,8 +69,8 @@ def diagnostics_of(response: HasDiagnostics) -> list[Diagnostic]:
     ]
     if isinstance(response, _DEFERRABLE) and response.HasField("deferred"):
         detail = (
-            "It cannot answer until something else exists, usually what its own configuration "
-            "refers to. Apply that first, with --target or as a stack of its own."
+            "The provider cannot answer until something else exists, usually what its own "
+            "configuration refers to. Apply that first, with --target or as a stack of its own."
         )
         found.append(Diagnostic("Provider deferred the operation", detail))
     return found

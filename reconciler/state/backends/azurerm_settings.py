@@ -60,10 +60,10 @@ def read_settings(request: BackendRequest) -> AzureSettings:
     settings = request.decode(AzureSettings, _VARIABLES)
     has_access = settings.access_key or settings.sas_token or settings.use_azuread_auth
     problems = {
-        '"storage_account_name" must be 3 to 24 small letters and digits.': (
+        '"storage_account_name" must be 3 to 24 lower-case letters and digits.': (
             not re.fullmatch(r"[a-z0-9]{3,24}", settings.storage_account_name)
         ),
-        '"container_name" must be 3 to 63 small letters, digits and single hyphens.': (
+        '"container_name" must be 3 to 63 lower-case letters, digits and single hyphens.': (
             not re.fullmatch(r"(?=.{3,63}\Z)[a-z0-9]+(-[a-z0-9]+)*", settings.container_name)
         ),
         '"environment" must be public, usgovernment or china.': (

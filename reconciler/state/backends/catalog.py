@@ -45,7 +45,7 @@ def backend_kind(kind: str, where: Range | None = None) -> BackendKind:
     move = "Change the block, and move the state with `tofu init -migrate-state`."
     raise error(
         f'The backend "{kind}" is not supported',
-        f"State can be kept in: {', '.join(BACKENDS)}.{suggest(kind, BACKENDS)} "
+        f"The supported backends are {', '.join(BACKENDS)}.{suggest(kind, BACKENDS)} "
         + (LEAVE_HOSTED_STATE if kind in ("remote", "cloud") else move),
         where,
     )
@@ -65,12 +65,15 @@ def open_backend(
     if not re.fullmatch(r"[\w.~$&+:=@-]+", workspace, re.ASCII) or workspace in (".", ".."):
         raise error(
             f"Invalid workspace name {workspace!r}",
-            "Use letters, digits, and the other characters that a URL's path needs no escape for.",
+            "Use only characters that need no escaping in a URL's path, such as letters, digits, "
+            '"-" and "_".',
         )
     plain = {name: to_plain(value) for name, value in settings.items()}
     request = BackendRequest(kind, plain, directory, environment, workspace, where, TIMEOUT_SECONDS)
     if any(map(has_unknown, settings.values())):
-        raise request.invalid("They must all be known before anything is planned.")
+        raise request.invalid(
+            "The backend's settings must all be known before anything is planned."
+        )
     extra = kind if entry.has_extra else None
     module = import_with_extra(f"{__package__}.{kind}", extra, f'The backend "{kind}"', where)
     backend: Backend = getattr(module, entry.class_name)(request)

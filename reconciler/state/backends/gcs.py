@@ -213,7 +213,9 @@ def _encryption_key(settings: _Settings, request: BackendRequest) -> bytes | Non
     with suppress(ValueError):
         if len(key := b64decode(text.strip(), validate=True)) == _KEY_BYTES:
             return key
-    raise request.invalid('"encryption_key" must be 32 bytes in base64, or a file of them.')
+    raise request.invalid(
+        '"encryption_key" must be 32 bytes in base64, or the path of a file that holds such a key.'
+    )
 
 
 def _reason(cause: Exception) -> object:

@@ -102,7 +102,7 @@ class HttpBackend(StoredLockBackend):
 
     def _require_state(self, part: Part) -> None:
         if part is not Part.STATE:
-            why = 'The backend "http" has no place for them'
+            why = 'The backend "http" can store only the state itself'
             raise storage_error("store the records", why, AccessDeniedError)
 
     def workspaces(self) -> list[str]:
@@ -207,9 +207,8 @@ def _read_settings(request: BackendRequest) -> _Settings:
             request.url(name, url)
     names = {name.lower() for name in settings.headers}
     problems = {
-        f'It has no workspaces, so "{request.workspace}" needs an address of its own.': (
-            request.workspace != DEFAULT_WORKSPACE
-        ),
+        f'This backend has no workspaces. In place of the workspace "{request.workspace}", use '
+        'the default workspace with another "address".': (request.workspace != DEFAULT_WORKSPACE),
         'Set both "client_certificate_pem" and "client_private_key_pem", or neither.': (
             bool(settings.client_certificate_pem) != bool(settings.client_private_key_pem)
         ),
@@ -219,7 +218,8 @@ def _read_settings(request: BackendRequest) -> _Settings:
         "The headers Content-Type and Content-MD5 cannot be set.": (
             names & {"content-type", "content-md5"}
         ),
-        'A name in "headers" has letters, digits, - and _, and a value is printable ASCII.': any(
+        'In "headers", a name may have only letters, digits, - and _, and a value must be '
+        "printable ASCII.": any(
             not (re.fullmatch(r"[\w-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*[!-~]", value))
             for name, value in settings.headers.items()
         ),

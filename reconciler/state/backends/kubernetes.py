@@ -39,8 +39,8 @@ class KubernetesBackend(StoredLockBackend):
         name = f"tfstate-{self.workspace}-{settings.secret_suffix}"
         if not _NAME.fullmatch(name):
             raise request.invalid(
-                f'The workspace and "secret_suffix" give the Secret the name "{name}". It may have '
-                "only small letters, digits, hyphens and dots."
+                f'The workspace and "secret_suffix" give the Secret the name "{name}". It may '
+                "have only lower-case letters, digits, hyphens and dots."
             )
         self._client = client = KubernetesClient(settings, request)
         self._names, self._lease = (

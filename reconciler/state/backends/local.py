@@ -196,9 +196,11 @@ class LocalBackend(Backend):
         holder = self.holder()
         raise error(
             "A local state cannot be unlocked by force",
-            f"Its lock ends with the process that holds it, which is {holder.describe()}."
+            "Its lock is released when the process that holds it ends. The holder is "
+            f"{holder.describe()}."
             if holder
-            else f"Its lock ends with the process that holds it. {self.identity} names no holder.",
+            else f"Its lock is released when the process that holds it ends. {self.identity} "
+            "names no holder.",
         )
 
 

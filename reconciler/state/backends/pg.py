@@ -218,7 +218,7 @@ class PostgresBackend(Backend):
             except errors.InsufficientPrivilege:
                 why = "this role may not create one"
         statement = _RECORDS_TABLE.format(records=self._names[part].as_string())
-        why = f"They need a table, and {why}. Run: {statement}"
+        why = f"The records need a table of their own, and {why}. Create it with: {statement}"
         raise storage_error(f"store the records of {self.identity}", why, AccessDeniedError)
 
     def unlock(self) -> None:

@@ -64,7 +64,10 @@ def read_settings(request: BackendRequest) -> PgSettings:
     variables = {name: (f"PG_{name.upper()}",) for name in PgSettings.__struct_fields__}
     found = request.decode(PgSettings, variables)
     if len(f"{found.table_name}{RECORDS_SUFFIX}".encode()) > _LONGEST_NAME:
-        raise request.invalid(f'"table_name" is too long to have "{RECORDS_SUFFIX}" added.')
+        raise request.invalid(
+            '"table_name" is too long. Shorten it, since the table of the records has the '
+            f'same name with "{RECORDS_SUFFIX}" added.'
+        )
     return found
 
 

@@ -115,9 +115,9 @@ class S3Backend(StoredLockBackend):
         if self._client.get_item(self._digest_item, "Digest") in (None, "", actual):
             return blob
         detail = (
-            f"{self.identity} is not what was last written there, by the DynamoDB table "
-            f"{self._settings.dynamodb_table}. Restore it. If it is right as it is, delete the "
-            f'item "{self._digest_item}", or set its Digest to {actual}.'
+            f"{self.identity} does not match the digest of its last write, which is in the "
+            f"DynamoDB table {self._settings.dynamodb_table}. Restore the state. If the state is "
+            f'correct, delete the item "{self._digest_item}", or set its Digest to {actual}.'
         )
         raise _DigestError(Diagnostic("The state does not match its digest", detail))
 

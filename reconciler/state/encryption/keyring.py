@@ -142,7 +142,10 @@ class Keyring:
         if request.address not in self._providers:
             kind = request.kind
             if kind not in KEY_PROVIDERS:
-                detail = f"There are {', '.join(KEY_PROVIDERS)}.{suggest(kind, KEY_PROVIDERS)}"
+                detail = (
+                    "The supported key providers are "
+                    f"{', '.join(KEY_PROVIDERS)}.{suggest(kind, KEY_PROVIDERS)}"
+                )
                 raise error(f'The key provider "{kind}" is not supported', detail, request.where)
             name, user = f"{key_providers.__name__}.{kind}", f'The key provider "{kind}"'
             module = import_with_extra(name, _EXTRAS.get(kind), user, request.where)

@@ -116,6 +116,6 @@ def open_method(request: EncryptionRequest, keyring: Keyring) -> Method | None:
         return None
     if kind not in _METHODS:
         known = [*_METHODS, "unencrypted"]
-        detail = f"There are {', '.join(known)}.{suggest(kind, known)}"
+        detail = f"The supported methods are {', '.join(known)}.{suggest(kind, known)}"
         raise error(f'The encryption method "{kind}" is not supported', detail, request.where)
     return _METHODS[kind](request, keyring)

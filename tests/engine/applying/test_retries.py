@@ -219,7 +219,7 @@ def test_a_provisioner_that_changes_after_the_plan_is_not_run(lab, cloud):
     plan = lab.plan(**RETRY)
     lab.write(note("unplanned"), "a.sh")
     (problem,) = lab.engine.apply(plan, lab.events.append).diagnostics
-    assert problem.summary == "The plan no longer holds"
+    assert problem.summary == "The plan is out of date"
     assert log(lab) == []
 
 

@@ -8,7 +8,7 @@ from tests.rigs.language import evaluate, problem
     ("text", "blamed", "words"),
     [
         ('substr("abc", "one", 2)', '"one"', "a number is required"),
-        ('cidrsubnet("10.0.0.0/16", 2, 1 + 3)', "1 + 3", "from 0 to 3"),
+        ('cidrsubnet("10.0.0.0/16", 2, 1 + 3)', "1 + 3", "numbers 0 to 3"),
         ('format("%d %d", 1, [2])', "[2]", "not a tuple"),
         ('uper("a")', 'uper("a")', 'Did you mean "upper"?'),
         ('upper("a", "b")', 'upper("a", "b")', "must be 1, and is 2"),

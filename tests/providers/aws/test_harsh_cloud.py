@@ -187,7 +187,7 @@ def test_an_instance_is_awaited_until_it_runs_and_until_it_is_gone(lab, front):
     assert front.take() == ["TerminateInstances", *["DescribeInstances"] * 4]
 
 
-@pytest.mark.parametrize(("state", "said"), [("pending", "Timed out"), ("terminated", "ended as")])
+@pytest.mark.parametrize(("state", "said"), [("pending", "Timed out"), ("terminated", "launched")])
 def test_an_instance_that_never_runs_is_kept_as_tainted(lab, front, ec2, state, said):
     front.on("DescribeInstances", in_state(state))
     result = lab.apply(SERVER.replace("}", 'timeouts { create = "50ms" }\n}'), fails=True)

@@ -12,7 +12,7 @@ def test_records_are_private_and_the_plan_says_so(http):
     save(http.open(), RECORD, a=stored("1"))
     found = http.open().read()
     assert found.records.objects == {key("a"): RECORD}
-    assert '"http" has no place for them' in found.warnings[0].detail
+    assert '"http" can store only the state itself' in found.warnings[0].detail
 
 
 def test_every_argument_can_come_from_the_environment(http):
@@ -105,5 +105,5 @@ def test_the_identity_tells_queries_apart_and_shows_no_secret(http):
 
 
 def test_there_are_no_workspaces(http):
-    with pytest.raises(DiagnosticError, match='"blue" needs an address of its own'):
+    with pytest.raises(DiagnosticError, match='In place of the workspace "blue"'):
         http.open(workspace="blue")

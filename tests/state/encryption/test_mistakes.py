@@ -22,7 +22,7 @@ MISTAKES = [
     (using("pbkdf2", f'passphrase = ["{SECRET}"]'), "Expected `str`"),
     (using("pbkdf2", f'passphrase = "{SECRET}${{terraform_data.x.id}}"'), "not known in time"),
     (using("pbkdf2", "passphrase = var.missing"), "var.missing is not declared"),
-    (using("pbkdf2", "passphrase = key_provider.pbkdf2.main"), "only be given whole"),
+    (using("pbkdf2", "passphrase = key_provider.pbkdf2.main"), "without an attribute"),
     (using("pbkdf2", "chain = key_provider.pbkdf2.main"), "Circular reference"),
     (using("pbkdf2", f'chain = "{SECRET}"'), "takes a key provider"),
     (using("pbkdf", PHRASE), 'Did you mean "pbkdf2"'),

@@ -97,9 +97,9 @@ def _validate(config: Object) -> Iterator[Diagnostic]:
     pinned = undecided or "owner-id" in named or "image-id" in named
     if config["most_recent"] is True and is_blank(config["owners"]) and not pinned:
         yield Diagnostic(
-            "The most recent image could be anybody's",
-            "Whoever publishes an image with a matching name would be chosen. Say whose it must "
-            'be, as in owners = ["amazon"], or filter by "owner-id" or "image-id".',
+            "The most recent image could come from any publisher",
+            "Anyone could publish an image with a matching name, and it would be chosen. Name the "
+            'owner, as in owners = ["amazon"], or filter by "owner-id" or "image-id".',
             severity=Severity.ERROR
             if is_blank(config["allow_unsafe_filter"])
             else Severity.WARNING,

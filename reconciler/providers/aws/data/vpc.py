@@ -58,7 +58,7 @@ def _read(cloud: Cloud, config: Plain) -> Plain:
     found = cloud.ec2.listing("describe_vpcs", "Vpcs", filters)
     if len(found) != 1:
         summary = f"{len(found)} VPCs match" if found else "No VPC matches"
-        raise error(summary, f"The arguments must pick exactly one in {cloud.region}.")
+        raise error(summary, f"The arguments must match exactly one VPC in {cloud.region}.")
     vpc, vpc_id = found[0], found[0]["VpcId"]
     ipv6 = ipv6_association(vpc)
     return flatten(_FIELDS, vpc) | {

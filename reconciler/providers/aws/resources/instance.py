@@ -98,7 +98,9 @@ class Ec2Instance(ResourceType):
         state = described["State"]["Name"]
         if state in ("shutting-down", "terminated"):
             reason = described.get("StateReason", {}).get("Message", "AWS gives no reason.")
-            raise error(f"{described['InstanceId']} ended as it was launched", reason)
+            raise error(
+                f"{described['InstanceId']} was terminated while it was being launched", reason
+            )
         # The root volume shows up a moment after the instance does.
         has_root = described.get("RootDeviceType") != "ebs" or volumes.attached(described)
         return state != "pending" and bool(has_root)

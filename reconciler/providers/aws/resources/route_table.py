@@ -123,7 +123,9 @@ class RouteTable(ResourceType):
         table = self.find(cloud, [prior["id"]]).get(prior["id"], {})
         associations = table.get("Associations", ())
         if any(association.get("Main") for association in associations):
-            raise error("Cannot delete a main route table", "Give its VPC another one first.")
+            raise error(
+                "Cannot delete a main route table", "Give its VPC another main route table first."
+            )
         for association in associations:
             association_id = association["RouteTableAssociationId"]
             cloud.ec2.remove("disassociate_route_table", AssociationId=association_id)

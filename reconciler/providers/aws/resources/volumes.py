@@ -126,7 +126,7 @@ def update(cloud: Cloud, change: Update) -> None:
     if ROOT not in change.names:
         return
     if not before[ROOT] or not before[ROOT][0]["volume_id"]:
-        raise error("No root volume", f"AWS shows none for {change.id}.", path=(ROOT,))
+        raise error("No root volume", f"AWS shows no root volume for {change.id}.", path=(ROOT,))
     old, new = before[ROOT][0], after[ROOT][0]
     if not after["volume_tags"] and new["tags_all"] is not None:
         retag(cloud.ec2, [old["volume_id"]], old["tags_all"] or {}, new["tags_all"])
