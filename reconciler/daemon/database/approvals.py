@@ -12,15 +12,7 @@ import sqlalchemy as sql
 
 from reconciler.daemon.approvals import Approval
 from reconciler.daemon.database.connection import Database
-from reconciler.daemon.database.tables import metadata, stacks
-
-# It has no foreign key, since a pull request's preview may be of a stack that does not exist yet.
-approvals = sql.Table(
-    "approvals",
-    metadata,
-    *[sql.Column(name, sql.Text, primary_key=True) for name in ("stack", "key", "approver")],
-    sql.Column("body", sql.LargeBinary, nullable=False),
-)
+from reconciler.daemon.database.tables import approvals, stacks
 
 
 class ApprovalTable:

@@ -16,30 +16,10 @@ from msgspec.structs import replace
 from reconciler.daemon.audit import AuditEntry, AuditOutcome
 from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.run_search import like_pattern, term_of
-from reconciler.daemon.database.tables import metadata
+from reconciler.daemon.database.tables import entries, outcomes
 from reconciler.daemon.history import RunQuery
 from reconciler.daemon.rights import ANY_STACK, StackGlobs
 from reconciler.state.locks import current_user
-
-entries = sql.Table(
-    "audit_entries",
-    metadata,
-    sql.Column("number", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True),
-    sql.Column("id", sql.Text, nullable=False, unique=True),
-    sql.Column("time", sql.Double, nullable=False),
-    # These three are for searching. `who` and `email` are in lower case.
-    *[sql.Column(name, sql.Text, nullable=False) for name in ("who", "email", "stacks")],
-    sql.Column("body", sql.LargeBinary, nullable=False),
-    sql.Index("audit_by_stacks", "stacks", "number"),
-)
-
-outcomes = sql.Table(
-    "audit_outcomes",
-    metadata,
-    sql.Column("entry", sql.Text, sql.ForeignKey("audit_entries.id"), primary_key=True),
-    sql.Column("outcome", sql.Text, nullable=False),
-    sql.Column("message", sql.LargeBinary, nullable=False),
-)
 
 
 class AuditTable:

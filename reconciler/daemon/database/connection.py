@@ -144,8 +144,8 @@ class Database:
 
     def migrate(self) -> None:
         with self.writing_alone() as connection:
-            if self._layout(connection) != LAYOUT:
-                _upgrade(connection)
+            if (layout := self._layout(connection)) != LAYOUT:
+                _upgrade(connection, layout)
 
     def is_set_up(self) -> bool:
         """For a command. It must not migrate, since an older daemon may be using the database."""
@@ -225,10 +225,16 @@ def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _upgrade(connection: sql.Connection) -> None:
+def _upgrade(connection: sql.Connection, layout: str) -> None:
     from alembic import command
     from alembic.config import Config
+    from alembic.script import ScriptDirectory
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", f"{__package__}:migrations")
-    command.upgrade(config, "head")
+    released = [step.revision for step in ScriptDirectory.from_config(config).walk_revisions()]
+    if layout and layout not in released:
+        detail = f"No release has had its layout, {layout}. Run the version that wrote it."
+        raise error("The database cannot be upgraded", detail)
+    tables.metadata.create_all(connection)
+    (command.upgrade if layout else command.stamp)(config, "head")

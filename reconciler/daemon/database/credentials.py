@@ -10,19 +10,8 @@ from msgspec.structs import replace
 
 from reconciler.daemon.credentials import Credential
 from reconciler.daemon.database.connection import Database
-from reconciler.daemon.database.tables import metadata
+from reconciler.daemon.database.tables import credentials
 from reconciler.daemon.rights import Caller
-
-credentials = sql.Table(
-    "credentials",
-    metadata,
-    sql.Column("id", sql.Text, primary_key=True),
-    sql.Column("digest", sql.Text, nullable=False, unique=True),
-    # Empty for the session of a token of the settings.
-    sql.Column("subject", sql.Text, nullable=False),
-    sql.Column("expires", sql.Double, nullable=False),
-    sql.Column("body", sql.LargeBinary, nullable=False),
-)
 
 
 class CredentialTable:

@@ -8,32 +8,7 @@ import sqlalchemy as sql
 from msgspec import Struct
 
 from reconciler.daemon.database.connection import Database
-from reconciler.daemon.database.tables import metadata
-
-previews = sql.Table(
-    "previews",
-    metadata,
-    sql.Column("source", sql.Text, primary_key=True),
-    sql.Column("id", sql.Text, primary_key=True),
-    sql.Column("updated", sql.Double, nullable=False),
-    sql.Column("is_active", sql.Boolean, nullable=False),
-    *[
-        sql.Column(name, sql.Text, nullable=False, server_default="")
-        for name in ("asked", "answered", "allowed")
-    ],
-    sql.Column("preview", sql.LargeBinary, nullable=False),
-    sql.Column("progress", sql.LargeBinary, nullable=False),
-)
-
-approved_plans = sql.Table(
-    "approved_plans",
-    metadata,
-    *[sql.Column(name, sql.Text, primary_key=True) for name in ("stack", "source", "id", "digest")],
-    sql.Column("approved", sql.Double, nullable=False),
-    sql.Column("plan", sql.LargeBinary, nullable=False),
-    sql.Column("spent_on", sql.Text, nullable=False, server_default=""),
-    sql.Column("difference", sql.LargeBinary),
-)
+from reconciler.daemon.database.tables import approved_plans, previews
 
 
 class Asked(Struct, frozen=True):

@@ -45,12 +45,12 @@ class RunTable:
 
     def add_in(self, connection: sql.Connection, run: RunSummary, plan: bytes | None) -> None:
         fixed = {"id": run.id, "stack": run.stack, "started": run.started.timestamp(), "plan": plan}
-        key = connection.execute(self._insert, fixed | _progress(run)).inserted_primary_key
+        key = connection.execute(self._insert, fixed | progress_of(run)).inserted_primary_key
         assert key
         connection.execute(self._put_term, term_rows(key[0], run, run.objects))
 
     def update_in(self, connection: sql.Connection, run: RunSummary) -> None:
-        connection.execute(self._update, {"run": run.id} | _progress(run))
+        connection.execute(self._update, {"run": run.id} | progress_of(run))
         if number := connection.scalar(self._number, {"run": run.id}):
             connection.execute(self._drop_outcome, {"number": number})
             with_results = [one for one in run.objects if one.result]
@@ -139,7 +139,7 @@ class RunTable:
         self.update_in(connection, ended)
 
 
-def _progress(run: RunSummary) -> dict[str, object]:
+def progress_of(run: RunSummary) -> dict[str, object]:
     """The summary is read for every row of the history, so only the terms have the whole lists."""
     brief = replace(run, objects=run.objects[:_KEPT_OBJECTS], commits=run.commits[:_KEPT_COMMITS])
     return {"finished": run.finished is not None, "summary": msgspec.json.encode(brief)}

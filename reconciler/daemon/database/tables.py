@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Connection,
     Double,
     ForeignKey,
     ForeignKeyConstraint,
@@ -15,10 +16,18 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    event,
     false,
 )
 
 metadata = MetaData()
+_NUMBER = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _texts(*names: str) -> list[Column[str]]:
+    """Columns of text that is empty by default."""
+    return [Column(name, Text, nullable=False, server_default="") for name in names]
+
 
 keys = Table(
     "keys",
@@ -32,13 +41,8 @@ stacks = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("status", LargeBinary, nullable=False),
-    *[
-        Column(name, Text, nullable=False, server_default="")
-        for name in ("approved", "approver", "rejected", "rejecter", "sync", "accept")
-    ],
-    Column("synced_by", Text, nullable=False, server_default=""),
-    Column("resumed_by", Text, nullable=False, server_default=""),
-    Column("operations", Text, nullable=False, server_default=""),
+    *_texts("approved", "approver", "rejected", "rejecter", "sync", "accept"),
+    *_texts("synced_by", "resumed_by", "operations"),
 )
 
 pauses = Table(
@@ -48,7 +52,7 @@ pauses = Table(
     Column("paused_by", Text, primary_key=True),
     # Set if the selection is one stack's name, so that the pause goes when the stack does.
     Column("stack", Text, ForeignKey("stacks.name", ondelete="CASCADE")),
-    Column("reason", Text, nullable=False, server_default=""),
+    *_texts("reason"),
     Column("since", Double),
     Column("until", Double),
 )
@@ -88,12 +92,11 @@ objects = Table(
     Column("body", LargeBinary, nullable=False),
 )
 
-_RUN_NUMBER = BigInteger().with_variant(Integer, "sqlite")
 
 runs = Table(
     "runs",
     metadata,
-    Column("number", _RUN_NUMBER, primary_key=True),
+    Column("number", _NUMBER, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("stack", Text, nullable=False),
     Column("started", Double, nullable=False),
@@ -110,7 +113,7 @@ run_terms = Table(
     Column("kind", Text, primary_key=True),
     # Terms are sorted by code point, so that those with one beginning lie together.
     Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
-    Column("run", _RUN_NUMBER, ForeignKey("runs.number", ondelete="CASCADE"), primary_key=True),
+    Column("run", _NUMBER, ForeignKey("runs.number", ondelete="CASCADE"), primary_key=True),
     *[Column(name, Text, nullable=False) for name in ("action", "result")],
     Index("run_terms_by_run", "run", "kind"),
     sqlite_with_rowid=False,
@@ -124,6 +127,86 @@ timelines = Table(
     Column("entries", LargeBinary, nullable=False),
 )
 
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    # Empty for the session of a token of the settings.
+    Column("subject", Text, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# It has no foreign key, since a pull request's preview may be of a stack that does not exist yet.
+approvals = Table(
+    "approvals",
+    metadata,
+    *[Column(name, Text, primary_key=True) for name in ("stack", "key", "approver")],
+    Column("body", LargeBinary, nullable=False),
+)
+
+previews = Table(
+    "previews",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("updated", Double, nullable=False),
+    Column("is_active", Boolean, nullable=False),
+    *_texts("asked", "answered", "allowed"),
+    Column("preview", LargeBinary, nullable=False),
+    Column("progress", LargeBinary, nullable=False),
+)
+
+approved_plans = Table(
+    "approved_plans",
+    metadata,
+    *[Column(name, Text, primary_key=True) for name in ("stack", "source", "id", "digest")],
+    Column("approved", Double, nullable=False),
+    Column("plan", LargeBinary, nullable=False),
+    *_texts("spent_on"),
+    Column("difference", LargeBinary),
+)
+
+entries = Table(
+    "audit_entries",
+    metadata,
+    Column("number", _NUMBER, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("time", Double, nullable=False),
+    # These three are for searching. `who` and `email` are in lower case.
+    *[Column(name, Text, nullable=False) for name in ("who", "email", "stacks")],
+    Column("body", LargeBinary, nullable=False),
+    Index("audit_by_stacks", "stacks", "number"),
+)
+
+outcomes = Table(
+    "audit_outcomes",
+    metadata,
+    Column("entry", Text, ForeignKey("audit_entries.id"), primary_key=True),
+    Column("outcome", Text, nullable=False),
+    Column("message", LargeBinary, nullable=False),
+)
+
+
+@event.listens_for(entries, "after_create")
+@event.listens_for(outcomes, "after_create")
+def _make_append_only(table: Table, connection: Connection, **_: object) -> None:
+    """Triggers refuse to change or delete a row of the audit trail."""
+    refusal = "'The audit trail is append-only.'"
+    refuse = f"BEGIN SELECT RAISE(ABORT, {refusal}); END"
+    if connection.dialect.name != "sqlite":
+        refuse = "EXECUTE FUNCTION refuse_audit_change()"
+        connection.exec_driver_sql(
+            "CREATE OR REPLACE FUNCTION refuse_audit_change() RETURNS trigger LANGUAGE plpgsql "
+            f"AS $$ BEGIN RAISE EXCEPTION {refusal}; END $$"
+        )
+    for change in ("update", "delete"):
+        connection.exec_driver_sql(
+            f"CREATE TRIGGER {table}_no_{change} BEFORE {change} ON {table} FOR EACH ROW {refuse}"
+        )
+
+
 # Only replicas fill the rest. They have no foreign keys: a stack that is forgotten keeps its state.
 
 owners = Table(
@@ -132,7 +215,7 @@ owners = Table(
     Column("stack", Text, primary_key=True),
     Column("replica", Integer, nullable=False),
     Column("epoch", Text, nullable=False),
-    Column("writer", Text, nullable=False, server_default=""),
+    *_texts("writer"),
     Column("wanted_by", Integer, nullable=False, server_default="0"),
     Column("unfit", Boolean, nullable=False, server_default=false()),
 )

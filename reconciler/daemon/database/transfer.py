@@ -6,10 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sql
 
-from reconciler.daemon.database import audit, tables
-from reconciler.daemon.database.approvals import approvals
-from reconciler.daemon.database.credentials import credentials
-from reconciler.daemon.database.previews import approved_plans, previews
+from reconciler.daemon.database import tables
 
 _BATCH_ROWS = 200
 _CONTINUE_NUMBERING = sql.text(
@@ -18,16 +15,16 @@ _CONTINUE_NUMBERING = sql.text(
 """Runs keep their numbers, by which their terms refer to them. The target is PostgreSQL."""
 _HISTORY = (
     tables.keys,
-    credentials,
+    tables.credentials,
     tables.stacks,
     tables.pauses,
     tables.pause_exemptions,
     tables.stack_parts,
     tables.claims,
     tables.objects,
-    approvals,
-    previews,
-    approved_plans,
+    tables.approvals,
+    tables.previews,
+    tables.approved_plans,
     tables.runs,
     tables.run_terms,
     tables.timelines,
@@ -45,13 +42,13 @@ class Transfer:
         for table in _HISTORY:
             self._copy(table)
         self._target.execute(_CONTINUE_NUMBERING)
-        self._copy(audit.entries)
-        self._copy(audit.outcomes)
+        self._copy(tables.entries)
+        self._copy(tables.outcomes)
         return self._target.scalar(sql.select(sql.func.count()).select_from(tables.runs)) or 0
 
     def _copy(self, table: sql.Table) -> None:
         """The target's own audit entries stay, so ours get their numbers from its sequence."""
-        columns = [column for column in table.c if column is not audit.entries.c.number]
+        columns = [column for column in table.c if column is not tables.entries.c.number]
         rows = self._source.execute(sql.select(*columns).order_by(*table.primary_key))
         for batch in rows.mappings().partitions(_BATCH_ROWS):
             self.add(table, [dict(row) for row in batch])

@@ -84,7 +84,7 @@ def move(resolved: ResolvedSettings, reason: str = "") -> MoveSummary | None:
             for home in _homes(resolved, StackTable(old).statuses()):
                 _copy(home, copy, moved)
             entry = audit.shell_entry("move-to-database", reason, outcome=AuditOutcome.DONE)
-            copy.add(audit.entries, [audit.row_of(entry)])
+            copy.add(tables.entries, [audit.row_of(entry)])
             data.mark(installation_of(key))
     return moved
 

@@ -1,8 +1,13 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from reconciler.daemon.database.connection import Database
 from reconciler.state.backends.pg_sessions import parse_url
 from tests.rigs.postgres import database, postgres  # noqa: F401
+
+RECORDINGS = Path(__file__).parents[2] / "upgrade" / "recordings"
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -18,4 +23,16 @@ def empty(request, tmp_path):
 @pytest.fixture
 def db(empty):
     empty.migrate()
+    return empty
+
+
+@pytest.fixture
+def old(empty):
+    """The empty tables of release 0.1.0."""
+    with empty.writing() as connection:
+        kind = connection.dialect.name.removesuffix("ql")
+        dump = (RECORDINGS / f"0.1.0-{kind}" / "database.sql").read_text()
+        for statement in re.findall(r"^(?:CREATE|ALTER) [^;]*", dump, re.MULTILINE):
+            connection.exec_driver_sql(statement)
+        connection.exec_driver_sql("INSERT INTO alembic_version VALUES ('0002')")
     return empty

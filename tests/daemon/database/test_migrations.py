@@ -7,8 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sql
-from alembic import command
-from alembic.config import Config
 
 from reconciler.daemon.database.approvals import ApprovalTable
 from reconciler.daemon.database.stacks import StackTable
@@ -42,11 +40,8 @@ def day(number):
 
 
 @pytest.fixture
-def upgraded(empty):
-    with empty.writing() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "reconciler.daemon.database:migrations")
-        command.upgrade(config, "0002")
+def upgraded(old):
+    with old.writing() as connection:
         connection.execute(
             sql.text("INSERT INTO stacks (name, memory, paused_by) VALUES (:name, :memory, :by)"),
             [
@@ -65,8 +60,8 @@ def upgraded(empty):
             {"body": json.dumps({"verdict": {"findings": FINDINGS}}).encode()},
         )
         connection.exec_driver_sql("INSERT INTO claims VALUES ('lineage l', 'db')")
-    empty.migrate()
-    return StackTable(empty)
+    old.migrate()
+    return StackTable(old)
 
 
 def test_every_field_of_a_status_is_kept(upgraded):
@@ -120,6 +115,6 @@ def test_pauses_and_claims_are_kept(upgraded):
     assert upgraded.claim("new", ["lineage l"]) == "db"
 
 
-def test_an_approval_is_kept(upgraded, empty):
-    (approval,) = ApprovalTable(empty).read("db", upgraded.requests()["db"].approved)
+def test_an_approval_is_kept(upgraded, old):
+    (approval,) = ApprovalTable(old).read("db", upgraded.requests()["db"].approved)
     assert approval.by.name == "lee"

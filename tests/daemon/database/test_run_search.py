@@ -5,8 +5,6 @@ from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sql
-from alembic import command
-from alembic.config import Config
 from msgspec.structs import replace
 
 from reconciler.daemon.database.runs import RunTable
@@ -107,16 +105,13 @@ def test_a_filter_that_can_match_nothing_is_refused(given):
         RunQuery(**given)
 
 
-def test_the_runs_of_an_earlier_release_are_found(empty):
+def test_the_runs_of_an_earlier_release_are_found(old):
     summary = {"stack": "web", "trigger": "revision", "started": "2030-01-01T00:00:00Z"}
     summary |= {"revision": {"id": ANA.id, "author": ANA.author}, "outcome": "applied"}
     plan = {"changes": [{"address": address, "action": "update"} for address in MANY]}
     step = {"at": 1, "kind": "finished", "address": MANY[9], "step": "file", "outcome": "failure"}
     insert = "INSERT INTO runs (id, stack, started, finished, summary, plan) "
-    with empty.writing() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "reconciler.daemon.database:migrations")
-        command.upgrade(config, "0002")
+    with old.writing() as connection:
         connection.execute(
             sql.text(f"{insert} VALUES (:id, 'web', 0, true, :summary, :plan)"),
             [
@@ -130,8 +125,8 @@ def test_the_runs_of_an_earlier_release_are_found(empty):
         )
         entries = {"entries": json.dumps([step]).encode()}
         connection.execute(sql.text("INSERT INTO timelines VALUES ('r120', 1, :entries)"), entries)
-    empty.migrate()
-    runs = RunTable(empty)
+    old.migrate()
+    runs = RunTable(old)
     assert found(runs, resource=MANY[39], outcome="failed-step", person="ana") == "r120"
     assert runs.summary("r120").objects[0] == RunObject(MANY[9], "update", "failed")
     assert len(runs.search(RunQuery(commit="ab12", outcome="applied"), 999)) == 150

@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
 
-from reconciler.daemon.database import tables, transfer  # noqa: F401 (It imports all tables.)
+from reconciler.daemon.database import tables
 from reconciler.daemon.database.connection import LAYOUT, Database, DatabaseError
 from reconciler.daemon.database.runs import RunTable
 from reconciler.daemon.database.stacks import StackTable
@@ -44,7 +44,10 @@ def add_run(db, name, stack="a", days_ago=0, finished=NOW):
     return run
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(db):
+@pytest.mark.parametrize("before", ["empty", "old"])
+def test_a_new_and_an_upgraded_database_have_the_tables_that_the_code_uses(empty, request, before):
+    db = request.getfixturevalue(before)
+    db.migrate()
     with db.reading() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == LAYOUT
@@ -52,10 +55,11 @@ def test_the_migrations_make_the_tables_that_the_code_uses(db):
     assert db.key("plans") == db.key("plans") != db.key("other")
 
 
-def test_a_newer_layout_is_refused(db):
+@pytest.mark.parametrize(("layout", "why"), [("9999", "newer reconciler"), ("0007", "upgraded")])
+def test_an_unknown_layout_is_refused(db, layout, why):
     with db.writing() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(DiagnosticError, match="newer reconciler"):
+        connection.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{layout}'")
+    with pytest.raises(DiagnosticError, match=why):
         db.migrate()
 
 

@@ -1,1 +1,1 @@
-"""One module for each layout, whose numbers have gaps. A released one never changes."""
+"""One module for each release that changed the layout. Their numbers have gaps."""

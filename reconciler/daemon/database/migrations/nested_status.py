@@ -15,9 +15,6 @@ import json
 import sqlalchemy as sql
 from alembic import op
 
-revision = "0003"
-down_revision = "0002"
-
 _GROUPS = {
     "plan": {"plan_id": "id", "pending": "changes"},
     "retry": {"attempts": "attempts", "retry_at": "due_at", "failure": "failure"},
@@ -36,7 +33,7 @@ _GROUPS = {
 _HOLDS_DESTROYS = ("default", "emptied", "max_destroy", "prevent_destroy", "rename")
 
 
-def upgrade() -> None:
+def nest_statuses() -> None:
     op.alter_column("stacks", "memory", new_column_name="status")
     stacks = sql.table("stacks", sql.column("name"), sql.column("status", sql.LargeBinary))
     connection = op.get_bind()
