@@ -11,7 +11,7 @@ import asyncio
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from fastapi import Depends, HTTPException, Request, Response, Security
+from fastapi import HTTPException, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
@@ -126,6 +126,3 @@ async def _signed_in(request: Request) -> Caller | None:
 def _close_session(request: Request) -> None:
     if secret := request.cookies.get(cookie_name(request)):
         gateway_of(request).authenticator.close_session(secret)
-
-
-Visitor = Annotated[Caller, Depends(visitor)]

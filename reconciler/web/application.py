@@ -16,7 +16,6 @@ from reconciler.daemon.history import QueryError
 from reconciler.web import api, probes, webhooks
 from reconciler.web.pages import (
     account,
-    audit,
     commands,
     history,
     login,
@@ -40,17 +39,14 @@ _STATUS: dict[type[Exception], int] = {
 
 
 def application(gateway: Gateway) -> FastAPI:
-    app = FastAPI(
-        openapi_url=None,
-        redirect_slashes=False,
-    )
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.gateway = gateway
     app.state.rate_limiter = webhooks.RateLimiter()
     app.state.guess_throttle = GuessThrottle()
     app.state.provider_calls = asyncio.Semaphore(single_sign_on.MOST_PROVIDER_CALLS)
     for router in api.ROUTERS:
         app.include_router(router)
-    pages = login, overviews, stacks, objects, commands, history, previews, runs, audit
+    pages = login, overviews, stacks, objects, commands, history, previews, runs
     for part in (webhooks, probes, single_sign_on, account, *pages):
         app.include_router(part.router)
     for kind in (HTTPException, RequestValidationError, *_STATUS):

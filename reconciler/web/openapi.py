@@ -1,7 +1,7 @@
 """The API's description. FastAPI knows the routes and parameters, and msgspec the bodies.
 
-The views are msgspec's Structs, which FastAPI cannot describe. So a route names its types in
-`described`, and their schemas are made only when someone asks for the description.
+The views are msgspec's Structs, which FastAPI cannot describe. So a route keeps its types in
+`RouteTypes`, and their schemas are made only when someone asks for the description.
 """
 
 from __future__ import annotations
@@ -35,18 +35,11 @@ class Problem(Struct, frozen=True):
     detail: str
 
 
-class _Bodies(dict[str, Any]):
+class RouteTypes(dict[str, Any]):
     """A route's `openapi_extra`, which is empty to FastAPI and holds the types for us."""
 
-    def __init__(self, answer: Any, body: type[Struct] | None, is_command: bool) -> None:
-        self.types = answer, body, is_command
-
-
-def described(
-    answer: Any, body: type[Struct] | None = None, command: bool = False
-) -> dict[str, Any]:
-    """Gives the arguments for a route's decorator."""
-    return {"openapi_extra": _Bodies(answer, body, command)}
+    def __init__(self, answer: Any, body: type[Struct] | None) -> None:
+        self.types = answer, body
 
 
 def description(routes: Sequence[BaseRoute]) -> dict[str, Any]:
@@ -59,10 +52,11 @@ def description(routes: Sequence[BaseRoute]) -> dict[str, Any]:
         return {"content": {"application/json": {"schema": schema}}}
 
     for route in routes:
-        if isinstance(route, APIRoute) and isinstance(route.openapi_extra, _Bodies):
-            answer, body, is_command = route.openapi_extra.types
+        if isinstance(route, APIRoute) and isinstance(route.openapi_extra, RouteTypes):
+            answer, body = route.openapi_extra.types
             assert route.methods
             (method,) = route.methods
+            is_command = method == "POST"
             operation = document["paths"][route.path_format][method.lower()]
             operation["operationId"] = route.name
             refusals = _REFUSALS | _COMMAND_REFUSALS if is_command else _REFUSALS

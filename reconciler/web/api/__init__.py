@@ -15,10 +15,10 @@ from reconciler.web.api import (
     runs,
     stacks,
 )
-from reconciler.web.api.routing import answer, api_router
+from reconciler.web.api.routing import ApiRouter, answer
 from reconciler.web.openapi import description
 
-_own = api_router()
+_own = ApiRouter()
 ROUTERS = (
     stacks.router,
     approvals.router,

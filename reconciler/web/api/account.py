@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from fastapi import Response
-
 from reconciler.daemon.credentials import Revoked, TokenView
-from reconciler.web.api.routing import Command, answer, api_router, read
-from reconciler.web.openapi import described
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.api.routing import ApiRouter, Command
+from reconciler.web.requests import Daemon
 
-router = api_router()
+router = ApiRouter()
 
 
 class PersonRevocation(Command, frozen=True):
@@ -18,20 +15,19 @@ class PersonRevocation(Command, frozen=True):
     user: str
 
 
-@router.get("/tokens", **described(list[TokenView]))
-def list_tokens(daemon: Daemon) -> Response:
+@router.view("/tokens")
+def list_tokens(daemon: Daemon) -> list[TokenView]:
     """Lists the caller's personal tokens."""
-    return answer(daemon.tokens())
+    return daemon.tokens()
 
 
-@router.post("/tokens/{name}/revoke", **described(list[TokenView], Command, command=True))
-def revoke_token(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/tokens/{name}/revoke")
+def revoke_token(daemon: Daemon, name: str, sent: Command) -> list[TokenView]:
     """Revokes the caller's personal token of that name, and lists those that remain."""
-    return answer(daemon.revoke_token(name, read(body, Command).reason))
+    return daemon.revoke_token(name, sent.reason)
 
 
-@router.post("/people/revoke", **described(Revoked, PersonRevocation, command=True))
-def revoke_person(daemon: Daemon, body: Body) -> Response:
+@router.command("/people/revoke")
+def revoke_person(daemon: Daemon, sent: PersonRevocation) -> Revoked:
     """Ends all sessions and tokens of one person. It needs the operator role on every stack."""
-    sent = read(body, PersonRevocation)
-    return answer(daemon.revoke_person(sent.user, sent.reason))
+    return daemon.revoke_person(sent.user, sent.reason)

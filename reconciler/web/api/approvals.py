@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from fastapi import Response
-
 from reconciler.daemon.views import (
     StackSummary,
 )
-from reconciler.web.api.routing import Command, Reason, answer, api_router, read
-from reconciler.web.openapi import described
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.api.routing import ApiRouter, Command, Reason
+from reconciler.web.requests import Daemon
 
-router = api_router()
+router = ApiRouter()
 
 
 class Answer(Command, frozen=True):
@@ -26,16 +23,14 @@ class Approving(Answer, frozen=True):
     comment: Reason = ""
 
 
-@router.post("/stacks/{name}/approve", **described(StackSummary, Approving, command=True))
-def approve(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/approve")
+def approve(daemon: Daemon, name: str, sent: Approving) -> StackSummary:
     """The daemon plans again, and applies if the plan is the same and has enough approvals."""
-    sent = read(body, Approving)
     comment = "\n".join(filter(None, [sent.comment, sent.reason]))
-    return answer(daemon.approve(name, sent.plan_id, comment))
+    return daemon.approve(name, sent.plan_id, comment)
 
 
-@router.post("/stacks/{name}/reject", **described(StackSummary, Answer, command=True))
-def reject(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/reject")
+def reject(daemon: Daemon, name: str, sent: Answer) -> StackSummary:
     """The plan is not applied unless someone approves it after all."""
-    sent = read(body, Answer)
-    return answer(daemon.reject(name, sent.plan_id, sent.reason))
+    return daemon.reject(name, sent.plan_id, sent.reason)

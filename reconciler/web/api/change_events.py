@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from fastapi import HTTPException, Response
+from fastapi import HTTPException
 from msgspec import Struct
 
 from reconciler.daemon.change_events.formats import InvalidEventError, ReportedChange
-from reconciler.web.api.routing import answer, api_router
-from reconciler.web.openapi import described
+from reconciler.web.api.routing import ApiRouter
 from reconciler.web.requests import Body, Daemon
 
-router = api_router()
+router = ApiRouter()
 
 
 class Receipt(Struct, frozen=True):
@@ -19,11 +18,11 @@ class Receipt(Struct, frozen=True):
     accepted: int
 
 
-@router.post("/events", **described(Receipt, ReportedChange, command=True))
-def report_changes(daemon: Daemon, body: Body) -> Response:
+@router.command("/events", body=ReportedChange)
+def report_changes(daemon: Daemon, body: Body) -> Receipt:
     """Has the named objects checked. Also takes a list, and CloudTrail or EventBridge events."""
     try:
-        return answer(Receipt(daemon.report_changes(body)))
+        return Receipt(daemon.report_changes(body))
     except InvalidEventError as problem:
         forms = 'Send {"id": "..."}, a CloudTrail or EventBridge event, or a list of these.'
         raise HTTPException(400, f"{forms} {problem}.") from None

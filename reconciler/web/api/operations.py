@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fastapi import Response
 from msgspec import Meta, field
 
 from reconciler.daemon.views import StackSummary
-from reconciler.web.api.routing import Command, answer, api_router, read
-from reconciler.web.openapi import described
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.api.routing import ApiRouter, Command
+from reconciler.web.requests import Daemon
 
 Argument = Annotated[str, Meta(min_length=1, max_length=2000)]
-router = api_router()
+router = ApiRouter()
 
 
 class Snoozing(Command, frozen=True):
@@ -41,42 +39,37 @@ class Pinning(Command, frozen=True):
     revision: Argument
 
 
-@router.post("/stacks/{name}/snooze", **described(StackSummary, Snoozing, command=True))
-def snooze(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/snooze")
+def snooze(daemon: Daemon, name: str, sent: Snoozing) -> StackSummary:
     """Leaves the drift of some objects alone for a time. It is still reported."""
-    sent = read(body, Snoozing)
-    return answer(daemon.snooze(name, sent.addresses, sent.duration, sent.reason))
+    return daemon.snooze(name, sent.addresses, sent.duration, sent.reason)
 
 
-@router.post("/stacks/{name}/unsnooze", **described(StackSummary, Unsnoozing, command=True))
-def unsnooze(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/unsnooze")
+def unsnooze(daemon: Daemon, name: str, sent: Unsnoozing) -> StackSummary:
     """Ends a snooze early."""
-    sent = read(body, Unsnoozing)
-    return answer(daemon.unsnooze(name, sent.addresses or "", sent.reason))
+    return daemon.unsnooze(name, sent.addresses or "", sent.reason)
 
 
-@router.post("/stacks/{name}/replace", **described(StackSummary, OneObject, command=True))
-def replace(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/replace")
+def replace(daemon: Daemon, name: str, sent: OneObject) -> StackSummary:
     """Replaces one object, which releases its default hold and no other."""
-    sent = read(body, OneObject)
-    return answer(daemon.replace(name, sent.address, sent.reason))
+    return daemon.replace(name, sent.address, sent.reason)
 
 
-@router.post("/stacks/{name}/rerun", **described(StackSummary, OneObject, command=True))
-def rerun(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/rerun")
+def rerun(daemon: Daemon, name: str, sent: OneObject) -> StackSummary:
     """Runs one object's creation-time provisioners again, and never taints it."""
-    sent = read(body, OneObject)
-    return answer(daemon.rerun(name, sent.address, sent.reason))
+    return daemon.rerun(name, sent.address, sent.reason)
 
 
-@router.post("/stacks/{name}/pin", **described(StackSummary, Pinning, command=True))
-def pin(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/pin")
+def pin(daemon: Daemon, name: str, sent: Pinning) -> StackSummary:
     """Keeps the stack at an earlier commit of its ref. What that destroys is held."""
-    sent = read(body, Pinning)
-    return answer(daemon.pin(name, sent.revision, sent.reason))
+    return daemon.pin(name, sent.revision, sent.reason)
 
 
-@router.post("/stacks/{name}/unpin", **described(StackSummary, Command, command=True))
-def unpin(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/unpin")
+def unpin(daemon: Daemon, name: str, sent: Command) -> StackSummary:
     """Lets the stack follow its ref again."""
-    return answer(daemon.unpin(name, read(body, Command).reason))
+    return daemon.unpin(name, sent.reason)

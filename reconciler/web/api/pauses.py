@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fastapi import Response
 from msgspec import Meta, field
 
 from reconciler.daemon.views import PauseView, StackSummary
-from reconciler.web.api.routing import Command, answer, api_router, read
-from reconciler.web.openapi import described
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.api.routing import ApiRouter, Command
+from reconciler.web.requests import Daemon
 
 Selections = Annotated[tuple[str, ...], Meta(min_length=1, max_length=1000)]
-router = api_router()
+router = ApiRouter()
 
 
 class Pausing(Command, frozen=True):
@@ -42,35 +40,31 @@ class FreezeEnd(Command, frozen=True):
     by: str = ""
 
 
-@router.get("/pauses", **described(list[PauseView]))
-def list_pauses(daemon: Daemon) -> Response:
+@router.view("/pauses")
+def list_pauses(daemon: Daemon) -> list[PauseView]:
     """Lists the pauses in force, each with who asked, why, until when, and the stacks it covers."""
-    return answer(daemon.pauses())
+    return daemon.pauses()
 
 
-@router.post("/stacks/{name}/pause", **described(StackSummary, Pausing, command=True))
-def pause(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/pause")
+def pause(daemon: Daemon, name: str, sent: Pausing) -> StackSummary:
     """An apply that is under way starts nothing new."""
-    sent = read(body, Pausing)
-    return answer(daemon.pause(name, sent.reason, sent.duration))
+    return daemon.pause(name, sent.reason, sent.duration)
 
 
-@router.post("/stacks/{name}/resume", **described(StackSummary, Resumption, command=True))
-def resume(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/resume")
+def resume(daemon: Daemon, name: str, sent: Resumption) -> StackSummary:
     """Ends a pause. Accepting an orphaned stack forgets it, and leaves its objects and state."""
-    sent = read(body, Resumption)
-    return answer(daemon.resume(name, sent.accept, sent.reason, sent.by))
+    return daemon.resume(name, sent.accept, sent.reason, sent.by)
 
 
-@router.post("/pause", **described(list[StackSummary], Freeze, command=True))
-def pause_all(daemon: Daemon, body: Body) -> Response:
+@router.command("/pause")
+def pause_all(daemon: Daemon, sent: Freeze) -> list[StackSummary]:
     """Pauses the stacks that match, and any that appears later. Gives those that match now."""
-    sent = read(body, Freeze)
-    return answer(daemon.pause_all(sent.reason, sent.duration, sent.stacks))
+    return daemon.pause_all(sent.reason, sent.duration, sent.stacks)
 
 
-@router.post("/resume", **described(list[StackSummary], FreezeEnd, command=True))
-def resume_all(daemon: Daemon, body: Body) -> Response:
+@router.command("/resume")
+def resume_all(daemon: Daemon, sent: FreezeEnd) -> list[StackSummary]:
     """Lifts one pause of each selection, and no other. Gives the stacks that match."""
-    sent = read(body, FreezeEnd)
-    return answer(daemon.resume_all(sent.reason, sent.stacks, sent.by))
+    return daemon.resume_all(sent.reason, sent.stacks, sent.by)

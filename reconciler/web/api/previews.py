@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fastapi import Response
 from msgspec import Meta
 
 from reconciler.daemon.previews.model import PreviewDetail, PreviewSummary
-from reconciler.web.api.routing import Command, Reason, answer, api_router, read
-from reconciler.web.openapi import described
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.api.routing import ApiRouter, Command, Reason
+from reconciler.web.requests import Daemon
 
-router = api_router()
+router = ApiRouter()
 
 
 class Allowance(Command, frozen=True):
@@ -35,37 +33,32 @@ class PreviewAnswer(Command, frozen=True):
     comment: Reason = ""
 
 
-@router.get("/previews", **described(list[PreviewSummary]))
-def list_previews(daemon: Daemon) -> Response:
+@router.view("/previews")
+def list_previews(daemon: Daemon) -> list[PreviewSummary]:
     """The previews, with the open ones first."""
-    return answer(daemon.previews())
+    return daemon.previews()
 
 
-@router.get("/previews/{source}/{preview_id}", **described(PreviewDetail))
-def get_preview(daemon: Daemon, source: str, preview_id: str) -> Response:
+@router.view("/previews/{source}/{preview_id}")
+def get_preview(daemon: Daemon, source: str, preview_id: str) -> PreviewDetail:
     """Gives one preview, with the plan of each stack. A pull request's id is its number."""
-    return answer(daemon.preview(source, preview_id))
+    return daemon.preview(source, preview_id)
 
 
-@router.post("/previews/{source}/{preview_id}", **described(PreviewDetail, Allowance, command=True))
-def allow_preview(daemon: Daemon, source: str, preview_id: str, body: Body) -> Response:
+@router.command("/previews/{source}/{preview_id}")
+def allow_preview(daemon: Daemon, source: str, preview_id: str, sent: Allowance) -> PreviewDetail:
     """Has its newest commit planned, whoever wrote it and whatever code it brings."""
-    sent = read(body, Allowance)
-    return answer(daemon.allow_preview(source, preview_id, sent.commit, sent.reason))
+    return daemon.allow_preview(source, preview_id, sent.commit, sent.reason)
 
 
-@router.post("/stacks/{name}/preview", **described(PreviewDetail, PushedCommit, command=True))
-def preview_commit(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/preview")
+def preview_commit(daemon: Daemon, name: str, sent: PushedCommit) -> PreviewDetail:
     """Starts a preview of a commit for this stack. Ask for it until it is not `planning`."""
-    sent = read(body, PushedCommit)
-    return answer(daemon.preview_commit(name, sent.commit, sent.reason))
+    return daemon.preview_commit(name, sent.commit, sent.reason)
 
 
-@router.post(
-    "/stacks/{name}/approve-preview", **described(PreviewDetail, PreviewAnswer, command=True)
-)
-def approve_preview(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/approve-preview")
+def approve_preview(daemon: Daemon, name: str, sent: PreviewAnswer) -> PreviewDetail:
     """The approval carries over to the merge, if that makes the same changes."""
-    sent = read(body, PreviewAnswer)
     comment = "\n".join(filter(None, [sent.comment, sent.reason]))
-    return answer(daemon.approve_preview(name, sent.pull_request, sent.digest, comment))
+    return daemon.approve_preview(name, sent.pull_request, sent.digest, comment)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, TypeVar
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Response
@@ -10,10 +13,11 @@ from msgspec import Meta, Struct
 
 from reconciler.system.limits import MAX_REASON_LENGTH
 from reconciler.web.access import bearer
-from reconciler.web.requests import PRIVATE
+from reconciler.web.openapi import RouteTypes
+from reconciler.web.requests import PRIVATE, Body
 
 Reason = Annotated[str, Meta(max_length=MAX_REASON_LENGTH)]
-_Kind = TypeVar("_Kind", bound=Struct)
+_Function = Callable[..., object]
 
 
 class Command(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,11 +26,43 @@ class Command(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reason: Reason = ""
 
 
-def api_router() -> APIRouter:
-    return APIRouter(prefix="/api/v1", dependencies=[Depends(bearer)])
+class ApiRouter(APIRouter):
+    """A route's function returns a view, which is sent as JSON.
+
+    Its parameter `sent`, if it has one, gets the request's body as that parameter's type. The API's
+    description takes both types from the function's annotations.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(prefix="/api/v1", dependencies=[Depends(bearer)])
+
+    def view(self, path: str) -> Callable[[_Function], None]:
+        return partial(self._add, "GET", path, None)
+
+    def command(self, path: str, body: type[Struct] | None = None) -> Callable[[_Function], None]:
+        """`body` is for the description of a route that reads its body by itself."""
+        return partial(self._add, "POST", path, body)
+
+    def _add(self, method: str, path: str, body: type[Struct] | None, function: _Function) -> None:
+        signature = inspect.signature(function, eval_str=True)
+        sent = signature.parameters.get("sent")
+
+        def endpoint(**arguments: Any) -> Response:
+            if sent:
+                arguments["sent"] = _read(arguments["sent"], sent.annotation)
+            return answer(function(**arguments))
+
+        # FastAPI finds the route's parameters in the signature. It hands `sent` over as bytes.
+        given = [
+            p.replace(annotation=Body) if p is sent else p for p in signature.parameters.values()
+        ]
+        vars(endpoint)["__signature__"] = inspect.Signature(given)
+        endpoint.__name__, endpoint.__doc__ = function.__name__, function.__doc__
+        types = RouteTypes(signature.return_annotation, sent.annotation if sent else body)
+        self.add_api_route(path, endpoint, methods=[method], openapi_extra=types)
 
 
-def read(body: bytes, kind: type[_Kind]) -> _Kind:
+def _read(body: bytes, kind: type[Struct]) -> Struct:
     try:
         return msgspec.json.decode(body or b"{}", type=kind)
     except (ValueError, RecursionError) as problem:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fastapi import Depends, Query, Response
+from fastapi import Depends, Query
 
 from reconciler.daemon.control.history import MAX_PAGE
 from reconciler.daemon.history import FILTER_HELP, RunQuery
@@ -13,11 +13,10 @@ from reconciler.daemon.views import (
     RunSummary,
     Timeline,
 )
-from reconciler.web.api.routing import answer, api_router
-from reconciler.web.openapi import described
+from reconciler.web.api.routing import ApiRouter
 from reconciler.web.requests import Daemon
 
-router = api_router()
+router = ApiRouter()
 Cursor = Annotated[int, Query(ge=0, lt=2**31, description="The cursor of the last answer.")]
 
 
@@ -34,24 +33,24 @@ def _filters(
     return RunQuery.of(locals())
 
 
-@router.get("/runs", **described(list[RunSummary]))
+@router.view("/runs")
 def list_runs(
     daemon: Daemon,
     query: Annotated[RunQuery, Depends(_filters)],
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
     before: Annotated[str | None, Query(description="The last run of the page before.")] = None,
-) -> Response:
+) -> list[RunSummary]:
     """The history, newest first. A run has to match every filter that is given."""
-    return answer(daemon.history(query, limit, before))
+    return daemon.history(query, limit, before)
 
 
-@router.get("/runs/{run_id}", **described(RunDetail))
-def get_run(daemon: Daemon, run_id: str) -> Response:
+@router.view("/runs/{run_id}")
+def get_run(daemon: Daemon, run_id: str) -> RunDetail:
     """Gives one run, with its plan, timeline and provisioner output."""
-    return answer(daemon.run(run_id))
+    return daemon.run(run_id)
 
 
-@router.get("/runs/{run_id}/timeline", **described(Timeline))
-def get_timeline(daemon: Daemon, run_id: str, after: Cursor = 0) -> Response:
+@router.view("/runs/{run_id}/timeline")
+def get_timeline(daemon: Daemon, run_id: str, after: Cursor = 0) -> Timeline:
     """To follow a run, ask again with each answer's cursor until it says `finished`."""
-    return answer(daemon.timeline(run_id, after))
+    return daemon.timeline(run_id, after)

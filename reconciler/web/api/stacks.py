@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fastapi import HTTPException, Response
+from fastapi import HTTPException
 
 from reconciler.daemon.views import (
     ObjectDetail,
@@ -11,11 +11,10 @@ from reconciler.daemon.views import (
     StackDrift,
     StackSummary,
 )
-from reconciler.web.api.routing import Command, answer, api_router, read
-from reconciler.web.openapi import described
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.api.routing import ApiRouter, Command
+from reconciler.web.requests import Daemon
 
-router = api_router()
+router = ApiRouter()
 
 
 class Sync(Command, frozen=True):
@@ -30,49 +29,47 @@ class Renaming(Command, frozen=True):
     new_name: str
 
 
-@router.get("/stacks", **described(list[StackSummary]))
-def list_stacks(daemon: Daemon) -> Response:
+@router.view("/stacks")
+def list_stacks(daemon: Daemon) -> list[StackSummary]:
     """Lists the stacks that are in trouble first, and otherwise by name."""
-    return answer(daemon.stacks())
+    return daemon.stacks()
 
 
-@router.get("/stacks/{name}", **described(StackDetail))
-def get_stack(daemon: Daemon, name: str) -> Response:
+@router.view("/stacks/{name}")
+def get_stack(daemon: Daemon, name: str) -> StackDetail:
     """Gives one stack, with its pending plan, drift, resources and outputs."""
-    return answer(daemon.stack(name))
+    return daemon.stack(name)
 
 
-@router.get("/stacks/{name}/object", **described(ObjectDetail))
-def get_object(daemon: Daemon, name: str, address: str) -> Response:
+@router.view("/stacks/{name}/object")
+def get_object(daemon: Daemon, name: str, address: str) -> ObjectDetail:
     """Gives an object's masked attributes, its teardown, its drift and its pending change."""
     detail = daemon.stack(name)
     found = daemon.object_in(detail, detail.plan, address)
     if not (found.resources or found.changes):
         raise HTTPException(404, f'The stack "{name}" has no object "{address}".')
-    return answer(found)
+    return found
 
 
-@router.get("/drift", **described(list[StackDrift]))
-def list_drift(daemon: Daemon) -> Response:
+@router.view("/drift")
+def list_drift(daemon: Daemon) -> list[StackDrift]:
     """Lists every stack by name, with the objects that have drifted in it."""
-    return answer(daemon.drift())
+    return daemon.drift()
 
 
-@router.get("/sources", **described(list[SourceView]))
-def list_sources(daemon: Daemon) -> Response:
+@router.view("/sources")
+def list_sources(daemon: Daemon) -> list[SourceView]:
     """Lists the sources, each with its newest revision or why it cannot be read."""
-    return answer(daemon.sources())
+    return daemon.sources()
 
 
-@router.post("/stacks/{name}/sync", **described(StackSummary, Sync, command=True))
-def sync(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/sync")
+def sync(daemon: Daemon, name: str, sent: Sync) -> StackSummary:
     """Fetches the source, then runs the stack with its attempts reset."""
-    sent = read(body, Sync)
-    return answer(daemon.sync(name, sent.reason, sent.now))
+    return daemon.sync(name, sent.reason, sent.now)
 
 
-@router.post("/stacks/{name}/rename", **described(StackSummary, Renaming, command=True))
-def rename(daemon: Daemon, name: str, body: Body) -> Response:
+@router.command("/stacks/{name}/rename")
+def rename(daemon: Daemon, name: str, sent: Renaming) -> StackSummary:
     """Gives the state, records and history of a stack that is going away to its new name."""
-    sent = read(body, Renaming)
-    return answer(daemon.rename(name, sent.new_name, sent.reason))
+    return daemon.rename(name, sent.new_name, sent.reason)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from reconciler.daemon.control.errors import RefusedError
-from reconciler.web.access import visitor
 from reconciler.web.pages.login import form_of
-from reconciler.web.pages.rendering import page
+from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.requests import Body, Daemon, gateway_of
 
-router = APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
+router = page_router()
 
 
 @router.get("/account")

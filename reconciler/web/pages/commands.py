@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from urllib.parse import quote, urlencode
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,14 +19,13 @@ from reconciler.daemon.pauses import ALL_STACKS
 from reconciler.daemon.status import Phase, RunOutcome
 from reconciler.daemon.views import PauseView
 from reconciler.system.limits import MAX_REASON_LENGTH
-from reconciler.web.access import visitor
 from reconciler.web.pages.login import form_of
 from reconciler.web.pages.offers import OFFERS, STOP, Offer, lifting, stop_of, wide_pause
-from reconciler.web.pages.rendering import page
+from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.pages.review import PLAN_ID, review_of, was_just_applied
 from reconciler.web.requests import Body, Daemon
 
-router = APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
+router = page_router()
 
 
 class Refused(Struct, frozen=True):

@@ -6,22 +6,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import HTTPException, Request, Response
 from msgspec import Struct
 
 from reconciler.daemon.history import RunQuery, is_address
 from reconciler.daemon.views import ResourceView
-from reconciler.web.access import visitor
 from reconciler.web.pages.graph import direct_needs, reachable, users_of
 from reconciler.web.pages.labels import block_marks, object_marks
 from reconciler.web.pages.listing import Listing
 from reconciler.web.pages.lists import changes_of, drift_of, resources_of
-from reconciler.web.pages.rendering import page
+from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.pages.review import PLAN_ID, review_of
 from reconciler.web.requests import Daemon
 
 _RECENT_RUNS = 10
-router = APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
+router = page_router()
 
 
 class Neighbour(Struct, frozen=True, gc=False):

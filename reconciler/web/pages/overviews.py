@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Request, Response
 from msgspec import Struct
 
 from reconciler.daemon.control import Control
 from reconciler.daemon.previews.model import PreviewState
 from reconciler.daemon.status import Phase
 from reconciler.daemon.views import DriftView, SourceView, StackDrift, StackSummary
-from reconciler.web.access import visitor
 from reconciler.web.pages.listing import Listing
 from reconciler.web.pages.lists import drift_text
 from reconciler.web.pages.offers import is_all_snoozed, remedies
-from reconciler.web.pages.rendering import page
+from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.requests import Daemon
 from reconciler.web.wording import counted, gist, pending
 
 _TROUBLE = (Phase.STALLED, Phase.FAILED, Phase.DENIED, Phase.HELD, Phase.DRIFTED, Phase.ORPHANED)
 _LONGEST_REASON = 200
-router = APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
+router = page_router()
 
 
 class StackRow(Struct, frozen=True, gc=False):

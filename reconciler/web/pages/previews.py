@@ -5,7 +5,7 @@ from __future__ import annotations
 from operator import attrgetter
 from urllib.parse import quote, urlencode
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from reconciler.daemon.previews.model import (
@@ -15,15 +15,14 @@ from reconciler.daemon.previews.model import (
     can_be_approved,
     headline,
 )
-from reconciler.web.access import visitor
 from reconciler.web.pages.listing import Listing
 from reconciler.web.pages.lists import changes_of
 from reconciler.web.pages.login import form_of
-from reconciler.web.pages.rendering import page
+from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.pages.review import PLAN_ID, Review
 from reconciler.web.requests import PRIVATE, Body, Daemon
 
-router = APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
+router = page_router()
 
 
 @router.get("/previews")

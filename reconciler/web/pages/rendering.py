@@ -11,7 +11,7 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse
 
 from reconciler import __version__
@@ -19,6 +19,7 @@ from reconciler.daemon.history import shown_outcome
 from reconciler.reports.lines import FORCES_REPLACEMENT, printable
 from reconciler.system.limits import MAX_REASON_LENGTH
 from reconciler.web import wording
+from reconciler.web.access import visitor
 from reconciler.web.pages.labels import key_of
 from reconciler.web.pages.listing import link
 from reconciler.web.pages.offers import RECEIPTS
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 ASSETS = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+def page_router() -> APIRouter:
+    """A router for pages that only someone who has signed in may see."""
+    return APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
 
 
 def page(
@@ -104,6 +110,7 @@ def _templates() -> Environment:
         "MAX_REASON_LENGTH": MAX_REASON_LENGTH,
         "FORCES_REPLACEMENT": FORCES_REPLACEMENT,
     }
+    templates.globals["parts"] = templates.get_template("parts.html").module
     return templates
 
 

@@ -5,20 +5,19 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from operator import attrgetter
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
 from reconciler.reports.lines import printable
-from reconciler.web.access import visitor
 from reconciler.web.pages.listing import Listing
 from reconciler.web.pages.lists import changes_of
 from reconciler.web.pages.output import OutputWindow
-from reconciler.web.pages.rendering import page
+from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.pages.steps import steps_of
 from reconciler.web.pages.terminal import Terminal
 from reconciler.web.requests import PRIVATE, Daemon
 
-router = APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
+router = page_router()
 
 
 @router.get("/runs/{run_id}")

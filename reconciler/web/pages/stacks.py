@@ -6,24 +6,23 @@ from collections import Counter
 from functools import partial
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from reconciler.daemon.history import RunQuery
 from reconciler.daemon.status import Phase, RunOutcome, Stall
-from reconciler.web.access import visitor
 from reconciler.web.pages.graph import graph_of
 from reconciler.web.pages.labels import block_marks, labels_of, object_marks
 from reconciler.web.pages.layout import BOX_HEIGHT, lay_out
 from reconciler.web.pages.listing import link
 from reconciler.web.pages.lists import changes_of, drift_of, resources_of
 from reconciler.web.pages.offers import remedies
-from reconciler.web.pages.rendering import page
+from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.pages.review import PLAN_ID, review_of
 from reconciler.web.requests import PRIVATE, Daemon
 
 _RECENT_RUNS = 8
-router = APIRouter(include_in_schema=False, dependencies=[Depends(visitor)])
+router = page_router()
 
 
 @router.get("/stacks/{name}")
