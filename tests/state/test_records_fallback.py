@@ -105,6 +105,6 @@ def test_without_a_table_for_them_records_are_private(pg, database):
     (warning,) = save(pg.open(), RECORD, b=stored("2")).warnings
     assert pg.open().read().records.objects == {key("b"): RECORD}
     with psycopg.connect(database) as connection:
-        connection.execute(warning.detail.partition("Run: ")[2].partition(". They")[0])
+        connection.execute(warning.detail.partition("with: ")[2].partition(". The ")[0])
     save(pg.open(), RECORD, c=stored("3"))
     assert len(pg.open("elsewhere").read().records.objects) == 2
