@@ -25,6 +25,7 @@ from reconciler.engine.stack import Stack
 from reconciler.engine.walk.clock import RevisionClock
 from reconciler.engine.walk.context import Context, EngineCache
 from reconciler.engine.walk.state_index import StateIndex, stored_types
+from reconciler.language.addresses import ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, SourceFile
 from reconciler.language.scope import EvalEnvironment
 from reconciler.language.values import Value
@@ -50,6 +51,7 @@ class LoadedStack:
         self._storage = Storage(self.secrets)
         self._loader: tuple[object, Loader] | None = None
         self._graph: Graph | None = None
+        self._stored_types: tuple[object, Mapping[ProviderAddress, frozenset[str]]] = None, {}
         self._in_use: ProviderSet | None = None
         self._leases = Leases()
         self._stopping, self._aborted = Event(), Event()
@@ -131,14 +133,15 @@ class LoadedStack:
         return found
 
     def _request(self, configuration: Configuration, snapshot: Snapshot) -> ProviderRequest:
-        stack, state_index = self.stack, self._cache.state_index
-        unchanged = state_index is not None and state_index.snapshot is snapshot
+        stack = self.stack
+        if self._stored_types[0] is not snapshot:
+            self._stored_types = snapshot, stored_types(snapshot)
         return ProviderRequest(
             stack.directory,
             stack.private_directory,
             stack.environment,
             configuration,
-            stored_types=state_index.types if state_index and unchanged else stored_types(snapshot),
+            stored_types=self._stored_types[1],
             writers=snapshot.records.writers,
             choices=stack.provider_choices,
             stack=stack.name,

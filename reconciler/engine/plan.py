@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -128,6 +129,10 @@ class Action(StrEnum):
         self.creates = self.replaces or value == "create"
 
 
+_NO_OP = Action.NO_OP
+"""It is compared with every change of a plan, and an enum's attribute is slow to read."""
+
+
 class Reason(StrEnum):
     """The values are those of `action_reason` in Terraform's JSON plan."""
 
@@ -224,9 +229,7 @@ class Change(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def does_something(self) -> bool:
         return (
-            self.action is not Action.NO_OP
-            or self.moved_from is not None
-            or self.importing is not None
+            self.action is not _NO_OP or self.moved_from is not None or self.importing is not None
         )
 
 
@@ -276,7 +279,7 @@ class CheckResult(Struct, frozen=True):
     messages: tuple[str, ...] = ()
 
 
-class Plan(Struct, frozen=True, eq=False, kw_only=True):
+class Plan(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     options: PlanOptions
     time: datetime
     configuration: Configuration
@@ -316,8 +319,8 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True):
     secrets: Secrets
     warnings: Sequence[Diagnostic] = ()
 
-    @property
-    def pending(self) -> list[Change]:
+    @cached_property
+    def pending(self) -> Sequence[Change]:
         """The changes that do something, in the order of their addresses."""
         doing = [change for change in self.changes if change.does_something]
         return sorted(doing, key=lambda change: (change.address.order, change.key.deposed))

@@ -23,7 +23,7 @@ from reconciler.language.addresses import (
 from reconciler.language.plain import dumps, encode_typed
 from reconciler.language.types import type_to_json
 from reconciler.language.values import type_of
-from reconciler.state.model import ObjectKey, State, StoredObject, StoredOutput
+from reconciler.state.model import ObjectKey, State, StoredObject, StoredOutput, removed
 
 FORMAT_VERSION = 4
 COMPATIBLE_VERSION = "1.11.5"
@@ -85,7 +85,7 @@ def encode_outputs(outputs: Mapping[str, StoredOutput]) -> bytes:
 
 class _Piece(Struct, gc=False):
     stored: StoredObject
-    data: bytes
+    data: Raw
     resource: tuple[Any, ...]
     order: tuple[Any, ...]
 
@@ -94,7 +94,7 @@ class StateEncoder:
     def __init__(self) -> None:
         self._pieces: dict[ObjectKey, _Piece] = {}
 
-    def encode_object(self, key: ObjectKey, stored: StoredObject) -> bytes:
+    def encode_object(self, key: ObjectKey, stored: StoredObject) -> Raw:
         return self._piece(key, stored).data
 
     def _piece(self, key: ObjectKey, stored: StoredObject) -> _Piece:
@@ -104,13 +104,20 @@ class StateEncoder:
             resource = (module_text(module), mode, type_name, name, module)
             rank = 0 if index is None else 1 if isinstance(index, int) else 2
             order = (*resource[:4], rank, index, key.deposed)
-            data = dumps(_entry(key, stored))
+            data = Raw(dumps(_entry(key, stored)))
             piece = self._pieces[key] = _Piece(stored, data, resource, order)
         return piece
 
     def encode(self, state: State) -> bytes:
-        self._pieces = {key: self._piece(key, stored) for key, stored in state.objects.items()}
-        pieces = sorted(self._pieces.values(), key=attrgetter("order"))
+        objects = state.objects
+        known = zip(objects.items(), map(self._pieces.get, objects), strict=True)
+        pieces = [
+            piece if piece and piece.stored is each[1] else self._piece(*each)
+            for each, piece in known
+        ]
+        for key in removed(objects, self._pieces) if len(self._pieces) > len(pieces) else ():
+            del self._pieces[key]
+        pieces.sort(key=attrgetter("order"))
         others = dict(state.unknown_fields)
         head = {
             "version": FORMAT_VERSION,
@@ -133,24 +140,27 @@ def _resources(state: State, pieces: list[_Piece]) -> Iterator[dict[str, Any]]:
         entry["mode"], entry["type"], entry["name"] = mode, type_name, name
         if shared.key is None:
             entry["provider"] = names[shared]
-        entry["instances"] = [_instance(piece, shared, names) for piece in members]
+        entry["instances"] = [
+            piece.data
+            if shared.key is None and piece.stored.provider == shared
+            else _with_provider(piece, shared, names)
+            for piece in members
+        ]
         if state.unknown_resource_fields:
             address = InstanceAddress(module, mode, type_name, name)
             entry.update(state.unknown_resource_fields.get(address, ()))
         yield entry
 
 
-def _instance(piece: _Piece, shared: ProviderConfigAddress, names: _ProviderNames) -> Raw:
+def _with_provider(piece: _Piece, shared: ProviderConfigAddress, names: _ProviderNames) -> Raw:
     own = piece.stored.provider
-    if own == shared and shared.key is None:
-        return Raw(piece.data)
     fields = {}
     if shared.key is None or own[:3] != shared[:3]:
         fields[OWN_PROVIDER] = names[own]
         own = shared
     if shared.key is not None:
         fields["provider"] = names[own]
-    return Raw(dumps(fields)[:-1] + b"," + piece.data[1:])
+    return Raw(dumps(fields)[:-1] + b"," + bytes(piece.data)[1:])
 
 
 class _ProviderNames(dict[ProviderConfigAddress, str]):

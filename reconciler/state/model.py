@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
+from itertools import compress
+from operator import is_not
 from typing import Any, NamedTuple
 
 from msgspec import Struct, structs
@@ -25,6 +27,18 @@ class ObjectKey(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.address} (deposed {self.deposed})" if self.deposed else str(self.address)
+
+
+def rewritten(new: Mapping[ObjectKey, object], old: Mapping[ObjectKey, object]) -> list[ObjectKey]:
+    """The keys of `new` for which `old` does not have the very same object or record."""
+    if new is old:
+        return []
+    return list(compress(new, map(is_not, new.values(), map(old.get, new))))
+
+
+def removed(new: Mapping[ObjectKey, object], old: Mapping[ObjectKey, object]) -> set[ObjectKey]:
+    # Given whole dictionaries, a set uses the hashes that they have stored.
+    return set(old).difference(new)
 
 
 class StoredObject(Struct, frozen=True, kw_only=True):

@@ -123,7 +123,7 @@ class Transaction:
         _assign(self._objects, key, stored)
         self._changed[Part.STATE] = True
         self._intents.pop(key, None)
-        data = Raw(self._documents.encoder.encode_object(key, stored)) if stored else _GONE
+        data = self._documents.encoder.encode_object(key, stored) if stored else _GONE
         records = self._pack(was_record), self._pack(record)
         provider = stored.provider if stored else None
         self._buffer.append(entries.Put(key, ObjectFingerprint.of(was), *records, provider, data))

@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 
 from reconciler.daemon.views import ChangeEventView
 from reconciler.language.addresses import Mode
-from reconciler.state.model import ObjectKey, Snapshot, State
+from reconciler.state.model import ObjectKey, Snapshot, State, StoredObject, removed, rewritten
 
 EventsById: TypeAlias = Mapping[int, ChangeEventView]
 """The newest event for each digest of an id."""
@@ -51,13 +51,25 @@ class ObjectIds(Struct, frozen=True):
     """The backend and the version."""
     packed: bytes = b""
 
-    @staticmethod
-    def of(snapshot: Snapshot) -> ObjectIds:
-        digests = array("I", [each for _, each in _ids_in(snapshot.state)])
-        return ObjectIds((snapshot.backend, snapshot.version), digests.tobytes())
-
     def digests(self) -> set[int]:
         return set(array("I", self.packed))
+
+
+class IdPacker:
+    """Follows one stack's state, and looks only at the objects that have changed in it."""
+
+    def __init__(self) -> None:
+        self._objects: Mapping[ObjectKey, StoredObject] = {}
+        self._packed: dict[ObjectKey, bytes] = {}
+
+    def ids_of(self, snapshot: Snapshot) -> ObjectIds:
+        objects = snapshot.state.objects
+        for key in rewritten(objects, self._objects):
+            self._packed[key] = array("I", _ids_of(key, objects[key])).tobytes()
+        for key in removed(objects, self._packed) if len(self._packed) > len(objects) else ():
+            del self._packed[key]
+        self._objects = objects
+        return ObjectIds((snapshot.backend, snapshot.version), b"".join(self._packed.values()))
 
 
 def digest(text: str) -> int:
@@ -71,18 +83,18 @@ def newest(known: ChangeEventView | None, other: ChangeEventView) -> ChangeEvent
 
 def events_by_object(state: State, events: EventsById) -> dict[ObjectKey, ChangeEventView]:
     found: dict[ObjectKey, ChangeEventView] = {}
-    for key, each in _ids_in(state) if events else ():
-        if each in events:
-            found[key] = newest(found.get(key), events[each])
+    for key, stored in state.objects.items() if events else ():
+        for each in _ids_of(key, stored):
+            if each in events:
+                found[key] = newest(found.get(key), events[each])
     return found
 
 
-def _ids_in(state: State) -> Iterator[tuple[ObjectKey, int]]:
-    for key, stored in state.objects.items():
-        kind, attributes = key.address.type, stored.attributes
-        if kind in _ONLY_IN_STATE or key.address.mode is not Mode.MANAGED:
-            continue
-        is_part = kind.startswith("aws_") and (not attributes.get("arn") or kind in _AWS_RULES)
-        for name in ("id", "arn", *_AWS_OWNERS) if is_part else ("id", "arn"):
-            if (value := attributes.get(name)) and isinstance(value, str):
-                yield key, digest(value)
+def _ids_of(key: ObjectKey, stored: StoredObject) -> Iterator[int]:
+    kind, attributes = key.address.type, stored.attributes
+    if kind in _ONLY_IN_STATE or key.address.mode is not Mode.MANAGED:
+        return
+    is_part = kind.startswith("aws_") and (not attributes.get("arn") or kind in _AWS_RULES)
+    for name in ("id", "arn", *_AWS_OWNERS) if is_part else ("id", "arn"):
+        if (value := attributes.get(name)) and isinstance(value, str):
+            yield digest(value)

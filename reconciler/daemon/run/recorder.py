@@ -229,15 +229,16 @@ class RunRecorder:
         status = replace(status, last_duration=round(seconds, 3))
         if self._services.peers.owns(self._name):  # Or else its successor has a newer status.
             status = self._services.notifier.notify_run(status, self._run, self._changes)
-        if is_notable or self._parts or _durable(status) != _durable(before):
+        if is_notable or self._parts or self._inventories or _durable(status) != _durable(before):
             self._services.writes.write_or_add(partial(self._write, status, with_run=is_notable))
             return status, True
         return status, False
 
     def _take_inventory(self, update: InventoryUpdate | None) -> None:
         if update:
-            self._parts[StackPart.INVENTORY] = update.view
             self._inventories.append(update)
+            if update.view is not None:
+                self._parts[StackPart.INVENTORY] = update.view
 
     def _note_commits(self) -> None:
         """It may call git, so it is left until the run is known to go into the history."""

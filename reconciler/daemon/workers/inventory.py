@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hmac
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -19,14 +21,15 @@ from reconciler.language.addresses import Mode
 from reconciler.language.plain import dumps, to_plain
 from reconciler.reports.state_text import learn_secrets, shown_output
 from reconciler.reports.values import value_text
-from reconciler.state.model import NO_RECORD, ObjectKey, Snapshot, State
+from reconciler.state.model import NO_RECORD, ObjectKey, Snapshot, State, removed, rewritten
 
 _FORMAT = 1
 
 
 def summarize_state(snapshot: Snapshot, backend: str, key: bytes) -> StateSummary:
     state = snapshot.state
-    managed = [item for at, item in state.objects.items() if at.address.mode is Mode.MANAGED]
+    modes = map(attrgetter("address.mode"), state.objects)
+    managed = list(compress(state.objects.values(), map(Mode.MANAGED.__eq__, modes)))
     outputs = {name: to_plain(output.value) for name, output in sorted(state.outputs.items())}
     return StateSummary(
         backend=backend,
@@ -34,7 +37,7 @@ def summarize_state(snapshot: Snapshot, backend: str, key: bytes) -> StateSummar
         serial=state.serial,
         version=snapshot.version,
         managed=len(managed),
-        tainted=sum(item.tainted for item in managed),
+        tainted=sum(map(attrgetter("tainted"), managed)),
         outputs=hmac.digest(key, dumps(outputs), "sha256").hex()[:20],
         inventory_format=_FORMAT,
     )
@@ -51,6 +54,8 @@ class InventoryBuilder:
         self._digest = 0
         self._views: dict[ObjectKey, ResourceView] = {}
         """In the order of their addresses. Empty until the first update."""
+        self._outputs: Sequence[OutputView] | None = None
+        """As they were last sent. None if the list has to be sent again in any case."""
         self._texts: dict[ObjectKey, str] = {}
         """Each object as it is searched for new secrets. Empty until the first search."""
 
@@ -79,6 +84,8 @@ class InventoryBuilder:
         if is_stored and not (exposed or is_in_outputs):
             return summary, None
         base = snapshot if is_stored else last
+        if exposed or is_in_outputs:
+            self._outputs = None
         return summary, self._update(snapshot, base, changed | exposed, schemas)
 
     def _new_secrets(self, job: Job) -> Callable[[str], bool] | None:
@@ -119,14 +126,14 @@ class InventoryBuilder:
         objects, secrets = now.state.objects, self._secrets
         before = base.state.objects if base else {}
         added = {key for key in changed if key not in before}
-        gone = before.keys() - objects.keys() if len(before) + len(added) > len(objects) else set()
+        gone = removed(objects, before) if len(before) + len(added) > len(objects) else set()
         bodies: dict[str, bytes | None] = {object_id(str(key)): None for key in gone}
         for key in changed:
             bodies[object_id(str(key))] = object_body(key, now, schemas, secrets)
         if not self._views:
-            self._views, changed = {}, set(objects)
-            added = changed
-        self._list(now.state, changed, gone, is_reordered=bool(added))
+            self._outputs = None
+            added = changed = set(objects)
+        is_same_list = self._list(now.state, changed, gone, is_reordered=bool(added))
         outputs = [
             OutputView(
                 name,
@@ -135,22 +142,29 @@ class InventoryBuilder:
             )
             for name, output in sorted(now.state.outputs.items())
         ]
-        view = msgspec.json.encode(Inventory(tuple(self._views.values()), tuple(outputs)))
+        view = None
+        if not is_same_list or outputs != self._outputs:
+            view = msgspec.json.encode(Inventory(tuple(self._views.values()), tuple(outputs)))
+        self._outputs = outputs
         return InventoryUpdate(view, bodies, is_whole=base is None)
 
     def _list(
         self, state: State, changed: set[ObjectKey], gone: set[ObjectKey], is_reordered: bool
-    ) -> None:
-        views = self._views
+    ) -> bool:
+        """Updates the list of objects, and returns whether it is still the same."""
+        views, is_same = self._views, not gone
         for key in gone:
             views.pop(key, None)
         for key in changed:
             item, address = state.objects[key], self._secrets.redact_keys(str(key.address))
             about = key.address.block, item.dependencies, item.tainted, key.deposed
-            views[key] = ResourceView(address, *about)
+            view = ResourceView(address, *about)
+            is_same = is_same and views.get(key) == view
+            views[key] = view
         if is_reordered:
             order = sorted(views.items(), key=lambda one: (one[0].address.order, one[0].deposed))
             self._views = dict(order)
+        return is_same
 
 
 def _searchable(key: ObjectKey, snapshot: Snapshot) -> str:
@@ -170,11 +184,11 @@ def _changed(now: Snapshot, base: Snapshot) -> set[ObjectKey]:
     changed = set(_differing(objects, base.state.objects))
     records, old_records = now.records.objects, base.records.objects
     if records is not old_records:
-        keys = [*_differing(records, old_records), *(old_records.keys() - records.keys())]
+        keys = [*_differing(records, old_records), *removed(records, old_records)]
         changed.update(key for key in keys if key in objects)
     return changed
 
 
 def _differing(new: Mapping[ObjectKey, object], old: Mapping[ObjectKey, object]) -> list[ObjectKey]:
-    """An unchanged object stays the same Python object, unless the state was read anew."""
-    return [key for key, item in new.items() if (was := old.get(key)) is not item and was != item]
+    """Equal objects are other Python objects if the state was read anew."""
+    return [key for key in rewritten(new, old) if new[key] != old.get(key)]

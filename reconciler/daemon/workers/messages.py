@@ -112,7 +112,8 @@ class ChangeSummary(Struct, frozen=True, gc=False):
 class InventoryUpdate(Struct, frozen=True):
     """Takes the stored inventory from the state that the job named to the one that is reported."""
 
-    view: bytes
+    view: bytes | None
+    """None if the list of objects and outputs is as it was."""
     objects: dict[str, bytes | None]
     """The `ObjectBody` of each object that has changed, or None for one that has gone, by id."""
     is_whole: bool

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from msgspec import structs
 
 from reconciler.configuration.model import Configuration
-from reconciler.daemon.change_events.ids import ObjectIds, events_by_object
+from reconciler.daemon.change_events.ids import IdPacker, ObjectIds, events_by_object
 from reconciler.daemon.stack_status import Usage
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import InventoryBuilder
@@ -105,6 +105,7 @@ class Runner:
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
         self._inventory = InventoryBuilder(Secrets())
+        self._ids = IdPacker()
         self._searched_state: State | None = None
         self._started = 0.0
         self._stopped = False
@@ -251,7 +252,7 @@ class Runner:
             warnings=describing.diagnostic_texts(plan.warnings[:_MAX_ERRORS], plan.secrets),
             drift=describing.drift_views(plan, job.events, job.key),
             is_minimal=plan.is_minimal,
-            object_ids=_new_ids(plan.snapshot, job),
+            object_ids=self._new_ids(plan.snapshot, job),
             reads=describing.reads_of(plan, self._traffic),
             throttled=describing.throttled_in(self._traffic),
             holds=structs.replace(holds, held={}),
@@ -306,13 +307,17 @@ class Runner:
             state=state,
             inventory=inventory,
             inputs=_inputs(tree, engine, plan.configuration),
-            object_ids=_new_ids(result.snapshot, job),
+            object_ids=self._new_ids(result.snapshot, job),
             entries=[],
             undone=undone,
             errors=_joined(describing.diagnostic_texts(errors, self._secrets)),
             warnings=describing.diagnostic_texts(warnings[:_MAX_ERRORS], self._secrets),
             interrupted=result.interrupted,
         )
+
+    def _new_ids(self, snapshot: Snapshot, job: Job) -> ObjectIds | None:
+        is_known = job.indexed_state in (None, (snapshot.backend, snapshot.version))
+        return None if is_known else self._ids.ids_of(snapshot)
 
     @property
     def _traffic(self) -> Mapping[ProviderAddress, Traffic]:
@@ -331,11 +336,6 @@ def _inputs(tree: Checkout, engine: Engine, loaded: Configuration | None) -> tup
     inputs = tree.inputs(modules, reads, paths.outputs)
     # A name that is not UTF-8 has no place in JSON, and the root covers it.
     return tuple(sorted({path if path.isprintable() else "." for path in inputs}))
-
-
-def _new_ids(snapshot: Snapshot, job: Job) -> ObjectIds | None:
-    is_known = job.indexed_state in (None, (snapshot.backend, snapshot.version))
-    return None if is_known else ObjectIds.of(snapshot)
 
 
 def _may_run_programs(change: Change) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 from threading import Lock
 
@@ -65,21 +67,14 @@ class Applier(Evaluation):
         self._state = state = WorkingState(self, plan, transaction, self._emit)
         provisioning = Provisioning(self, self._emit, state.durable)
         self._deleter = Deleter(self, plan, state, provisioning, self._history, self._emit)
-        self._values: InstanceValues = {}
+        self._values = _planned_values(plan)
         self._writer = Writer(self, state, provisioning, self._values)
-        for change in (*plan.changes, *plan.data):
-            address, key = change.key
-            if not key and (
-                plan.options.mode is PlanMode.DESTROY or not isinstance(change.after, Null)
-            ):
-                value = change.before if isinstance(change.after, Null) else change.after
-                self._values.setdefault(address[:4], {})[address.key] = value
         if plan.options.mode is not PlanMode.NORMAL:
             self.condition_severity = Severity.WARNING
 
     def apply(self) -> None:
         plan = self._plan
-        for change in plan.changes:
+        for change in plan.pending:
             if change.action is Action.FORGET:
                 self._state.drop(change.key)
         self._transaction.put_notes(self._remember_files(), plan.records.writers)
@@ -197,7 +192,7 @@ class Applier(Evaluation):
         records = plan.records.objects.values()
         lasting = any(record.teardown and not record.revision for record in records)
         needed = lasting or any(
-            change.teardown and change.action.creates for change in plan.changes
+            change.teardown and change.action.creates for change in plan.pending
         )
         revision = history.remember(_input_paths(plan, self.context.stack)) if needed else ""
         history.keep_only({revision, plan.records.revision, *(r.revision for r in records)})
@@ -206,9 +201,9 @@ class Applier(Evaluation):
     def _withdraw_triggers(self) -> None:
         """A replacement stays due only if the change that called for it has begun."""
         state = self._state
-        for change in self._plan.changes:
+        for change in filter(attrgetter("triggered_by"), self._plan.changes):
             key = change.key
-            if change.triggered_by and state.record(key).replace_pending:
+            if state.record(key).replace_pending:
                 was_due = change.record is not None and change.record.replace_pending
                 if not was_due and state.started.isdisjoint(map(ObjectKey, change.triggered_by)):
                     state.put_record(key, structs.replace(state.record(key), replace_pending=False))
@@ -237,6 +232,18 @@ class Applier(Evaluation):
             ):
                 outputs[name] = new
         return outputs
+
+
+def _planned_values(plan: Plan) -> InstanceValues:
+    """In a destroy, an object that goes keeps its value for those that are configured from it."""
+    values: InstanceValues = defaultdict(dict)
+    is_destroy = plan.options.mode is PlanMode.DESTROY
+    for change in (*plan.changes, *plan.data):
+        address, deposed = change.key
+        goes = type(change.after) is Null
+        if not deposed and (is_destroy or not goes):
+            values[address[:4]][address[4]] = change.before if goes else change.after
+    return values
 
 
 def _input_paths(plan: Plan, stack: Stack) -> Iterator[Path]:

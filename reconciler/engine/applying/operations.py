@@ -19,7 +19,16 @@ from reconciler.language.addresses import ProviderConfigAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, has_errors
 from reconciler.language.values import Object, has_unknown, unmark_deep
 from reconciler.providers.base import ApplyRequest, ApplyResult, OutcomeUnknownError, Provider
-from reconciler.state.model import NO_RECORD, Intent, ObjectKey, Operation, Record, StoredObject
+from reconciler.state.model import (
+    NO_RECORD,
+    Intent,
+    ObjectKey,
+    Operation,
+    Record,
+    StoredObject,
+    removed,
+    rewritten,
+)
 from reconciler.state.transaction import Transaction
 
 
@@ -42,12 +51,13 @@ class WorkingState:
                 self._interrupted[intent.key] = intent.token
             transaction.settle(intent.key)
         old_objects, old_records = before.state.objects, before.records.objects
-        for key in {*old_objects, *old_records}.difference(self.objects):
+        objects, records = self.objects, self.records
+        for key in removed(objects, old_objects) | removed(objects, old_records):
             transaction.put(key, None, None)
-        for key, stored in self.objects.items():
-            record = self.records.get(key)
-            if stored is not old_objects.get(key) or record is not old_records.get(key):
-                transaction.put(key, stored, record)
+        differing = [*rewritten(objects, old_objects), *rewritten(records, old_records)]
+        for key in dict.fromkeys([*differing, *removed(records, old_records)]):
+            if key in objects:
+                transaction.put(key, objects[key], records.get(key))
 
     def record(self, key: ObjectKey) -> Record:
         return self.records.get(key, NO_RECORD)

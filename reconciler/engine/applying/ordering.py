@@ -112,8 +112,9 @@ class _Order:
         self._publishes: dict[Node, dict[ModuleInstance, Publish]] = {}
         normal = plan.options.mode is PlanMode.NORMAL
         checked = normal and any(node.has_conditions for node in graph.resources.values())
+        no_op = Action.NO_OP
         for change in (*plan.changes, *(plan.data if checked else ())):
-            if checked or change.action is not Action.NO_OP:
+            if checked or change.action is not no_op:
                 self._add_operations(plan, change)
         providers = [graph.serving(each.change.key, each.change.provider) for each in self._deletes]
         for delete, provider in zip(self._deletes, providers, strict=True):

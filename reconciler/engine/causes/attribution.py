@@ -54,13 +54,13 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         # The state keeps the objects that read as gone, so the records keep where they were.
         providers = {**providers, **old.providers}
     new = unfinished = structs.replace(inputs.baseline, trailers=trailers, providers=providers)
-    pending = [change for change in plan.changes if change.does_something]
+    pending = plan.pending
     is_partial = options.is_targeted or options.mode is not PlanMode.NORMAL
     changes, uncertain = plan.changes, frozenset[ObjectKey]()
     if pending or is_partial:
         finder = _CauseFinder(draft, old, inputs)
         caused = {c.key: structs.replace(c, cause=finder.cause_of(c)) for c in pending}
-        changes = [caused.get(change.key, change) for change in changes]
+        changes = list((draft.changes | caused).values())
         uncertain = frozenset(finder.uncertain)
         unfinished = _unfinished(old, new, caused, has_new_data=bool(draft.changed_data))
         new = structs.replace(unfinished, causes=old.causes) if is_partial else new

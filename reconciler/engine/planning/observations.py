@@ -67,7 +67,7 @@ class Observations(Struct, eq=False, kw_only=True):
         objects: Mapping[ObjectKey, DecodedObject],
     ) -> None:
         """An object that was just written from its arguments needs no change until they differ."""
-        for change in plan.changes if requests else ():
+        for change in plan.pending:
             if (request := requests.get(change.key)) and (written := objects.get(change.key)):
                 request = structs.replace(request, prior=written, ignore_taint=False)
                 diff = no_change(written, request.config)

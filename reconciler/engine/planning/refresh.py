@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, compress, groupby
+from operator import attrgetter
 
 from msgspec import structs
 
@@ -32,6 +34,7 @@ from reconciler.providers.base import (
 from reconciler.state.model import Intent, ObjectKey, Record, Snapshot, StoredObject
 
 _LOCAL_FILE_TYPES = ("local_file", "local_sensitive_file")
+_TYPE, _PROVIDER = attrgetter("address.type"), attrgetter("stored.provider")
 
 
 def deposed_key(key: ObjectKey) -> ObjectKey:
@@ -108,6 +111,13 @@ class Refresh:
         self.observed.no_ops[key] = answer
         return answer
 
+    def reuse_answer(self, key: ObjectKey, answer: NoOpAnswer) -> bool:
+        """The caller knows that the request is the same. False if the answer no longer counts."""
+        if (self.observed.no_ops.get(key) or self._no_ops.get(key)) is not answer:
+            return False
+        self.observed.no_ops[key] = answer
+        return True
+
     def forget_answer(self, key: ObjectKey) -> bool:
         """Returns whether this plan has reused an earlier plan's answer for the object."""
         answer = self._no_ops.get(key)
@@ -175,19 +185,18 @@ class PriorState:
 
         An object is served by the instance in `chosen`, or else by the one that made it.
         """
-        configured = self._walk.configured
-        chosen = chosen or {}
+        configured, chosen = self._walk.configured, chosen or {}
+        groups: dict[tuple[ProviderConfigAddress, str], list[ObjectKey]] = {}
         if node.for_each is None:
-            served = [(node.address, key) for key in keys]
+            for name, group in groupby(keys, _TYPE):
+                groups.setdefault((node.address, name), []).extend(group)
         else:
-            served = [
-                (
-                    chosen.get(key) or configured.of_stored(node, key, self.objects[key].provider),
-                    key,
-                )
-                for key in keys
-            ]
-        await self._walk.scheduler.each(self._load(*each, read) for each in self._batches(served))
+            for key in keys:
+                stored = self.objects[key].provider
+                address = chosen.get(key) or configured.of_stored(node, key, stored)
+                groups.setdefault((address, key.address.type), []).append(key)
+        loads = (self._load(address, group, read) for (address, _), group in groups.items())
+        await self._walk.scheduler.each(loads)
 
     async def settle(self, node: ProviderNode, intent: Intent) -> None:
         """Looks up an interrupted create. Planning goes on regardless, to reach all the others."""
@@ -218,12 +227,16 @@ class PriorState:
 
     async def confirm(self, keys: Iterable[ObjectKey]) -> None:
         """Reads those of the objects that were assumed, and leaves the draft as it is."""
-        served = [(self.assumed.pop(key), key) for key in list(keys) if key in self.assumed]
-        served.sort(key=lambda each: each[1].address.order)
-        await self._walk.scheduler.each(self._confirm(*batch) for batch in self._batches(served))
+        groups: dict[tuple[ProviderConfigAddress, str], list[ObjectKey]] = {}
+        for key in sorted(self.assumed.keys() & keys, key=lambda key: key.address.order):
+            groups.setdefault((self.assumed.pop(key), key.address.type), []).append(key)
+        await self._walk.scheduler.each(
+            self._confirm(address, batch)
+            for (address, _), group in groups.items()
+            for batch in self._batches(address, group)
+        )
 
     async def _confirm(self, address: ProviderConfigAddress, keys: Sequence[ObjectKey]) -> None:
-        self._walk.scheduler.check_may_start()
         readings, origins = (
             self.refresh.observed.readings,
             list(map(self._state_index.origin, keys)),
@@ -233,54 +246,101 @@ class PriorState:
         self.is_stale |= before != [readings.get(key) for key in origins]
 
     def _batches(
-        self, served: Iterable[tuple[ProviderConfigAddress, ObjectKey]]
-    ) -> Iterator[tuple[ProviderConfigAddress, Sequence[ObjectKey]]]:
-        groups: dict[tuple[ProviderConfigAddress, str], list[ObjectKey]] = {}
-        for address, key in served:
-            groups.setdefault((address, key.address.type), []).append(key)
-        for (address, _), group in groups.items():
-            provider = self._walk.configured[address]
-            if provider.blocking and not provider.reads_in_batches:
-                yield from ((address, [key]) for key in group)
-            else:
-                yield address, group
+        self, address: ProviderConfigAddress, keys: Sequence[ObjectKey]
+    ) -> Sequence[Sequence[ObjectKey]]:
+        provider = self._walk.configured[address]
+        if provider.blocking and not provider.reads_in_batches:
+            return [[key] for key in keys]
+        return [keys] if keys else []
 
     async def _load(
         self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
     ) -> None:
+        """The keys are of one type. Objects that are decoded already are handled all at once."""
         walk, schema, refresh = self._walk, self._schema(address, keys[0]), self.refresh
-        provider, readings = walk.configured[address], refresh.observed.readings
         walk.scheduler.check_may_start()
         read = read and keys[0].address.type not in refresh.unread_types
-        cached, origin, due = walk.cache.decoded, self._state_index.origin, []
-        for key in keys:
-            stored, reading = self.objects[key], readings.get(origin(key)) if readings else None
-            decoded = reading.stored if reading else cached.get(key)
-            if decoded is None or decoded.stored is not stored or decoded.schema is not schema:
-                try:
-                    decoded = await walk.call(provider, self._decode, key, schema, provider)
-                except DiagnosticError as failure:
-                    found = located(failure.diagnostics, key, self._decoder(key))
-                    raise DiagnosticError(*found) from None
-                walk.secrets.learn(decoded.value)
-            self.unrefreshed[key] = self.decoded[key] = decoded
-            self.objects[key] = decoded.stored
-            if not read or (
-                key in refresh.read and not (reading and reading.stored is not decoded)
-            ):
-                continue
-            if refresh.is_complete or not _may_assume(address, stored, decoded, reading):
-                due.append(key)
+        cached: Mapping[ObjectKey, DecodedObject | None] = walk.cache.decoded
+        if last := self._readings(keys):
+            cached = {key: last[key].stored if key in last else cached.get(key) for key in keys}
+        found, others = {}, []
+        each = zip(keys, map(cached.get, keys), map(self.objects.__getitem__, keys), strict=True)
+        for key, decoded, stored in each:
+            if decoded and decoded.stored is stored and decoded.schema is schema:
+                found[key] = decoded
             else:
-                self.assumed[key] = address
-        if due:
+                others.append(key)
+        self.unrefreshed.update(found)
+        self.decoded.update(found)
+        due = self._assume(address, found, last) if read else []
+        await walk.scheduler.each(
+            chain(
+                (self._read(address, batch) for batch in self._batches(address, due)),
+                (self._load_anew(address, batch, read) for batch in self._batches(address, others)),
+            )
+        )
+        for key, reading in self._readings(keys).items():
+            self._take(key, reading)
+
+    async def _load_anew(
+        self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
+    ) -> None:
+        walk, schema = self._walk, self._schema(address, keys[0])
+        provider, found, upgraded = walk.configured[address], {}, set()
+        walk.scheduler.check_may_start()
+        for key in keys:
+            try:
+                decoded = await walk.call(provider, self._decode, key, schema, provider)
+            except DiagnosticError as failure:
+                problems = located(failure.diagnostics, key, self._decoder(key))
+                raise DiagnosticError(*problems) from None
+            walk.secrets.learn(decoded.value)
+            found[key] = decoded
+            if decoded.stored is not self.objects[key]:
+                self.objects[key] = decoded.stored
+                upgraded.add(key)
+        self.unrefreshed.update(found)
+        self.decoded.update(found)
+        if read and (due := self._assume(address, found, self._readings(keys), upgraded)):
             await self._read(address, due)
-        for key in keys if readings else ():
-            if reading := readings.get(origin(key)):
-                self._take(key, reading)
+
+    def _assume(
+        self,
+        address: ProviderConfigAddress,
+        found: Mapping[ObjectKey, DecodedObject],
+        last: Mapping[ObjectKey, Reading],
+        upgraded: Collection[ObjectKey] = (),
+    ) -> list[ObjectKey]:
+        """Takes the objects to be as they were last found, and returns those that have to be read.
+
+        Nothing is known of an object that was just upgraded, or that has another provider now.
+        """
+        refresh, unread = self.refresh, dict.fromkeys(found, address)
+        outdated = {
+            k for k, reading in last.items() if k in found and reading.stored is not found[k]
+        }
+        for key in refresh.read.intersection(unread) - outdated if refresh.read else ():
+            del unread[key]
+        if refresh.is_complete:
+            return list(unread)
+        providers = map(_PROVIDER, found.values())
+        unknown = {*upgraded, *compress(found, map(address.__ne__, providers))}.difference(last)
+        unknown.update(outdated, (key for key in last if last[key].provider != address))
+        due = [key for key in unread if key in unknown] if unknown else []
+        for key in due:
+            del unread[key]
+        self.assumed.update(unread)
+        return due
+
+    def _readings(self, keys: Sequence[ObjectKey]) -> dict[ObjectKey, Reading]:
+        readings, origin = self.refresh.observed.readings, self._state_index.origin
+        return (
+            {key: found for key in keys if (found := readings.get(origin(key)))} if readings else {}
+        )
 
     async def _read(self, address: ProviderConfigAddress, keys: Sequence[ObjectKey]) -> None:
         walk, provider = self._walk, self._walk.configured[address]
+        walk.scheduler.check_may_start()
         requests = [self._request(key, self._as_stored(key), provider) for key in keys]
         with locating_errors(keys[0], self._decoder(keys[0])):
             results = await walk.call(provider, provider.read, keys[0].address.type, requests)
@@ -364,15 +424,6 @@ class PriorState:
     def _decoder(self, key: ObjectKey) -> Decoder | None:
         node = self._walk.graph.resources.get(key.address.block)
         return node.body.decoder if node else None
-
-
-def _may_assume(
-    address: ProviderConfigAddress, stored: StoredObject, now: DecodedObject, last: Reading | None
-) -> bool:
-    """Nothing is known of an object that was just upgraded, or that has another provider now."""
-    if last is not None:
-        return last.stored is now and last.provider == address
-    return now.stored is stored and stored.provider == address
 
 
 def _is_gone(reading: Reading | None) -> bool:

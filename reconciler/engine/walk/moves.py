@@ -90,8 +90,10 @@ class Moves:
         self, addresses: Collection[InstanceAddress], warnings: list[Diagnostic]
     ) -> Mapping[InstanceAddress, InstanceAddress]:
         """The new address of each one that moves. Nothing is moved onto another object."""
-        wanted = {old: new for old in addresses if (new := self._destination(old)) != old}
-        taken = {address for address in addresses if address not in wanted}
+        # Without a `moved` block, only a first instance or what is in a module can move.
+        movable = (each for each in addresses if self._any or each.module or not each.key)
+        wanted = {old: new for old in movable if (new := self._destination(old)) != old}
+        taken = {address for address in addresses if address not in wanted} if wanted else set()
         moved = {}
         for old, new in wanted.items():
             if new in taken:

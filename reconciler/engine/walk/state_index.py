@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec import structs
@@ -15,23 +17,24 @@ from reconciler.language.diagnostics import Diagnostic
 from reconciler.state.model import ObjectKey, Record, Snapshot, StoredObject
 
 T = TypeVar("T")
+_ADDRESS, _TYPE, _PROVIDER = map(attrgetter, ("address", "address.type", "provider"))
 
 
 class StateIndex:
     def __init__(self, snapshot: Snapshot, graph: Graph) -> None:
         self.snapshot = snapshot
         self.graph = graph
-        self.types = stored_types(snapshot)
         self.warnings: list[Diagnostic] = []
         self.moves = Moves(graph)
-        addresses = dict.fromkeys([key.address for key in snapshot.state.objects])
+        addresses = list(map(_ADDRESS, snapshot.state.objects))
         self.destinations = self.moves.destinations(addresses, self.warnings)
         self.moved_from = {new: old for old, new in self.destinations.items()}
         self.objects = self._with_new_dependencies(self._moved(snapshot.state.objects))
         self.records = self._with_current_progress(self._moved(snapshot.records.objects))
         self.by_block: dict[str, list[ObjectKey]] = {}
-        for key in self.objects:
-            self.by_block.setdefault(key.address.block, []).append(key)
+        for _, group in groupby(self.objects, lambda key: key[0][:4]):
+            keys = list(group)
+            self.by_block.setdefault(keys[0].address.block, []).extend(keys)
         self._removals = [
             (absolute(tree.path, block.target), tree, block)
             for tree in graph.configuration.root.walk()
@@ -93,7 +96,9 @@ class StateIndex:
 
 def stored_types(snapshot: Snapshot) -> Mapping[ProviderAddress, frozenset[str]]:
     """The types of the objects that exist, or may, by provider."""
-    pairs = {(stored.provider, key.address.type) for key, stored in snapshot.state.objects.items()}
+    objects = snapshot.state.objects
+    each = zip(map(_PROVIDER, objects.values()), map(_TYPE, objects), strict=True)
+    pairs = {pair for pair, _ in groupby(each)}  # Neighbours are mostly alike, and slow to hash.
     pairs |= {(intent.provider, intent.key.address.type) for intent in snapshot.unsettled}
     types: dict[ProviderAddress, frozenset[str]] = {}
     for config, name in pairs:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from reconciler.language.addresses import Mode
-from reconciler.state.model import State
+from reconciler.state.model import State, rewritten
 
 _WORD_END = re.compile(r"""[\s:,;'"]""")
 
@@ -15,9 +15,9 @@ def paths_named_in(state: State, searched: State | None, root: str) -> set[str]:
     """Leaves out the objects that are in `searched` too. The paths need not exist."""
     known = searched.objects if searched else {}
     values: list[object] = [output.value for output in state.outputs.values()]
-    for key, one in state.objects.items():
-        if known.get(key) is not one and key.address.mode is Mode.MANAGED:
-            values.append(one.attributes)
+    for key in rewritten(state.objects, known):
+        if key.address.mode is Mode.MANAGED:
+            values.append(state.objects[key].attributes)
     rests = [rest for text in _strings(values) for rest in text.split(root)[1:]]
     paths = {path for rest in rests for path in (rest, _WORD_END.split(rest)[0])}
     return {path for path in paths if path[:1] in ("", "/")}

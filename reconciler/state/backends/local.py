@@ -63,6 +63,7 @@ class LocalBackend(Backend):
         self._paths = {Part.STATE: self._path, Part.RECORDS: Path(f"{self._path}.records")}
         self._info_path = files.beside(path, "lock.info")
         self._settled: dict[Part, tuple[tuple[int, ...], str]] = {}
+        self._last: dict[Part, Blob] = {}
         self._held: int | None = None
         self._retiring: int | None = None
         self._created = False
@@ -91,7 +92,7 @@ class LocalBackend(Backend):
             if before == _signature(path) and not (unfinished and files.is_locked(path)):
                 break
             time.sleep(_REREAD_PAUSE)
-        blob = Blob(data, _tag(data))
+        blob = self._tagged(part, data)
         if not recent:
             self._settled[part] = before, blob.tag
         return blob
@@ -138,7 +139,14 @@ class LocalBackend(Backend):
             else:
                 path.unlink(missing_ok=True)
                 sync(path.parent)
-        return _tag(data)
+        return self._tagged(part, data).tag
+
+    def _tagged(self, part: Part, data: bytes) -> Blob:
+        """A file is read several times in a run, and comparing is much quicker than hashing."""
+        last = self._last.get(part)
+        if last is None or last.data != data:
+            last = self._last[part] = Blob(data, sha256(data).hexdigest())
+        return last
 
     def _write_state(self, data: bytes) -> None:
         assert self._held is not None
@@ -220,7 +228,3 @@ def _content(path: Path) -> bytes:
     elif path.exists():
         raise OSError("It is not a regular file")
     return b""
-
-
-def _tag(data: bytes) -> str:
-    return sha256(data).hexdigest()

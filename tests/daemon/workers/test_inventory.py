@@ -34,7 +34,8 @@ class Daemon:
         state, update = self.builder.follow(snapshot, plan.schemas, job)
         self.state = state if is_stored else self.state
         if update and is_stored:
-            self.view = msgspec.json.decode(update.view, type=Inventory)
+            if update.view:
+                self.view = msgspec.json.decode(update.view, type=Inventory)
             merged = ({} if update.is_whole else self.bodies) | update.objects
             self.bodies = {key: body for key, body in merged.items() if body}
         return update
@@ -66,6 +67,15 @@ def test_a_push_sends_only_what_it_changed_also_after_a_restart(daemon):
     assert len(daemon.bodies) == len(daemon.view.resources) == 21
     plan = daemon.lab.plan()
     assert daemon.follow(plan.snapshot, plan) is None
+
+
+def test_the_list_is_sent_only_if_it_or_an_output_has_changed(daemon):
+    daemon.push(one("a", 1))
+    assert daemon.push(one("a", 2)).view is None
+    assert daemon.push(one("a", 3) + 'output "o" { value = 1 }').view
+    assert daemon.push(one("a", 3) + one("b", 1) + 'output "o" { value = 1 }', is_stored=False).view
+    daemon.push(one("a", 4) + one("b", 1) + 'output "o" { value = 1 }')
+    assert len(daemon.view.resources) == 2
 
 
 def test_an_update_that_was_dropped_is_made_up_for(daemon):
