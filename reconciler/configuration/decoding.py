@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from msgspec import Struct, structs
 
-from reconciler.language.body import Attribute, Block, Body, Expression, Reference
+from reconciler.language.body import REPETITION_NAMES, Attribute, Block, Body, Expression, Reference
 from reconciler.language.convert import ConversionError, convert
 from reconciler.language.diagnostics import (
     AttributePath,
@@ -196,7 +196,10 @@ class Decoder:
         return children[0].decoder.range_of(rest)
 
     def _use(self, source: Expression | Decoder, iterator: str = "") -> None:
-        self.references += [found for found in source.references if found.steps[0] != iterator]
+        found = [each for each in source.references if each.steps[0] != iterator]
+        if iterator in REPETITION_NAMES:
+            found = [structs.replace(each, index=None) for each in found]
+        self.references += found
         if source.calls:
             self.calls |= source.calls
 

@@ -14,6 +14,8 @@ from reconciler.language.diagnostics import Diagnostic, Range
 from reconciler.language.scope import Scope
 from reconciler.language.values import Value
 
+REPETITION_NAMES = frozenset({"count", "each"})
+
 
 class Reference(Struct, frozen=True):
     """A name that an expression does not bind itself, with the constant steps after it."""
@@ -27,7 +29,8 @@ class Reference(Struct, frozen=True):
     """The whole traversal, root first."""
     range: Range
     index: Expression | None = None
-    """The key in brackets that follows `steps`, if there is one."""
+    """The key of the one element that is read of it: in brackets after `steps`, or given to
+    `lookup`. None also where a loop has taken one of the `REPETITION_NAMES` for its own use."""
 
 
 class Expression(Protocol):

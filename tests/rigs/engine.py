@@ -7,7 +7,9 @@ from pathlib import Path
 from reconciler.engine.engine import Engine
 from reconciler.engine.plan import PlanOptions
 from reconciler.engine.stack import Stack
+from reconciler.language.diagnostics import DiagnosticError
 from reconciler.providers.host import ProviderHost
+from reconciler.reports.json_plan import plan_json
 
 
 class Lab:
@@ -56,6 +58,16 @@ class Lab:
     def close(self):
         self.engine.close()
         self.host.close()
+
+
+def outcome(engine):
+    """A plan, and all of it that has to be the same whichever engine made it."""
+    try:
+        plan = engine.plan()
+    except DiagnosticError as failure:
+        return None, str(failure)
+    document = {key: value for key, value in plan_json(plan).items() if key != "timestamp"}
+    return plan, (document, plan.records.objects, plan.prior.objects, plan.needs_apply)
 
 
 def actions(plan):

@@ -129,7 +129,7 @@ class _Linker:
         node.needs.append(node.provider)
         self._use(node, [resource.count, resource.for_each, resource.enabled])
         if (decoder := self._use_body(node, body.decoder, bound)) is not body.decoder:
-            node.body = structs.replace(body, decoder=decoder)
+            node.body = structs.replace(body, decoder=decoder, edition=object())
         inputs = node.inputs
         self._use(node, [resource.provider_key], bound)
         if node.has_conditions:

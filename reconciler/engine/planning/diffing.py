@@ -15,7 +15,7 @@ from reconciler.engine.objects import DecodedObject, is_write_only, with_marks
 from reconciler.engine.plan import Action, Reason
 from reconciler.engine.planning.contract import check_plan
 from reconciler.engine.planning.proposal import ignore, ignore_all, propose
-from reconciler.engine.walk.instance import Instance
+from reconciler.engine.walk.instance import Instance, Step
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import (
@@ -105,7 +105,9 @@ async def plan_change(walk: Walk, instance: Instance, request: DiffRequest) -> D
     # Each edit makes new nodes, so the node stands among the inputs by what is used of it.
     inputs = node.body.edition, node.create_before_destroy, *structs.astuple(request)[1:]
     diff = await instance.module.cached_async(
-        instance.key, inputs if request.provider.pure_plans else None, partial(_ask, walk, request)
+        instance.slot(Step.DIFF),
+        inputs if request.provider.pure_plans else None,
+        partial(_ask, walk, request),
     )
     if diff.warnings:
         walk.report(diff.warnings, instance.key, node.body.decoder)

@@ -5,7 +5,7 @@ The steps that plan one object read the draft and return a result. Only the plan
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
@@ -16,10 +16,11 @@ from reconciler.engine.planning.last_check import LastCheck
 from reconciler.engine.planning.provisioner_digests import ProvisionerDigests
 from reconciler.engine.planning.refresh import PriorState, Refresh
 from reconciler.engine.teardown.recording import TeardownRecorder
+from reconciler.engine.walk.expansion import Expansion
 from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import Walk
-from reconciler.language.addresses import InstanceAddress, ModuleInstance
+from reconciler.language.addresses import InstanceAddress, Mode, ModuleInstance
 from reconciler.language.values import Object, Value, has_unknown
 from reconciler.state.model import NO_RECORD, ObjectKey, Record, StoredObject
 
@@ -31,6 +32,8 @@ class PlannedObject(Struct, frozen=True, eq=False):
     prior: DecodedObject | None
     record: Record | None
     drift: OutsideChange | None = None
+    is_plain_no_op: bool = False
+    """Its provider found nothing to change, and the plan has nothing else to say about it."""
 
 
 class PlannedRead(Struct, frozen=True, eq=False):
@@ -67,8 +70,19 @@ class Draft:
         """Values that stand in for a read."""
         self.ephemeral_values: dict[ObjectKey, Value] = {}
         """The value of each ephemeral resource, so that none is opened twice for one plan."""
-        self.declared: set[InstanceAddress] = set()
+        self._declared: dict[tuple[ModuleInstance, Mode, str, str], Expansion] = {}
         self.imports: dict[InstanceAddress, str | Object] = {}
+
+    def declare(self, node: ResourceNode, module: ModuleScope, instances: Expansion) -> None:
+        block = node.resource
+        self._declared[module.address, block.mode, block.type, block.name] = instances
+
+    def is_declared(self, address: InstanceAddress) -> bool:
+        return address.key in self._declared.get(address[:4], ())
+
+    def declared(self) -> Iterator[InstanceAddress]:
+        for block, instances in self._declared.items():
+            yield from (InstanceAddress(*block, key) for key in instances)
 
     def store(self, block: str, planned: PlannedObject) -> None:
         prior, key, record = self.prior, planned.change.key, planned.record

@@ -50,6 +50,7 @@ async def plan_instance(draft: Draft, instance: Instance) -> PlannedObject:
         resumes,
     )
     diff = await _diff(draft, instance, request)
+    is_plain_no_op = diff.action is Action.NO_OP and not (diff.warnings or has_unknown(config))
 
     drift, new_record = _drift(draft, key, request, diff), record
     may_stay = diff.action is not Action.NO_OP and not is_replaced
@@ -77,7 +78,8 @@ async def plan_instance(draft: Draft, instance: Instance) -> PlannedObject:
     if asked:
         change = with_request(draft, node, change, asked)
     walk.check_conditions(instance, diff.after)
-    return PlannedObject(change, prior, new_record, drift)
+    is_plain_no_op = is_plain_no_op and not (change.does_something or resumes)
+    return PlannedObject(change, prior, new_record, drift, is_plain_no_op)
 
 
 def _import_id(draft: Draft, key: ObjectKey) -> str | Object | None:

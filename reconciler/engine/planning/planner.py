@@ -20,6 +20,7 @@ from reconciler.engine.planning.recovery import UnsettledError
 from reconciler.engine.planning.refresh import Refresh
 from reconciler.engine.planning.removals import plan_removal
 from reconciler.engine.planning.selection import Selection
+from reconciler.engine.planning.unchanged import UnchangedInstances
 from reconciler.engine.planning.validation import check_block
 from reconciler.engine.scheduler import Work
 from reconciler.engine.walk.context import Context
@@ -60,6 +61,7 @@ class Planner(Evaluation):
         self._options = options
         self._revision = sys.intern(options.revision)
         self._selection = Selection(state_index, options)
+        self._unchanged = UnchangedInstances(self.draft, self._revision)
         self._imports_from: dict[InstanceAddress, ImportNode] = {}
         if options.mode is not PlanMode.NORMAL:
             self.condition_severity = Severity.WARNING
@@ -121,30 +123,32 @@ class Planner(Evaluation):
             self.publish_stored(node, [(key, decoded[key].value) for key in existing])
             return
         values: dict[ModuleScope, dict[InstanceKey, Value]] = {}
-        instances = []
+        instances, declared = [], 0
         for module in self.modules[node.tree.path]:
             expansion = self.expansion(node, node.resource, module)
             check_own_references(node, expansion)
             values[module] = dict.fromkeys(expansion, UNKNOWN)
-            instances += [Instance.of(node, module, *each) for each in expansion.items()]
-        check_block(self, node, has_instances=bool(instances))
+            draft.declare(node, module, expansion)
+            declared += len(expansion)
+            due = self._unchanged.pass_over(node, module, expansion, values[module])
+            instances += [Instance.of(node, module, *each) for each in due.items()]
+        check_block(self, node, has_instances=bool(declared))
         if keys := self._selection.to_read_later.get(node):
             chosen = {each.key: self.configured.chosen(each) for each in instances}
             await draft.prior.load(node.provider, keys, self._options.refresh, chosen)
         await self.scheduler.each(self._instance(each, values[each.module]) for each in instances)
         for module, found in values.items():
             self.publish(node, module, found)
-        stale = [
-            k for k in draft.stored_keys(node.id) if k.deposed or k.address not in draft.declared
-        ]
-        if stale:
+        stored, objects = draft.stored_keys(node.id), draft.state_index.objects
+        if len(stored) > declared - sum(each.key not in objects for each in instances):
+            stale = [key for key in stored if key.deposed or not draft.is_declared(key.address)]
             await self._plan_removals(
                 node, [key for key in stale if self._selection.includes(node, key.address)]
             )
 
     async def _instance(self, instance: Instance, values: dict[InstanceKey, Value]) -> None:
         draft, node, key = self.draft, instance.node, instance.key
-        draft.declared.add(address := key.address)
+        address = key.address
         if self._options.is_targeted and not self._selection.includes(node, address):
             return
         try:
@@ -153,6 +157,7 @@ class Planner(Evaluation):
                 draft.store(node.id, planned)
                 values[address.key] = after = planned.change.after
                 self.source_paths.add_provisioners(instance, after, self._revision)
+                self._unchanged.keep(instance, planned)
             elif address.mode is Mode.EPHEMERAL:
                 values[address.key] = await plan_ephemeral(draft, instance)
             else:
@@ -202,13 +207,13 @@ class Planner(Evaluation):
     def _check_addresses(self) -> None:
         """Addresses in `moved`, `import` and `--replace` can be checked only once all are known."""
         draft = self.draft
-        draft.state_index.moves.check_vacated(draft.declared)
+        draft.state_index.moves.check_vacated(draft.declared())
         for address, node in self._imports_from.items():
-            if address not in draft.declared and not self._options.is_targeted:
+            if not draft.is_declared(address) and not self._options.is_targeted:
                 detail = f"The configuration has no instance {address} to import into."
                 raise error("Import target does not exist", detail, node.block.range)
         for address in self._options.replace:
-            if address not in draft.declared:
+            if not draft.is_declared(address):
                 detail = f"The configuration has no instance {address}, so it is not replaced."
                 self.diagnostics.append(warning("Nothing to replace", detail))
 

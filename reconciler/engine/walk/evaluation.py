@@ -19,7 +19,7 @@ from reconciler.engine.graph.nodes import (
     VariableNode,
 )
 from reconciler.engine.walk.expansion import block_value, is_repeated
-from reconciler.engine.walk.scopes import ModuleScope, interned, marked_as_declared
+from reconciler.engine.walk.scopes import ModuleScope, as_input, interned, marked_as_declared
 from reconciler.engine.walk.walk import Walk, as_warnings
 from reconciler.language.addresses import InstanceKey, ModulePath, ModuleStep, module_text
 from reconciler.language.diagnostics import DiagnosticError, Range, Severity, error
@@ -70,8 +70,9 @@ class Evaluation(Walk):
         def compute(module: ModuleScope) -> Value:
             return self._counted(expression.evaluate(module.scope), node.local.range)
 
+        written = as_input(expression)
         for module in modules:
-            inputs = module.inputs_of(node.inputs, expression)
+            inputs = module.inputs_of(node.inputs, *written)
             module.symbols[subject] = module.cached(subject, inputs, compute, identical)
 
     def _variable(self, node: VariableNode, modules: Sequence[ModuleScope]) -> None:
@@ -91,9 +92,10 @@ class Evaluation(Walk):
                 value = prepare(variable, given, argument.range)
             return self._counted(marked_as_declared(variable, value), variable.range)
 
+        written = as_input(argument)
         for module in modules:
             caller, names = module.parent, module.names
-            inputs = caller.inputs_of(node.inputs, variable, argument, names) if caller else None
+            inputs = caller.inputs_of(node.inputs, variable, names, *written) if caller else None
             module.symbols[subject] = module.cached(subject, inputs, compute, identical)
             if variable.validations:
                 summary = "Invalid value for variable"

@@ -53,7 +53,8 @@ def is_repeated(block: Repeated) -> bool:
     return block.count is not None or block.for_each is not None or block.enabled is not None
 
 
-def expand(block: Repeated, scope: Scope) -> Expansion:
+def expand(block: Repeated, scope: Scope, earlier: Expansion | None = None) -> Expansion:
+    """Returns the `earlier` expansion itself if it has the same count."""
     if block.for_each is not None:
         return each_instance(block.for_each, scope)
     if block.count is not None:
@@ -62,6 +63,8 @@ def expand(block: Repeated, scope: Scope) -> Expansion:
         if count is None or count < 0:
             raise _invalid("count", "must be a whole number, zero or more", block.count)
         _check_size("count", count, block.count)
+        if earlier and len(earlier) == count and 0 in earlier:
+            return earlier
         return {index: names_of(index) for index in range(count)}
     if block.enabled is not None:
         return SINGLE if _primitive("enabled", block.enabled, scope, BOOL) else {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from enum import StrEnum, auto
 from typing import Self
 
 from msgspec import Struct, structs
@@ -17,6 +18,14 @@ from reconciler.language.values import Value
 from reconciler.state.model import ObjectKey
 
 
+class Step(StrEnum):
+    """The steps whose results are cached for each instance."""
+
+    ARGUMENTS = auto()
+    DIFF = auto()
+    PROVISIONERS = auto()
+
+
 class Instance(Struct, frozen=True, eq=False):
     node: ResourceNode
     module: ModuleScope
@@ -29,6 +38,10 @@ class Instance(Struct, frozen=True, eq=False):
         block = node.resource
         address = InstanceAddress(module.address, block.mode, block.type, block.name, key)
         return cls(node, module, ObjectKey(address), names)
+
+    def slot(self, step: Step) -> object:
+        """The key of a step's result among those of the module."""
+        return step, self.node.subject, self.key.address.key
 
     def provisioner_scope(self, own: Value, awaited: Value | None) -> Scope:
         """Builds the block's value for creation-time provisioners, as the module lacks it yet.

@@ -17,6 +17,7 @@ from msgspec import Struct, field
 from reconciler.configuration.model import Output, Variable
 from reconciler.engine.walk.expansion import Names
 from reconciler.language.addresses import InstanceKey, ModuleInstance
+from reconciler.language.body import Expression
 from reconciler.language.scope import Scope
 from reconciler.language.values import Value, mark, mark_ephemeral
 
@@ -45,6 +46,15 @@ class ModuleScope(Struct, eq=False):
 
     def inputs_of(self, subjects: Sequence[str] | None, *others: object) -> Inputs:
         return None if subjects is None else [*others, *map(self.symbols.__getitem__, subjects)]
+
+    def earlier(self, key: object) -> Any:
+        """The result that an earlier walk gave, whatever its inputs were, or else None."""
+        return self.previous.get(key, _ABSENT)[1]
+
+    def offer(self, results: Results) -> None:
+        """Adds results of earlier walks that were kept elsewhere."""
+        for key, entry in results.items():
+            self.previous.setdefault(key, entry)
 
     def cached(
         self,
@@ -80,6 +90,11 @@ class ModuleScope(Struct, eq=False):
 def marked_as_declared(declared: Variable | Output, value: Value) -> Value:
     value = mark_ephemeral(value) if declared.ephemeral else value
     return mark(value) if declared.sensitive else value
+
+
+def as_input(expression: Expression | None) -> tuple[object, ...]:
+    """Stands for a pure expression, and stays the same through edits of the rest of its file."""
+    return () if expression is None else (type(expression), sys.intern(expression.range.text))
 
 
 def interned(key: InstanceKey) -> object:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import filterfalse
+from typing import TypeAlias
 
 from msgspec import structs
 
@@ -20,8 +21,9 @@ from reconciler.engine.graph.nodes import Node, ProviderNode, ResourceNode
 from reconciler.engine.graph.provisioners import plain
 from reconciler.engine.named_paths import ArgumentPaths, SourcePaths, as_written
 from reconciler.engine.walk.context import Context
-from reconciler.engine.walk.instance import Instance
+from reconciler.engine.walk.instance import Instance, Step
 from reconciler.engine.walk.path_index import Candidates, PathIndex
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.language.addresses import Mode
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.language.values import (
@@ -48,6 +50,9 @@ _OUTPUT_ARGUMENTS = {
 _PROVISIONERS = ""
 """Stands for all provisioners among the nodes. What they read changes no planned value."""
 
+Arguments: TypeAlias = tuple[ObjectKey | None, Value]
+"""The arguments of an instance with its key, or else those of its provisioners."""
+
 
 class SourcePathCollector:
     """Does nothing for a stack that has no source."""
@@ -55,8 +60,8 @@ class SourcePathCollector:
     def __init__(self, context: Context) -> None:
         self._context, self._root = context, context.stack.source_root
         self._kept = context.cache.paths
-        self._blocks: dict[int, tuple[Instance | None, Value]] = {}
-        """By their identity: the arguments of an instance, or else those of its provisioners."""
+        self._blocks: dict[int, Arguments] = {}
+        """By the identity of the value."""
         self._others = PathIndex()
         self._provisioner_inputs: dict[ResourceNode, tuple[str, list[str], bool]] = {}
         self._readers: dict[str, set[str]] = {}
@@ -65,7 +70,14 @@ class SourcePathCollector:
 
     def add_arguments(self, instance: Instance, config: Object) -> None:
         if self._root:
-            self._blocks[id(config)] = instance, config
+            self._blocks[id(config)] = instance.key, config
+
+    def added(self, value: Value) -> tuple[int, Arguments]:
+        """Gives arguments that were added, in the form that `add_again` takes in a later walk."""
+        return id(value), self._blocks[id(value)]
+
+    def add_again(self, found: Iterable[tuple[int, Arguments]]) -> None:
+        self._blocks.update(found)
 
     def add(self, config: Object, provider: Node | None = None) -> None:
         """Adds the arguments of a provider, or else those of a provisioner."""
@@ -75,20 +87,26 @@ class SourcePathCollector:
 
     def add_provisioners(self, instance: Instance, own: Value, revision: str) -> None:
         """Evaluates them as far as a plan can. The files that they read change with `revision`."""
-        node, module = instance.node, instance.module
+        module = instance.module
+        if shared := self.provisioner_inputs(instance.node, module, revision):
+            found = module.cached(
+                instance.slot(Step.PROVISIONERS),
+                [own, instance.names, *shared],
+                lambda _: _evaluate_provisioners(instance, own),
+                identical,
+            )
+            self._blocks[id(found)] = None, found
+
+    def provisioner_inputs(
+        self, node: ResourceNode, module: ModuleScope, revision: str
+    ) -> Sequence[object]:
+        """What decides the provisioners' arguments, besides the instance. Empty if it has none."""
         if not (self._root and (node.body.at_create or node.body.at_destroy)):
-            return
+            return ()
         if node not in self._provisioner_inputs:
             self._provisioner_inputs[node] = _provisioner_inputs(node)
         text, subjects, pure = self._provisioner_inputs[node]
-        inputs = [text, own, instance.names, pure or revision, *map(module.symbols.get, subjects)]
-        found = module.cached(
-            (_PROVISIONERS, node.subject, instance.key.address.key),
-            inputs if pure or revision else None,
-            lambda _: _evaluate_provisioners(instance, own),
-            identical,
-        )
-        self._blocks[id(found)] = None, found
+        return [text, pure or revision or object(), *map(module.symbols.get, subjects)]
 
     def collect(self, whole: bool) -> SourcePaths:
         """To be called once the walk has ended. Only a whole walk updates the kept index."""
@@ -132,24 +150,24 @@ class SourcePathCollector:
         return by_providers, by_objects
 
     def instances_naming(self, paths: set[str]) -> Iterator[ObjectKey]:
-        for identity, (instance, _) in self._blocks.items():
-            is_managed = instance and instance.node.resource.mode is Mode.MANAGED
+        for identity, (key, _) in self._blocks.items():
+            is_managed = key and key.address.mode is Mode.MANAGED
             named = self._kept.blocks[identity][1]
-            if instance and is_managed and not paths.isdisjoint(named[0].possible):
-                yield instance.key
+            if key and is_managed and not paths.isdisjoint(named[0].possible):
+                yield key
 
-    def _search(self, block: tuple[Instance | None, Value]) -> tuple[Value, Sequence[Candidates]]:
-        instance, config = block
+    def _search(self, block: Arguments) -> tuple[Value, Sequence[Candidates]]:
+        key, config = block
         if known := self._kept.blocks.get(id(config)):
             return known
-        if instance is None:
+        if key is None:
             assert isinstance(config, Tuple)
             return config, [self._of_provisioner(each) for each in config]
         assert isinstance(config, Object)
-        resource = instance.node.resource
-        is_data, output = resource.mode is Mode.DATA, _OUTPUT_ARGUMENTS.get(resource.type, "")
+        address = key.address
+        is_data, output = address.mode is Mode.DATA, _OUTPUT_ARGUMENTS.get(address.type, "")
         output = "" if is_data and output == "filename" else output
-        return config, [self._candidates(instance.node.id, config, is_data, output)]
+        return config, [self._candidates(sys.intern(address.block), config, is_data, output)]
 
     def _of_provisioner(self, found: Value) -> Candidates:
         if isinstance(found, Object):

@@ -29,11 +29,11 @@ from reconciler.engine.walk.expansion import (
     expand,
     is_repeated,
 )
-from reconciler.engine.walk.instance import Instance
+from reconciler.engine.walk.instance import Instance, Step
 from reconciler.engine.walk.path_index import PathIndex
 from reconciler.engine.walk.plan_time import PlanTime
 from reconciler.engine.walk.providers import ConfiguredProviders
-from reconciler.engine.walk.scopes import ModuleScope, interned
+from reconciler.engine.walk.scopes import ModuleScope
 from reconciler.engine.walk.size_limits import SizeLimits
 from reconciler.engine.walk.source_paths import SourcePathCollector
 from reconciler.language.addresses import InstanceKey, ModuleInstance, ModulePath
@@ -167,7 +167,7 @@ class Walk:
             return found
 
         def compute(module: ModuleScope) -> Expansion:
-            found = self.reading_for(node, expand, block, module.scope)
+            found = self.reading_for(node, expand, block, module.scope, module.earlier(key))
             is_timed = self.plan_time.reaches(node)
             return self.plan_time.stable_instances(found, block, module) if is_timed else found
 
@@ -186,7 +186,7 @@ class Walk:
         inputs = module.inputs_of(node.inputs, node.body.edition, instance.names)
         if self.plan_time.reached and self.plan_time.reaches(node):
             inputs = None
-        key = node.subject, instance.key.address.key
+        key = instance.slot(Step.ARGUMENTS)
         config = module.cached(key, inputs, lambda _: self._evaluate_block(instance), identical)
         self.source_paths.add_arguments(instance, config)
         return config
@@ -219,7 +219,12 @@ class Walk:
         if not is_repeated(node.resource):
             module.symbols[node.subject] = block_value(node.resource, values)
             return
-        inputs = [node.resource, *map(interned, values), *values.values()]
+        inputs: list[object] = [
+            node.resource.count is None,
+            node.resource.for_each is None,
+            *values,
+        ]
+        inputs += values.values()
         module.symbols[node.subject] = module.cached(
             node.subject, inputs, lambda _: block_value(node.resource, values), identical
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from reconciler.language.body import Expression, Reference
+from reconciler.language.body import REPETITION_NAMES, Expression, Reference
 from reconciler.language.diagnostics import Range, SourceFile, error
 from reconciler.language.numbers import parse_number
 from reconciler.language.syntax import nodes
@@ -55,24 +55,30 @@ def find_uses(
         return _NOTHING
     references, calls = [], set()
     waiting: list[tuple[Term, frozenset[str]]] = [(term, frozenset())]
+    looked_up: dict[int, Term] = {}
+    """By the identity of the first argument of a `lookup`: its key."""
     while waiting:
         node, bound = waiting.pop()
         if type(node) is Name:
             if node.name not in bound:
-                references.append(_reference(node, (), file, expression))
+                references.append(_reference(node, (), file, None, None))
         elif type(node) is nodes.Traversal:
             waiting += [(s.key, bound) for s in reversed(node.steps) if type(s) is GetIndex]
             if type(node.source) is not Name:
                 waiting.append((node.source, bound))
             elif node.source.name not in bound:
-                references.append(_reference(node.source, node.steps, file, expression))
+                make = expression if REPETITION_NAMES.isdisjoint(bound) else None
+                key = looked_up.get(id(node)) if looked_up else None
+                references.append(_reference(node.source, node.steps, file, make, key))
         elif type(node) is nodes.For:
             inside = bound | {node.key_name, node.value_name}
             waiting += [(part, inside) for part in (node.condition, node.item, node.key) if part]
             waiting.append((node.collection, bound))
         elif type(node) is not nodes.Text:
             if type(node) is nodes.Call:
-                calls.add(node.name.removeprefix("core::"))
+                calls.add(name := node.name.removeprefix("core::"))
+                if name == "lookup" and len(node.arguments) > 1 and not node.expand:
+                    looked_up[id(node.arguments[0])] = node.arguments[1]
             waiting += [(part, bound) for part in reversed(_parts(node))]
     return references, frozenset(calls)
 
@@ -99,18 +105,24 @@ def _parts(node: Term) -> Sequence[Term]:
 
 
 def _reference(
-    root: Name, steps: Sequence[Step], file: SourceFile, expression: _MakeExpression | None
+    root: Name,
+    steps: Sequence[Step],
+    file: SourceFile,
+    expression: _MakeExpression | None,
+    index_key: Term | None,
 ) -> Reference:
+    """`index_key` is the key that is looked up in the value of the whole traversal."""
     constant: list[str | int] = [root.name]
-    end, index = root.end, None
+    end = root.end
     for step in steps:
         key = step.name if type(step) is GetAttribute else constant_key(step)
         if key is None:
-            index = expression(step.key, file) if expression and type(step) is GetIndex else None
+            index_key = step.key if type(step) is GetIndex else None
             break
         constant.append(key)
         end = step.end
     subject = subject_of(root.name, steps)[0]
     if root.name == "resource" and subject != root.name:
         del constant[0]
+    index = expression(index_key, file) if expression and index_key is not None else None
     return Reference(subject, tuple(constant), Range(file, root.start, end), index)

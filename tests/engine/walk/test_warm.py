@@ -4,25 +4,16 @@ import random
 
 import pytest
 
-from reconciler.language.diagnostics import DiagnosticError
 from reconciler.providers.builtin.terraform import Terraform
-from reconciler.reports.json_plan import plan_json
-from tests.rigs.engine import Lab, actions
+from tests.rigs.engine import Lab, actions, outcome
 from tests.rigs.graphs import Graph
-
-
-def outcome(engine):
-    try:
-        plan = engine.plan()
-    except DiagnosticError as failure:
-        return None, str(failure)
-    document = {key: value for key, value in plan_json(plan).items() if key != "timestamp"}
-    return plan, (document, plan.records.objects, plan.prior.objects, plan.needs_apply)
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_edits_outside_changes_and_applies(seed, tmp_path):
-    lab, graph, chance = Lab(tmp_path), Graph(seed), random.Random(seed)
+    # The stack of a source also passes over unchanged instances.
+    lab = Lab(tmp_path, source_root=tmp_path if seed % 4 else None)
+    graph, chance = Graph(seed), random.Random(seed)
     for _ in range(8):
         graph.write(tmp_path)
         for file in sorted(tmp_path.glob("out/*")):
