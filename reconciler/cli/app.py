@@ -23,21 +23,24 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 SECTIONS = {
-    "The daemon": {
-        "run": ("daemon.run:run", "Keep infrastructure equal to a repository or directory."),
-        "discover": ("discover.command:discover", "Write the settings for a repository."),
+    "Daemon commands": {
+        "run": ("daemon.run:run", "Keep infrastructure in sync with a repository or directory."),
+        "discover": ("discover.command:discover", "Print a settings file for a repository."),
         "status": ("daemon.remote:status", "Show the daemon's stacks."),
         "history": ("daemon.remote:history", "Show past runs."),
-        "audit": ("daemon.remote:audit", "Show who did what, and when."),
-        "approve": ("daemon.remote:approve", "Let a held plan be applied."),
+        "audit": ("daemon.remote:audit", "Show the audit trail: who did what, and when."),
+        "approve": ("daemon.remote:approve", "Approve a held plan."),
         "reject": ("daemon.remote:reject", "Reject a held plan."),
         "previews": ("daemon.previews:previews", "Show the previews of pull requests."),
-        "preview": ("daemon.previews:preview", "Let a pull request's newest commit be planned."),
+        "preview": (
+            "daemon.previews:preview",
+            "Allow the preview of a pull request that is waiting.",
+        ),
         "sync": ("daemon.remote:sync", "Fetch the source and run a stack now."),
-        "pause": ("daemon.operations:pause", "Stop running some stacks."),
+        "pause": ("daemon.operations:pause", "Pause stacks, by name or glob."),
         "resume": ("daemon.operations:resume", "Lift a pause, or let a stalled stack go on."),
-        "pauses": ("daemon.operations:pauses", "Show the pauses in force."),
-        "snooze": ("daemon.operations:snooze", "Leave some drift alone for a time."),
+        "pauses": ("daemon.operations:pauses", "List the active pauses."),
+        "snooze": ("daemon.operations:snooze", "Stop healing some objects' drift for a time."),
         "unsnooze": ("daemon.operations:unsnooze", "End a snooze early."),
         "replace": ("daemon.operations:replace", "Replace one object."),
         "rerun": ("daemon.operations:rerun", "Run one object's provisioners again."),
@@ -45,13 +48,13 @@ SECTIONS = {
         "unpin": ("daemon.operations:unpin", "Let a pinned stack follow its ref again."),
         "rename": ("daemon.remote:rename", "Move a stack's state to its new name."),
         "tokens": ("daemon.tokens:tokens", "List your personal tokens."),
-        "revoke": ("daemon.tokens:revoke", "End a personal token, or all of a person's access."),
+        "revoke": ("daemon.tokens:revoke", "Revoke a personal token, or all of a person's access."),
         "move-to-database": (
             "daemon.move:move_to_database",
             "Move a daemon's state into PostgreSQL.",
         ),
     },
-    "A configuration": {
+    "Configuration commands": {
         "init": ("terraform.setup:init", "Install modules and providers, and set up the backend."),
         "validate": (
             "terraform.setup:validate",
@@ -62,26 +65,26 @@ SECTIONS = {
         "destroy": ("terraform.planning:destroy", "Destroy all managed objects."),
         "show": ("terraform.show:show", "Show the state or a saved plan."),
         "output": ("terraform.show:output", "Show the root module's outputs."),
-        "console": ("terraform.console:console", "Try out expressions."),
+        "console": ("terraform.console:console", "Evaluate expressions interactively."),
         "graph": ("terraform.show:graph", "Print the dependencies between blocks, for Graphviz."),
         "version": ("terraform.setup:version", "Show this program's version."),
     },
-    "Its state": {
+    "State commands": {
         "state": ("terraform.state:state", "List, show, move and remove stored objects."),
-        "import": ("terraform.planning:import_object", "Take over an existing object."),
+        "import": ("terraform.planning:import_object", "Add an existing object to the state."),
         "workspace": (
             "terraform.workspace:workspace",
             "Keep several states for one configuration.",
         ),
         "taint": ("terraform.state_edits:taint", "Mark an object to be replaced."),
-        "untaint": ("terraform.state_edits:untaint", "Take that mark away."),
+        "untaint": ("terraform.state_edits:untaint", "Remove an object's tainted mark."),
         "force-unlock": (
             "terraform.state_edits:force_unlock",
             "Release a lock whose holder is gone.",
         ),
         "forget-host-keys": (
             "terraform.state_edits:forget_host_keys",
-            "Trust a server's next SSH host key.",
+            "Forget an object's pinned SSH host keys.",
         ),
     },
 }
@@ -153,7 +156,9 @@ def run_command_line() -> int:
     else:
         return code if isinstance(code, int) else 0
     garbage.collect()
-    return _fail(flags, Diagnostic("Out of memory", "Give it more memory, or split the stack."))
+    return _fail(
+        flags, Diagnostic("Out of memory", "Give reconciler more memory, or split the stack.")
+    )
 
 
 def report_fault(fault: Exception) -> int:

@@ -79,7 +79,7 @@ class Session:
             raise error(
                 "The flag --lock=false is not supported here",
                 "The state is only ever written under its lock. Wait for it with --lock-timeout, "
-                'or release a dead holder\'s with "reconciler force-unlock".',
+                'or release the lock of a process that has died with "reconciler force-unlock".',
             )
 
     def lock_state(self, operation: str) -> Transaction:

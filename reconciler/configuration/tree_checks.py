@@ -35,10 +35,10 @@ def check_tree(
     _check_imports(tree, problems)
     _check_provider_keys(tree.module, problems)
     if tree.path and tree.module.backend:
-        detail = "Only the root module says where the state is kept."
+        detail = "Only the root module can configure the backend."
         problems.warn("Backend configuration ignored", detail, tree.module.backend.range)
     if tree.path and tree.module.encryption:
-        detail = "Only the root module says how the state is encrypted."
+        detail = "Only the root module can configure state encryption."
         problems.warn("Encryption configuration ignored", detail, tree.module.encryption.range)
     own = [config for config in tree.module.providers.values() if not config.empty]
     if repeated and own:

@@ -75,8 +75,8 @@ def objection(rule: ApprovalRule, caller: Caller, authors: Sequence[Author] | No
     if not caller.email:
         if caller.is_token and (rule.not_author or (rule.count > 1 and rule.people_sign_in)):
             return (
-                f'The token "{caller.name}" has no `email` in the settings, so nothing says whose '
-                "it is. Give it one, or approve as a person."
+                f'The token "{caller.name}" has no `email` in the settings, so its owner is '
+                "unknown. Give it one, or approve through single sign-on."
             )
         if rule.not_author:
             return f"{caller.name} has no verified e-mail address to compare with the authors'."
@@ -97,12 +97,12 @@ def objection(rule: ApprovalRule, caller: Caller, authors: Sequence[Author] | No
         if author.commit and not is_comparable:
             unmatched = printable(f"{author.name} <{author.email}> of {author.commit[:12]}")
     return unmatched and (
-        f"The author {unmatched} cannot be told apart from {caller.name}. "
-        "Say whose address that is in the settings' `author_aliases`."
+        f"The author {unmatched} may be the same person as {caller.name}. Add the author's "
+        "address to `author_aliases` in the settings."
     )
 
 
-_NO_AUTHORS = "The authors of this change cannot be told, since no git history shows them."
+_NO_AUTHORS = "The authors of this change are unknown, since there is no git history for it."
 
 
 def _by_person(approvals: Sequence[Approval]) -> list[list[Approval]]:

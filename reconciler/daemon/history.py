@@ -65,7 +65,7 @@ class RunQuery(Struct, frozen=True, kw_only=True):
 
 FILTER_HELP = {
     "stack": "A stack's name, in which * stands for any text.",
-    "commit": "The start of the id of any commit that the run brought.",
+    "commit": "The id of a commit that the run included, or its first digits.",
     "resource": "The address of an object, a block or a module. Text with a * or without a dot "
     "is looked for anywhere in an address.",
     "outcome": f"One of {', '.join(OUTCOMES)}.",

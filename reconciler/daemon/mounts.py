@@ -40,9 +40,9 @@ def require_mounted(directory: Path, environment: Mapping[str, str]) -> None:
         return
     raise error(
         f"The data directory {directory} {problem}",
-        "The state would end with this container, and the next one would create everything again. "
-        f"Mount a volume there, as with --volume reconciler:{directory}. "
-        f"For a trial whose state may be lost, set {REQUIRE_MOUNT_VARIABLE}=0.",
+        "The state would be lost with this container, and the next one would create everything "
+        f"again. Mount a volume there, as with --volume reconciler:{directory}. For a trial whose "
+        f"state may be lost, set {REQUIRE_MOUNT_VARIABLE}=0.",
     )
 
 

@@ -92,7 +92,7 @@ class ConstraintReader(Struct, frozen=True):
 
     def _type(self, node: nodes.Term) -> Constraint:
         if isinstance(node, nodes.Text):
-            detail = "A type is written without quotes, as in: type = list(string)."
+            detail = "Write the type without quotes, as in: type = list(string)."
             raise error("Invalid quoted type constraints", detail, self.place(node))
         keyword = node.name if isinstance(node, nodes.Name | nodes.Keyword) else ""
         if keyword in _SIMPLE:
@@ -121,7 +121,7 @@ class ConstraintReader(Struct, frozen=True):
         defaults: dict[str, Value] = {}
         for key, node in zip(attributes.keys, attributes.items, strict=True):
             if not isinstance(key, nodes.Name | nodes.Keyword):
-                detail = "The attributes of an object type are names, without quotes."
+                detail = "Write the attribute names of an object type without quotes."
                 raise self._invalid(detail, key)
             name = key.name
             if name in parts:

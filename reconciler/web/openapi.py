@@ -25,7 +25,7 @@ _REFUSALS = {
 }
 _COMMAND_REFUSALS = {
     "403": "The caller is not an operator of the stack.",
-    "409": "The command does not fit the stack as it is now. Nothing was changed.",
+    "409": "The command cannot be carried out in the stack's present status. Nothing was changed.",
 }
 
 

@@ -69,7 +69,7 @@ def test_each_approval_expires_by_itself_and_can_be_renewed():
         ([author("root@laptop", "Ana")], "is an author"),
         ([author("7+a@users.forge.example")], "author_aliases"),
         ([author("")], "author_aliases"),
-        (None, "cannot be told"),
+        (None, "are unknown"),
     ],
 )
 def test_an_author_cannot_approve_and_nor_can_anyone_who_may_be_one(authors, says):

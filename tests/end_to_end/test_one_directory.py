@@ -152,7 +152,7 @@ def test_a_second_daemon_on_the_data_directory_is_refused(daemon, lab):
         (["lab", "--poll", "15"], "with its unit"),
         (["lab", "--listen", "8640"], "HOST:PORT"),
         (["lab", "--path", "../x"], "from the root of the source"),
-        (["lab", "--name", "a/b"], "A name has"),
+        (["lab", "--name", "a/b"], "A name may have"),
         (["lab", "--path", "typo"], "typo"),
     ],
 )

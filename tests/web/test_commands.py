@@ -69,7 +69,7 @@ def test_the_local_token_goes_only_to_its_own_daemon(site):
         (["status", "--token", "a\nb"], "characters"),
         (["status", "--url", "127.0.0.1:1"], "Write it like"),
         (["status", "--data-dir", "nowhere"], "No daemon is running"),
-        (["sync", "a/b"], "not a name"),
+        (["sync", "a/b"], "not a valid name"),
         (["pause", ""], "empty"),
         (["resume", "--all", "--accept"], "one stack at a time"),
     ],

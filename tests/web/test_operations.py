@@ -47,7 +47,7 @@ def test_two_people_pause_one_selection_and_each_lifts_their_own(daemon):
     for who in ("kim", "lee"):
         assert post(daemon, who, "pause", stacks=["pay-*"]).is_success
     assert "by kim and lee" in post(daemon, "max", "resume", stacks=["pay-*"]).text
-    assert "No pause selects just" in post(daemon, "kim", "resume").text
+    assert "no pause of exactly" in post(daemon, "kim", "resume").text
     post(daemon, "lee", "resume", stacks=["pay-*"])
     assert paused(daemon) == {("pay-*", "kim"): ["pay-a", "pay-b"]}
     assert post(daemon, "max", "resume", stacks=["pay-*"], by="kim").is_success
@@ -69,7 +69,7 @@ def test_resuming_one_stack_breaks_a_freeze_only_on_purpose(daemon):
     ("path", "body", "says"),
     [
         ("pause", {"stacks": ["web", "nope"]}, "no stack"),
-        ("pause", {"stacks": ["envs/*"]}, "No name of a stack can match"),
+        ("pause", {"stacks": ["envs/*"]}, "not a valid stack name or glob"),
         ("pause", {"for": "2"}, "with its unit"),
         ("stacks/web/pause", {"for": ""}, "not a duration"),
         ("stacks/web/snooze", {"addresses": "*"}, "missing required field `for`"),

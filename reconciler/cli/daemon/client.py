@@ -43,7 +43,10 @@ class Client(Struct, frozen=True):
         try:
             reason = msgspec.json.decode(body, type=_Problem).detail
         except ValueError:
-            summary = f"{self.url} answered with status {status}, and not as a daemon does"
+            summary = (
+                f"{self.url} answered with status {status}, and does not seem to be a reconciler "
+                "daemon"
+            )
             raise error(summary, "Check the address, and any proxy on the way.") from None
         summary, _, advice = reason.partition("\n")
         raise error(summary, f"Check --token and {TOKEN_VARIABLE}." if status == 401 else advice)
@@ -88,7 +91,7 @@ def find_daemon(
             raise error(f"No token for {url}", f"Give one with --token or {TOKEN_VARIABLE}.")
         url, token = url or local, token or data.token_file.read_text()
     if not (token.isascii() and token.strip().isprintable()):
-        raise error("The token holds characters that no token has", "Copy it again.")
+        raise error("The token contains invalid characters", "Copy it again.")
     return Client(url, token.strip())
 
 
@@ -107,7 +110,9 @@ def _checked(url: str) -> str:
     except ValueError:
         is_good = False
     if not is_good or "@" in address.netloc or address.query or address.fragment:
-        raise error("That is not a daemon's address", "Write it like http://127.0.0.1:8640.")
+        raise error(
+            "The daemon's address is not a valid URL", "Write it like http://127.0.0.1:8640."
+        )
     return url.rstrip("/")
 
 

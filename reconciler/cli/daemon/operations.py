@@ -24,7 +24,7 @@ from reconciler.daemon.views import PauseView, StackSummary
 _stack = click.argument("stack", shell_complete=stack_names)
 _selection = together(
     click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=stack_names),
-    click.option("--all", "every", is_flag=True, help='The same as the glob "*".'),
+    click.option("--all", "every", is_flag=True, help='Select all stacks, as the glob "*" does.'),
 )
 
 
@@ -71,9 +71,15 @@ def pauses() -> None:
 @daemon_command
 @_stack
 @click.argument("addresses", metavar="ADDRESS_GLOB")
-@click.option("--for", "duration", metavar="DURATION", required=True, help="How long, such as 4h.")
+@click.option(
+    "--for",
+    "duration",
+    metavar="DURATION",
+    required=True,
+    help="How long the snooze lasts, such as 4h.",
+)
 def snooze(stack: str, addresses: str, duration: str) -> None:
-    """Leave the drift of the objects that match alone for a time. It is still reported."""
+    """Stop healing the drift of the matching objects for a time. It is still reported."""
     fields = {"addresses": addresses, "for": duration}
     Remote().send_to_one(stack, "snooze", f"{addresses} snoozed for {duration}.", **fields)
 
@@ -90,7 +96,7 @@ def unsnooze(stack: str, addresses: str | None) -> None:
 @_stack
 @click.argument("address")
 def replace(stack: str, address: str) -> None:
-    """Replace one object. That releases its own default hold, and no other object's.
+    """Destroy one object and create it again. The default policy does not hold this.
 
     This returns before the run ends. "reconciler status STACK" shows how it went.
     """
@@ -113,7 +119,7 @@ def rerun(stack: str, address: str) -> None:
 @_stack
 @click.argument("revision")
 def pin(stack: str, revision: str) -> None:
-    """Keep STACK at an earlier commit of its ref, given by its id. What that destroys is held."""
+    """Keep STACK at an earlier commit of its ref. If going back destroys anything, it is held."""
     Remote().send_to_one(stack, "pin", f"pinned to {revision[:12]}.", revision=revision)
 
 

@@ -165,7 +165,7 @@ def status(stack: str | None) -> None:
 @click.option("--before", metavar="RUN", help="Show the runs before this one.")
 @click.option("--run", metavar="RUN", help="Show this run, with its plan and output.")
 def history(run: str | None, **given: object) -> None:
-    """Show past runs, newest first: those of all stacks, or of STACK, in which * is any text."""
+    """Show past runs, newest first. STACK limits them to a stack, and may contain *."""
     remote = Remote()
     if run:
         remote.show(f"runs/{segment(run)}", RunDetail, remote_text.run_lines)
@@ -190,7 +190,7 @@ def history(run: str | None, **given: object) -> None:
     help="Export every matching entry in this format.",
 )
 def audit(**given: object) -> None:
-    """Show who did what, newest first: to anything, or to STACK, in which * is any text."""
+    """Show the audit trail, newest first. STACK limits it to a stack, and may contain *."""
     asked = {name: value for name, value in given.items() if value is not None}
     if "" in asked.values():
         raise click.UsageError("A filter is empty.")
@@ -216,7 +216,7 @@ def audit(**given: object) -> None:
 )
 @comment_option
 def approve(stack: str, plan_id: str, pull_request: int | None, comment: str) -> None:
-    """Let the plan PLAN_ID be applied. "reconciler status STACK" shows it."""
+    """Approve the held plan PLAN_ID. "reconciler status STACK" shows the plan and its id."""
     remote, comments = Remote(), {"comment": comment} if comment else {}
     if pull_request is not None:
         path = f"{stack_path(stack)}/approve-preview"
@@ -247,7 +247,7 @@ def reject(stack: str, plan_id: str | None) -> None:
     "--now", is_flag=True, help="Do not wait for the stacks named in `after` and `depends_on`."
 )
 def sync(stack: str | None, every: bool, now: bool) -> None:
-    """Fetch, then run STACK with its attempts reset. This returns before the run ends."""
+    """Fetch the source and run STACK, even if it gave up. This returns before the run ends."""
     if stack is not None and every:
         raise click.UsageError("Give either STACK or --all.")
     if stack == "":
@@ -280,7 +280,7 @@ def stack_path(stack: str) -> str:
 
 def segment(name: str) -> str:
     if "/" in name or not name.strip("."):
-        raise error(f'"{name}" is not a name that the daemon uses', 'See "reconciler status".')
+        raise error(f'"{name}" is not a valid name', 'See "reconciler status".')
     return quote(name, errors="replace")
 
 

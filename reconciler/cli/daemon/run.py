@@ -69,14 +69,20 @@ def _parsed_by(name: str) -> Callable[[click.Context, click.Parameter, str | Non
 @click.option(
     "--new",
     is_flag=True,
-    help="Do not hold stacks without a state, as they have never been applied.",
+    help="Confirm that stacks without a state have never been applied, so that their first plans "
+    "are not held.",
 )
 @click.option(
     "--log-format",
     type=click.Choice(["text", "json"]),
-    help="By default, text on a terminal and JSON lines elsewhere.",
+    help="The log's format. By default, it is text on a terminal and JSON lines elsewhere.",
 )
-@click.option("--log-level", type=click.Choice(["info", "warning", "error"]), default="info")
+@click.option(
+    "--log-level",
+    type=click.Choice(["info", "warning", "error"]),
+    default="info",
+    help="The least severe level to log.  [default: info]",
+)
 def run(
     *,
     source: str | None,
@@ -91,7 +97,7 @@ def run(
     log_level: str,
     **about_source: str,
 ) -> int:
-    """Keep infrastructure equal to SOURCE, a directory or a git URL, or to the stacks in --config.
+    """Run the daemon on SOURCE, which is a directory or a git URL, or on the stacks in --config.
 
     With --once the exit code is 0 if every stack is in sync, 1 if a stack or a source failed, and
     2 if something is left unapplied, such as a held plan.
@@ -135,7 +141,10 @@ def _launch(
     from reconciler.daemon.settings.source import launch_for
 
     if config and (source or any(about.values())):
-        detail = "SOURCE, --name, --ref and --path describe one stack. Put it in the settings."
+        detail = (
+            "SOURCE, --name, --ref and --path cannot be used with --config. List the stack in the "
+            "settings file instead."
+        )
         raise error("Give either SOURCE or --config", detail)
     if config:
         return Launch(config=str(directory / config)), {}

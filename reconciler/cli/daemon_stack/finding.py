@@ -79,7 +79,10 @@ class StackFinder:
         stacks = discover_stacks(self._resolved, entries, self._discover, statuses).stacks
         if name not in stacks:
             near = suggest(name, [*stacks, *statuses, *[entry.name for entry in every]])
-            raise error(f'There is no stack "{name}"', f"The settings do not have it.{near}")
+            raise error(
+                f'There is no stack "{name}"',
+                f"The daemon's settings list no stack of that name.{near}",
+            )
         return stacks[name]
 
     def files(self, source: str) -> ChosenRevision:

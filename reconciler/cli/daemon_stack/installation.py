@@ -44,7 +44,10 @@ def open_database(resolved: ResolvedSettings, access: Access, held: ExitStack) -
     held.enter_context(closing(database))
     if not database.is_set_up():
         if data.installation():
-            detail = f"{data.path} was used with one that has stacks. Check `database`."
+            detail = (
+                f"{data.path} was last used with a database that has stacks. Check the setting "
+                "`database`."
+            )
             raise error("The database is empty", detail)
         if not writes:
             return None

@@ -38,7 +38,9 @@ def require_open(stack: DaemonStack) -> None:
         detail = f"It waits for other stacks. To skip that, run `reconciler sync {name} --now`."
         raise refusal(f'The stack "{name}" has not been promoted yet', detail)
     if stack.definition.spec.policy.mode is Mode.OBSERVE:
-        raise refusal(f'The stack "{name}" is only observed', "Change its policy's mode first.")
+        raise refusal(
+            f'The stack "{name}" is in observe mode', "Change `policy.mode` in its settings first."
+        )
     if requests.rejected:
         approve = f"`reconciler approve {name} {requests.rejected}`"
         raise refusal(
@@ -78,11 +80,15 @@ def require_still_files(stack: DaemonStack) -> None:
             while source.fetch().id == planned.id:
                 if not (seconds := source.settles_in()):
                     return
-                click.echo(f"Waiting {seconds:.0f}s to see that the files are still.", err=True)
+                click.echo(
+                    f"Waiting {seconds:.0f}s to check that the files have stopped changing.",
+                    err=True,
+                )
                 time.sleep(seconds)
     raise refusal(
         "The files have changed since the plan was made",
-        "It deletes objects, whose files may not have arrived yet. Try again once they have.",
+        "The plan deletes objects, and their files may still be being copied. Try again once the "
+        "files have stopped changing.",
     )
 
 

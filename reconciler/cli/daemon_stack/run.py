@@ -127,7 +127,7 @@ class CommandRun:
         if fresh.snapshot.version != saved.snapshot.version:
             raise refusal("The plan is stale", "The state has changed since. Plan again.")
         if plan_id(fresh, context) != plan_id(saved, context):
-            detail = f"It now has other changes, with {self._stack.files}. Plan again."
+            detail = f"A new plan of {self._stack.files} has different changes. Plan again."
             raise refusal("The saved plan is not the stack's plan", detail)
         return fresh
 
@@ -136,7 +136,9 @@ class CommandRun:
         is_whole = plan.options.refresh and plan.options.refresh_scope is RefreshScope.ALL
         if not is_whole and plan.options.mode is not PlanMode.IMPORT:
             flag = "--minimal-refresh" if plan.options.refresh else "--refresh=false"
-            detail = "Its policy has to see what has changed outside."
+            detail = (
+                "The stack's policy needs a plan that has read every object. Leave the flag out."
+            )
             raise refusal(f"A daemon's stack is not applied with {flag}", detail)
         require_own_state(self._stack, self._state(plan))
         if not plan.needs_apply:
@@ -153,8 +155,8 @@ class CommandRun:
         if hold and (rule := self._job.spec.policy.approvals) and rule.needs_identity:
             raise refusal(
                 "The policy holds this plan, and a prompt cannot approve it",
-                f"{hold}\n{self._approvals(verdict.plan_id).explanation}\n"
-                "Only a plan that the daemon holds can get those, so commit the change.",
+                f"{hold}\n{self._approvals(verdict.plan_id).explanation}\nOnly a plan that the "
+                "daemon holds can get approvals, so commit the change.",
             )
         return hold
 

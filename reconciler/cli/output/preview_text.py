@@ -44,7 +44,7 @@ def preview_lines(detail: PreviewDetail) -> list[Line]:
             "Commit": short(preview.head),
             "Merged with": short(preview.base),
             "Conflicts": ", ".join(preview.conflicts),
-            "Stacks": "none is concerned" * preview.is_empty,
+            "Stacks": "none is affected" * preview.is_empty,
         },
     )
     for result in preview.results:

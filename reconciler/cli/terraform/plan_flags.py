@@ -26,7 +26,11 @@ SETTLED_BY_PLAN = ("destroy", "refresh-only", "refresh", "minimal-refresh", "rep
 
 mode_options = together(
     click.option("--destroy", is_flag=True, help="Destroy all managed objects."),
-    click.option("--refresh-only", is_flag=True, help="Only record what changed outside."),
+    click.option(
+        "--refresh-only",
+        is_flag=True,
+        help="Only update the state to match changes that were made outside.",
+    ),
     click.option("--replace", multiple=True, metavar="ADDRESS", help="Replace this object."),
 )
 plan_options = together(

@@ -108,7 +108,9 @@ def plan(
 
         return CHANGES_PRESENT if plan_remotely(flags) and detailed_exitcode else 0
     if flags.token is not None:
-        raise error("--token needs --url", "It is for the daemon that previews the commit.")
+        raise error(
+            "--token needs --url", "The token is sent to the daemon that previews the commit."
+        )
     with _working(Access.PREVIEW, as_json) as (session, view):
         options, run = options_from(**how), _command_run(session, is_preview=out is None)
         if generate_config_out is not None:
@@ -156,7 +158,7 @@ def import_object(address: str, import_id: str, accept_unsettled: bool) -> None:
     if instance.mode is not Mode.MANAGED:
         raise error(f"{instance} cannot be imported", "Name an instance of a managed resource.")
     if not import_id or import_id.encode(errors="replace").decode() != import_id:
-        raise error("Invalid import id", "An id is text in UTF-8 that is not empty.")
+        raise error("Invalid import id", "The id must be valid UTF-8, and must not be empty.")
     targets = (parse_target(address),)
     options = PlanOptions(mode=PlanMode.IMPORT, targets=targets, import_id=import_id, refresh=False)
     with _working(Access.WRITE, as_json=False) as (session, view):

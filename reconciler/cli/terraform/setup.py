@@ -77,7 +77,7 @@ def init(
         engine.stack = structs.replace(engine.stack, backend_config=settings)
         did = {
             "Migrated the state": migrate_state,
-            "Accepted the backend as it is": reconfigure,
+            "Switched to the backend without copying the state": reconfigure,
             "Set the backend's settings": backend_config,
             "Upgraded modules and providers": upgrade,
         }

@@ -77,7 +77,7 @@ def output(name: str | None, as_json: bool, raw: bool) -> None:
                 output_lines(state.outputs, learn_secrets(state, session.engine.secrets))
             )
         else:
-            detail = "The state has none. An output block appears there after an apply."
+            detail = "The state has no outputs. A new output appears there after an apply."
             terminal.diagnostics([warning("No outputs found", detail)])
 
 

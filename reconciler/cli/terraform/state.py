@@ -203,7 +203,7 @@ def _moves(stored: State, source: str, destination: str) -> dict[InstanceAddress
     for address in _addresses(stored.objects):
         if address in arriving or (whole and _selects(new, address)):
             raise error(
-                "The destination is taken",
+                "The destination address is in use",
                 f'The state already has {address}. Move it away, or drop it with "state rm".',
             )
     return moves

@@ -51,7 +51,7 @@ def new(flags: Flags, name: str) -> None:
 
 @workspace.command()
 @click.argument("name")
-@click.option("--or-create", is_flag=True, help="Make it if it does not exist.")
+@click.option("--or-create", is_flag=True, help="Create the workspace if it does not exist.")
 @lock_options
 @stack_options
 @click.pass_obj
@@ -62,7 +62,10 @@ def select(flags: Flags, name: str, or_create: bool) -> None:
 
 def _switch(flags: Flags, name: str, may_exist: bool, may_create: bool) -> None:
     if flags.stack is not None:
-        raise error("A daemon's stack has one workspace", "Its settings name it.")
+        raise error(
+            "A daemon's stack has one workspace",
+            "To change it, set the stack's `workspace` in the daemon's settings.",
+        )
     if os.environ.get("TF_WORKSPACE", "") not in ("", name):
         raise error("TF_WORKSPACE overrides the selection", "Unset it, or set it to this name.")
     with open_session(Access.WRITE, workspace=locations.checked_workspace(name)) as session:
@@ -71,7 +74,7 @@ def _switch(flags: Flags, name: str, may_exist: bool, may_create: bool) -> None:
             raise error(f'The workspace "{name}" exists', 'Use "reconciler workspace select".')
         if name not in known:
             if not may_create:
-                advice = f'Make it with "reconciler workspace new".{suggest(name, known)}'
+                advice = f'Create it with "reconciler workspace new".{suggest(name, known)}'
                 raise error(f'There is no workspace "{name}"', advice)
             with session.lock_state("workspace new") as edit:
                 edit.create_state()

@@ -95,7 +95,7 @@ class Arguments:
         expression = self.expression(name)
         items = () if expression is None else as_list(expression)
         if expression is not None and items is None:
-            detail = f'"{name}" takes a list that is written out, as in [a, b].'
+            detail = f'"{name}" must be a list in brackets, as in [a, b].'
             self.problems.error(f"Invalid {name}", detail, expression.range)
         return items or ()
 

@@ -58,7 +58,7 @@ def _passed(
         return {}
     pairs = as_pairs(expression)
     if pairs is None:
-        detail = '"providers" takes a map that is written out, as in { aws = aws.west }.'
+        detail = '"providers" must be a map in braces, as in { aws = aws.west }.'
         problems.error("Invalid providers", detail, expression.range)
     passed: dict[ProviderName, tuple[ProviderName, Expression | None]] = {}
     for key, value in pairs or ():

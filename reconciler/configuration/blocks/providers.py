@@ -114,7 +114,7 @@ def _address(source: str, where: Range) -> ProviderAddress:
     host, namespace, type_name = match.groups()
     if type_name.startswith("terraform-"):
         short = type_name.removeprefix("terraform-").removeprefix("provider-")
-        detail = f'The type is written without its prefix. Did you mean "{short}"?'
+        detail = f'Write the type without its prefix. Did you mean "{short}"?'
         raise error("Invalid provider source", detail, where)
     if namespace is None:
         return ProviderAddress.implied(type_name.lower())

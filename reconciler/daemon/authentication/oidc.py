@@ -177,7 +177,7 @@ class OidcClient:
         except (JoseError, KeyError, TypeError, ValueError) as problem:
             raise SignInError(f"The provider's ID token is not valid: {problem}.") from None
         if not (isinstance(subject := claims["sub"], str) and subject and subject.isprintable()):
-            raise SignInError("The provider's ID token names nobody.")
+            raise SignInError("The provider's ID token has no subject.")
         return claims
 
 

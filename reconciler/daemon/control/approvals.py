@@ -25,8 +25,11 @@ class ApprovalCommands(ControlBase):
             status = self._pending(name, plan_id)
             plan = self._services.stacks.plan(name)
             if plan and plan.verdict.decision in (Decision.DENY, Decision.OBSERVE):
-                why = plan.verdict.explanation or "The stack's policy is to observe only."
-                raise RefusedError(f"No approval gets this plan applied.\n{why}")
+                why = (
+                    plan.verdict.explanation
+                    or "The stack is in observe mode, so it applies nothing."
+                )
+                raise RefusedError(f"This plan cannot be applied even with an approval.\n{why}")
             rule, authors = self._rule_and_authors(status)
             if rule and (why := objection(rule, self.caller, authors)):
                 raise RefusedError(f"This approval would not count.\n{why}")

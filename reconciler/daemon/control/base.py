@@ -68,7 +68,7 @@ class ControlBase:
                 raise self._forbidden(f'every stack of the source "{scope.source}"')
             if not all(name in self.rights.operable for name in scope.stacks):
                 # The caller has not named these stacks, and may have no right to see them.
-                raise self._forbidden("every stack that is concerned")
+                raise self._forbidden("every affected stack")
         for selection in scope.stacks:
             is_glob = not set(selection).isdisjoint("*?[")
             if not is_glob and selection not in self.rights.visible:

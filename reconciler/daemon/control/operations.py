@@ -143,7 +143,10 @@ class OperationCommands(ControlBase):
         status, definition = self._unpaused(name), self._definition(name)
         view = self._daemon.snapshot.owned.get(name)
         if definition.spec.policy.mode is Mode.OBSERVE:
-            raise RefusedError(f'The stack "{name}" is only observed. Change its mode first.')
+            raise RefusedError(
+                f'The stack "{name}" is in observe mode. Change `policy.mode` in its settings '
+                "first."
+            )
         has_attempts = status.retry.attempts < definition.entry.retry.attempts
         if status.phase is Phase.DENIED or (status.phase is Phase.STALLED and has_attempts):
             raise RefusedError(f'The stack "{name}" is {status.phase}.\n{status.reason}')
@@ -169,7 +172,9 @@ class OperationCommands(ControlBase):
 
     def _definition(self, name: str) -> StackDefinition:
         if (found := self._daemon.snapshot.graph.definitions.get(name)) is None:
-            raise RefusedError(f'The stack "{name}" is not in the settings that are in force here.')
+            raise RefusedError(
+                f'The stack "{name}" is not in the settings that this daemon has loaded.'
+            )
         return found
 
     def _poller(self, name: str) -> SourcePoller:

@@ -60,7 +60,8 @@ class PauseCommands(StackViews):
                 names = [name for name in self._statuses() if fnmatchcase(name, selection)]
                 if others := dict.fromkeys(p for name in names for p in known.covering(name)):
                     raise RefusedError(
-                        f'No pause selects just "{selection}".\n{paused_reason(others)}'
+                        f'There is no pause of exactly "{selection}". Resume with the name or '
+                        f"glob that was paused.\n{paused_reason(others)}"
                     )
             self._services.stacks.put_requests(None, resumed_by=self.caller.name)
             table.lift(lifted)
@@ -85,7 +86,9 @@ class PauseCommands(StackViews):
             lifted = [self._one_of(own, paused_by)] if own else []
             others = [pause for pause in covering if pause not in lifted]
             if accept and others:
-                raise RefusedError(f"Nothing is accepted during a pause.\n{paused_reason(others)}")
+                raise RefusedError(
+                    f"--accept does not work while the stack is paused.\n{paused_reason(others)}"
+                )
             exempted = [] if own else [p for p in others if paused_by in ("", p.by)]
             self.require_operator(Scope(tuple(pause.selection for pause in exempted)))
             self._services.stacks.put_requests(name, resumed_by=self.caller.name)
@@ -101,7 +104,7 @@ class PauseCommands(StackViews):
             if not is_glob(selection):
                 self._managed(selection)
             elif not _SELECTION.fullmatch(selection):
-                raise RefusedError(f'No name of a stack can match "{selection[:200]}".')
+                raise RefusedError(f'"{selection[:200]}" is not a valid stack name or glob.')
 
     def _add(self, selections: Iterable[str], reason: str, duration: str | None) -> None:
         now, until = self._services.clock.now(), None if duration is None else self._in(duration)

@@ -115,8 +115,11 @@ class PreviewCommands(ControlBase):
                     f"{found.digest[:SHORTEST_DIGEST]}. Review that preview first."
                 )
             if not can_be_approved(found):
-                why = found.plan.verdict.explanation or "The stack's policy is to observe only."
-                raise RefusedError(f"No approval gets these changes applied.\n{why}")
+                why = (
+                    found.plan.verdict.explanation
+                    or "The stack is in observe mode, so it applies nothing."
+                )
+                raise RefusedError(f"These changes cannot be applied even with an approval.\n{why}")
             if why := self._daemon.previews.approvals.add(record, found, self.caller, reason):
                 raise RefusedError(f"This approval would not count.\n{why}")
             return self._notified(preview)

@@ -71,7 +71,7 @@ def _problem(view: StackView | None, commit: Revision | None) -> str:
         return "is pinned"
     is_on_it = commit is None or (status.revision and status.revision.id == commit.id)
     is_well = view.is_in_sync and status.soak.synced_since and not view.requests.pauses
-    return "" if is_on_it and is_well else "is not in sync on it"
+    return "" if is_on_it and is_well else "is not in sync on that commit"
 
 
 def _starts_again(

@@ -68,7 +68,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
             view = self.view(other)
             if folder_gone:
                 if view and view.status.state.managed and (view.status.folder_gone or view.behind):
-                    return f"Waiting for {other}, which depends on this stack and goes first."
+                    return (
+                        f"Waiting for {other}, which depends on this stack and has to be "
+                        "destroyed first."
+                    )
             elif other not in self.graph.definitions:
                 return f"Waiting for {other}, but there is no such stack.\nCheck depends_on."
             elif view is None or not (view.status.folder_gone or view.is_in_sync):

@@ -85,7 +85,9 @@ class Database:
                 yield connection
         except (DBAPIError, PoolTimeoutError) as failure:
             # The lines after the first may quote a row.
-            why = str(getattr(failure, "orig", "no session became free")).partition("\n")[0]
+            why = str(
+                getattr(failure, "orig", "timed out waiting for a free connection")
+            ).partition("\n")[0]
             detail = f"{self._where}: {why}"
             is_final = isinstance(failure, IntegrityError | DataError)
             kind = WriteRefusedError if is_final else DatabaseError
@@ -154,8 +156,8 @@ class Database:
         if layout not in ("", LAYOUT):
             raise error(
                 "The database was written by an older reconciler",
-                f"{self._where} has layout {layout}, and this version needs {LAYOUT}. Use the "
-                "daemon's version of the command, or upgrade the daemon, which migrates it.",
+                f"{self._where} has schema version {layout}, and this version needs {LAYOUT}. Use "
+                "the daemon's version of the command, or upgrade the daemon, which migrates it.",
             )
         return bool(layout)
 
@@ -173,8 +175,8 @@ class Database:
         if layout > LAYOUT:
             raise error(
                 "The database was written by a newer reconciler",
-                f"{self._where} has layout {layout}, and this version knows {LAYOUT}. "
-                "Run the newer version.",
+                f"{self._where} has schema version {layout}, and this version knows {LAYOUT}. Run "
+                "the newer version.",
             )
         return layout
 

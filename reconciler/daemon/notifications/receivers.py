@@ -58,7 +58,9 @@ class ReceiverClient:
                 body_format="text",
             )
         if not is_delivered:
-            failure = self._caller.failure or DeliveryError("the receiver did not take it", 0.0)
+            failure = self._caller.failure or DeliveryError(
+                "the receiver did not accept the message", 0.0
+            )
             has_retried = all(service.retry for service in self._services)
             raise DeliveryError(str(failure)) if has_retried else failure
 

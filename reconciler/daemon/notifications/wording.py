@@ -78,7 +78,7 @@ def _earlier_commits(run: RunSummary) -> str:
         return ""
     names = list(dict.fromkeys(map(_author, earlier)))
     authors = ", ".join(names[:_MOST_AUTHORS]) + " and others" * (len(names) > _MOST_AUTHORS)
-    return f"The run takes in {counted(len(earlier), 'other commit')}, by {authors}."
+    return f"The run also includes {counted(len(earlier), 'other commit')}, by {authors}."
 
 
 def _author(commit: RevisionView) -> str:

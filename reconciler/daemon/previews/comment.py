@@ -81,7 +81,7 @@ class _Writer:
             for stack in stacks[: self._most_stacks]:
                 yield from self._stack(stack)
             if left_out := len(stacks[self._most_stacks :]):
-                yield f"_{counted(left_out, 'more stack')} left out for lack of room._"
+                yield f"_{counted(left_out, 'more stack')} left out to fit the size limit._"
         base = f", merged with {inline(preview.base[:12])}" if preview.base else ""
         link = f" [See the whole preview]({self._url}/{preview.page})." if self._url else ""
         hidden = "" if self._shows_values else " Values are left out, as the repository is public."
@@ -125,7 +125,7 @@ class _Writer:
         elif unknown:
             yield f"### {counted(unknown, 'stack')} could not be planned"
         else:
-            yield "### Nothing would be destroyed" if stacks else "### No stack is concerned"
+            yield "### Nothing would be destroyed" if stacks else "### No stack is affected"
         yield block(self._preview.reason.splitlines(), self._room)
         if self._preview.state is PreviewState.WAITING:
             yield from self._how_to_allow()
@@ -139,7 +139,11 @@ class _Writer:
         is_applied = results and all(result.is_final for result in results)
         yield "### Merged and applied" if is_applied else "### Merged"
         if not preview.concerned:
-            yield "No stack is concerned." if preview.base else "It had not been planned by then."
+            yield (
+                "No stack is affected."
+                if preview.base
+                else "The request was merged before it had been previewed."
+            )
         for result in results[: self._most_stacks]:
             yield from self._result(result)
         if preview.stacks:

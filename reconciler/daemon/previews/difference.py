@@ -20,8 +20,8 @@ def difference(approved: PlanView, merged: PlanView) -> str:
     if len(lines) > _MOST_LINES:
         lines[-1] = "and more"
     unseen = (
-        "They look alike, so a secret differs, or a script, a provider's configuration, "
-        "or a value that is known only later."
+        "The plans look the same, so the difference is in a secret, a script, a provider's "
+        "configuration, or a value that is known only after the apply."
     )
     return "".join(f"\n  {line}" for line in lines or [unseen])
 

@@ -57,7 +57,7 @@ class PreviewJob:
             try:
                 self.outcome = self._distrust(forge) or self._plan(planner)
             except DeliveryError as problem:
-                why = f"The forge does not say who may write: {problem}."
+                why = f"The forge does not say who has write access: {problem}."
                 self.outcome = Outcome(PreviewState.FAILED, why, may_pass=True)
             except DiagnosticError as problem:
                 self.outcome = Outcome(PreviewState.FAILED, str(problem), may_pass=True)

@@ -27,7 +27,7 @@ def block(lines: Sequence[str], room: int, language: str = "text") -> str:
         kept.append(f" {line}" if line.startswith(("/", ">", "<", "`")) else line)
     parts = ["\n".join([_FENCE + language, *kept, _FENCE])] if kept else []
     if left_out := len(lines) - len(kept):
-        parts.append(f"_{counted(left_out, 'more line')} left out for lack of room._")
+        parts.append(f"_{counted(left_out, 'more line')} left out to fit the size limit._")
     return "\n\n".join(parts)
 
 

@@ -131,7 +131,7 @@ def headline(stack: StackPreview, approvers: Approvers) -> str:
 
 
 _NOT_PLANNED = {
-    PreviewOutcome.WAITING: "It is planned only if someone allows that.",
+    PreviewOutcome.WAITING: "An operator has to allow the preview.",
     PreviewOutcome.FAILED: "The plan fails.",
     PreviewOutcome.REFUSED: "The daemon cannot plan it safely.",
 }
@@ -140,5 +140,5 @@ _VERDICTS = {
     Decision.WAIT: "It would be applied when the policy's windows open",
     Decision.HOLD: "It would be held",
     Decision.DENY: "The policy denies it",
-    Decision.OBSERVE: "The stack only observes, so it would not be applied",
+    Decision.OBSERVE: "The stack is in observe mode, so it would not be applied",
 }

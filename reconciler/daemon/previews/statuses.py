@@ -20,7 +20,7 @@ from reconciler.reports.lines import counted
 
 _WHOLE = {
     PreviewState.PLANNING: (CommitState.RUNNING, "It is being planned."),
-    PreviewState.WAITING: (CommitState.PENDING, "It is planned only if an operator allows that."),
+    PreviewState.WAITING: (CommitState.PENDING, "An operator has to allow the preview."),
     PreviewState.CONFLICT: (CommitState.FAILURE, "It conflicts with the base branch."),
     PreviewState.FAILED: (CommitState.FAILURE, "The preview has failed."),
 }
@@ -46,7 +46,7 @@ def wanted_statuses(
     for old in (old for old in delivered if old.key not in wanted):
         is_head = old.commit == preview.head
         if is_head and preview.state is PreviewState.PLANNED:
-            ending = CommitState.SUCCESS, "This stack is no longer concerned."
+            ending = CommitState.SUCCESS, "This stack is no longer affected."
         elif old.state.is_final or (is_head and preview.state.is_open):
             continue
         elif is_head:

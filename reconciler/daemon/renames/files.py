@@ -78,7 +78,10 @@ def check_replaceable(state: bytes, existing: bytes) -> None:
     # Only a worker has the key, so an encrypted state counts as having objects.
     has_objects = read_envelope(existing, where) or decode_state(existing, where).objects
     if has_objects and (its_lineage != lineage or its_serial > serial):
-        detail = "It has objects, and is no earlier copy of the old one. Nothing was changed."
+        detail = (
+            "That state has objects, and is not an earlier copy of the old name's state. Nothing "
+            "was changed."
+        )
         raise error("The new name has a state of its own", detail)
 
 

@@ -85,7 +85,7 @@ class Membership:
         while not self._closed.wait(BEAT_SECONDS / 4):
             if self._number != NOBODY and self.number == NOBODY:
                 self._session.cut()
-                self._lose(f"It was not heard from for {SILENT_SECONDS} seconds.")
+                self._lose(f"The database has not answered for {SILENT_SECONDS} seconds.")
 
     def _lose(self, why: str) -> None:
         with self._lock:

@@ -97,7 +97,10 @@ def _require_empty_database(resolved: ResolvedSettings, new: Database, key: byte
         detail = "Nothing was changed. Give each installation a database of its own."
         raise error("The database already holds another installation", detail)
     if has_replicas:
-        raise error("Replicas are running on the database", "Stop them, and start them afterwards.")
+        raise error(
+            "Replicas are running on the database",
+            "Stop the replicas, run this command again, and then start them.",
+        )
     if resolved.data.installation() and not new.stored_key(MOVING_KEY):
         detail = "What is left in it is out of date. Copy that database with pg_dump instead."
         raise error(f"{resolved.data.path} has already been moved into another database", detail)

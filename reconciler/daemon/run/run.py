@@ -222,7 +222,9 @@ class Run:
         self._status = commands.ended(self._status, planned.left_out)
         if reasons := commands.unwanted(self._status, self._asked, planned):
             self._status = commands.ended(self._status, reasons)
-            raise RunDeferred(Phase.PENDING, "The stack is planned again without a command.", 0)
+            raise RunDeferred(
+                Phase.PENDING, "A command was dropped, so the stack is planned again without it.", 0
+            )
 
     def _claim_state(self, planned: Planned) -> None:
         status, found, identity = self._status, planned.state, self._request.poller.source.identity
@@ -383,7 +385,7 @@ class Run:
         if isinstance(stop, RunSuperseded):
             if not self._recorder.is_open:
                 return RunResult(status=self._if_superseded, again=True)
-            stop = RunDeferred(Phase.PENDING, "The plan was out of date before it began.", 0)
+            stop = RunDeferred(Phase.PENDING, "The plan was out of date before the apply began.", 0)
         outcome = self._recorder.outcome(stop)
         if (
             isinstance(stop, RunFailed)

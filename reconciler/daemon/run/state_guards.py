@@ -52,7 +52,10 @@ def check_state(status: StackStatus, found: StateSummary) -> None:
     else:
         return
     stall = Stall.STATE_DIFFERS if found.lineage else Stall.STATE_VANISHED
-    remedy = f"Restore {found.backend}, or create whatever it lacks with {accept(status.name)}."
+    remedy = (
+        f"Restore {found.backend}. To accept the state as it is, and create again whatever it "
+        f"lacks, run {accept(status.name)}."
+    )
     raise RunStalled(stall, f"{what} {remedy}{_offer(status.duplicates.renames)}")
 
 
@@ -91,6 +94,6 @@ def out_of_attempts(status: StackStatus) -> RunStalled:
     return RunStalled(
         Stall.OUT_OF_ATTEMPTS,
         f"Gave up after {counted(status.retry.attempts, 'failed attempt')}.\n"
-        f"{status.retry.failure}\n"
-        f"A new revision or `reconciler sync {status.name}` tries again.",
+        f"{status.retry.failure}\nTo try again, push a new revision or run `reconciler sync "
+        f"{status.name}`.",
     )

@@ -61,7 +61,10 @@ class Document:
             loader = _Loader(self._file.text)
             self._root = loader.get_single_node()
             if not isinstance(self._root, yaml.MappingNode):
-                raise error(f"{path} holds no settings", "It needs sources and stacks.")
+                raise error(
+                    f"{path} holds no settings",
+                    "The settings file needs the keys `sources` and `stacks`.",
+                )
             self._check(self._root, MAX_SETTINGS_VALUES)
             self.data = loader.construct_document(self._root)
         except yaml.MarkedYAMLError as problem:

@@ -62,7 +62,7 @@ def _explained(errors: list[ErrorDetails], placer: Placer) -> Iterator[Diagnosti
         elif problem["type"] != "missing":
             yield placer(place, f"Invalid setting {name}", _detail(problem))
         elif problem["loc"][:-1] not in misspelt:
-            yield placer(place, f"Missing setting {name}", "It has no default.")
+            yield placer(place, f"Missing setting {name}", "This setting is required.")
 
 
 def _detail(problem: ErrorDetails) -> str:
@@ -103,10 +103,15 @@ def _across_stacks(settings: Settings, placer: Placer) -> Iterator[Diagnostic]:
             place: Place = ("stacks", index, "discover_var_files")
             yield placer(place, "The stacks of one folder would share a state", detail)
         if stack.source not in settings.sources:
-            detail = f"It is not among the sources.{suggest(stack.source, settings.sources)}"
+            detail = (
+                f"`sources` has no entry of that name.{suggest(stack.source, settings.sources)}"
+            )
             yield placer(("stacks", index, "source"), f'Unknown source "{stack.source}"', detail)
         elif stack.after and settings.sources[stack.source].directory:
-            detail = "A directory keeps no earlier files for the stack to stay at. Use depends_on."
+            detail = (
+                "A directory has no earlier revision at which the stack could wait. Use a git "
+                "source, or use depends_on instead."
+            )
             yield placer(("stacks", index, "after"), "`after` needs a git source", detail)
     graph: dict[str, list[str]] = {name: [] for name in positions}
     for index, stack in enumerate(settings.stacks):
@@ -137,7 +142,7 @@ def _unknown_tokens(settings: Settings, placer: Placer) -> Iterator[Diagnostic]:
         for position, identity in enumerate(grant.who):
             kind, _, name = identity.partition(":")
             if kind == "token" and name not in known:
-                detail = f"It is not among the tokens.{suggest(name, known)}"
+                detail = f"`tokens` has no entry of that name.{suggest(name, known)}"
                 yield placer(("grants", index, "who", position), f'Unknown token "{name}"', detail)
 
 

@@ -141,7 +141,9 @@ class SourceSettings(SettingsSection):
     @classmethod
     def _no_credentials(cls, url: str | None) -> str | None:
         if url and url.lower().startswith("http") and "@" in urlsplit(url).netloc:
-            raise ValueError("Credentials are never given inline. Use username and token.")
+            raise ValueError(
+                "The URL must not contain credentials. Use the settings username and token."
+            )
         return url
 
     @model_validator(mode="after")
@@ -366,7 +368,7 @@ class StackSettings(SettingsSection):
         if self.discover is not None and "path" in self.model_fields_set:
             raise ValueError("Give either path or discover.")
         if self.exclude and not self.discovers:
-            raise ValueError("Only discover and discover_var_files have anything to exclude.")
+            raise ValueError("exclude can be used only with discover or discover_var_files.")
         if self.discovers and not placeholders_in(self.name):
             raise ValueError(f"The name needs a placeholder. {self._offered()}")
         if not is_name(fill_all(self.name, "x")):
@@ -444,7 +446,7 @@ class EventQueueSettings(SettingsSection):
     def _queue_url(cls, url: str) -> str:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.path.strip("/"):
-            raise ValueError("It looks like https://sqs.REGION.amazonaws.com/ACCOUNT/NAME.")
+            raise ValueError("It must have the form https://sqs.REGION.amazonaws.com/ACCOUNT/NAME.")
         return url
 
 

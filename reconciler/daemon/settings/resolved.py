@@ -247,7 +247,10 @@ class ResolvedSettings:
         except ValueError as problem:
             raise self._invalid(("database",), problem) from None
         if isinstance(given, str) and parameters.keys() & {"password", "sslpassword"}:
-            why = "A password is never given inline. Write {file: PATH} or {env: NAME}."
+            why = (
+                "A password cannot be written in the settings file. Use {file: PATH} or {env: "
+                "NAME}."
+            )
             raise self._invalid(("database",), why)
         password = self._environment.get(_PASSWORD_VARIABLE)
         return {"password": password, **parameters} if password else parameters

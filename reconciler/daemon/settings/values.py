@@ -26,7 +26,7 @@ _LONGEST_DURATION = 36_500 * _UNITS["d"]
 _SIZE_UNITS = {"M": 10**6, "G": 10**9, "T": 10**12, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 _SIZE = r"^(\d{1,9}(?:\.\d+)?) ?([MGT]i?)B?$"
 _NAME = re.compile(r"\w[\w.-]{0,99}")
-NAME_RULE = "A name has up to 100 letters, digits, dots, dashes and underscores."
+NAME_RULE = "A name may have up to 100 letters, digits, dots, dashes and underscores."
 
 
 def parse_duration(value: object) -> float:
@@ -180,7 +180,9 @@ class Secret(SettingsSection):
     @classmethod
     def _not_inline(cls, value: Any) -> Any:
         if not isinstance(value, dict):
-            raise ValueError("A secret is never given inline. Write {file: PATH} or {env: NAME}.")
+            raise ValueError(
+                "A secret cannot be written in the settings file. Use {file: PATH} or {env: NAME}."
+            )
         return value
 
     @model_validator(mode="after")

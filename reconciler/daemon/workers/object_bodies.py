@@ -23,7 +23,10 @@ _WHAT_RUNS = ("command", "inline", "script", "scripts", "source", "destination",
 """Other arguments, such as `environment` and `content`, often have credentials written out."""
 _ENCRYPTED = "The state is encrypted, so its values are not stored for the pages."
 _DATA_SOURCE = "What a data source has read is not shown, as it may hold unmarked secrets."
-_OTHER_SCHEMA = "Another version of its provider wrote it, so its secrets cannot be told apart."
+_OTHER_SCHEMA = (
+    "Another version of its provider wrote this object, so its sensitive attributes cannot be "
+    "identified."
+)
 
 
 def object_body(

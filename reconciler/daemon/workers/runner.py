@@ -141,7 +141,8 @@ class Runner:
         except MemoryError:
             self.close()
             return Failed(
-                FailureKind.ERROR, "Error: Out of memory\nGive it more memory, or split the stack."
+                FailureKind.ERROR,
+                "Error: Out of memory\nGive the daemon more memory, or split the stack.",
             )
         except Exception as fault:
             # Its text may quote any value, so only its type and its place are shown.

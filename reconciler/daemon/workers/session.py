@@ -93,4 +93,4 @@ class WorkerSession:
         return not isinstance(self._last, Progress | WorkerLost | None)
 
 
-_ABANDONED = WorkerLost("The plan was given up.", alone=False)
+_ABANDONED = WorkerLost("The plan was cancelled.", alone=False)

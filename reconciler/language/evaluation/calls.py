@@ -161,7 +161,10 @@ def _provider_function(name: str, where: Range) -> _Invoke:
 
     def invoke(values: list[Value], scope: Scope) -> Value:
         if scope.call_provider is None or not provider:
-            detail = f"{name} is not available here. It is written provider::NAME::FUNCTION."
+            detail = (
+                f"{name} is not available here. Call a provider's function as "
+                "provider::NAME::FUNCTION."
+            )
             raise Failure("Call to unknown function", detail, where)
         try:
             return scope.call_provider(provider, function, values)

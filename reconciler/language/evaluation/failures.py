@@ -60,7 +60,9 @@ class Failure(Exception):  # noqa: N818
         """Hides the detail if the value was marked, since it may quote a part of that value."""
         if not marks & MARKS:
             return self
-        return Failure(self.summary, "No more is shown, because a value is sensitive.", self.where)
+        return Failure(
+            self.summary, "The details are hidden, because a value is sensitive.", self.where
+        )
 
     def diagnostics(self) -> list[Diagnostic]:
         detail = self.detail if isinstance(self.detail, str) else self.detail()

@@ -56,7 +56,7 @@ def _alternatives(tokens: list[str]) -> list[str]:
             before, choices = groups.pop()
             if len(before) * (len(choices) + len(current)) > MAX_PATTERN_ALTERNATIVES:
                 raise FunctionError(
-                    f"braces may give {MAX_PATTERN_ALTERNATIVES} patterns at most", 1
+                    f"the braces may expand to at most {MAX_PATTERN_ALTERNATIVES} patterns", 1
                 )
             current = [head + tail for head in before for tail in choices + current]
         else:

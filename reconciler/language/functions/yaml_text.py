@@ -125,7 +125,7 @@ def _scalar(event: Any) -> Value:
         raise _invalid("NaN is not a number", event)
     value = NULL if tag == "null" else _plain(text, event)
     if tag in ("bool", "int", "float") and isinstance(value, str | Null):
-        raise _invalid(f"a value is not of its tag !!{tag}", event)
+        raise _invalid(f"a value does not match its tag !!{tag}", event)
     return value
 
 

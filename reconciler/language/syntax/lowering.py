@@ -74,7 +74,7 @@ def _block(header: list[Any], left: Token, _: Any, body: list[Any], right: Token
         if isinstance(label, nodes.Text):
             labels[position], end = label.value, label.end
         elif isinstance(label, Node):
-            detail = "A block's label is fixed text, with no interpolation or directive."
+            detail = "A block's label must be fixed text, with no interpolation or directive."
             raise SyntaxProblem("Invalid block label", detail, label.start, label.end)
         else:
             labels[position], end = label[1], label[3]

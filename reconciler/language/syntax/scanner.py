@@ -95,7 +95,7 @@ _STRAYS = {
     ";": "Arguments are separated by line breaks, and elements by commas.",
     "&": 'The operator for "and" is &&.',
     "|": 'The operator for "or" is ||.',
-    "\\": "Outside a string a backslash means nothing; inside ${...}, quotes need no escape.",
+    "\\": "A backslash is allowed only in a string. Inside ${...}, quotes need no escaping.",
     "$": "An interpolation belongs inside a string. Elsewhere, write the expression by itself.",
     "\r": "A carriage return is allowed only before a line feed. Save the file with LF or CRLF.",
     "/*": "This comment is never closed with */.",

@@ -79,7 +79,8 @@ class DirectorySource(StoredSource):
         if not (os.listdir(root) if in_place else scan.names):
             raise SourceError(
                 f"The directory {self._path} is empty",
-                "That is what a missing mount looks like, so nothing changes. Put a file in it.",
+                "A volume that is not mounted looks the same, so nothing is changed. If the "
+                "directory is meant to be empty, put any file in it.",
             )
         for path in scan.unreadable:
             if last and self.store.find(last.tree, path):

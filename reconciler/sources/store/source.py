@@ -139,7 +139,10 @@ class StoredSource(ABC):
     def discover(self, revision: Revision, pattern: str, files: bool = False) -> list[str]:
         steps = [step for step in pattern.split("/") if step not in ("", ".")]
         if pattern.startswith("/") or ".." in steps:
-            raise SourceError(f"The pattern {pattern!r} leaves the source", "Start at its root.")
+            raise SourceError(
+                f"The pattern {pattern!r} leaves the source",
+                'Write a path relative to the source\'s root, without "..".',
+            )
         root = self.store.tree(revision.tree)
         if not files:
             folders = self._matches(root, steps, "")

@@ -134,7 +134,9 @@ def _carry_out(daemon: Control, name: str, command: str, form: Mapping[str, str]
 def _accept(daemon: Control, name: str, stop: str, reason: str) -> None:
     """An acceptance covers whatever stops the stack, so that has to be what the page showed."""
     if name in daemon.rights.operable and stop != stop_of(daemon.summary(name)):
-        raise RefusedError("Look at the stack again first.")
+        raise RefusedError(
+            "The stack's status has changed since this page was loaded. Look at it again first."
+        )
     daemon.resume(name, accept=True, reason=reason)
 
 

@@ -170,14 +170,14 @@ def _sync(detail: StackDetail, given: Arguments) -> Offer:
     if stack.failed_attempts:
         consequences.append("The count of failed attempts starts again from zero.")
     if detail.mode is Mode.OBSERVE:
-        consequences.append("Nothing is applied, since the stack only observes.")
+        consequences.append("Nothing is applied, since the stack is in observe mode.")
     else:
         undone = "Drift is undone even where healing is off, unless it is snoozed."
         consequences += [undone, _POLICY_HOLDS]
     if given.get("now"):
         awaited = sorted({*stack.depends_on, *(stack.promotion.after if stack.promotion else ())})
         passed = ", ".join(awaited) or "other stacks"
-        passing = f"For the commit that is the newest by then, it does not wait for {passed}."
+        passing = f"The stack takes the newest commit without waiting for {passed}."
         if stack.promotion:
             newest = stack.promotion.revision
             passing += f" At present that is {short(newest.id)} {newest.subject}"
@@ -195,7 +195,7 @@ def _resume(detail: StackDetail, given: Arguments) -> Offer:
     own = [pause for pause in stack.pauses if pause.selection == stack.name]
     lifted = [pause for pause in own if by in ("", pause.by)]
     if not (lifted if own or by else stack.pauses):
-        return Offer("Resume", [], obstacle="That pause is no longer in force.")
+        return Offer("Resume", [], obstacle="That pause has already ended.")
     if own and (left := [pause for pause in stack.pauses if pause != lifted[0]]):
         stays = [f"The pause of {one.selection} {one.description} stays." for one in left]
         return Offer("Resume", [f"The pause {lifted[0].description} ends.", *stays])
@@ -210,7 +210,7 @@ def _resume(detail: StackDetail, given: Arguments) -> Offer:
 def _reject(detail: StackDetail, given: Arguments) -> Offer:
     consequences = [
         "The plan is not applied, unless someone approves it after all.",
-        "The stack is denied until a commit or a change outside gives it another plan.",
+        "The stack stays denied until a commit or an outside change gives it another plan.",
     ]
     is_pending = given.get("plan_id") == detail.summary.plan_id
     return Offer("Reject the plan", consequences, obstacle="" if is_pending else _PLAN_GONE)
@@ -273,7 +273,9 @@ def _pin(_: StackDetail, given: Arguments) -> Offer:
         "The stack is planned at that commit, and takes no newer one until it is unpinned.",
         "Whatever going back would destroy is held for an approval. Drift checks go on.",
     ]
-    commit = Field("revision", "Commit", given.get("revision", ""), "an earlier one of its ref")
+    commit = Field(
+        "revision", "Commit", given.get("revision", ""), "an earlier commit of the source's ref"
+    )
     return Offer("Pin", consequences, (commit,))
 
 
@@ -291,11 +293,11 @@ def wide_pause(given: Arguments) -> Offer:
 
 def lifting(view: PauseView | None) -> Offer:
     if view is None:
-        return Offer("Lift the pause", [], obstacle="That pause is no longer in force.")
+        return Offer("Lift the pause", [], obstacle="That pause has already ended.")
     consequences = [
         f"The pause of {view.pause.selection} {view.pause.description} ends.",
-        f"It covers {counted(len(view.stacks), 'stack')}. Each that has no other pause is planned "
-        "at its newest revision, with all the commits that have waited.",
+        f"It covers {counted(len(view.stacks), 'stack')}. Each stack that has no other pause is "
+        "planned at its newest revision, which includes all commits that arrived during the pause.",
         "Each stack's policy still decides whether its plan is applied or held.",
     ]
     return Offer("Lift the pause", consequences)

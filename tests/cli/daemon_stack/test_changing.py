@@ -116,7 +116,7 @@ def test_a_paused_stack_takes_no_apply_by_any_flag_but_its_state_can_be_edited(s
 @pytest.mark.parametrize(
     ("policy", "why"),
     [
-        ({"mode": "observe"}, "only observed"),
+        ({"mode": "observe"}, "in observe mode"),
         ({"mode": "approve"}, "holds this plan"),
         ({"rules": [{"actions": ["create"], "then": "deny"}]}, "does not allow this plan"),
         ({"check": {"command": ["false"]}}, "does not allow this plan"),

@@ -38,7 +38,7 @@ def test_new_outputs_run_the_direct_readers_alone(world):
 
 def test_stacks_that_go_together_are_torn_down_dependents_first(world):
     world.start(db={"depends_on": ["net"]}, net={}).commit("db/main.tf", "net/main.tf")
-    assert "goes first" in world.snapshot.blocker("net", folder_gone=True)
+    assert "destroyed first" in world.snapshot.blocker("net", folder_gone=True)
     world.finish("net", Phase.WAITING, {"folder_gone": True}, blocked=True)
     assert world.running == {"db": "revision"}
     world.finish("db", status={"folder_gone": True, "state": state(managed=0)})

@@ -37,7 +37,7 @@ def test_even_the_first_commit_waits_and_is_not_planned_meanwhile(world):
 def test_the_time_counts_from_the_end_of_the_earlier_stacks_apply(world):
     commit = settled(world).commit(*BOTH)
     world.wait(300)
-    assert "stage, which is not in sync on it" in world.status("prod").reason
+    assert "stage, which is not in sync on that commit" in world.status("prod").reason
     world.finish("stage")
     assert world.summary("prod").promotion.ready_at == world.clock.now() + timedelta(minutes=10)
     world.wait(599)

@@ -42,7 +42,7 @@ def test_every_author_of_a_push_is_named_and_so_is_whoever_made_the_drift():
     run = RunSummary(id="1", stack="a", trigger="timer", revision=None, started=None, **about)
     assert run_text("Applied.", run, commits[0], []).splitlines()[1:] == [
         "The stack's last commit is ccccccc by Al: Tidy",
-        "The run takes in 2 other commits, by Bo.",
+        "The run also includes 2 other commits, by Bo.",
         "Approved by di.",
         "t.a was changed outside by cy.",
     ]

@@ -114,7 +114,7 @@ def test_it_is_for_those_changes_that_stack_and_that_merge(team, daemon, forge):
     says(daemon, forge, closed, "Closed without a merge")
     assert "is closed" in team.approve(closed, "web", digest="0" * 64).text
     forge.requests[closed].state = "open"
-    says(daemon, forge, closed, "No stack is concerned")
+    says(daemon, forge, closed, "No stack is affected")
     forge.merge(closed)
     says(daemon, forge, closed, "### Merged")
     assert daemon.status("web") == "held"

@@ -145,4 +145,4 @@ def test_a_huge_preview_fits_and_still_leads_with_its_destroys(stacks, changes):
     heading, first = body.split("\n\n")[1:3]
     assert heading == f"### {stacks * (changes - 1)} objects would be destroyed or replaced"
     assert first.startswith("```diff\n- s0: delete é")
-    assert "left out for lack of room" in body and "reconciler approve s0 ddd" in body
+    assert "left out to fit the size limit" in body and "reconciler approve s0 ddd" in body

@@ -111,8 +111,8 @@ def test_an_installation_moves_whole_even_if_interrupted(
 @pytest.mark.parametrize(
     ("setting", "url", "said"),
     [
-        (f"postgresql://u:{PASSWORD}@127.0.0.1/d", "", "never given inline"),
-        (f"postgresql://u@127.0.0.1/d?password={PASSWORD}", "", "never given inline"),
+        (f"postgresql://u:{PASSWORD}@127.0.0.1/d", "", "cannot be written in"),
+        (f"postgresql://u@127.0.0.1/d?password={PASSWORD}", "", "cannot be written in"),
         ({"env": "DATABASE"}, f"mysql://u:{PASSWORD}@127.0.0.1/d", "Give a URL"),
         ({"env": "DATABASE"}, f"postgresql://u:x@{PASSWORD}@127.0.0.1/d", "%40"),
         ({"env": "DATABASE"}, f"postgresql://u:{PASSWORD}/x@127.0.0.1/d", "%2F"),

@@ -40,7 +40,7 @@ def read(tmp_path):
         ("    env: {KEY: {flie: x}}", 6, 'Did you mean "file"?'),
         ("    env: {KEY: {env: UNSET}}", 6, "UNSET is empty or not set"),
         ("    secret_variables: {key: {file: missing}}", 6, "cannot be read"),
-        ("    secret_variables: {key: hunter2}", 6, "never given inline"),
+        ("    secret_variables: {key: hunter2}", 6, "cannot be written in"),
         ("    tokn: hunter2", 6, "Unknown setting stacks[0].tokn"),
         ("    source: s", 6, "set twice"),
         ("    depends_on: b", 6, "must be a list"),
@@ -49,7 +49,7 @@ def read(tmp_path):
         ("  - {name: a, source: s}", 6, 'Two stacks are named "a"'),
         ("  - {name: b, source: ss}", 6, 'Unknown source "ss"'),
         ("  - {name: b}", 6, "Missing setting stacks[1].source"),
-        ("  - {name: ../b, source: s}", 6, "A name has"),
+        ("  - {name: ../b, source: s}", 6, "A name may have"),
         ("  - {source: s, name: {dir}}", 6, "Invalid setting stacks[1].name"),
         ("    variables: {x: !!binary aGk=}", 6, "tags are not supported"),
         ("\tpath: hunter2", 6, "Invalid YAML"),
@@ -72,7 +72,7 @@ def test_a_mistake_gets_its_line_and_never_its_text(read, more, line, words):
         ("{}", "either git or directory"),
         ("{directory: x, ref: main}", "A directory source has no ref"),
         ("{git: x, in_place: true}", "A git source has no in_place"),
-        ("{git: 'https://me:hunter2@example.com/x'}", "never given inline"),
+        ("{git: 'https://me:hunter2@example.com/x'}", "must not contain credentials"),
     ],
 )
 def test_a_source_is_of_one_kind(read, source, words):

@@ -28,7 +28,7 @@ def first_problem(text, name="main.tf", secret=False):
         ("a = 1\na = 2\n", 2, "Attribute redefined: a"),
         ('"a" = 1\n', 1, "not quoted"),
         ("a\n{\n}\n", 1, '"{" on this line'),
-        ('a "${b}" {}\n', 1, "label is fixed text"),
+        ('a "${b}" {}\n', 1, "must be fixed text"),
         ("a = b.0.1\n", 1, "[0][1]"),
         ("/* a\n", 1, "never closed with */"),
         ("<<<<<<< HEAD\n", 1, "merge conflict"),

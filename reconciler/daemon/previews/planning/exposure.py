@@ -49,7 +49,10 @@ def exposure_of(
     needed = [*map(Path, _SYSTEM.split()), *_python_folders()]
     for path in needed:
         if secret := overlap(path):
-            raise SandboxError(f"A preview has to read {path}, which holds {secret}. Move that.")
+            raise SandboxError(
+                f"A preview has to read {path}, which holds {secret}. Move that out of the "
+                "preview's reach."
+            )
     wanted = [Path(folder) for folder in environment.get("PATH", "").split(os.pathsep)]
     wanted += [Path(value) for value in environment.values() if os.path.isfile(value)]
     wanted += [Path(environment.get("SSL_CERT_DIR", "")), *[_SERVICE_ACCOUNT] * stack_credentials]
