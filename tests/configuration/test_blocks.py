@@ -88,7 +88,7 @@ resource "a_b" "c" {
 def test_removed_without_a_lifecycle_forgets_and_says_so(folder):
     configuration = folder.load("removed { from = a_b.c }")
     assert not configuration.root.module.removed[0].destroy
-    assert "forgotten" in configuration.warnings[0].detail
+    assert "not destroyed" in configuration.warnings[0].detail
 
 
 @pytest.mark.parametrize(

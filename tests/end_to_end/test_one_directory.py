@@ -79,7 +79,8 @@ def test_accepting_takes_a_vanished_state_as_it_is_and_only_once(daemon, lab):
     daemon.start(lab).reaches("lab", "synced")
     (lab / "terraform.tfstate").unlink()
     daemon.reaches("lab", "stalled")
-    daemon.command("resume", "lab", "--accept")
+    assert "but it is stalled" in daemon.command("resume", "lab").stdout
+    assert daemon.command("resume", "lab", "--accept").stdout == "lab: resumed.\n"
     daemon.reaches("lab", "synced")
     (lab / "terraform.tfstate").unlink()
     daemon.reaches("lab", "stalled")
@@ -134,6 +135,25 @@ def test_drift_stays_reported_when_healing_it_fails(daemon, lab):
     assert (daemon.metric("drifted_resources"), daemon.metric("drift_healed_total")) == (0, 1)
 
 
+def test_once_names_the_paused_stack_that_it_skips(daemon, lab):
+    daemon.start(lab).reaches("lab", "synced")
+    daemon.command("pause", "lab")
+    daemon.stop()
+    assert "skipped, because it is paused" in daemon.command("run", lab, "--once", code=2).stderr
+
+
+def test_status_warns_of_settings_that_are_not_in_force(daemon, lab):
+    sources, stack = {"lab": {"directory": str(lab)}}, {"name": "lab", "source": "lab"}
+    daemon.configure(sources=sources, stacks=[stack])
+    daemon.start().reaches("lab", "synced")
+    assert daemon.command("status").stderr == ""
+    daemon.configure(sources=sources, stacks=[stack | {"policy": {"mode": "aprove"}}])
+    daemon.wait(lambda: "stacks[0].policy.mode" in daemon.command("status").stderr)
+    assert "the old settings apply" in daemon.command("status", "lab").stderr
+    daemon.configure(sources=sources, stacks=[stack], concurrency=3)
+    daemon.wait(lambda: "need a restart\n\nconcurrency" in daemon.command("status").stderr)
+
+
 def test_a_second_daemon_on_the_data_directory_is_refused(daemon, lab):
     daemon.start(lab)
     said = daemon.once(lab, code=1).stderr
@@ -147,6 +167,7 @@ def test_a_second_daemon_on_the_data_directory_is_refused(daemon, lab):
     [
         ([], "Nothing to run"),
         (["missing"], "There is no directory missing"),
+        ([__file__], "For a settings file, use --config"),
         (["lab", "--config", "x.yaml"], "either SOURCE or --config"),
         (["--config", "x.yaml"], "x.yaml cannot be read"),
         (["lab", "--poll", "15"], "with its unit"),

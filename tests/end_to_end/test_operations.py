@@ -90,7 +90,7 @@ def test_the_policy_has_the_last_word(daemon, repository):
     ask(daemon, "rerun", address="terraform_data.work")
     assert "denies" in ends(daemon, "dropped")
     with_policy(mode="observe")
-    assert "observed" in ask(daemon, "rerun", 409, address="terraform_data.work")["detail"]
+    assert "observe mode" in ask(daemon, "rerun", 409, address="terraform_data.work")["detail"]
     with_policy(windows=[{"kind": "allow", "cron": "0 0 29 2 *", "duration": "1s"}])
     ask(daemon, "replace", address="terraform_data.work")
     ends(daemon, "pending", "waiting")

@@ -80,6 +80,7 @@ ROUTES = {
     "POST /stacks/{name}/{command}": OPERATOR,
     "GET /api/v1/openapi.json": CALLER,
     "GET /api/v1/stacks": CALLER,
+    "GET /api/v1/settings": CALLER,
     "GET /api/v1/sources": CALLER,
     "GET /api/v1/runs": CALLER,
     "GET /api/v1/audit": Route(Needs.CALLER, query="limit=1000"),

@@ -59,7 +59,7 @@ def resume(globs: tuple[str, ...], every: bool, by: str | None, accept: bool) ->
         raise click.UsageError("--accept is for one stack at a time.")
     remote, selections = _selected(globs, every)
     fields = ({"by": by} if by else {}) | ({"accept": True} if accept else {})
-    _send(remote, "resume", selections, fields, _resumed)
+    _send(remote, "resume", selections, fields, (lambda _: "resumed") if accept else _resumed)
 
 
 @daemon_view
@@ -165,4 +165,8 @@ def _paused(stack: StackSummary) -> str:
 
 def _resumed(stack: StackSummary) -> str:
     others = "; ".join(f"{pause.description} ({pause.selection})" for pause in stack.pauses)
-    return f"still paused {others}" if others else "resumed"
+    if others:
+        return f"still paused {others}"
+    if stack.status is Phase.STALLED:
+        return "resumed, but it is stalled. `reconciler status` says why, and what to do"
+    return "resumed"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote, urlencode
@@ -28,8 +28,15 @@ from reconciler.daemon.audit import AUDIT_FILTER_HELP, AuditEntry
 from reconciler.daemon.data_directory import TOKEN_VARIABLE
 from reconciler.daemon.history import FILTER_HELP
 from reconciler.daemon.status import Phase
-from reconciler.daemon.views import RunDetail, RunSummary, SourceView, StackDetail, StackSummary
-from reconciler.language.diagnostics import DiagnosticError, error, warning
+from reconciler.daemon.views import (
+    RunDetail,
+    RunSummary,
+    SettingsView,
+    SourceView,
+    StackDetail,
+    StackSummary,
+)
+from reconciler.language.diagnostics import Diagnostic, DiagnosticError, error, warning
 from reconciler.reports.lines import Line, counted, printable
 
 if TYPE_CHECKING:
@@ -149,13 +156,25 @@ def status(stack: str | None) -> None:
     remote = Remote()
     if stack:
         remote.show(stack_path(stack), StackDetail, remote_text.stack_lines)
-        return
-    remote.show("stacks", list[StackSummary], remote_text.stacks_table)
+    else:
+        remote.show("stacks", list[StackSummary], remote_text.stacks_table)
+        remote.terminal.diagnostics(list(_source_warnings(remote)))
+    remote.terminal.diagnostics(list(_settings_warnings(remote)))
+
+
+def _source_warnings(remote: Remote) -> Iterator[Diagnostic]:
     for source in remote.client.get("sources", list[SourceView]):
-        found = [warning("A folder gets no stack", text) for text in source.unmanaged_folders]
+        yield from (warning("A folder gets no stack", text) for text in source.unmanaged_folders)
         if source.error:
-            found.append(warning(f'The source "{source.name}" cannot be read', source.error))
-        remote.terminal.diagnostics(found)
+            yield warning(f'The source "{source.name}" cannot be read', source.error)
+
+
+def _settings_warnings(remote: Remote) -> Iterator[Diagnostic]:
+    settings = remote.client.get("settings", SettingsView)
+    if settings.error:
+        yield warning("The settings file was rejected, so the old settings apply", settings.error)
+    if settings.needs_restart:
+        yield warning("Some changed settings need a restart", ", ".join(settings.needs_restart))
 
 
 @daemon_view

@@ -181,7 +181,13 @@ def _sign_in_link(url: str, token: str) -> str:
 
 
 def _exit_code(daemon: Daemon) -> int:
-    phases = {status.phase for status in daemon.snapshot.statuses().values()}
+    import structlog
+
+    statuses = daemon.snapshot.statuses()
+    for name, status in statuses.items():
+        if status.phase is Phase.PAUSED:  # It has had no run that would explain the exit code.
+            structlog.get_logger().warning("skipped, because it is paused", stack=name)
+    phases = {status.phase for status in statuses.values()}
     is_unread = any(poller.error for poller in daemon.pollers.values())
     if phases & {Phase.FAILED, Phase.STALLED} or is_unread or daemon.unmanaged_folders:
         return FAILED

@@ -56,13 +56,25 @@ def _explained(errors: list[ErrorDetails], placer: Placer) -> Iterator[Diagnosti
         place = [step for step in problem["loc"] if step not in _UNION_STEPS]
         name = place_text(place)
         if problem["type"] == "extra_forbidden":
-            known = list(_section_at(place[:-1]).model_fields)
-            near = suggest(str(place[-1]), known).strip()
-            yield placer(place, f"Unknown setting {name}", near or f"Known: {', '.join(known)}.")
+            yield placer(place, f"Unknown setting {name}", _instead_of(place))
         elif problem["type"] != "missing":
             yield placer(place, f"Invalid setting {name}", _detail(problem))
         elif problem["loc"][:-1] not in misspelt:
             yield placer(place, f"Missing setting {name}", "This setting is required.")
+
+
+def _instead_of(place: Place) -> str:
+    key, fields = str(place[-1]), _section_at(place[:-1]).model_fields
+    if near := suggest(key, list(fields)).strip():
+        return near
+    parents = [
+        f"`{name}`"
+        for name, field in fields.items()
+        if any(key in section.model_fields for section in _sections_in(field.annotation))
+    ]
+    if parents:
+        return f"It belongs under {' or '.join(parents)}."
+    return f"The settings here are {', '.join(fields)}."
 
 
 def _detail(problem: ErrorDetails) -> str:

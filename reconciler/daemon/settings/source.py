@@ -72,6 +72,8 @@ def launch_for(
         source = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
     elif (directory / source).is_dir():
         source = _without_dots(directory / source)
+    elif (directory / source).is_file():
+        raise error(f"{source} is not a directory", f"For a settings file, use --config {source}.")
     elif not _REMOTE.match(source):
         raise error(f"There is no directory {source}", "Give a directory or a git URL.")
     folder = (

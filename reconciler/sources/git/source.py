@@ -185,6 +185,9 @@ class GitSource(StoredSource):
                     raise
         if re.fullmatch(r"[0-9a-f]{7,}", ref):
             return self._pinned(ref)
+        if ref == "HEAD":
+            summary = f"{self.identity} has no commit on its default branch"
+            raise SourceError(summary, "Make the first commit, or name another branch as `ref`.")
         raise SourceError(f"{self.identity} has no {ref!r}", "Push it, or change the `ref`.")
 
     def _local(self, name: str) -> str:

@@ -6,6 +6,7 @@ from fastapi import HTTPException
 
 from reconciler.daemon.views import (
     ObjectDetail,
+    SettingsView,
     SourceView,
     StackDetail,
     StackDrift,
@@ -61,6 +62,12 @@ def list_drift(daemon: Daemon) -> list[StackDrift]:
 def list_sources(daemon: Daemon) -> list[SourceView]:
     """Lists the sources, each with its newest revision or why it cannot be read."""
     return daemon.sources()
+
+
+@router.view("/settings")
+def check_settings(daemon: Daemon) -> SettingsView:
+    """Says whether the last edit of the settings was rejected, or needs a restart."""
+    return daemon.settings()
 
 
 @router.command("/stacks/{name}/sync")

@@ -42,6 +42,8 @@ def read(tmp_path):
         ("    secret_variables: {key: {file: missing}}", 6, "cannot be read"),
         ("    secret_variables: {key: hunter2}", 6, "cannot be written in"),
         ("    tokn: hunter2", 6, "Unknown setting stacks[0].tokn"),
+        ("    mode: observe", 6, "It belongs under `policy`."),
+        ("    zzz: 1", 6, "The settings here are name, source, "),
         ("    source: s", 6, "set twice"),
         ("    depends_on: b", 6, "must be a list"),
         ("    depends_on: [aaab]\n  - {name: aaa, source: s}", 6, 'Did you mean "aaa"?'),

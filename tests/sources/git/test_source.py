@@ -47,6 +47,11 @@ def test_branches_tags_and_commits(repo, git_source):
         git_source(ref="mian").fetch()
 
 
+def test_a_repository_without_commits_says_so(repo, git_source):
+    with pytest.raises(SourceError, match="has no commit on its default branch"):
+        git_source().fetch()
+
+
 def test_a_tag_does_not_take_over_from_a_deleted_branch(repo, git_source):
     repo.commit({"main.tf": "1"})
     repo.git("branch", "live")
