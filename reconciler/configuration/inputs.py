@@ -136,9 +136,14 @@ def outside_variables(
     return {name for name, offer in offers.items() if is_outside(offer)}
 
 
+def given_variables(module: Module, sources: VariableSources) -> set[str]:
+    """The variables that are not left to their defaults."""
+    return set(_offers(module, sources, Problems()))
+
+
 def unset_variables(module: Module, sources: VariableSources) -> list[str]:
     """The required variables that have no value."""
-    offers = _offers(module, sources, Problems())
+    offers = given_variables(module, sources)
     required = (name for name, variable in module.variables.items() if variable.default is None)
     return [name for name in required if name not in offers]
 

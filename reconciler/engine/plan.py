@@ -296,6 +296,9 @@ class Plan(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     """The changes whose cause only a plan of the revision last applied can tell for sure."""
     redirected: frozenset[ProviderConfigAddress] = frozenset()
     """Providers that miss an object, and have another configuration or account than before."""
+    provider_blocks: Mapping[str, str] = {}
+    """For each provider that has a change or misses an object, a keyed digest of its block and of
+    what that refers to in the source. Empty if the stack has no source."""
     changes: Sequence[Change]
     """One for each managed object, no-ops included, and each deferred read, in no order."""
     data: Sequence[Change] = ()

@@ -48,7 +48,7 @@ from reconciler.system.files import replace_file
 
 _HEADER = f"reconciler plan 1, written by {__version__}\n".encode()
 _VALUE_FIELDS = ("before", "after", "stored", "found")
-_PLAIN_FIELDS = ("options", "checks", "needs_apply", "baseline", "redirected")
+_PLAIN_FIELDS = ("options", "checks", "needs_apply", "baseline", "redirected", "provider_blocks")
 _CONTAINERS: Mapping[str, Any] = {kind.__name__: kind for kind in (List, Set, Map, Tuple, Object)}
 
 

@@ -132,6 +132,8 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     directory: Path
     environment: Mapping[str, str] = {}
     """The environment of the check command."""
+    env_digest: str = ""
+    """Stands for the `env` of the settings, which may say where the changes are made."""
     held: Mapping[str, str] = {}
     """What `held_destroys` gave for the stack's last plan."""
     released: frozenset[str] = frozenset()

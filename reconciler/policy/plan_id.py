@@ -1,8 +1,8 @@
 """The name by which a plan is approved.
 
-It covers what the plan would do and nothing else, so it outlasts a restart and an unrelated
-commit. Provisioners and unknown values are worked out only during the apply. For those it covers
-the expressions, all that those refer to, and the files that they name.
+It covers what the plan would do and where, and nothing else, so it outlasts a restart and an
+unrelated commit. Provisioners and unknown values are worked out only during the apply. For those
+it covers the expressions, all that those refer to, and the files that they name.
 """
 
 from __future__ import annotations
@@ -10,9 +10,8 @@ from __future__ import annotations
 import hashlib
 import hmac
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
@@ -43,7 +42,6 @@ from reconciler.policy.named_files import (
     require_available,
     scripts_run_by,
 )
-from reconciler.policy.reach import ReachReader
 from reconciler.reports.summary import visible_changes
 from reconciler.system.file_names import is_script
 
@@ -55,14 +53,9 @@ def plan_id(plan: Plan, context: PolicyContext) -> str:
     return _digest(context.key, _parts(plan, context))[:20]
 
 
-def fingerprint(plan: Plan, context: PolicyContext, variables: Mapping[str, Value]) -> str:
-    """What a preview and the merged plan have to share, for an approval to carry over.
-
-    Beyond what the id covers, it has the `provider` blocks, which say where the changes are made.
-    """
-    blocks = ReachReader(plan.configuration, variables).of_providers()
-    providers = sorted((name, reach.digest) for name, reach in blocks.items())
-    return _digest(context.stack_key, chain(_parts(plan, context), providers))
+def fingerprint(plan: Plan, context: PolicyContext) -> str:
+    """Covers the same as the id, under the only key that a preview is given."""
+    return _digest(context.stack_key, _parts(plan, context))
 
 
 def _digest(key: bytes, parts: Iterable[object]) -> str:
@@ -84,6 +77,8 @@ def _parts(plan: Plan, context: PolicyContext) -> Iterator[object]:
         if output.action is not Action.NO_OP:
             yield output.name, output.action.value, _canonical(output.after)
     yield sorted(str(c.key) for c in plan.outside_changes if c.kind is DriftKind.DELETED)
+    yield from sorted(plan.provider_blocks.items())
+    yield from filter(None, [context.env_digest])
 
 
 def _canonical(value: Value) -> object:

@@ -3,11 +3,13 @@
 import pytest
 
 from tests.rigs.command import Project
+from tests.rigs.moto import aws, moto_server  # noqa: F401
 from tests.rigs.stacks import OUT, job
 
 PEOPLE = ("ana", "bo", "cy", "di")
 KEPT = OUT + 'resource "terraform_data" "kept" {}\n'
 PROTECTED = job("db", more="lifecycle { prevent_destroy = true }")
+CLOSED = [{"kind": "deny", "cron": "* * * * *", "duration": "2m"}]
 
 
 def secret(name):
@@ -99,11 +101,45 @@ def test_an_approval_stops_counting_when_its_giver_pushes(daemon, repository):
     assert not daemon.lines("work.log")
 
 
+def test_a_waiting_approval_ends_when_the_provider_is_pointed_elsewhere(
+    daemon,
+    repository,
+    aws,  # noqa: F811
+):
+    def push(region):
+        provider = f'provider "aws" {{\nregion = "{region}"\ntoken = var.token\n}}\n'
+        vpc = 'resource "aws_vpc" "a" { cidr_block = "10.0.0.0/16" }\n'
+        return repository.commit({"main.tf": f'{provider}{vpc}variable "token" {{}}'})
+
+    def configure(token, **env):
+        (daemon.folder / token).write_text(token)
+        stack = {"name": "app", "source": "infra", "env": aws.environment | env}
+        stack["secret_variables"] = {"token": {"file": token}}
+        stack["policy"] = {"mode": "approve", "windows": CLOSED}
+        daemon.configure(sources={"infra": {"git": repository.url}}, stacks=[stack])
+
+    def approve():
+        daemon.command("approve", "app", summary(daemon)["plan_id"])
+        daemon.reaches("app", "waiting")
+
+    push("eu-west-1")
+    configure("first-token")
+    daemon.start(drift="0").reaches("app", "held")
+    approve()
+    daemon.stop()
+    configure("second-token", AWS_SECRET_ACCESS_KEY="another-secret-key")
+    daemon.start(drift="0").wait(lambda: daemon.metric("runs_total", stack="app"))
+    assert summary(daemon)["status"] == "waiting"
+    daemon.reaches("app", "held", push("us-east-2"))
+    approve()
+    configure("second-token", AWS_ACCOUNT_ID="210987654321")
+    daemon.reaches("app", "held")
+
+
 def test_an_approval_expires_while_the_plan_waits(daemon, repository):
     repository.commit({"main.tf": OUT + job("work")})
-    closed = [{"kind": "deny", "cron": "* * * * *", "duration": "2m"}]
     rule = {"expires_after": "1s"}
-    start(daemon, {"git": repository.url}, mode="approve", approvals=rule, windows=closed)
+    start(daemon, {"git": repository.url}, mode="approve", approvals=rule, windows=CLOSED)
     daemon.reaches("app", "held")
     answer(daemon, "ana").raise_for_status()
     says(daemon, "It expired at")

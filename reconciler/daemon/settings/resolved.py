@@ -31,6 +31,7 @@ from reconciler.daemon.settings.model import (
 from reconciler.daemon.settings.placeholders import fill, fill_nested, placeholders_in
 from reconciler.daemon.settings.values import Secret, SettingsSection, as_name, as_name_part
 from reconciler.daemon.workers.spec import StackSpec
+from reconciler.engine.secrets import is_credential_name
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.policy.model import ApprovalRule, CheckCommand, Policy, Rule
 from reconciler.sources.base import DirectorySettings, GitSettings, Source, SourceError
@@ -174,6 +175,8 @@ class ResolvedSettings:
 
         name = as_name(fill(entry.name, values))
         inherited, sops = self._inherited
+        plain_env = filled({k: value for k, value in entry.env.items() if isinstance(value, str)})
+        public_env = {k: value for k, value in plain_env.items() if not is_credential_name(k)}
         spec = StackSpec(
             name=name,
             path=path,
@@ -197,11 +200,10 @@ class ResolvedSettings:
             policy=_policy(entry.policy, entry.retry, self.settings),
             watch=tuple(fill(glob, values) for glob in entry.watch),
             git=self._git_settings(entry.source),
+            env_digest=_digest(public_env) if public_env else "",
             declared_new=self._declared_new,
         )
-        plain_env = filled({k: value for k, value in entry.env.items() if isinstance(value, str)})
         inputs = (path, spec.workspace, spec.variables, spec.var_files, plain_env)
-        digest = hashlib.sha256(msgspec.json.encode(inputs, order="sorted")).hexdigest()
         is_whole_source = (
             path == "."
             and not entry.discovers
@@ -212,7 +214,7 @@ class ResolvedSettings:
         return StackDefinition(
             entry,
             spec,
-            digest[:16],
+            _digest(inputs),
             is_whole_source,
             _other_stacks(entry.depends_on, name, values),
             filled(entry.labels),
@@ -330,6 +332,10 @@ class ResolvedSettings:
         return DiagnosticError(
             self._placer(place, f"Invalid setting {place_text(place)}", str(why))
         )
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:16]
 
 
 def _placeholder_values(entry: StackSettings, path: str, var_file: str) -> dict[str, str]:

@@ -6,16 +6,13 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from reconciler.configuration.inputs import remaining_values
 from reconciler.daemon.stack_status import HoldStatus
 from reconciler.daemon.workers.messages import Job
 from reconciler.daemon.workers.stack_paths import is_var_file_gone, with_state_files
 from reconciler.engine.causes.attribution import change_id
 from reconciler.engine.plan import Plan
-from reconciler.engine.stack import Stack
 from reconciler.policy import releases
 from reconciler.policy.model import PolicyContext
-from reconciler.policy.plan_id import fingerprint
 from reconciler.sources.checkout.checkout import Checkout
 
 
@@ -63,11 +60,6 @@ def changes_to_compare(plan: Plan, job: Job) -> tuple[str, ...]:
     return ()
 
 
-def fingerprint_of(plan: Plan, stack: Stack, context: PolicyContext) -> str:
-    root = plan.configuration.root.module
-    return fingerprint(plan, context, remaining_values(root, root.variables, stack.written_sources))
-
-
 def policy_context(job: Job, tree: Checkout, holds: HoldStatus) -> PolicyContext:
     return PolicyContext(
         stack=job.spec.name,
@@ -76,6 +68,7 @@ def policy_context(job: Job, tree: Checkout, holds: HoldStatus) -> PolicyContext
         now=datetime.now(UTC),
         directory=tree.directory,
         environment=job.spec.environment,
+        env_digest=job.spec.env_digest,
         held=holds.held,
         released=frozenset(holds.released),
         has_commits=job.revision.is_commit and not (job.is_pinned or job.commands),

@@ -18,12 +18,7 @@ from reconciler.daemon.change_events.ids import IdPacker, ObjectIds, events_by_o
 from reconciler.daemon.stack_status import Usage
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import InventoryBuilder
-from reconciler.daemon.workers.judging import (
-    bind_trailers,
-    changes_to_compare,
-    fingerprint_of,
-    policy_context,
-)
+from reconciler.daemon.workers.judging import bind_trailers, changes_to_compare, policy_context
 from reconciler.daemon.workers.messages import (
     Applied,
     Failed,
@@ -51,6 +46,7 @@ from reconciler.language.diagnostics import DiagnosticError
 from reconciler.policy.guards import loses_objects
 from reconciler.policy.judge import held_destroys, judge
 from reconciler.policy.model import Decision, Verdict
+from reconciler.policy.plan_id import fingerprint
 from reconciler.providers.host import ProviderHost
 from reconciler.providers.traffic import Traffic
 from reconciler.reports.summary import has_changes, summarize, visible_changes
@@ -273,9 +269,8 @@ class Runner:
         self._shown, view = verdict, None
         if not is_shown:
             is_held = verdict.decision is Decision.HOLD
-            assert self._engine
-            fingerprint = fingerprint_of(plan, self._engine.stack, context) if is_held else ""
-            view = describing.plan_view(plan, changes, steps, summary, verdict, fingerprint)
+            compared = fingerprint(plan, context) if is_held else ""
+            view = describing.plan_view(plan, changes, steps, summary, verdict, compared)
         return structs.replace(
             found,
             holds=structs.replace(holds, held=held_destroys(plan, job.spec.policy, context)),

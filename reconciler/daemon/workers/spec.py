@@ -38,6 +38,8 @@ class StackSpec(Struct, frozen=True, kw_only=True):
     """Globs of further inputs, from the source's root, or from the stack's folder after a dot."""
     git: GitSettings | None = None
     """Those of its source, for modules on the same host."""
+    env_digest: str = ""
+    """A digest of the settings' `env` without secrets and credentials, if that leaves any."""
     declared_new: bool = False
     """`run --new` has said that the stack has no state anywhere else."""
 

@@ -21,7 +21,15 @@ from reconciler.engine.causes.baseline import Declarations, Inputs, digest
 from reconciler.engine.causes.tracing import Difference, Trace, is_uncertain, needs_repair
 from reconciler.engine.comparing import at_path, differs
 from reconciler.engine.graph.nodes import ProviderNode
-from reconciler.engine.plan import DISPOSABLE_TYPES, Action, Cause, Change, Plan, PlanMode
+from reconciler.engine.plan import (
+    DISPOSABLE_TYPES,
+    Action,
+    Cause,
+    Change,
+    DriftKind,
+    Plan,
+    PlanMode,
+)
 from reconciler.engine.planning.data_sources import stored_value
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.planning.planner import Planner
@@ -68,6 +76,8 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
     seen = plan.seen
     if is_outdated and options.is_check and _is_complete(stored, new):
         is_outdated, seen = False, (*seen, *draft.last_check.of_baseline(stored, new))
+    gone = [found for found in plan.outside_changes if found.kind is DriftKind.DELETED]
+    concerned = {change.provider for change in pending} | {found.provider for found in gone}
     return structs.replace(
         plan,
         changes=changes,
@@ -75,6 +85,7 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         baseline=new,
         uncertain=uncertain,
         redirected=elsewhere,
+        provider_blocks=inputs.of_providers(concerned),
         needs_apply=plan.needs_apply or is_outdated,
         seen=seen,
     )

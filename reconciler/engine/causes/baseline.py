@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
+from reconciler.configuration.inputs import given_variables
 from reconciler.configuration.model import ModuleTree
 from reconciler.engine.causes.accounts import configuration_of
 from reconciler.engine.comparing import json_text
@@ -20,13 +22,14 @@ from reconciler.engine.graph.nodes import (
     CallNode,
     Node,
     OutputNode,
+    ProviderNode,
     ResourceNode,
     VariableNode,
     expressions_of,
 )
 from reconciler.engine.planning.draft import Draft
 from reconciler.engine.walk.walk import Walk
-from reconciler.language.addresses import ModulePath
+from reconciler.language.addresses import ModulePath, ProviderConfigAddress
 from reconciler.language.values import has_unknown
 from reconciler.state.model import Baseline
 
@@ -98,7 +101,9 @@ class Inputs:
         self.outside_names: dict[str, list[str]] = {}
         """By node: the names in `baseline.outside` that it reads itself."""
         self._context = context = draft.walk.context
+        self._declarations, self._overridden = declarations, draft.options.variables
         self._source = dict(declarations.digests)
+        self._named_files: dict[str, str] = {}
         self._outside: dict[str, str] = {}
         for node_id, (name, found) in declarations.packages.items():
             self._add_outside(node_id, name, found)
@@ -107,7 +112,7 @@ class Inputs:
             self._add_files(node_id, paths)
         for node_id, named in draft.walk.source_paths.read_by_nodes().items():
             if found := context.source_files.digest(named):
-                self._source[files_key(node_id)] = digest(found)
+                self._source[files_key(node_id)] = self._named_files[node_id] = digest(found)
         lock_file = self._content(context.stack.directory / _LOCK_FILE)
         for node_id in {str(address._replace(key=None)) for address in draft.walk.configured}:
             self._source[files_key(node_id)] = digest(
@@ -120,6 +125,35 @@ class Inputs:
             providers=provider_digests(draft.walk),
             time=context.environment.plan_time if reads_time else None,
         )
+
+    def of_providers(self, addresses: Iterable[ProviderConfigAddress]) -> dict[str, str]:
+        """For each provider's block, a digest of it and of what it refers to, as that is written.
+
+        Secrets, the environment and what providers return are left out. A token among them may
+        be new at each run, and a preview has others than the stack.
+        """
+        found, graph = {}, self._context.graph
+        for name in {str(address._replace(key=None)) for address in addresses}:
+            if isinstance(node := graph.nodes.get(name), ProviderNode) and not node.is_empty:
+                parts = sorted((each.id, self._as_written(each)) for each in _needed_by(node))
+                found[name] = digest(parts, key=self._context.stack.digest_key)
+        return found
+
+    def _as_written(self, node: Node) -> str:
+        if isinstance(node, VariableNode) and not node.tree.path:
+            name = node.variable.name
+            shown = name in self._written_variables and json_text(self._context.variables[name])
+            return digest(self._declarations.digests[node.id], shown)
+        package = self._declarations.packages.get(node.id)
+        return digest(self._source.get(node.id), self._named_files.get(node.id), package)
+
+    @cached_property
+    def _written_variables(self) -> set[str]:
+        """Those that a file of the source, a plain setting or a flag gives their value."""
+        stack, module = self._context.stack, self._context.graph.configuration.root.module
+        plain = given_variables(module, stack.variable_sources) - stack.outside_variables(module)
+        kept = {name for name, variable in module.variables.items() if not variable.ephemeral}
+        return plain | kept.intersection(self._overridden)
 
     def _add_outside(self, node_id: str, name: str, found: str) -> None:
         self._outside[name] = found
@@ -154,6 +188,16 @@ class Inputs:
 
     def _content(self, path: Path) -> str:
         return self._context.cache.file_digests.of(path)
+
+
+def _needed_by(node: Node) -> set[Node]:
+    """The node, and all that it needs, however indirectly."""
+    found, due = set[Node](), [node]
+    while due:
+        if (each := due.pop()) not in found:
+            found.add(each)
+            due += each.needs
+    return found
 
 
 def provider_digests(walk: Walk) -> dict[str, str]:

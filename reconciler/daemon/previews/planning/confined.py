@@ -37,7 +37,7 @@ from reconciler.daemon.previews.planning.tree import PreviewTree
 from reconciler.daemon.views import PlanView
 from reconciler.daemon.workers import describing
 from reconciler.daemon.workers.inventory import summarize_state
-from reconciler.daemon.workers.judging import bind_trailers, fingerprint_of, policy_context
+from reconciler.daemon.workers.judging import bind_trailers, policy_context
 from reconciler.daemon.workers.runner import now, plan_options
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.daemon.workers.stack_paths import engine_stack
@@ -53,6 +53,7 @@ from reconciler.language.plain import dumps, to_plain
 from reconciler.language.values import Value, unmark_deep
 from reconciler.policy import wording
 from reconciler.policy.judge import judge
+from reconciler.policy.plan_id import fingerprint
 from reconciler.providers.host import ProviderHost
 from reconciler.providers.request import ProviderRequest
 from reconciler.reports.summary import has_changes, summarize, visible_changes
@@ -126,8 +127,7 @@ def _plan(engine: PreviewEngine) -> Findings:
     ]
     verdict, changes = structs.replace(verdict, findings=tuple(findings)), visible_changes(plan)
     steps, summary = describing.steps_of(changes, plan.secrets), str(summarize(changes))
-    fingerprint = fingerprint_of(plan, engine.stack, context)
-    view = describing.plan_view(plan, changes, steps, summary, verdict, fingerprint)
+    view = describing.plan_view(plan, changes, steps, summary, verdict, fingerprint(plan, context))
     return Findings(json.decode(view, type=PlanView), (*notes, *describing.dropped_notes(plan)))
 
 

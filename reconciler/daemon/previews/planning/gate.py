@@ -13,9 +13,9 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 
 from reconciler.configuration.model import Configuration, Resource
+from reconciler.daemon.previews.planning.reach import Reach, ReachReader
 from reconciler.language.addresses import Mode, ProviderAddress, module_prefix
 from reconciler.language.values import Value
-from reconciler.policy.reach import Reach, ReachReader
 from reconciler.providers.install.lock_file import NAME as LOCK_FILE
 from reconciler.system.file_names import is_configuration
 

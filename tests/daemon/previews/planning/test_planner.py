@@ -102,19 +102,21 @@ def test_trailers_and_moved_blocks_count_in_the_verdict(previews):
     assert ["`app:x.y`" in note for note in released.notes] == [True]
 
 
-def test_the_digest_is_that_of_the_real_plan_only_for_the_same_changes(previews):
-    def stack(value, script, region="eu-west-1"):
+def test_the_digest_is_that_of_the_real_plan_only_for_the_same_changes(previews, aws):
+    def stack(value, script, token="first"):
         provisioner = 'provisioner "local-exec" { command = "sh up.sh" }'
         block = f'resource "terraform_data" "b" {{\n{provisioner}\n}}\n'
-        block += 'provider "aws" { region = var.region }\n'
+        block += 'provider "aws" { token = var.token }\n'
+        block += 'resource "aws_vpc" "a" { cidr_block = "10.0.0.0/16" }\n'
         files = {"app/main.tf": data("a", f"sensitive({value})") + block, "app/up.sh": script}
-        return files | {"app/region.tf": f'variable "region" {{ default = "{region}" }}'}
+        return files | {"app/token.tf": f'variable "token" {{ default = "{token}" }}'}
 
     rules = [{"resources": ["terraform_data.b"], "then": "hold"}]
     entry = {"name": "app", "path": "app", "policy": {"rules": rules}}
-    entry["preview_env"] = {"TF_VAR_region": "us-west-2"}
+    entry["env"] = aws.environment
+    entry["preview_env"] = aws.environment | {"TF_VAR_token": "read-only"}
     base = stack(10, "true")
-    base["app/main.tf"] = data("a") + 'provider "aws" { region = var.region }'
+    base["app/main.tf"] = data("a") + 'provider "aws" { token = var.token }'
     previews.start(base, [entry])
     preview, git = previews.plan(stack(20, "true")), previews.repository.git
     assert (preview.plan.id, preview.plan.verdict.plan_id) == ("", "")
@@ -123,7 +125,7 @@ def test_the_digest_is_that_of_the_real_plan_only_for_the_same_changes(previews)
     git("merge", "--quiet", "--squash", previews.last_branch)
     previews.repository.commit()
     assert previews.pending_digest("app") == preview.digest
-    for unseen in (stack(30, "true"), stack(20, "false"), stack(20, "true", "us-east-2")):
+    for unseen in (stack(30, "true"), stack(20, "false"), stack(20, "true", "second")):
         previews.repository.commit(unseen)
         assert previews.pending_digest("app") != preview.digest
 
@@ -284,7 +286,7 @@ def test_drift_is_not_blamed_on_the_change(previews, aws):
 
 
 def test_the_digest_holds_for_a_deleted_stack_and_a_provider_in_a_remote_module(previews, server):
-    provider = 'variable "region" {}\nprovider "aws" { region = var.region }\n'
+    provider = 'variable "region" {}\nprovider "aws" { token = var.token }\n'
     server.pages["/m.zip"] = packed({"main.tf": provider})
     calling = f'module "m" {{\nsource = "{server.url}/m.zip"\nregion = "eu-west-1"\n}}\n'
     old = {"old/main.tf": provider + TEARDOWN, "old/a.auto.tfvars": 'region = "eu-west-1"'}
