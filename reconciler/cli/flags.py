@@ -224,7 +224,7 @@ lock_options = together(
 )
 parallelism_option = kept(
     "--parallelism",
-    "How many operations run at once. [default: 10]",
+    "How many operations run at once. [default: 10, and up to 32 while providers keep up]",
     type=click.IntRange(min=1),
     metavar="N",
 )

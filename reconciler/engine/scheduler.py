@@ -22,8 +22,10 @@ from collections.abc import (
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
+from time import monotonic
 from typing import Any, TypeAlias, TypeVar
 
+from reconciler.engine.parallelism import Parallelism
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 
 T = TypeVar("T")
@@ -46,7 +48,8 @@ def _suspend(park: Callable[[Resume], None]) -> Generator[Any, Any, Any]:
 
 
 class Scheduler:
-    def __init__(self, parallelism: int, stopping: Event) -> None:
+    def __init__(self, parallelism: int | None, stopping: Event) -> None:
+        self.parallelism = Parallelism(parallelism)
         self.diagnostics: list[Diagnostic] = []
         self.interrupted = False
         """A stop request kept something from starting."""
@@ -55,13 +58,13 @@ class Scheduler:
         self.while_waiting: Callable[[], None] = lambda: None
         """Called now and then while every task waits."""
         self._stopping = stopping
-        self._parallelism = self._free_slots = parallelism
         self._ready: deque[_Outcome] = deque()
         self._wanting_slot: deque[Resume] = deque()
         self._batches: dict[Callable[[], None], list[Resume]] = {}
+        self._wanting_thread: deque[_Job] = deque()
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._outcomes: SimpleQueue[_Outcome] = SimpleQueue()
-        self._threads = self._running = 0
+        self._threads = self._running = self._slots_taken = 0
         self._fault: BaseException | None = None
 
     def walk(
@@ -131,21 +134,32 @@ class Scheduler:
         result: T = await _suspend(lambda resume: self._submit((resume, function, arguments)))
         return result
 
+    async def call_remote(self, kind: Hashable, function: Callable[..., T], *arguments: Any) -> T:
+        """Makes a call to a service, whose time shows whether the service could take more."""
+
+        def timed() -> tuple[T, float]:
+            started = monotonic()
+            return function(*arguments), monotonic() - started
+
+        result, seconds = await self.call(True, timed)
+        self.parallelism.observe(kind, seconds, bool(self._wanting_thread or self._wanting_slot))
+        return result
+
     async def together(self, function: Callable[[], None]) -> None:
         """Calls the function once for all who wait, when nothing else can run: a group commit."""
         await _suspend(self._batches.setdefault(function, []).append)
 
     async def take_slot(self) -> None:
-        if self._free_slots:
-            self._free_slots -= 1
+        if self._slots_taken < self.parallelism.limit and not self._wanting_slot:
+            self._slots_taken += 1
         else:
             await _suspend(self._wanting_slot.append)
 
     def give_slot(self) -> None:
-        if self._wanting_slot:
+        self._slots_taken -= 1
+        while self._wanting_slot and self._slots_taken < self.parallelism.limit:
+            self._slots_taken += 1
             self._ready.append((self._wanting_slot.popleft(), None, None))
-        else:
-            self._free_slots += 1
 
     def check_may_start(self) -> None:
         if self._stopping.is_set():
@@ -166,6 +180,7 @@ class Scheduler:
         except StopIteration:
             finish(task, True)
         except Exception as raised:
+            self.parallelism.reset()  # The cause may be a service that refuses so many calls.
             if isinstance(raised, DiagnosticError):
                 self.diagnostics += raised.diagnostics
             elif isinstance(raised, RecursionError):
@@ -188,6 +203,7 @@ class Scheduler:
                     self.while_waiting()
             else:
                 self._running -= 1
+                self._start_jobs()
                 idle = False
         if not self._ready and self._batches:
             function, waiters = self._batches.popitem()
@@ -200,11 +216,16 @@ class Scheduler:
         return progressed
 
     def _submit(self, job: _Job) -> None:
-        self._running += 1
-        self._jobs.put(job)
-        if self._threads < min(self._running, self._parallelism):
-            self._threads += 1
-            Thread(target=self._serve, name="operation", daemon=True).start()
+        self._wanting_thread.append(job)
+        self._start_jobs()
+
+    def _start_jobs(self) -> None:
+        while self._wanting_thread and self._running < self.parallelism.limit:
+            self._running += 1
+            self._jobs.put(self._wanting_thread.popleft())
+            if self._threads < self._running:
+                self._threads += 1
+                Thread(target=self._serve, name="operation", daemon=True).start()
 
     def _serve(self) -> None:
         while (job := self._jobs.get()) is not None:

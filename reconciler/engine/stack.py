@@ -15,7 +15,6 @@ from reconciler.state.overrides import NO_OVERRIDES, StorageOverrides
 from reconciler.system.git_access import GitCredentials
 from reconciler.system.private_files import LAST_CONFIGURATION, WORKSPACES_FOLDER
 
-DEFAULT_PARALLELISM = 10
 DEFAULT_PROVISIONER_TIME_LIMIT = 3600.0
 
 
@@ -68,7 +67,8 @@ class Stack(Struct, frozen=True, kw_only=True):
     """Texts to hide although no sensitive value holds them."""
     overrides: StorageOverrides = NO_OVERRIDES
     lock_timeout: float = 0.0
-    parallelism: int = DEFAULT_PARALLELISM
+    parallelism: int | None = None
+    """By default, it follows how quickly the providers answer."""
     provisioner_time_limit: float = DEFAULT_PROVISIONER_TIME_LIMIT
     always_run_destroy_provisioners: bool = False
     provider_choices: Mapping[str, str] = {}

@@ -32,7 +32,7 @@ from reconciler.daemon.settings.values import (
 )
 from reconciler.daemon.status import Role
 from reconciler.engine.plan import Cause
-from reconciler.engine.stack import DEFAULT_PARALLELISM, DEFAULT_PROVISIONER_TIME_LIMIT
+from reconciler.engine.stack import DEFAULT_PROVISIONER_TIME_LIMIT
 from reconciler.policy.model import Effect, Mode, RuleAction, Window
 from reconciler.policy.windows import validate_window
 from reconciler.system.globs import wildcard_count
@@ -318,8 +318,9 @@ class StackSettings(SettingsSection):
     """The environment of a pull request's preview. Placeholders are filled in."""
     providers: dict[str, Literal["builtin", "plugin"]] = Field(default_factory=dict)
     """Forces the built-in provider or the plugin, by the provider's type or address."""
-    parallelism: Count = DEFAULT_PARALLELISM
-    """How many operations run at once."""
+    parallelism: Count | None = None
+    """How many operations run at once. By default that is 10, and
+    [up to 32](providers.md#parallelism) while the providers answer as quickly."""
     plan_timeout: PositiveDuration = _written("30m")
     """A plan that takes longer is ended, and the run fails."""
     provisioner_timeout: PositiveDuration = _written(duration_text(DEFAULT_PROVISIONER_TIME_LIMIT))

@@ -30,7 +30,7 @@ class StackSpec(Struct, frozen=True, kw_only=True):
     secrets: tuple[str, ...]
     """Texts from the settings that must not be shown."""
     provider_choices: dict[str, str]
-    parallelism: int
+    parallelism: int | None
     provisioner_time_limit: float
     always_run_destroy_provisioners: bool
     policy: Policy

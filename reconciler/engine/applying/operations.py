@@ -126,7 +126,8 @@ class WorkingState:
         self._transaction.intend(Intent(key, operation, address, request.token))
         try:
             await self.durable()
-            result = await self._walk.call(provider, provider.apply, request)
+            kind = key.address.type, operation
+            result = await self._walk.call_remote(provider, kind, provider.apply, request)
         except OutcomeUnknownError:
             raise
         except (DiagnosticError, ReportedError):

@@ -88,7 +88,7 @@ async def read(
     warnings: list[Diagnostic] = []
     walk.scheduler.check_may_start()
     try:
-        result = await walk.call(provider, validate_and_read)
+        result = await walk.call_remote(provider, (type_name, "data"), validate_and_read)
     except DiagnosticError as failure:
         if not node.resource.check:
             raise

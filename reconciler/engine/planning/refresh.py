@@ -343,7 +343,9 @@ class PriorState:
         walk.scheduler.check_may_start()
         requests = [self._request(key, self._as_stored(key), provider) for key in keys]
         with locating_errors(keys[0], self._decoder(keys[0])):
-            results = await walk.call(provider, provider.read, keys[0].address.type, requests)
+            type_name = keys[0].address.type
+            kind = type_name, "read"
+            results = await walk.call_remote(provider, kind, provider.read, type_name, requests)
         problems: list[Diagnostic] = []
         readings = self.refresh.observed.readings
         for key, request, result in zip(keys, requests, results, strict=True):

@@ -99,6 +99,14 @@ class Walk:
         """Runs a function that uses the provider, on another thread if the provider blocks."""
         return self.scheduler.call(provider.blocking, function, *given)
 
+    def call_remote(
+        self, provider: Provider, kind: tuple[str, str], function: Callable[..., T], *given: object
+    ) -> Awaitable[T]:
+        """Is `call` for a request to the provider's service. `kind` is a type and an operation."""
+        if provider.blocking:
+            return self.scheduler.call_remote(kind, function, *given)
+        return self.scheduler.call(False, function, *given)
+
     def report(self, found: Sequence[Diagnostic], key: ObjectKey, source: Source) -> None:
         """Raises a provider's errors, or else keeps its warnings."""
         self.diagnostics.extend(located(checked(found), key, source))
