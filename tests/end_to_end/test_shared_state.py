@@ -4,6 +4,8 @@ import fcntl
 import json
 import time
 
+import pytest
+
 from tests.rigs.git import write_files
 from tests.rigs.stacks import job
 
@@ -52,6 +54,26 @@ def test_a_renamed_folder_takes_over_its_state_only_when_told_to(daemon, reposit
     daemon.command("resume", "new", "--accept")
     daemon.reaches("new", "synced")
     daemon.wait(lambda: daemon.status("old") is None)
+    assert daemon.lines("server.log") == ["created"]
+
+
+@pytest.mark.parametrize("drift", ["0", "100ms"])
+def test_a_stack_whose_state_is_taken_over_stalls_and_stays_so(daemon, repository, drift):
+    main = backend(daemon.out / "one.tfstate") + job("server")
+    repository.commit({"apps/old/main.tf": main})
+    stack = {"name": "{dir}", "source": "s", "discover": "apps/*"}
+    daemon.configure(sources={"s": {"git": repository.url}}, stacks=[stack])
+    daemon.start(drift=drift).reaches("old", "synced")
+    daemon.reaches("new", "stalled", repository.commit({"apps/new/main.tf": main}))
+    daemon.command("resume", "new", "--accept")
+    daemon.reaches("new", "synced")
+    daemon.reaches("old", "stalled")
+    daemon.stop()
+    daemon.start(drift=drift).wait(lambda: daemon.metric("runs_total", stack="old"))
+    assert "The stack new has the same state" in daemon.api("stacks/old")["summary"]["reason"]
+    daemon.command("resume", "old", "--accept")
+    daemon.reaches("old", "synced")
+    daemon.reaches("new", "stalled")
     assert daemon.lines("server.log") == ["created"]
 
 

@@ -45,7 +45,7 @@ class Commanded(Struct, frozen=True):
 
 
 class StateChanged(Struct, frozen=True):
-    """A command in another process has written the stack's state."""
+    """A command in another process has written the stack's state, or another stack has taken it."""
 
     name: str
 

@@ -142,8 +142,14 @@ class StackTable:
         with self._database.reading() as connection:
             return min(set(self._holders(connection, subjects).values()) - {name}, default=None)
 
-    def _holders(self, connection: sql.Connection, subjects: Collection[str]) -> dict[str, str]:
-        rows = connection.execute(claims.select().where(claims.c.subject.in_(subjects)))
+    def claim_holders(self) -> dict[str, str]:
+        with self._database.reading() as connection:
+            return self._holders(connection, None)
+
+    def _holders(
+        self, connection: sql.Connection, subjects: Collection[str] | None
+    ) -> dict[str, str]:
+        rows = connection.execute(claims.select().where(among(claims.c.subject, subjects)))
         return {row.subject: row.stack for row in rows}
 
     def part(self, name: str, part: StackPart) -> bytes | None:

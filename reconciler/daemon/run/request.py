@@ -71,6 +71,9 @@ class ControllerView(Protocol):
         If there are any that do not carry over, it says why.
         """
 
+    def report_takeover(self) -> None:
+        """Has any stack run whose state this one may just have taken over."""
+
     def publish(self, status: StackStatus) -> None:
         """Shows how the stack stands in the middle of its run."""
 

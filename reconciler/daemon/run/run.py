@@ -230,13 +230,18 @@ class Run:
         status, found, identity = self._status, planned.state, self._request.poller.source.identity
         if not self._accepting:
             state_guards.check_state(status, found)
-        claims = state_guards.claims_of(found)
-        if planned.verdict or self._accepting or claims != state_guards.claims_of(status.state):
+        claims, stacks = state_guards.claims_of(found), self._services.stacks
+        is_own = claims == state_guards.claims_of(status.state) and not status.stall
+        # A check needs no database, since a stack that loses its state is given a run of its own.
+        if is_own and not (planned.verdict or self._request.trigger.is_check):
+            is_own = not stacks.rival(self._name, claims)
+        if planned.verdict or self._accepting or not is_own:
             self._services.writes.flush()
-            rival = self._services.stacks.claim(self._name, claims, by_force=self._accepting)
-            if rival:
+            if rival := stacks.claim(self._name, claims, by_force=self._accepting):
                 self._replaced = planned.folder_gone
                 raise state_guards.claimed_by(rival, status, found)
+            if self._accepting:
+                self._controller.report_takeover()
         self._status = transitions.claimed(status, found, identity)
 
     def _record_plan(self, planned: Planned) -> None:

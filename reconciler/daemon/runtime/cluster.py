@@ -65,6 +65,7 @@ class ClusterEvents:
 
     def review(self) -> None:
         self._stored.read_missed_commands()
+        self._stored.read_lost_claims()
         snapshot = self._loop.snapshot
         if any(view.status.drift.reads for view in snapshot.owned.values()):
             return self._stored.read_peers()  # Any of them may share a provider's budget with ours.

@@ -12,6 +12,7 @@ from reconciler.daemon.controller.effects import StartRun
 from reconciler.daemon.controller.events import RunEnded, RunProgressed, RunWaiting, Timer
 from reconciler.daemon.controller.places import most_runs
 from reconciler.daemon.controller.snapshot import Snapshot
+from reconciler.daemon.peers import Topic
 from reconciler.daemon.previews.service import Previews
 from reconciler.daemon.run.faults import record_fault
 from reconciler.daemon.run.request import RunRequest, Services
@@ -80,6 +81,10 @@ class RunLauncher:
         if not self._previews.follows(status.source):
             return ""
         return self._previews.approvals.consult(status, view, request.source)
+
+    def report_takeover(self) -> None:
+        self._services.writes.add(self._stored.read_lost_claims)
+        self._services.peers.tell(Topic.ANYTHING)
 
     def publish(self, status: StackStatus) -> None:
         self._loop.post(RunProgressed(status))

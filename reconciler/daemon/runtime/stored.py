@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection
 from reconciler.daemon.controller import events
 from reconciler.daemon.controller.snapshot import Snapshot, StackView
 from reconciler.daemon.run.request import Services
+from reconciler.daemon.run.state_guards import claims_of
 from reconciler.daemon.runtime.loop import EventLoop
 from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.stacks.impact import RevisionImpact
@@ -64,6 +65,14 @@ class StoredStacks:
                 view = self._loop.snapshot.owned.get(name)
                 if view and requests.adds_to(view.requests):
                     self._loop.call(events.Commanded(name, requests))
+
+    def read_lost_claims(self) -> None:
+        """Runs each stack whose state another one has claimed, unless it has stopped already."""
+        holders = self._table.claim_holders()
+        for name, status in self._loop.snapshot.statuses().items():
+            is_lost = any(holders.get(claim, name) != name for claim in claims_of(status.state))
+            if is_lost and status.phase not in (Phase.FAILED, Phase.STALLED):
+                self._loop.post(events.StateChanged(name))
 
     def read_peers(self, names: Collection[str] | None = None) -> None:
         """Reads those of these stacks, or of all, that other replicas own."""

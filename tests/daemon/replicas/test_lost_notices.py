@@ -20,3 +20,15 @@ def test_a_stored_pause_stops_the_next_apply(cluster, repository):
     repository.commit({"more.tf": job("second")})
     owner.reaches("edge", "paused")
     assert cluster.lines("second.log") == []
+
+
+def test_a_stack_stalls_once_its_state_is_claimed_elsewhere(cluster, repository):
+    revision = repository.commit({"edge/main.tf": job("edge"), "core/main.tf": job("core")})
+    stacks = [{"name": "{dir}", "source": "infra", "discover": "*"}]
+    cluster.configure(sources={"infra": {"git": repository.url}}, stacks=stacks)
+    [owner] = cluster.start("a")
+    cluster.settles([owner], 2, revision)
+    with closing(Database.shared(parse_url(cluster.database))) as database:
+        table = StackTable(database)
+        table.claim("core", list(table.claim_holders()), by_force=True)
+    owner.reaches("edge", "stalled")
