@@ -18,16 +18,23 @@ ROOT = Path(__file__).parents[2]
 MUTANTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 
 
+def mutated(edits):
+    """Gives the new text of each file that the edits change."""
+    texts = {name: (ROOT / "reconciler" / name).read_text() for name, _, _ in edits}
+    for name, old, new in edits:
+        if old not in texts[name]:
+            sys.exit(f"{name} no longer has {old!r}. Bring mutants.toml up to date.")
+        texts[name] = texts[name].replace(old, new, 1)
+    return texts
+
+
 def search(edits, limit):
     """Gives the number of histories and the check that failed."""
     with tempfile.TemporaryDirectory(prefix="mutant-") as folder:
         for part in ("reconciler", "tests/simulation"):
             shutil.copytree(ROOT / part, Path(folder, part))
-        for name, old, new in edits:
-            path = Path(folder, "reconciler", name)
-            if old not in (text := path.read_text()):
-                sys.exit(f"{name} no longer has {old!r}. Bring mutants.toml up to date.")
-            path.write_text(text.replace(old, new, 1))
+        for name, text in mutated(edits).items():
+            Path(folder, "reconciler", name).write_text(text)
         found = simulate(folder, "--count", limit)
     if not found:
         return f"not in {limit}", ""

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.simulation.mutants import MUTANTS, mutated
+
 ROOT = Path(__file__).parents[2]
 HISTORIES = sorted(Path(__file__).with_name("histories").glob("*.txt"))
 
@@ -40,3 +42,10 @@ def test_a_seed_decides_the_whole_history():
     alone = events("--first", 19, "--count", 1)
     assert len(alone) > 20
     assert events("--count", 20)[-len(alone) :] == alone
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_a_known_fault_can_still_be_put_back(name):
+    for path, text in mutated(MUTANTS[name]["edits"]).items():
+        assert text != (ROOT / "reconciler" / path).read_text()
+        compile(text, path, "exec")
