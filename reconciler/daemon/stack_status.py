@@ -48,6 +48,8 @@ class StateSummary(Struct, frozen=True, kw_only=True):
     version: str = ""
     managed: int = 0
     tainted: int = 0
+    unsettled: int = 0
+    """The number of creates whose outcome is unknown."""
     outputs: str = ""
     """A keyed digest of the outputs, which shows when they change."""
     inventory_format: int = 0
@@ -339,7 +341,7 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def may_have_objects(self) -> bool:
-        return bool(self.state.managed) or self.state_is_stale
+        return bool(self.state.managed or self.state.unsettled) or self.state_is_stale
 
     @property
     def overdue_at(self) -> datetime | None:

@@ -236,7 +236,7 @@ class StackController:
             stack.behind = False
             stack.changed_at = None if status.settled_at else stack.changed_at
         if result.replaced:
-            emptied = replace(status.state, managed=0)
+            emptied = replace(status.state, managed=0, unsettled=0)
             stack.status = replace(status, state=emptied, state_is_stale=False, retry=RetryStatus())
         if run.trigger is Trigger.EVENT:
             self._checks.charge_event_check(result)

@@ -68,7 +68,8 @@ def _arrival(status: StackStatus, layout: StackLayout) -> Location | None:
 
 def _resembles(old: StackStatus, stored: frozenset[str], new: Location) -> bool:
     """Where either side's addresses cannot be told, any stack of the same source may be it."""
-    is_same_source = old.source_identity == new.source.identity
+    # A stack that was just renamed has no source's identity until one of its plans succeeds.
+    is_same_source = old.source_identity in ("", new.source.identity)
     if is_same_source and old.path == new.folder:
         return True
     declared = declared_blocks(new)

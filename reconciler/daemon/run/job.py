@@ -62,7 +62,7 @@ def job_for(
         named_creates=tuple(request.status.unsettled),
         try_lock=status.phase is Phase.WAITING,
         shown_plan=status.plan.id if request.trigger.is_check else "",
-        may_be_empty=bool(status.state.lineage) or status.state_is_stale,
+        may_be_empty=bool(status.state.lineage) or status.may_have_objects,
         follow_backend=status.duplicates.just_renamed,
         follow_workspace=status.duplicates.old_workspace,
         duplicates=status.duplicates.evidence,

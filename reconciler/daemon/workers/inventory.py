@@ -38,6 +38,7 @@ def summarize_state(snapshot: Snapshot, backend: str, key: bytes) -> StateSummar
         version=snapshot.version,
         managed=len(managed),
         tainted=sum(map(attrgetter("tainted"), managed)),
+        unsettled=len(snapshot.unsettled),
         outputs=hmac.digest(key, dumps(outputs), "sha256").hex()[:20],
         inventory_format=_FORMAT,
     )
