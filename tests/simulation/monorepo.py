@@ -110,6 +110,11 @@ class Tree:
         called = {f"{environment}/{MODULE}.": self.folders[MODULE]} if root.calls_module else {}
         return {f"{environment}/": root, **called}
 
+    def text_of(self, stack, states):
+        """Some edits of a folder leave its file as it was, such as a reference to no block."""
+        folders = self.folders_of(stack).values()
+        return [_render(environment_of(folder.name), folder, states) for folder in folders]
+
     def stacks(self):
         return [folder.name for place, folder in self.folders.items() if place != MODULE]
 

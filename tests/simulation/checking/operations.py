@@ -131,18 +131,23 @@ class Operations(Check):
         is_promoted = environment_of(run.stack) == "prod" and self.promoted_since < kernel.now
         in_force = filter(None, (ledger.world.settings, ledger.world.older_settings))
         is_promoted &= all(settings["dev"].listed for settings in in_force)
-        if not (is_promoted and last) or last.source.folders == run.source.folders:
+        if not (is_promoted and last) or self._text(run.stack, last) == self._text(run.stack, run):
             return
         if run.job.is_pinned or (run.stack, commit) in self.passed:
             return
         trees = ledger.world.trees
         for dev in (name for name in trees[commit].stacks() if environment_of(name) == "dev"):
-            wanted, old = (trees[c].folders_of(dev) for c in (commit, last.job.revision.id))
+            wanted, old = self._text(dev, run), self._text(dev, last)
             own = [one for one in self._dev_runs if one.stack == dev]
-            has_tried = any(one.source.folders == wanted and one.plan for one in own)
-            began = min((one.started for one in own if one.source.folders != old), default=0)
+            has_tried = any(self._text(dev, one) == wanted and one.plan for one in own)
+            began = min((one.started for one in own if self._text(dev, one) != old), default=0)
             has_soaked = wanted == old or began + SOAK_SECONDS <= kernel.now
             text = (
                 f"{run.stack} takes a commit before {dev} has been in sync on it for long enough."
             )
             ledger.require((has_tried and has_soaked) or not own, "promotion", text)
+
+    def _text(self, stack, run):
+        """The stack's configuration at the run's commit."""
+        world = self.ledger.world
+        return world.trees[run.job.revision.id].text_of(stack, world.states)

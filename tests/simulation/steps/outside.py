@@ -16,7 +16,7 @@ def _remote_object(world, environment, name):
 @step("outside", 4, ENVIRONMENT, REMOTE, ("size", "size", "image"))
 def drift(world, environment, name, attribute):
     if entry := _remote_object(world, environment, name):
-        setattr(entry, attribute, f"by-hand-{kernel.now:.0f}")
+        setattr(entry, attribute, f"by-hand-{kernel.now:.3f}")
         world.checker.writes.drifted(entry)
 
 
