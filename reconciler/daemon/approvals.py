@@ -57,7 +57,9 @@ def tally(
     lifetime = timedelta(seconds=terms.expires_after)
     for own in _by_person(approvals):
         newest = max(own, key=lambda one: one.time)
-        why = objection(terms, newest.by, authors)
+        # A preview checked its committers. Later ones have only merged the plan that it showed.
+        writers = authors and [one for one in authors if not (newest.origin and one.is_committer)]
+        why = objection(terms, newest.by, writers)
         if not why and lifetime and now >= newest.time + lifetime:
             why = f"It expired at {newest.time + lifetime:%Y-%m-%d %H:%M:%S} UTC."
         views.append(ApprovalView(newest.by.name, newest.time, newest.comment, newest.origin, why))
@@ -92,12 +94,14 @@ def objection(rule: ApprovalRule, caller: Caller, authors: Sequence[Author] | No
         if own in (address, written) or author.name.casefold() == caller.name.casefold():
             if not author.commit:
                 return f"{caller.name} has asked for this change."
-            return f"{caller.name} is an author of the commit {author.commit[:12]}."
+            role = "the committer" if author.is_committer else "an author"
+            return f"{caller.name} is {role} of the commit {author.commit[:12]}."
         is_comparable = address in known or _domain(address) == _domain(own)
         if author.commit and not is_comparable:
-            unmatched = printable(f"{author.name} <{author.email}> of {author.commit[:12]}")
+            role = "committer" if author.is_committer else "author"
+            unmatched = printable(f"{role} {author.name} <{author.email}> of {author.commit[:12]}")
     return unmatched and (
-        f"The author {unmatched} may be the same person as {caller.name}. Add the author's "
+        f"The {unmatched} may be the same person as {caller.name}. Add the author's "
         "address to `author_aliases` in the settings."
     )
 

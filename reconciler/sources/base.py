@@ -73,12 +73,13 @@ class CommitSummary(Struct, frozen=True):
 
 
 class Author(Struct, frozen=True):
-    """Someone whom a commit names as its author or co-author."""
+    """Someone whom a commit names as its author, co-author or committer."""
 
     name: str
     email: str
     commit: str
     """Empty for someone who asked for a change with a command."""
+    is_committer: bool = False
 
 
 class Trailer(Struct, frozen=True, kw_only=True):

@@ -77,6 +77,13 @@ def test_an_author_cannot_approve_and_nor_can_anyone_who_may_be_one(authors, say
     assert says in why and bool(says) == bool(why)
 
 
+def test_a_committer_counts_as_an_author_except_after_approving_the_preview():
+    authors = [author(BO.email), Author("Someone", ANA.email, "c0ffee", is_committer=True)]
+    assert "ana is the committer" in tally(OTHERS, given(ANA), authors, NOON).explanation
+    ana, bo = (Approval(by=by, time=NOON, origin="pull request 1") for by in (ANA, BO))
+    assert tally(OTHERS, [ana, bo], authors, NOON).approvers == "ana"
+
+
 def test_an_alias_says_whose_an_address_is():
     rule = ApprovalRule(not_author=True, aliases={"7+a@users.forge.example": ANA.email})
     assert "is an author" in objection(rule, ANA, [author("7+a@users.forge.example")])

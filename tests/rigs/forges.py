@@ -55,6 +55,9 @@ class Imitation:
             self.update_ref(number)
         return request.head
 
+    def commit_as(self, committer):
+        self._worktree.environment["GIT_COMMITTER_EMAIL"] = committer
+
     def update_ref(self, number):
         self.repository.git("update-ref", self.REF.format(number), self.requests[number].head)
 

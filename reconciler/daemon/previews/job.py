@@ -113,13 +113,13 @@ class PreviewJob:
             base=self.request.base.id,
             stacks=stacks,
             rules=rules,
-            authors=_authors(merged, asking[0]) if asking else None,
+            authors=_authors(merged, asking) if asking else None,
         )
 
 
-def _authors(merged: MergedRequest, stack: str) -> tuple[Author, ...] | None:
-    """They are those of all the request's commits, whichever stack is asked for."""
+def _authors(merged: MergedRequest, stacks: list[str]) -> tuple[Author, ...] | None:
+    """An author for one of the stacks cannot approve the preview for any of them."""
     try:
-        return merged.authors(stack)
+        return tuple(dict.fromkeys(author for stack in stacks for author in merged.authors(stack)))
     except SourceError:
         return None

@@ -1,7 +1,7 @@
 """Tells from a repository's history who wrote the changes that a stack has yet to apply.
 
-Whoever only merges, squashes or rebases a change has not written it. So committers do not count,
-and a merge counts only for what it has that git would not have merged by itself.
+Git records a squash or a rebase just as it records an amended commit, so a committer may have
+written any of it. A merge counts only for what it has that git would not have merged by itself.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from reconciler.system.globs import has_wildcard
 _LOG = ("log", "--no-show-signature", "--full-history", "--topo-order", "--no-follow")
 _CHANGES = ("--name-only", "--remerge-diff", "--root", "--no-renames", "--ignore-submodules=none")
 # The names as they were committed. A .mailmap is ignored, since the author could edit it.
-_FORMAT = "--format=%x00%H%n%an%n%ae%n%B%x00"
+_FORMAT = "--format=%x00%H%n%an%n%ae%n%cn%n%ce%n%B%x00"
 _CO_AUTHOR = re.compile(
     r"^[ \t]*Co-authored-by:([^<\n]*)<([^<>\n]*)>", re.MULTILINE | re.IGNORECASE
 )
@@ -41,7 +41,7 @@ def read_authors(
     cut_off = set(shallow.read_text().split()) if shallow.exists() else set()
     if any(author.commit in cut_off for author in found):
         raise SourceError("The repository is a shallow clone, which lacks some of the commits")
-    return tuple({(author.name, author.email): author for author in found}.values())
+    return tuple({(one.name, one.email, one.is_committer): one for one in found}.values())
 
 
 def _log(cache: GitCache, *arguments: str) -> list[Author]:
@@ -49,9 +49,12 @@ def _log(cache: GitCache, *arguments: str) -> list[Author]:
     parts = cache.run(*_LOG, *_CHANGES, _FORMAT, *arguments).decode(errors="replace").split("\0")
     for entry, changes in zip(parts[1::2], parts[2::2], strict=True):
         if changes.strip():  # For a merge of many parents, it is a warning that git cannot tell.
-            commit, name, email, message = entry.split("\n", 3)
+            commit, name, email, committer, address, message = entry.split("\n", 5)
             writers = [(name, email), *_CO_AUTHOR.findall(message)]
             found += [Author(name.strip(), email, commit) for name, email in writers]
+            # A forge commits under such an address of its own, and names the person as the author.
+            if (committer, address) != (name, email) and not address.startswith("noreply@"):
+                found.append(Author(committer.strip(), address, commit, is_committer=True))
     return found
 
 

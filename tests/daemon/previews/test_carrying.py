@@ -172,3 +172,25 @@ def test_whoever_approves_may_merge_and_push_to_other_stacks(team, daemon, forge
     says(daemon, forge, number, "as it is paused")
     daemon.command("resume", "app")
     daemon.reaches("app", "synced", commit)
+
+
+def test_whoever_approves_may_rebase_but_a_committer_may_not_approve(team, daemon, forge):
+    team.start("app", "web", approvals={"not_author": True})
+    number = forge.open({"app/main.tf": holding("new")})
+    assert team.approve(number, "app").is_success
+    forge.commit_as(PEOPLE["ben"])
+    daemon.reaches("app", "synced", forge.merge(number, "rebase"))
+
+    # Ben amends a commit, in the request and then in its base.
+    forge.commit_as(PEOPLE["ana"])
+    number = forge.open({"app/main.tf": holding("newer")})
+    forge.commit_as(PEOPLE["ben"])
+    forge.push(number, {"web/main.tf": holding("new")})
+    assert "ben is the committer" in team.approve(number, "web").text
+    team.holds("web", forge.merge(number))
+    plan_id = daemon.api("stacks/web")["summary"]["plan_id"]
+    refusal = daemon.command("approve", "web", plan_id, "--token", "ben" * 10, code=1)
+    assert "ben is the committer" in refusal.stderr
+    forge.commit_as(PEOPLE["ana"])
+    number = forge.open({"web/more.tf": 'resource "terraform_data" "more" {}'})
+    assert "ben is the committer" in team.approve(number, "web").text

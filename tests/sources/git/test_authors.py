@@ -16,10 +16,10 @@ def commit(infra, name, files, message="Change"):
     return infra.commit(files, message, [f"--author={name} <{name}@acme.example>"])
 
 
-def authors(url, home, since="", own="app", inputs=()):
+def authors(url, home, since="", own="app", inputs=(), committers=False):
     with closing(open_source(GitSettings(url=url), home, {})) as source:
         found = source.authors(since, source.fetch(), own, inputs)
-    return {one.email.partition("@")[0] for one in found}
+    return {one.email.partition("@")[0] for one in found if one.is_committer == committers}
 
 
 def test_changes_to_the_inputs_count_with_their_co_authors_and_no_mailmap(infra, tmp_path):
@@ -62,6 +62,14 @@ def test_whoever_merges_is_an_author_only_of_what_the_merge_adds(infra, tmp_path
     else:
         infra.commit({})
     assert authors(infra.url, tmp_path / "home", applied) == {"ana", *merger}
+
+
+def test_a_committer_counts_unless_it_is_the_forge(infra, tmp_path):
+    applied = commit(infra, "old", {"app/main.tf": ""})
+    for committer, path in (("bo", "app/a.tf"), ("noreply", "app/b.tf"), ("cy", "web/a.tf")):
+        infra.environment["GIT_COMMITTER_EMAIL"] = f"{committer}@acme.example"
+        commit(infra, "ana", {path: ""})
+    assert authors(infra.url, tmp_path / "home", applied, committers=True) == {"bo"}
 
 
 def test_moving_a_submodule_changes_the_inputs_inside_it(infra, tmp_path):

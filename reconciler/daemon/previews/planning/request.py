@@ -51,12 +51,12 @@ class MergedRequest(Struct, frozen=True, kw_only=True):
     is_unsigned: bool = False
 
     def authors(self, stack: str) -> tuple[Author, ...]:
-        """Those of the request's commits that concern the stack. Raises SourceError."""
+        """Those of all the commits that the stack would apply once merged. Raises SourceError."""
         source, revision = self.layout.sources[self.request.poller.name]
-        spec, inputs = self.stacks[stack].definition.spec, self.stacks[stack].status.inputs
-        found = source.authors(
-            self.request.base.id, revision, spec.var_file or spec.path, inputs or ()
-        )
+        spec, status = self.stacks[stack].definition.spec, self.stacks[stack].status
+        own = spec.var_file or spec.path
+        inputs = (spec.path, *(status.inputs or ()))
+        found = source.authors(status.synced_revision, revision, own, inputs)
         return tuple(author for author in found if author.commit != revision.id)
 
 
