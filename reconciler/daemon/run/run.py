@@ -295,6 +295,8 @@ class Run:
     def _take_approvals(self, verdict: Verdict) -> Tally:
         """Counts them again, since one may have expired while the stack was planned."""
         if not (verdict.by_approval or verdict.decision is Decision.HOLD):
+            if self._request.operator.approved == verdict.plan_id:  # It may have been rejected.
+                self._recorder.approved(self._approvals(verdict.plan_id))
             return Tally()
         count = self._approvals(verdict.plan_id)
         if verdict.by_approval:
