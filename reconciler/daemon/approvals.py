@@ -1,13 +1,13 @@
 """Counts the approvals of a plan against a stack's `policy.approvals`.
 
 All approvals are stored as they were given, and counted anew each time they matter, because time,
-the settings and the plan's authors can all change afterwards.
+the grants and the plan's authors can all change afterwards.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -35,7 +35,7 @@ class Tally(Struct, frozen=True, kw_only=True):
     expires_at: datetime | None = None
     """When the first of those that count stops counting."""
     explanation: str = ""
-    """What the plan needs and has, if the stack has a rule."""
+    """What the plan needs and has, if the stack has a rule or no approval of it counts."""
 
     @property
     def counted(self) -> tuple[ApprovalView, ...]:
@@ -51,15 +51,17 @@ def tally(
     approvals: Sequence[Approval],
     authors: Sequence[Author] | None,
     now: datetime,
+    operators: Set[str],
 ) -> Tally:
     """`authors` is None if they cannot be told. Only `not_author` looks at them."""
     terms, views = rule or ApprovalRule(), []
     lifetime = timedelta(seconds=terms.expires_after)
     for own in _by_person(approvals):
-        newest = max(own, key=lambda one: one.time)
+        entitled = [one for one in own if one.by.identities & operators]
+        newest = max(entitled or own, key=lambda one: one.time)
         # A preview checked its committers. Later ones have only merged the plan that it showed.
         writers = authors and [one for one in authors if not (newest.origin and one.is_committer)]
-        why = objection(terms, newest.by, writers)
+        why = objection(terms, newest.by, writers) if entitled else _NO_OPERATOR
         if not why and lifetime and now >= newest.time + lifetime:
             why = f"It expired at {newest.time + lifetime:%Y-%m-%d %H:%M:%S} UTC."
         views.append(ApprovalView(newest.by.name, newest.time, newest.comment, newest.origin, why))
@@ -68,7 +70,7 @@ def tally(
         approvals=tuple(views),
         missing=max(0, terms.count - len(times)),
         expires_at=min(times) + lifetime if times and lifetime else None,
-        explanation=_explanation(rule, views, authors) if rule else "",
+        explanation=_explanation(terms, views, authors) if rule or (views and not times) else "",
     )
 
 
@@ -106,6 +108,7 @@ def objection(rule: ApprovalRule, caller: Caller, authors: Sequence[Author] | No
     )
 
 
+_NO_OPERATOR = "Its giver is no longer an operator of this stack."
 _NO_AUTHORS = "The authors of this change are unknown, since there is no git history for it."
 
 

@@ -90,3 +90,18 @@ class Rights:
         self.operable = StackGlobs(
             glob for globs, role in given if role is Role.OPERATOR for glob in globs
         )
+
+
+class Operators:
+    """Who may operate each stack, by the identities that `Caller.identities` gives."""
+
+    def __init__(self, tokens: Iterable[Caller], grants: Sequence[Grant]) -> None:
+        self._given = [(token.identities, Rights(token, grants).operable) for token in tokens]
+        self._given += [
+            (frozenset(who for who in g.who if not who.startswith("token:")), StackGlobs(g.stacks))
+            for g in grants
+            if g.role is Role.OPERATOR
+        ]
+
+    def of(self, stack: str) -> frozenset[str]:
+        return frozenset(one for who, stacks in self._given if stack in stacks for one in who)

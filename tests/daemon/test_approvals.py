@@ -2,7 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from reconciler.daemon.approvals import Approval, objection, tally
+from reconciler.daemon import approvals
+from reconciler.daemon.approvals import Approval, objection
 from reconciler.daemon.rights import Caller
 from reconciler.daemon.status import Role
 from reconciler.policy.model import ApprovalRule
@@ -16,6 +17,11 @@ TWO, OTHERS = ApprovalRule(count=2), ApprovalRule(not_author=True)
 
 def given(*callers, minutes_ago=0):
     return [Approval(by=by, time=NOON - timedelta(minutes=minutes_ago)) for by in callers]
+
+
+def tally(rule, given, authors, now, without=()):
+    operators = {who for one in given if one.by not in without for who in one.by.identities}
+    return approvals.tally(rule, given, authors, now, operators)
 
 
 def author(email, name="Someone"):
@@ -47,6 +53,14 @@ def test_where_people_sign_in_a_token_without_an_owner_is_no_second_person():
     count = tally(rule, given(BO, Caller("ci", Role.OPERATOR)), None, NOON)
     assert (count.missing, count.approvers) == (1, "bo")
     assert 'The token "ci" has no `email`' in count.explanation
+
+
+def test_only_an_operator_counts_under_any_of_their_names():
+    laptop = Caller("laptop", Role.OPERATOR, ANA.email)
+    both = given(ANA, minutes_ago=1) + given(laptop)
+    assert tally(None, both, None, NOON, without=[laptop]).approvers == "ana"
+    count = tally(None, both, None, NOON, without=[ANA, laptop])
+    assert count.missing == 1 and "no longer an operator" in count.explanation
 
 
 def test_each_approval_expires_by_itself_and_can_be_renewed():

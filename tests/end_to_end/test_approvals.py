@@ -1,6 +1,7 @@
 """`policy.approvals`, through a real daemon, its API and its commands."""
 
 import pytest
+import yaml
 
 from tests.rigs.command import Project
 from tests.rigs.moto import aws, moto_server  # noqa: F401
@@ -134,6 +135,31 @@ def test_a_waiting_approval_ends_when_the_provider_is_pointed_elsewhere(
     approve()
     configure("second-token", AWS_ACCOUNT_ID="210987654321")
     daemon.reaches("app", "held")
+
+
+def test_an_approval_stops_counting_when_its_giver_loses_the_role(daemon, repository):
+    repository.commit({"main.tf": OUT + job("work")})
+    start(daemon, {"git": repository.url}, mode="approve", windows=CLOSED).reaches("app", "held")
+    settings = yaml.safe_load(daemon.config.read_text())
+    for name, edit in {
+        "ana": lambda: settings["tokens"].pop("ana"),
+        "bo": lambda: settings["tokens"]["bo"].update(role="read-only"),
+        "cy": lambda: settings.update(
+            grants=[{"who": ["token:cy"], "stacks": ["web"], "role": "operator"}]
+        ),
+    }.items():
+        answer(daemon, name).raise_for_status()
+        daemon.reaches("app", "waiting")
+        edit()
+        daemon.configure(**settings)
+        says(daemon, f"The approval by {name} does not count. Its giver is no longer an operator")
+    settings["stacks"][0]["policy"]["windows"] = []
+    runs = daemon.metric("runs_total", trigger="settings")
+    daemon.configure(**settings)
+    daemon.wait(lambda: daemon.metric("runs_total", trigger="settings") > runs)
+    assert daemon.status("app") == "held" and not daemon.lines("work.log")
+    answer(daemon, "di").raise_for_status()
+    daemon.reaches("app", "synced")
 
 
 def test_an_approval_expires_while_the_plan_waits(daemon, repository):

@@ -14,7 +14,6 @@ from reconciler.daemon.database.connection import Database
 from reconciler.daemon.rights import OWNER, Caller
 from reconciler.daemon.service import open_daemon
 from reconciler.daemon.settings.source import SettingsSource
-from reconciler.daemon.status import Role
 from reconciler.sources.store.objects import store_of
 from tests.simulation import machine
 from tests.simulation.checking.checker import Checker
@@ -197,9 +196,9 @@ class World:
     def ask(self, request, by=OWNER):
         """Calls the daemon as its API does. None if it is down, refuses, or dies meanwhile.
 
-        `by` is a caller, the name of an operator's token, or None for what needs no caller.
+        `by` is a caller, the name of an operator, or None for what needs no caller.
         """
-        caller = Caller(by, Role.OPERATOR) if isinstance(by, str) else by
+        caller = operator(by) if isinstance(by, str) else by
         answers, done = [None], Event()
 
         def call():
@@ -243,6 +242,7 @@ class World:
         settings = {
             "concurrency": 2 if "few-slots" in self.features else 8,
             "workers": 2,
+            "grants": [{"who": ["group:operators"], "role": "operator"}],
             "sources": {_SOURCE: {**source, "poll": "2m"}},
             "stacks": [self._entry(name) for name in used if self.settings[name].listed],
         }
@@ -272,6 +272,10 @@ class World:
             "drift": {"interval": f"{CHECK_SECONDS}s", "heal": settings.heal},
             "policy": {"mode": settings.mode, "rules": rules, "approvals": settings.approvals},
         }
+
+
+def operator(name, email=""):
+    return Caller(name, email=email, groups=("operators",))
 
 
 @cache

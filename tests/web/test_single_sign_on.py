@@ -211,6 +211,26 @@ def test_a_token_is_its_person_for_approvals_and_follows_their_groups(company):
     assert browser.get("/stacks/pay").status_code == 404
 
 
+def test_an_approval_ends_when_its_giver_leaves_the_group_or_is_revoked(company):
+    daemon = company.daemon
+    write_files(daemon.folder, {"lab/pay/more.tf": job("more")})
+    daemon.wait(lambda: "terraform_data.more" in str(daemon.api("stacks/pay")["plan"]))
+    plan = {"plan_id": daemon.api("stacks/pay")["summary"]["plan_id"]}
+
+    def approve(name):
+        token = make_token(company.signed_in(person(name, "payments")))
+        return company.call(token, "stacks/pay/approve", "POST", json=plan).json()
+
+    approve("vic")
+    company.signed_in(person("vic"))
+    assert approve("wes")["approvals_missing"] == 1
+    daemon.api("people/revoke", "POST", json={"user": "wes@example.com"})
+    assert approve("xia")["approvals_missing"] == 1
+    assert not daemon.lines("more.log")
+    approve("yan")
+    daemon.wait(lambda: daemon.lines("more.log"))
+
+
 def test_a_token_cannot_make_another_or_outlast_the_limit(company):
     browser = company.signed_in(person("kim"))
     token, form = make_token(browser), {"name": "next", "lifetime": "1h"}

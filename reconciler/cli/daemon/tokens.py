@@ -18,7 +18,7 @@ def tokens() -> None:
 
 @daemon_command
 @click.argument("name", required=False)
-@click.option("--user", metavar="EMAIL", help="End all of this person's sessions and tokens.")
+@click.option("--user", metavar="EMAIL", help="End this person's sessions, tokens and approvals.")
 def revoke(name: str | None, user: str | None) -> None:
     """Revoke your personal token NAME, or sign a person out everywhere."""
     if bool(name) == bool(user):

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from reconciler.daemon.audit import AuditEntry, AuditOutcome
 from reconciler.daemon.clock import Clock
 from reconciler.daemon.credentials import TOKEN_PREFIX, Credential, CredentialKind, SignInError
+from reconciler.daemon.database.approvals import ApprovalTable
 from reconciler.daemon.database.audit import AuditTable
 from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.credentials import CredentialTable
@@ -42,6 +43,7 @@ class Authenticator:
     ) -> None:
         self._clock, self._resolved, self._owner_token = clock, resolved, owner_token
         self._credentials, self._audit = CredentialTable(database), AuditTable(database)
+        self._approvals = ApprovalTable(database)
         self._oidc: tuple[ResolvedSettings, OidcClient] | None = None
 
     @property
@@ -97,6 +99,7 @@ class Authenticator:
         self._record("sign-in", session)
         if caller.subject:
             self._credentials.update_person(caller)
+            self._approvals.update_person(caller)
         self._credentials.add(self._session_digest(secret), session)
         return secret, seconds
 

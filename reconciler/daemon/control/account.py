@@ -13,6 +13,7 @@ from reconciler.daemon.credentials import (
     Revoked,
     TokenView,
 )
+from reconciler.daemon.database.approvals import ApprovalTable
 from reconciler.daemon.database.credentials import CredentialTable
 from reconciler.daemon.settings.values import (
     NAME_RULE,
@@ -68,15 +69,18 @@ class AccountCommands(ControlBase):
         return self.tokens()
 
     def revoke_person(self, user: str, reason: str = "") -> Revoked:
-        """Ends all of a person's sessions and tokens. It does not keep them from signing in."""
+        """Ends a person's sessions, tokens and approvals. It does not keep them from signing in."""
         # The entry names no stack, since every team may read those that name all stacks.
         with self._command("revoke-person", Scope(), reason, user=user[:_LONGEST_TEXT]):
             self.require_operator(WHOLE_DAEMON)
             table, identity = CredentialTable(self._services.database), f"user:{user.lower()}"
             found = [one for one in table.of_all_people() if identity in one.caller.identities]
-            if not found:
-                raise RefusedError(f'Nobody called "{user}" has a session or a token.')
             table.remove(found)
+            approved = ApprovalTable(self._services.database).withdraw_person(identity)
+            if not (found or approved):
+                raise RefusedError(f'Nobody called "{user}" has a session, a token or an approval.')
+            for stack in sorted(approved):
+                self._daemon.follow_command(stack)
         kinds = [one.kind for one in found if self._daemon.authenticator.is_live(one)]
         return Revoked(kinds.count(CredentialKind.SESSION), kinds.count(CredentialKind.TOKEN))
 

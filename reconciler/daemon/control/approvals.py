@@ -37,7 +37,8 @@ class ApprovalCommands(ControlBase):
             approval = Approval(by=self.caller, time=now, comment=reason.strip())
             table.approve_plan(name, plan_id, [approval])
             # The run that follows may have used the approvals up before they are read again.
-            count = tally(rule, table.read(name, plan_id) or [approval], authors, now)
+            given = table.read(name, plan_id) or [approval]
+            count = tally(rule, given, authors, now, self._daemon.resolved.operators.of(name))
             summary = self._follow(name)
             return replace(summary, approvals=count.approvals, approvals_missing=count.missing)
 

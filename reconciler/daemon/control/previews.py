@@ -57,7 +57,8 @@ class PreviewCommands(ControlBase):
             ),
         )
         approvals = self._daemon.previews.approvals
-        return approvals.detail(record, approvals.plans.find(source=source, id=name))
+        approved = approvals.plans.find(source=source, id=name)
+        return approvals.detail(record, approved, self._daemon.resolved.operators)
 
     def allow_preview(
         self, source: str, name: str, commit: str = "", reason: str = ""

@@ -157,7 +157,7 @@ class StackController:
                 waiting.add(stack.definition.entry.source)
             elif before is None:
                 self._request_first_run(stack)
-            elif before != stack.definition:
+            elif stack.is_affected_since(before):
                 state.request(stack, Trigger.SETTINGS)
             elif stack.blocked:
                 state.request(stack, Trigger.DEPENDENCY)

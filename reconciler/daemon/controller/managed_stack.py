@@ -70,6 +70,12 @@ class ManagedStack(Struct, eq=False):
         """Such a pause would go with the stack, and be missing if its folder came back."""
         return any(pause.selection == self.name for pause in self.requests.pauses)
 
+    def is_affected_since(self, before: StackDefinition) -> bool:
+        """Whether its settings have changed. Who operates it matters only to its approvals."""
+        if self.definition and not self.requests.approved:
+            before = replace(before, operators=self.definition.operators)
+        return before != self.definition
+
     def add_events(self, events: EventsById) -> None:
         for each, event in events.items():
             self.events[each] = newest(self.events.get(each), event)

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 
 import msgspec
 import sqlalchemy as sql
+from msgspec.structs import replace
 
 from reconciler.daemon.approvals import Approval
 from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.tables import approvals, stacks
+from reconciler.daemon.rights import Caller
 
 
 class ApprovalTable:
@@ -52,6 +54,23 @@ class ApprovalTable:
         with self._database.writing() as connection:
             connection.execute(approvals.delete().where(_at(stack, key), theirs))
 
+    def update_person(self, person: Caller) -> None:
+        """Gives all of the person's approvals their present groups."""
+        with self._database.writing() as connection:
+            for stack, key, one in _all_in(connection):
+                if one.by.subject == person.subject and one.by.groups != person.groups:
+                    by = replace(one.by, groups=person.groups)
+                    self._add_in(connection, stack, key, replace(one, by=by))
+
+    def withdraw_person(self, identity: str) -> set[str]:
+        """Withdraws all that someone has approved, and returns the stacks."""
+        with self._database.writing() as connection:
+            theirs = [row for row in _all_in(connection) if identity in row[2].by.identities]
+            for stack, key, one in theirs:
+                is_own = approvals.c.approver == one.by.name
+                connection.execute(approvals.delete().where(_at(stack, key), is_own))
+        return {stack for stack, _, _ in theirs}
+
     def _add_in(self, connection: sql.Connection, stack: str, key: str, given: Approval) -> None:
         row = {"stack": stack, "key": key, "approver": given.by.name}
         upsert = self._database.upsert(approvals, "body")
@@ -61,6 +80,12 @@ class ApprovalTable:
 def withdraw_in(connection: sql.Connection, stack: str, *keys: str) -> None:
     """Without keys, it withdraws all of the stack's approvals."""
     connection.execute(approvals.delete().where(_at(stack, *keys)))
+
+
+def _all_in(connection: sql.Connection) -> list[tuple[str, str, Approval]]:
+    """Only pending plans have approvals, so they are few. The rows are locked."""
+    rows = connection.execute(approvals.select().with_for_update())
+    return [(row.stack, row.key, msgspec.json.decode(row.body, type=Approval)) for row in rows]
 
 
 def _at(stack: str, *keys: str) -> sql.ColumnElement[bool]:

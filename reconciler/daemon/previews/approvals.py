@@ -24,7 +24,7 @@ from reconciler.daemon.previews.difference import difference, has_new_warning
 from reconciler.daemon.previews.model import Approvers, PreviewDetail
 from reconciler.daemon.previews.planning.model import StackPreview
 from reconciler.daemon.previews.record import Record
-from reconciler.daemon.rights import Caller
+from reconciler.daemon.rights import Caller, Operators
 from reconciler.daemon.run.outcomes import RunSuperseded
 from reconciler.daemon.run.request import Services
 from reconciler.daemon.stack_status import StackStatus
@@ -59,15 +59,17 @@ class PreviewApprovals:
         self._approvals.add(stack.stack, approved.key, approval)
         return ""
 
-    def detail(self, record: Record, approved: Sequence[ApprovedPlan]) -> PreviewDetail:
+    def detail(
+        self, record: Record, approved: Sequence[ApprovedPlan], operators: Operators
+    ) -> PreviewDetail:
         """`approved` are the plans of this preview that have approvals."""
         keys, found = {(one.stack, one.digest): one.key for one in approved}, {}
         for stack in record.preview.stacks if record.preview.state.is_open else ():
             key = keys.get((stack.stack, stack.digest))
             given = self._approvals.read(stack.stack, key) if key else []
             rule, now = record.progress.rules.get(stack.stack), self._services.clock.now()
-            counted = tally(rule, given, record.progress.authors, now).counted
-            names = tuple(one.who for one in counted)
+            count = tally(rule, given, record.progress.authors, now, operators.of(stack.stack))
+            names = tuple(one.who for one in count.counted)
             found[stack.stack] = Approvers(names, rule.count if rule else 1)
         return PreviewDetail(preview=record.preview, approvers=found)
 

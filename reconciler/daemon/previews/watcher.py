@@ -221,7 +221,8 @@ class RequestWatcher:
         self, record: Record, context: SourceContext, approved: list[ApprovedPlan]
     ) -> bool:
         """Nothing is said until it is known who can read it."""
-        name, detail = record.preview.id, self._approvals.detail(record, approved)
+        name = record.preview.id
+        detail = self._approvals.detail(record, approved, context.resolved.operators)
         if name not in self._publishers:
             self._publishers[name] = Publisher(self._services, record)
         known = self._repository

@@ -23,7 +23,7 @@ def count_approvals(
     if database and is_approved and is_approved == plan_id:
         given = ApprovalTable(database).read(status.name, plan_id)
     authors = authors_of(rule, status, request.source, request.operator.operations)
-    return tally(rule, given, authors, now)
+    return tally(rule, given, authors, now, request.definition.operators)
 
 
 def authors_of(

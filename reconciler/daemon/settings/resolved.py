@@ -15,7 +15,7 @@ from reconciler.daemon.change_events.sqs import QueueSpec
 from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
 from reconciler.daemon.notifications.model import Forge, Receiver, Route
 from reconciler.daemon.notifications.receivers import validate_receiver
-from reconciler.daemon.rights import Caller
+from reconciler.daemon.rights import OWNER, Caller, Operators
 from reconciler.daemon.settings.document import Place, read_text
 from reconciler.daemon.settings.environment import command_line_problems, shared_data_directory
 from reconciler.daemon.settings.grants import ApprovalSettings
@@ -63,6 +63,8 @@ class StackDefinition(Struct, frozen=True):
     after: tuple[str, ...] = ()
     preview_env: dict[str, str] = {}
     """These four are the entry's, with their placeholders filled in."""
+    operators: frozenset[str] = frozenset()
+    """The identities whose approvals count."""
 
 
 class ResolvedSettings:
@@ -220,7 +222,13 @@ class ResolvedSettings:
             filled(entry.labels),
             _other_stacks(entry.after.stacks if entry.after else (), name, values),
             filled(entry.preview_env),
+            self.operators.of(name),
         )
+
+    @cached_property
+    def operators(self) -> Operators:
+        tokens = [Caller(name, token.role) for name, token in self.settings.tokens.items()]
+        return Operators([OWNER, *tokens], self.settings.grants)
 
     def _git_settings(self, source: str) -> GitSettings | None:
         try:

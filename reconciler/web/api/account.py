@@ -29,5 +29,5 @@ def revoke_token(daemon: Daemon, name: str, sent: Command) -> list[TokenView]:
 
 @router.command("/people/revoke")
 def revoke_person(daemon: Daemon, sent: PersonRevocation) -> Revoked:
-    """Ends all sessions and tokens of one person. It needs the operator role on every stack."""
+    """Ends a person's sessions, tokens and approvals. It needs the operator role on every stack."""
     return daemon.revoke_person(sent.user, sent.reason)

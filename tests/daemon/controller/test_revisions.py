@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from reconciler.daemon.controller import effects, events
 from reconciler.daemon.run.request import RunResult
+from reconciler.daemon.stacks.graph import StackGraph
 from reconciler.daemon.status import Phase
 
 
@@ -88,6 +89,15 @@ def test_a_discovered_stack_starts_on_the_revision_that_brings_it(world):
 def test_new_settings_run_only_the_stack_that_they_change(world):
     world.start(a={}, b={})
     world.define(a={}, b={"variables": {"size": 2}})
+    assert world.running == {"b": "settings"}
+
+
+def test_new_grants_run_only_the_stacks_that_have_approvals(world):
+    world.start(a={}, b={}).command("b", approved="plan")
+    world.finish_all()
+    definitions = world.graph(a={}, b={}).definitions
+    changed = {name: replace(one, operators=frozenset()) for name, one in definitions.items()}
+    world.send(events.StacksDefined(StackGraph(changed)))
     assert world.running == {"b": "settings"}
 
 

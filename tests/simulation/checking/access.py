@@ -38,7 +38,7 @@ class Access(Check):
 
     def _people(self, run, rule):
         given = self._given[run.stack, run.plan.verdict.plan_id]
-        # The other steps approve with tokens that have no address, each time with a new one.
+        # The other steps approve as people who have no address, each time as a new one.
         people = set() if rule.get("not_author") else run.approvers - given.keys()
         for person, at, authored in given.values():
             is_old = kernel.now > at + _LIFETIME_SECONDS + _MESSAGE_SECONDS

@@ -8,6 +8,7 @@ from tests.simulation.checking.access import RULES, Access
 from tests.simulation.kernel import kernel
 from tests.simulation.steps.commands import pending_plan, stack_of
 from tests.simulation.steps.table import ENVIRONMENT, THEMES, Theme, step
+from tests.simulation.world import operator
 
 THEMES.append(
     Theme(
@@ -31,7 +32,7 @@ def approve_as(world, environment, tokens, pause):
         if plan := pending_plan(world, shown := stack_of(world, environment, "held")):
             world.checker.approves(shown.name, plan, token)
             world.checker[Access].approves(shown, plan, token, _PEOPLE[token])
-            caller = Caller(token, Role.OPERATOR, f"{_PEOPLE[token]}@example.com")
+            caller = operator(token, f"{_PEOPLE[token]}@example.com")
             world.ask(lambda control, n=shown.name, p=plan: control.approve(n, p.id), caller)
             kernel.run(float(pause))
 
