@@ -49,6 +49,7 @@ def answers(opened, earlier, folder, moment):
         (revision.id, revision.tree, revision.author, revision.subject, revision.time),
         [set(opened.trailers(since, revision)) for since in starts],
         [opened.predates(folder, revision, first, moment) for first in earlier[:1] + earlier[-1:]],
+        {(one.name, one.email) for one in opened.authors("", revision, folder, (".",))},
     )
 
 
