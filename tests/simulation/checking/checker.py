@@ -100,8 +100,8 @@ class Checker:
             self.writes.ended(run)
             if kind == "Applied" and not (message.errors or message.interrupted):
                 self.writes.fully_applied(run)
-            if kind == "Applied" and environment_of(stack) == "dev" and self.ledger.world.states:
-                self._upstream_changed()
+            if kind == "Applied":
+                self._may_have_published(run)
             self._tell("ended", run)
 
     def _job_began(self, worker, stack, job):
@@ -146,8 +146,11 @@ class Checker:
         applied = ledger.last_applied.setdefault(ledger.owner(run.stack), [])
         applied += [(run.source, outside) for _, outside in run.moments]
         ledger.applies.append(run)
+        run.worker.on_exit.append(lambda: run.has_ended or self._may_have_published(run))
         self._tell("apply_began", run)
 
-    def _upstream_changed(self):
-        if any(other.source.uses("upstream") for other in self.ledger.last_run.values()):
+    def _may_have_published(self, run):
+        """The apply may have written outputs that other stacks read, even if it was killed."""
+        is_read = any(other.source.uses("upstream") for other in self.ledger.last_run.values())
+        if is_read and environment_of(run.stack) == "dev" and self.ledger.world.states:
             self.ledger.outside_changed()
