@@ -151,7 +151,7 @@ def open_session(
             opening = open_daemon_stack(flags.stack, flags, access, os.environ, on_lease_lost)
             found = cleanup.enter_context(opening)
             stack = found.stack
-            click.echo(f"Stack {found.name}, with {found.files}.", err=True)
+            click.echo(f"Using the stack {found.name}, with {found.files}.", err=True)
         providers = ProviderHost(stack.cache_directory)
         cleanup.callback(providers.close)
         session = Session(flags, stack, providers, asks, found)

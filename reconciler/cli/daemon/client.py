@@ -85,7 +85,8 @@ def find_daemon(
         if not url and not local:
             raise error(
                 f"No daemon is running on the data directory {data.path}",
-                'Start one with "reconciler run", or name it with --data-dir, --config or --url.',
+                'Start one with "reconciler run", and give it a few seconds. To reach another '
+                "daemon, use --data-dir, --config or --url.",
             )
         if url and _endpoint(url) != _endpoint(local):
             raise error(f"No token for {url}", f"Give one with --token or {TOKEN_VARIABLE}.")

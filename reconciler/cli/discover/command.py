@@ -116,7 +116,8 @@ def _report(repository: Repository, findings: Mapping[str, Sequence[LoadResult]]
     stacks = sum(not one.errors for found in findings.values() for one in found)
     others = Counter(role for role in repository.roles.values() if role is not ModuleRole.ROOT)
     yield ""
-    yield f"Root modules: {len(findings)}, of which {loaded} load. Stacks: {stacks}."
+    roots = counted(len(findings), "root module")
+    yield f"Loaded {loaded} of {roots}, as {counted(stacks, 'stack')}."
     if others:
         texts = [
             f"{n} {role if n == 1 else _PLURALS.get(role, f'{role}s')}"

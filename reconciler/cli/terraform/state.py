@@ -74,6 +74,8 @@ def pull() -> None:
         stored = session.engine.store().read().state
     if stored.lineage:
         write(encode_state(stored).decode())
+    else:
+        click.echo("There is no state.", err=True)
 
 
 @state.command()

@@ -53,8 +53,8 @@ def check_state(status: StackStatus, found: StateSummary) -> None:
         return
     stall = Stall.STATE_DIFFERS if found.lineage else Stall.STATE_VANISHED
     remedy = (
-        f"Restore {found.backend}. To accept the state as it is, and create again whatever it "
-        f"lacks, run {accept(status.name)}."
+        f"Restore its newest version at {found.backend}. To accept the state as it is, and "
+        f"create again whatever it lacks, run {accept(status.name)}."
     )
     raise RunStalled(stall, f"{what} {remedy}{_offer(status.duplicates.renames)}")
 

@@ -242,7 +242,9 @@ def _resting_phase(status: StackStatus) -> tuple[Phase, str]:
             unsnooze = f"`reconciler unsnooze {status.name}`"
             lines.append(f"The drift of {_some(snoozed)} is snoozed. {unsnooze} ends that early.")
         if len(snoozed) < len(drifted):
-            lines.append(f"Healing is off. Outside observe mode, {sync} undoes the drift.")
+            lines.append(
+                f"Healing is off. Unless the stack is in observe mode, {sync} undoes the drift."
+            )
         return Phase.DRIFTED, "\n".join(lines)
     return Phase.SYNCED, ""
 

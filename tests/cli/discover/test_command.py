@@ -85,7 +85,7 @@ def test_root_modules_are_told_from_the_rest_and_get_one_glob(discover):
         "modules/spare: module that nothing here calls",
         "grunt/dns: Terragrunt unit",
         "zones: called module",
-        "Root modules: 7, of which 6 load. Stacks: 6.",
+        "Loaded 6 of 7 root modules, as 6 stacks.",
     ):
         assert line in found.report
     assert "# Left out: live/qa/hosted" in found.text

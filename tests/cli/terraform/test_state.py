@@ -121,6 +121,9 @@ def test_a_push_takes_only_a_newer_state_of_the_same_lineage_unless_it_is_forced
         done = project.run("state", "push", *flags, "-", stdin=json.dumps(state), code=code)
         return done.stdout + done.stderr
 
+    project.write(WITH_TEARDOWN)
+    nothing = project.run("state", "pull")
+    assert (nothing.stdout, nothing.stderr) == ("", "There is no state.\n")
     project.apply(WITH_TEARDOWN)
     whole = project.json("state", "pull")
     edited = copy.deepcopy(whole)
