@@ -320,6 +320,8 @@ class StackStatus(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The interrupted creates that the stack's reason names: each address, by its token."""
     seen: tuple[str, ...] = ()
     """Digests of the values that the last check read, and left out of the state."""
+    masked_history: str = ""
+    """A keyed digest of the secrets that its stored plans and runs have been searched for."""
     usage: Usage = Usage()
     plan: PendingPlan = PendingPlan()
     holds: HoldStatus = HoldStatus()

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from reconciler.daemon.approvals import Tally
 from reconciler.daemon.change_events.ids import ObjectIds
 from reconciler.daemon.database.connection import DatabaseError
+from reconciler.daemon.database.masking import mask_stored
 from reconciler.daemon.run import commands, duplicates, state_guards, transitions
 from reconciler.daemon.run.approvals import count_approvals
 from reconciler.daemon.run.causes import has_earlier_revision, with_settled_causes
@@ -46,6 +47,7 @@ from reconciler.daemon.workers.messages import (
     WorkerCommand,
 )
 from reconciler.daemon.workers.session import WorkerSession
+from reconciler.engine.secrets import Secrets
 from reconciler.language.diagnostics import DiagnosticError
 from reconciler.policy.model import Decision, Verdict
 from reconciler.sources.base import Revision
@@ -101,6 +103,7 @@ class Run:
             planned = self._plan(worker, job.revision)
             if planned.change_ids:
                 return planned
+            self._mask_history(planned)
             self._check_sync(planned)
             self._check_commands(planned)
             self._claim_state(planned)
@@ -155,6 +158,8 @@ class Run:
         database, now = self._services.database, self._services.clock.now()
         evidence = duplicates.evidence(self._status, request, revision, database, now)
         job = replace(job, events=request.events, indexed_state=request.indexed_state)
+        if not request.trigger.is_check:  # A token may be new at every check.
+            job = replace(job, masked_history=self._status.masked_history)
         may_ask = has_earlier_revision(request, revision)
         minimal = not self._services.once and may_refresh_minimally(request, self._status, now)
         if (approved := request.operator.approved) and not self._approvals(approved).missing:
@@ -209,6 +214,15 @@ class Run:
             self._recorder.creates_accepted(self._status.unsettled.values())
         named = report.unsettled if isinstance(report, Failed) else {}
         self._status = transitions.creates_named(self._status, named)
+
+    def _mask_history(self, planned: Planned) -> None:
+        if new := planned.new_secrets:
+            secrets = Secrets()
+            if new.texts and self._status.last_run:
+                secrets.learn_given(sorted(new.texts, key=len), {})
+                self._services.writes.flush()
+                mask_stored(self._services.database, self._name, self._settings.source, secrets)
+            self._status = transitions.history_masked(self._status, new.digest, secrets)
 
     def _check_sync(self, planned: Planned) -> None:
         """A sync that has to wait undoes only the drift that there was when it was asked for."""

@@ -27,6 +27,7 @@ from reconciler.daemon.status import Phase, Trigger
 from reconciler.daemon.views import DriftView
 from reconciler.daemon.workers.messages import Applied, ChangeSummary, Planned
 from reconciler.engine.plan import Cause
+from reconciler.engine.secrets import Secrets
 from reconciler.policy.model import Decision
 from reconciler.reports.lines import counted
 from reconciler.sources.base import Revision
@@ -94,6 +95,12 @@ def plan_failed(status: StackStatus) -> StackStatus:
 
 def creates_named(status: StackStatus, unsettled: dict[str, str]) -> StackStatus:
     return replace(status, unsettled=unsettled)
+
+
+def history_masked(status: StackStatus, digest: str, secrets: Secrets) -> StackStatus:
+    """The last failure is quoted again by each run that does not try anew."""
+    retry = replace(status.retry, failure=secrets.redact(status.retry.failure))
+    return replace(status, masked_history=digest, retry=retry)
 
 
 def claimed(status: StackStatus, state: StateSummary, source_identity: str) -> StackStatus:

@@ -1,4 +1,4 @@
-"""What the main process and a worker say to each other about one run. Nothing shown is secret.
+"""What the main process and a worker say to each other about one run. No view holds a secret.
 
     Job -> Planned -> (if it `awaits` an answer) WorkerCommand.APPLY -> Progress ... -> Applied
 
@@ -68,6 +68,8 @@ class Job(Struct, frozen=True, kw_only=True):
     """See that the state can be locked first, so that a long wait begins no apply after apply."""
     shown_plan: str = ""
     """The id of a plan whose view need not be sent again."""
+    masked_history: str | None = None
+    """As in the stack's status. Without it, no new secrets are wanted."""
     may_be_empty: bool = False
     """The stack may have a state, so a folder that is gone is planned as empty. If it never had
     one, there is nothing to tear down, and its path is simply wrong."""
@@ -120,6 +122,12 @@ class InventoryUpdate(Struct, frozen=True):
     """All objects that are not named have gone."""
 
 
+class NewSecrets(Struct, frozen=True):
+    digest: str
+    """Stands for these together with those that the job said are masked."""
+    texts: tuple[str, ...]
+
+
 class Planned(Struct, frozen=True, kw_only=True):
     state: StateSummary
     inventory: InventoryUpdate | None
@@ -135,6 +143,7 @@ class Planned(Struct, frozen=True, kw_only=True):
     """Not every object was read, so it does not count as a drift check."""
     object_ids: ObjectIds | None = None
     """Only if the job's `indexed_state` is out of date."""
+    new_secrets: NewSecrets | None = None
     reads: dict[str, int] = {}
     """What this plan has cost, by remote provider."""
     throttled: tuple[str, ...] = ()

@@ -35,6 +35,7 @@ from reconciler.daemon.workers.requests import (
     snoozed_drift,
     snoozed_moves,
 )
+from reconciler.daemon.workers.secret_feed import SecretFeed
 from reconciler.daemon.workers.timeline import TimelineBuffer
 from reconciler.engine.engine import Engine
 from reconciler.engine.plan import DISPOSABLE_TYPES, Change, Plan, PlanOptions, RefreshScope
@@ -101,7 +102,7 @@ class Runner:
         self._shown: Verdict | None = None
         self._usage: tuple[object, Usage] = (None, Usage())
         self._inventory = InventoryBuilder(Secrets())
-        self._ids = IdPacker()
+        self._ids, self._secret_feed = IdPacker(), SecretFeed()
         self._searched_state: State | None = None
         self._started = 0.0
         self._stopped = False
@@ -250,6 +251,7 @@ class Runner:
             drift=describing.drift_views(plan, job.events, job.key),
             is_minimal=plan.is_minimal,
             object_ids=self._new_ids(plan.snapshot, job),
+            new_secrets=self._secret_feed.follow(plan.secrets, job),
             reads=describing.reads_of(plan, self._traffic),
             throttled=describing.throttled_in(self._traffic),
             holds=structs.replace(holds, held={}),

@@ -1,0 +1,26 @@
+"""Tells the main process of the secrets that a stack's stored history may still show."""
+
+from __future__ import annotations
+
+import hmac
+
+from reconciler.daemon.workers.messages import Job, NewSecrets
+from reconciler.engine.secrets import Secrets
+
+
+class SecretFeed:
+    def __init__(self) -> None:
+        self._digest, self._texts = "", frozenset[str]()
+        """The secrets as they were at the last call."""
+
+    def follow(self, secrets: Secrets, job: Job) -> NewSecrets | None:
+        """If the job does not name the last digest, as after a restart, all of them are new."""
+        if job.masked_history is None:
+            return None
+        masked = self._texts if job.masked_history == self._digest else frozenset()
+        if (texts := secrets.texts) != self._texts:
+            digest = hmac.digest(job.stack_key, ascii(sorted(texts)).encode(), "sha256")
+            self._digest, self._texts = digest.hex()[:16], texts
+        if job.masked_history == self._digest:
+            return None
+        return NewSecrets(self._digest, tuple(texts - masked))
