@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Self
@@ -103,7 +104,10 @@ async def plan_change(walk: Walk, instance: Instance, request: DiffRequest) -> D
     """Asks the provider, unless it always plans alike and has had this request before."""
     node = request.node
     # Each edit makes new nodes, so the node stands among the inputs by what is used of it.
-    inputs = node.body.edition, node.create_before_destroy, *structs.astuple(request)[1:]
+    lifecycle = node.resource.lifecycle
+    ignored = sys.intern(repr(_ignored_paths(request))) if lifecycle.ignore_changes else None
+    used = node.body.schema, node.create_before_destroy, lifecycle.ignore_all, ignored
+    inputs = *used, *structs.astuple(request)[1:]
     diff = await instance.module.cached_async(
         instance.slot(Step.DIFF),
         inputs if request.provider.pure_plans else None,

@@ -59,6 +59,7 @@ class _KeptBlock(Struct, frozen=True, eq=False):
 class UnchangedInstances:
     def __init__(self, draft: Draft, revision: str) -> None:
         self._draft, self._revision = draft, revision
+        self._declarations: dict[ResourceNode, tuple[object, ...]] = {}
         options = draft.options
         # Only the stack of a source is planned again and again.
         self._is_used = draft.walk.context.stack.source_root is not None and not (
@@ -73,11 +74,12 @@ class UnchangedInstances:
         values: dict[InstanceKey, Value],
     ) -> Expansion:
         """Adds the unchanged instances to the draft and to `values`, and returns the others."""
-        if not self._is_used or not self._may_keep(node):
+        if not self._is_used or not (declaration := self._declaration(node)):
             return expansion
-        old: _KeptBlock | None = module.earlier((_UNCHANGED, node.subject))
-        new = self._block(node, module, old)
-        module.results[_UNCHANGED, node.subject] = None, new
+        slot = _UNCHANGED, node.subject
+        old: _KeptBlock | None = module.earlier(slot)
+        new = self._block(node, declaration, module, old)
+        module.results[slot] = None, new
         if old is None:
             return expansion
         prior, candidates, kept = self._draft.prior, _with_same_inputs(old, new), new.instances
@@ -143,17 +145,28 @@ class UnchangedInstances:
             or (plan_time.reached and plan_time.reaches(node))
         )
 
-    def _block(self, node: ResourceNode, module: ModuleScope, old: _KeptBlock | None) -> _KeptBlock:
-        walk, address = self._draft.walk, node.provider.address
-        provider = walk.configured[address]
-        declaration = (
-            node.body.edition,
-            node.dependencies,
-            node.create_before_destroy,
-            node.resource.lifecycle.prevent_destroy,
-            address,
-            provider if provider.pure_plans else None,
-        )
+    def _declaration(self, node: ResourceNode) -> tuple[object, ...]:
+        """What a block has in common in all of its modules. Empty if it is never passed over."""
+        if node not in self._declarations and self._may_keep(node):
+            provider = self._draft.walk.configured[node.provider.address]
+            self._declarations[node] = (
+                node.body.edition,
+                node.dependencies,
+                node.create_before_destroy,
+                node.resource.lifecycle.prevent_destroy,
+                node.provider.address,
+                provider if provider.pure_plans else None,
+            )
+        return self._declarations.setdefault(node, ())
+
+    def _block(
+        self,
+        node: ResourceNode,
+        declaration: tuple[object, ...],
+        module: ModuleScope,
+        old: _KeptBlock | None,
+    ) -> _KeptBlock:
+        walk = self._draft.walk
         is_same = old is not None and old.declaration == declaration
         inputs = old.inputs if old and is_same else ArgumentInputs.of(node.body.decoder)
         values = [

@@ -131,6 +131,8 @@ class Moves:
         if node and address.mode is Mode.MANAGED and node.id not in self._mentioned:
             key = _first_key(node.resource, address.key)
             address = address if key == address.key else address._replace(key=key)
+        if all(step.key for step in address.module):
+            return address
         if address.module not in self._modules:
             self._modules[address.module] = self._implied_module(address.module)
         module = self._modules[address.module]
