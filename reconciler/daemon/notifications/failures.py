@@ -17,9 +17,10 @@ from reconciler.system.http_calls import CallError, RedirectError
 _RATE_LIMIT_SECONDS = 60.0
 
 
-def refusal(answer: httpx.Response) -> DeliveryError:
+def refusal(answer: httpx.Response, advice: str = "") -> DeliveryError:
     """The answer's body is left out, since it may repeat a token."""
-    return DeliveryError(f"HTTP {answer.status_code}", _wait_after(answer))
+    status, wait = f"HTTP {answer.status_code}", _wait_after(answer)
+    return DeliveryError(f"{status}; {advice}" if advice and wait is None else status, wait)
 
 
 def unreachable(failure: CallError, url: str) -> DeliveryError:

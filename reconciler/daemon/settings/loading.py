@@ -27,6 +27,11 @@ _PLAINER = {
     "model_type": "It must be a mapping.",
     "string_type": "It must be text.",
     "path_type": "It must be a path.",
+    "bool_type": "It must be true or false.",
+    "bool_parsing": "It must be true or false.",
+    "too_short": "It must not be empty.",
+    "string_too_short": "It must not be empty.",
+    "string_pattern_mismatch": 'The name of an environment variable cannot contain "=".',
 }
 
 
@@ -57,10 +62,17 @@ def _explained(errors: list[ErrorDetails], placer: Placer) -> Iterator[Diagnosti
         name = place_text(place)
         if problem["type"] == "extra_forbidden":
             yield placer(place, f"Unknown setting {name}", _instead_of(place))
+        elif problem["type"] == "too_short" and problem["input"]:
+            pass  # The list is empty only because its items were refused, each with a message.
         elif problem["type"] != "missing":
             yield placer(place, f"Invalid setting {name}", _detail(problem))
         elif problem["loc"][:-1] not in misspelt:
-            yield placer(place, f"Missing setting {name}", "This setting is required.")
+            yield placer(place, f"Missing setting {name}", _required(place))
+
+
+def _required(place: Place) -> str:
+    meaning = _section_at(place[:-1]).model_fields[str(place[-1])].description or ""
+    return " ".join(["This setting is required.", *meaning.split()])
 
 
 def _instead_of(place: Place) -> str:

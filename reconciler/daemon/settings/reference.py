@@ -29,7 +29,7 @@ _INTRODUCTION = """\
 for editors.
 
 - The file, and each file that holds a secret, is read again about a second after it changes, and on
-  SIGHUP. A bad edit is logged with its line, and the settings in force stay.
+  SIGHUP. A bad edit is logged with its line, and the old settings still apply.
 - `--listen`, `--data-dir`, `--poll` and `--drift-interval` override the file.
 - A relative path starts at the file's folder, unless its entry says otherwise.
 - A duration has a unit: `500ms`, `15s`, `5m`, `1h30m`, `7d`.

@@ -102,7 +102,8 @@ def test_a_rate_limit_is_waited_out_and_a_refusal_is_logged(server, announcer):
         announcer.post_status(forge, status())
         assert server.requests.get(timeout=20) == server.requests.get(timeout=20)
         announcer.close(10)
-    assert [entry["reason"] for entry in logs] == ["HTTP 401"]
+    (entry,) = logs
+    assert entry["reason"].startswith("HTTP 401; the forge does not accept the token")
     assert server.requests.empty()
 
 

@@ -34,6 +34,11 @@ _PAGE_SIZE = 100
 _MOST_PAGES = 200
 _CACHED_ANSWERS = 32
 _LONGEST_PAUSE = 3600.0
+_ADVICE = {
+    401: "the forge does not accept the token of `commit_status`",
+    403: "the token of `commit_status` lacks a permission",
+    404: "check `forge` and `api_url` in `commit_status`, and that its token sees the repository",
+}
 
 
 class _Comment(msgspec.Struct):
@@ -227,7 +232,7 @@ def decoded(answer: httpx.Response, shape: type[T]) -> T:
 
 def _checked(answer: httpx.Response) -> httpx.Response:
     if not answer.is_success:
-        raise refusal(answer)
+        raise refusal(answer, _ADVICE.get(answer.status_code, ""))
     return answer
 
 
