@@ -7,6 +7,8 @@ import socket
 
 import pytest
 
+from tests.rigs.forking import fork_servers
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
@@ -37,6 +39,15 @@ def _loopback_only():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(socket.socket, "connect", guarded)
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    fork_servers.enabled = not item.get_closest_marker("no_fork")
+
+
+def pytest_sessionfinish():
+    fork_servers.close()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -18,6 +18,7 @@ def lab(tmp_path):
     return tmp_path / "lab"
 
 
+@pytest.mark.no_fork
 def test_the_example_does_what_its_comments_say(daemon, tmp_path):
     stack = tmp_path / "stack"
     shutil.copytree(

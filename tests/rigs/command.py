@@ -10,6 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.rigs.forking import fork_servers
+
 PROGRAM = str(Path(sysconfig.get_path("scripts")) / "reconciler")
 TIME_LIMIT = 120
 _NOT_INHERITED = ("TF_VAR_", "TF_CLI_ARGS", "TF_WORKSPACE", "TF_DATA_DIR", "TF_INPUT", "NO_COLOR")
@@ -22,19 +24,26 @@ def environment(extra=None):
 
 def reconciler(*arguments, cwd=None, env=None, stdin="", code=0):
     """Runs to the end. Fails on a traceback, and on an exit code other than `code`, if given."""
-    done = subprocess.run(
-        [PROGRAM, *map(str, arguments)],
-        cwd=cwd,
-        env=environment(env),
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=TIME_LIMIT,
-    )
+    command = [PROGRAM, *map(str, arguments)]
+    options = {"cwd": cwd, "env": environment(env), "input": stdin, "timeout": TIME_LIMIT}
+    if fork_servers.can_start(options["env"]):
+        done = fork_servers.run(command, **options)
+    else:
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
     said = done.stdout + done.stderr
     assert "Traceback" not in said, said
     assert code in (None, done.returncode), f"exit code {done.returncode}:\n{said}"
     return done
+
+
+def launch(command, cwd, env, log):
+    """Starts the command with no input, and adds all its output to the file `log`."""
+    with open(os.devnull) as nothing, open(log, "ab") as output:
+        if fork_servers.can_start(env):
+            streams = nothing.fileno(), output.fileno(), output.fileno()
+            return fork_servers.start(command, cwd, env, streams)
+        streams = {"stdin": nothing, "stdout": output, "stderr": output}
+        return subprocess.Popen(command, cwd=cwd, env=env, **streams)
 
 
 class Project:

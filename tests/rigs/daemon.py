@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.rigs.command import PROGRAM, environment, reconciler
+from tests.rigs.command import PROGRAM, environment, launch, reconciler
 from tests.rigs.git import ISOLATED, Repository
 from tests.rigs.processes import children, is_running
 
@@ -59,15 +58,8 @@ class Daemon:
         flags += ["--poll", poll] if poll else []
         flags += ["--drift-interval", drift] if drift else []
         starts = len(self.events("started"))
-        with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [PROGRAM, "run", *map(str, [*(arguments or ["--config", self.config]), *flags])],
-                cwd=self.folder,
-                env=environment(self.env),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        command = [PROGRAM, "run", *map(str, [*(arguments or ["--config", self.config]), *flags])]
+        self.process = launch(command, self.folder, environment(self.env), self._log)
         self.url = self.wait(lambda: self.events("started")[starts:])[0]["url"]
         self.token = (self.data / "token").read_text().strip()
         self.wait(lambda: self.request("GET", "/readyz").is_success)

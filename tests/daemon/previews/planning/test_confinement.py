@@ -22,6 +22,8 @@ from tests.rigs.daemon import eventually
 from tests.rigs.plugins import real_plugin
 from tests.rigs.preview_planning import Previews, changes, text_of
 
+pytestmark = pytest.mark.no_fork
+
 SECRETS = {"OWN_KEY": "own-credential-1", "INHERITED": "inherited-value-2", "HOOK": "hook-secret-3"}
 BASE = """
 resource "terraform_data" "a" { input = "own-credential-1" }
