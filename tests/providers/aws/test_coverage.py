@@ -48,7 +48,7 @@ def unsupported_reason(site, text, stored=()):
         ),
         ('provider "aws" { use_fips_endpoint = true }', "setting use_fips_endpoint"),
         ('provider "aws" {\nendpoints { ec3 = "x" }\n}', "setting endpoints.ec3"),
-        (requiring("hashicorp/aws", "~> 5.0"), 'wants "~> 5.0"'),
+        (requiring("hashicorp/aws", "~> 5.0"), 'requires "~> 5.0"'),
         (requiring("hashicorp/aws", ">= 6.47"), "6.0.0 to 6.46.0"),
     ],
 )
