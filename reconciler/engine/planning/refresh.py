@@ -273,17 +273,21 @@ class PriorState:
         self.unrefreshed.update(found)
         self.decoded.update(found)
         due = self._assume(address, found, last) if read else []
-        await walk.scheduler.each(
-            chain(
-                (self._read(address, batch) for batch in self._batches(address, due)),
-                (self._load_anew(address, batch, read) for batch in self._batches(address, others)),
-            )
-        )
+        if others and walk.configured[address].reads_in_batches:
+            await self._load_anew(address, others, read, also_due=due)
+        else:
+            reads = (self._read(address, batch) for batch in self._batches(address, due))
+            loads = (self._load_anew(address, b, read) for b in self._batches(address, others))
+            await walk.scheduler.each(chain(reads, loads))
         for key, reading in self._readings(keys).items():
             self._take(key, reading)
 
     async def _load_anew(
-        self, address: ProviderConfigAddress, keys: Sequence[ObjectKey], read: bool
+        self,
+        address: ProviderConfigAddress,
+        keys: Sequence[ObjectKey],
+        read: bool,
+        also_due: Sequence[ObjectKey] = (),
     ) -> None:
         walk, schema = self._walk, self._schema(address, keys[0])
         provider, found, upgraded = walk.configured[address], {}, set()
@@ -301,8 +305,9 @@ class PriorState:
                 upgraded.add(key)
         self.unrefreshed.update(found)
         self.decoded.update(found)
-        if read and (due := self._assume(address, found, self._readings(keys), upgraded)):
-            await self._read(address, due)
+        due = self._assume(address, found, self._readings(keys), upgraded) if read else []
+        if due or also_due:
+            await self._read(address, [*also_due, *due])
 
     def _assume(
         self,
