@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from reconciler.state.locks import current_user
-from tests.rigs.command import PROGRAM, environment
-from tests.rigs.daemon import daemon, repository  # noqa: F401
+from tests.rigs.command import PROGRAM, TIME_LIMIT, environment, launch
+from tests.rigs.daemon import daemon, eventually, repository  # noqa: F401
 from tests.rigs.git import write_files
 from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.replicas import cluster  # noqa: F401
@@ -355,18 +355,17 @@ def test_a_plan_shows_the_daemon_s_resumption_and_an_apply_replaces(daemon, repo
 def test_an_unconfirmed_delete_waits_until_a_directory_is_still(daemon, tmp_path, in_place):
     folder = tmp_path / "site"
     write_files(folder, {"main.tf": OUT + file("kept"), "a.tf": job("a")})
-    source = {"directory": str(folder), "in_place": in_place, "settle": "5s"}
+    source = {"directory": str(folder), "in_place": in_place, "settle": "10s"}
     daemon.configure(sources={"r": source}, stacks=[{"name": "s", "source": "r"}])
     daemon.once()
     (folder / "a.tf").unlink()
     arguments = [*APPLY, "--config", daemon.config, "--data-dir", daemon.data]
-    with subprocess.Popen(
-        [PROGRAM, *arguments], env=environment(daemon.env), stderr=subprocess.PIPE, text=True
-    ) as command:
-        assert any(line.startswith("Waiting") for line in command.stderr)
-        write_files(folder, {"a.tf": job("a")})
-        assert "The files have changed" in command.stderr.read()
-    assert command.returncode == 1 and daemon.lines("a.log") == ["created"]
+    log = tmp_path / "command.log"
+    command = launch([PROGRAM, *map(str, arguments)], tmp_path, environment(daemon.env), log)
+    eventually(lambda: "\nWaiting" in log.read_text(), log.read_text)
+    write_files(folder, {"a.tf": job("a")})
+    assert command.wait(TIME_LIMIT) == 1 and "The files have changed" in log.read_text()
+    assert daemon.lines("a.log") == ["created"]
 
     daemon.configure(
         sources={"r": source | {"settle": "1s"}}, stacks=[{"name": "s", "source": "r"}]
