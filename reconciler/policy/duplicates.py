@@ -79,7 +79,7 @@ def _applied_before(stack: str, evidence: DuplicateEvidence) -> Finding:
     elif evidence.old_folder:
         why = "its folder is more than a day old, or of unknown age"
     else:
-        why = "nobody has said yet that there is none elsewhere"
+        why = "nobody has confirmed yet that it has none elsewhere"
     message = (
         "This stack may have been applied before.\n"
         f"It has no state here, and {why}. If its objects exist, this plan creates them again."

@@ -52,7 +52,7 @@ def liftable_guards(
         why = "A block that had prevent_destroy when it was last applied is gone:"
         yield about("prevent_destroy", why, protected), protected
     if pairs := find_renames(deleted, pending):
-        why = "This looks like a rename, as the same is created under another address:"
+        why = "This looks like a rename, as an identical object is created at another address:"
         old = [old for old, _ in pairs]
         yield about("rename", why, old, moved_blocks(pairs)), old
 
@@ -78,7 +78,7 @@ def _wrong_account(plan: Plan, limit: int) -> Iterator[Finding]:
     for provider, keys in gone.items():
         served = (change for change in plan.changes if change.provider == provider)
         total = len(keys.union(change.key for change in served if _may_hold_data(change)))
-        why = f"{len(keys)} of the {total} objects of {provider} read as gone"
+        why = f"{len(keys)} of the {total} objects of {provider} seem to be gone"
         if provider in plan.redirected:
             why += ", and its configuration or account is not that of the last apply"
         elif not is_excess and (len(keys) < 2 or 2 * len(keys) < total):
@@ -94,7 +94,8 @@ def _may_hold_data(change: Change) -> bool:
 
 
 def _too_many(lost: Sequence[Change], limit: int) -> Finding:
-    return about("max_destroy", f"{len(lost)} would go, and max_destroy is {limit}:", lost)
+    why = f"The plan destroys {len(lost)} of the stack's objects, and max_destroy is {limit}:"
+    return about("max_destroy", why, lost)
 
 
 def _has_resources(plan: Plan) -> bool:

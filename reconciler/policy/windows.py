@@ -20,13 +20,13 @@ def validate_window(window: Window) -> None:
     try:
         zone = ZoneInfo(window.zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"{window.zone!r} is no time zone; one is Europe/Berlin") from None
+        raise ValueError(f"{window.zone!r} is not a time zone, such as Europe/Berlin") from None
     if len(window.cron.split()) != 5:
         raise ValueError(f"{window.cron!r} needs five fields: minute, hour, day, month, weekday")
     try:
         CronSim(window.cron, datetime(2000, 1, 1, tzinfo=zone))
     except CronSimError as failure:
-        raise ValueError(f"{window.cron!r} is no cron expression: {failure}") from None
+        raise ValueError(f"{window.cron!r} is not a cron expression: {failure}") from None
     if not 0 < window.duration <= _LONGEST:
         raise ValueError("a window has to last longer than zero, and at most a year")
 

@@ -58,7 +58,7 @@ def test_it_agrees_with_trying_every_hour():
         (window("0 25 * * *", 1), "hour"),
         (window("0 9 * *", 1), "five fields"),
         (window("0 9 * * *", 0), "longer than zero"),
-        (window("0 9 * * *", 1, zone="Europe/Berlni"), "no time zone"),
+        (window("0 9 * * *", 1, zone="Europe/Berlni"), "not a time zone"),
     ],
 )
 def test_mistakes_are_named(bad, said):
