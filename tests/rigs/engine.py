@@ -60,10 +60,10 @@ class Lab:
         self.host.close()
 
 
-def outcome(engine):
+def outcome(engine, **options):
     """A plan, and all of it that has to be the same whichever engine made it."""
     try:
-        plan = engine.plan()
+        plan = engine.plan(PlanOptions(**options))
     except DiagnosticError as failure:
         return None, str(failure)
     document = {key: value for key, value in plan_json(plan).items() if key != "timestamp"}
