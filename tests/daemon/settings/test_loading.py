@@ -6,9 +6,9 @@ import pytest
 
 from reconciler.daemon.data_directory import Launch
 from reconciler.daemon.settings.loading import load_settings
-from reconciler.daemon.settings.reference import documents
 from reconciler.daemon.settings.source import SettingsSource, launch_for
 from reconciler.language.diagnostics import DiagnosticError
+from tests.docs.settings_page import documents
 
 ROOT = Path(__file__).parents[3]
 START = "sources:\n  s: {directory: lab}\nstacks:\n  - name: a\n    source: s\n"
@@ -161,5 +161,5 @@ def test_the_example_loads_with_and_without_its_commented_lines(tmp_path):
 
 @pytest.mark.parametrize("file", documents())
 def test_the_generated_files_are_current(file):
-    remedy = "run: python -m reconciler.daemon.settings.reference"
+    remedy = "run: python -m tests.docs.settings_page"
     assert (ROOT / file).read_text("utf-8") == documents()[file], remedy
