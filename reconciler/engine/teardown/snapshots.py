@@ -15,7 +15,7 @@ import msgspec
 
 from reconciler.state.model import Script
 from reconciler.system import limits
-from reconciler.system.file_names import is_configuration
+from reconciler.system.file_names import is_configuration, is_log
 from reconciler.system.files import replace_file
 
 _FORMAT = "files-1-"
@@ -98,7 +98,7 @@ class Snapshots:
 def _is_input(entry: os.DirEntry[str]) -> bool:
     return (
         not any(part in entry.name for part in (".tfstate", ".tfplan", ".tfvars"))
-        and not (is_configuration(entry.name) or entry.name.endswith(".log"))
+        and not (is_configuration(entry.name) or is_log(entry.name))
         and entry.is_file()
         and entry.stat().st_size <= limits.MAX_RECORDED_SCRIPT_BYTES
     )
