@@ -44,5 +44,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else text.translate(_CONTROLS)
 
 
+def storable(text: str) -> str:
+    """Spells out what is not UTF-8, as an argument or a file's name may be."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -113,9 +113,7 @@ class Remote:
         return answer
 
     def send_to_one(self, stack: str | None, command: str, done: str, **fields: object) -> None:
-        answer = self.send(stack or self.only_stack(), command, done, **fields)
-        if self.as_json:
-            _write_json(answer)
+        self.report(self.send(stack or self.only_stack(), command, done, **fields))
 
     def only_stack(self) -> str:
         if len(stacks := self.stacks()) != 1:

@@ -24,6 +24,7 @@ from reconciler.daemon.views import RunSummary, TimelineEntry
 from reconciler.daemon.workers.describing import diagnostic_texts
 from reconciler.engine.secrets import Secrets
 from reconciler.language.diagnostics import DiagnosticError
+from reconciler.reports.lines import storable
 from reconciler.state.locks import current_user
 
 
@@ -34,9 +35,9 @@ def new_run(stack: DaemonStack, command: str, summary: str) -> RunSummary:
         trigger=Trigger.COMMAND,
         revision=revision_view(stack.files.revision),
         started=datetime.now(UTC),
-        summary=_storable(summary),
+        summary=storable(summary),
         requester=current_user(),
-        command=_storable(command),
+        command=storable(command),
     )
 
 
@@ -94,11 +95,6 @@ class CommandRecord:
     def _reason(self, problem: BaseException) -> str:
         if isinstance(problem, DiagnosticError):
             errors = [found for found in problem.diagnostics if found.is_error]
-            return _storable("\n\n".join(diagnostic_texts(errors, self._secrets)))
+            return storable("\n\n".join(diagnostic_texts(errors, self._secrets)))
         # The text of any other exception may quote a value.
         return f"The command was ended by {type(problem).__name__}."
-
-
-def _storable(text: str) -> str:
-    """An argument or a file's name need not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()

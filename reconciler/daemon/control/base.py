@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import structlog
 from msgspec import Struct
@@ -18,16 +17,14 @@ from reconciler.daemon.control.errors import ForbiddenError, NotFoundError, Refu
 from reconciler.daemon.controller.saving import SAVE_LAG
 from reconciler.daemon.database.audit import AuditTable
 from reconciler.daemon.rights import ANY_STACK, Caller, Rights
+from reconciler.daemon.service import Daemon
 from reconciler.daemon.settings.values import parse_positive_duration
+from reconciler.daemon.stack_status import OperatorRequests, StackStatus
 from reconciler.daemon.status import Phase
+from reconciler.daemon.views import PlanView, RunSummary, StackSummary
 from reconciler.language.diagnostics import DiagnosticError, suggest
 from reconciler.reports.lines import printable
 from reconciler.system.limits import MAX_REASON_LENGTH
-
-if TYPE_CHECKING:
-    from reconciler.daemon.service import Daemon
-    from reconciler.daemon.stack_status import OperatorRequests, StackStatus
-    from reconciler.daemon.views import PlanView, RunSummary, StackSummary
 
 _LONGEST_ARGUMENT = 200
 _WORD = re.compile(r"\w(?:\.*[\w-])*")

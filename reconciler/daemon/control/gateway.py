@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from reconciler.daemon.control.errors import NotFoundError
 from reconciler.daemon.peers import Topic
-
-if TYPE_CHECKING:
-    from reconciler.daemon.service import Daemon
+from reconciler.daemon.service import Daemon
 
 
 class Gateway:

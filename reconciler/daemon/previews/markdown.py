@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from reconciler.reports.lines import counted, printable
+from reconciler.reports.lines import counted, printable, storable
 
 _LONGEST_LINE = 1000
 _FENCE = "```"
@@ -39,5 +39,5 @@ def folded(summary: str, content: str) -> str:
 def _clean(text: str) -> str:
     """Parsers cap the length of a fence, so a long run of backticks is spelt out instead."""
     text = text if len(text) <= _LONGEST_LINE else text[: _LONGEST_LINE - 1] + "…"
-    text = printable(text).encode(errors="backslashreplace").decode()
+    text = storable(printable(text))
     return re.sub("`{3,}", lambda run: "\\u0060" * len(run[0]), text)

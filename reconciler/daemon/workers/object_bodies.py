@@ -15,6 +15,7 @@ from reconciler.language.addresses import Mode, ProviderAddress
 from reconciler.language.values import Value, mark, rebuilt
 from reconciler.providers.base import ProviderSchema
 from reconciler.reports.diff import DiffRenderer
+from reconciler.reports.lines import storable
 from reconciler.state.model import NO_RECORD, ObjectKey, Snapshot, Teardown
 
 Schemas: TypeAlias = Mapping[ProviderAddress, ProviderSchema]
@@ -43,7 +44,7 @@ def object_body(
         attributes=attributes,
         why_hidden=why_hidden,
         teardown=tuple(_steps(teardown, snapshot.encrypted, secrets)) if teardown else (),
-        teardown_files=tuple(secrets.redact(_storable(script.path)) for script in scripts),
+        teardown_files=tuple(secrets.redact(storable(script.path)) for script in scripts),
         prevent_destroy=record.prevent_destroy,
     )
     return msgspec.json.encode(body)
@@ -85,8 +86,3 @@ def _steps(teardown: Teardown, is_encrypted: bool, secrets: Secrets) -> Iterator
     for step in teardown.provisioners:
         shown = [one for one in step.arguments if one[0] in _WHAT_RUNS and not is_encrypted]
         yield TeardownStep(step.type, tuple((name, secrets.redact(text)) for name, text in shown))
-
-
-def _storable(path: str) -> str:
-    """A file's name need not be UTF-8."""
-    return path.encode(errors="backslashreplace").decode()

@@ -91,7 +91,7 @@ class ForgeClient(ABC):
         """When the request was opened again after it had been closed."""
 
     def post_status(self, status: CommitStatus) -> None:
-        _checked(self._write("POST", *self._status_call(status)))
+        checked_answer(self._write("POST", *self._status_call(status)))
 
     def put_comment(self, number: int, marker: str, body: str, known: int | None) -> int:
         """Edits our comment that starts with `marker`, or else adds it. Returns its id."""
@@ -99,7 +99,7 @@ class ForgeClient(ABC):
         for comment in self._own_comments(number, marker, known):
             answer = self._write(method, path.format(number=number, comment=comment), body=body)
             if answer.status_code != httpx.codes.NOT_FOUND:
-                _checked(answer)
+                checked_answer(answer)
                 return comment
         answer = self._write("POST", self._COMMENTS.format(number=number), body=body)
         return decoded(answer, _Comment).id
@@ -223,14 +223,14 @@ class ForgeClient(ABC):
 
 def decoded(answer: httpx.Response, shape: type[T]) -> T:
     try:
-        content = _checked(answer).content
+        content = checked_answer(answer).content
         # Gitea sends null for some lists that are empty.
         return msgspec.json.decode(b"[]" if content.strip() == b"null" else content, type=shape)
     except (msgspec.DecodeError, UnicodeError):
         raise DeliveryError("the answer is not that of a forge's API; check `api_url`") from None
 
 
-def _checked(answer: httpx.Response) -> httpx.Response:
+def checked_answer(answer: httpx.Response) -> httpx.Response:
     if not answer.is_success:
         raise refusal(answer, _ADVICE.get(answer.status_code, ""))
     return answer

@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from reconciler.daemon.notifications.failures import refusal
-from reconciler.daemon.notifications.forges.base import ForgeClient
+from reconciler.daemon.notifications.forges.base import ForgeClient, checked_answer
 from reconciler.daemon.notifications.forges.model import (
     CommitId,
     Moment,
@@ -135,8 +134,7 @@ class GitLab(ForgeClient):
             # Once it has ended, GitLab starts a new job in its place.
             answer = self._write("POST", path, fields, state="canceled")
             answer = self._write("POST", path, fields) if answer.is_success else answer
-        if not answer.is_success:
-            raise refusal(answer)
+        checked_answer(answer)
 
     def _pipeline_ref(self, status: CommitStatus) -> str:
         """Without a ref, GitLab adds the status to the commit's newest pipeline of any branch."""
