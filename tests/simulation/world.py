@@ -18,6 +18,7 @@ from reconciler.sources.store.objects import store_of
 from tests.simulation import machine
 from tests.simulation.checking.checker import Checker
 from tests.simulation.checking.ledger import CHECK_SECONDS, SECRET, SOAK_SECONDS
+from tests.simulation.checking.windows import WINDOW
 from tests.simulation.cloud import Cloud
 from tests.simulation.git import Link, Repository
 from tests.simulation.kernel import EPOCH, Event, Process, kernel
@@ -35,6 +36,9 @@ class StackSettings:
 
     mode: str = "auto"
     heal: bool = True
+    checks: bool = True
+    """Whether it has drift checks."""
+    window: bool = False
     deny: str = ""
     """An action that a rule denies."""
     setting: str = "a"
@@ -269,8 +273,13 @@ class World:
             "variables": {"setting": settings.setting},
             "secret_variables": {"password": {"file": "password"}},
             "env": {"CLOUD_ACCOUNT": settings.account} if settings.account else {},
-            "drift": {"interval": f"{CHECK_SECONDS}s", "heal": settings.heal},
-            "policy": {"mode": settings.mode, "rules": rules, "approvals": settings.approvals},
+            "drift": {"interval": f"{CHECK_SECONDS * settings.checks}s", "heal": settings.heal},
+            "policy": {
+                "mode": settings.mode,
+                "rules": rules,
+                "approvals": settings.approvals,
+                "windows": [WINDOW] * settings.window,
+            },
         }
 
 

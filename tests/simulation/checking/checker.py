@@ -130,9 +130,8 @@ class Checker:
         self._tell("planned", run)
 
     def _apply_began(self, run):
-        ledger, world = self.ledger, self.ledger.world
-        in_force = filter(None, (world.settings, world.older_settings))
-        run.settings = [settings[environment_of(run.stack)] for settings in in_force]
+        ledger = self.ledger
+        run.settings = ledger.settings_of(run.stack)
         run.applied_at, run.approvers = kernel.now, self.stops.approvers_of(run)
         self.stops.check_not_stopped(run)
         self.writes.apply_began(run)

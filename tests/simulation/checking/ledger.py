@@ -106,6 +106,11 @@ class Ledger:
             if not (run.has_ended or run.plan):
                 run.moments.append(self.moment(run.stack, run.job))
 
+    def settings_of(self, stack):
+        """Just after an edit, the daemon may have either the old ones or the new."""
+        in_force = filter(None, (self.world.settings, self.world.older_settings))
+        return [settings[environment_of(stack)] for settings in in_force]
+
     def current_run(self, stack):
         return self.runs[kernel.process, stack]
 

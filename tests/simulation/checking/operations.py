@@ -129,8 +129,7 @@ class Operations(Check):
         """Production takes a change only after development has had its own for long enough."""
         ledger, last, commit = self.ledger, self._taken.get(run.stack), run.job.revision.id
         is_promoted = environment_of(run.stack) == "prod" and self.promoted_since < kernel.now
-        in_force = filter(None, (ledger.world.settings, ledger.world.older_settings))
-        is_promoted &= all(settings["dev"].listed for settings in in_force)
+        is_promoted &= all(each.listed for each in ledger.settings_of("dev"))
         if not (is_promoted and last) or self._text(run.stack, last) == self._text(run.stack, run):
             return
         if run.job.is_pinned or (run.stack, commit) in self.passed:

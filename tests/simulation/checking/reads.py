@@ -44,7 +44,11 @@ class Reads(Check):
             return
         run.checked, ended = self._read_everything[stack]
         is_recent = run.started - ended < 2 * CHECK_SECONDS
-        self.ledger.require(is_recent, "reads", f"{stack} relies on a check that is overdue.")
+        if not any(each.checks for each in self.ledger.settings_of(stack)):
+            text = f"A push to {stack} relies on drift checks, which are off."
+            self.ledger.require(run.job.events, "reads", text)
+        elif not run.job.events:
+            self.ledger.require(is_recent, "reads", f"{stack} relies on a check that is overdue.")
         losses = [s for s in plan.steps if s.action in DESTROYS and "cloud_" in s.address]
         is_held = plan.verdict and plan.verdict.decision == "hold"
         text = f"{stack} was judged on old knowledge."

@@ -42,7 +42,9 @@ class Reports:
 
     def _check_timeliness(self, run, shown):
         """Rule 8. A stack that has hung itself is checked less often for a while."""
-        if shown.status in ("paused", "orphaned") or environment_of(run.stack) in self.has_hung:
+        environment = environment_of(run.stack)
+        is_unchecked = not self._ledger.world.settings[environment].checks
+        if shown.status in ("paused", "orphaned") or environment in self.has_hung or is_unchecked:
             self._checked_from[run.stack] = kernel.now
         started = max(host.started for host in self._ledger.world.hosts)
         since = max(run.started, started, self._checked_from.get(run.stack, 0))

@@ -75,8 +75,8 @@ def resolve(world):
         world.tree = world.tree.with_folder(place, is_broken=False, blocks=blocks)
     push(world)
     for environment, each in world.settings.items():
-        if (each.mode, each.deny, each.approvals) != ("auto", "", None):
-            world.change_settings(environment, mode="auto", deny="", approvals=None)
+        if (each.mode, each.deny, each.approvals, each.window) != ("auto", "", None, False):
+            world.change_settings(environment, mode="auto", deny="", approvals=None, window=False)
     resume_all(world)
     for _ in range(8):
         _come_to_rest(world, 20)
@@ -108,6 +108,8 @@ def _help(world, shown):
 @step("frame", 0)
 def quiet(world, how=""):
     """Rule 7: with no new input, there is no apply and no write to a state."""
+    for environment in [name for name, each in world.settings.items() if not each.checks]:
+        world.change_settings(environment, checks=True)  # Or old drift would be news at a restart.
     converge(world)
     for _ in range(3):  # What one stack has just applied may be another's input.
         if any(run.started > kernel.now - CHECK_SECONDS for run in world.checker.ledger.applies):

@@ -4,10 +4,10 @@ from tests.simulation.kernel import kernel
 from tests.simulation.machine import TICK_SECONDS
 from tests.simulation.steps.table import ENVIRONMENT, step
 
-_SWITCHES = ("heal", "listed")
+_SWITCHES = ("heal", "listed", "checks", "window")
 _SETTINGS = ("mode=observe", "mode=approve", "mode=auto", "heal=off", "heal=off", "heal=on")
 _SETTINGS += ("deny=update", "deny=", "setting=a", "setting=b", "account=other", "account=")
-_SETTINGS += ("listed=off", "listed=on")
+_SETTINGS += ("listed=off", "listed=on", "checks=off", "checks=on", "window=on", "window=off")
 
 
 @step("settings", 4, ENVIRONMENT, _SETTINGS)

@@ -35,5 +35,15 @@ THEMES += (
         {"outside-state": 1, "prod": 1, "teardown": 0.7},
         "image=upstream size=upstream image=secret size=secret",
     ),
+    Theme(
+        "settings:window=on block remove-block approve drift sync replace fail restart",
+        {"trailer": 0.3, "heal=off": 0.3},
+        opening="settings",
+    ),
+    Theme(
+        "settings:checks=off block readme drift vanish reported-drift lookup fail kill",
+        {"data": 0.8},
+        opening="settings",
+    ),
     Theme("settings swap-credentials vanish approve reject pause hand-over", {"protect": 0.3}),
 )
