@@ -40,7 +40,7 @@ from reconciler.provisioners.local_exec import LocalExec
 from reconciler.sources.directory.source import DirectorySource
 from reconciler.sources.git import cache as git_cache
 from reconciler.system import garbage
-from tests.simulation import git, providers
+from tests.simulation import git, providers, shell
 from tests.simulation import kernel as simulated
 from tests.simulation.kernel import EPOCH, Killed, Process, kernel
 from tests.simulation.replicas import Replica
@@ -49,7 +49,7 @@ TICK_SECONDS = 30.0
 """For the daemon's main thread, whose two idle ticks a second would take most of the CPU time."""
 _HEARTBEAT_SECONDS = 8.0
 _JOB_SECONDS = 0.001
-_NOT_SIMULATED = ("cli", "web", "__main__", "aws", "plugins", "ssh", "winrm", "migrations", "s3")
+_NOT_SIMULATED = ("web", "__main__", "aws", "plugins", "ssh", "winrm", "migrations", "s3")
 _FILE_CHANGES = ("write", "pwrite", "ftruncate", "replace", "rename", "unlink", "remove")
 _FOLDER_CHANGES = ("mkdir", "rmdir", "symlink", "link")
 
@@ -72,6 +72,7 @@ def install():
     _simulate_cloud()
     _simulate_replicas()
     _simulate_directories()
+    shell.install()
     _save_time()
     structlog.configure(processors=[_log], cache_logger_on_first_use=True)
     sys.unraisablehook = _ignore_while_killed

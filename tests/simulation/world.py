@@ -17,7 +17,7 @@ from reconciler.daemon.settings.source import SettingsSource
 from reconciler.sources.store.objects import store_of
 from tests.simulation import machine
 from tests.simulation.checking.checker import Checker
-from tests.simulation.checking.ledger import CHECK_SECONDS, SECRET, SOAK_SECONDS
+from tests.simulation.checking.ledger import CHECK_SECONDS, ENVIRONMENT_VARIABLES, SECRET, SOAK_SECONDS
 from tests.simulation.checking.windows import WINDOW
 from tests.simulation.cloud import Cloud
 from tests.simulation.git import Link, Repository
@@ -142,7 +142,7 @@ class World:
             self.settings[environment] = replace(self.settings[environment], **changes)
         self.checker.ledger.outside_changed()
         if self.running:
-            self._write_settings()
+            self.write_settings()
             kernel.run(2 * machine.TICK_SECONDS + 1)
         self.older_settings = None
 
@@ -156,13 +156,13 @@ class World:
     def _start(self, name):
         kernel.run(0.001)  # The first runs must be later than what has happened so far.
         if not self.running:
-            self._write_settings()
+            self.write_settings()
         if name != "data" and not (self.folder / name).exists():
             (self.folder / name).mkdir()
             (self.folder / name / "stacks").symlink_to(self.data / "stacks")
         origin = SettingsSource(
             launch=Launch(config=str(self.folder / "settings.yaml")),
-            environment={"DEPLOY_TOKEN": f"{SECRET}'\\\"$x"},
+            environment=ENVIRONMENT_VARIABLES,
             data_dir=self.folder / name,
             declared_new=self._is_new,
         )
@@ -237,7 +237,7 @@ class World:
         (self.data / "stacks").mkdir(parents=True)
         (self.data / "reconciler.db").write_bytes(_empty_database(self.folder / "empty.db"))
 
-    def _write_settings(self):
+    def write_settings(self):
         used = {"stage", *(place for tree in self.trees.values() for place in tree.folders)}
         used = [name for name in ENVIRONMENTS if name in used]
         source = {"git": "https://git.invalid/infra.git"}

@@ -113,14 +113,16 @@ class Checker:
         run = Run(
             worker, stack, job, source, kernel.now, [self.ledger.moment(stack, job)], kernel.now
         )
-        self.ledger.last_run[stack] = self.ledger.runs[worker, stack] = run
+        self.ledger.runs[worker, stack] = run
+        if not run.is_by_hand:
+            self.ledger.last_run[stack] = run
         self._tell("job_began", run)
 
     def _planned(self, run, plan):
         run.plan, run.has_ended = plan, not plan.awaits
         self.writes.planned(run)
         run.moments.append(self.ledger.moment(run.stack, run.job))
-        is_judged = not (run.job.is_earlier or plan.change_ids)
+        is_judged = not (run.job.is_earlier or plan.change_ids or run.is_by_hand)
         if is_judged:
             self.destroys.follow_holds(run)
             self.stops.expire_approvals(run)

@@ -108,6 +108,8 @@ class Destroys:
             return "what a failed create left"
         if notes.held_by:
             return ""
+        if entry.is_disposable and run.is_by_hand and run.worker.command == "destroy":
+            return "a command"
         earlier = self._ledger.last_applied.get(self._ledger.owner(run.stack), ())
         for objects, outside in run.moments:
             action = predict(run.source, objects, outside, certain=False).destroys.get(entry)

@@ -11,6 +11,7 @@ from tests.simulation.monorepo import DEADLINE, environment_of
 CHECK_SECONDS = 300
 SOAK_SECONDS = 30
 SECRET = "hunter2-canary"
+ENVIRONMENT_VARIABLES = {"DEPLOY_TOKEN": f"{SECRET}'\\\"$x"}
 TRAILER = "Reconciler-Allow-Destroy: "
 DESTROYS = ("delete", "replace")
 
@@ -73,6 +74,11 @@ class Run:
     """By entry, when this run last read it."""
     has_ended: bool = False
 
+    @property
+    def is_by_hand(self):
+        """It is that of a command with `--stack`, of which the daemon remembers nothing."""
+        return self.worker.name == "shell"
+
 
 class Ledger:
     def __init__(self, world):
@@ -102,8 +108,8 @@ class Ledger:
             self.notes[entry].drifted_at = kernel.now
         else:
             self.data_changed_at = kernel.now
-        for run in self.last_run.values():
-            if not (run.has_ended or run.plan):
+        for run in self.runs.values():
+            if run.worker.alive and not (run.has_ended or run.plan):
                 run.moments.append(self.moment(run.stack, run.job))
 
     def settings_of(self, stack):
