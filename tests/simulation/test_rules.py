@@ -1,5 +1,6 @@
 """The simulation changes the process that it runs in, so these tests start it as a program."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,7 +38,9 @@ def test_generated_histories_keep_the_rules(first):
 
 def test_a_seed_decides_the_whole_history():
     def events(*options):
-        return [line for line in simulate("--trace", *options).splitlines() if line[:1] == " "]
+        # The folder is named after the process, and commits and plans can contain its path.
+        trace = re.sub(r"\b[0-9a-f]{7,}\b", "ID", simulate("--trace", *options))
+        return [line for line in trace.splitlines() if line[:1] == " "]
 
     alone = events("--first", 19, "--count", 1)
     assert len(alone) > 20

@@ -17,7 +17,12 @@ from reconciler.daemon.settings.source import SettingsSource
 from reconciler.sources.store.objects import store_of
 from tests.simulation import machine
 from tests.simulation.checking.checker import Checker
-from tests.simulation.checking.ledger import CHECK_SECONDS, ENVIRONMENT_VARIABLES, SECRET, SOAK_SECONDS
+from tests.simulation.checking.ledger import (
+    CHECK_SECONDS,
+    ENVIRONMENT_VARIABLES,
+    SECRET,
+    SOAK_SECONDS,
+)
 from tests.simulation.checking.windows import WINDOW
 from tests.simulation.cloud import Cloud
 from tests.simulation.git import Link, Repository

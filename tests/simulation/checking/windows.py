@@ -1,4 +1,4 @@
-"""An apply starts only while a window is open, and what has waited for one goes on when it opens."""
+"""An apply starts only while a window is open, and a plan that waits goes on when one opens."""
 
 from tests.simulation.checking.check import Check
 from tests.simulation.kernel import EPOCH, kernel
@@ -24,9 +24,9 @@ class Windows(Check):
     def at_rest(self, run, shown):
         world = self.ledger.world
         if shown.status == "waiting" and "windows are closed" in shown.reason:
-            opened = kernel.now - _since_opening(kernel.now)
-            may_run_since = max(run.started, *(host.started for host in world.hosts))
-            is_missed = may_run_since < opened < kernel.now - _QUEUE_SECONDS
+            since = max(run.started, *(host.started for host in world.hosts))
+            opens = since - _since_opening(since) + _PERIOD_SECONDS
+            is_missed = opens + _QUEUE_SECONDS < kernel.now
             is_hung = environment_of(run.stack) in world.checker.reports.has_hung
             self.ledger.require(
                 is_hung or not is_missed, "window", f"{run.stack} has missed its window."
