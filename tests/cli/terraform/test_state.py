@@ -62,8 +62,8 @@ def test_what_each_kind_of_address_moves(modules):
 def test_a_bad_move_or_removal_changes_nothing(modules):
     before = modules.run("state", "pull").stdout
     for line, message in {
-        "mv terraform_data.one terraform_data.many[0]": "taken",
-        "mv terraform_data.one terraform_data.many": "taken",
+        "mv terraform_data.one terraform_data.many[0]": "is in use",
+        "mv terraform_data.one terraform_data.many": "is in use",
         "mv terraform_data.one null_resource.one": "same resource type",
         "mv module.m terraform_data.x": "module's address",
         "rm terraform_data.one terraform_data.onne": 'Did you mean "terraform_data.one"?',
