@@ -7,7 +7,14 @@ import socket
 
 import pytest
 
+from reconciler.system import garbage
 from tests.rigs.forking import fork_servers
+from tests.rigs.moto import aws, moto_server  # noqa: F401
+from tests.rigs.postgres import database, postgres  # noqa: F401
+
+
+def pytest_configure():
+    garbage.fit_to_heap()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from tests.rigs.git import write_files
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.stacks import job
 
 LONG_AGO = "2021-06-01T08:00:00Z"
@@ -56,7 +55,7 @@ def test_new_is_remembered_even_if_no_state_came_of_it(daemon, repository):
 def test_only_old_folders_with_a_local_state_and_something_to_create_are_held(
     daemon,
     repository,
-    database,  # noqa: F811
+    database,
 ):
     remote = f'terraform {{\n  backend "pg" {{ conn_str = "{database}" }}\n}}\n'
     with repository.dated(LONG_AGO):
@@ -104,7 +103,7 @@ def test_the_steps_in_the_message_bring_the_state_of_a_clone(
 
 
 @pytest.mark.parametrize("route", ["backend", "commit"])
-def test_a_commit_can_bring_the_state(daemon, repository, database, route):  # noqa: F811
+def test_a_commit_can_bring_the_state(daemon, repository, database, route):
     repository.commit(IGNORED | {"main.tf": job("server")})
     daemon.command("apply", "-auto-approve", cwd=repository.path)
     assert "git does not bring" in daemon.once(repository.url, code=2).stderr

@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from tests.rigs.command import Project
-from tests.rigs.moto import aws, moto_server  # noqa: F401
 from tests.rigs.stacks import OUT, job
 
 PEOPLE = ("ana", "bo", "cy", "di")
@@ -105,7 +104,7 @@ def test_an_approval_stops_counting_when_its_giver_pushes(daemon, repository):
 def test_a_waiting_approval_ends_when_the_provider_is_pointed_elsewhere(
     daemon,
     repository,
-    aws,  # noqa: F811
+    aws,
 ):
     def push(region):
         provider = f'provider "aws" {{\nregion = "{region}"\ntoken = var.token\n}}\n'

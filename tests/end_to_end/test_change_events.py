@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from tests.rigs.cloudtrail import ANA, call
-from tests.rigs.moto import aws, moto_server  # noqa: F401
 from tests.rigs.plugins import real_plugin
 
 EXAMPLE = Path(__file__).parents[2] / "config/aws-events/main.tf"
@@ -45,7 +44,7 @@ WIDER = {
 }
 
 
-def test_a_call_in_cloudtrail_has_its_objects_checked(daemon, repository, aws):  # noqa: F811
+def test_a_call_in_cloudtrail_has_its_objects_checked(daemon, repository, aws):
     real_plugin("aws")
     daemon.env |= aws.plugin_environment
     url = f"{aws.endpoint}/123456789012/reconciler-events-us-east-1"

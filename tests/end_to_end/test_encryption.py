@@ -17,7 +17,6 @@ from tests.rigs.encryption import (
     using,
     with_passphrases,
 )
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.programs import require
 from tests.rigs.replicas import cluster  # noqa: F401
 

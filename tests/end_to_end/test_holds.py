@@ -6,7 +6,6 @@ import time
 import pytest
 
 from tests.rigs.git import write_files
-from tests.rigs.moto import aws, moto_server  # noqa: F401
 from tests.rigs.stacks import OUT, file, job
 
 KEPT = OUT + 'resource "terraform_data" "kept" {}\n'
@@ -175,7 +174,7 @@ def test_an_object_that_has_vanished_is_named_when_it_leaves_the_state(daemon, r
 def test_one_missing_object_is_held_only_under_another_account_or_configuration(
     daemon,
     repository,
-    aws,  # noqa: F811
+    aws,
     change,
 ):
     def use_account(number):

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.rigs.git import write_files
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.stacks import gate, job
 
 TRAILER = "Tidy up\n\nReconciler-Allow-Destroy: *:*"
@@ -249,7 +248,7 @@ def test_a_rename_in_a_directory_keeps_the_state_with_the_folder(daemon, tmp_pat
 def test_a_remote_state_is_kept_whether_or_not_its_key_changes(
     daemon,
     repository,
-    database,  # noqa: F811
+    database,
     schema,
     status,
 ):

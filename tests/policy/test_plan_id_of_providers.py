@@ -10,13 +10,12 @@ from reconciler.engine.plan import PlanOptions
 from reconciler.policy.model import PolicyContext
 from reconciler.policy.plan_id import fingerprint, plan_id
 from tests.rigs.engine import Lab
-from tests.rigs.moto import aws, moto_server  # noqa: F401
 
 VPC = 'resource "aws_vpc" "a" { cidr_block = "10.0.0.0/16" }\n'
 
 
 @pytest.fixture
-def names(tmp_path, aws):  # noqa: F811
+def names(tmp_path, aws):
     """Gives the id and the fingerprint of a plan, which a new engine has to agree with."""
 
     def of(arguments, rest="", files=None, inputs=(), env=None, **options):

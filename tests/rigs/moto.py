@@ -1,7 +1,7 @@
 """moto's imitation of AWS, in a process of its own on loopback.
 
-Import both fixtures into a test module or a conftest, and use `aws`, which starts empty. moto
-invents public addresses that look real: never connect to one.
+Every test has the fixture `aws`, which starts empty. Importing it into a module would start another
+server. moto invents public addresses that look real: never connect to one.
 """
 
 import contextlib

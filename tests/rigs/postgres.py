@@ -1,7 +1,7 @@
 """A real PostgreSQL server on loopback.
 
-Import the fixtures into a test module or a conftest: `postgres` is the server, and `database` the
-URL of an empty database on it.
+The fixture `postgres` is the server, and `database` the URL of an empty database on it. Every test
+has both. Importing them into a module would start another server for that module.
 """
 
 import contextlib

@@ -11,8 +11,6 @@ from tests.rigs.front import Front, authority  # noqa: F401
 from tests.rigs.gcs import gcs_emulator, gcs_server  # noqa: F401
 from tests.rigs.gitlab_state import gitlab  # noqa: F401
 from tests.rigs.kubernetes import cluster  # noqa: F401
-from tests.rigs.moto import moto_server  # noqa: F401
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.seaweedfs import BUCKET, seaweedfs_server  # noqa: F401
 from tests.rigs.states import KINDS, Place
 
@@ -36,7 +34,7 @@ def local(tmp_path):
 
 
 @pytest.fixture
-def pg(tmp_path, database):  # noqa: F811
+def pg(tmp_path, database):
     with contextlib.closing(Place(tmp_path / "stack", "pg", {"conn_str": database})) as place:
         yield place
 
@@ -58,7 +56,7 @@ def _new_name():
 
 
 @pytest.fixture
-def s3(tmp_path, moto_server):  # noqa: F811
+def s3(tmp_path, moto_server):
     moto_server.client("s3").create_bucket(Bucket=(bucket := _new_name()))
     with _s3_place(tmp_path, moto_server, bucket, "app/state") as place:
         yield place
@@ -78,7 +76,7 @@ def s3_front(s3, moto_server, authority):  # noqa: F811
 
 
 @pytest.fixture
-def dynamodb(s3, moto_server):  # noqa: F811
+def dynamodb(s3, moto_server):
     s3.settings |= {"use_lockfile": False, "dynamodb_table": s3.settings["bucket"]}
     moto_server.client("dynamodb").create_table(
         TableName=s3.settings["bucket"],

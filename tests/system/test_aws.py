@@ -12,7 +12,6 @@ from botocore.exceptions import NoCredentialsError, ProfileNotFound
 
 from reconciler.system.aws import AssumedRole, AwsOptions, AwsSession
 from tests.rigs.front import Front, authority  # noqa: F401
-from tests.rigs.moto import moto_server  # noqa: F401
 from tests.rigs.programs import require
 from tests.rigs.ssh_relay import Relay
 
@@ -21,7 +20,7 @@ KEYS = {"AWS_ACCESS_KEY_ID": "variable", "AWS_SECRET_ACCESS_KEY": "s"}
 
 
 @pytest.fixture
-def session(tmp_path, monkeypatch, moto_server):  # noqa: F811
+def session(tmp_path, monkeypatch, moto_server):
     decoy = tmp_path / "decoy"
     (decoy / ".aws").mkdir(parents=True)
     (decoy / ".aws/credentials").write_text(profile("default", "decoy"))
@@ -48,7 +47,7 @@ def account(session):
     return session.client("sts").get_caller_identity()["Account"]
 
 
-def test_nothing_comes_from_the_process(session, moto_server):  # noqa: F811
+def test_nothing_comes_from_the_process(session, moto_server):
     with pytest.raises(NoCredentialsError):
         session({}).client("sts")
     assert session({}).region is None
@@ -180,14 +179,14 @@ def test_fetching_credentials_chooses_the_proxy_of_the_stack(session):
     assert proxies(made._container_fetcher()) == [None, secure, None]
 
 
-def test_calls_go_through_a_socks_proxy(session, moto_server):  # noqa: F811
+def test_calls_go_through_a_socks_proxy(session, moto_server):
     with Relay(int(moto_server.endpoint.rpartition(":")[2]), "socks5") as relay:
         proxy = f"socks5://proxy%20user:proxy-secret@127.0.0.1:{relay.port}"
         assert account(session(KEYS | {"HTTP_PROXY": proxy, "AWS_ENDPOINT_URL": "http://sts.test"}))
     assert relay.asked_for == ["sts.test:80"]
 
 
-def test_an_invalid_proxy_is_not_taken_for_a_lost_request(session, moto_server):  # noqa: F811
+def test_an_invalid_proxy_is_not_taken_for_a_lost_request(session, moto_server):
     endpoint = moto_server.endpoint.replace("127.0.0.1", "0.0.0.0")  # Loopback takes no proxy.
     made = session(KEYS | {"HTTP_PROXY": "ftp://127.0.0.1:1", "AWS_ENDPOINT_URL": endpoint})
     with pytest.raises(ValueError, match=r"^HTTP_PROXY is not an http"):

@@ -8,7 +8,6 @@ from reconciler.state.locks import current_user
 from tests.rigs.command import PROGRAM, TIME_LIMIT, environment, launch
 from tests.rigs.daemon import daemon, eventually, repository  # noqa: F401
 from tests.rigs.git import write_files
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.replicas import cluster  # noqa: F401
 from tests.rigs.stacks import OUT, file, gate, job
 

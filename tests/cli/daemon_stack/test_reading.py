@@ -9,7 +9,6 @@ import pytest
 
 from tests.rigs.daemon import daemon, repository  # noqa: F401
 from tests.rigs.git import Repository, write_files
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.replicas import cluster  # noqa: F401
 from tests.rigs.stacks import OUT, file, gate, job
 

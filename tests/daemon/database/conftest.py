@@ -5,7 +5,6 @@ import pytest
 
 from reconciler.daemon.database.connection import Database
 from reconciler.state.backends.pg_sessions import parse_url
-from tests.rigs.postgres import database, postgres  # noqa: F401
 
 RECORDINGS = Path(__file__).parents[2] / "upgrade" / "recordings"
 

@@ -3,7 +3,6 @@
 import pytest
 
 from tests.rigs.forges import GitLab
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.replicas import cluster  # noqa: F401
 
 STACKS = [{"name": "{dir}", "source": "infra", "discover": "*"}]

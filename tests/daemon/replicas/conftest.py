@@ -1,3 +1,2 @@
 from tests.rigs.daemon import repository  # noqa: F401
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.replicas import cluster  # noqa: F401

@@ -19,7 +19,6 @@ from reconciler.state.backends.pg_sessions import PgSessionPool, parse_url
 from reconciler.state.errors import LostLockError
 from reconciler.state.overrides import StorageOverrides
 from tests.rigs.daemon import eventually
-from tests.rigs.moto import moto_server  # noqa: F401
 from tests.rigs.states import ids, key, save, stored
 from tests.state.conftest import local, no_pauses, pg, s3  # noqa: F401
 

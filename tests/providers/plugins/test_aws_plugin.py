@@ -3,13 +3,12 @@
 import json
 from pathlib import Path
 
-from tests.rigs.moto import aws, moto_server  # noqa: F401
 from tests.rigs.plugins import real_mirror
 
 STACK = Path(__file__).parent / "stacks/aws/main.tf"
 
 
-def test_a_stack_is_applied_rolled_and_destroyed(site, aws):  # noqa: F811
+def test_a_stack_is_applied_rolled_and_destroyed(site, aws):
     site.mirrors(real_mirror("aws"))
     site.write(STACK.read_text())
     site.environment |= aws.plugin_environment

@@ -5,7 +5,6 @@ import pytest
 
 from tests.rigs.encryption import FIRST, MARKER, SECOND
 from tests.rigs.engine import Lab
-from tests.rigs.moto import aws  # noqa: F401
 from tests.rigs.programs import require
 
 THINGS = """

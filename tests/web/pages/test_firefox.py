@@ -9,7 +9,6 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.rigs.daemon import repository  # noqa: F401
 from tests.rigs.nginx import nginx
-from tests.rigs.postgres import database, postgres  # noqa: F401
 from tests.rigs.programs import free_port, require
 from tests.rigs.replicas import PATIENCE, cluster  # noqa: F401
 from tests.rigs.stacks import gate, job

@@ -8,13 +8,11 @@ from reconciler.daemon.previews.planning.model import Teardown
 from reconciler.sources.base import SourceError
 from tests.rigs.git import Link
 from tests.rigs.module_server import packed, server
-from tests.rigs.moto import aws, moto_server
 from tests.rigs.plugins import real_plugin
-from tests.rigs.postgres import database, postgres
 from tests.rigs.preview_planning import changes, previews, text_of
 from tests.rigs.programs import require
 
-__all__ = ["aws", "database", "moto_server", "postgres", "previews", "server"]
+__all__ = ["previews", "server"]
 
 TEARDOWN = """
 resource "terraform_data" "db" {

@@ -1,1 +1,0 @@
-from tests.rigs.postgres import postgres  # noqa: F401
