@@ -15,7 +15,7 @@ tour/stack:
 	cp -R config/stack $@
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -n auto --dist loadfile $(TESTS)
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

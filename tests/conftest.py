@@ -1,4 +1,4 @@
-"""Rules for every test: a cache of its own, loopback only, and no skips in CI."""
+"""Rules for every test (a cache of its own, loopback only, no skips in CI), and their order."""
 
 import ipaddress
 import os
@@ -12,9 +12,37 @@ from tests.rigs.forking import fork_servers
 from tests.rigs.moto import aws, moto_server  # noqa: F401
 from tests.rigs.postgres import database, postgres  # noqa: F401
 
+# The longest files start first, and the short tests of other folders fill the gaps at the end.
+FIRST = (
+    "tests/shipping/test_image.py",
+    "tests/simulation/",
+    "tests/providers/plugins/test_aws_plugin.py",
+    "tests/daemon/previews/",
+    "tests/daemon/replicas/",
+    "tests/end_to_end/",
+    "tests/state/",
+    "tests/providers/aws/",
+    "tests/web/",
+    "tests/hardening/",
+    "tests/docs/",
+    "tests/cli/",
+)
+
 
 def pytest_configure():
     garbage.fit_to_heap()
+
+
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a timer of the daemon, so one worker does not keep a core busy."""
+    return min(2 * len(os.sched_getaffinity(0)), 12)
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((n for n, at in enumerate(FIRST) if item.nodeid.startswith(at)), len(FIRST))
+
+    items.sort(key=rank)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,7 +19,7 @@ PATIENCE = 90
 
 def eventually(condition, explain=lambda: ""):
     """The first true result. An assertion that fails counts as not yet."""
-    deadline = time.monotonic() + PATIENCE
+    started = time.monotonic()
     while True:
         try:
             if result := condition():
@@ -27,8 +27,10 @@ def eventually(condition, explain=lambda: ""):
             problem = f"last result: {result!r}"
         except (AssertionError, FileNotFoundError) as failure:
             problem = repr(failure)
-        assert time.monotonic() < deadline, f"it never happened ({problem})\n{explain()}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < PATIENCE, f"it never happened ({problem})\n{explain()}"
+        # On a busy machine, frequent looks would take time from what is being waited for.
+        time.sleep(min(max(0.05, waited / 20), 0.2))
 
 
 class Daemon:

@@ -91,7 +91,8 @@ class Forked:
         self.returncode = None
         self._answers = open(answers, "rb", buffering=0)  # noqa: SIM115
         self._lock = threading.Lock()
-        self.pid = int(self._answers.readline())
+        self.pid = int(self._answers.readline() or 0)
+        assert self.pid, "the fork server has ended, perhaps on a module that it could not import"
 
     def poll(self):
         with self._lock:
