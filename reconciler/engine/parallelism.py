@@ -3,7 +3,8 @@
 A number that the user gives is kept. Otherwise a walk starts at OpenTofu's default and works like
 TCP's congestion control: a remote call that is answered as quickly as its kind usually is raises
 the limit by one, and a slow answer lowers it by a quarter. A provider that is throttled retries,
-so its calls are slow, and the limit stays at the default.
+so its calls are slow, and the limit stays at the default. Whatever gives no such warning before it
+fails, as a database or an SSH server does, has to `reset` the limit before it is first used.
 """
 
 from __future__ import annotations

@@ -80,6 +80,8 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     """When the revision was first planned, if this is not its first plan."""
     settled_at: datetime | None = None
     """When the revision was planned and then applied in full, if it has been."""
+    is_background: bool = False
+    """Nobody waits for the plan, so its parallelism does not grow."""
     seen: tuple[str, ...] = ()
     """`Plan.seen` of the last plan that needed no apply."""
     heal_drift: bool = True

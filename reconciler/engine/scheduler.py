@@ -220,7 +220,9 @@ class Scheduler:
         self._start_jobs()
 
     def _start_jobs(self) -> None:
-        while self._wanting_thread and self._running < self.parallelism.limit:
+        # An operation that began before the limit fell must not wait, or it might outlast a stop.
+        limit = max(self.parallelism.limit, self._slots_taken)
+        while self._wanting_thread and self._running < limit:
             self._running += 1
             self._jobs.put(self._wanting_thread.popleft())
             if self._threads < self._running:

@@ -14,6 +14,8 @@ _LOCAL_TYPES = frozenset(
     {"archive", "assert", "cloudinit", "ct", "external", "ignition", "local", "null", "random"}
     | {"template", "terraform", "time", "tls"}
 )
+_RETRYING_TYPES = frozenset({"aws", "kubernetes"})
+"""Their services throttle what is too much, and they repeat a throttled call, even a write."""
 _THROTTLING = (
     r"(?i)\bthrottl(ed\b|ing)|(Request|EC2)Throttled|too ?many ?requests|\bSlowDown\b"
     r"|(rate|request) ?limit(ed\b| ?exceeded)|\brate exceeded|RESOURCE_EXHAUSTED"
@@ -29,6 +31,11 @@ class Traffic(Struct, frozen=True):
 
 def is_remote(provider: ProviderAddress) -> bool:
     return provider.type not in _LOCAL_TYPES
+
+
+def tolerates_more_calls(provider: ProviderAddress) -> bool:
+    """Whether too many calls at a time only get slower. A database would refuse connections."""
+    return provider.type in _RETRYING_TYPES | _LOCAL_TYPES - {"external"}
 
 
 def reports_throttling(diagnostics: Iterable[Diagnostic]) -> bool:

@@ -1,11 +1,33 @@
 """How the number of calls at a time follows the answers of a service."""
 
+from itertools import accumulate
 from threading import Barrier, Event
 
+import pytest
+
 from reconciler.engine import scheduler as scheduling
+from reconciler.engine.events import ProvisionerFinished, ProvisionerStarted
 from reconciler.engine.parallelism import Parallelism
 from reconciler.engine.scheduler import Scheduler
 from reconciler.language.diagnostics import error
+from reconciler.providers import traffic
+from reconciler.providers.builtin.simple import SimpleProvider
+from tests.rigs.shelf import Shelf, serve_shelves
+
+BOXES = """
+resource "shelf_box" "a" {
+  count = 60
+  name  = "a${count.index}"
+  size  = "s"
+}
+"""
+JOBS = """
+resource "terraform_data" "job" {
+  count      = 20
+  depends_on = [shelf_box.a]
+  provisioner "local-exec" { command = "true" }
+}
+"""
 
 
 def after(seconds, fixed=None, is_saturated=True):
@@ -70,3 +92,57 @@ def test_an_error_ends_the_growth(monkeypatch):
 
     scheduler.walk(dict.fromkeys(range(400), ()), work)
     assert (max(limits), limits[-1]) == (32, 10)
+
+
+def test_an_operation_that_has_begun_does_not_wait_when_the_limit_falls():
+    scheduler, barrier = Scheduler(None, Event()), Barrier(32)
+    scheduler.parallelism.limit = 32
+
+    async def work(_):
+        await scheduler.take_slot()
+        await scheduler.together(scheduler.parallelism.reset)
+        await scheduler.call(True, barrier.wait, 30)
+        scheduler.give_slot()
+
+    scheduler.walk(dict.fromkeys(range(32), ()), work)
+    assert not barrier.broken
+
+
+@pytest.fixture
+def limits(lab, monkeypatch):
+    """The limit after each answer of a provider that always answers at once."""
+    found, observe = [], Parallelism.observe
+
+    def noting(parallelism, *answer):
+        observe(parallelism, *answer)
+        found.append(parallelism.limit)
+
+    serve_shelves(monkeypatch)[lab.path] = Shelf()
+    monkeypatch.setattr(SimpleProvider, "blocking", True)
+    monkeypatch.setattr(SimpleProvider, "reads_in_batches", False)
+    monkeypatch.setattr(traffic, "_RETRYING_TYPES", frozenset({"shelf"}))
+    monkeypatch.setattr(scheduling, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(Parallelism, "observe", noting)
+    return found
+
+
+def test_ten_objects_are_provisioned_at_a_time_after_the_limit_has_grown(lab, limits):
+    lab.apply(BOXES + JOBS)
+    steps = {ProvisionerStarted: 1, ProvisionerFinished: -1}
+    assert max(limits) == 32
+    assert max(accumulate(steps.get(type(event), 0) for event in lab.events)) == 10
+
+
+@pytest.mark.parametrize(("is_background", "highest"), [(False, 32), (True, 10)])
+def test_a_drift_check_stays_at_ten(lab, limits, is_background, highest):
+    lab.apply(BOXES)
+    limits.clear()
+    lab.plan(is_background=is_background)
+    assert max(limits) == highest
+
+
+def test_a_provider_that_may_refuse_connections_stays_at_ten(lab, limits, monkeypatch):
+    monkeypatch.setattr(traffic, "_RETRYING_TYPES", frozenset())
+    lab.apply(BOXES)
+    lab.plan()
+    assert set(limits) == {10}

@@ -53,6 +53,7 @@ def job_for(
         first_planned_at=status.first_planned_at,
         settled_at=status.settled_at,
         seen=status.seen,
+        is_check=request.trigger.is_check,
         heal_drift=request.definition.entry.drift.heal or status.drift.heal_requested,
         suspended=status.drift.suspended,
         snoozed={glob: status.drift.snoozed_moves.get(glob, ()) for glob in snoozes},

@@ -42,6 +42,8 @@ class Job(Struct, frozen=True, kw_only=True):
     settled_at: datetime | None = None
     """These four are as in the stack's status, and identify its revision."""
     seen: tuple[str, ...] = ()
+    is_check: bool = False
+    """A timer or a change event started the run, whether or not a plan is pending."""
     minimal_refresh: bool = False
     """The objects that no change depends on may be taken as the last check found them."""
     events: EventsById = {}

@@ -79,6 +79,7 @@ def plan_options(job: Job, engine: Engine) -> PlanOptions:
         settings=job.settings,
         first_planned_at=job.first_planned_at,
         settled_at=job.settled_at,
+        is_background=job.is_check,
         seen=job.seen,
         heal_drift=job.heal_drift,
         snoozed=stored.snoozed(job.snoozed),

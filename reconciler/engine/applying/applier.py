@@ -146,7 +146,7 @@ class Applier(Evaluation):
                 value = await self._writer.update(instance, change)
             elif change.action is Action.READ:
                 config = self.arguments(instance)
-                async with self._state.operation(change.key, Action.READ, takes_time=True):
+                async with self._state.operation(change.key, Action.READ, blocks=True):
                     decoded = await read(self, instance, change.provider, config)
                     self._state.put(change.key, decoded.stored, NO_RECORD)
                 value = decoded.value

@@ -55,7 +55,7 @@ class Deleter:
         teardown = change.teardown if listed and not listed[0].skipped else None
         nothing = Null(change.schema.block.type)
         request = ApplyRequest(key.address.type, decoded.raw, None, nothing, meta=walk.meta(node))
-        async with state.operation(key, Action.DELETE, provider.blocking or bool(teardown)):
+        async with state.operation(key, Action.DELETE, provider.blocking, bool(teardown)):
             for each in listed if teardown is None else ():
                 self._emit(
                     ProvisionerFinished(key, each.type, each.when, Outcome.SKIPPED, 0, each.skipped)

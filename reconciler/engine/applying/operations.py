@@ -86,11 +86,15 @@ class WorkingState:
 
     @asynccontextmanager
     async def operation(
-        self, key: ObjectKey, action: Action, takes_time: bool
+        self, key: ObjectKey, action: Action, blocks: bool, provisions: bool = False
     ) -> AsyncIterator[None]:
         """Limits parallelism and reports events. An operation ends once its result is durable."""
         scheduler = self._walk.scheduler
-        if takes_time:
+        if provisions:
+            # Commands and SSH servers give no sign of how many more they could take. This comes
+            # before the slot, since an operation keeps its connections open until it ends.
+            scheduler.parallelism.reset()
+        if takes_time := blocks or provisions:
             await scheduler.take_slot()
         started, outcome = None, Outcome.FAILURE
         try:

@@ -49,8 +49,6 @@ class Provisioning:
 
         Each is evaluated only when its turn comes. `after` is awaited each time one is done.
         """
-        # Commands and SSH servers give no sign of how many more they could take.
-        self._walk.scheduler.parallelism.reset()
         context = self._walk.context
         stack = context.stack
         session = ProvisionerSession(

@@ -53,7 +53,7 @@ class Writer:
             key.address.type, None, final.planned, final.config, meta=self._walk.meta(node)
         )
         steps = node.body.at_create
-        async with state.operation(key, Action.CREATE, provider.blocking or bool(steps)):
+        async with state.operation(key, Action.CREATE, provider.blocking, bool(steps)):
             result = await state.call(key, Operation.CREATE, change.provider, provider, request)
             if result.current is None:
                 checked(result.diagnostics)
@@ -86,7 +86,7 @@ class Writer:
         final = None
         if not change.only_provisions:
             final = await self._final_plan(instance, change, decoded)
-        async with state.operation(key, Action.UPDATE, provider.blocking or change.resumes):
+        async with state.operation(key, Action.UPDATE, provider.blocking, change.resumes):
             if final is not None:
                 decoded = await self._update(instance, change, decoded, final)
             if change.reruns:

@@ -65,8 +65,8 @@ class Planner(Evaluation):
         self._imports_from: dict[InstanceAddress, ImportNode] = {}
         if options.mode is not PlanMode.NORMAL:
             self.condition_severity = Severity.WARNING
-        if options.is_check:
-            self.scheduler.parallelism.reset()  # Nobody waits for a drift check.
+        if options.is_background:
+            self.scheduler.parallelism.reset()
 
     def plan(self) -> Draft:
         self.scheduler.walk(self.graph.closure(self._selection.roots), self._visit)

@@ -58,6 +58,7 @@ from reconciler.language.values import (
     marked_paths,
 )
 from reconciler.providers.base import Provider
+from reconciler.providers.traffic import tolerates_more_calls
 from reconciler.state.model import ObjectKey
 
 T = TypeVar("T")
@@ -158,6 +159,8 @@ class Walk:
         self.configured.configurations[address] = marked
         if node.ephemerals:
             self.context.leases.dependents.add(address.provider)
+        if not tolerates_more_calls(address.provider):
+            self.scheduler.parallelism.reset()
         with locating_errors(address, node.decoder):
             self.configured[address] = await self.scheduler.call(
                 providers.blocking(address.provider),
