@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from reconciler.engine.causes.attribution import is_unfinished_healing
-from reconciler.engine.comparing import reverts
+from reconciler.engine.causes.attribution import undoing_drift
 from reconciler.engine.plan import (
     DISPOSABLE_TYPES,
-    Action,
     Cause,
     Change,
     DriftKind,
@@ -16,7 +14,6 @@ from reconciler.engine.plan import (
     PlanOptions,
     Reason,
 )
-from reconciler.language.values import unmark_deep
 from reconciler.policy.model import Finding
 from reconciler.policy.wording import about
 
@@ -32,13 +29,9 @@ def drift_holds(plan: Plan, changes: Sequence[Change]) -> Iterator[Finding]:
         yield about("protected", why, vanished, "If it can be restored, restore it.")
     undoing = [
         change
-        for change, found in drifted
+        for change in undoing_drift(plan, changes)
         if not plan.options.heals(change.moved_from or change.address) and change not in vanished
         if not (change.request and (change.action.creates or change.only_provisions))
-        if change.action is Action.CREATE
-        or reverts(*map(unmark_deep, (found.stored, found.found, change.after)))
-        # That apply has stored the earlier drift, so the change no longer goes back to the state.
-        or (found.is_drift and is_unfinished_healing(plan, change))
     ]
     if undoing:
         start = "The drift is snoozed" if plan.options.heal_drift else "Healing is off"

@@ -142,7 +142,7 @@ class Baseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
     time: datetime | None = None
     """What `plantimestamp()` gave."""
     causes: Mapping[str, str] = {}
-    """By object: the causes in an unfinished apply, other than `commit`."""
+    """By object: an unfinished apply's causes other than `commit`, and the drift it undoes."""
     trailers: tuple[str, ...] = ()
     """The ids of the latest trailers that were spent."""
 

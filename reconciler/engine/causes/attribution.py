@@ -11,7 +11,7 @@ caller may settle them by planning the revision last applied.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from msgspec import structs
@@ -19,7 +19,7 @@ from msgspec import structs
 from reconciler.engine.causes.accounts import redirected
 from reconciler.engine.causes.baseline import Declarations, Inputs, digest
 from reconciler.engine.causes.tracing import Difference, Trace, is_uncertain, needs_repair
-from reconciler.engine.comparing import at_path, differs
+from reconciler.engine.comparing import at_path, differs, reverts
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.plan import (
     DISPOSABLE_TYPES,
@@ -70,7 +70,7 @@ def with_causes(plan: Plan, draft: Draft, declarations: Declarations) -> Plan:
         caused = {c.key: structs.replace(c, cause=finder.cause_of(c)) for c in pending}
         changes = list((draft.changes | caused).values())
         uncertain = frozenset(finder.uncertain)
-        unfinished = _unfinished(old, new, caused, has_new_data=bool(draft.changed_data))
+        unfinished = _unfinished(plan, old, new, caused, has_new_data=bool(draft.changed_data))
         new = structs.replace(unfinished, causes=old.causes) if is_partial else new
     is_outdated = structs.replace(new, time=stored.time) != stored and not is_partial
     seen = plan.seen
@@ -102,17 +102,27 @@ def change_id(change: Change, key: bytes) -> str:
     return digest(_cause_key(change), key=key)
 
 
-def is_unfinished_healing(plan: Plan, change: Change) -> bool:
-    """Whether an apply that failed was making this change, perhaps in order to undo drift.
+def undoing_drift(plan: Plan, changes: Iterable[Change]) -> Iterator[Change]:
+    """Those that put an object back as it was before it changed outside.
 
-    A change that both drift and data reach has the cause `data`.
+    An apply that failed has stored the drift, so then only its note in the records shows this.
     """
-    causes = plan.snapshot.records.baseline.causes
-    return bool(causes) and causes.get(_cause_key(change)) in (Cause.DRIFT, Cause.DATA)
+    drift, noted = {found.key: found for found in plan.drift}, plan.snapshot.records.baseline.causes
+    for change in changes if drift or noted else ():
+        if noted and _undo_key(change) in noted:
+            yield change
+        elif found := drift.get(change.key):
+            sides = map(unmark_deep, (found.stored, found.found, change.after))
+            if change.action is Action.CREATE or reverts(*sides):
+                yield change
 
 
 def _unfinished(
-    old: Baseline, new: Baseline, changes: Mapping[ObjectKey, Change], has_new_data: bool
+    plan: Plan,
+    old: Baseline,
+    new: Baseline,
+    changes: Mapping[ObjectKey, Change],
+    has_new_data: bool,
 ) -> Baseline:
     """Stands while some objects are of the old revision and some of the new one.
 
@@ -128,6 +138,7 @@ def _unfinished(
         if change.cause and change.cause is not Cause.REPAIR
         if has_new_data or change.cause is not Cause.COMMIT
     }
+    causes |= {_undo_key(c): Cause.DRIFT.value for c in undoing_drift(plan, changes.values())}
     return structs.replace(
         new, source=source, providers={**old.providers, **new.providers}, causes=causes
     )
@@ -139,6 +150,10 @@ def _cause_key(change: Change) -> str:
     name = identity if isinstance(identity, str) else ""
     address = change.moved_from or change.address
     return digest(change.action.destroys, str(address), change.key.deposed, name)
+
+
+def _undo_key(change: Change) -> str:
+    return f"{_cause_key(change)} undoes drift"
 
 
 class _CauseFinder:
