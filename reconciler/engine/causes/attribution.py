@@ -182,7 +182,8 @@ class _CauseFinder:
         likeliest = self._likeliest(change, found & ~Difference.UNCERTAIN)
         if is_uncertain(found):
             return self._settled(change, likeliest)
-        is_edit = likeliest is Cause.COMMIT and Difference.CLOCK not in found
+        is_by_clock = Difference.CLOCK in found and change.address.type in DISPOSABLE_TYPES
+        is_edit = likeliest is Cause.COMMIT and not is_by_clock
         if is_edit and change.needs_care and self._may_have_changed_outside:
             # The edit calls for it by itself, but may also have cut the way from another reason.
             return Cause.DATA if self._is_by_commit(change) is False else Cause.COMMIT
