@@ -56,7 +56,6 @@ def test_only_failures_of_the_stacks_own_provisioners_start_at_zero():
 
 def test_a_stack_that_has_been_pushed_to_and_healed_takes_under_2_kb():
     metrics, name, now = Metrics(), "payments-prod", FakeClock().now()
-    empty = len(metrics.exposition())
     revision = Revision(id="f" * 40, tree="", home="", time=now)
     drift = DriftStatus(interval=60, last_check=now)
     status = replace(DRIFTED, name=name, revision=revision, last_success=now, drift=drift)
@@ -72,7 +71,8 @@ def test_a_stack_that_has_been_pushed_to_and_healed_takes_under_2_kb():
     metrics.count(table.PROVISIONER_RUNS, name, "local-exec", "create", "success")
     for counter in (table.DRIFT_DETECTED, table.DRIFT_HEALED):
         metrics.count(counter, name, "aws_security_group")
-    assert len(metrics.exposition()) - empty <= 2048
+    own = [line for line in metrics.exposition().splitlines(True) if name.encode() in line]
+    assert 1000 < sum(map(len, own)) <= 2048
 
 
 def test_the_info_series_has_any_label_under_a_name_that_prometheus_takes():
