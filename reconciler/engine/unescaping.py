@@ -22,6 +22,8 @@ _LONGEST_CODE = 48
 _CONTROLS = dict(zip("abefnrtvE", "\a\b\x1b\f\n\r\t\v\x1b", strict=True))
 _BYTE = r"(?:%[0-9A-Fa-f]{2}|\\++(?:x[0-9A-Fa-f]{2}|[0-3][0-7]{2}))"
 _CODE = (
+    # Most characters start no code, and one test rules them out much faster than seven do.
+    r"(?=[%\\`&\x1b])(?:"
     rf"(?P<bytes>{_BYTE}+)"
     r"|(?P<units>(?:\\++u[0-9A-Fa-f]{4})+)"
     r"|\\++U(?P<point>00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-f]{4})"
@@ -30,7 +32,7 @@ _CODE = (
     # A program that highlights matches puts colours in the middle of a word.
     r"|(?P<colour>\x1b\[[0-9;:]{0,40}[mK]|\x1b\(B)"
     # A run that starts no code is passed over whole, which keeps the search linear.
-    r"|\\++|`++"
+    r"|\\++|`++)"
 )
 
 

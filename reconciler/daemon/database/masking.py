@@ -60,13 +60,18 @@ def _rewrites(
         keys = list(column.table.primary_key)
         query = sql.select(column, *keys).where(is_own).execution_options(yield_per=10)
         for stored, *row in connection.execute(query):
-            if stored and secrets.may_be_in(reduced(stored.decode()), whole=False):
+            if stored and secrets.may_be_in(_searchable(stored), whole=False):
                 view = json.decode(stored)
                 if (masked := _masked(view, secrets)) != view:
                     # A preview that has been planned again meanwhile is left as it is.
                     same = [key == value for key, value in zip(keys, row, strict=True)]
                     update = sql.update(column.table).where(column == stored, *same)
                     yield update.values({column: json.encode(masked)})
+
+
+def _searchable(stored: bytes) -> str:
+    """Most lines of a large plan repeat, so each is searched once. No string spans a JSON key."""
+    return reduced(b"".join(set(stored.split(b'"text":'))).decode())
 
 
 def _term_deletions(
