@@ -285,6 +285,8 @@ class _IsolatedPlanner(Planner):
         time = old.time or context.environment.plan_time
         context = structs.replace(
             context,
+            # The real plan has collected the paths that the arguments name.
+            stack=structs.replace(context.stack, source_root=None),
             cache=EngineCache(decoded=dict(draft.prior.unrefreshed), secrets=context.cache.secrets),
             environment=structs.replace(context.environment, plan_time=time, paths_read=set()),
         )

@@ -276,7 +276,7 @@ def _holds_module(path: str) -> bool:
 
 def _folder_before_parent(path: str) -> str:
     """In `../a/../b`, it is `../a`. It has to exist, and may be a link."""
-    found = re.match(r"(.*?[^/.][^/]*)/\.\.(/|$)", path)
+    found = "/.." in path and re.match(r"(.*?[^/.][^/]*)/\.\.(/|$)", path)
     return found[1] if found else ""
 
 
