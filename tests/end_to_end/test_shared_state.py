@@ -77,6 +77,23 @@ def test_a_stack_whose_state_is_taken_over_stalls_and_stays_so(daemon, repositor
     assert daemon.lines("server.log") == ["created"]
 
 
+def test_a_stack_that_fails_while_its_state_is_taken_over_does_not_recover(daemon, repository):
+    main = backend(daemon.out / "one.tfstate") + job("server")
+    needed = daemon.out / "needed"
+    needed.touch()
+    repository.commit({"apps/old/main.tf": main + f'locals {{ needed = file("{needed}") }}\n'})
+    stack = {"name": "{dir}", "source": "s", "discover": "apps/*"}
+    daemon.configure(sources={"s": {"git": repository.url}}, stacks=[stack])
+    daemon.start(drift="100ms").reaches("old", "synced")
+    daemon.reaches("new", "stalled", repository.commit({"apps/new/main.tf": main}))
+    needed.unlink()
+    daemon.reaches("old", "failed")
+    daemon.command("resume", "new", "--accept")
+    daemon.reaches("new", "synced")
+    needed.touch()
+    daemon.reaches("old", "stalled")
+
+
 def test_a_drift_check_does_not_apply_half_of_an_edit(daemon, tmp_path):
     lab = tmp_path / "lab"
     write_files(lab, {"main.tf": job("kept"), "edited.tf": job("edited")})

@@ -247,7 +247,9 @@ class Run:
         claims, stacks = state_guards.claims_of(found), self._services.stacks
         is_own = claims == state_guards.claims_of(status.state) and not status.stall
         # A check needs no database, since a stack that loses its state is given a run of its own.
-        if is_own and not (planned.verdict or self._request.trigger.is_check):
+        # That run may have failed, or found the state locked, before it came this far.
+        was_cut_short = self._request.status.phase in (Phase.FAILED, Phase.WAITING)
+        if is_own and not planned.verdict and (was_cut_short or not self._request.trigger.is_check):
             is_own = not stacks.rival(self._name, claims)
         if planned.verdict or self._accepting or not is_own:
             self._services.writes.flush()
