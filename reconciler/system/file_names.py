@@ -78,7 +78,10 @@ def selected_workspace(root: Path, environment: Mapping[str, str]) -> str:
 def cli_config_files(environment: Mapping[str, str]) -> list[Path]:
     """The user's settings for OpenTofu or Terraform, in the order in which they are read."""
     if named := environment.get("TF_CLI_CONFIG_FILE") or environment.get("TERRAFORM_CONFIG"):
-        return [Path(named)] if Path(named).is_file() else []
+        try:
+            return [Path(named)] if Path(named).is_file() else []
+        except OSError:
+            return [Path(named)]  # It may exist, so whoever reads it has to say why that fails.
     mains, folders = [], []
     if home := environment.get("HOME"):
         mains += [Path(home, ".tofurc"), Path(home, ".terraformrc")]

@@ -51,3 +51,10 @@ def test_a_mistake_does_not_show_the_token(tmp_path, token):
     with pytest.raises(DiagnosticError, match="terraformrc line 2") as raised:
         load_cli_config({"HOME": str(tmp_path)})
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_named_file_that_cannot_be_looked_at_is_reported(tmp_path):
+    # Root may look into any folder, so a name that is too long stands in for a closed folder.
+    environment = {"TF_CLI_CONFIG_FILE": str(tmp_path / ("n" * 300))}
+    with pytest.raises(DiagnosticError, match="Cannot read file"):
+        load_cli_config(environment)
