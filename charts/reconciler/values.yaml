@@ -45,7 +45,7 @@ shutdownGraceSeconds: 600
 
 # There is no memory limit, since a kill in the middle of an apply costs more than the memory.
 # The request covers the daemon and the default `plugin_memory` of 1 GB. Raise the two together.
-# With those, 100 stacks on the AWS plugin peak at about 1,200 MB.
+# With those, 100 stacks on the AWS plugin peak at about 1,100 MB.
 # A preview of a pull request may use up to 2 GiB more while it runs.
 resources:
   requests:
