@@ -94,6 +94,53 @@ def test_a_stack_that_fails_while_its_state_is_taken_over_does_not_recover(daemo
     daemon.reaches("old", "stalled")
 
 
+def test_a_stack_that_waits_while_its_state_is_taken_over_does_not_recover(daemon, repository):
+    state, wanted = daemon.out / "one.tfstate", daemon.out / "wanted"
+    main = backend(state) + f'output "wanted" {{ value = file("{wanted}") }}\n'
+    wanted.write_text("first")
+    repository.commit({"apps/old/main.tf": main})
+    stack = {"name": "{dir}", "source": "s", "discover": "apps/*"}
+    daemon.configure(sources={"s": {"git": repository.url}}, stacks=[stack])
+    daemon.start(drift="100ms").reaches("old", "synced")
+    daemon.reaches("new", "stalled", repository.commit({"apps/new/main.tf": main}))
+    with open(state, "r+") as locked:
+        fcntl.lockf(locked, fcntl.LOCK_EX)
+        wanted.write_text("second")
+        daemon.reaches("old", "waiting")
+        starts = daemon.metric("runs_total", stack="old", trigger="start")
+        daemon.command("resume", "new", "--accept")
+        daemon.wait(lambda: daemon.metric("runs_total", stack="old", trigger="start") > starts)
+        assert daemon.status("old") == "waiting"
+        wanted.write_text("first")
+        daemon.reaches("old", "stalled")
+
+
+def test_accepting_a_new_backend_does_not_take_over_another_stacks_state(daemon, repository):
+    def folder(name):
+        return {f"{name}/main.tf": job(name), f"{name}/backend.tf": backend(daemon.out / name)}
+
+    def stalls(why):
+        daemon.wait(lambda: daemon.api("stacks/dev")["summary"]["stall"] == why)
+
+    repository.commit(folder("dev") | folder("prod"))
+    stack = {"name": "{dir}", "source": "s", "discover": "*"}
+    daemon.configure(sources={"s": {"git": repository.url}}, stacks=[stack])
+    daemon.start(drift="100ms").reaches("dev", "synced")
+    daemon.reaches("prod", "synced")
+    repository.commit({"dev/backend.tf": backend(daemon.out / "prod")})
+    stalls("backend-changed")
+    daemon.command("resume", "dev", "--accept")
+    daemon.checks("dev", 3)
+    assert (daemon.lines("prod.log"), daemon.status("prod")) == (["created"], "synced")
+    stalls("state-claimed")
+
+    repository.commit(folder("dev"))
+    stalls("backend-changed")
+    daemon.command("resume", "dev", "--accept")
+    daemon.reaches("dev", "synced")
+    assert daemon.lines("dev.log") == daemon.lines("prod.log") == ["created"]
+
+
 def test_a_drift_check_does_not_apply_half_of_an_edit(daemon, tmp_path):
     lab = tmp_path / "lab"
     write_files(lab, {"main.tf": job("kept"), "edited.tf": job("edited")})

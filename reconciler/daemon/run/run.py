@@ -36,7 +36,7 @@ from reconciler.daemon.run.outcomes import (
 from reconciler.daemon.run.recorder import RunRecorder
 from reconciler.daemon.run.request import ControllerView, RunRequest, RunResult, Services
 from reconciler.daemon.run.trailers import bind_earlier_trailers, with_new_trailers
-from reconciler.daemon.status import Phase, Trigger
+from reconciler.daemon.status import Phase, Stall, Trigger
 from reconciler.daemon.workers.handle import WorkerLost
 from reconciler.daemon.workers.messages import (
     Applied,
@@ -242,9 +242,11 @@ class Run:
 
     def _claim_state(self, planned: Planned) -> None:
         status, found, identity = self._status, planned.state, self._request.poller.source.identity
-        if not self._accepting:
-            state_guards.check_state(status, found)
         claims, stacks = state_guards.claims_of(found), self._services.stacks
+        # Only an acceptance of this stall takes a state over, so no other stall replaces it.
+        is_contested = status.stall is Stall.STATE_CLAIMED
+        if not (self._accepting or (is_contested and stacks.rival(self._name, claims))):
+            state_guards.check_state(status, found)
         is_own = claims == state_guards.claims_of(status.state) and not status.stall
         # A check needs no database, since a stack that loses its state is given a run of its own.
         # That run may have failed, or found the state locked, before it came this far.
@@ -253,7 +255,7 @@ class Run:
             is_own = not stacks.rival(self._name, claims)
         if planned.verdict or self._accepting or not is_own:
             self._services.writes.flush()
-            if rival := stacks.claim(self._name, claims, by_force=self._accepting):
+            if rival := stacks.claim(self._name, claims, by_force=self._accepting and is_contested):
                 self._replaced = planned.folder_gone
                 raise state_guards.claimed_by(rival, status, found)
             if self._accepting:
