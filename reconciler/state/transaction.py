@@ -226,7 +226,12 @@ class Transaction:
     def overwrite(self, state: State, records: Records) -> None:
         """Replaces everything, the lineage too, in place of any other change and of a commit."""
         self._journal.confirm()
-        # The state goes first, so that a write which fails costs no object its record.
+        # A record is found by its address, so it goes before another object comes to that address.
+        # The others go after the state, so that a write which fails leaves them with their objects.
+        old = self._documents.records
+        if replaced := (old.objects.keys() - records.objects.keys()) & state.objects.keys():
+            left = {key: record for key, record in old.objects.items() if key not in replaced}
+            self._documents.save(self._documents.state, structs.replace(old, objects=left))
         self._documents.save(state, self._documents.records)
         self._documents.save(self._documents.state, records)
         self._restart_journal()

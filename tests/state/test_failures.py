@@ -1,11 +1,14 @@
 """A backend or a disk that fails in the middle of an apply."""
 
 import errno
+from contextlib import suppress
 
 import pytest
 
 from reconciler.state.backends.base import Part
 from reconciler.state.errors import LostLockError, StorageError, storage_error
+from reconciler.state.model import State
+from reconciler.state.pushing import records_after
 from tests.rigs.states import RECORD, creating, ids, key, save, stored
 
 
@@ -113,3 +116,22 @@ def test_a_write_by_someone_who_ignored_the_lock_is_kept(local, replace):
             transaction.commit()
     assert path.read_bytes() == theirs
     assert ids(save(store)) == {"a": "9", "b": "2"}
+
+
+@pytest.mark.parametrize("writes", [0, 1, 2])
+def test_a_push_that_is_cut_short_gives_no_object_the_record_of_another(local, monkeypatch, writes):
+    store = local.open()
+    before = save(store, RECORD, replaced=stored("old"), kept=stored("kept"), gone=stored("gone"))
+    objects = {key("replaced"): stored("new"), key("kept"): stored("kept")}
+    pushed, write, left = State(objects=objects), store.backend.write, iter(range(writes))
+
+    def until_killed(*arguments):
+        next(left)
+        return write(*arguments)
+
+    monkeypatch.setattr(store.backend, "write", until_killed)
+    with store.begin("state push") as transaction, suppress(StopIteration):
+        transaction.overwrite(pushed, records_after(pushed, before))
+    after = local.open("elsewhere").read()
+    recorded = {name for at, name in ids(after).items() if key(at) in after.records.objects}
+    assert recorded - {"old"} == set(ids(after).values()) & {"kept", "gone"}
