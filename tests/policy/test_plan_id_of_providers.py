@@ -18,12 +18,13 @@ VPC = 'resource "aws_vpc" "a" { cidr_block = "10.0.0.0/16" }\n'
 def names(tmp_path, aws):
     """Gives the id and the fingerprint of a plan, which a new engine has to agree with."""
 
-    def of(arguments, rest="", files=None, inputs=(), env=None, **options):
+    def of(arguments, rest="", files=None, inputs=(), env=None, workspace="default", **options):
         for name, text in (files or {}).items():
             lab.write(text, name)
         lab.write(f'{VPC}provider "aws" {{\n{arguments}\n}}\n{rest}')
         environment = aws.environment | (env or {})
-        lab.stack = lab.engine.stack = replace(lab.stack, inputs=inputs, environment=environment)
+        stack = replace(lab.stack, inputs=inputs, environment=environment, workspace=workspace)
+        lab.stack = lab.engine.stack = stack
         with closing(lab.cold_engine()) as cold:
             plans = [engine.plan(PlanOptions(**options)) for engine in (lab.engine, cold)]
         context = PolicyContext(
@@ -45,6 +46,7 @@ WAYS_TO_WRITE = {
     "variable file": lambda text: {"files": {"a.auto.tfvars": f'v = "{text}"'}},
     "setting": lambda text: {"inputs": [VariableValue("v", text)]},
     "flag": lambda text: {"inputs": [Assignment("v", text)], "variables": ("v",)},
+    "workspace": lambda text: {"arguments": "token = terraform.workspace", "workspace": text},
     "file": lambda text: {
         "arguments": 'token = yamldecode(file("../accounts.yaml")).app',
         "files": {"../accounts.yaml": f"app: {text}"},

@@ -132,11 +132,11 @@ class Inputs:
         Secrets, the environment and what providers return are left out. A token among them may
         be new at each run, and a preview has others than the stack.
         """
-        found, graph = {}, self._context.graph
+        found, graph, stack = {}, self._context.graph, self._context.stack
         for name in {str(address._replace(key=None)) for address in addresses}:
             if isinstance(node := graph.nodes.get(name), ProviderNode) and not node.is_empty:
                 parts = sorted((each.id, self._as_written(each)) for each in _needed_by(node))
-                found[name] = digest(parts, key=self._context.stack.digest_key)
+                found[name] = digest(parts, stack.workspace, key=stack.digest_key)
         return found
 
     def _as_written(self, node: Node) -> str:
