@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect, insort
 from collections.abc import Iterator
 from itertools import takewhile
 from operator import eq
@@ -85,7 +86,7 @@ class SecretIndex:
         return found
 
     def may_be_in(self, form: str, whole: bool) -> bool:
-        """Whether `spans` could find any in a text, of which this is the reduced form."""
+        """Whether `spans` could find any in a text, of which this is the searchable form."""
         return any(self._plain.spans(form, whole)) or any(self._reduced.spans(form, whole))
 
     def safe_length(self, text: str) -> int:
@@ -109,19 +110,19 @@ class _Substrings:
         self._all: set[str] = set()
         self._short: frozenset[str] = frozenset()
         self._lengths: dict[str, frozenset[int]] = {}
-        self._longer: dict[str, str] = {}
-        """For each string that is a beginning, the newest that it is the beginning of."""
+        self._longer: dict[str, list[str]] = {}
+        """For each string that is a beginning, all that it is the beginning of, in order."""
 
     def add(self, text: str, by_beginning: bool = False) -> None:
         if len(text) < SHORTEST:
             self._short |= {text}
             return
         self._all.add(text)
-        start = text[:SHORTEST]
-        self._lengths[start] = self._lengths.get(start, frozenset()) | {len(text)}
+        start, sizes = text[:SHORTEST], {len(text)}
         if by_beginning and len(text) > BEGINNING:
-            self._longer[text[:BEGINNING]] = text
-            self.add(text[:BEGINNING])
+            insort(self._longer.setdefault(text[:BEGINNING], []), text)
+            sizes.add(BEGINNING)
+        self._lengths[start] = self._lengths.get(start, frozenset()) | sizes
 
     def first_open(self, text: str) -> int:
         """The first place from which the rest of the text begins like one of the strings."""
@@ -144,15 +145,15 @@ class _Substrings:
         else:
             places = [at for at in range(len(text)) if text[at : at + SHORTEST] in lengths]
         for at in places:
-            for length in lengths[text[at : at + SHORTEST]]:
-                if (found := text[at : at + length]) not in self._all:
-                    continue
-                if found not in self._longer:
+            for length in (sizes := lengths[text[at : at + SHORTEST]]):
+                if (found := text[at : at + length]) in self._all:
                     yield at, at + len(found)
-                elif not whole:
-                    longer = self._longer[found]
-                    same = takewhile(bool, map(eq, longer, text[at : at + len(longer)]))
-                    yield at, at + sum(same)
+                if found in self._longer and not whole:
+                    # The one that has most in common with the text is next to it in that order.
+                    longer, rest = self._longer[found], text[at : at + max(sizes)]
+                    place = bisect(longer, rest)
+                    for one in longer[max(0, place - 1) : place + 1]:
+                        yield at, at + sum(takewhile(bool, map(eq, one, rest)))
 
 
 def _find(part: str, text: str) -> Iterator[int]:

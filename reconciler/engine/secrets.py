@@ -44,6 +44,7 @@ _DEFAULT = (
     r"(?:\n(?![ \t]{0,4}(?:(?:sensitive|nullable|ephemeral)\s*=|validation\s*\{)).*)*"
 )
 _MAY_BE_CREDENTIAL = "(?i)pass|pw|secret|token|key|cred|auth|pin|salt|value|result"
+_TOKEN = re.compile(r"[\w.-]+")
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 
 _CREDENTIAL_ENDINGS = (
@@ -138,6 +139,9 @@ class Secrets:
     def __init__(self) -> None:
         self.has_unmarked = False
         """Whether any came from the settings or the environment, which the state cannot tell."""
+        self.first_new: dict[str, str] = {}
+        """For a long secret that is derived or begins like an earlier one: the shortest beginning
+        of it that was not masked before."""
         self._texts: set[str] = set()
         self._index = SecretIndex()
         self._first_size: int | None = None
@@ -172,12 +176,20 @@ class Secrets:
                     self.learn(item, marked)
         elif marked and (text := _text_of(value)) and text not in self._texts:
             self._texts.add(text)
-            is_derived = bool(self._index.spans(text, whole=True))
+            # A single word, such as `sk-prod-4f9a`, holds another secret only by chance.
+            is_derived = not _TOKEN.fullmatch(text) and bool(self._index.spans(text, whole=True))
+            if len(text) > BEGINNING and (known := self._known_length(text, is_derived)):
+                self.first_new[text] = text[: known + 1]
             for form in set(_forms(text, is_derived)):
                 # A derived secret may well begin with ordinary text.
                 self._index.add(form, by_beginning=not is_derived)
             for field in () if is_derived else _fields(text):
                 self.learn(field, marked=True)
+
+    def _known_length(self, text: str, is_derived: bool) -> int:
+        """Up to what length a new secret's beginning changes nothing, if beyond `BEGINNING`."""
+        spans = [(0, len(text))] if is_derived else self._index.spans(text)
+        return max((end for start, end in spans if not start and end >= BEGINNING), default=0)
 
     def _is_ordinary_word(self, name: str, item: Value) -> bool:
         """Such as `tenancy = "default"` or `size = 20` in an object that is marked as a whole."""
@@ -210,6 +222,10 @@ class Secrets:
         """All that have been learned, as they were written."""
         return frozenset(self._texts)
 
+    def inside(self, text: str) -> set[str]:
+        """Those that stand in the text as they were written."""
+        return self._texts & {text[slice(*span)] for span in self._index.spans(text, whole=True)}
+
     @property
     def count(self) -> int:
         return len(self._texts)
@@ -237,7 +253,7 @@ class Secrets:
         return "".join(parts) + text[shown:]
 
     def may_be_in(self, form: str, whole: bool) -> bool:
-        """A quick test of a text that `reduced` has prepared. `whole` leaves out beginnings."""
+        """A quick test of a text that `searchable` has prepared. `whole` leaves out beginnings."""
         return self._index.may_be_in(form, whole)
 
     def redact_line(self, line: str, cut_mark: str) -> str:

@@ -40,6 +40,11 @@ def reduced(text: str) -> str:
     return text if text.isalnum() else decoded(text).translate(_REDUCED)
 
 
+def searchable(text: str) -> str:
+    """For a quick search. The start of a secret may read as a code with what stands before it."""
+    return " ".join(form.translate(_REDUCED) for form in {text, decoded(text)})
+
+
 def decoded(text: str) -> str:
     for _ in range(_DEEPEST):
         if not ("\\" in text or "%" in text or "&" in text or "`" in text or "\x1b" in text):

@@ -74,3 +74,26 @@ def test_a_stalled_stack_stops_quoting_what_its_script_printed(daemon, repositor
     daemon.configure(sources={"infra": {"git": repository.url}}, stacks=[stack])
     daemon.wait(lambda: "fetched-token" not in stored(daemon))
     assert MASK in daemon.api("stacks/app")["summary"]["reason"]
+
+
+def test_a_drift_check_masks_the_history_if_the_commits_own_plan_failed(daemon, repository):
+    needed = daemon.out / "needed"
+    main = 'resource "terraform_data" "db" { input = %s }\n'
+    repository.commit({"main.tf": main % '"heron-77"'})
+    daemon.start(repository.url, drift="100ms").reaches("infra", "synced")
+    marked = main % 'sensitive("heron-77")' + f'locals {{ needed = file("{needed}") }}\n'
+    daemon.reaches("infra", "failed", repository.commit({"main.tf": marked}))
+    needed.touch()
+    daemon.reaches("infra", "synced")
+    assert "heron-77" not in stored(daemon)
+
+
+def test_a_new_script_around_an_old_secret_leaves_ordinary_output_alone(daemon, repository):
+    main = job("work", create="echo all done") + 'locals { key = sensitive("heron-77") }\n'
+    main += 'resource "terraform_data" "key" { input = local.key }\n'
+    repository.commit({"main.tf": main})
+    daemon.start(repository.url, drift="0").reaches("infra", "synced")
+    first = daemon.api("runs")[-1]["id"]
+    script = r'resource "terraform_data" "script" { input = "do login ${local.key}\ndone" }'
+    daemon.reaches("infra", "synced", repository.commit({"script.tf": script}))
+    assert "all done" in str(daemon.api(f"runs/{first}"))

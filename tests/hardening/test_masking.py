@@ -1,6 +1,7 @@
 """Masking hides all of a secret, and leaves the rest readable."""
 
 import random
+from base64 import b64encode
 
 import pytest
 
@@ -115,3 +116,16 @@ def test_an_error_does_not_quote_the_default_of_a_sensitive_variable(text):
     at = DEFAULTS.index(text)
     found = Diagnostic("Wrong", "", Range(SourceFile("main.tf", DEFAULTS), at, at + 1))
     assert (text in str(Secrets().clean(found))) == text.startswith("shown")
+
+
+def test_each_of_the_secrets_that_begin_alike_is_masked_when_it_is_cut_short():
+    tokens = [f"eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.{word * 9}" for word in ("elk", "ant", "owl")]
+    secrets = knowing(*tokens)
+    assert {secrets.redact(f"{token[:-5]}...") for token in tokens} == {f"{MASK}..."}
+
+
+def test_a_token_that_happens_to_hold_another_secret_is_masked_in_all_its_forms():
+    token = "sk-prod-4f9a1c7e2b8d4063a5f1e9c2d7b30a68"
+    secrets = knowing("prod", token)
+    assert secrets.redact(token[:-4]) == MASK
+    assert secrets.redact(b64encode(token.encode()).decode().rstrip("=")) == MASK

@@ -24,7 +24,7 @@ from reconciler.daemon.database.tables import (
     timelines,
 )
 from reconciler.engine.secrets import Secrets
-from reconciler.engine.unescaping import reduced
+from reconciler.engine.unescaping import searchable
 
 _FREE_TEXT = frozenset(["text", "reason", "notes", "message", "summary"])
 _PLAN_LINES = frozenset(["lines", "outputs"])
@@ -55,23 +55,27 @@ def _rewrites(
         (timelines.c.entries, timelines.c.run.in_(sql.select(runs.c.id).where(own_runs))),
         (stack_parts.c.body, own_plan),
         (approved_plans.c.plan, approved_plans.c.stack == stack),
+        (approved_plans.c.difference, approved_plans.c.stack == stack),
         (previews.c.preview, previews.c.source == source),
     ):
         keys = list(column.table.primary_key)
         query = sql.select(column, *keys).where(is_own).execution_options(yield_per=10)
         for stored, *row in connection.execute(query):
             if stored and secrets.may_be_in(_searchable(stored), whole=False):
-                view = json.decode(stored)
-                if (masked := _masked(view, secrets)) != view:
+                if column is approved_plans.c.difference:
+                    masked = secrets.redact(stored.decode()).encode()
+                else:
+                    masked = json.encode(_masked(json.decode(stored), secrets))
+                if masked != stored:
                     # A preview that has been planned again meanwhile is left as it is.
                     same = [key == value for key, value in zip(keys, row, strict=True)]
                     update = sql.update(column.table).where(column == stored, *same)
-                    yield update.values({column: json.encode(masked)})
+                    yield update.values({column: masked})
 
 
 def _searchable(stored: bytes) -> str:
     """Most lines of a large plan repeat, so each is searched once. No string spans a JSON key."""
-    return reduced(b"".join(set(stored.split(b'"text":'))).decode())
+    return searchable(b"".join(set(stored.split(b'"text":'))).decode())
 
 
 def _term_deletions(

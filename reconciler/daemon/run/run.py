@@ -158,7 +158,8 @@ class Run:
         database, now = self._services.database, self._services.clock.now()
         evidence = duplicates.evidence(self._status, request, revision, database, now)
         job = replace(job, events=request.events, indexed_state=request.indexed_state)
-        if not request.trigger.is_check:  # A token may be new at every check.
+        # A token may be new at every check, so one masks only in place of a run that has failed.
+        if not request.trigger.is_check or request.status.phase is Phase.FAILED:
             job = replace(job, masked_history=self._status.masked_history)
         may_ask = has_earlier_revision(request, revision)
         minimal = not self._services.once and may_refresh_minimally(request, self._status, now)

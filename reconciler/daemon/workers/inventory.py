@@ -16,7 +16,7 @@ from reconciler.daemon.workers.messages import InventoryUpdate, Job
 from reconciler.daemon.workers.object_bodies import Schemas, object_body
 from reconciler.engine.secret_index import BEGINNING, SHORTEST
 from reconciler.engine.secrets import Secrets
-from reconciler.engine.unescaping import reduced
+from reconciler.engine.unescaping import reduced, searchable
 from reconciler.language.addresses import Mode
 from reconciler.language.plain import dumps, to_plain
 from reconciler.reports.state_text import learn_secrets, shown_output
@@ -102,10 +102,10 @@ class InventoryBuilder:
             return None
         secrets, whole = self._secrets, False
         if are_known_masked:
-            (secrets := Secrets()).learn_given(new, {})
-            # Secrets often begin alike, as ARNs do, and such a beginning is masked already.
-            beginnings = {text[:BEGINNING] for text in self._known - new}
-            whole = all(text[:BEGINNING] in beginnings for text in new if len(text) > BEGINNING)
+            # Secrets often begin alike, as ARNs do, and only what goes beyond that is new.
+            starts = [self._secrets.first_new.get(text) for text in new if len(text) > BEGINNING]
+            whole = all(starts)
+            (secrets := Secrets()).learn_given([*new, *filter(None, starts)], {})
         short = {reduced(text) for text in secrets.texts if len(text) < SHORTEST}
         return lambda form: any(one in form for one in short) or secrets.may_be_in(form, whole)
 
@@ -119,7 +119,7 @@ class InventoryBuilder:
         is_in_any = has_secret(" ".join(texts.values()))
         exposed = {key for key, text in texts.items() if has_secret(text)} if is_in_any else set()
         outputs = dumps([to_plain(output.value) for output in now.state.outputs.values()])
-        return exposed, has_secret(reduced(outputs.decode()))
+        return exposed, has_secret(searchable(outputs.decode()))
 
     def _update(
         self, now: Snapshot, base: Snapshot | None, changed: set[ObjectKey], schemas: Schemas
@@ -171,7 +171,7 @@ class InventoryBuilder:
 def _searchable(key: ObjectKey, snapshot: Snapshot) -> str:
     teardown = snapshot.records.objects.get(key, NO_RECORD).teardown
     steps = teardown and [step.arguments for step in teardown.provisioners]
-    return reduced(dumps([str(key), snapshot.state.objects[key].attributes, steps]).decode())
+    return searchable(dumps([str(key), snapshot.state.objects[key].attributes, steps]).decode())
 
 
 def _is_summary_of(summary: StateSummary, snapshot: Snapshot) -> bool:

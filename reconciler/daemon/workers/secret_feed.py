@@ -23,4 +23,6 @@ class SecretFeed:
             self._digest, self._texts = digest.hex()[:16], texts
         if job.masked_history == self._digest:
             return None
-        return NewSecrets(self._digest, tuple(texts - masked))
+        # Without the secret in it, a script would pass for one whose every line is to be masked.
+        new = texts - masked
+        return NewSecrets(self._digest, tuple(new.union(*map(secrets.inside, new))))

@@ -49,3 +49,20 @@ def test_values_are_masked_in_one_stacks_views_and_names_are_not(db):
     (entry,) = runs.timeline("app", 0).entries
     assert (entry.step, entry.text) == ("create", f"is {MASK}")
     assert [run.id for run in runs.search(RunQuery(resource="hunter"), 10)] == ["other"]
+
+
+def test_a_secret_is_found_where_its_start_reads_as_an_escape(db):
+    approved, key = ApprovedPlanTable(db), ApprovedPlan("app", "infra", "1", "d")
+    approved.add(key, msgspec.json.encode(plan(["wrong key `ab-heron`"])), NOW)
+    (secrets := Secrets()).learn_given(["ab-heron"], {})
+    mask_stored(db, "app", "infra", secrets)
+    assert approved.plan(key) == msgspec.json.encode(plan([f"wrong key `{MASK}`"]))
+
+
+def test_the_difference_from_a_preview_is_masked(db):
+    approved, key = ApprovedPlanTable(db), ApprovedPlan("app", "infra", "1", "d")
+    approved.add(key, b"{}", NOW)
+    approved.spend(key, "p", 'now: input = "hunter22"')
+    (secrets := Secrets()).learn_given(SECRETS, {})
+    mask_stored(db, "app", "infra", secrets)
+    assert approved.find()[0].difference.decode() == f'now: input = "{MASK}"'

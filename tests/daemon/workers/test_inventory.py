@@ -168,3 +168,25 @@ def test_a_secret_that_begins_like_a_known_one_causes_no_other_object_to_be_sent
 
     daemon.push(stack(1))
     assert len(daemon.push(stack(2)).objects) == 1
+
+
+@pytest.mark.parametrize("known", ["{}-old", "{} and the-first"])
+def test_a_new_secret_that_begins_like_a_known_one_is_withdrawn_where_it_is_cut(daemon, known):
+    start = "https://hooks.example.test/services/T01"
+    secrets = daemon.lab.engine.secrets
+    secrets.learn_given(["the-first", known.format(start)], {})
+    daemon.push(one("copy", 1, f'for_each = toset(["{start}/heron-77"])'))
+    assert "heron" in str(daemon.view)
+    secrets.learn_given([f"{start}/heron-77-and-the-rest"], {})
+    plan = daemon.lab.plan()
+    daemon.follow(plan.snapshot, plan)
+    assert "heron" not in str(daemon.view)
+
+
+@pytest.mark.parametrize("before", ["`", r"CORP\\", "100%"])
+def test_a_new_secret_is_withdrawn_where_its_start_reads_as_an_escape(daemon, before):
+    daemon.push(one("copy", f'"{before}ab-heron"'))
+    daemon.lab.engine.secrets.learn_given(["ab-heron"], {})
+    plan = daemon.lab.plan()
+    daemon.follow(plan.snapshot, plan)
+    assert "heron" not in str(daemon.body("copy"))
