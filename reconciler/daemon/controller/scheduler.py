@@ -94,7 +94,7 @@ class RunScheduler:
     def take(self) -> tuple[str, Trigger] | None:
         """The next run that may start now. The caller reports its end to `finish`."""
         self._ring()
-        if (chosen := self._choose()) is None:
+        if not self._has_queued or (chosen := self._choose()) is None:
             return None
         name, lane = chosen
         trigger = self._urgent.get(name) or self._slow.get(name) or self._checks[name]
@@ -123,7 +123,11 @@ class RunScheduler:
 
     @property
     def idle(self) -> bool:
-        return not (self.running or self._urgent or self._checks or self._slow)
+        return not (self.running or self._has_queued)
+
+    @property
+    def _has_queued(self) -> bool:
+        return bool(self._urgent or self._checks or self._slow)
 
     @property
     def has_alarms(self) -> bool:
