@@ -12,6 +12,7 @@ import hmac
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
@@ -50,11 +51,11 @@ _MOST_BASES = 4
 
 
 def plan_id(plan: Plan, context: PolicyContext) -> str:
-    return _digest(context.key, _parts(plan, context))[:20]
+    return _digest(context.key, chain(_parts(plan, context), _destinations(plan)))[:20]
 
 
 def fingerprint(plan: Plan, context: PolicyContext) -> str:
-    """Covers the same as the id, under the only key that a preview is given."""
+    """Covers as much of the id as a preview shares with its stack, under a preview's only key."""
     return _digest(context.stack_key, _parts(plan, context))
 
 
@@ -79,6 +80,13 @@ def _parts(plan: Plan, context: PolicyContext) -> Iterator[object]:
     yield sorted(str(c.key) for c in plan.outside_changes if c.kind is DriftKind.DELETED)
     yield from sorted(plan.provider_blocks.items())
     yield from filter(None, [context.env_digest])
+
+
+def _destinations(plan: Plan) -> list[tuple[str, str]]:
+    """The providers' arguments and environment variables, without credentials and secrets."""
+    configured = plan.baseline.providers if plan.baseline else {}
+    used = {str(change.provider) for change in visible_changes(plan)}
+    return sorted((name, configured[name]) for name in used if name in configured)
 
 
 def _canonical(value: Value) -> object:

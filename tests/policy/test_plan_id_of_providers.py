@@ -1,4 +1,4 @@
-"""A plan's id covers where the changes are made, as far as the source and the settings say so."""
+"""A plan's id covers where the changes are made, but not the credentials that are used."""
 
 from contextlib import closing
 
@@ -79,6 +79,26 @@ def test_credentials_that_rotate_do_not_count(names):
         return names(arguments, rest, {"../../t": token}, [Assignment("v", token)], env)
 
     assert rotated("first-token") == rotated("second-token")
+
+
+WAYS_TO_REDIRECT = {
+    "environment": lambda url: {"arguments": "", "env": {"AWS_ENDPOINT_URL_EC2": url}},
+    "variable": lambda url: {"rest": VARIABLE, "env": {"TF_VAR_v": url}},
+    "data source": lambda url: {
+        "arguments": "endpoints { ec2 = data.local_file.a.content }",
+        "rest": 'data "local_file" "a" { filename = "../../url" }',
+        "files": {"../../url": url},
+    },
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_REDIRECT)
+def test_a_redirection_from_outside_the_source_counts_for_the_id_alone(names, aws, way):
+    first, second = (
+        names(**{"arguments": "endpoints { ec2 = var.v }"} | WAYS_TO_REDIRECT[way](url))
+        for url in (aws.endpoint, aws.endpoint.replace("127.0.0.1", "localhost"))
+    )
+    assert first[0] != second[0] and first[1] == second[1]
 
 
 def test_the_environment_of_a_preview_may_replace_a_default(names):
