@@ -77,7 +77,7 @@ class OperationCommands(ControlBase):
             if poller.revision is None:
                 raise RefusedError(f"The source has not been read yet.\n{poller.error}")
             try:
-                found = poller.source.ancestor(revision.lower(), poller.revision)
+                found = poller.source.ancestor(revision, poller.revision)
             except DiagnosticError as problem:
                 first = problem.diagnostics[0]
                 raise RefusedError(f"{first.summary}.\n{first.detail}") from None

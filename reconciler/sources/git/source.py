@@ -119,8 +119,13 @@ class GitSource(StoredSource):
             return revision
 
     def ancestor(self, commit: str, tip: Revision) -> Revision:
-        if not re.fullmatch(r"[0-9a-f]{7,64}", commit):
-            raise SourceError(f"{commit!r} is not a commit id", "Give at least 7 of its digits.")
+        if not re.fullmatch(r"[0-9a-fA-F]{7,64}", commit):
+            raise SourceError(
+                f"{commit!r} is not a commit id",
+                "Give at least 7 characters of the id. `git rev-list -1 NAME` prints the id of a "
+                "tag, a branch or HEAD~1.",
+            )
+        commit = commit.lower()
         with suppress(GitError):
             base = self._merge_base(commit, tip.id).decode().strip()
             if base.startswith(commit):
