@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from reconciler.cli.daemon.client import Client
+from reconciler.language.diagnostics import DiagnosticError
 from tests.rigs.command import environment, reconciler
 from tests.rigs.programs import free_port
 from tests.rigs.stacks import job
@@ -76,6 +78,14 @@ def test_the_local_token_goes_only_to_its_own_daemon(site):
 )
 def test_mistakes_are_named(site, arguments, says):
     assert says in site.daemon.command(*arguments, code=1).stderr
+
+
+def test_a_request_that_an_older_daemon_lacks_points_to_the_version(site):
+    with pytest.raises(DiagnosticError) as refusal:
+        Client(site.url, site.reader).call("novelties?limit=1")
+    (said,) = refusal.value.diagnostics
+    assert said.summary.endswith("does not know /api/v1/novelties")
+    assert "this version" in said.detail
 
 
 def test_the_shell_completes_stacks_and_plans(site):

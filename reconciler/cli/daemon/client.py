@@ -48,6 +48,12 @@ class Client(Struct, frozen=True):
                 "daemon"
             )
             raise error(summary, "Check the address, and any proxy on the way.") from None
+        if (status, reason) == (404, "Not Found"):  # The web framework's answer to an unknown path.
+            raise error(
+                f"The daemon at {self.url} does not know /api/v1/{path.partition('?')[0]}",
+                "It may be another release. Check the address, and that the daemon has this "
+                "version.",
+            )
         summary, _, advice = reason.partition("\n")
         raise error(summary, f"Check --token and {TOKEN_VARIABLE}." if status == 401 else advice)
 
