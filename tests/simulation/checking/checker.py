@@ -125,7 +125,7 @@ class Checker:
         is_judged = not (run.job.is_earlier or plan.change_ids or run.is_by_hand)
         if is_judged:
             self.destroys.follow_holds(run)
-            self.stops.expire_approvals(run)
+            self.stops.expire_answers(run)
         self.destroys.bind_trailers(run)
         if is_judged and plan.verdict is None:
             self.writes.fully_applied(run)

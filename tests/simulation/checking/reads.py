@@ -37,7 +37,11 @@ class Reads(Check):
 
     def planned(self, run):
         stack, plan = run.stack, run.plan
-        unread = [entry for entry in self._stored.pop(run) if entry not in run.read]
+        # A command with --stack may have deleted some while the run waited for the stack.
+        stored = [
+            each for each in self._stored.pop(run) if each.gone_at is None or each.has_vanished
+        ]
+        unread = [entry for entry in stored if entry not in run.read]
         if not plan.is_minimal:
             self.ledger.require(not unread, "reads", f"A full plan of {stack} skips an object.")
             self._read_everything[stack] = run.started, kernel.now

@@ -23,9 +23,12 @@ class Stops:
     def rejected(self, stack, plan):
         self._rejections[stack] = plan.id, kernel.now
 
-    def expire_approvals(self, run):
-        """An approval is of one plan, and does not come back to life if that plan does."""
+    def expire_answers(self, run):
+        """An answer is to one plan, and does not come back to life if that plan does."""
         current = run.plan.verdict and run.plan.verdict.plan_id
+        rejected, since = self._rejections.get(run.stack, (current, 0))
+        if rejected != current and since < run.started:
+            del self._rejections[run.stack]
         for stack, plan_id in list(self._approvals):
             if stack == run.stack and plan_id != current and plan_id == run.job.approved:
                 del self._approvals[stack, plan_id]
