@@ -67,7 +67,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         for other in sorted(self.graph.ahead_of(name, folder_gone)):
             view = self.view(other)
             if folder_gone:
-                if view and view.status.state.managed and (view.status.folder_gone or view.behind):
+                if (
+                    view
+                    and view.status.may_have_objects
+                    and (view.status.folder_gone or view.behind)
+                ):
                     return (
                         f"Waiting for {other}, which depends on this stack and has to be "
                         "destroyed first."

@@ -1,5 +1,7 @@
 """The order that `depends_on` gives."""
 
+from msgspec.structs import replace
+
 from reconciler.daemon.status import Phase
 from tests.rigs.controller import state
 
@@ -34,6 +36,13 @@ def test_new_outputs_run_the_direct_readers_alone(world):
     world.start(**CHAIN).commit("net/main.tf")
     world.finish("net", status={"state": state(outputs="second")})
     assert world.finish_all() == ["db"]
+
+
+def test_a_teardown_waits_for_a_dependent_whose_only_create_has_an_unknown_outcome(world):
+    world.start(db={"depends_on": ["net"]}, net={}).commit("db/main.tf")
+    unknown = replace(state(managed=0), unsettled=1)
+    world.finish("db", Phase.STALLED, {"folder_gone": True, "state": unknown})
+    assert "destroyed first" in world.snapshot.blocker("net", folder_gone=True)
 
 
 def test_stacks_that_go_together_are_torn_down_dependents_first(world):
