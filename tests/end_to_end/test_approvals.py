@@ -161,6 +161,23 @@ def test_an_approval_stops_counting_when_its_giver_loses_the_role(daemon, reposi
     daemon.reaches("app", "synced")
 
 
+@pytest.mark.parametrize("end", ["rejection", "expiry"])
+def test_an_approval_that_has_ended_does_not_say_that_a_stack_is_new(daemon, repository, end):
+    with repository.dated("2021-06-01T08:00:00Z"):
+        repository.commit({"main.tf": OUT + job("work")})
+    rule = {"approvals": {"expires_after": "2s"}} if end == "expiry" else {}
+    start(daemon, {"git": repository.url}, windows=CLOSED, **rule).reaches("app", "held")
+    answer(daemon, "ana").raise_for_status()
+    if end == "expiry":
+        says(daemon, "It expired at")
+    else:
+        daemon.reaches("app", "waiting")
+        answer(daemon, "bo", "reject").raise_for_status()
+        daemon.reaches("app", "denied")
+    daemon.reaches("app", "held", repository.commit({"more.tf": job("more")}))
+    assert "may have been applied before" in summary(daemon)["reason"]
+
+
 def test_an_approval_expires_while_the_plan_waits(daemon, repository):
     repository.commit({"main.tf": OUT + job("work")})
     rule = {"expires_after": "1s"}

@@ -69,11 +69,9 @@ def evidence(
 
 
 def planned(status: StackStatus, before: StackStatus, found: Planned) -> StackStatus:
-    """An answer is kept before the apply starts, so it outlasts an apply that fails."""
     known, verdict = status.duplicates, found.verdict
-    may_apply = verdict is not None and (verdict.by_approval or verdict.decision is Decision.APPLY)
-    creates = may_apply and any(step.action == "create" for step in found.steps)
-    if creates or _has_had_state(status, found.state):
+    is_free = verdict and verdict.decision is Decision.APPLY and not verdict.by_approval
+    if (is_free and _creates(found)) or _has_had_state(status, found.state):
         known = replace(known, first_apply=FirstApply.CLEARED)
     elif verdict and any(one.cause == Guard.APPLIED_BEFORE for one in verdict.findings):
         known = replace(known, first_apply=FirstApply.HELD)
@@ -81,11 +79,24 @@ def planned(status: StackStatus, before: StackStatus, found: Planned) -> StackSt
         known = replace(known, first_apply=FirstApply.DEFERRED)
     if found.state.managed and not found.folder_gone:
         known = replace(known, renames=(), not_renames=())
-    elif verdict and verdict.by_approval:
-        known = replace(known, renames=(), not_renames=(*known.not_renames, *known.renames))
     if found.folder_gone != before.folder_gone:
         known = replace(known, held_with_folder=before.holds.held if found.folder_gone else {})
     return replace(status, duplicates=replace(known, just_renamed=False, old_workspace=""))
+
+
+def apply_started(status: StackStatus, found: Planned) -> StackStatus:
+    """An approval can end until now. From now on its answer outlasts even an apply that fails."""
+    known = status.duplicates
+    if not (found.verdict and found.verdict.by_approval):
+        return status
+    if _creates(found):
+        known = replace(known, first_apply=FirstApply.CLEARED)
+    known = replace(known, renames=(), not_renames=(*known.not_renames, *known.renames))
+    return replace(status, duplicates=known)
+
+
+def _creates(found: Planned) -> bool:
+    return any(step.action == "create" for step in found.steps)
 
 
 def _has_had_state(status: StackStatus, state: StateSummary) -> bool:

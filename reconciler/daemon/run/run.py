@@ -341,7 +341,7 @@ class Run:
             raise WaitingForRetry(status.retry.failure, left)
 
     def _apply(self, worker: WorkerSession, planned: Planned) -> None:
-        before = self._status
+        before = self._status = duplicates.apply_started(self._status, planned)
         if planned.visible:
             # The attempt is on disk before it starts, so one that kills the daemon counts too.
             started = commands.attempt_started(transitions.attempt_started(before), self._asked)
