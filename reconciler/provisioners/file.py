@@ -11,7 +11,6 @@ from reconciler.language.values import Object
 from reconciler.provisioners.arguments import exactly_one, text
 from reconciler.provisioners.base import Invocation, Provisioner, ProvisionerSession
 from reconciler.provisioners.remote import RemoteRunner
-from reconciler.provisioners.transport import Transport
 from reconciler.provisioners.uploads import Tree, Upload, find_source
 
 
@@ -38,14 +37,7 @@ class FileProvisioner(Provisioner):
             source: Upload | Tree = Upload.of("tf-file-content", content.encode())
         else:
             source = find_source(_path(config, "source"), session, remote.deadline)
-
-        def upload(transport: Transport) -> None:
-            if isinstance(source, Tree):
-                transport.upload_tree(source, destination, remote.deadline)
-            else:
-                transport.upload_file(source, destination, remote.deadline)
-
-        remote.run("The upload", upload)
+        remote.run("The upload", lambda link: link.upload(source, destination, remote.deadline))
 
 
 def _path(config: Object, name: str) -> str:

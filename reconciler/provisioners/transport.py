@@ -28,11 +28,8 @@ class Transport(ABC):
         """Whether an earlier provisioner's connection works, and is ready for the next."""
 
     @abstractmethod
-    def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
-        """Uploads into `destination` if that is a directory, and otherwise under that name."""
-
-    @abstractmethod
-    def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None: ...
+    def upload(self, source: Upload | Tree, destination: str, deadline: Deadline) -> None:
+        """A file goes into `destination` if that is a directory, and otherwise under that name."""
 
     @abstractmethod
     def run_script(self, script: bytes, path: str, output: LineWriter, deadline: Deadline) -> int:

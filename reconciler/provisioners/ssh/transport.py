@@ -93,13 +93,12 @@ class Ssh(Transport):
         has_run, self._has_run_script = self._has_run_script, False
         return not has_run or self._has_current_groups(stream)
 
-    def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
+    def upload(self, source: Upload | Tree, destination: str, deadline: Deadline) -> None:
         with self._uploading() as files:
-            files.put(source, self._remote_path(destination), deadline)
-
-    def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None:
-        with self._uploading() as files:
-            files.put_tree(tree, self._remote_path(destination), deadline)
+            if isinstance(source, Tree):
+                files.put_tree(source, self._remote_path(destination), deadline)
+            else:
+                files.put(source, self._remote_path(destination), deadline)
 
     def run_script(self, script: bytes, path: str, output: LineWriter, deadline: Deadline) -> int:
         path = self._remote_path(path)

@@ -82,17 +82,15 @@ process {
 )
 
 
-def file_input(source: Upload, destination: str) -> Iterator[bytes]:
-    return _messages(destination, [("N", source.name, source)])
-
-
-def tree_input(tree: Tree, destination: str) -> Iterator[bytes]:
-    for entry in tree.entries:
+def input_for(source: Upload | Tree, destination: str) -> Iterator[bytes]:
+    if isinstance(source, Upload):
+        return _messages(destination, [("N", source.name, source)])
+    for entry in source.entries:
         # A colon would name a hidden stream of another file, and a backslash another directory.
         if any(character in entry.steps[-1] for character in '\\:*?"<>|'):
             raise TransportError(f"Windows does not allow the name of {entry.path}")
-    top = f"{tree.name}/" if tree.name else ""
-    items = [("F" if e.file else "D", top + e.path, e.file) for e in tree.entries]
+    top = f"{source.name}/" if source.name else ""
+    items = [("F" if e.file else "D", top + e.path, e.file) for e in source.entries]
     return _messages(destination, [("D", top, None), *items])
 
 

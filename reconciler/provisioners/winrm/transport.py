@@ -52,16 +52,23 @@ class WinRM(Transport):
             return False
         return True
 
-    def upload_file(self, source: Upload, destination: str, deadline: Deadline) -> None:
-        self._upload(receiver.file_input(source, destination), deadline)
+    def upload(self, source: Upload | Tree, destination: str, deadline: Deadline) -> None:
+        said = {"stdout": b"", "stderr": b""}
 
-    def upload_tree(self, tree: Tree, destination: str, deadline: Deadline) -> None:
-        self._upload(receiver.tree_input(tree, destination), deadline)
+        def keep(data: bytes, stream: str) -> None:
+            said[stream] = (said[stream] + data)[-_REASON_BYTES:]
+
+        status = self._run(
+            receiver.COMMAND, receiver.input_for(source, destination), keep, deadline
+        )
+        words = (said["stdout"] or said["stderr"]).decode(errors="replace").strip()
+        if status or not words.endswith(receiver.RECEIVED):
+            raise TransportError(words.rstrip(".") or "the host did not receive all of it")
 
     def run_script(self, script: bytes, path: str, output: LineWriter, deadline: Deadline) -> int:
         command = execution(path)
         try:
-            self.upload_file(Upload.of("script", script), path, deadline)
+            self.upload(Upload.of("script", script), path, deadline)
             return self._run(command, (), output.write, deadline)
         finally:
             self._remove(path)
@@ -89,17 +96,6 @@ class WinRM(Transport):
             self._set_timeout(_CLEANUP_TIMEOUT)
             with winrm_errors():
                 self._client.close_shell(shell, close_session=False)
-
-    def _upload(self, messages: Iterable[bytes], deadline: Deadline) -> None:
-        said = {"stdout": b"", "stderr": b""}
-
-        def keep(data: bytes, stream: str) -> None:
-            said[stream] = (said[stream] + data)[-_REASON_BYTES:]
-
-        status = self._run(receiver.COMMAND, messages, keep, deadline)
-        words = (said["stdout"] or said["stderr"]).decode(errors="replace").strip()
-        if status or not words.endswith(receiver.RECEIVED):
-            raise TransportError(words.rstrip(".") or "the host did not receive all of it")
 
     def _run(
         self,
