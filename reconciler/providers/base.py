@@ -192,6 +192,3 @@ class Provider(ABC):
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         """Converts the arguments itself, and gives an unknown where they call for one."""
         raise error("Unknown provider function", f'The provider has no function "{name}".')
-
-    def stop(self) -> None:  # noqa: B027
-        """Asks running calls to end early. Any thread may call it."""

@@ -32,10 +32,10 @@ from reconciler.providers.plugins.messages import CLIENT_CAPABILITIES, Fields, R
 from reconciler.providers.plugins.plugin import Binding, PluginProcesses
 from reconciler.providers.plugins.pool import PooledProcess
 from reconciler.providers.plugins.responses import (
-    PROVIDER_FAULT,
     Checked,
     checked,
     diagnostics_of,
+    invalid_answer,
     known_object,
     object_from,
     path_of,
@@ -66,10 +66,6 @@ _VALIDATIONS = {
 def _sent(value: Value | ProviderObject | None, type_: Type) -> pb.DynamicValue:
     given = value.value if isinstance(value, ProviderObject) else NULL if value is None else value
     return pb.DynamicValue(msgpack=wire.encode(given, type_))
-
-
-def _invalid(detail: str) -> DiagnosticError:
-    return error("Provider gave an invalid answer", f"{detail} {PROVIDER_FAULT}")
 
 
 def _errors_in(response: object) -> list[Diagnostic]:
@@ -141,10 +137,12 @@ class PluginClient(Provider):
         if has_errors(diagnostics):
             return ReadResult(prior, diagnostics=diagnostics)
         if not response.state.msgpack and not response.state.json:
-            raise _invalid("The provider said neither that the object exists nor that it is gone.")
+            raise invalid_answer(
+                "The provider said neither that the object exists nor that it is gone."
+            )
         current = self._provider_object(type_name, response)
         if current and has_unknown(current.value):
-            raise _invalid("The provider read an object with unknown values.")
+            raise invalid_answer("The provider read an object with unknown values.")
         if current and identical(current.value, prior.value):
             same = (current.private, current.identity) == (prior.private, prior.identity)
             current = (
@@ -170,7 +168,7 @@ class PluginClient(Provider):
         )
         planned = self._provider_object(request.type, checked(response))
         if deleting != (planned is None):
-            raise _invalid(
+            raise invalid_answer(
                 f"The provider planned to {'keep' if deleting else 'delete'} the object."
             )
         paths = [path_of(path) for path in response.requires_replace]
@@ -283,7 +281,7 @@ class PluginClient(Provider):
         )
         moved = self._provider_object(type_name, self._keep_warnings(response))
         if moved is None:
-            raise _invalid("The provider returned no object for a move.")
+            raise invalid_answer("The provider returned no object for a move.")
         return moved
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
@@ -308,9 +306,6 @@ class PluginClient(Provider):
             text = response.error.text.decode(errors="replace")
             raise error("Error in function call", f'Call to function "{name}" failed: {text}')
         return value_of(response.result, result)
-
-    def stop(self) -> None:
-        self._plugin.stop()
 
     def _pooled(self) -> PooledProcess:
         return self._plugin.pooled(self._binding)

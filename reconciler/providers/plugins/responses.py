@@ -28,8 +28,6 @@ from reconciler.language.values import (
 from reconciler.providers.plugins import protocol_pb2 as pb
 from reconciler.providers.plugins import wire
 
-PROVIDER_FAULT = "This is a bug in the provider."
-
 
 class HasDiagnostics(Protocol):
     @property
@@ -83,14 +81,18 @@ def checked(response: Checked) -> Checked:
     return response
 
 
+def invalid_answer(detail: str) -> DiagnosticError:
+    return error("Provider gave an invalid answer", f"{detail} This is a bug in the provider.")
+
+
 def value_of(dynamic: pb.DynamicValue, type_: Type) -> Value:
     try:
         if dynamic.msgpack:
             return wire.decode(dynamic.msgpack, type_)
         return decode_typed(loads(dynamic.json), type_) if dynamic.json else Null(type_)
     except (ValueError, ConversionError) as problem:
-        detail = f"A value does not match the provider's own schema: {problem}. {PROVIDER_FAULT}"
-        raise error("Provider gave an invalid answer", detail) from None
+        detail = f"A value does not match the provider's own schema: {problem}."
+        raise invalid_answer(detail) from None
 
 
 def object_from(
@@ -98,9 +100,7 @@ def object_from(
 ) -> Object | None:
     value = value_of(dynamic, block.type)
     if isinstance(value, Unknown):
-        raise error(
-            "Provider gave an invalid answer", f"A whole object is unknown. {PROVIDER_FAULT}"
-        )
+        raise invalid_answer("A whole object is unknown.")
     if not isinstance(value, Object):
         return None
     return _normalize(block, value) if normalize else value
@@ -109,8 +109,7 @@ def object_from(
 def known_object(dynamic: pb.DynamicValue, block: BlockSchema, normalize: bool = True) -> Object:
     value = object_from(dynamic, block, normalize)
     if value is None or has_unknown(value):
-        detail = f"The object is null, or has unknown values. {PROVIDER_FAULT}"
-        raise error("Provider gave an invalid answer", detail)
+        raise invalid_answer("The object is null, or has unknown values.")
     return value
 
 
