@@ -202,13 +202,10 @@ class LocalBackend(Backend):
 
     def force_unlock(self, lock_id: str) -> None:
         holder = self.holder()
+        who = f"The holder is {holder.describe()}" if holder else f"{self.identity} names no holder"
         raise error(
             "A local state cannot be unlocked by force",
-            "Its lock is released when the process that holds it ends. The holder is "
-            f"{holder.describe()}."
-            if holder
-            else f"Its lock is released when the process that holds it ends. {self.identity} "
-            "names no holder.",
+            f"Its lock is released when the process that holds it ends. {who}.",
         )
 
 

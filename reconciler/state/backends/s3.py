@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import ExitStack
 from hashlib import md5
-from typing import Protocol
 
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError
 from reconciler.state.backends.base import ABSENT, DEFAULT_WORKSPACE, Blob, Part
@@ -25,15 +24,6 @@ class _DigestError(DiagnosticError):
     """The table has another digest, as it does for a moment during a write."""
 
 
-class _Lock(Protocol):
-    def take(self, info: LockInfo) -> bool: ...
-
-    def holder(self) -> LockInfo | None: ...
-
-    def release(self, lock_id: str) -> None:
-        """Releases the lock only if it has this id."""
-
-
 class _LockFile:
     def __init__(self, client: S3Client, key: str) -> None:
         self._client, self._key = client, f"{key}.tflock"
@@ -46,6 +36,7 @@ class _LockFile:
         return None if blob.tag == ABSENT else LockInfo.decode(blob.data) or UNREADABLE
 
     def release(self, lock_id: str) -> None:
+        """Releases the lock only if it has this id."""
         if (holder := self.holder()) and holder.id == lock_id:
             self._client.delete(self._key)
 
@@ -86,7 +77,7 @@ class S3Backend(StoredLockBackend):
         self.location = f"{client.url(settings.key)}{server} (workspaces in {prefix}/)"
         item = f"{settings.bucket}/{key}"
         self._digest_item = f"{item}-md5" if settings.dynamodb_table else None
-        self._locks: list[_Lock] = []
+        self._locks: list[_LockFile | _LockItem] = []
         if settings.use_lockfile:
             self._locks.append(_LockFile(client, key))
         if settings.dynamodb_table:

@@ -15,6 +15,7 @@ from reconciler.state.backends.aws_settings import (
     open_session,
 )
 from reconciler.state.backends.settings import Text
+from reconciler.state.encryption.key_providers.base import KeyProvider
 from reconciler.state.encryption.request import EncryptionRequest
 from reconciler.system.aws import AWS_ERRORS
 
@@ -30,9 +31,7 @@ class _Metadata(Struct, omit_defaults=True):
     encryption_context: Mapping[str, str] = {}
 
 
-class AwsKms:
-    needs_metadata = True
-
+class AwsKms(KeyProvider):
     def __init__(self, request: EncryptionRequest) -> None:
         self._request, self._settings = request, request.decode(_Settings)
         check_settings(self._settings, request)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from msgspec import Meta, Struct, json
 
-from reconciler.state.encryption.key_providers.base import KeyLength
+from reconciler.state.encryption.key_providers.base import KeyLength, KeyProvider
 from reconciler.state.encryption.key_providers.rest import calling, post
 from reconciler.state.encryption.request import EncryptionRequest
 from reconciler.system.azure import AZURE_ERRORS, AZURE_VARIABLES, AzureAuth, AzureLogin
@@ -44,9 +44,7 @@ class _Result(Struct):
     aad: str | None = None
 
 
-class AzureVault:
-    needs_metadata = True
-
+class AzureVault(KeyProvider):
     def __init__(self, request: EncryptionRequest) -> None:
         self._request = request
         self._settings = settings = request.decode(_Settings, AZURE_VARIABLES)

@@ -18,7 +18,7 @@ class KeyProvider(Protocol):
     `chained` is the key of the provider that the `chain` argument names, and otherwise empty.
     """
 
-    needs_metadata: bool
+    needs_metadata: bool = True
     """If so, the metadata alone decides the key, and that key both encrypts and decrypts."""
 
     def new_key(self, chained: bytes) -> tuple[bytes, bytes]:

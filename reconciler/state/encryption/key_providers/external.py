@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Raw, Struct, field, json
 
+from reconciler.state.encryption.key_providers.base import KeyProvider
 from reconciler.state.encryption.programs import Command, call_program
 from reconciler.state.encryption.request import EncryptionRequest
 
@@ -29,7 +30,7 @@ class _Answer(Struct, forbid_unknown_fields=True):
     meta: _Metadata | None = None
 
 
-class External:
+class External(KeyProvider):
     needs_metadata = False
 
     def __init__(self, request: EncryptionRequest) -> None:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec import Meta, Struct, json
 
-from reconciler.state.encryption.key_providers.base import KeyLength, from_base64
+from reconciler.state.encryption.key_providers.base import KeyLength, KeyProvider, from_base64
 from reconciler.state.encryption.key_providers.rest import calling, post
 from reconciler.state.encryption.request import EncryptionRequest
 from reconciler.system.google import GOOGLE_ERRORS, GoogleAuth, GoogleLogin
@@ -42,9 +42,7 @@ class _Decrypted(Struct):
     plaintext: bytes
 
 
-class GcpKms:
-    needs_metadata = True
-
+class GcpKms(KeyProvider):
     def __init__(self, request: EncryptionRequest) -> None:
         self._request, self._settings = request, request.decode(_Settings, _VARIABLES)
         request.refuse("universe_domain")

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from msgspec import Struct, json
 
 from reconciler.state.backends.settings import Text
-from reconciler.state.encryption.key_providers.base import from_base64
+from reconciler.state.encryption.key_providers.base import KeyProvider, from_base64
 from reconciler.state.encryption.key_providers.rest import calling, post
 from reconciler.state.encryption.request import EncryptionRequest
 from reconciler.system.files import resolve_path
@@ -41,9 +41,7 @@ class _Answer(Struct):
     data: _DataKey
 
 
-class OpenBao:
-    needs_metadata = True
-
+class OpenBao(KeyProvider):
     def __init__(self, request: EncryptionRequest) -> None:
         self._request, self._settings = request, request.decode(_Settings)
         from_base64(request, "associated_data", self._settings.associated_data)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, json
 
-from reconciler.state.encryption.key_providers.base import KeyLength
+from reconciler.state.encryption.key_providers.base import KeyLength, KeyProvider
 from reconciler.state.encryption.request import EncryptionRequest
 
 _SHORTEST_PASSPHRASE = 16
@@ -32,9 +32,7 @@ class _Metadata(Struct):
     key_length: KeyLength
 
 
-class Pbkdf2:
-    needs_metadata = True
-
+class Pbkdf2(KeyProvider):
     def __init__(self, request: EncryptionRequest) -> None:
         self._request = request
         self._settings = settings = request.decode(_Settings)
