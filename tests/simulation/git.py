@@ -101,7 +101,7 @@ class Cache:
     def commit(self, name):
         found = self._remote.commits[self.read(name)[0]]
         date = datetime.fromtimestamp(found.committed, UTC)
-        return cache.Commit(found.id, AUTHOR, date, found.message.partition("\n")[0])
+        return cache.Commit(found.id, AUTHOR, found.message.partition("\n")[0], date)
 
     def run(self, command, *arguments, access=None):
         options = [word for word in arguments if word.startswith("-")]

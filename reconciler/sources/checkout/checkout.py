@@ -24,7 +24,7 @@ from reconciler.sources.checkout.upgrading import upgrade_tree
 from reconciler.sources.checkout.working_tree import WorkingTree
 from reconciler.sources.directory.settling import wait_until_settled
 from reconciler.sources.store.notes import Activity, read_note, write_note
-from reconciler.sources.store.objects import Kind, Store, store_of
+from reconciler.sources.store.objects import Kind, Resolved, Store, store_of
 from reconciler.system.files import locked, unlock_folders
 
 if TYPE_CHECKING:
@@ -70,6 +70,13 @@ def open_working_tree(source_home: str, stack_home: Path) -> WorkingTree:
     working = WorkingTree(store, stack_home)
     _finish_earlier_run(store, working)
     return working
+
+
+def real_folder(revision: Revision, path: str) -> Resolved:
+    if (resolved := store_of(revision.home).resolve(revision.tree, path)) is None:
+        summary = f"The path {path!r} has a link that leaves the source or forms a cycle"
+        raise SourceError(summary, "Name a folder inside the source.")
+    return resolved
 
 
 def _finish_earlier_run(store: Store, working: WorkingTree) -> bool:
@@ -222,11 +229,7 @@ class _Copy(Checkout):
 
     def _follow_links(self) -> None:
         """The stack works in the real folder, where `..` means the same to us and to any tool."""
-        resolved = self._store.resolve(self._revision.tree, self._path)
-        if resolved is None:
-            summary = f"The path {self._path!r} has a link that leaves the source or forms a cycle"
-            raise SourceError(summary, "Name a folder inside the source.")
-        self._path, self._links = resolved
+        self._path, self._links = real_folder(self._revision, self._path)
         self.directory = self.root / self._path
 
     def _is_gone(self) -> bool:

@@ -17,9 +17,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from subprocess import CalledProcessError, Popen, TimeoutExpired
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from reconciler.sources.base import SourceError
+from reconciler.sources.base import CommitSummary, SourceError
 from reconciler.sources.store.objects import check_limits, object_id
 from reconciler.system.files import remove
 from reconciler.system.git_access import GitAccess
@@ -48,11 +48,7 @@ class DamagedError(SourceError):
         super().__init__("The repository's objects cannot be read", detail)
 
 
-class Commit(NamedTuple):
-    id: str
-    author: str
-    time: datetime
-    subject: str
+class Commit(CommitSummary, frozen=True):
     parents: tuple[str, ...] = ()
     message: str = ""
 
@@ -159,7 +155,7 @@ class GitCache:
         parents = tuple(map(bytes.decode, re.findall(rb"(?m)^parent (\w+)$", headers)))
         subject = message.strip().partition("\n")[0].rstrip()
         date = datetime.fromtimestamp(seconds, UTC)
-        return Commit(found, one_line(author), date, one_line(subject), parents, message)
+        return Commit(found, one_line(author), one_line(subject), date, parents, message)
 
     def _reader_process(self) -> Popen[bytes] | None:
         started = (reader := self._reader) and reader.cat_file_all

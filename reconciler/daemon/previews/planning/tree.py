@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reconciler.daemon.workers.spec import StackSpec
 from reconciler.sources.base import Revision, SourceError
-from reconciler.sources.checkout.checkout import Checkout
+from reconciler.sources.checkout.checkout import Checkout, real_folder
 from reconciler.sources.checkout.stored_files import StoredFiles
 from reconciler.sources.store.objects import Entry, Kind, store_of
 from reconciler.system.file_names import terraform_data_directory
@@ -18,10 +18,7 @@ from reconciler.system.files import remove
 class PreviewTree(Checkout):
     def __init__(self, revision: Revision, home: Path, spec: StackSpec) -> None:
         self._store = store_of(revision.home)
-        resolved = self._store.resolve(revision.tree, spec.path)
-        if resolved is None:
-            summary = f"The path {spec.path!r} has a link that leaves the source or forms a cycle"
-            raise SourceError(summary, "Name a folder inside the source.")
+        resolved = real_folder(revision, spec.path)
         super().__init__(revision, home, resolved.path)
         found = self._store.find(revision.tree, resolved.path)
         self.folder_gone = found is None or found.kind is not Kind.FOLDER
