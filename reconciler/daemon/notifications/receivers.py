@@ -23,10 +23,6 @@ _MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>|users/)|(?<=@)(?=\w)|(?<=\])(?=\(
 """Matches the start of a mention or a disguised link. Chat services act on those in any text."""
 
 
-def validate_receiver(receiver: Receiver) -> None:
-    _load(receiver)
-
-
 class ReceiverClient:
     """It is kept between messages, since a plugin holds its login and its rate limit in memory.
 
@@ -36,7 +32,7 @@ class ReceiverClient:
     def __init__(self, receiver: Receiver, environment: Mapping[str, str]) -> None:
         from reconciler.daemon.notifications.receiver_http import ReceiverCaller
 
-        self._apprise = _load(receiver)
+        self._apprise = load_receiver(receiver)
         self._services = services = list(self._apprise)
         timeout = max(service.socket_read_timeout for service in services)
         verify = any(service.verify_certificate for service in services)
@@ -71,7 +67,8 @@ class ReceiverClient:
         return min([_LENGTH, *rooms])
 
 
-def _load(receiver: Receiver) -> Any:
+def load_receiver(receiver: Receiver) -> Any:
+    """Raises ValueError if the URL is unfit. Nothing is sent."""
     import apprise
 
     for name in _TALKATIVE_LOGGERS:

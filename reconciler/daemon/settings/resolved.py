@@ -14,7 +14,7 @@ from msgspec import Struct
 from reconciler.daemon.change_events.sqs import QueueSpec
 from reconciler.daemon.data_directory import TOKEN_VARIABLE, DataDirectory
 from reconciler.daemon.notifications.model import Forge, Receiver, Route
-from reconciler.daemon.notifications.receivers import validate_receiver
+from reconciler.daemon.notifications.receivers import load_receiver
 from reconciler.daemon.rights import OWNER, Caller, Operators
 from reconciler.daemon.settings.document import Place, read_text
 from reconciler.daemon.settings.environment import command_line_problems, shared_data_directory
@@ -292,7 +292,7 @@ class ResolvedSettings:
             url, events = self.reveal(wanted.url), frozenset(wanted.events)
             receiver = Receiver(name=name, url=url, events=events)
             try:
-                validate_receiver(receiver)
+                load_receiver(receiver)
             except ValueError as problem:
                 raise self._invalid(("notifications", name, "url"), problem) from None
             found.append(Route(receiver, wanted.stacks, wanted.labels))

@@ -17,7 +17,7 @@ from reconciler.daemon.notifications.model import (
     Receiver,
 )
 from reconciler.daemon.notifications.outbox import Outbox
-from reconciler.daemon.notifications.receivers import validate_receiver
+from reconciler.daemon.notifications.receivers import load_receiver
 from reconciler.daemon.notifications.sender import Sender
 from reconciler.system import limits
 
@@ -135,7 +135,7 @@ def test_text_stays_text_and_urls_stay_out_of_logs(server, announcer, caplog):
 
 def test_a_bad_url_is_refused_without_being_shown():
     with pytest.raises(ValueError, match="'chat'") as refusal:
-        validate_receiver(Receiver(name="chat", url=f"slak://{TOKEN}"))
+        load_receiver(Receiver(name="chat", url=f"slak://{TOKEN}"))
     assert TOKEN not in str(refusal.value)
 
 

@@ -55,6 +55,7 @@ class ForgeClient(ABC):
     STATE_NAMES: ClassVar[Mapping[CommitState, str]]
     """Where the forge's word differs from ours. What was never applied is never a success."""
     COMMENT_BYTES: ClassVar[int]
+    _HEADERS: ClassVar[Mapping[str, str]] = {}
     _COMMENTS: ClassVar[str] = "/issues/{number}/comments"
     _EDIT_COMMENT: ClassVar[tuple[str, str]] = "PATCH", "/issues/comments/{comment}"
 
@@ -202,7 +203,7 @@ class ForgeClient(ABC):
         with self._lock:
             if (wait := self._limited_until - time.monotonic()) > 0:
                 raise DeliveryError("the forge's rate limit is used up", wait)
-            headers = {"Content-Type": "application/json", **(headers or {})}
+            headers = {"Content-Type": "application/json", **self._HEADERS, **(headers or {})}
             headers["Authorization"] = headers.get("Authorization") or self._authorization()
             try:
                 if self._caller is None:

@@ -42,6 +42,10 @@ class _Token(Struct):
 class GitHub(PullsClient):
     STATE_NAMES: ClassVar = {CommitState.RUNNING: "pending", CommitState.CANCELED: "error"}
     COMMENT_BYTES = 65_536
+    _HEADERS: ClassVar = {
+        "X-GitHub-Api-Version": "2022-11-28",
+        "Accept": "application/vnd.github+json",
+    }
 
     def pusher(self, request: PullRequest) -> User | None:
         path = f"/activity?ref={quote(f'refs/heads/{request.branch}', safe='')}&per_page=1"
@@ -51,12 +55,6 @@ class GitHub(PullsClient):
     def reopenings(self, number: int) -> list[datetime]:
         events = self._list(self._url(f"/issues/{number}/events"), _Event)
         return [one.created_at for one in events if one.event == "reopened"]
-
-    def _call(
-        self, method: str, url: str, content: bytes = b"", headers: Mapping[str, str] | None = None
-    ) -> httpx.Response:
-        version = {"X-GitHub-Api-Version": "2022-11-28", "Accept": "application/vnd.github+json"}
-        return super()._call(method, url, content, {**version, **(headers or {})})
 
 
 class GitHubApp(GitHub):
