@@ -38,7 +38,7 @@ class PreviewCommands(ControlBase):
         record, visible = self._stored(source, name), self.rights.visible
         if (preview := self._narrowed(record.preview)) is None:
             raise self._no_such_preview(source, name)
-        is_asked = record.asked.token != record.answered and preview.state.is_open
+        is_asked = record.asked != record.answered and preview.state.is_open
         record.preview = replace(
             preview,
             state=PreviewState.PLANNING if is_asked else preview.state,

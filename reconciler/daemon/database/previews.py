@@ -11,19 +11,11 @@ from reconciler.daemon.database.connection import Database
 from reconciler.daemon.database.tables import approved_plans, previews
 
 
-class Asked(Struct, frozen=True):
-    """What people have asked of a preview."""
-
-    token: str = ""
-    """It is random, and a new one asks for a new plan."""
-    allowed: str = ""
-    """The commit that an operator has allowed to be planned."""
-
-
 class PreviewRow(Struct, frozen=True):
     preview: bytes
     progress: bytes
-    asked: Asked
+    asked: str
+    """A random token. A new one asks for a new plan."""
     answered: str
     """The token of the last request that a plan has answered."""
 
@@ -47,20 +39,20 @@ class PreviewTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def active(self, source: str) -> dict[str, Asked]:
+    def active(self, source: str) -> dict[str, str]:
         columns = previews.c
         is_due = columns.is_active | (columns.asked != columns.answered)
-        query = sql.select(columns.id, columns.asked, columns.allowed)
+        query = sql.select(columns.id, columns.asked)
         with self._database.reading() as connection:
             rows = connection.execute(query.where(columns.source == source, is_due))
-            return {name: Asked(*asked) for name, *asked in rows}
+            return dict(rows.tuples().all())
 
     def read(self, source: str, name: str) -> PreviewRow | None:
         with self._database.reading() as connection:
             row = connection.execute(previews.select().where(_named(source, name))).first()
         if row is None:
             return None
-        return PreviewRow(row.preview, row.progress, Asked(row.asked, row.allowed), row.answered)
+        return PreviewRow(row.preview, row.progress, row.asked, row.answered)
 
     def newest(self, sources: list[str], limit: int) -> list[bytes]:
         """Lists those that are still followed first."""

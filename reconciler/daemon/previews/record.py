@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reconciler.daemon.database.previews import Asked, PreviewRow, PreviewTable
+from reconciler.daemon.database.previews import PreviewRow, PreviewTable
 from reconciler.daemon.notifications.model import CommitStatus
 from reconciler.daemon.previews.model import Preview
 from reconciler.policy.model import ApprovalRule
@@ -37,17 +37,17 @@ class Progress(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Record:
     """Only the thread of the source's watcher uses it."""
 
-    def __init__(self, preview: Preview, progress: Progress, answered: str = "") -> None:
-        self.preview, self.progress, self.answered = preview, progress, answered
-        self.asked = Asked(answered)
+    def __init__(self, preview: Preview, progress: Progress) -> None:
+        self.preview, self.progress = preview, progress
+        self.asked = self.answered = ""
         self.is_active = True
         self._saved: tuple[object, ...] = ()
 
     @staticmethod
     def of(row: PreviewRow) -> Record:
         preview = msgspec.json.decode(row.preview, type=Preview)
-        record = Record(preview, msgspec.json.decode(row.progress, type=Progress), row.answered)
-        record.asked = row.asked
+        record = Record(preview, msgspec.json.decode(row.progress, type=Progress))
+        record.asked, record.answered = row.asked, row.answered
         return record
 
     def change(self, now: datetime, **fields: object) -> None:

@@ -52,7 +52,7 @@ class PreviewScheduler:
         """Takes in a plan that has ended, and starts one if the last is out of date."""
         preview = record.preview
         if started := self._jobs.get(preview.id):
-            if (started.job.head, started.job.token) != (preview.head, record.asked.token):
+            if (started.job.head, started.job.token) != (preview.head, record.asked):
                 started.job.cancelled.set()
             if started.job.outcome is None:
                 return
@@ -84,7 +84,7 @@ class PreviewScheduler:
                 return True
             if preview.state is PreviewState.PLANNING:
                 return False
-        if record.asked.token != record.answered or preview.state is PreviewState.PLANNING:
+        if record.asked != record.answered or preview.state is PreviewState.PLANNING:
             return True
         is_applying = any(
             statuses[name].phase is Phase.APPLYING for name in preview.concerned if name in statuses
@@ -112,7 +112,7 @@ class PreviewScheduler:
         )
         is_allowed = PreviewTable(services.database).is_allowed(preview.source, preview.head)
         is_trusted = record.progress.trusted == preview.head
-        job = PreviewJob(request, preview, is_trusted, is_allowed, record.asked.token)
+        job = PreviewJob(request, preview, is_trusted, is_allowed, record.asked)
         self._retry_at.pop(preview.id, None)
         self._jobs[preview.id] = _Started(job, context, services.clock.monotonic())
         job.start(self._planner, context.forge, self._wake)

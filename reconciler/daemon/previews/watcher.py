@@ -184,9 +184,9 @@ class RequestWatcher:
         request, state = record.preview.request, record.preview.state
         if state.is_open:
             self._scheduler.advance(record, context, statuses)
-            is_over = request is None and record.answered == record.asked.token
+            is_over = request is None and record.answered == record.asked
         else:
-            record.answered = record.asked.token
+            record.answered = record.asked
             is_over = state is PreviewState.CLOSED or self._follow_merge(record, context, statuses)
         if is_over:
             self._approvals.withdraw(approved)
