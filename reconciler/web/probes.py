@@ -7,15 +7,15 @@ import gzip
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from reconciler.web.requests import Public
+from reconciler.web.requests import gateway_of
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/metrics")
-def metrics(request: Request, daemon: Public) -> Response:
-    text, headers = daemon.metrics(), {"Vary": "Accept-Encoding"}
+def metrics(request: Request) -> Response:
+    text, headers = gateway_of(request).metrics(), {"Vary": "Accept-Encoding"}
     if "gzip" in request.headers.get("accept-encoding", ""):
         text, headers["Content-Encoding"] = gzip.compress(text, compresslevel=1), "gzip"
     return Response(text, headers=headers, media_type=_EXPOSITION)
@@ -23,13 +23,13 @@ def metrics(request: Request, daemon: Public) -> Response:
 
 # These two are asynchronous so that they are answered even while every thread is busy.
 @router.api_route("/healthz", methods=["GET", "HEAD"])
-async def health(daemon: Public) -> Response:
-    return _verdict(daemon.healthy(), "The scheduler is stuck.")
+async def health(request: Request) -> Response:
+    return _verdict(gateway_of(request).healthy(), "The scheduler is stuck.")
 
 
 @router.api_route("/readyz", methods=["GET", "HEAD"])
-async def readiness(daemon: Public) -> Response:
-    return _verdict(daemon.ready(), "The daemon is starting or stopping.")
+async def readiness(request: Request) -> Response:
+    return _verdict(gateway_of(request).ready(), "The daemon is starting or stopping.")
 
 
 def _verdict(is_well: bool, otherwise: str) -> Response:

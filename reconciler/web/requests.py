@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from typing import Annotated
+from urllib.parse import parse_qsl
 
 from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
@@ -37,11 +38,7 @@ def control_of(request: Request) -> Control:
     return Control(gateway_of(request).daemon, request.state.caller)
 
 
-# These two are asynchronous, because FastAPI would give a plain function a trip to another thread.
-async def _gateway(request: Request) -> Gateway:
-    return gateway_of(request)
-
-
+# FastAPI would give a dependency that is not asynchronous a trip to another thread.
 async def _control(request: Request) -> Control:
     return control_of(request)
 
@@ -72,7 +69,11 @@ async def _small_body(request: Request) -> bytes:
     return await read_body(request, MAX_REQUEST_BYTES)
 
 
-Public = Annotated[Gateway, Depends(_gateway)]
+async def _form(request: Request) -> dict[str, str]:
+    return dict(parse_qsl((await _small_body(request)).decode(errors="replace")))
+
+
 Daemon = Annotated[Control, Depends(_control)]
 """For the routes of a router that authenticates its callers."""
 Body = Annotated[bytes, Depends(_small_body)]
+Form = Annotated[dict[str, str], Depends(_form)]

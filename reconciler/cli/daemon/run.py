@@ -173,11 +173,7 @@ def _greet(daemon: Daemon, url: str, on_terminal: bool) -> None:
     data = str(daemon.resolved.data.path)
     structlog.get_logger().info("started", version=__version__, url=url, data_dir=data)
     if url and on_terminal:
-        click.echo(f"Sign in: {_sign_in_link(url, daemon.token)}", err=True)
-
-
-def _sign_in_link(url: str, token: str) -> str:
-    return f"{url}/login#token={token}"
+        click.echo(f"Sign in: {url}/login#token={daemon.token}", err=True)
 
 
 def _exit_code(daemon: Daemon) -> int:

@@ -6,9 +6,8 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from reconciler.daemon.control.errors import RefusedError
-from reconciler.web.pages.login import form_of
 from reconciler.web.pages.rendering import page, page_router
-from reconciler.web.requests import Body, Daemon, gateway_of
+from reconciler.web.requests import Daemon, Form, gateway_of
 
 router = page_router()
 
@@ -19,9 +18,8 @@ def account_page(request: Request, daemon: Daemon) -> Response:
 
 
 @router.post("/account")
-def create_token(request: Request, daemon: Daemon, body: Body) -> Response:
+def create_token(request: Request, daemon: Daemon, form: Form) -> Response:
     """The answer is the page itself, since a redirect would need the token to be kept."""
-    form = form_of(body)
     try:
         secret = daemon.create_token(form.get("name", "").strip(), form.get("lifetime", "").strip())
     except RefusedError as problem:
@@ -30,8 +28,8 @@ def create_token(request: Request, daemon: Daemon, body: Body) -> Response:
 
 
 @router.post("/account/revoke")
-def revoke_token(daemon: Daemon, body: Body) -> Response:
-    daemon.revoke_token(form_of(body).get("name", ""))
+def revoke_token(daemon: Daemon, form: Form) -> Response:
+    daemon.revoke_token(form.get("name", ""))
     return RedirectResponse("../account", 303)
 
 

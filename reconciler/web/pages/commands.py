@@ -19,11 +19,10 @@ from reconciler.daemon.pauses import ALL_STACKS
 from reconciler.daemon.status import Phase, RunOutcome
 from reconciler.daemon.views import PauseView
 from reconciler.system.limits import MAX_REASON_LENGTH
-from reconciler.web.pages.login import form_of
 from reconciler.web.pages.offers import OFFERS, STOP, Offer, lifting, stop_of, wide_pause
 from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.pages.review import PLAN_ID, review_of, was_just_applied
-from reconciler.web.requests import Body, Daemon
+from reconciler.web.requests import Daemon, Form
 
 router = page_router()
 
@@ -43,8 +42,8 @@ def wide_pause_page(request: Request, daemon: Daemon) -> Response:
 
 
 @router.post("/pause")
-def pause_many(request: Request, daemon: Daemon, body: Body) -> Response:
-    given = _given(request, body)
+def pause_many(request: Request, daemon: Daemon, form: Form) -> Response:
+    given = _given(request, form)
     selections = given.get("selection", "").replace(",", " ").split()
     try:
         daemon.pause_all(given.get("reason", ""), given.get("duration") or None, selections)
@@ -60,8 +59,8 @@ def lifting_page(request: Request, daemon: Daemon, selection: str = ALL_STACKS) 
 
 
 @router.post("/resume")
-def lift_pause(request: Request, daemon: Daemon, body: Body) -> Response:
-    given = _given(request, body)
+def lift_pause(request: Request, daemon: Daemon, form: Form) -> Response:
+    given = _given(request, form)
     selection = given.get("selection", ALL_STACKS)
     daemon.resume_all(given.get("reason", ""), [selection], given.get("by", ""))
     return RedirectResponse("./attention?done=resume", 303)
@@ -77,8 +76,8 @@ def approval_page(request: Request, daemon: Daemon, name: str, plan_id: str) -> 
 
 
 @router.post("/stacks/{name}/approve")
-def approve(request: Request, daemon: Daemon, name: str, body: Body) -> Response:
-    given, done = _given(request, body), "approve"
+def approve(request: Request, daemon: Daemon, name: str, form: Form) -> Response:
+    given, done = _given(request, form), "approve"
     try:
         if daemon.approve(name, given.get(PLAN_ID, ""), given.get("reason", "")).approvals_missing:
             done = "approved-in-part"
@@ -96,8 +95,8 @@ def command_page(request: Request, daemon: Daemon, name: str, command: str) -> R
 
 
 @router.post("/stacks/{name}/{command}")
-def press(request: Request, daemon: Daemon, name: str, command: str, body: Body) -> Response:
-    given = _given(request, body)
+def press(request: Request, daemon: Daemon, name: str, command: str, form: Form) -> Response:
+    given = _given(request, form)
     try:
         _carry_out(daemon, name, command, given)
     except (RefusedError, NotFoundError) as refusal:
@@ -171,9 +170,9 @@ def _pause_in(daemon: Control, given: Mapping[str, str]) -> PauseView | None:
     return next((v for v in daemon.pauses() if (v.pause.selection, v.pause.by) == wanted), None)
 
 
-def _given(request: Request, body: bytes) -> dict[str, str]:
+def _given(request: Request, form: Mapping[str, str]) -> dict[str, str]:
     """What the page was about is in its address, and what was typed is in the form."""
-    given = {**request.query_params, **{n: v.strip() for n, v in form_of(body).items()}}
+    given = {**request.query_params, **{n: v.strip() for n, v in form.items()}}
     if len(given.get("reason", "")) > MAX_REASON_LENGTH:
         raise HTTPException(400, f"A reason can have {MAX_REASON_LENGTH:,} characters at most.")
     return given

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -18,7 +18,7 @@ from reconciler.web.access import (
     token_caller,
 )
 from reconciler.web.pages.rendering import ASSETS, asset, page, root_of
-from reconciler.web.requests import Body, gateway_of
+from reconciler.web.requests import Form, gateway_of
 
 router = APIRouter(include_in_schema=False)
 
@@ -38,8 +38,7 @@ def sign_in_form(request: Request) -> Response:
 
 
 @router.post("/login", dependencies=[Depends(from_our_pages)])
-async def sign_in(request: Request, body: Body) -> Response:
-    form = form_of(body)
+async def sign_in(request: Request, form: Form) -> Response:
     token, onward = form.get("token", "").strip(), form.get("onward", "")
     caller = await token_caller(request, token)
     if caller is None:
@@ -92,7 +91,3 @@ def sign_in_page(request: Request, onward: str, status: int = 200, problem: str 
         single_sign_on = f"{root}login/start?{urlencode({'onward': onward})}"
     values = {"onward": onward, "problem": problem, "single_sign_on": single_sign_on}
     return page(request, "login.html", values, status, CHALLENGE if status == 401 else None)
-
-
-def form_of(body: bytes) -> dict[str, str]:
-    return dict(parse_qsl(body.decode(errors="replace")))

@@ -17,10 +17,9 @@ from reconciler.daemon.previews.model import (
 )
 from reconciler.web.pages.listing import Listing
 from reconciler.web.pages.lists import changes_of
-from reconciler.web.pages.login import form_of
 from reconciler.web.pages.rendering import page, page_router
 from reconciler.web.pages.review import PLAN_ID, Review
-from reconciler.web.requests import PRIVATE, Body, Daemon
+from reconciler.web.requests import PRIVATE, Daemon, Form
 
 router = page_router()
 
@@ -62,15 +61,13 @@ def preview_page(request: Request, daemon: Daemon, source: str, preview_id: str)
 
 
 @router.post("/previews/{source}/{preview_id}/allow")
-def allow(daemon: Daemon, source: str, preview_id: str, body: Body) -> Response:
-    form = form_of(body)
+def allow(daemon: Daemon, source: str, preview_id: str, form: Form) -> Response:
     daemon.allow_preview(source, preview_id, form.get("commit") or "none", form.get("reason", ""))
     return RedirectResponse(f"../{quote(preview_id)}", 303)
 
 
 @router.post("/previews/{source}/{number}/{name}/approve")
-def approve(daemon: Daemon, source: str, number: int, name: str, body: Body) -> Response:
-    form = form_of(body)
+def approve(daemon: Daemon, source: str, number: int, name: str, form: Form) -> Response:
     daemon.approve_preview(name, number, form.get("digest", ""), form.get("reason", ""), source)
     return RedirectResponse(f"../../{number}?{urlencode({'stack': name})}", 303)
 
