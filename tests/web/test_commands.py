@@ -55,6 +55,12 @@ def test_from_another_machine(site, tmp_path):
     assert "read-only" in refusal.stderr
 
 
+def test_an_empty_token_is_not_taken_for_the_owners(site):
+    assert "The token is empty" in site.daemon.command("status", "--token", "", code=1).stderr
+    env = {"RECONCILER_DATA_DIR": str(site.daemon.data), "RECONCILER_TOKEN": ""}
+    assert "The token is empty" in reconciler("status", env=env, code=1).stderr
+
+
 def test_the_local_token_goes_only_to_its_own_daemon(site):
     assert "calm" in site.daemon.command("status", "--url", site.url).stdout
     other = f"http://127.0.0.1:{free_port()}"

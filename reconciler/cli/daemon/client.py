@@ -84,6 +84,9 @@ def find_daemon(
     url: str | None, token: str | None, data_dir: Path | None, config: Path | None
 ) -> Client:
     url = url and _checked(url)
+    if not token and "" in (token, os.environ.get(TOKEN_VARIABLE)):
+        detail = f"Give yours, or unset {TOKEN_VARIABLE} and --token to act as the daemon's owner."
+        raise error("The token is empty", detail)
     if not (url and token):
         data = _data_directory(data_dir, config)
         presence = data.presence()
