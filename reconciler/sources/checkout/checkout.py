@@ -128,7 +128,10 @@ class Checkout:
 
     def seed_state(self) -> bytes | None:
         """The state file that came with the source, unless that file is itself the state."""
-        return None
+        store = store_of(self._revision.home)
+        found = store.find(self._revision.tree, f"{self._path}/terraform.tfstate")
+        is_seed = found and found.kind in (Kind.FILE, Kind.PROGRAM) and not self.in_place
+        return store.read(found.id) if found and is_seed else None
 
     def inputs(
         self, folders: Iterable[Path], reads: Iterable[Path | str], outputs: Iterable[str] = ()
@@ -264,8 +267,3 @@ class _Copy(Checkout):
         for path in paths:
             if self._loan and (resolved := self._store.resolve(self._revision.tree, path)):
                 self._loan.in_use.update([resolved.path, *resolved.links])
-
-    def seed_state(self) -> bytes | None:
-        found = self._store.find(self._revision.tree, f"{self._path}/terraform.tfstate")
-        is_file = found and found.kind in (Kind.FILE, Kind.PROGRAM)
-        return self._store.read(found.id) if found and is_file else None

@@ -50,7 +50,3 @@ class PreviewTree(Checkout):
             raise SourceError("TF_DATA_DIR is outside the source", "A preview cannot use it.")
         # A commit could otherwise bring a module or a plugin that counts as installed.
         remove(self._data_directory)
-
-    def seed_state(self) -> bytes | None:
-        found = self._store.find(self._revision.tree, f"{self._path}/terraform.tfstate")
-        return self._store.read(found.id) if found and found.kind is Kind.FILE else None
