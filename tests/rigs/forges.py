@@ -26,6 +26,7 @@ class Imitation:
     def __init__(self, repository):
         self.repository, self.requests, self.is_private = repository, {}, True
         self.statuses, self.tokens = {}, {TOKEN: "bot"}
+        self.refuses_statuses = False
         self._ids = count(100)
 
     @cached_property
@@ -143,6 +144,8 @@ class Imitation:
         return 404, {}
 
     def _set_status(self, call, commit):
+        if self.refuses_statuses:
+            return 403, {"message": "Forbidden"}
         status = json.loads(call.body)
         assert status["state"] in self.STATES and len(status["description"]) <= 140
         self.statuses.setdefault(commit, {})[status["context"]] = status

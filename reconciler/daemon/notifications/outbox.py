@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Hashable
+from enum import Enum, auto
 from typing import TypeAlias
 
 import structlog
@@ -14,8 +15,18 @@ from reconciler.system.retry import retry
 
 _PAUSES = (1.0, 4.0, 16.0)
 _LONGEST_WAIT = 3600.0
-Done: TypeAlias = Callable[[bool], None]
-"""Is called when a message leaves the queue, with whether it is worth sending again later."""
+
+
+class Delivery(Enum):
+    SENT = auto()
+    FAILED = auto()
+    """It is worth sending again later."""
+    REFUSED = auto()
+    """Sending it again is of no use until something is put right, such as the token."""
+
+
+Done: TypeAlias = Callable[[Delivery], None]
+"""Is called when a message leaves the queue."""
 
 
 class DeliveryError(Exception):
@@ -44,7 +55,7 @@ class Outbox:
             self._waiting[key] = send, done or (lambda _: None)
             if len(self._waiting) > limits.MAX_QUEUED_ANNOUNCEMENTS:
                 _, dropped = self._waiting.pop(next(iter(self._waiting)))
-                dropped(True)
+                dropped(Delivery.FAILED)
                 self._dropped += 1
             if self._thread is None:
                 self._thread = threading.Thread(
@@ -65,15 +76,15 @@ class Outbox:
             done(self._deliver(send))
             self._closing.wait(self._spacing)
 
-    def _deliver(self, send: Callable[[], None]) -> bool:
-        """Returns whether it failed in a way that may pass."""
+    def _deliver(self, send: Callable[[], None]) -> Delivery:
         try:
             retry(send, DeliveryError, _PAUSES, wait=self._wait)
         except Exception as failure:  # The text of any other may hold the URL, which is a secret.
             reason = str(failure) if isinstance(failure, DeliveryError) else type(failure).__name__
             self._log.warning("message not delivered", reason=reason)
-            return isinstance(failure, DeliveryError) and failure.wait is not None
-        return False
+            may_pass = isinstance(failure, DeliveryError) and failure.wait is not None
+            return Delivery.FAILED if may_pass else Delivery.REFUSED
+        return Delivery.SENT
 
     def _wait(self, failure: DeliveryError, pause: float) -> None:
         if failure.wait is None or self._closing.wait(min(max(failure.wait, pause), _LONGEST_WAIT)):

@@ -15,6 +15,7 @@ from typing import Protocol, TypeAlias
 from msgspec.structs import replace
 
 from reconciler.daemon.notifications.model import CommitState, CommitStatus, Forge, TrackedStatus
+from reconciler.daemon.notifications.outbox import Delivery
 from reconciler.daemon.notifications.sender import Sender
 
 Statuses: TypeAlias = dict[tuple[str, str], TrackedStatus]
@@ -75,9 +76,9 @@ class StatusTracker:
                 self._queued[key] = one
                 self._sender.post_status(forge, one.status, partial(self._sent, stack, one))
 
-    def _sent(self, stack: str, sent: TrackedStatus, may_retry: bool) -> None:
+    def _sent(self, stack: str, sent: TrackedStatus, delivery: Delivery) -> None:
         key = sent.status.key
-        is_owed = may_retry and time.time() - sent.set_at < _GIVE_UP_SECONDS
+        is_owed = delivery is Delivery.FAILED and time.time() - sent.set_at < _GIVE_UP_SECONDS
 
         def change(stored: Statuses) -> None:
             if is_owed or stored.get(key) != sent:

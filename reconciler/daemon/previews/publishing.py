@@ -9,8 +9,8 @@ from functools import partial
 import structlog
 
 from reconciler.daemon.metrics import table
-from reconciler.daemon.notifications.model import CommitStatus
-from reconciler.daemon.notifications.outbox import DeliveryError
+from reconciler.daemon.notifications.model import CommitStatus, Forge
+from reconciler.daemon.notifications.outbox import Delivery, DeliveryError
 from reconciler.daemon.previews.comment import Audience, comment, marker
 from reconciler.daemon.previews.context import SourceContext
 from reconciler.daemon.previews.model import PreviewDetail, PreviewState
@@ -30,8 +30,10 @@ class Publisher:
         self._written: tuple[PreviewDetail, Audience] | None = None
         self._retry_at, self._delay = 0.0, _FIRST_DELAY
         self._queued: dict[tuple[str, str], CommitStatus] = {}
-        self._sent: deque[tuple[CommitStatus, bool]] = deque()
-        """The sender's thread adds each status to it, with whether to send it again."""
+        self._sent: deque[tuple[Forge, CommitStatus, Delivery]] = deque()
+        """The sender's thread adds each status to it."""
+        self._refused: dict[tuple[str, str], tuple[Forge, CommitStatus]] = {}
+        """They are sent again with another token, or once the token has written a comment."""
 
     def publish(self, detail: PreviewDetail, context: SourceContext, is_private: bool) -> bool:
         """Returns whether the forge has all of it."""
@@ -66,24 +68,29 @@ class Publisher:
                 self._delay = min(self._delay * 2, _LONGEST_DELAY)
                 return
             record.note(comment=posted, comment_digest=digest)
+            self._refused.clear()
         self._written, self._delay = (detail, audience), _FIRST_DELAY
 
     def _set_statuses(self, detail: PreviewDetail, public_url: str, context: SourceContext) -> None:
         delivered = {status.key: status for status in self._record.progress.statuses}
         while self._sent:
-            status, may_retry = self._sent.popleft()
+            forge, status, delivery = self._sent.popleft()
             if self._queued.get(status.key) == status:
                 del self._queued[status.key]
-            if not may_retry:
+            if delivery is Delivery.SENT:
                 delivered[status.key] = status
+                self._refused.pop(status.key, None)
+            elif delivery is Delivery.REFUSED:
+                self._refused[status.key] = forge, status
         head, latest = detail.preview.head, delivered | self._queued
         wanted = wanted_statuses(detail, public_url, tuple(latest.values())) if head else {}
+        forge = context.forge.forge
         for key, status in wanted.items():
-            if latest.get(key) != status:
+            if latest.get(key) != status and self._refused.get(key) != (forge, status):
                 self._queued[key] = status
-                context.sender.post_status(context.forge.forge, status, partial(self._done, status))
+                context.sender.post_status(forge, status, partial(self._done, forge, status))
         kept = [one for one in delivered.values() if one.commit == head or not one.state.is_final]
         self._record.note(statuses=tuple(kept))
 
-    def _done(self, status: CommitStatus, may_retry: bool) -> None:
-        self._sent.append((status, may_retry))
+    def _done(self, forge: Forge, status: CommitStatus, delivery: Delivery) -> None:
+        self._sent.append((forge, status, delivery))

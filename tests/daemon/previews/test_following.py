@@ -145,3 +145,17 @@ def test_a_renamed_stack_is_followed_to_its_end(daemon, forge):
         says(daemon, forge, number, f"`{name}`: not applied yet, as it is held")
     daemon.command("rename", "old", "new")
     says(daemon, forge, number, "Merged and applied")
+
+
+@pytest.mark.parametrize("forge", [GitLab], indirect=True)
+def test_a_refused_status_is_sent_again_after_a_restart(daemon, forge):
+    start(daemon, forge, {"app/main.tf": holding("one")})
+    forge.refuses_statuses = True
+    number = forge.open({"app/main.tf": holding("two")})
+    says(daemon, forge, number, '"one" -> "two"')
+    daemon.wait(lambda: daemon.events("message not delivered"))
+    daemon.stop()
+    forge.refuses_statuses = False
+    daemon.start(drift="0")
+    wanted = {"reconciler/preview": "success", "reconciler/preview/app": "success"}
+    daemon.wait(lambda: forge.states(number) == wanted)
