@@ -79,6 +79,15 @@ def test_a_moved_folder_is_held_on_both_sides_and_then_carried_over(daemon, repo
     daemon.wait(lambda: daemon.lines("server.log") == ["created", "destroyed 42"])
 
 
+def test_a_rename_may_follow_its_push_at_once(daemon, repository):
+    repository.commit({"apps/mail/main.tf": job("server")})
+    discover(daemon, {"git": repository.url}).start(poll="1h", drift="0").reaches("mail", "synced")
+    repository.commit({"apps/mail": None, "apps/post/main.tf": job("server")})
+    daemon.command("rename", "mail", "post")
+    daemon.wait(lambda: names(daemon) == {"post": "synced"})
+    assert daemon.lines("server.log") == ["created"]
+
+
 @pytest.mark.parametrize("approved", ["mail", "post"])
 def test_an_approval_says_that_it_is_no_rename(daemon, repository, approved):
     repository.commit({"apps/mail/main.tf": job("server")})

@@ -117,7 +117,8 @@ class StackCommands(OperationCommands):
     def rename(self, old: str, new: str, reason: str = "") -> StackSummary:
         """Gives the state, records and history of a stack that is going away to its new name."""
         with self._command("rename", Scope((old, new)), reason):
-            self._status(old)
+            if poller := self._daemon.pollers.get(self._status(old).source):
+                poller.fetch()  # The move may have been pushed, or the daemon started, just now.
             self._status(new)
             try:
                 self._daemon.rename(old, new, self.caller.name)
