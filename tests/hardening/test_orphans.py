@@ -11,9 +11,10 @@ from tests.rigs.processes import is_running
 MAIN = """
 resource "terraform_data" "x" {
   provisioner "local-exec" { command = "sleep 100 > /dev/null 2>&1 & echo $! > $OUT/service" }
-  provisioner "local-exec" { command = "sleep 100 & echo $! > $OUT/running; wait" }
+  provisioner "local-exec" { command = "seq 20000; sleep 100 & echo $! > $OUT/running; wait" }
 }
 """
+"""`seq` prints more than a pipe holds, so it ends only once the command is being followed."""
 
 
 def check_after(kill, folder):
