@@ -17,6 +17,7 @@ from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
+from reconciler.engine.causes.baseline import UNCONFIGURED
 from reconciler.engine.comparing import at_path
 from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.provisioners import read_steps
@@ -85,8 +86,8 @@ def _parts(plan: Plan, context: PolicyContext) -> Iterator[object]:
 def _destinations(plan: Plan) -> list[tuple[str, str]]:
     """The providers' arguments and environment variables, without credentials and secrets."""
     configured = plan.baseline.providers if plan.baseline else {}
-    used = {str(change.provider) for change in visible_changes(plan)}
-    return sorted((name, configured[name]) for name in used if name in configured)
+    used = sorted({str(change.provider) for change in visible_changes(plan)} & configured.keys())
+    return [(name, configured[name]) for name in used if configured[name] != UNCONFIGURED]
 
 
 def _canonical(value: Value) -> object:

@@ -200,6 +200,10 @@ def _needed_by(node: Node) -> set[Node]:
     return found
 
 
+UNCONFIGURED = digest(str([[], []]))
+"""What `provider_digests` gives for a provider without arguments and environment variables."""
+
+
 def provider_digests(walk: Walk) -> dict[str, str]:
     """Leaves out a configuration that is not known yet."""
     return {
