@@ -1,8 +1,9 @@
-"""Comparisons between the values that one object has before, in and after a plan."""
+"""Compares the values that an object has before, in and after a plan, directly or by digest."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from hashlib import blake2b
 
 from reconciler.language.addresses import path_text
 from reconciler.language.diagnostics import AttributePath
@@ -21,6 +22,12 @@ from reconciler.language.values import (
     unmark,
     unmark_deep,
 )
+
+_DIGEST_BYTES = 8
+
+
+def digest(*parts: object, key: bytes = b"") -> str:
+    return blake2b(ascii(parts).encode(), digest_size=_DIGEST_BYTES, key=key).hexdigest()
 
 
 def at_path(value: Value, path: AttributePath) -> Value:

@@ -39,6 +39,7 @@ from reconciler.engine.planning.validation import Validator
 from reconciler.engine.stack import Stack
 from reconciler.engine.walk.clock import RevisionClock, RevisionIdentity, clock_for_apply
 from reconciler.engine.walk.context import Context, EngineCache
+from reconciler.engine.walk.provider_digests import provider_digests
 from reconciler.engine.walk.walk import Walk
 from reconciler.language.addresses import InstanceAddress, ProviderAddress
 from reconciler.language.diagnostics import Diagnostic, DiagnosticError, checked, error
@@ -298,8 +299,6 @@ class Engine(LoadedStack):
     def _note_inputs(self, plan: Plan, applier: Walk, transaction: Transaction) -> None:
         """Adds the paths and provider configurations that were unknown until the apply."""
         if plan.baseline:
-            from reconciler.engine.causes.baseline import provider_digests
-
             baseline = transaction.baseline
             providers = {**provider_digests(applier), **baseline.providers}
             transaction.put_baseline(structs.replace(baseline, providers=providers))

@@ -17,11 +17,11 @@ from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.model import ModuleTree, Repeated, Resource, When
-from reconciler.engine.causes.baseline import UNCONFIGURED
 from reconciler.engine.comparing import at_path
 from reconciler.engine.file_digests import FileDigests
 from reconciler.engine.graph.provisioners import read_steps
 from reconciler.engine.plan import Action, Change, DriftKind, Plan
+from reconciler.engine.walk.provider_digests import UNCONFIGURED
 from reconciler.language.addresses import Mode, module_prefix, resource_subject
 from reconciler.language.body import Expression, Reference
 from reconciler.language.diagnostics import Range

@@ -18,8 +18,7 @@ from reconciler.daemon.views import (
     PlanView,
 )
 from reconciler.daemon.workers.messages import ChangeSummary
-from reconciler.engine.causes.baseline import digest
-from reconciler.engine.comparing import at_path, json_text
+from reconciler.engine.comparing import at_path, digest, json_text
 from reconciler.engine.plan import Action, Cause, Change, Plan
 from reconciler.engine.secrets import Secrets
 from reconciler.language.addresses import Mode, ProviderAddress

@@ -14,43 +14,12 @@ from reconciler.engine.comparing import at_path
 from reconciler.engine.graph.declaring import schema_of
 from reconciler.engine.plan import DriftKind
 from reconciler.engine.planning.draft import Draft
-from reconciler.engine.secrets import is_credential_name
-from reconciler.engine.walk.context import Context
-from reconciler.language.addresses import Mode, ProviderAddress, ProviderConfigAddress
+from reconciler.language.addresses import Mode, ProviderConfigAddress
 from reconciler.language.diagnostics import DiagnosticError
-from reconciler.language.values import NULL, Null, Object, Sensitive, Value
+from reconciler.language.values import NULL
 from reconciler.state.model import Baseline
 
-_VARIABLE_PREFIXES = {
-    "azuread": "ARM_",
-    "azurerm": "ARM_",
-    "google-beta": "GOOGLE_",
-    "helm": "KUBE",
-    "kubectl": "KUBE",
-    "kubernetes": "KUBE",
-    "postgresql": "PG",
-}
-"""The providers whose environment variables do not start with their own name."""
 _IDENTITY, _SKIP_IDENTITY = "aws_caller_identity", "skip_requesting_account_id"
-
-
-def configuration_of(provider: ProviderAddress, config: Value, context: Context) -> str:
-    """A provider's arguments and environment variables as text, without the credentials."""
-    prefix = _VARIABLE_PREFIXES.get(provider.type, f"{provider.type.upper()}_")
-    variables = {n: v for n, v in context.stack.environment.items() if n.startswith(prefix)}
-    return context.cache.secrets.redact(str([_public(config), _public(Object(variables))]))
-
-
-def _public(value: Value) -> object:
-    """Unset arguments are left out too, since an upgrade of the provider adds more of them."""
-    if isinstance(value, dict):
-        shown = {
-            name: _public(item) for name, item in value.items() if not is_credential_name(name)
-        }
-        return sorted((name, item) for name, item in shown.items() if item not in (None, []))
-    if isinstance(value, list):
-        return [_public(item) for item in value]
-    return None if isinstance(value, Null | Sensitive) else value
 
 
 def redirected(draft: Draft, old: Baseline, new: Baseline) -> frozenset[ProviderConfigAddress]:

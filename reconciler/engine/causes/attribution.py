@@ -17,9 +17,9 @@ from functools import cached_property
 from msgspec import structs
 
 from reconciler.engine.causes.accounts import redirected
-from reconciler.engine.causes.baseline import Declarations, Inputs, digest
+from reconciler.engine.causes.baseline import Declarations, Inputs
 from reconciler.engine.causes.tracing import Difference, Trace, is_uncertain, needs_repair
-from reconciler.engine.comparing import at_path, differs, reverts
+from reconciler.engine.comparing import at_path, differs, digest, reverts
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.plan import (
     DISPOSABLE_TYPES,

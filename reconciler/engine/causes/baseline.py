@@ -9,14 +9,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from hashlib import blake2b
 from pathlib import Path
 
 from reconciler.configuration.decoding import Decoder
 from reconciler.configuration.inputs import given_variables
 from reconciler.configuration.model import ModuleTree
-from reconciler.engine.causes.accounts import configuration_of
-from reconciler.engine.comparing import json_text
+from reconciler.engine.comparing import digest, json_text
 from reconciler.engine.graph.graph import Graph
 from reconciler.engine.graph.nodes import (
     CallNode,
@@ -28,17 +26,11 @@ from reconciler.engine.graph.nodes import (
     expressions_of,
 )
 from reconciler.engine.planning.draft import Draft
-from reconciler.engine.walk.walk import Walk
+from reconciler.engine.walk.provider_digests import provider_digests
 from reconciler.language.addresses import ModulePath, ProviderConfigAddress
-from reconciler.language.values import has_unknown
 from reconciler.state.model import Baseline
 
 _LOCK_FILE = ".terraform.lock.hcl"
-_DIGEST_BYTES = 8
-
-
-def digest(*parts: object, key: bytes = b"") -> str:
-    return blake2b(ascii(parts).encode(), digest_size=_DIGEST_BYTES, key=key).hexdigest()
 
 
 class Declarations:
@@ -198,19 +190,6 @@ def _needed_by(node: Node) -> set[Node]:
             found.add(each)
             due += each.needs
     return found
-
-
-UNCONFIGURED = digest(str([[], []]))
-"""What `provider_digests` gives for a provider without arguments and environment variables."""
-
-
-def provider_digests(walk: Walk) -> dict[str, str]:
-    """Leaves out a configuration that is not known yet."""
-    return {
-        str(address): digest(configuration_of(address.provider, config, walk.context))
-        for address, config in walk.configured.configurations.items()
-        if not has_unknown(config)
-    }
 
 
 def files_key(node_id: str) -> str:

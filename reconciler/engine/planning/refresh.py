@@ -14,11 +14,19 @@ from reconciler.engine.comparing import differs
 from reconciler.engine.graph.declaring import schema_of
 from reconciler.engine.graph.nodes import ProviderNode
 from reconciler.engine.objects import DecodedObject, decode, encode, normalized
-from reconciler.engine.plan import DriftKind, OutsideChange, PlanMode, PlanOptions, RefreshScope
+from reconciler.engine.plan import (
+    DISPOSABLE_TYPES,
+    DriftKind,
+    OutsideChange,
+    PlanMode,
+    PlanOptions,
+    RefreshScope,
+)
 from reconciler.engine.planning.diffing import DiffRequest, NoOpAnswer
 from reconciler.engine.planning.last_check import LastCheck
 from reconciler.engine.planning.observations import Observations, Reading, identity_of
 from reconciler.engine.walk.context import Context
+from reconciler.engine.walk.provider_digests import provider_digests
 from reconciler.engine.walk.state_index import StateIndex
 from reconciler.engine.walk.walk import Walk, located, locating_errors
 from reconciler.language.addresses import Mode, ProviderConfigAddress
@@ -210,6 +218,11 @@ class PriorState:
             self.unsettled.append(intent)
             return
         if raw is None:
+            # A provider that has been pointed elsewhere since would not find it in any case.
+            was = self._state_index.snapshot.records.baseline.providers.get(str(intent.provider))
+            is_elsewhere = was and was != provider_digests(self._walk).get(str(address))
+            if is_elsewhere and key.address.type not in DISPOSABLE_TYPES:
+                self.unsettled.append(intent)
             return
         if key in self.decoded:
             # Each plan has to give it the same key, or no approval would fit the next plan.
