@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Tests that are named here run even if they are slow, so TESTS=tests runs all of them.
+TESTS ?= -m "not slow"
 
 .PHONY: run test lint protocol
 

@@ -4,6 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 from playwright.sync_api import expect
 
@@ -14,6 +15,8 @@ from tests.rigs.gitea import gitea  # noqa: F401
 from tests.rigs.programs import free_port
 from tests.rigs.stacks import job
 from tests.web.pages.test_browser import browser  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs/sign-in.md").read_text()
 PASSWORD = "a-password-for-ada"

@@ -33,6 +33,7 @@ def test_the_command_refuses(tmp_path, name):
     assert len(said) < 100_000
 
 
+@pytest.mark.slow
 def test_the_daemon_and_its_other_stack_go_on(daemon, repository):
     folders = FOLDERS | {"endless": {"main.tf": ENDLESS}, "good": {"main.tf": OUT + file("a", "1")}}
     repository.commit({f"{n}/{f}": t for n, files in folders.items() for f, t in files.items()})

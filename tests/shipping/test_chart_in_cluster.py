@@ -4,10 +4,13 @@
 
 import re
 
+import pytest
 import yaml
 
 from tests.rigs.daemon import daemon, repository  # noqa: F401
 from tests.rigs.kubernetes import CHART, cluster, release  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 DATABASE = {
     "settings": {"database": {"file": "/run/secrets/database/uri"}},

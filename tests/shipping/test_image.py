@@ -13,7 +13,7 @@ from tests.rigs.git import write_files
 from tests.rigs.image import DATA, ROOT, image, start, volume  # noqa: F401
 
 # The first test waits for the build.
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 STRANGER = "54321:54321"
 KEPT = 'resource "terraform_data" "kept" {}\n'

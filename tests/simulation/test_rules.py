@@ -31,11 +31,13 @@ def test_a_history_that_once_broke_a_rule(name, results):
 
 
 @pytest.mark.parametrize("first", [0, 300])
+@pytest.mark.slow
 def test_generated_histories_keep_the_rules(first):
     report = simulate("--first", first, "--count", 300)
     assert "300 passed, 0 failed" in report, report
 
 
+@pytest.mark.slow
 def test_a_seed_decides_the_whole_history():
     def events(*options):
         # The folder is named after the process, and commits and plans can contain its path.

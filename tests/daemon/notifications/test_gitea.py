@@ -1,10 +1,14 @@
 from contextlib import closing
 from functools import partial
 
+import pytest
+
 from reconciler.daemon.notifications.forges.catalog import forge_for, open_forge
 from reconciler.daemon.notifications.model import ForgeKind
 from tests.rigs.daemon import daemon, eventually, repository  # noqa: F401
 from tests.rigs.gitea import gitea  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 
 def test_statuses_and_webhooks_with_a_real_forge(gitea, daemon, repository):  # noqa: F811

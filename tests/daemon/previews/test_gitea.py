@@ -5,11 +5,14 @@ from contextlib import closing
 from pathlib import Path
 
 import httpx
+import pytest
 import yaml
 
 from reconciler.daemon.notifications.forges.catalog import forge_for, open_forge
 from reconciler.daemon.notifications.model import ForgeKind
 from tests.rigs.gitea import gitea  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[3]
 MANUAL = (ROOT / "docs/pull-requests.md").read_text()

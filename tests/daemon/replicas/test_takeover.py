@@ -8,8 +8,12 @@ import json
 from collections import Counter
 from contextlib import closing
 
+import pytest
+
 from tests.rigs.programs import require
 from tests.rigs.replicas import Relay
+
+pytestmark = pytest.mark.slow
 
 STEP = """#!/bin/sh
 exec 9>"$OUT/$1.lock"

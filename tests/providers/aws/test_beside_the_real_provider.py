@@ -7,10 +7,14 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from reconciler.engine.plan import PlanMode
 from reconciler.providers.aws.tags import MARKER
 from tests.rigs.engine import actions
 from tests.rigs.plugins import real_mirror
+
+pytestmark = pytest.mark.slow
 
 STACK = Path(__file__).with_name("everything.tf").read_text("utf-8")
 AWS = "registry.opentofu.org/hashicorp/aws"

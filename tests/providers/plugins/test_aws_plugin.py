@@ -3,7 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.rigs.plugins import real_mirror
+
+pytestmark = pytest.mark.slow
 
 STACK = Path(__file__).parent / "stacks/aws/main.tf"
 

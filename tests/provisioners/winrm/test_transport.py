@@ -5,6 +5,8 @@ from tests.rigs.ssh import wait_for
 from tests.rigs.ssh_trees import contents, plant, random_tree
 from tests.rigs.winrm import PASSWORD, WindowsHost, certificate
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def host(request, tmp_path, monkeypatch, box):

@@ -13,6 +13,8 @@ from tests.rigs.programs import free_port, require
 from tests.rigs.replicas import PATIENCE, cluster  # noqa: F401
 from tests.rigs.stacks import gate, job
 
+pytestmark = pytest.mark.slow
+
 HAS_UPDATED = "return performance.getEntries().some((one) => one.initiatorType == 'fetch')"
 
 
