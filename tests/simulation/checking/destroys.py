@@ -1,7 +1,7 @@
 """Rules 1 and 2: the table of defaults, releases and holds. Also that teardowns run."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from tests.simulation.checking.ledger import DESTROYS, TRAILER, Release
@@ -111,7 +111,7 @@ class Destroys:
         if entry.is_disposable and run.is_by_hand and run.worker.command == "destroy":
             return "a command"
         earlier = self._ledger.last_applied.get(self._ledger.owner(run.stack), ())
-        for objects, outside in run.moments:
+        for objects, outside in [*run.moments, *self._as_assumed(run)]:
             action = predict(run.source, objects, outside, certain=False).destroys.get(entry)
             if not action or not (entry.is_disposable or action == "trigger"):
                 continue
@@ -131,6 +131,15 @@ class Destroys:
                     if entry in with_old_data.destroys and entry not in unedited.destroys:
                         return "an edit by itself"
         return ""
+
+    def _as_assumed(self, run):
+        """A push takes the objects that it does not read to be as the last check found them."""
+        notes = self._ledger.notes
+        for objects, outside in run.moments if run.plan.is_minimal else ():
+            unread = [o for o in objects if o.entry not in run.read]
+            unseen = [o for o in unread if notes[o.entry].drifted_at >= run.checked]
+            known = [replace(o, size=o.entry.written_size) if o in unseen else o for o in objects]
+            yield known, outside
 
     def tears_down(self, stack, entry):
         self._ledger.world.trace(f"  {stack} tears down {entry}")
