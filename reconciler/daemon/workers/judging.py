@@ -10,7 +10,7 @@ from reconciler.daemon.stack_status import HoldStatus
 from reconciler.daemon.workers.messages import Job
 from reconciler.daemon.workers.stack_paths import is_var_file_gone, with_state_files
 from reconciler.engine.causes.attribution import change_id
-from reconciler.engine.plan import Plan
+from reconciler.engine.plan import Cause, Plan
 from reconciler.policy import releases
 from reconciler.policy.model import PolicyContext
 from reconciler.sources.checkout.checkout import Checkout
@@ -32,10 +32,12 @@ def bind_trailers(plan: Plan, job: Job) -> tuple[HoldStatus, list[str]]:
         unused = [trailer.unused("the stack may have been renamed") for trailer in holds.unbound]
         return replace(holds, released={}, unbound=()), unused
     destroys, released = releases.destroys(plan), dict(holds.released)
+    # The trailer's author did not see what a command's flags or a `replace` would destroy.
+    of_revision = [change for change in destroys if change.cause is not Cause.OPERATOR]
     for trailer in holds.unbound:
         # The records outlive a data directory, and with it the list of spent trailers.
         if trailer.id not in plan.snapshot.records.baseline.trailers:
-            matched = releases.matching(destroys, trailer.addresses)
+            matched = releases.matching(of_revision, trailer.addresses)
             keys = [
                 key for change in matched for key in releases.release_keys(change, job.stack_key)
             ]

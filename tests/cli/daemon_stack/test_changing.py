@@ -100,6 +100,15 @@ def test_a_trailer_releases_a_destroy_for_a_command_as_for_the_daemon(daemon, re
     assert "Released by" in daemon.request("GET", f"/runs/{run['id']}").text
 
 
+def test_a_new_trailer_does_not_release_what_a_command_destroys(daemon, repository):
+    repository.commit({"main.tf": OUT + "".join(job(f"j{n}") for n in range(11))})
+    configure(daemon, repository)
+    daemon.once()
+    repository.commit(message="Tidy up\n\nReconciler-Allow-Destroy: s:*")
+    refusal = daemon.command("destroy", "--stack", "s", "-auto-approve", code=1)
+    assert "holds this plan" in refusal.stderr
+
+
 def test_a_paused_stack_takes_no_apply_by_any_flag_but_its_state_can_be_edited(synced):
     synced.command("plan", "--stack", "s", "-var=v=2", "-out=saved")
     synced.command("pause", "s")
