@@ -102,7 +102,7 @@ class Operations(Check):
             one
             for one in self._asked
             if (one.label, one.action) == (label, action)
-            if live <= one.entries and run.source.folders in one.folders
+            if live <= one.entries and _blocks(run.source.folders) in map(_blocks, one.folders)
         ]
         for entry in (e for one in asked if action == "replace" for e in one.entries):
             ledger.notes[entry].may_go = Release("replace", run.stack, kernel.now)
@@ -150,3 +150,8 @@ class Operations(Check):
         """The stack's configuration at the run's commit."""
         world = self.ledger.world
         return world.trees[run.job.revision.id].text_of(stack, world.states)
+
+
+def _blocks(folders):
+    """An edit that only refers to a missing block leaves the files as they were."""
+    return {prefix: folder.ordered() for prefix, folder in folders.items()}

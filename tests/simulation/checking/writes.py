@@ -17,8 +17,14 @@ class Writes:
 
     def accepts(self, stack, reason):
         named = {label_of(stack, word) for word in reason.split()}
+        kept = {}
         for entry, notes in self._ledger.objects(stack):
             notes.may_be_lost |= entry.label in named and notes.run is not None
+            if not notes.may_be_lost:
+                kept[entry.label] = notes
+            elif entry.label in named and (old := kept.get(entry.label)) and old.is_deposed:
+                # The state never had the new object, so the one that it was to replace is current.
+                old.is_deposed, notes.is_deposed = False, True
 
     def drifted(self, entry):
         self._ledger.notes[entry].may_be_undone = False
