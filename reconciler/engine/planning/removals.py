@@ -8,7 +8,7 @@ from msgspec import structs
 
 from reconciler.configuration.model import When
 from reconciler.engine.graph.nodes import ResourceNode
-from reconciler.engine.objects import DecodedObject
+from reconciler.engine.objects import DecodedObject, encode
 from reconciler.engine.plan import Action, Change, PlanMode, PlannedProvisioner, Reason
 from reconciler.engine.planning.draft import Draft, PlannedObject
 from reconciler.engine.teardown.recording import listed
@@ -75,6 +75,11 @@ async def plan_removal(
         teardown=teardown,
         block_gone=block_gone,
     )
+    if key in prior.outside and not draft.options.heals(change.moved_from or address):
+        # If the delete fails and the block comes back, the drift has to be found again.
+        was = prior.unrefreshed[key]
+        raw = structs.replace(decoded.raw, value=was.raw.value)
+        decoded = encode(was.stored, was.schema, raw, was.value)
     return PlannedObject(change, decoded, new_record)
 
 
