@@ -25,6 +25,8 @@ class Stops:
 
     def expire_answers(self, run):
         """An answer is to one plan, and does not come back to life if that plan does."""
+        if run.job.heal_drift and not any(one.heal for one in self._ledger.settings_of(run.stack)):
+            return  # The plan of a sync is thrown away if it meets newer drift.
         current = run.plan.verdict and run.plan.verdict.plan_id
         rejected, since = self._rejections.get(run.stack, (current, 0))
         if rejected != current and since < run.started:
