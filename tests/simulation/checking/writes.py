@@ -124,7 +124,8 @@ class Writes:
             is_ours = notes.owner == self._ledger.owner(stack)
             is_same_address = bool(notes.aliases & {block.alias})
             if other.gone_at is not None:
-                if other.has_vanished and is_ours and is_same_address:
+                is_followed = not block.moved_from or notes.has_key == bool(block.count)
+                if other.has_vanished and is_ours and is_same_address and is_followed:
                     self._check_recreation(run, other, block)
             elif not is_ours and (run.approvers or not self._is_recognizable(notes, run.source)):
                 notes.may_be_lost = True
