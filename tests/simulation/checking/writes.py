@@ -127,7 +127,7 @@ class Writes:
                 is_followed = not block.moved_from or notes.has_key == bool(block.count)
                 if other.has_vanished and is_ours and is_same_address and is_followed:
                     self._check_recreation(run, other, block)
-            elif not is_ours and (run.approvers or not self._is_recognizable(notes, run.source)):
+            elif not is_ours and (run.approvers or not self._is_recognizable(notes, run)):
                 notes.may_be_lost = True
             elif not notes.may_be_lost:
                 is_free = other.is_disposable and not (notes.has_teardown or notes.held_by)
@@ -145,12 +145,13 @@ class Writes:
             bool(block.count),
         )
 
-    def _is_recognizable(self, other, source):
-        """A folder that has been moved can be told only if it has kept its addresses."""
+    def _is_recognizable(self, other, run):
+        """A moved folder can be told only if it has kept its addresses, and has no objects yet."""
+        is_new = all(notes.run is run for _, notes in self._ledger.objects(run.stack))
         old = [(e, notes) for e, notes in self._ledger.notes.items() if notes.owner == other.owner]
-        blocks = [(source.block(entry.label), notes.aliases) for entry, notes in old]
+        blocks = [(run.source.block(entry.label), notes.aliases) for entry, notes in old]
         is_same = all(b and aliases & {b.alias, *b.moved_from} for b, aliases in blocks)
-        return other.owner == "lost" or is_same
+        return other.owner == "lost" or (is_same and is_new)
 
     def _check_recreation(self, run, vanished, block):
         notes = self._ledger.notes[vanished]
