@@ -1,6 +1,7 @@
 """A real OpenSSH server on loopback, with its own configuration and keys."""
 
 import getpass
+import grp
 import os
 import secrets
 import shutil
@@ -48,6 +49,16 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def require_terminals():
+    """sshd hands each terminal to the group `tty`, unless /dev/pts is mounted to do that itself."""
+    master, terminal = os.openpty()
+    groups = {os.fstat(terminal).st_gid, *os.getgroups()}
+    os.close(master)
+    os.close(terminal)
+    if any(group.gr_name == "tty" and group.gr_gid not in groups for group in grp.getgrall()):
+        pytest.skip("on this machine, sshd can open a terminal only as root")
+
+
 class Sshd:
     """Lets the current user in with `key`. Of two lines for one setting, sshd takes the first."""
 
@@ -67,6 +78,8 @@ class Sshd:
         program = require("sshd")
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
+        else:
+            require_terminals()
         lines = [
             *self.settings,
             f"ListenAddress 127.0.0.1:{self.port}",
