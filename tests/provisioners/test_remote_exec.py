@@ -197,7 +197,7 @@ def test_a_port_that_never_speaks(box, sshd):
 
 
 def test_a_windows_target_gets_a_batch_file_and_no_terminal(box, tmp_path, far):
-    show = f'echo "$SSH_ORIGINAL_COMMAND"; test -t 1 || od -An -c {far}/a*'
+    show = f"printenv SSH_ORIGINAL_COMMAND; test -t 1 || od -An -c {far}/a*"
     force = f'ForceCommand case "$SSH_ORIGINAL_COMMAND" in cmd*) {show};; *) {SFTP_SERVER};; esac'
     with Sshd(tmp_path / "sshd", force) as server:
         native = f"{far}/a b.cmd".replace("/", "\\")
